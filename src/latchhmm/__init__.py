@@ -1,0 +1,50 @@
+"""Learn which earlier events, in what order, decide a later outcome.
+
+The names in `__all__` are the public interface. Sub-packages are internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from latchhmm.errors import InputError, LatchWarning
+
+if TYPE_CHECKING:
+    from latchhmm.estimators.classifier import LatchClassifier
+    from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
+    from latchhmm.estimators.loading import load
+    from latchhmm.events.log import EventLog
+    from latchhmm.events.reading import read_events
+
+__version__ = "0.1.0"
+__all__ = [
+    "IOFHMM",
+    "IOHMM",
+    "MIOFHMM",
+    "EventLog",
+    "InputError",
+    "LatchClassifier",
+    "LatchWarning",
+    "load",
+    "read_events",
+]
+
+# Imported on first use, so that `latchhmm --help` loads no numerical library.
+_HOMES = {
+    "EventLog": "events.log",
+    "IOFHMM": "estimators.hmm",
+    "IOHMM": "estimators.hmm",
+    "LatchClassifier": "estimators.classifier",
+    "MIOFHMM": "estimators.hmm",
+    "load": "estimators.loading",
+    "read_events": "events.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'latchhmm' has no attribute {name!r}")
+    return getattr(import_module(f"latchhmm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The public classes. They validate and delegate, and hold no mathematics."""

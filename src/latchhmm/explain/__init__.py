@@ -1,0 +1,1 @@
+"""From a model to rules, a diagram and the story of one case."""

@@ -1,0 +1,1 @@
+"""What a model says about sequences: likelihoods, posteriors, paths and predictions."""

@@ -1,0 +1,20 @@
+"""How every kernel is compiled: serial, without the GIL, and cached where that is possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` on first use.
+
+    Kernels check no bounds, so callers validate codes first. Numba's cache misses edits to
+    callees in other files, so a kernel calls only kernels of its own file.
+    """
+    # Full fast-math would assume away the infinities that log-probabilities rely on.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**options)(function)

@@ -1,0 +1,1 @@
+"""Structure, parameters and the model file. No algorithms."""

@@ -1,0 +1,119 @@
+"""The one fitted-model type: a list of blocks, and an output that reads their states."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.events.symbols import Symbol
+from latchhmm.model.structure import Structure
+
+
+class Gate(NamedTuple):
+    """Holds while an earlier, crisp block is in `state`, judged before the current event."""
+
+    block: int
+    state: int
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A few coupled components, small enough to filter exactly.
+
+    On the input with code `inputs[i]`, and while every gate holds, the component of row r
+    (see `Structure.rows`) takes value v with probability `moves[i, r, v]`. Components move
+    independently given the block's previous state. Any other input leaves the block alone.
+    """
+
+    structure: Structure
+    inputs: np.ndarray  # (reacting symbols,) ascending codes
+    moves: np.ndarray  # (reacting symbols, rows, width)
+    gates: tuple[Gate, ...] = ()
+    start: np.ndarray | None = None  # (states,); None starts every component at 0
+
+    @cached_property
+    def initial(self) -> np.ndarray:
+        """(states,): the distribution before any input."""
+        return np.eye(1, self.structure.n_states)[0] if self.start is None else self.start
+
+    @cached_property
+    def is_crisp(self) -> bool:
+        """Whether the inputs alone decide the state."""
+        return bool(self.initial[0] == 1 and ((self.moves == 0) | (self.moves == 1)).all())
+
+    @cached_property
+    def arc_probabilities(self) -> np.ndarray:
+        """(reacting symbols, arcs): p(s' | s, x), the product over components."""
+        n_inputs, n_rows, width = self.moves.shape
+        factors = np.ones((n_inputs, n_rows * width + 1))
+        factors[:, :-1] = self.moves.reshape(n_inputs, n_rows * width)
+        return np.ascontiguousarray(factors[:, self.structure.arcs.factors].prod(axis=2))
+
+    @cached_property
+    def successors(self) -> np.ndarray:
+        """(reacting symbols, states): the likeliest next state, certain in a crisp block."""
+        structure, rows = self.structure, self.structure.rows
+        values = np.tile(structure.values, (len(self.inputs), 1, 1))
+        values[:, rows.state, rows.component] = self.moves.argmax(axis=2)
+        return values @ structure.strides
+
+    def moves_for(self, n_inputs: int) -> np.ndarray:
+        """(n_inputs, rows, width): a table for every symbol, whether it acts or not."""
+        moves = np.tile(self.structure.staying, (n_inputs, 1, 1))
+        moves[self.inputs] = self.moves
+        return moves
+
+    def dense(self, n_inputs: int) -> np.ndarray:
+        """(n_inputs, states, states): p(s' | s, x) while the gates hold."""
+        arcs = self.structure.arcs
+        dense = np.tile(np.eye(self.structure.n_states), (n_inputs, 1, 1))
+        dense[self.inputs[:, None], arcs.source, arcs.target] = self.arc_probabilities
+        return dense
+
+
+@dataclass(frozen=True, eq=False)
+class TableOutput:
+    """The paper's output, for a model of one block: p(y) = sum_s p(s) table[context, s, y]."""
+
+    table: np.ndarray  # (contexts, states, outputs)
+
+    @property
+    def n_contexts(self) -> int:
+        return len(self.table)
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveOutput:
+    """p(y) = softmax(bias[context] + sum_b E[weights[context, first_state[b] + s_b]])."""
+
+    bias: np.ndarray  # (contexts, outputs)
+    weights: np.ndarray  # (contexts, states of all blocks end to end, outputs)
+
+    @property
+    def n_contexts(self) -> int:
+        return len(self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A classifier has one output context. A model with outputs at every step has one for
+    each input symbol, and a last one for inputs that it has never seen."""
+
+    input_symbols: tuple[Symbol, ...]
+    output_symbols: tuple[Symbol, ...]
+    blocks: tuple[Block, ...]
+    output: TableOutput | AdditiveOutput
+
+    @cached_property
+    def first_state(self) -> np.ndarray:
+        """(blocks + 1,): where each block's states begin when all are laid end to end."""
+        return np.cumsum([0, *(block.structure.n_states for block in self.blocks)])
+
+    @property
+    def n_latches(self) -> int:
+        return sum(block.structure.n_latches for block in self.blocks)
+
+    @property
+    def is_crisp(self) -> bool:
+        return all(block.is_crisp for block in self.blocks)

@@ -1,0 +1,1 @@
+"""From sequences to a model: starts, Baum-Welch, search, pruning and growing."""
