@@ -1,0 +1,124 @@
+"""The flags that say how to read data, shared by every command that reads some."""
+
+import argparse
+from typing import TYPE_CHECKING, Any, Literal
+
+from latchhmm.cli.terminal import note
+from latchhmm.errors import InputError
+
+if TYPE_CHECKING:
+    from latchhmm.events.log import EventLog
+    from latchhmm.events.options import Options
+
+# Group, then for each flag its name, its value, whether it may be repeated, and its help.
+_FLAGS = {
+    "columns (worked out from their names unless given)": [
+        ("case", "COLUMN", False, "the id that groups events into cases"),
+        ("event", "COLUMN", True, "what happened; repeat to cross several columns"),
+        ("time", "COLUMN", True, "when; give it twice for a date and a time of day"),
+        (
+            "time-format",
+            "STYLE",
+            False,
+            "day-first, month-first, year-first, seconds, milliseconds, microseconds, "
+            "nanoseconds, spreadsheet, or a pattern such as '%%d.%%m.%%Y %%H:%%M'",
+        ),
+        ("attribute", "COLUMN", True, "feed a case's attribute in as its first event"),
+        (
+            "bins",
+            "[COLUMN=]N",
+            True,
+            "cut a column of numbers into N bins of equal width, or of equal count with N:quantile",
+        ),
+        ("ignore", "EVENT", True, "drop this event"),
+    ],
+    "labels": [
+        ("label", "COLUMN", False, "the column with each case's label"),
+        ("labels", "FILE", False, "a second file, with a case and a label on each row"),
+        ("outcome", "EVENT", True, "label cases by this event, and cut them just before it"),
+        ("end", "EVENT", True, "an ordinary ending; a case with no ending is still running"),
+        ("slower-than", "DURATION", False, "label cases slow or fast, such as 5d"),
+        ("output", "COLUMN", False, "the column with an output for each step"),
+    ],
+    "raw text and streams (on raw text, an EVENT is a regular expression)": [
+        ("pattern", "REGEX", False, "finds the case id in a raw line"),
+        ("window", "DURATION", False, "start a new case once one has lasted this long, such as 1h"),
+        ("gap", "DURATION", False, "start a new case after a longer silence, such as 10m"),
+        ("lead", "DURATION", False, "drop the events this close before an outcome, such as 5m"),
+        ("incidents", "FILE", False, "the times of the outcomes, one a line"),
+    ],
+    "the file (worked out from its content unless given)": [
+        (
+            "input-format",
+            "FORMAT",
+            False,
+            "csv, jsonl, xes, parquet, xlsx, sequences, abbadingo or raw",
+        ),
+        ("separator", "CHARACTER", False, "between fields, such as ';' or tab"),
+        ("encoding", "NAME", False, "such as cp1251 or shift_jis"),
+        ("sheet", "NAME", False, "the sheet of a workbook"),
+    ],
+}
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    """Add the reading flags. The command adds `data`, a list of paths, itself."""
+    groups = [parser.add_argument_group(title) for title in _FLAGS]
+    for group, flags in zip(groups, _FLAGS.values(), strict=True):
+        for name, value, repeats, text in flags:
+            group.add_argument(
+                f"--{name}",
+                dest=_destination(name),
+                metavar=value,
+                action="append" if repeats else "store",
+                help=text,
+            )
+    groups[0].add_argument("--no-time", action="store_true", help="keep the order of the file")
+    groups[-1].add_argument(
+        "--skip-bad-rows", action="store_true", help="skip and count rows that cannot be read"
+    )
+
+
+def load_log(
+    args: argparse.Namespace,
+    reading: dict[str, Any] | None = None,
+    *,
+    labels: Literal["required", "optional", "unused"],
+) -> "EventLog":
+    """Read `args.data`, as a model's `reading` says unless a flag says otherwise.
+
+    With labels "unused", every case is kept and none is labelled. Otherwise a log that has
+    labels loses the cases that have none, such as those still running.
+    """
+    from latchhmm.events.reading import raise_warnings, read_log
+    from latchhmm.events.recipe import Recipe
+
+    remembered = None if reading is None else Recipe.from_json(reading)
+    log = read_log(args.data, data_options(args), remembered, labels=labels)
+    note(log.summary)
+    raise_warnings(log)
+    if labels == "required" and log.labels is None and log.coded_outputs is None:
+        raise InputError(
+            "the log has no labels. Say what to learn with --label COLUMN, --labels FILE, "
+            "--outcome EVENT, --slower-than DURATION, --incidents FILE or --output COLUMN"
+        )
+    return log
+
+
+def data_options(args: argparse.Namespace) -> "Options":
+    """The reading flags that were given, checked."""
+    from latchhmm.events.options import Options
+
+    names = [name for flags in _FLAGS.values() for name, *_ in flags]
+    given = {name.replace("-", "_"): getattr(args, _destination(name)) for name in names}
+    if args.no_time and given["time"]:
+        raise InputError("--time and --no-time contradict each other")
+    if args.no_time:
+        given["time"] = False
+    rules = (text.rpartition("=") for text in given["bins"] or [])
+    given["bins"] = {column or None: rule for column, _, rule in rules}
+    return Options.of(**given, skip_bad_rows=args.skip_bad_rows)
+
+
+def _destination(name: str) -> str:
+    return f"read_{name.replace('-', '_')}"

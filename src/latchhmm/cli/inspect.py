@@ -1,0 +1,102 @@
+"""Show how a log is understood: its cases, events, labels and times."""
+
+import argparse
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from latchhmm.cli.data import add_data_options, load_log
+from latchhmm.cli.terminal import show
+
+if TYPE_CHECKING:
+    from latchhmm.events.log import EventLog
+
+MOST_ROWS = 15
+EXAMPLE_STEPS = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="log files, or - for standard input"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with every symbol's count")
+    add_data_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    facts = describe(load_log(args, labels="optional"))
+    show(json.dumps(facts, indent=2) if args.json else "\n".join(_lines(facts)))
+
+
+def describe(log: "EventLog") -> dict[str, Any]:
+    import numpy as np
+
+    from latchhmm.events.checks import unavoidable_errors
+
+    coded, lengths = log.coded, log.coded.lengths
+    counts = np.bincount(coded.codes, minlength=len(coded.symbols))
+    has_times = log.times is not None and len(log.times) > 0
+    first = log.take([int(np.argmax(lengths > 0))])
+    return {
+        "cases": len(log),
+        "events": len(coded.codes),
+        "symbols": len(coded.symbols),
+        "distinct_sequences": len({codes.tobytes() for codes in coded.split(coded.codes)}),
+        "lengths": {
+            "shortest": int(lengths.min()),
+            "median": float(np.median(lengths)),
+            "longest": int(lengths.max()),
+        },
+        "first_time": log.time_text(np.nanmin(log.times)) if has_times else None,
+        "last_time": log.time_text(np.nanmax(log.times)) if has_times else None,
+        "labels": log.labels and dict(Counter(map(str, log.labels)).most_common()),
+        "unavoidable_errors": log.labels and unavoidable_errors(coded, log.labels),
+        "outputs": log.coded_outputs and len(log.coded_outputs.symbols),
+        "symbol_counts": [
+            {"symbol": coded.symbols[code], "count": int(counts[code])}
+            for code in np.argsort(-counts, kind="stable")
+        ],
+        "example": {"case": first.cases[0], "events": first.sequences[0][: EXAMPLE_STEPS + 1]},
+        "reading": log.recipe.to_json(),
+        "summary": log.summary,
+        "warnings": log.warnings,
+    }
+
+
+def _lines(facts: dict[str, Any]) -> list[str]:
+    lengths, example = facts["lengths"], facts["example"]
+    steps = [_name(symbol) for symbol in example["events"]]
+    steps[EXAMPLE_STEPS:] = ["..."] * (len(steps) > EXAMPLE_STEPS)
+    lines = [
+        f"cases    {facts['cases']:,} ({facts['distinct_sequences']:,} different sequences)",
+        f"events   {facts['events']:,} ({lengths['shortest']:,} to {lengths['longest']:,} a case, "
+        f"median {lengths['median']:,.10g})",
+        f"symbols  {facts['symbols']:,}",
+    ]
+    if facts["outputs"] is not None:
+        lines.append(f"outputs  {facts['outputs']:,}")
+    if facts["first_time"] is not None:
+        lines.append(f"time     {facts['first_time']} to {facts['last_time']}")
+    lines.append(f"example  {_name(example['case'])}: {' > '.join(steps)}")
+    if facts["labels"]:
+        lines += ["", "labels", *_tally(list(facts["labels"].items()), facts["cases"])]
+    if errors := facts["unavoidable_errors"]:
+        lines.append(
+            f"  Equal sequences have conflicting labels, so no model gets more than "
+            f"{1 - errors / facts['cases']:.1%} of these cases right."
+        )
+    symbols = [(entry["symbol"], entry["count"]) for entry in facts["symbol_counts"]]
+    return [*lines, "", "commonest events", *_tally(symbols, facts["events"])]
+
+
+def _tally(counts: list[tuple[Any, int]], total: int) -> list[str]:
+    width = len(f"{total:,}")
+    lines = [f"  {n:{width},}  {n / total:6.1%}  {_name(name)}" for name, n in counts[:MOST_ROWS]]
+    if len(counts) > MOST_ROWS:
+        lines.append(f"  and {len(counts) - MOST_ROWS:,} more, which --json lists")
+    return lines
+
+
+def _name(symbol: Any) -> str:
+    text = " + ".join(symbol) if isinstance(symbol, tuple) else symbol
+    return text.replace("\n", "\\n")

@@ -1,0 +1,167 @@
+"""From checked rows to an event log: order them, cut them into cases, label and pack them."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from latchhmm.errors import InputError
+from latchhmm.events.cases import (
+    Cut,
+    Timeline,
+    ambiguous_dates,
+    chronological,
+    cut_cases,
+    one_per_case,
+)
+from latchhmm.events.checks import label_warnings, symbol_warnings
+from latchhmm.events.coding import Coded
+from latchhmm.events.labels import Labels, label_cases
+from latchhmm.events.log import EventLog
+from latchhmm.events.marks import OUTCOME, PLAIN
+from latchhmm.events.options import Options
+from latchhmm.events.rows import Rows
+from latchhmm.events.sequences import ABSENT, Sequences, offsets_of
+from latchhmm.events.sidefiles import read_incidents
+from latchhmm.events.streams import split_streams, with_incidents
+from latchhmm.events.symbols import in_order
+from latchhmm.events.timestamps import time_text
+from latchhmm.events.words import Remarks, counted, listed, quoted
+
+# "required" and "optional" leave out the cases that have no label or are still running.
+# "partial" keeps them with the label None, and "unused" labels nothing.
+LabelUse = Literal["required", "optional", "partial", "unused"]
+
+
+def assemble(rows: Rows, options: Options, use: LabelUse, remarks: Remarks) -> EventLog:
+    """The log, with its labels' origin as the summary so far."""
+    recipe = rows.recipe
+    timeline, cases = _in_order(rows, options)
+    dated = bool(rows.times) and rows.times[0].is_dated
+    may_go_on = np.full(len(cases), bool(recipe.end))
+    if options.incidents is not None:
+        timeline = _add_incidents(timeline, cases, rows, options, remarks)
+    if recipe.cuts_streams:
+        timeline, cases, is_last = split_streams(timeline, cases, recipe, dated, remarks)
+        may_go_on = is_last & bool(recipe.end)
+    cut = cut_cases(timeline, None if recipe.cuts_streams else recipe.lead)
+    log = replace(_packed(rows, timeline, cut, cases, remarks), is_dated=dated)
+    labels = None if use == "unused" else label_cases(rows, timeline, cut, cases, options, remarks)
+    log = _labelled(log, labels, may_go_on & (cut.ending == PLAIN), use, remarks)
+    remarks.warnings += symbol_warnings(log.coded, recipe)
+    return log
+
+
+def _in_order(rows: Rows, options: Options) -> tuple[Timeline, list[str]]:
+    usable = np.flatnonzero(rows.usable)
+    case, readings = rows.case, rows.times
+    if len(usable) < len(rows.usable):
+        case, readings = case.take(usable), [reading.take(usable) for reading in readings]
+    column = " ".join(rows.recipe.time)
+    if len(readings) > 1 and options.incidents is not None:
+        raise ambiguous_dates(column, readings, "which events come before an incident")
+    order = chronological(case.codes, readings, column, bool(rows.recipe.durations))
+    seconds = readings[0].seconds[order] if readings else None
+    return Timeline(
+        usable[order], case.codes[order], rows.marks[usable[order]], seconds
+    ), case.values
+
+
+def _add_incidents(
+    timeline: Timeline, streams: list[str], rows: Rows, options: Options, remarks: Remarks
+) -> Timeline:
+    assert timeline.seconds is not None
+    mark = OUTCOME + len(rows.recipe.outcome)
+    incidents = read_incidents(options, rows.recipe, streams, mark, remarks)
+    first, last = np.nanmin(timeline.seconds), np.nanmax(timeline.seconds)
+    reach = sum(getattr(rows.recipe, name) for name in rows.recipe.durations)
+    if not ((incidents.seconds > first) & (incidents.seconds <= last + reach)).any():
+        dated = rows.times[0].is_dated
+        raise InputError(
+            f"none of the --incidents falls within the log, which runs from "
+            f"{time_text(first, dated)} to {time_text(last, dated)}"
+        )
+    return with_incidents(timeline, incidents)
+
+
+def _packed(
+    rows: Rows, timeline: Timeline, cut: Cut, cases: list[str], remarks: Remarks
+) -> EventLog:
+    """Each case's attributes, then its kept events."""
+    kept = timeline if cut.kept.all() else timeline.take(cut.kept)
+    first_rows = timeline.rows[timeline.firsts]
+    symbols, seconds = Coded(rows.symbol.values, rows.symbol.codes[kept.rows]), kept.seconds
+    outputs = None if rows.output is None else rows.output.codes[kept.rows]
+    lengths = np.bincount(kept.case, minlength=len(cases))
+    for name, attribute in reversed(list(zip(rows.recipe.attribute, rows.attributes, strict=True))):
+        values, varying = one_per_case(timeline, attribute.codes, last=False)
+        late = np.flatnonzero(values != attribute.codes[first_rows])
+        if len(unsettled := np.union1d(varying, late)):
+            remarks.warnings.append(
+                f"attribute {quoted(name)} changes or appears late in "
+                f"{counted(len(unsettled), 'case')} ({listed((cases[i] for i in unsettled), 3)}). "
+                "Its first value is used: make sure that it was known at the start"
+            )
+        has_value = values != ABSENT
+        at = offsets_of(lengths)[:-1][has_value]
+        codes = np.insert(symbols.codes, at, len(symbols.values) + values[has_value])
+        symbols = Coded([*symbols.values, *attribute.values], codes)
+        if seconds is not None and timeline.seconds is not None:
+            seconds = np.insert(seconds, at, timeline.seconds[timeline.firsts][has_value])
+        outputs = None if outputs is None else np.insert(outputs, at, ABSENT)
+        lengths += has_value
+    offsets = offsets_of(lengths)
+    log = EventLog(cases, _sequences(symbols, offsets), times=seconds, recipe=rows.recipe)
+    if rows.output is not None and outputs is not None:
+        log = replace(log, coded_outputs=_sequences(Coded(rows.output.values, outputs), offsets))
+    if rows.times:
+        log = replace(log, starts=np.array([reading.seconds[first_rows] for reading in rows.times]))
+    return log
+
+
+def _sequences(column: Coded, offsets: np.ndarray) -> Sequences:
+    return _only_used(Sequences(tuple(column.values), column.codes, offsets))
+
+
+def _only_used(coded: Sequences) -> Sequences:
+    used = np.flatnonzero(np.bincount(coded.codes + 1, minlength=1)[1:])
+    return coded.recode(in_order({coded.symbols[code] for code in used.tolist()}))
+
+
+def _labelled(
+    log: EventLog, labels: Labels | None, running: np.ndarray, use: LabelUse, remarks: Remarks
+) -> EventLog:
+    leaves_out = use in ("required", "optional")
+    if running.any():
+        fate = " left out" if leaves_out else ""
+        remarks.notes.append(f"{counted(running.sum(), 'case')} still running{fate}")
+    known = ~running
+    if labels is not None:
+        codes = np.where(running, ABSENT, labels.coded.codes)
+        if (unlabelled := known & (codes == ABSENT)).any() and leaves_out:
+            examples = listed((log.cases[i] for i in np.flatnonzero(unlabelled)), 3)
+            message = f"{counted(unlabelled.sum(), 'case')} with no label left out"
+            remarks.notes.append(message)
+            remarks.warnings.append(f"{message} ({examples})")
+        known &= ~unlabelled
+        values = [*labels.coded.values, None]
+        per_case = [values[code] for code in codes.tolist()]
+        tally = Counter(label for label in per_case if label is not None)
+        classes = ", ".join(f"{label!s:.40} {count:,}" for label, count in tally.most_common(5))
+        log = replace(
+            log,
+            labels=per_case,
+            positive=labels.positive and [name for name in labels.positive if name in tally],
+            summary=f"label {labels.origin} ({classes}{', ...' if len(tally) > 5 else ''})",
+        )
+    if leaves_out and not known.any():
+        raise InputError("every case is still running or has no label: check --end and --outcome")
+    if labels is not None and known.any():
+        settled = log.coded if known.all() else log.coded.take(np.flatnonzero(known))
+        remarks.warnings += label_warnings(settled, labels.coded.take(np.flatnonzero(known)))
+    if leaves_out and not known.all():
+        log = log.take(known)
+        outputs = None if log.coded_outputs is None else _only_used(log.coded_outputs)
+        log = replace(log, coded=_only_used(log.coded), coded_outputs=outputs)
+    return log

@@ -1,0 +1,44 @@
+"""The text of one cell. Files, frames and live lines all come through here."""
+
+import datetime
+import math
+import re
+import unicodedata
+from typing import Any
+
+_PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
+_WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))")
+
+
+def tidy(text: str) -> str:
+    """Remove what nobody can see: padding, kinds of space, and two spellings of one accent."""
+    if not text.isascii():
+        text = _WIDE_SPACE.sub(" ", unicodedata.normalize("NFC", text))
+    return text.strip(_PADDING)
+
+
+def as_text(value: Any) -> str:
+    """A typed value as a text file would hold it. A missing or nested value is empty."""
+    if isinstance(value, str):
+        return value
+    if value is None or isinstance(value, list | dict):
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        # One gap turns a column of whole numbers into floats, which must not rename them.
+        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def as_number(text: str) -> float:
+    """The number in `text`, or NaN. `12,5` is one, but `1,234` could be two, so it is not."""
+    if len(text) > 400 or not _NUMBER.fullmatch(text):
+        return math.nan
+    number = float(text.replace(",", "."))
+    return number if math.isfinite(number) else math.nan

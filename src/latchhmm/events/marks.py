@@ -1,0 +1,39 @@
+"""What an event means for its case: nothing special, dropped, an ending, or an outcome."""
+
+from collections.abc import Callable, Collection
+
+from latchhmm.events.cells import tidy
+from latchhmm.events.recipe import Recipe, compiled
+
+IGNORED = -1
+PLAIN = 0
+END = 1
+OUTCOME = 2  # Outcome number i is OUTCOME + i.
+
+
+def marked_names(recipe: Recipe) -> list[tuple[str, str, int]]:
+    """(option, name or expression, mark), with those that take precedence first."""
+    return [
+        *(("outcome", name, OUTCOME + i) for i, name in enumerate(recipe.outcome)),
+        *(("end", name, END) for name in recipe.end),
+        *(("ignore", name, IGNORED) for name in recipe.ignore),
+    ]
+
+
+def name_marker(recipe: Recipe) -> Callable[[Collection[str]], int]:
+    """Marks an event of a table, given the names that it answers to."""
+    marks = [(tidy(name), mark) for _, name, mark in marked_names(recipe)]
+    return lambda names: next((mark for name, mark in marks if name in names), PLAIN)
+
+
+def line_marker(recipe: Recipe) -> Callable[[str], int] | None:
+    """Marks a raw line. None if the recipe marks nothing."""
+    marks = [(compiled(text, option).search, mark) for option, text, mark in marked_names(recipe)]
+
+    def mark_of(line: str) -> int:
+        for search, mark in marks:
+            if search(line):
+                return mark
+        return PLAIN
+
+    return mark_of if marks else None

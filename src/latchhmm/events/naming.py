@@ -1,0 +1,45 @@
+"""From the cells of a row to its symbol. Batch and live both name events here."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from latchhmm.events.bins import bin_names, bin_of
+from latchhmm.events.cells import as_number
+from latchhmm.events.recipe import Recipe
+from latchhmm.events.symbols import Symbol
+
+COMPLETE = "complete"
+
+
+def binner(column: str, edges: Sequence[float]) -> Callable[[str], str | None]:
+    """Names the bin of a cell, or gives None if it holds no number."""
+    names = bin_names(column, edges)
+
+    def name_of(text: str) -> str | None:
+        return None if math.isnan(number := as_number(text)) else names[bin_of(number, edges)]
+
+    return name_of
+
+
+def event_symbol(parts: Sequence[str], stage: str) -> "Symbol | None":
+    """One column gives text, and several a tuple. A stage such as `start` joins the first."""
+    if not any(parts):
+        return None
+    if stage and (stage := stage.lower() if stage.isupper() else stage).lower() != COMPLETE:
+        parts = [f"{parts[0]}+{stage}", *parts[1:]]
+    return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def event_names(parts: Sequence[str], stage: str) -> set[str]:
+    """What `--outcome`, `--end` and `--ignore` may call an event: any part, or the whole."""
+    stages = {stage, stage.lower()} if stage else set()
+    return {*parts, "+".join(parts), *(f"{parts[0]}+{spelling}" for spelling in stages)}
+
+
+def attribute_symbol(column: str, value: str, recipe: Recipe) -> str:
+    """The name of a bin says which column it is of. Any other value needs telling."""
+    return value if column in recipe.bins else f"{column}={value}"
+
+
+def not_a_number(column: str, text: str) -> str:
+    return f"{text!r:.60} in column {column!r} is not a number, so it has no bin"

@@ -1,0 +1,42 @@
+"""The one line that says how a log was understood."""
+
+from collections.abc import Sequence
+
+from latchhmm.events.formats.table import Table
+from latchhmm.events.log import EventLog
+from latchhmm.events.times import Times, describe_style
+from latchhmm.events.words import counted, duration_text, listed, quoted
+
+
+def summarise(
+    log: EventLog, tables: Sequence[Table], readings: Sequence[Times], notes: Sequence[str]
+) -> str:
+    """`log.summary` holds the part about labels."""
+    recipe, first = log.recipe, tables[0]
+    source = first.name if len(tables) == 1 else f"{len(tables)} files"
+    kinds = ", ".join(dict.fromkeys(table.kind for table in tables))
+    counts = (
+        f"{counted(len(log), 'case')}, {counted(len(log.coded.codes), 'event')}, "
+        f"{counted(len(log.coded.symbols), 'template' if recipe.raw else 'symbol')}"
+    )
+    roles = []
+    if recipe.raw and recipe.case:
+        roles.append(f"cases such as {quoted(log.cases[0])}")
+    if first.has_columns:
+        roles += [f"case {quoted(recipe.case)}"] * bool(recipe.case)
+        events = [*recipe.event, *filter(None, [recipe.lifecycle])]
+        roles.append(f"event {' + '.join(map(quoted, events))}")
+    if readings:
+        style = describe_style(readings[0]) + " assumed" * (len(readings) > 1)
+        column = " + ".join(map(quoted, recipe.time)) if first.has_columns else "from each line"
+        roles.append(f"time {column}" + f" ({style})" * bool(style))
+    else:
+        roles.append("in file order")
+    roles += [f"attribute {listed(recipe.attribute)}"] * bool(recipe.attribute)
+    roles += [f"{quoted(name)} in {len(edges) + 1} bins" for name, edges in recipe.bins.items()]
+    for name in ("window", "gap", "lead"):
+        if seconds := getattr(recipe, name):
+            roles.append(f"{name} {duration_text(seconds)}")
+    roles += [f"output {quoted(recipe.output)}"] * bool(recipe.output)
+    roles += [log.summary] * bool(log.summary)
+    return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
