@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
+    from latchhmm.estimators.binning import Binner
     from latchhmm.estimators.classifier import LatchClassifier
     from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
@@ -20,6 +21,7 @@ __all__ = [
     "IOFHMM",
     "IOHMM",
     "MIOFHMM",
+    "Binner",
     "EventLog",
     "InputError",
     "LatchClassifier",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Imported on first use, so that `latchhmm --help` loads no numerical library.
 _HOMES = {
+    "Binner": "estimators.binning",
     "EventLog": "events.log",
     "IOFHMM": "estimators.hmm",
     "IOHMM": "estimators.hmm",
