@@ -1,0 +1,236 @@
+"""Filtering, smoothing and Viterbi for one model, in logs, so that no state is ever lost.
+
+Rescaling each step is not enough for latches. No arc re-enters a committed state, so once its
+alpha underflows it is gone, however strongly later outputs favour it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.inference.steps import Steps
+from latchhmm.jit import kernel
+
+# A sum above this has lost nothing that matters to terms that underflowed.
+_SAFE_SUM = 1e-280
+
+
+class Chain(NamedTuple):
+    """One model, as plain probabilities."""
+
+    start: np.ndarray  # (states,)
+    table: np.ndarray  # (inputs + 1, arcs)
+    emit: np.ndarray  # (output codes, states)
+    source: np.ndarray  # (arcs,)
+    target: np.ndarray  # (arcs,)
+
+
+class _Logs(NamedTuple):
+    start: np.ndarray
+    table: np.ndarray
+    emit: np.ndarray
+
+
+def predicted_states(chain: Chain, steps: Steps) -> np.ndarray:
+    """(steps, states): p(s_t | inputs to t, outputs before t). NaN after an impossible output."""
+    return _states(chain, _logs(chain), steps.inputs, steps.outputs, steps.offsets, False)
+
+
+def posteriors(chain: Chain, steps: Steps) -> np.ndarray:
+    """(steps, states): p(s_t | all inputs and outputs). NaN for an impossible sequence."""
+    return _states(chain, _logs(chain), steps.inputs, steps.outputs, steps.offsets, True)
+
+
+def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
+    """(steps,): the Viterbi path of joint states; -1 throughout an impossible sequence."""
+    logs, path = _logs(chain), np.empty(len(steps.inputs), np.int64)
+    for start, end in zip(steps.offsets[:-1], steps.offsets[1:], strict=True):
+        _viterbi(chain, logs, steps.inputs[start:end], steps.outputs[start:end], path[start:end])
+    return path
+
+
+def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Log-likelihoods of the sequences `rows`, and their expected arc and output counts."""
+    logs, on_arcs, on_outputs = _logs(chain), np.zeros_like(chain.table), np.zeros_like(chain.emit)
+    scores = np.empty(len(rows))
+    for index, row in enumerate(rows):
+        span = slice(*steps.offsets[row : row + 2])
+        x, y, weight = steps.inputs[span], steps.outputs[span], steps.weights[row]
+        scores[index] = _count(chain, logs, x, y, weight, on_arcs, on_outputs)
+    return scores, on_arcs, on_outputs
+
+
+def _logs(chain: Chain) -> _Logs:
+    with np.errstate(divide="ignore"):
+        return _Logs(np.log(chain.start), np.log(chain.table), np.log(chain.emit))
+
+
+@kernel
+def _normalise(logs: np.ndarray) -> float:
+    """Subtract, and return, the log of the sum."""
+    top = -np.inf
+    for value in logs:
+        top = max(top, value)
+    total = 0.0
+    for value in logs:
+        total += math.exp(value - top)
+    shift = top + math.log(total) if top > -np.inf else -np.inf
+    for s in range(len(logs)):
+        logs[s] -= shift
+    return shift
+
+
+@kernel
+def _carry(
+    before: np.ndarray,
+    table: np.ndarray,
+    log_table: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    after: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """after[s'] = log sum_s exp(before[s]) table[s -> s'], for a normalised `before`.
+
+    Sums in plain numbers, and pays for a logarithm an arc only where that is not safe.
+    """
+    plain, sums = scratch[0], scratch[1]
+    for s in range(len(before)):
+        plain[s], sums[s] = math.exp(before[s]), 0.0
+    for arc in range(len(table)):
+        sums[target[arc]] += plain[source[arc]] * table[arc]
+    all_safe = True
+    for s in range(len(after)):
+        after[s] = -np.inf if sums[s] < _SAFE_SUM else math.log(sums[s])
+        all_safe &= after[s] != -np.inf
+    if not all_safe:
+        for arc in range(len(table)):
+            term = before[source[arc]] + log_table[arc]
+            if sums[target[arc]] < _SAFE_SUM and term > -np.inf:
+                after[target[arc]] = np.logaddexp(after[target[arc]], term)
+
+
+@kernel
+def _forward(
+    chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, alpha: np.ndarray, prior: np.ndarray
+) -> float:
+    """From `alpha[0]`, fill `alpha[t + 1]` after each output and `prior[t]` before it."""
+    scratch, score = np.empty((2, alpha.shape[1])), 0.0
+    for t in range(len(x)):
+        table, log_table = chain.table[x[t]], logs.table[x[t]]
+        _carry(alpha[t], table, log_table, chain.source, chain.target, prior[t], scratch)
+        for s in range(alpha.shape[1]):
+            alpha[t + 1, s] = prior[t, s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
+        if y[t] >= 0 and score > -np.inf:
+            score += _normalise(alpha[t + 1])
+    return score
+
+
+@kernel
+def _backward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> None:
+    """From `beta[len(x)]`, fill the rest. Each row is right up to a constant."""
+    scratch, later = np.empty((2, beta.shape[1])), np.empty(beta.shape[1])
+    for t in range(len(x) - 1, -1, -1):
+        for s in range(len(later)):
+            later[s] = beta[t + 1, s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
+        _normalise(later)
+        table, log_table = chain.table[x[t]], logs.table[x[t]]
+        _carry(later, table, log_table, chain.target, chain.source, beta[t], scratch)
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for s in range(len(source)):
+        target[s] = source[s]
+
+
+@kernel
+def _states(
+    chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, offsets: np.ndarray, smooth: bool
+) -> np.ndarray:
+    n_states = len(chain.start)
+    states = np.empty((len(x), n_states))
+    for i in range(len(offsets) - 1):
+        span = slice(offsets[i], offsets[i + 1])
+        result = states[span]
+        alpha = np.empty((len(result) + 1, n_states))
+        _copy(logs.start, alpha[0])
+        _forward(chain, logs, x[span], y[span], alpha, result)
+        if smooth:
+            beta = np.zeros(alpha.shape)
+            _backward(chain, logs, x[span], y[span], beta)
+            for t in range(len(result)):
+                for s in range(n_states):
+                    result[t, s] = alpha[t + 1, s] + beta[t + 1, s]
+                _normalise(result[t])
+        for t in range(len(result)):
+            for s in range(n_states):
+                result[t, s] = math.exp(result[t, s])
+    return states
+
+
+@kernel
+def _count(
+    chain: Chain,
+    logs: _Logs,
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: float,
+    on_arcs: np.ndarray,
+    on_outputs: np.ndarray,
+) -> float:
+    """Keeps alpha every sqrt(T) steps, and redoes the steps between on the way back."""
+    n_states, segment = len(chain.start), int(math.sqrt(len(x))) + 1
+    n_segments = -(-len(x) // segment)
+    checkpoints = np.empty((n_segments, n_states))
+    alpha, beta = np.empty((segment + 1, n_states)), np.zeros((segment + 1, n_states))
+    prior, gamma = np.empty((segment, n_states)), np.empty(n_states)
+    _copy(logs.start, alpha[0])
+    score = 0.0
+    for k in range(n_segments):
+        xs, ys = x[k * segment : (k + 1) * segment], y[k * segment : (k + 1) * segment]
+        _copy(alpha[0], checkpoints[k])
+        score += _forward(chain, logs, xs, ys, alpha, prior)
+        if score == -np.inf:
+            return score
+        _copy(alpha[len(xs)], alpha[0])
+    for k in range(n_segments - 1, -1, -1):
+        xs, ys = x[k * segment : (k + 1) * segment], y[k * segment : (k + 1) * segment]
+        _copy(checkpoints[k], alpha[0])
+        _forward(chain, logs, xs, ys, alpha, prior)
+        _copy(beta[0], beta[len(xs)])
+        _backward(chain, logs, xs, ys, beta)
+        for t in range(len(xs)):
+            for s in range(n_states):
+                gamma[s] = alpha[t + 1, s] + beta[t + 1, s]
+            _normalise(gamma)
+            for arc in range(len(chain.source)):
+                # p(s, s' | everything) = p(s' | everything) p(s | s', the past)
+                s, later = chain.source[arc], chain.target[arc]
+                if gamma[later] > -745:
+                    step_back = alpha[t, s] + logs.table[xs[t], arc] - prior[t, later]
+                    on_arcs[xs[t], arc] += weight * math.exp(gamma[later] + step_back)
+            for s in range(n_states if ys[t] >= 0 else 0):
+                on_outputs[ys[t], s] += weight * math.exp(gamma[s])
+    return score
+
+
+@kernel
+def _viterbi(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, path: np.ndarray) -> None:
+    best, following = logs.start.copy(), np.empty(len(logs.start))
+    came_from = np.zeros((len(x), len(best)), np.int32)
+    for t in range(len(x)):
+        following[:] = -np.inf
+        for arc in range(len(chain.source)):
+            score = best[chain.source[arc]] + logs.table[x[t], arc]
+            if score > following[chain.target[arc]]:
+                following[chain.target[arc]] = score
+                came_from[t, chain.target[arc]] = chain.source[arc]
+        for s in range(len(best)):
+            best[s] = following[s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
+    state = np.argmax(best)
+    possible = best[state] > -np.inf
+    for t in range(len(x) - 1, -1, -1):
+        path[t] = state if possible else -1
+        state = came_from[t, state]

@@ -1,0 +1,176 @@
+"""Weighted sequences of (input, output) steps: the form in which kernels read data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from latchhmm.events.sequences import ABSENT, Sequences, offsets_of, spans
+from latchhmm.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Input code `n_inputs` is inert: it moves nothing. An output's code is
+    `context * n_outputs + symbol`, or ABSENT.
+
+    A label is the output of one inert step after the last event, so that labelled sequences,
+    empty ones too, need no algorithms of their own.
+    """
+
+    inputs: np.ndarray  # (steps,) int32
+    outputs: np.ndarray  # (steps,) int32
+    offsets: np.ndarray  # (sequences + 1,) int64
+    weights: np.ndarray  # (sequences,) positive
+    n_inputs: int
+    n_contexts: int
+    n_outputs: int
+
+    @classmethod
+    def paired(cls, inputs: Sequences, outputs: Sequences) -> Self:
+        """An output at any step, in the context of that step's input."""
+        n_inputs, n_outputs = len(inputs.symbols), len(outputs.symbols)
+        x = _inert_if_absent(inputs)
+        y = np.where(outputs.codes == ABSENT, ABSENT, x * n_outputs + outputs.codes)
+        weights = np.ones(len(inputs))
+        return cls(x, y.astype(np.int32), inputs.offsets, weights, n_inputs, n_inputs + 1, n_outputs)
+
+    @classmethod
+    def labelled(
+        cls, inputs: Sequences, labels: np.ndarray, weights: np.ndarray, n_classes: int
+    ) -> Self:
+        n_inputs = len(inputs.symbols)
+        offsets = inputs.offsets + np.arange(len(inputs) + 1)
+        x = np.insert(_inert_if_absent(inputs), inputs.offsets[1:], n_inputs)
+        y = np.full(len(x), ABSENT, np.int32)
+        y[offsets[1:] - 1] = labels
+        return cls(x, y, offsets, np.array(weights, float), n_inputs, 1, n_classes)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max(initial=0))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(sequences,): the last output of each, for steps made by `labelled`."""
+        return self.outputs[self.offsets[1:] - 1]
+
+    @cached_property
+    def output_steps(self) -> np.ndarray:
+        return np.flatnonzero(self.outputs != ABSENT)
+
+    @cached_property
+    def output_weights(self) -> np.ndarray:
+        """The weight of each of `output_steps`."""
+        return np.repeat(self.weights, np.diff(np.searchsorted(self.output_steps, self.offsets)))
+
+    @cached_property
+    def output_counts(self) -> np.ndarray:
+        """(contexts, outputs): how often each output occurs, by weight."""
+        size = self.n_contexts * self.n_outputs
+        counts = np.bincount(self.outputs[self.output_steps], self.output_weights, size)
+        return counts.astype(float).reshape(self.n_contexts, self.n_outputs)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The sequences at the integer positions `rows`."""
+        steps, offsets = spans(self.offsets[rows], self.lengths[rows])
+        x, y = self.inputs[steps], self.outputs[steps]
+        return replace(self, inputs=x, outputs=y, offsets=offsets, weights=self.weights[rows])
+
+    def between(self, first: int, stop: int) -> Self:
+        """A view of consecutive sequences."""
+        offsets, weights = self.offsets[first : stop + 1], self.weights[first:stop]
+        x, y = self.inputs[offsets[0] : offsets[-1]], self.outputs[offsets[0] : offsets[-1]]
+        return replace(self, inputs=x, outputs=y, offsets=offsets - offsets[0], weights=weights)
+
+    def merged(self) -> Self:
+        """Equal sequences become one, with the sum of their weights."""
+        first = _first_equal(self.inputs, self.outputs, self.offsets)
+        rows = np.flatnonzero(first == np.arange(len(self)))
+        if len(rows) == len(self):
+            return self
+        return replace(self.take(rows), weights=np.bincount(first, self.weights)[rows])
+
+    def only(self, inputs: np.ndarray, contexts: np.ndarray | None = None) -> Self:
+        """The data as seen by a block that reacts to `inputs` alone, renumbered in that order.
+
+        Outputs in other `contexts` go, and so do steps that then do nothing. Sequences keep
+        their positions; most become short, and equal to many others.
+        """
+        contexts = np.arange(self.n_contexts) if contexts is None else contexts
+        new_input = np.full(self.n_inputs + 1, len(inputs), np.int32)
+        new_input[inputs] = np.arange(len(inputs))
+        new_output = np.full((self.n_contexts, self.n_outputs), ABSENT, np.int32)
+        new_output[contexts] = np.arange(len(contexts) * self.n_outputs).reshape(-1, self.n_outputs)
+        x, y, lengths = _project(
+            self.inputs, self.outputs, self.offsets, new_input, np.append(new_output, ABSENT)
+        )
+        changes = {"n_inputs": len(inputs), "n_contexts": len(contexts)}
+        return replace(self, inputs=x, outputs=y, offsets=offsets_of(lengths), **changes)
+
+
+def _inert_if_absent(inputs: Sequences) -> np.ndarray:
+    return np.where(inputs.codes == ABSENT, np.int32(len(inputs.symbols)), inputs.codes)
+
+
+@kernel
+def _project(
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    offsets: np.ndarray,
+    new_input: np.ndarray,
+    new_output: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    x, y = np.empty_like(inputs), np.empty_like(outputs)
+    lengths = np.empty(len(offsets) - 1, np.int64)
+    inert, kept = new_input[-1], 0
+    for i in range(len(lengths)):
+        start = end = kept
+        for t in range(offsets[i], offsets[i + 1]):
+            x[end], y[end] = new_input[inputs[t]], new_output[outputs[t]]
+            if y[end] != ABSENT:
+                kept = end + 1  # Nothing depends on the steps after the last output.
+            end += (x[end] != inert) | (y[end] != ABSENT)
+        lengths[i] = kept - start
+    return x[:kept].copy(), y[:kept].copy(), lengths
+
+
+@kernel
+def _first_equal(inputs: np.ndarray, outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each sequence, the first one that equals it."""
+    n = len(offsets) - 1
+    slots = np.full(2 * n + 1, -1, np.int64)
+    first, digests = np.empty(n, np.int64), np.empty(n, np.int64)
+    for i in range(n):
+        digest = offsets[i + 1] - offsets[i]
+        for t in range(offsets[i], offsets[i + 1]):
+            digest = (digest ^ (digest >> 29) ^ inputs[t] ^ (outputs[t] << 32)) * 0x2545F4914F6CDD1D
+        digests[i] = digest
+        slot = digest % len(slots)
+        while slots[slot] >= 0 and not (
+            digests[slots[slot]] == digest and _equal(inputs, outputs, offsets, i, slots[slot])
+        ):
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot] = i
+        first[i] = slots[slot]
+    return first
+
+
+@kernel
+def _equal(inputs: np.ndarray, outputs: np.ndarray, offsets: np.ndarray, i: int, j: int) -> bool:
+    if offsets[i + 1] - offsets[i] != offsets[j + 1] - offsets[j]:
+        return False
+    shift = offsets[j] - offsets[i]
+    for t in range(offsets[i], offsets[i + 1]):
+        if inputs[t] != inputs[t + shift] or outputs[t] != outputs[t + shift]:
+            return False
+    return True
