@@ -1,0 +1,25 @@
+"""Subsets of the sequences."""
+
+import numpy as np
+
+from latchhmm.inference.steps import Steps
+
+
+def sample(steps: Steps, n_steps: int, n_sequences: int, rng: np.random.Generator) -> Steps:
+    """About `n_steps` steps, but at least `n_sequences` sequences, with their own weights.
+
+    Sequences are grouped by their last output, and rare groups are kept whole, so that a class
+    of one case in a hundred is still there to be explained.
+    """
+    wanted = max(n_sequences, n_steps * len(steps) // max(len(steps.inputs), 1))
+    if wanted >= 0.8 * len(steps):
+        return steps
+    return steps.take(stratified(steps.labels, wanted, rng))
+
+
+def stratified(groups: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """`n` ascending positions, spread over the groups as evenly as their sizes allow."""
+    order = rng.permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
+    rank = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return np.sort(order[np.argsort(rank, kind="stable")[:n]])
