@@ -1,0 +1,21 @@
+"""Labelled cases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latchhmm.events.sequences import Sequences
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    sequences: Sequences
+    labels: np.ndarray  # (cases,) positions in the model's `output_symbols`
+    weights: np.ndarray  # (cases,) positive; how many cases each one stands for
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "Cases":
+        """The cases at the integer positions `rows`."""
+        return Cases(self.sequences.take(rows), self.labels[rows], self.weights[rows])
