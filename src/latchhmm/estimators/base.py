@@ -1,0 +1,110 @@
+"""What every estimator shares: its fitted model, its file, and its view of new inputs."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from inspect import currentframe
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from latchhmm.atomic import StrPath
+from latchhmm.errors import LatchWarning
+from latchhmm.estimators import settings
+from latchhmm.events.sequences import Sequences, encode
+from latchhmm.model import fields, file
+from latchhmm.model.parameters import Model
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Estimator(BaseEstimator, ABC):
+    model_: Model
+    reading_: dict[str, Any] | None
+    evidence_: dict[str, Any] | None
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model to a file that `latchhmm.load` reads."""
+        model = self._fitted()
+        # A user's subclass is stored as the class that it extends.
+        own: Any = next(c for c in type(self).__mro__ if c.__module__.startswith("latchhmm."))
+        stored = {
+            name: settings.to_json(value)
+            for name, value in self._kept_settings().items()
+            if name in own._get_param_names()
+        }
+        record = self._training_record()
+        saved = file.Saved(own.__name__, stored, model, record, self.reading_, self.evidence_)
+        file.write(path, saved)
+
+    @abstractmethod
+    def _check_settings(self) -> None:
+        """Raise InputError for a bad constructor argument. Called on fitting and on loading."""
+
+    @abstractmethod
+    def _training_record(self) -> dict[str, Any]:
+        """The fitted attributes that the model does not imply, as JSON values."""
+
+    @abstractmethod
+    def _restore(self, training: dict[str, Any]) -> None:
+        """Set those attributes from a file's record, once `model_` is set. Raise InputError if
+        the record is malformed, or if the model is not of a form that this class makes."""
+
+    @classmethod
+    def _from_saved(cls, saved: file.Saved) -> Self:
+        stored = fields.record(saved.settings, "settings", (), cls._get_param_names())
+        estimator = cls(**{name: settings.from_json(value) for name, value in stored.items()})
+        estimator._check_settings()
+        estimator.model_ = saved.model
+        estimator.reading_, estimator.evidence_ = saved.reading, saved.evidence
+        estimator._restore(saved.training)
+        return estimator
+
+    def _kept_settings(self) -> dict[str, Any]:
+        """A generator or a model given as an argument is left out, and loads as the default."""
+        live = np.random.Generator | np.random.RandomState | BaseEstimator
+        arguments = self.get_params(deep=False)
+        return {name: value for name, value in arguments.items() if not isinstance(value, live)}
+
+    def _adopt(self, model: Model) -> None:
+        """Take a newly fitted model, and forget what described the last one."""
+        self.model_, self.reading_, self.evidence_ = model, None, None
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self.model_
+
+    def _inputs(self, X: Any) -> Sequences:
+        """X in the model's codes, with one warning if it has symbols that training had not."""
+        symbols, given = self._fitted().input_symbols, encode(X)
+        if unseen := unseen_symbols(given, symbols):
+            warn(f"inputs that were not seen in training leave the state as it is: {unseen}")
+        return given.recode(symbols)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.target_tags.required = True
+        return tags
+
+
+def unseen_symbols(given: Sequences, known: tuple[Any, ...]) -> str:
+    """The first few symbols that occur in `given` and are not known; empty if there is none."""
+    known_set = set(known)
+    codes = [code for code, symbol in enumerate(given.symbols) if symbol not in known_set]
+    if not codes:
+        return ""
+    occurs = np.bincount(given.codes + 1, minlength=len(given.symbols) + 1)[1:] > 0
+    names = [f"{given.symbols[code]!r:.40}" for code in codes if occurs[code]]
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def warn(message: str) -> None:
+    """A LatchWarning that points at the caller's line, however deep in the package it arises."""
+    frame, level = currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LatchWarning, stacklevel=level)

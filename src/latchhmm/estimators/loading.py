@@ -1,0 +1,26 @@
+"""From a model file to the estimator that saved it."""
+
+from importlib import import_module
+from typing import Any
+
+from latchhmm.atomic import StrPath
+from latchhmm.errors import InputError
+from latchhmm.model import file
+
+# A file picks from this table, and so can never name a module of its own choosing.
+_HOMES = {"LatchClassifier": "classifier", "MIOFHMM": "hmm", "IOFHMM": "hmm", "IOHMM": "hmm"}
+
+
+def load(path: StrPath) -> Any:
+    """The fitted estimator that `save` or `latchhmm fit` wrote to `path`.
+
+    The file is data, and cannot run code. A damaged, edited or newer one raises InputError.
+    """
+    saved = file.read(path)
+    if saved.estimator not in _HOMES:
+        raise file.damaged(path, f"{saved.estimator!r:.40} is not an estimator")
+    module = import_module(f"latchhmm.estimators.{_HOMES[saved.estimator]}")
+    try:
+        return getattr(module, saved.estimator)._from_saved(saved)
+    except (InputError, RecursionError) as error:
+        raise file.damaged(path, error) from None
