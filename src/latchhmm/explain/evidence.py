@@ -1,0 +1,175 @@
+"""The counts that a model file keeps, so that rules can be given without the data.
+
+Classes are counted for each state of each block. That holds whatever the rules' wording, and
+still holds once the output has been refitted.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from latchhmm.errors import InputError
+from latchhmm.explain.quality import Quality
+from latchhmm.inference.filtering import Filter, at_end, read_out
+from latchhmm.model.parameters import Model
+from latchhmm.training.cases import Cases
+
+_BATCH_CELLS = 1 << 21
+_MOST_TO_RANK_BY = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    classes: np.ndarray  # (classes,) cases
+    states: np.ndarray  # (states of all blocks, classes) cases that end there, in expectation
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.round(table, 6).tolist() for name, table in vars(self).items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`gather`'s result, checked. A model that was never measured has only the defaults."""
+
+    positive: tuple[int, ...]
+    trained: Counts | None = None  # ranks the rules
+    measured: Counts | None = None  # supports them
+    held_out: bool = False  # whether `measured` and `quality` come from held-out cases
+    quality: dict[str, Any] | None = None
+    event_rates: np.ndarray | None = None  # (inputs,) occurrences in a case
+
+    @classmethod
+    def of(cls, model: Model, stored: Any) -> Self:
+        """Raise InputError if `stored` is damaged or belongs to another model."""
+        try:
+            return cls._read(model, {} if stored is None else _mapping(stored, "it"))
+        except InputError as error:
+            raise InputError(f"the model's evidence is damaged: {error}") from None
+
+    @classmethod
+    def _read(cls, model: Model, stored: dict[str, Any]) -> Self:
+        n_classes = len(model.output_symbols)
+        positive = stored.get("positive", [*range(n_classes)][n_classes == 2 :])
+        if not (
+            isinstance(positive, list)
+            and positive
+            and all(type(y) is int and 0 <= y < n_classes for y in positive)
+        ):
+            raise InputError("positive must list positions of classes")
+        held_out = stored.get("held_out", False)
+        if not isinstance(held_out, bool):
+            raise InputError("held_out must be true or false")
+        trained, measured = (_counts(model, stored, key) for key in ("trained", "measured"))
+        if (trained is None) != (measured is None):
+            raise InputError("it must have both trained and measured counts, or neither")
+        rates = stored.get("event_rates")
+        if rates is not None:
+            rates = _numbers(rates, (len(model.input_symbols),), "event_rates")
+        quality = _quality(stored.get("quality"), n_classes)
+        return cls(tuple(dict.fromkeys(positive)), trained, measured, held_out, quality, rates)
+
+
+def gather(
+    model: Model, trained: Cases, held_out: Cases | None, positive: list[int] | None
+) -> dict[str, Any]:
+    """Measure `model` on the held-out cases or, if there are none, on the training cases.
+
+    By default, every class but the commonest is positive.
+    """
+    n_classes = len(model.output_symbols)
+    if positive is None:
+        commonest = np.bincount(trained.labels, trained.weights, n_classes).argmax()
+        positive = [y for y in range(n_classes) if y != commonest] or [0]
+    sample = _sample(trained)
+    measured, probabilities = count(model, trained if held_out is None else held_out)
+    scored = trained if held_out is None else held_out
+    evidence = {
+        "positive": [int(y) for y in positive],
+        "held_out": held_out is not None,
+        "quality": Quality.of(probabilities, scored.labels, scored.weights).to_json(),
+        "trained": (measured if held_out is None else count(model, sample)[0]).to_json(),
+        "measured": measured.to_json(),
+    }
+    if not model.is_crisp:
+        known = sample.sequences.recode(model.input_symbols)
+        weights = np.repeat(sample.weights / sample.weights.sum(), known.lengths)
+        rates = np.bincount(known.codes + 1, weights, len(model.input_symbols) + 1)[1:]
+        evidence["event_rates"] = np.round(rates, 6).tolist()
+    return evidence
+
+
+def count(model: Model, cases: Cases) -> tuple[Counts, np.ndarray]:
+    """The counts, and (cases, classes) probabilities."""
+    n_classes = len(model.output_symbols)
+    table = np.zeros((model.first_state[-1], n_classes))
+    probabilities = np.empty((len(cases), n_classes))
+    for rows, states in final_states(model, cases):
+        table += states.T @ (np.eye(n_classes)[cases.labels[rows]] * cases.weights[rows, None])
+        probabilities[rows] = read_out(model.output, states, np.zeros(len(states), np.int32))
+    return Counts(np.bincount(cases.labels, cases.weights, n_classes), table), probabilities
+
+
+def final_states(model: Model, cases: Cases) -> Iterator[tuple[slice, np.ndarray]]:
+    """Batches of cases, with their (cases, states of all blocks) probabilities at the end."""
+    steps, stepper = at_end(model, cases.sequences), Filter(model)
+    size = _BATCH_CELLS // (int(model.first_state[-1]) + 1) + 1
+    for first in range(0, len(cases), size):
+        stop = min(first + size, len(cases))
+        yield slice(first, stop), stepper.states(steps.between(first, stop))
+
+
+def _sample(cases: Cases) -> Cases:
+    """Evenly spaced cases of each class, weighted to stand for all."""
+    if len(cases) <= _MOST_TO_RANK_BY:
+        return cases
+    sizes = np.bincount(cases.labels)
+    strides = sizes * len(sizes) // _MOST_TO_RANK_BY + 1
+    rows = [np.flatnonzero(cases.labels == y)[::stride] for y, stride in enumerate(strides)]
+    kept = cases.take(np.concatenate(rows))
+    return Cases(kept.sequences, kept.labels, kept.weights * strides[kept.labels])
+
+
+def _mapping(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{name} is not a JSON object")
+    return value
+
+
+def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    cells = np.array(value, object) if value != [] else np.zeros((0, *shape[1:]))
+    if cells.shape != shape or not all(
+        type(cell) in (int, float) and 0 <= cell < 1e100 for cell in cells.flat
+    ):
+        size = " by ".join(map(str, shape))
+        raise InputError(
+            f"{name} must be {f'{size} numbers' if shape else 'a number'}, not below 0"
+        )
+    return cells.astype(float)
+
+
+def _counts(model: Model, stored: dict[str, Any], key: str) -> Counts | None:
+    if stored.get(key) is None:
+        return None
+    tables, n_classes = _mapping(stored[key], key), len(model.output_symbols)
+    classes = _numbers(tables.get("classes"), (n_classes,), f"{key}.classes")
+    states = _numbers(
+        tables.get("states"), (int(model.first_state[-1]), n_classes), f"{key}.states"
+    )
+    by_block = np.add.reduceat(states, model.first_state[:-1]) if model.blocks else classes
+    if classes.sum() == 0 or not np.allclose(by_block, classes, rtol=1e-4, atol=0.01):
+        raise InputError(f"the {key} counts do not add up")
+    return Counts(classes, states)
+
+
+def _quality(stored: Any, n_classes: int) -> dict[str, Any] | None:
+    if stored is None:
+        return None
+    figures = _mapping(stored, "quality")
+    for key in "cases", "accuracy", "log_loss", "auc":
+        if key != "auc" or figures.get(key) is not None:
+            _numbers(figures.get(key), (), f"quality.{key}")
+    if "confusion" in figures:
+        _numbers(figures["confusion"], (n_classes, n_classes), "quality.confusion")
+    return {"auc": None, **figures}
