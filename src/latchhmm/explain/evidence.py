@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.explain.quality import Quality
+from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.inference.filtering import Filter, at_end, read_out
 from latchhmm.model.parameters import Model
 from latchhmm.training.cases import Cases
@@ -39,6 +39,9 @@ class Evidence:
     held_out: bool = False  # whether `measured` and `quality` come from held-out cases
     quality: dict[str, Any] | None = None
     event_rates: np.ndarray | None = None  # (inputs,) occurrences in a case
+    calibration: Calibration | None = None
+    size_curve: np.ndarray | None = None  # (sizes tried, 2) latches and log-loss
+    split: Any = None  # see `split.recall`
 
     @classmethod
     def of(cls, model: Model, stored: Any) -> Self:
@@ -68,7 +71,18 @@ class Evidence:
         if rates is not None:
             rates = _numbers(rates, (len(model.input_symbols),), "event_rates")
         quality = _quality(stored.get("quality"), n_classes)
-        return cls(tuple(dict.fromkeys(positive)), trained, measured, held_out, quality, rates)
+        bins = _rows(stored, "calibration", 3)
+        return cls(
+            tuple(dict.fromkeys(positive)),
+            trained,
+            measured,
+            held_out,
+            quality,
+            rates,
+            None if bins is None else Calibration(*bins.T),
+            _rows(stored, "size_curve", 2),
+            stored.get("split"),
+        )
 
 
 def gather(
@@ -83,12 +97,14 @@ def gather(
         commonest = np.bincount(trained.labels, trained.weights, n_classes).argmax()
         positive = [y for y in range(n_classes) if y != commonest] or [0]
     sample = _sample(trained)
-    measured, probabilities = count(model, trained if held_out is None else held_out)
     scored = trained if held_out is None else held_out
+    measured, probabilities = count(model, scored)
+    quality = Quality.of(probabilities, scored.labels, scored.weights)
     evidence = {
         "positive": [int(y) for y in positive],
         "held_out": held_out is not None,
-        "quality": Quality.of(probabilities, scored.labels, scored.weights).to_json(),
+        "quality": quality.to_json(),
+        "calibration": np.round(np.column_stack(quality.calibration(positive)), 6).tolist(),
         "trained": (measured if held_out is None else count(model, sample)[0]).to_json(),
         "measured": measured.to_json(),
     }
@@ -140,13 +156,20 @@ def _mapping(value: Any, name: str) -> dict[str, Any]:
 def _numbers(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     cells = np.array(value, object) if value != [] else np.zeros((0, *shape[1:]))
     if cells.shape != shape or not all(
-        type(cell) in (int, float) and 0 <= cell < 1e100 for cell in cells.flat
+        isinstance(cell, int | float) and 0 <= cell < 1e100 for cell in cells.flat
     ):
         size = " by ".join(map(str, shape))
         raise InputError(
             f"{name} must be {f'{size} numbers' if shape else 'a number'}, not below 0"
         )
     return cells.astype(float)
+
+
+def _rows(stored: dict[str, Any], key: str, width: int) -> np.ndarray | None:
+    rows = stored.get(key)
+    return (
+        _numbers(rows, (len(rows) if isinstance(rows, list) else 1, width), key) if rows else None
+    )
 
 
 def _counts(model: Model, stored: dict[str, Any], key: str) -> Counts | None:

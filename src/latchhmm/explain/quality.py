@@ -1,5 +1,6 @@
 """How good a set of class probabilities is, in a form that adds up over shards of data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -105,8 +106,10 @@ class Quality:
         actual = self.confusion[y].sum()
         return float(self.confusion[y, y] / actual) if actual else None
 
-    def calibration(self, y: int) -> Calibration:
-        scores, inside, outside = self.rankings[y]
+    def calibration(self, classes: Iterable[int]) -> Calibration:
+        """Each case counts once for each of `classes`."""
+        chosen = (self.rankings[y] for y in classes)
+        scores, inside, outside = map(np.concatenate, zip(*chosen, strict=True))
         bins = np.minimum(scores * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
         cases, predicted, observed = (
             np.bincount(bins, values, CALIBRATION_BINS)
