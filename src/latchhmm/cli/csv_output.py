@@ -1,7 +1,8 @@
 """Writing a table of results as CSV that is safe to open in a spreadsheet."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.atomic import StrPath, replacing
@@ -19,12 +20,17 @@ def write_csv(path: StrPath | None, header: Sequence[str], columns: Sequence[Any
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    import polars as pl
+    write_batches(path, header, [columns])
 
-    names = pl.DataFrame([_cells([name]).alias(str(i)) for i, name in enumerate(header)])
-    table = pl.DataFrame([_cells(column).alias(str(i)) for i, column in enumerate(columns)])
+
+def write_batches(
+    path: StrPath | None, header: Sequence[str], batches: Iterable[Sequence[Any]]
+) -> None:
+    """As `write_csv`, for columns that come a batch of rows at a time."""
     parts = (
-        part.write_csv(include_header=False) for part in (names, *table.iter_slices(_ROWS_AT_ONCE))
+        part.write_csv(include_header=False)
+        for columns in chain([[[name] for name in header]], batches)
+        for part in _table(columns).iter_slices(_ROWS_AT_ONCE)
     )
     if path is not None and path != "-":
         with replacing(path) as stream:
@@ -39,6 +45,12 @@ def write_csv(path: StrPath | None, header: Sequence[str], columns: Sequence[Any
         sys.stdout.buffer.writelines(part.encode() for part in parts)
     else:
         sys.stdout.writelines(parts)
+
+
+def _table(columns: Sequence[Any]) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame([_cells(column).alias(str(i)) for i, column in enumerate(columns)])
 
 
 def _cells(column: Any) -> "pl.Series":

@@ -9,13 +9,13 @@ import numpy as np
 from latchhmm.errors import InputError
 from latchhmm.events.cases import (
     Cut,
+    NothingLeftError,
     Timeline,
     ambiguous_dates,
     chronological,
     cut_cases,
     one_per_case,
 )
-from latchhmm.events.checks import label_warnings, symbol_warnings
 from latchhmm.events.coding import Coded
 from latchhmm.events.labels import Labels, label_cases
 from latchhmm.events.log import EventLog
@@ -48,9 +48,7 @@ def assemble(rows: Rows, options: Options, use: LabelUse, remarks: Remarks) -> E
     cut = cut_cases(timeline, None if recipe.cuts_streams else recipe.lead)
     log = replace(_packed(rows, timeline, cut, cases, remarks), is_dated=dated)
     labels = None if use == "unused" else label_cases(rows, timeline, cut, cases, options, remarks)
-    log = _labelled(log, labels, may_go_on & (cut.ending == PLAIN), use, remarks)
-    remarks.warnings += symbol_warnings(log.coded, recipe)
-    return log
+    return _labelled(log, labels, may_go_on & (cut.ending == PLAIN), use, remarks)
 
 
 def _in_order(rows: Rows, options: Options) -> tuple[Timeline, list[str]]:
@@ -156,10 +154,9 @@ def _labelled(
             summary=f"label {labels.origin} ({classes}{', ...' if len(tally) > 5 else ''})",
         )
     if leaves_out and not known.any():
-        raise InputError("every case is still running or has no label: check --end and --outcome")
-    if labels is not None and known.any():
-        settled = log.coded if known.all() else log.coded.take(np.flatnonzero(known))
-        remarks.warnings += label_warnings(settled, labels.coded.take(np.flatnonzero(known)))
+        raise NothingLeftError(
+            "every case is still running or has no label: check --end and --outcome"
+        )
     if leaves_out and not known.all():
         log = log.take(known)
         outputs = None if log.coded_outputs is None else _only_used(log.coded_outputs)

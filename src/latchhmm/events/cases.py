@@ -13,6 +13,10 @@ from latchhmm.events.times import Times
 from latchhmm.events.words import quoted
 
 
+class NothingLeftError(InputError):
+    """The rows were readable, but the options leave no case."""
+
+
 class Timeline(NamedTuple):
     """Events case after case, in order of time. Each of the cases has at least one."""
 

@@ -11,11 +11,21 @@ import polars as pl
 
 from latchhmm.events.cells import as_number, as_text
 from latchhmm.events.coding import Coded
+from latchhmm.events.log import EventLog
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.sequences import Sequences
 from latchhmm.events.words import listed, quoted
 
 GIVEAWAY = 0.99  # the share of cases in which an event and a class must go together
+
+
+def log_warnings(log: EventLog) -> Iterator[str]:
+    rows = np.flatnonzero([label is not None for label in log.labels or []])
+    if log.labels and len(rows):
+        labels = Coded(log.labels, rows.astype(np.int32)).renamed(log.labels)
+        labelled = log.coded if len(rows) == len(log) else log.coded.take(rows)
+        yield from label_warnings(labelled, labels)
+    yield from symbol_warnings(log.coded, log.recipe)
 
 
 def symbol_warnings(coded: Sequences, recipe: Recipe) -> Iterator[str]:

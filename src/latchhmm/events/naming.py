@@ -1,9 +1,10 @@
 """From the cells of a row to its symbol. Batch and live both name events here."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
-from latchhmm.events.bins import bin_names, bin_of
+from latchhmm.events.bins import bin_names
 from latchhmm.events.cells import as_number
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.symbols import Symbol
@@ -16,7 +17,7 @@ def binner(column: str, edges: Sequence[float]) -> Callable[[str], str | None]:
     names = bin_names(column, edges)
 
     def name_of(text: str) -> str | None:
-        return None if math.isnan(number := as_number(text)) else names[bin_of(number, edges)]
+        return None if math.isnan(number := as_number(text)) else names[bisect_right(edges, number)]
 
     return name_of
 

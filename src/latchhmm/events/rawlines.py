@@ -6,30 +6,9 @@ from typing import NamedTuple
 
 from latchhmm.events.marks import PLAIN, line_marker
 from latchhmm.events.recipe import Recipe, compiled
+from latchhmm.events.stamps import STAMP_WITHIN, STAMPS
 from latchhmm.events.templates import WILDCARD, masked
-from latchhmm.events.timestamps import MONTHS
 
-STAMP_WITHIN = 120  # characters from the start of a line
-_MONTH = f"(?:{'|'.join(name[:3].title() for name in MONTHS)})[a-z]*"
-_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,:]\d{1,9})?(?: [AP]M)?"
-_ZONE = r"(?:Z| ?[+-]\d\d:?\d\d|[+-]\d\d| UTC| GMT)?"
-_STAMPS = [
-    re.compile(rf"(?<![\w.:/-])(?:{stamp})(?!\d)")
-    for stamp in (
-        rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}(?:[T_-]|,? +){_CLOCK}{_ZONE}",
-        rf"\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}[: ]{_CLOCK}{_ZONE}",
-        rf"{_MONTH} +\d\d?, \d{{4}} {_CLOCK}",
-        rf"[A-Z][a-z]{{2}} {_MONTH} +\d\d? {_CLOCK}(?: [A-Z]{{3,4}})? \d{{4}}",
-        rf"{_MONTH} +\d\d? {_CLOCK}",
-        r"\d{4}-\d\d-\d\d[T _-]\d\d[.-]\d\d[.-]\d\d(?:\.\d{1,9})?",
-        rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d{_ZONE}",
-        rf"\d{{8}}[T -]{_CLOCK}",
-        r"(?:20)?\d\d[01]\d[0-3]\d[T ][0-2]\d[0-5]\d[0-5]\d",
-        r"1\d{9}(?:\d{3}|\.\d{1,9})?",
-        rf"[01]\d[-./][0-3]\d {_CLOCK}",
-        _CLOCK,
-    )
-]
 _TRACE = re.compile(
     r"\s|Caused by:|Traceback \(|During handling of|The above exception|\.\.\. \d+ "
     r"|[\w.$]+(?:Error|Exception)(?::|$)"
@@ -43,25 +22,26 @@ class RawLine(NamedTuple):
     mark: int
 
 
-def find_stamp(lines: Sequence[str]) -> re.Pattern[str] | None:
+def find_stamp(lines: Sequence[str], usual: str | None = None) -> str | None:
     """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
     heads = [line[:STAMP_WITHIN] for line in lines if line.strip() and not _TRACE.match(line)]
     starts = {
-        stamp: [match.start() for head in heads if (match := stamp.search(head))]
-        for stamp in _STAMPS
+        kind: [match.start() for head in heads if (match := stamp.search(head))]
+        for kind, stamp in STAMPS.items()
     }
     most = max(map(len, starts.values()))
     if not most or 4 * most < len(heads):
         return None
-    common = [stamp for stamp in _STAMPS if len(starts[stamp]) >= 0.9 * most]
-    return min(common, key=lambda stamp: sum(starts[stamp]) / len(starts[stamp]))
+    common = [kind for kind in STAMPS if len(starts[kind]) >= 0.9 * most]
+    leftmost = min(common, key=lambda kind: sum(starts[kind]) / len(starts[kind]))
+    return usual if usual in common else leftmost
 
 
 class LineParser:
     """The case id is the pattern's group `case`, or its first unnamed group, or all of it."""
 
-    def __init__(self, recipe: Recipe, stamp: re.Pattern[str] | None) -> None:
-        self.stamp = stamp
+    def __init__(self, recipe: Recipe, stamp: str | None) -> None:
+        self.stamp = STAMPS[stamp] if stamp else None
         self.mark_of = line_marker(recipe)
         self._pattern = None if recipe.pattern is None else compiled(recipe.pattern, "pattern")
         names = self._pattern.groupindex if self._pattern else {}

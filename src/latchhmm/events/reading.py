@@ -9,13 +9,14 @@ from typing import Any, Literal, TypeAlias
 
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.events.assembly import LabelUse, assemble
+from latchhmm.events.checks import log_warnings
 from latchhmm.events.columns import SAMPLE_ROWS, choose_columns, find_column
 from latchhmm.events.formats.detect import read_table
 from latchhmm.events.formats.table import Table
 from latchhmm.events.log import EventLog
 from latchhmm.events.options import Options
 from latchhmm.events.recipe import Recipe
-from latchhmm.events.rows import read_rows
+from latchhmm.events.rows import check_names_occur, read_rows
 from latchhmm.events.stack import Stack
 from latchhmm.events.summary import summarise
 from latchhmm.events.words import Remarks, flag, listed, quoted
@@ -102,18 +103,16 @@ def read_log(
     sources: Sequence[Any], options: Options, remembered: Recipe | None, *, labels: LabelUse
 ) -> EventLog:
     _check_sources(sources)
-    wanted = options.over(remembered or Recipe())
-    tables = [read_table(source, options, wanted) for source in sources]
+    tables = [
+        read_table(source, options, options.over(remembered or Recipe())) for source in sources
+    ]
     remarks = Remarks(
         [note for table in tables for note in table.remarks.notes],
         [warning for table in tables for warning in table.remarks.warnings],
     )
-    wanted = replace(wanted, raw=_are_raw(tables, wanted))
-    finds_label = labels != "unused" and _label_is_a_column(wanted, options)
-    choices = [_choose(table, wanted, options, finds_label) for table in tables]
-    recipe = _agreed(tables, choices, remembered or Recipe(), remarks)
-    _check_times_suffice(recipe, wanted, options, remarks)
+    recipe, choices = plan_reading(tables, options, remembered, labels, remarks)
     rows = read_rows(Stack(tables, choices), recipe, options, remarks)
+    check_names_occur(rows.recipe, options, rows.known, remarks)
     if rows.times and rows.times[0].take(rows.usable).mixes_zones:
         remarks.warnings.append(
             f"some times in column {quoted(recipe.time[0])} have a zone and some have none. "
@@ -121,7 +120,25 @@ def read_log(
         )
     log = assemble(rows, options, labels, remarks)
     summary = summarise(log, tables, rows.times, remarks.notes)
-    return replace(log, summary=summary, warnings=remarks.warnings)
+    return replace(log, summary=summary, warnings=[*remarks.warnings, *log_warnings(log)])
+
+
+def plan_reading(
+    tables: Sequence[Table],
+    options: Options,
+    remembered: Recipe | None,
+    labels: LabelUse,
+    remarks: Remarks,
+) -> tuple[Recipe, list[Recipe]]:
+    """One recipe for the whole log, and the columns that each table has for it."""
+    wanted = options.over(remembered or Recipe())
+    stamp = next((table.stamp for table in tables if table.stamp), None)
+    wanted = replace(wanted, raw=_are_raw(tables, wanted), stamp=stamp)
+    finds_label = labels != "unused" and _label_is_a_column(wanted, options)
+    choices = [_choose(table, wanted, options, finds_label) for table in tables]
+    recipe = _agreed(tables, choices, remembered or Recipe(), remarks)
+    _check_times_suffice(recipe, wanted, options, remarks)
+    return recipe, choices
 
 
 def _recipe_of(like: Any) -> Recipe:

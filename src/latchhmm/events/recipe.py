@@ -9,6 +9,7 @@ from typing import Any
 
 from latchhmm.errors import InputError
 from latchhmm.events import limits
+from latchhmm.events.stamps import STAMPS
 from latchhmm.events.timestamps import DATE_ORDERS, check_time_format
 from latchhmm.events.words import flag, quoted
 
@@ -36,6 +37,7 @@ class Recipe:
     bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
     raw: bool = False  # whether the events are the templates of raw lines
     pattern: str | None = None
+    stamp: str | None = None  # the kind of timestamp in raw lines
     templates: tuple[str, ...] = ()
     outcome: tuple[str, ...] = ()
     end: tuple[str, ...] = ()
@@ -53,6 +55,8 @@ class Recipe:
             check_time_format(self.time_format)
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"{quoted(self.date_order)} is not an order of dates")
+        if self.stamp not in (None, *STAMPS):
+            raise InputError(f"{quoted(self.stamp)} is not a kind of timestamp")
         if self.pattern is not None:
             compiled(self.pattern, "pattern")
         for name in ("outcome", "end", "ignore") if self.raw else ():

@@ -20,7 +20,7 @@ from latchhmm.events.recipe import Recipe
 from latchhmm.events.sequences import ABSENT
 from latchhmm.events.stack import Stack
 from latchhmm.events.templates import learn_templates, template_finder
-from latchhmm.events.times import Times, describe_style, read_times
+from latchhmm.events.times import Times, describe_style, may_be_spreadsheet_days, read_times
 from latchhmm.events.timestamps import DATE_ORDERS
 from latchhmm.events.words import Remarks, flag, listed, quoted
 
@@ -36,6 +36,7 @@ class Rows:
     attributes: list[Coded]
     usable: np.ndarray  # False for the rows that are blank or were skipped
     recipe: Recipe  # with the bins, the templates and the order of dates filled in
+    known: Collection[str]  # what --outcome, --end and --ignore are able to match
 
 
 def read_rows(stack: Stack, recipe: Recipe, options: Options, remarks: Remarks) -> Rows:
@@ -60,7 +61,6 @@ def read_rows(stack: Stack, recipe: Recipe, options: Options, remarks: Remarks) 
         known: Collection[str] = [name for _, name, mark in marked_names(recipe) if mark in marks]
     else:
         symbol, marks, known = _name_events(stack, cells["event"], recipe)
-    _check_names_occur(recipe, options, known, remarks)
     attributes = [
         column.renamed([attribute_symbol(name, value, recipe) for value in column.values])
         for name, column in zip(recipe.attribute, cells["attribute"], strict=True)
@@ -79,6 +79,7 @@ def read_rows(stack: Stack, recipe: Recipe, options: Options, remarks: Remarks) 
         attributes,
         stack.usable,
         recipe,
+        known,
     )
 
 
@@ -114,6 +115,11 @@ def _read_times(stack: Stack, recipe: Recipe, options: Options) -> list[Times]:
     if is_remembered and style and np.isnan(times[0].seconds).all():
         times = read_times(column, None, usual_order)
     name = quoted(" ".join(recipe.time))
+    if style is None and recipe.durations and may_be_spreadsheet_days(times[0]):
+        raise InputError(
+            f"the numbers in column {name} could be seconds or a spreadsheet's days, which "
+            "changes how far apart events are. Give --time-format seconds or spreadsheet"
+        )
 
     def reason(row: int) -> str:
         if not (values := texts(column[row : row + 1]).values):
@@ -208,7 +214,7 @@ def _check_size(column: Coded, what: str) -> None:
         )
 
 
-def _check_names_occur(
+def check_names_occur(
     recipe: Recipe, options: Options, known: Collection[str], remarks: Remarks
 ) -> None:
     for option, name, mark in marked_names(recipe):

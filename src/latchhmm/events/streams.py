@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.errors import InputError
-from latchhmm.events.cases import Timeline, changes
+from latchhmm.events.cases import NothingLeftError, Timeline, changes
 from latchhmm.events.marks import END, IGNORED, OUTCOME, PLAIN
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.sequences import ABSENT
@@ -66,7 +65,9 @@ def split_streams(
     is_last = np.roll(changes(stream[starts]), -1)[~alone[starts]]
     starts &= ~alone
     if not starts.any():
-        raise InputError("no events are left to make cases from: check --outcome, --lead, --ignore")
+        raise NothingLeftError(
+            "no events are left to make cases from: check --outcome, --lead, --ignore"
+        )
     names, repeats = [], Counter[tuple[int, str]]()
     for code, start in zip(stream[starts].tolist(), seconds[starts].tolist(), strict=True):
         text = time_text(start, dated)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from latchhmm.events.formats.table import Table
 from latchhmm.events.log import EventLog
+from latchhmm.events.recipe import Recipe
 from latchhmm.events.times import Times, describe_style
 from latchhmm.events.words import counted, duration_text, listed, quoted
 
@@ -19,16 +20,24 @@ def summarise(
         f"{counted(len(log), 'case')}, {counted(len(log.coded.codes), 'event')}, "
         f"{counted(len(log.coded.symbols), 'template' if recipe.raw else 'symbol')}"
     )
+    roles = describe_roles(recipe, first.has_columns, readings, log.cases[0])
+    roles += [log.summary] * bool(log.summary)
+    return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
+
+
+def describe_roles(
+    recipe: Recipe, has_columns: bool, readings: Sequence[Times], first_case: str
+) -> list[str]:
     roles = []
     if recipe.raw and recipe.case:
-        roles.append(f"cases such as {quoted(log.cases[0])}")
-    if first.has_columns:
+        roles.append(f"cases such as {quoted(first_case)}")
+    if has_columns:
         roles += [f"case {quoted(recipe.case)}"] * bool(recipe.case)
         events = [*recipe.event, *filter(None, [recipe.lifecycle])]
         roles.append(f"event {' + '.join(map(quoted, events))}")
     if readings:
         style = describe_style(readings[0]) + " assumed" * (len(readings) > 1)
-        column = " + ".join(map(quoted, recipe.time)) if first.has_columns else "from each line"
+        column = " + ".join(map(quoted, recipe.time)) if has_columns else "from each line"
         roles.append(f"time {column}" + f" ({style})" * bool(style))
     else:
         roles.append("in file order")
@@ -38,5 +47,4 @@ def summarise(
         if seconds := getattr(recipe, name):
             roles.append(f"{name} {duration_text(seconds)}")
     roles += [f"output {quoted(recipe.output)}"] * bool(recipe.output)
-    roles += [log.summary] * bool(log.summary)
-    return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
+    return roles

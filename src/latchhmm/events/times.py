@@ -14,6 +14,7 @@ from latchhmm.events.timestamps import (
     DAY,
     PER_SECOND,
     SPREADSHEET,
+    SPREADSHEET_1970,
     Moment,
     is_compact_date,
     read_hour,
@@ -224,6 +225,14 @@ def _made_consistent(parts: np.ndarray) -> np.ndarray:
     if len(rows):
         parts[0, rows[1:]] -= YEAR * np.cumsum(np.round(np.diff(parts[0, rows]) / YEAR))
     return parts
+
+
+def may_be_spreadsheet_days(times: Times) -> bool:
+    """A date that lost its format in a spreadsheet is a count of days, such as 45361.92."""
+    numbers = times.seconds[~np.isnan(times.seconds)]
+    first, last = SPREADSHEET_1970, SPREADSHEET_1970 + 100 * 365
+    in_range = len(numbers) and first <= numbers.min() and numbers.max() <= last
+    return times.style == "seconds" and bool(in_range)
 
 
 def describe_style(times: Times) -> str:

@@ -15,7 +15,8 @@ SAMPLE_LINES = 200
 
 def read_raw(data: bytes, name: str, recipe: Recipe) -> Table:
     lines = data.decode().split("\n")
-    parser = LineParser(recipe, find_stamp(lines[:SAMPLE_LINES]))
+    stamp = find_stamp(lines[:SAMPLE_LINES], recipe.stamp)
+    parser = LineParser(recipe, stamp)
     if not parser.finds_cases and not recipe.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
@@ -44,7 +45,7 @@ def read_raw(data: bytes, name: str, recipe: Recipe) -> Table:
     columns |= {"event": texts} | ({"time": times} if parser.finds_times else {})
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
     table = Table(name, "raw lines", frame, np.array(numbers), marks=np.array(marks, np.int32))
-    table.has_columns = False
+    table.has_columns, table.stamp = False, stamp
     if n_continued:
         table.remarks.notes.append(f"{counted(n_continued, 'line')} joined to the line above")
     if n_unmatched:

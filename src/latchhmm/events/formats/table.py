@@ -26,6 +26,7 @@ class Table:
     whole_cases: bool = False  # whether a case cannot go on in another file
     empty_cases: list[int] = field(default_factory=list)  # rows that stand for a case of no events
     marks: np.ndarray | None = None  # (rows,) for raw lines: what each means for its case
+    stamp: str | None = None  # for raw lines: their kind of timestamp
     is_frame: bool = False
     has_columns: bool = True  # False where the reader made the columns up
 

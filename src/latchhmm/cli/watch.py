@@ -1,0 +1,9 @@
+"""Not written yet."""
+
+
+def configure(parser):
+    pass
+
+
+def run(args):
+    raise NotImplementedError
