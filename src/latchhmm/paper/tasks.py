@@ -10,9 +10,6 @@ from latchhmm.estimators.binning import Binner
 from latchhmm.events.bins import bin_of
 from latchhmm.events.sequences import ABSENT, Sequences, offsets_of
 
-ORDER_LENGTH = 7
-"""The paper states no length for the order task. This is that of its example."""
-
 N_NEUTRAL = 39
 """The marker task's markers between 0 (ask) and 1 (store)."""
 
@@ -47,7 +44,7 @@ def latch(rng: np.random.Generator, n: int, lag: int) -> Sample:
     return Sample(_equally_long("ABCDE", x), _equally_long("UVXYZ", y))
 
 
-def order(rng: np.random.Generator, n: int, length: int = ORDER_LENGTH) -> Sample:
+def order(rng: np.random.Generator, n: int, length: int = 20) -> Sample:
     """S, then two of A and B among fillers, then E, where the output is which two, in order."""
     x = rng.choice(np.array([2, 3, 5, 6], np.int32), (n, length))
     x[:, 0], x[:, -1] = 7, 4
@@ -96,9 +93,8 @@ def _store_and_ask(
     stores, asks = offsets[:-1] + stored_at, offsets[1:] - 1
     marks = neutral.copy()
     marks[stores], marks[asks] = n_markers - 1, 0
-    values = rng.random(offsets[-1])
-    # No real output could be in the right bin every time if values lay on the bins' edges.
-    values[stores] = (rng.integers(0, n_bins, len(lengths)) + 0.5) / n_bins
+    # Values are the bins' centres. Near an edge, no real output could be right every time.
+    values = (rng.integers(0, n_bins, len(marks)) + 0.5) / n_bins
     # The long tests have millions of steps, so the binner's edges are applied to whole arrays.
     edges = Binner(n_bins, columns=[0], value_range=(0, 1)).fit([values[:1]]).edges_[0]
     bins = bin_of(values, edges)
