@@ -14,6 +14,7 @@ from latchhmm.atomic import StrPath
 from latchhmm.errors import LatchWarning
 from latchhmm.estimators import settings
 from latchhmm.events.sequences import Sequences, encode
+from latchhmm.explain.evidence import Evidence
 from latchhmm.model import fields, file
 from latchhmm.model.parameters import Model
 
@@ -57,6 +58,7 @@ class Estimator(BaseEstimator, ABC):
         stored = fields.record(saved.settings, "settings", (), cls._get_param_names())
         estimator = cls(**{name: settings.from_json(value) for name, value in stored.items()})
         estimator._check_settings()
+        Evidence.of(saved.model, saved.evidence)
         estimator.model_ = saved.model
         estimator.reading_, estimator.evidence_ = saved.reading, saved.evidence
         estimator._restore(saved.training)

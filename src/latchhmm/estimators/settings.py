@@ -39,12 +39,16 @@ def check_jobs(n_jobs: Any) -> None:
         raise _refusal("n_jobs", n_jobs, "a number of threads", "-1 for every core")
 
 
+def check_seed(random_state: Any) -> None:
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState):
+        check_whole("random_state", random_state, 0, None)
+
+
 def generator(random_state: Any) -> np.random.Generator:
     """From None, a seed, or a NumPy generator of either generation."""
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
-    if not isinstance(random_state, np.random.Generator):
-        check_whole("random_state", random_state, 0, None)
+    check_seed(random_state)
     return np.random.default_rng(random_state)
 
 

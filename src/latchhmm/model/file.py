@@ -45,7 +45,7 @@ def read(path: atomic.StrPath) -> Saved:
     version = document.get("version")
     if type(version) is int and version > VERSION:
         raise InputError(
-            f"{path} has model format version {str(version):.20}, and this latchhmm reads "
+            f"{path} has model format version {version!s:.20}, and this latchhmm reads "
             f"version {VERSION}. Upgrade latchhmm"
         )
     try:

@@ -1,0 +1,208 @@
+"""Assumed-density filtering, for independent blocks under an additive output.
+
+An output couples the blocks. After each one we keep only their marginals: block b is weighed by
+the message
+
+    m_b(s) = p(y | block b is in s, and every other block adds its expected weights)
+
+Smoothing and decoding then treat each block as a chain of its own, with its messages as output
+probabilities. Time and memory are linear in the blocks. With crisp blocks, all of it is exact.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.inference import log_domain
+from latchhmm.inference.exact import NEXT_TO_IMPOSSIBLE, chain_of
+from latchhmm.inference.filtering import numbered
+from latchhmm.inference.steps import Steps
+from latchhmm.inference.workers import Workers
+from latchhmm.jit import kernel
+from latchhmm.model.parameters import AdditiveOutput, Model
+
+
+class Filtered(NamedTuple):
+    log_likelihoods: np.ndarray  # (sequences,)
+    predictions: np.ndarray  # (steps, outputs) p(y_t | inputs to t, outputs before t)
+    messages: np.ndarray  # (steps with an output, states of all blocks end to end)
+
+
+class _Arcs(NamedTuple):
+    """The possible arcs of the blocks that each input moves, with states laid end to end."""
+
+    first_trigger: np.ndarray  # (inputs + 2,) into the next two
+    block: np.ndarray  # (triggers,)
+    first_arc: np.ndarray  # (triggers + 1,) into the rest
+    source: np.ndarray
+    target: np.ndarray
+    log_probability: np.ndarray
+
+
+class Approximate:
+    """The same queries as `Exact`."""
+
+    def __init__(self, model: Model) -> None:
+        assert isinstance(model.output, AdditiveOutput)
+        self.model, self.output, self.arcs = model, model.output, _arcs_of(model)
+
+    def filter(self, steps: Steps, *, predict: bool = False, record: bool = False) -> Filtered:
+        """Predictions and messages are left empty unless asked for."""
+        first_state = self.model.first_state
+        filtered = Filtered(
+            np.zeros(len(steps)),
+            np.empty((len(steps.inputs) * predict, steps.n_outputs)),
+            np.ones((len(steps.output_steps) * record, first_state[-1])),
+        )
+        start = np.concatenate([np.zeros(0), *(block.initial for block in self.model.blocks)])
+        bias, weights = map(np.ascontiguousarray, (self.output.bias, self.output.weights))
+        data = steps.inputs, steps.outputs, steps.offsets
+        _filter(self.arcs, first_state, start, bias, weights, *data, filtered)
+        return filtered
+
+    def log_likelihoods(self, steps: Steps, workers: Workers) -> np.ndarray:
+        return self.filter(steps).log_likelihoods
+
+    def predictions(self, steps: Steps) -> np.ndarray:
+        return self.filter(steps, predict=True).predictions
+
+    def posteriors(self, steps: Steps) -> list[np.ndarray]:
+        return [log_domain.posteriors(*each) for each in self._chains(steps)]
+
+    def paths(self, steps: Steps) -> list[np.ndarray]:
+        return [log_domain.likeliest_paths(*each) for each in self._chains(steps)]
+
+    def _chains(self, steps: Steps) -> Iterator[tuple[log_domain.Chain, Steps]]:
+        messages = self.filter(steps, record=True).messages
+        ranked = replace(numbered(steps), n_contexts=len(messages), n_outputs=1)
+        of_blocks = np.split(messages, self.model.first_state[1:], axis=1)[:-1]
+        for block, emit in zip(self.model.blocks, of_blocks, strict=True):
+            yield chain_of(block, steps.n_inputs, emit), ranked
+
+
+def _arcs_of(model: Model) -> _Arcs:
+    parts = [np.zeros((5, 0))]
+    for b, (block, first) in enumerate(zip(model.blocks, model.first_state, strict=False)):
+        source, target, _ = block.structure.arcs
+        i, arc = np.nonzero(block.arc_probabilities)
+        logs = np.log(block.arc_probabilities[i, arc])
+        ends = source[arc] + first, target[arc] + first
+        parts.append(np.stack([block.inputs[i], np.full(len(i), b), *ends, logs]))
+    table = np.concatenate(parts, axis=1)
+    table = np.ascontiguousarray(table[:, np.argsort(table[0], kind="stable")])
+    x, owner, source, target = table[:4].astype(np.int64)
+    first_arc = np.flatnonzero(np.diff(x * len(model.blocks) + owner, prepend=-1))
+    first_trigger = np.searchsorted(x[first_arc], np.arange(len(model.input_symbols) + 2))
+    first_arcs = np.append(first_arc, len(x))
+    return _Arcs(first_trigger, owner[first_arc], first_arcs, source, target, table[4])
+
+
+@kernel
+def _filter(
+    arcs: _Arcs,
+    first_state: np.ndarray,
+    start: np.ndarray,
+    bias: np.ndarray,
+    weights: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    offsets: np.ndarray,
+    filtered: Filtered,
+) -> None:
+    """Marginals are kept in logs too, so that a latch's value is never lost to underflow."""
+    scores, predictions, messages = filtered
+    n_outputs, row = bias.shape[1], 0
+    q, log_q, scratch = np.empty(len(start)), np.empty(len(start)), np.empty(len(start))
+    logits, others, given = np.empty(n_outputs), np.empty(n_outputs), np.empty(n_outputs)
+    for i in range(len(offsets) - 1):
+        for s in range(len(start)):
+            q[s], log_q[s] = start[s], math.log(start[s])
+        for t in range(offsets[i], offsets[i + 1]):
+            x = inputs[t]
+            _advance(arcs, x, first_state, q, log_q, scratch)
+            if outputs[t] < 0 and not len(predictions):
+                continue
+            for k in range(n_outputs):
+                logits[k] = bias[x, k]
+            _add_expected(logits, 1.0, q, weights[x], 0, len(q))
+            total = _log_sum_exp(logits)
+            for k in range(n_outputs if len(predictions) else 0):
+                predictions[t, k] = math.exp(logits[k] - total)
+            if outputs[t] < 0:
+                continue
+            y = outputs[t] - x * n_outputs
+            scores[i] += logits[y] - total
+            for b in range(len(first_state) - 1):
+                first, stop = first_state[b], first_state[b + 1]
+                if _is_beyond_evidence(log_q, weights[x], first, stop):
+                    continue
+                for k in range(n_outputs):
+                    others[k] = logits[k]
+                _add_expected(others, -1.0, q, weights[x], first, stop)
+                for s in range(first, stop):
+                    for k in range(n_outputs):
+                        given[k] = others[k] + weights[x, s, k]
+                    log_message = max(given[y] - _log_sum_exp(given), math.log(NEXT_TO_IMPOSSIBLE))
+                    log_q[s] += log_message
+                    if len(messages):
+                        messages[row, s] = math.exp(log_message)
+                mass = _log_sum_exp(log_q[first:stop])
+                for s in range(first, stop):
+                    log_q[s] -= mass
+                    q[s] = math.exp(log_q[s])
+            row += 1
+
+
+@kernel
+def _advance(
+    arcs: _Arcs,
+    x: int,
+    first_state: np.ndarray,
+    q: np.ndarray,
+    log_q: np.ndarray,
+    after: np.ndarray,
+) -> None:
+    for trigger in range(arcs.first_trigger[x], arcs.first_trigger[x + 1]):
+        first, stop = first_state[arcs.block[trigger]], first_state[arcs.block[trigger] + 1]
+        after[first:stop] = -np.inf
+        for arc in range(arcs.first_arc[trigger], arcs.first_arc[trigger + 1]):
+            term, s = log_q[arcs.source[arc]] + arcs.log_probability[arc], arcs.target[arc]
+            if term > -np.inf:
+                after[s] = term if after[s] == -np.inf else np.logaddexp(after[s], term)
+        for s in range(first, stop):
+            log_q[s], q[s] = after[s], math.exp(after[s])
+
+
+@kernel
+def _is_beyond_evidence(log_q: np.ndarray, weights: np.ndarray, first: int, stop: int) -> bool:
+    """Whether the block's state is already certain, or has no bearing on this output."""
+    n_possible, bears = 0, False
+    for s in range(first, stop):
+        n_possible += log_q[s] > -np.inf
+    for s in range(first, stop if n_possible > 1 else first):
+        for k in range(weights.shape[1]):
+            bears |= weights[s, k] != 0
+    return not bears
+
+
+@kernel
+def _add_expected(
+    logits: np.ndarray, sign: float, q: np.ndarray, weights: np.ndarray, first: int, stop: int
+) -> None:
+    for s in range(first, stop):
+        if q[s] > 0:
+            for k in range(len(logits)):
+                logits[k] += sign * q[s] * weights[s, k]
+
+
+@kernel
+def _log_sum_exp(values: np.ndarray) -> float:
+    top, total = -np.inf, 0.0
+    for value in values:
+        top = max(top, value)
+    for value in values:
+        total += math.exp(value - top)
+    return top + math.log(total)
