@@ -1,0 +1,145 @@
+"""The first pass: rows are dealt into parts by a hash of their case, so that no case is divided.
+
+A spill file holds the rows of a few pieces: the offsets of its parts, then each part as Arrow.
+"""
+
+import io
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from latchhmm.atomic import replacing
+from latchhmm.events.cells import tidy
+from latchhmm.events.coding import as_strings
+from latchhmm.events.formats.table import Table
+from latchhmm.events.recipe import Recipe
+from latchhmm.events.sequences import offsets_of
+from latchhmm.events.stack import Stack
+from latchhmm.events.store.job import LINE_BITS, Job, damaged, once
+from latchhmm.events.store.pieces import blank_rows, pieces
+
+SPILL_ROWS = 1_000_000
+PLACE = "place"
+_ROLES = ("case", "event", "lifecycle", "time", "label", "output", "attribute")
+
+
+class Source(NamedTuple):
+    number: int
+    path: str
+    choice: Recipe  # which of its columns play which part
+
+
+def spilled_columns(recipe: Recipe) -> Recipe:
+    """The names that columns have in a spill file, whatever each source called them."""
+    names: dict[str, Any] = {role: role if getattr(recipe, role) else None for role in _ROLES}
+    for role in "event", "attribute":
+        names[role] = tuple(f"{role} {i}" for i in range(len(getattr(recipe, role))))
+    return Recipe(**names | {"time": ("time",) * bool(recipe.time)})
+
+
+def split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
+    """Spill the rows of the sources, and return the files' names with what was noticed."""
+    return once(job.path(f"split-{sources[0].number}.json"), lambda: _split(job, sources))
+
+
+def _split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
+    facts: dict[str, Any] = {"spills": [], "notes": [], "warnings": [], "n_bad": 0, "faults": []}
+    types: set[tuple[str, str]] = set()
+    waiting: list[pl.DataFrame] = []
+
+    def spill() -> None:
+        if waiting:
+            facts["spills"].append(f"rows-{sources[0].number}-{len(facts['spills'])}.spill")
+            _write(job.path(facts["spills"][-1]), pl.concat(waiting), job.n_parts)
+            waiting.clear()
+
+    for source in sources:
+        needed = [name for role in _ROLES for name in _names(source.choice, role)]
+        for table in pieces(source.path, job.options, job.wanted, dict.fromkeys(needed)):
+            start = source.number << LINE_BITS
+            facts["notes"] += table.remarks.notes
+            facts["warnings"] += table.remarks.warnings
+            facts["n_bad"] += len(table.faults)
+            facts["faults"] += [(start + line, why) for line, why in sorted(table.faults)[:1]]
+            frame = _by_role(table, source.choice, job.recipe).with_columns(
+                pl.Series(PLACE, table.lines + start)
+            )
+            if blank := blank_rows(table):
+                frame = frame.filter(~np.isin(np.arange(len(frame)), blank))
+            types |= {(name, str(dtype)) for name, dtype in frame.schema.items()}
+            if waiting and waiting[0].schema != frame.schema:
+                spill()
+            waiting.append(frame)
+            if sum(map(len, waiting)) >= SPILL_ROWS // 2:
+                spill()
+    spill()
+    return facts | {"types": sorted(types), "hash": str(pl.Series(["latch"]).hash()[0])}
+
+
+def _names(recipe: Recipe, role: str) -> tuple[str, ...]:
+    names = getattr(recipe, role) or ()
+    return (names,) if isinstance(names, str) else names
+
+
+def _by_role(table: Table, choice: Recipe, recipe: Recipe) -> pl.DataFrame:
+    stack, spilled = Stack([table], [choice]), spilled_columns(recipe)
+    return pl.DataFrame(
+        stack.column(role, i).alias(name)
+        for role in _ROLES
+        for i, name in enumerate(_names(spilled, role))
+    )
+
+
+def _write(path: str, frame: pl.DataFrame, n_parts: int) -> None:
+    part = _part_of_rows(frame, n_parts)
+    repeating = pl.selectors.string() - pl.selectors.by_name("case", "time", require_all=False)
+    frame = frame.with_columns(repeating.cast(pl.Categorical(pl.Categories.random())))
+    frame = frame.rechunk()[np.argsort(part, kind="stable")]
+    edges = offsets_of(np.bincount(part, minlength=n_parts)).tolist()
+    with replacing(path) as stream:
+        offsets = [stream.write(bytes(8 * (n_parts + 1)))]
+        for start, end in pairwise(edges):
+            packed = io.BytesIO()
+            if end > start:
+                frame[start:end].write_ipc_stream(packed, compression="lz4")
+            offsets.append(offsets[-1] + stream.write(packed.getbuffer()))
+        stream.seek(0)
+        stream.write(np.array(offsets, "<i8").tobytes())
+
+
+def _part_of_rows(frame: pl.DataFrame, n_parts: int) -> np.ndarray:
+    if n_parts == 1:
+        return np.zeros(len(frame), np.uint16)
+    ids = as_strings(frame["case"])
+    # Ids that differ only in what `tidy` removes are one case.
+    if len(untidy := ids.filter(ids.str.contains(r"^[^!-~]|[^!-~]$|[^\x00-\x7f]")).unique()):
+        ids = ids.replace(untidy, pl.Series([tidy(text) for text in untidy]))
+    hashes = ids.hash().to_numpy()
+    if (missing := ids.is_null() | (ids == "")).any():  # Bad rows, which may be many.
+        hashes = np.where(missing.to_numpy(), np.arange(len(ids), dtype=np.uint64), hashes)
+    return (hashes % np.uint64(n_parts)).astype(np.min_scalar_type(n_parts))
+
+
+def read_part(paths: Sequence[str], part: int, as_text: Sequence[str]) -> pl.DataFrame | None:
+    """The part's rows in the order of the files. `as_text` names columns of mixed types."""
+    frames = []
+    for path in paths:
+        try:
+            with open(path, "rb") as stream:
+                stream.seek(8 * part)
+                start, end = np.frombuffer(stream.read(16), "<i8").tolist()
+                stream.seek(start)
+                if end > start:
+                    frames.append(pl.read_ipc_stream(stream.read(end - start)))
+        except (ValueError, pl.exceptions.PolarsError):
+            raise damaged(path) from None
+    plain = [pl.DataFrame(_plain(column, as_text) for column in frame) for frame in frames]
+    return pl.concat(plain, rechunk=True) if plain else None
+
+
+def _plain(column: pl.Series, as_text: Sequence[str]) -> pl.Series:
+    is_text = column.name in as_text or isinstance(column.dtype, pl.Categorical)
+    return as_strings(column).alias(column.name) if is_text else column
