@@ -1,0 +1,48 @@
+"""Learn from a built-in synthetic log, print the rules, and write a report."""
+
+import argparse
+
+from latchhmm.atomic import check_writable, replacing
+from latchhmm.cli.terminal import note, progress_bar, show
+from latchhmm.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        dest="report",
+        metavar="FILE",
+        default="latchhmm-demo.html",
+        help="where to write the report (default: %(default)s)",
+    )
+    parser.add_argument("--save-log", metavar="FILE", help="also write the log, as CSV")
+    parser.add_argument("--seed", type=int, default=0, help="another seed makes another log")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {args.seed}")
+    for path in filter(None, [args.report, args.save_log]):
+        check_writable(path)
+
+    from latchhmm.cli.demo_log import demo_log
+    from latchhmm.estimators.classifier import LatchClassifier
+    from latchhmm.events.reading import read_events
+    from latchhmm.report.page import write_report
+
+    frame = demo_log(seed=args.seed)
+    if args.save_log:
+        with replacing(args.save_log) as stream:
+            frame.write_csv(stream)
+    log = read_events(frame, case="account", event="activity", time="timestamp", label="verdict")
+    show(
+        f"A synthetic bank log: {len(log):,} accounts, {len(log.coded.codes):,} events. "
+        "Which accounts end in fraud?\n"
+    )
+    with progress_bar() as progress:
+        classifier = LatchClassifier(positive="fraud", random_state=args.seed)
+        classifier.fit(log.coded, log.labels, progress=progress)
+    show(str(classifier.rules()))
+    log.warnings.append("This log is synthetic: latchhmm demo made it up, with one rule planted.")
+    write_report(args.report, classifier.model_, classifier.evidence_, log)
+    note(f"Wrote the report to {args.report}")

@@ -1,0 +1,80 @@
+"""Show a model's rules or its diagram, or tell how one case got its answer."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING, Any
+
+from latchhmm.cli.data import add_data_options, load_log
+from latchhmm.cli.terminal import show
+from latchhmm.errors import InputError
+
+if TYPE_CHECKING:
+    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.story import Story
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that fit wrote")
+    parser.add_argument("data", nargs="*", metavar="DATA", help="log files that hold the case")
+    parser.add_argument("--id", metavar="CASE", help="tell this case's story")
+    parser.add_argument(
+        "--format",
+        choices=("text", "json", "dot", "svg"),
+        default="text",
+        help="text or json for the rules or the story; dot or svg for the diagram",
+    )
+    parser.add_argument("--all", action="store_true", help="leave no rule or event out of the text")
+    add_names_option(parser)
+    add_data_options(parser)
+
+
+def add_names_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--names", metavar="FILE", help="a table or a JSON object that maps events to descriptions"
+    )
+
+
+def load_names(args: argparse.Namespace) -> dict[str, str] | None:
+    from latchhmm.explain.glossary import read_names
+
+    return None if args.names is None else read_names(args.names)
+
+
+def run(args: argparse.Namespace) -> None:
+    if bool(args.data) != (args.id is not None):
+        raise InputError("one case's story needs both DATA and --id CASE; the rules need neither")
+    if args.data and args.format in ("dot", "svg"):
+        raise InputError(f"--format {args.format} draws the model: leave out DATA and --id")
+
+    from latchhmm.explain.diagram import diagram_of
+    from latchhmm.explain.glossary import warn_if_unused
+    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.rules import Rules
+    from latchhmm.model import file
+
+    saved, names = file.read(args.model), load_names(args)
+    meanings = Meanings(saved.model, saved.evidence, names)
+    warn_if_unused(meanings)
+    if args.format in ("dot", "svg"):
+        picture = getattr(diagram_of(meanings), args.format)
+        # Character references survive whatever encoding standard output has.
+        show(picture.rstrip().encode("ascii", "xmlcharrefreplace").decode())
+        return
+    result = _story(args, meanings, saved.reading) if args.data else Rules(meanings)
+    if args.format == "json":
+        show(json.dumps(result.to_json(), indent=2))
+    else:
+        show(result.text(None) if args.all else result.text())
+
+
+def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Story":
+    from difflib import get_close_matches
+
+    from latchhmm.events.words import listed, quoted
+    from latchhmm.explain.story import tell_case
+
+    log = load_log(args, reading, labels="unused")
+    if args.id not in log.cases:
+        near = get_close_matches(args.id, log.cases[:20_000], 3) or log.cases[:3]
+        raise InputError(f"the log has no case {quoted(args.id)}. It has, say, {listed(near)}")
+    return tell_case(meanings, log, log.cases.index(args.id))

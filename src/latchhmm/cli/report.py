@@ -1,0 +1,30 @@
+"""Write one self-contained HTML page on a model and a log."""
+
+import argparse
+
+from latchhmm.atomic import check_writable
+from latchhmm.cli.data import add_data_options, load_log
+from latchhmm.cli.explain import add_names_option, load_names
+from latchhmm.cli.terminal import note
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that fit wrote")
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="the log that it learnt from, or a new one"
+    )
+    parser.add_argument("-o", dest="report", metavar="FILE", required=True, help="the page")
+    add_names_option(parser)
+    add_data_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_writable(args.report)
+
+    from latchhmm.model import file
+    from latchhmm.report.page import write_report
+
+    saved, names = file.read(args.model), load_names(args)
+    log = load_log(args, saved.reading, labels="optional")
+    write_report(args.report, saved.model, saved.evidence, log, names)
+    note(f"Wrote the report to {args.report}")

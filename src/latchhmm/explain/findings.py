@@ -1,0 +1,144 @@
+"""A classifier, taken apart into findings: sets of states that share an effect on the answer."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from latchhmm.explain.conditions import Condition
+from latchhmm.explain.evidence import Counts
+from latchhmm.explain.meanings import Meanings
+from latchhmm.inference.filtering import softmax
+from latchhmm.model.parameters import TableOutput
+
+_NO_EFFECT = 1e-12
+_LEAST_REFERENCE = 0.1
+_ALIKE = 3.0  # standard errors
+
+
+@dataclass(eq=False)
+class Finding:
+    meanings: Meanings = field(repr=False)
+    block: int
+    nodes: list[int]  # states of the block's graph
+    values: np.ndarray  # (classes,) the probabilities, or what is added to the scores
+    label: int = 0  # the class to speak of
+    importance: float = 0.0  # its share of the model's effect
+    is_ordinary: bool = False  # whether it says no more than "otherwise, nothing special"
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """Positions among the states of all blocks."""
+        members = self.meanings.graph(self.block).members
+        own = [member for node in self.nodes for member in members[node]]
+        return self.meanings.model.first_state[self.block] + np.array(own)
+
+    @cached_property
+    def description(self) -> tuple[Condition, str]:
+        return self.meanings.describe(self.block, self.nodes)
+
+    @property
+    def is_approximate(self) -> bool:
+        return not self.meanings.model.blocks[self.block].is_crisp
+
+    def counted(self, counts: Counts) -> np.ndarray:
+        """(classes,): the cases in which it holds."""
+        return counts.states[self.states].sum(axis=0)
+
+
+class Findings:
+    """With a table output, exactly one finding holds and gives the probabilities. With an
+    additive output, each that holds adds its values to `base`."""
+
+    def __init__(self, meanings: Meanings) -> None:
+        self.meanings, output = meanings, meanings.model.output
+        self.all: list[Finding] = []
+        if isinstance(output, TableOutput):
+            groups = self._groups(0)
+            self.base = groups[0].values
+            self.all = groups if len(groups) > 1 else []
+        else:
+            self.base = output.bias[0].copy()
+            for b in range(len(meanings.model.blocks)):
+                self._add_relative(self._groups(b))
+        self._rank()
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(classes,): how common each class is, or else what an empty case gets."""
+        if (trained := self.meanings.evidence.trained) is not None:
+            return trained.classes / trained.classes.sum()
+        return self.base if self.meanings.is_table else softmax(self.base[None])[0]
+
+    def log_odds(self, scores: np.ndarray) -> np.ndarray:
+        """(classes,): what `scores` do to each class against the rest, in a typical case."""
+        if len(scores) == 1:
+            return np.zeros(1)
+        others = np.where(np.eye(len(scores), dtype=bool), -np.inf, np.log(self.shares + 1e-12))
+        total = np.logaddexp.reduce
+        return scores - total(others + scores, axis=1) + total(others, axis=1)
+
+    def _groups(self, b: int) -> list[Finding]:
+        graph, outputs = self.meanings.graph(b), self.meanings.outputs(b)[0]
+        alike: dict[object, list[int]] = defaultdict(list)
+        for node, members in enumerate(graph.members):
+            alike[tuple(outputs[members[0]]) if graph.automaton else node].append(node)
+        return [
+            Finding(self.meanings, b, nodes, outputs[graph.members[nodes[0]][0]])
+            for nodes in alike.values()
+        ]
+
+    def _add_relative(self, groups: list[Finding]) -> None:
+        """Effects are told against the start, unless few cases stay there."""
+        reference, trained = groups[0], self.meanings.evidence.trained
+        if trained is not None and len(groups) > 2:
+            sizes = [group.counted(trained).sum() for group in groups]
+            if sizes[0] < _LEAST_REFERENCE * sum(sizes):
+                reference = groups[int(np.argmax(sizes))]
+        zero = reference.values
+        self.base += zero
+        for group in groups:
+            group.values = group.values - zero
+            if np.ptp(group.values) > _NO_EFFECT:
+                self.all.append(group)
+
+    def _rank(self) -> None:
+        """By Pratt's measure: a finding's effect times its covariance with the classes."""
+        evidence, is_table = self.meanings.evidence, self.meanings.is_table
+        trained, gains = evidence.trained, []
+        for finding in self.all:
+            effect = finding.values - (self.shares if is_table else finding.values @ self.shares)
+            excess = effect
+            if trained is not None:
+                counts = finding.counted(trained)
+                excess = counts - counts.sum() * self.shares
+            gains.append(float(effect @ excess))
+            raised = np.where(effect > 0, effect * np.maximum(excess, 1e-12), -1)
+            only = len(evidence.positive) == 1
+            finding.label = evidence.positive[0] if only else int(raised.argmax())
+        total = np.abs(gains).sum() or 1.0
+        for finding, gain in zip(self.all, gains, strict=True):
+            finding.importance = float(abs(gain) / total)
+        if is_table and self.all and trained is not None:
+            self._mark_ordinary(trained)
+        gain_of = dict(zip(self.all, gains, strict=True))
+        self.all.sort(key=lambda finding: (finding.is_ordinary, -gain_of[finding]))
+
+    def _mark_ordinary(self, trained: Counts) -> None:
+        """The commonest finding, if it is one of no interest, and those that look the same."""
+        positive = list(self.meanings.evidence.positive)
+        counts = np.array([finding.counted(trained) for finding in self.all])
+        sizes = counts.sum(axis=1)
+        usual = int(sizes.argmax())
+        is_dull = counts[usual, positive].sum() < sizes[usual] * self.shares[positive].sum()
+        is_dull &= len(self.shares) == 2
+        for finding, own, size in zip(self.all, counts, sizes, strict=True):
+            pooled = (own + counts[usual]) / (size + sizes[usual])
+            variance = pooled * (1 - pooled) * (1 / max(size, 1e-9) + 1 / sizes[usual])
+            gap = np.abs(finding.values - self.all[usual].values)
+            looks_usual = (gap <= np.minimum(_ALIKE * np.sqrt(variance), 0.1)).all()
+            finding.is_ordinary = bool(size < 0.5 or (is_dull and looks_usual))
+        if all(finding.is_ordinary for finding in self.all):
+            for finding in self.all:
+                finding.is_ordinary = False

@@ -1,0 +1,146 @@
+"""What the states of a model's blocks say about the events so far."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from latchhmm.explain.conditions import Condition, Events, InState, Moment, Occurs
+from latchhmm.explain.evidence import Evidence
+from latchhmm.explain.graph import Graph, is_nearly_crisp
+from latchhmm.explain.names import Names
+from latchhmm.explain.simplest import simplest
+from latchhmm.explain.wording import say
+from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.structure import Structure
+
+_MOST_STEPS = 12
+_STEP_DECIMALS = 2
+
+
+class Meanings:
+    """`evidence` is what `gather` gave, and `names` maps events to descriptions."""
+
+    def __init__(
+        self, model: Model, evidence: Any = None, names: Mapping[Any, Any] | None = None
+    ) -> None:
+        self.model = model
+        self.evidence, self.names = Evidence.of(model, evidence), Names(model, names)
+        self.is_table = isinstance(model.output, TableOutput)
+        self.is_stepwise = model.output.n_contexts > 1
+        self.first_latch = np.cumsum([1, *(block.structure.n_latches for block in model.blocks)])
+        self.moments: list[Moment | None] = []
+        """For each block that is one simple latch, when it is set."""
+        for block in model.blocks:
+            self.moments.append(self._moment(block))
+        self._graphs: dict[int, Graph] = {}
+
+    def outputs(self, b: int) -> np.ndarray:
+        """(contexts, states, outputs): a block's probabilities, or what it adds to the scores."""
+        output, first = self.model.output, self.model.first_state
+        table = output.table if isinstance(output, TableOutput) else output.weights
+        return table[:, first[b] : first[b + 1]]
+
+    def next_outputs(self, b: int) -> np.ndarray:
+        """(inputs, states, outputs): the same for each input, from the state before it."""
+        n_inputs, block = len(self.model.input_symbols), self.model.blocks[b]
+        expected = self.outputs(b)[:n_inputs].copy()
+        arcs = block.structure.arcs
+        for code, p in zip(block.inputs, block.arc_probabilities, strict=True):
+            reached = p[:, None] * expected[code, arcs.target]
+            expected[code] = 0
+            np.add.at(expected[code], arcs.source, reached)
+        return expected
+
+    def graph(self, b: int) -> Graph:
+        if b not in self._graphs:
+            block = self.model.blocks[b]
+            outputs = (
+                self.next_outputs(b) if self.is_stepwise and self.is_table else self.outputs(b)
+            )
+            if self.is_stepwise and not block.is_crisp:
+                outputs = outputs.round(_STEP_DECIMALS)
+            kinds = [(row + 0.0).tobytes() for row in outputs.swapaxes(0, 1)]  # -0.0 is 0.0
+            self._graphs[b] = Graph.of(block, kinds, self.evidence.event_rates)
+        return self._graphs[b]
+
+    def is_rough(self, b: int) -> bool:
+        block, rates = self.model.blocks[b], self.evidence.event_rates
+        return not is_nearly_crisp(block, None if rates is None else rates[block.inputs])
+
+    def title(self, b: int) -> str:
+        first, stop = self.first_latch[b : b + 2]
+        if stop == first:
+            return "the last event" if holds_last_event(self.model, b) else f"memory {b + 1}"
+        return f"latch {first}" if stop == first + 1 else f"latches {first} to {stop - 1}"
+
+    def describe(self, b: int, states: list[int]) -> tuple[Condition, str]:
+        """When a block ends in one of `states` of its graph: exactly, and in words."""
+        block, graph, moment = self.model.blocks[b], self.graph(b), self.moments[b]
+        members = tuple(sorted(member for state in states for member in graph.members[state]))
+        condition: Condition | None = None
+        afterword = ""
+        if moment is not None and len(members) == 1:
+            condition = ((Occurs(moment, members == (1,)),),)
+        elif graph.automaton is None:
+            condition, takes_repeats = graph.roughly(states[0])
+            condition = condition if condition[0] else None
+            afterword = ", the more often the more so" * takes_repeats
+        elif not block.gates:
+            condition = simplest(graph.automaton, states)
+        if condition is None:
+            condition, afterword = ((InState(b, members, self._by_number(b, states)),),), ""
+        words = say(condition, self.names) + afterword
+        return condition, words if block.is_crisp else f"roughly, {words}"
+
+    def machines(self, needed: set[int]) -> dict[str, Any]:
+        """The given crisp blocks, and those that their gates read, as JSON."""
+        found: dict[str, Any] = {}
+        for b, block in reversed(list(enumerate(self.model.blocks))):
+            if b in needed and block.is_crisp:
+                needed = needed | {gate.block for gate in block.gates}
+                moves = zip(block.inputs.tolist(), block.successors.tolist(), strict=True)
+                found[str(b)] = {
+                    "while": [{"machine": str(g), "state": int(state)} for g, state in block.gates],
+                    "moves": [{"event": self.model.input_symbols[x], "to": to} for x, to in moves],
+                }
+        return dict(reversed(found.items()))
+
+    def _by_number(self, b: int, states: list[int]) -> str:
+        automaton = self.graph(b).automaton
+        subject = "the model" if len(self.model.blocks) == 1 else self.title(b)
+        words = f"{subject} is in state {' or '.join(map(str, states))}"
+        if automaton is None or self.model.blocks[b].gates:
+            return words
+        route = ", ".join(map(self.names.event, automaton.route(states[0])))
+        return f"{words}, as {f'after {route}' if route else 'at the start'}"
+
+    def _moment(self, block: Block) -> Moment | None:
+        if block.structure != Structure.latches(2) or not block.is_crisp:
+            return None
+        events = tuple(block.inputs[block.successors[:, 0] == 1].tolist())
+        after, before, previous = list[Moment](), list[Moment](), list[int]()
+        for b, state in block.gates:
+            if (moment := self.moments[b]) is not None:
+                (after if state else before).append(moment)
+            elif state and holds_last_event(self.model, b) and not previous:
+                previous = np.flatnonzero(self.model.blocks[b].successors[:, 0] == state).tolist()
+                if not previous:
+                    return None
+            else:
+                return None
+        # A rival that waits for the same things is simply an event that must not come first.
+        rivals = [other for other in before if other == Moment(other.events, tuple(after))]
+        if previous:
+            rivals = [other for other in rivals if set(other.events).isdisjoint(events)]
+        unless: Events = tuple(sorted({x for other in rivals for x in other.events} - {*events}))
+        others = tuple(other for other in before if other not in rivals)
+        moment = Moment(events, tuple(after), unless, others, tuple(previous)).counted()
+        return moment if events and moment.size <= _MOST_STEPS else None
+
+
+def holds_last_event(model: Model, b: int) -> bool:
+    block = model.blocks[b]
+    if block.gates or not block.is_crisp or len(block.inputs) < len(model.input_symbols):
+        return False
+    return bool((block.successors == block.successors[:, :1]).all())

@@ -1,0 +1,80 @@
+"""Findings for a model with an output at every step: what each state changes about the outputs."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latchhmm.explain.conditions import Condition
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.names import CLOSE, OPEN, percent
+
+_MOST_INPUTS = 5
+_LEAST_DIFFERENCE = 0.05
+
+
+@dataclass(eq=False)
+class StepFinding:
+    """With a table output, the state is the one before the input; otherwise, the one after."""
+
+    meanings: Meanings = field(repr=False)
+    block: int
+    node: int
+    values: np.ndarray  # (inputs, outputs) the probabilities, or what is added to the scores
+    differences: np.ndarray  # (inputs,) how far this state sets the output apart
+
+    @cached_property
+    def description(self) -> tuple[Condition, str]:
+        return self.meanings.describe(self.block, [self.node])
+
+    @property
+    def is_approximate(self) -> bool:
+        return not self.meanings.model.blocks[self.block].is_crisp
+
+    @property
+    def telling_inputs(self) -> list[int]:
+        order = np.argsort(-self.differences.round(3), kind="stable")
+        return order[: max(np.sum(self.differences > _LEAST_DIFFERENCE), 1)].tolist()
+
+    def answers(self, most: int = _MOST_INPUTS) -> list[str]:
+        """Inputs with the same answer share a phrase."""
+        names, alike = self.meanings.names, dict[str, list[int]]()
+        for x in self.telling_inputs:
+            y = int(self.values[x].argmax())
+            output = OPEN + names.classes[y] + CLOSE
+            gives = f"gives {output} ({percent(self.values[x, y])})"
+            key = gives if self.meanings.is_table else f"is likelier to give {output}"
+            alike.setdefault(key, []).append(x)
+        phrases = [f"{names.one_of(sorted(inputs))} {answer}" for answer, inputs in alike.items()]
+        return phrases[:most] + [f"and {len(phrases) - most} more"] * (len(phrases) > most)
+
+    @property
+    def consequence(self) -> str:
+        return "; ".join(self.answers())
+
+    def to_json(self) -> dict[str, Any]:
+        key = "probabilities" if self.meanings.is_table else "scores"
+        rows = zip(self.meanings.model.input_symbols, self.values.tolist(), strict=True)
+        return {"state": self.node, "outputs": [{"event": x, key: row} for x, row in rows]}
+
+
+def step_findings(meanings: Meanings) -> list[StepFinding]:
+    n_inputs, found = len(meanings.model.input_symbols), []
+    for b in range(len(meanings.model.blocks)):
+        states = [members[0] for members in meanings.graph(b).members]
+        if meanings.is_table:
+            values = meanings.next_outputs(b)[:, states]
+            differences = np.abs(values - values.mean(axis=1, keepdims=True)).max(axis=2)
+        else:
+            values = meanings.outputs(b)[:n_inputs, states]
+            values = values - values[:, :1]
+            differences = np.ptp(values, axis=2)
+        found += [
+            StepFinding(meanings, b, node, values[:, node], differences[:, node])
+            for node in range(len(states))
+            if meanings.is_table or differences[:, node].any()
+        ]
+    if not meanings.is_table:
+        found.sort(key=lambda finding: -finding.differences.max())
+    return found

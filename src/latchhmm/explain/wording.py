@@ -1,0 +1,146 @@
+"""Conditions in English."""
+
+from dataclasses import replace
+
+from latchhmm.explain.conditions import Condition, InState, Last, Moment, Occurs, Test
+from latchhmm.explain.names import Names, joined
+
+_MOST_ALTERNATIVES = 3
+
+
+def say(condition: Condition, names: Names) -> str:
+    alternatives = [_all_of(tests, names) for tests in condition[:_MOST_ALTERNATIVES]]
+    if n_more := len(condition) - len(alternatives):
+        alternatives.append(f"{n_more} other arrangement{'s' * (n_more > 1)} of such events")
+    return "; or ".join(alternatives)
+
+
+def say_not(condition: Condition, names: Names) -> str:
+    if len(condition) == len(condition[0]) == 1:
+        return _test(replace(condition[0][0], holds=not condition[0][0].holds), names)
+    return f"it is not so that {say(condition, names)}"
+
+
+def _all_of(tests: tuple[Test, ...], names: Names) -> str:
+    absent = [test.moment for test in tests if isinstance(test, Occurs) and not test.holds]
+    clauses = []
+    for test in tests:
+        if not isinstance(test, Occurs):
+            clauses.append(_test(test, names))
+        elif test.holds:
+            clauses.append(_then_nothing(test.moment, absent, names))
+    bare = [moment for moment in absent if moment == Moment(moment.events)]
+    if bare:
+        events = sorted({code for moment in bare for code in moment.events})
+        clauses.append(_never(Moment(tuple(events)), names))
+    clauses += [_never(moment, names) for moment in absent if moment not in bare]
+    return ", and ".join(clauses) or "always"
+
+
+def _then_nothing(moment: Moment, absent: list[Moment], names: Names) -> str:
+    """Also says, and takes out of `absent`, what does not follow the moment."""
+    again = replace(moment, times=moment.times + 1)
+    exactly = again in absent and moment.is_plain
+    if exactly:
+        absent.remove(again)
+    text = _occurs(moment, names, exactly)
+    sequels = [other for other in absent if other == Moment(other.events, (moment,))]
+    if not sequels:
+        return text
+    absent[:] = [other for other in absent if other not in sequels]
+    events = sorted({code for other in sequels for code in other.events})
+    return f"{text}, and no {names.any_of(events)} follows"
+
+
+def _test(test: Test, names: Names) -> str:
+    if isinstance(test, InState):
+        return test.words if test.holds else f"it is not so that {test.words}"
+    if isinstance(test, Last):
+        return _last(test, names)
+    return (_occurs if test.holds else _never)(test.moment, names)
+
+
+def _last(test: Last, names: Names) -> str:
+    if len(test.among) == len(names.events):
+        return f"the last event is {'' if test.holds else 'not '}{names.one_of(test.events)}"
+    resets = sorted(set(test.among).difference(test.events))
+    if test.holds:
+        return f"{names.one_of(test.events)} occurs with no {names.any_of(resets)} after it"
+    return f"every {names.any_of(test.events)} has a later {names.any_of(resets)}"
+
+
+def _occurs(moment: Moment, names: Names, exactly: bool = False) -> str:
+    *earlier, _ = moment.chain
+    last = _step(moment, names, exactly)
+    if not earlier:
+        return last
+    if _are_landmarks(earlier):
+        return f"after {_landmarks(earlier, names)}, {last}"
+    return ", then ".join([*(_step(step, names) for step in earlier), last])
+
+
+def _never(moment: Moment, names: Names) -> str:
+    *earlier, _ = moment.chain
+    kind, one = names.any_of(moment.events), names.one_of(moment.events)
+    simple = len(moment.after) < 2 and not moment.before and _are_landmarks(earlier)
+    since = f" after {_landmarks(earlier, names)}" if simple and earlier else ""
+    if simple and moment.is_plain and moment.times > 1:
+        return f"{one} occurs at most {_times(moment.times - 1)}{since}"
+    if simple and moment.is_plain:
+        single = len(moment.events) == 1
+        return f"{one} never occurs{since}" if single else f"no {kind} occurs{since}"
+    if simple and moment.times == 1 and not moment.previous:
+        guard = names.one_of(moment.unless)
+        if not earlier:
+            return f"{one} never occurs without {guard} earlier"
+        return f"{one} never occurs{since} without {guard} in between"
+    if simple and moment.times == 1 and not moment.unless:
+        return f"{one} never directly follows {names.one_of(moment.previous)}{since}"
+    return f"it is not so that {_occurs(moment, names)}"
+
+
+def _are_landmarks(steps: list[Moment]) -> bool:
+    return all(step.is_plain and len(step.after) < 2 for step in steps)
+
+
+def _landmarks(steps: list[Moment], names: Names) -> str:
+    first = f"the {_ordinal(steps[0].times)} {names.any_of(steps[0].events)}"
+    later = (
+        f"{names.one_of(step.events)}{f' {_times(step.times)}' * (step.times > 1)}"
+        for step in steps[1:]
+    )
+    return " and then ".join([first, *later])
+
+
+def _step(step: Moment, names: Names, exactly: bool = False) -> str:
+    """One step, without the single step that it may follow."""
+    is_race = bool(step.unless or step.before) and step.times == 1
+    text = names.one_of(step.events)
+    if step.previous:
+        text += f" directly follows {names.one_of(step.previous)}"
+    else:
+        text += " comes" if is_race else " occurs"
+    if exactly:
+        text += f" exactly {_times(step.times)}"
+    elif step.times > 1:
+        text += f" at least {_times(step.times)}"
+    if len(step.after) > 1:
+        text += f" after {joined([_as_noun(other, names) for other in step.after], 'and')}"
+    limits = [f"before any {names.any_of(step.unless)}"] if step.unless else []
+    limits += [f"not later than {_as_noun(other, names)}" for other in step.before]
+    return " ".join([text, joined(limits, "and")]) if limits else text
+
+
+def _as_noun(moment: Moment, names: Names) -> str:
+    if not moment.after and moment.is_plain:
+        return f"the case's {_ordinal(moment.times)} {names.any_of(moment.events)}"
+    return f"the point when ({_occurs(moment, names)})"
+
+
+def _times(n: int) -> str:
+    return {1: "once", 2: "twice"}.get(n, f"{n:,} times")
+
+
+def _ordinal(n: int) -> str:
+    ending = "th" if 10 < n % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(n % 10, "th")
+    return {1: "first", 2: "second", 3: "third"}.get(n, f"{n:,}{ending}")

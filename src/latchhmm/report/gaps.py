@@ -1,0 +1,64 @@
+"""How long before the end of a case a rule's first event comes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.events.sequences import ABSENT
+from latchhmm.explain.conditions import Events, Occurs
+from latchhmm.explain.findings import Finding
+from latchhmm.report.study import Study
+
+_MOST_TRIED = 5
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+
+
+class Gaps(NamedTuple):
+    number: int  # of the rule
+    trigger: Events
+    label: int | None  # the class that the cases have, if the log says
+    events: np.ndarray  # after the trigger, for each case
+    times: np.ndarray | None  # in `unit`
+    unit: str
+
+
+def gaps_of(study: Study) -> Gaps | None:
+    """For the first rule that an event sets off, in the cases that bear it out."""
+    for number, finding in enumerate(study.findings.all[:_MOST_TRIED], 1):
+        if (trigger := _trigger(finding)) and (gaps := _measure(study, number, trigger)):
+            return gaps
+    return None
+
+
+def _trigger(finding: Finding) -> Events:
+    tests = [test for tests in finding.description[0] for test in tests]
+    firsts = [test.moment.chain[0] for test in tests if isinstance(test, Occurs) and test.holds]
+    return tuple(sorted({code for moment in firsts for code in moment.events}))
+
+
+def _measure(study: Study, number: int, trigger: Events) -> Gaps | None:
+    finding, log = study.findings.all[number - 1], study.log
+    chosen, label = study.holds(finding.states), None
+    borne_out = chosen & (study.sample.labels == finding.label)
+    if 2 * borne_out.sum() > chosen.sum():
+        chosen, label = borne_out, finding.label
+    rows = study.rows[chosen]
+    known = log.coded.take(rows).recode(study.meanings.model.input_symbols)
+    hits = np.append(np.flatnonzero(np.isin(known.codes, trigger)), ABSENT)
+    first = hits[np.searchsorted(hits[:-1], known.offsets[:-1])]
+    has_one = (first != ABSENT) & (first < known.offsets[1:])
+    if not has_one.any():
+        return None
+    events = (known.offsets[1:] - 1 - first)[has_one]
+    if log.times is None:
+        return Gaps(number, trigger, label, events, None, "")
+    last = log.coded.offsets[rows[has_one] + 1] - 1
+    times = log.times[last] - log.times[last - events]
+    times = times[~np.isnan(times)]
+    unit, size = "units of time", 1
+    if log.is_dated and len(times):
+        typical = np.quantile(times, 0.75)
+        unit, size = next(
+            (pair for pair in _UNITS.items() if typical >= 2 * pair[1]), ("seconds", 1)
+        )
+    return Gaps(number, trigger, label, events, times / size if len(times) else None, unit)

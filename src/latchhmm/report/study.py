@@ -1,0 +1,59 @@
+"""A classifier set beside a log: which cases may judge it, and what it makes of them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from latchhmm.events.log import EventLog
+from latchhmm.explain.evidence import final_states
+from latchhmm.explain.findings import Findings
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.split import recall
+from latchhmm.inference.filtering import at_end, predict
+from latchhmm.report.baseline import at_most
+from latchhmm.training.cases import Cases
+
+UNKNOWN = -1
+_MOST_STUDIED = 30_000
+
+
+class Study:
+    def __init__(self, meanings: Meanings, log: EventLog) -> None:
+        self.meanings, self.log, self.findings = meanings, log, Findings(meanings)
+        model, evidence = meanings.model, meanings.evidence
+        position = {str(label): y for y, label in enumerate(model.output_symbols)}
+        given = log.labels or [None] * len(log)
+        codes = {label: position.get(str(label), UNKNOWN) for label in {*given} - {None}}
+        labels = np.array([codes.get(label, UNKNOWN) for label in given], np.int64)
+        self.cases = Cases(log.coded, labels, np.ones(len(log)))
+        self.held_out = recall(model, evidence.split, log.coded, labels)
+        """Marks them if this is the log that the model learnt from; otherwise None."""
+        self.rows = at_most(self._fairest_rows(), _MOST_STUDIED)
+        """The cases that examples and gaps are drawn from."""
+        self.sample = self.cases.take(self.rows)
+
+    @property
+    def has_labels(self) -> bool:
+        return bool((self.sample.labels != UNKNOWN).all())
+
+    @property
+    def source(self) -> str:
+        if self.held_out is None:
+            return "cases of this log"
+        return "held-out cases" if self.held_out.any() else "training cases"
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """(cases of the sample, classes)"""
+        return predict(self.meanings.model, at_end(self.meanings.model, self.sample.sequences))
+
+    def holds(self, states: np.ndarray) -> np.ndarray:
+        """(cases of the sample,) bool: more likely than not, it ends in one of `states`."""
+        batches = final_states(self.meanings.model, self.sample)
+        return np.concatenate([batch[:, states].sum(axis=1) > 0.5 for _, batch in batches])
+
+    def _fairest_rows(self) -> np.ndarray:
+        if self.held_out is not None and self.held_out.any():
+            return np.flatnonzero(self.held_out)
+        labelled = np.flatnonzero(self.cases.labels != UNKNOWN)
+        return labelled if len(labelled) else np.arange(len(self.cases))
