@@ -1,5 +1,6 @@
 """The E-step: likelihoods and expected counts for many runs at once."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,8 +14,9 @@ from latchhmm.inference.sweep import Layout
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.structure import Structure
 
-# How far beta's total may be from 1 through rounding alone.
-_ROUNDING = {np.float32: 2e-2, np.float64: 1e-10}
+# How far beta's total may be from 1 through rounding alone: at any length, and more for each step.
+_ROUNDING = {np.float32: (2e-2, 0.0), np.float64: (1e-10, 1e-15)}
+_WORTH_A_THREAD = 200_000  # arcs times steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +44,9 @@ class Counts(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """The result for one group of runs on one chunk of sequences."""
+    """The result for some groups of runs on one chunk of sequences."""
 
-    scores: np.ndarray  # (sequences, lanes) log-likelihoods
+    scores: np.ndarray  # (groups, sequences, lanes) log-likelihoods
     arc_counts: np.ndarray
     emit_counts: np.ndarray
 
@@ -55,10 +57,10 @@ def expected_counts(
     """The counts, and (runs, sequences) log-likelihoods. Impossible sequences add no counts."""
     lanes = Lanes(runs.structure, runs.moves, layout, runs.start)
     emit = lanes.pack(runs.emit.reshape(len(runs), -1, runs.structure.n_states))
-    chunks = chunks_of(steps, runs.structure)
-    tasks = [(group, chunk) for group in range(lanes.n_groups) for chunk in chunks]
-    if len(steps.inputs) * runs.structure.n_arcs < 200_000:
-        workers = SERIAL
+    chunks, all_groups = chunks_of(steps, runs.structure), [slice(0, lanes.n_groups)]
+    if workers.n_threads > 1 and len(steps.inputs) * runs.structure.n_arcs >= _WORTH_A_THREAD:
+        all_groups = [slice(group, group + 1) for group in range(lanes.n_groups)]
+    tasks = [(groups, chunk) for groups in all_groups for chunk in chunks]
     try:
         parts = workers.map(partial(_sweep_chunk, lanes, emit, steps), tasks)
     except _SinglePrecisionError:
@@ -66,10 +68,10 @@ def expected_counts(
         return expected_counts(runs, steps, wider, workers)
     scores = np.empty((lanes.n_groups, len(steps), layout.lanes))
     arc_counts, emit_counts = np.zeros(lanes.table.shape), np.zeros(emit.shape)
-    for (group, chunk), part in zip(tasks, parts, strict=True):
-        scores[group, chunk] = part.scores
-        arc_counts[group] += part.arc_counts
-        emit_counts[group] += part.emit_counts
+    for (groups, chunk), part in zip(tasks, parts, strict=True):
+        scores[groups, chunk] = part.scores
+        arc_counts[groups] += part.arc_counts
+        emit_counts[groups] += part.emit_counts
     scores = lanes.unpack(scores)
     counts = Counts(
         np.einsum("rs,s->r", scores, steps.weights),  # BLAS would round by its thread count.
@@ -89,24 +91,40 @@ class _SinglePrecisionError(ArithmeticError):
     """A path that matters underflowed in float32."""
 
 
-def _sweep_chunk(lanes: Lanes, emit: np.ndarray, steps: Steps, task: tuple[int, slice]) -> _Part:
-    group, chunk = task
-    emit_counts = lanes.zeros(*emit.shape[1:-1])
-    arc_counts, totals = lanes.sweep("counts", group, steps, chunk, emit_counts, emit[group])
-    scores = np.log(totals[:, 0]) + totals[:, 1] * np.log(2)
-    sound = np.abs(totals[:, 2] - 1) < _ROUNDING[lanes.layout.dtype]
-    if sound.all():
-        return _Part(scores, arc_counts, emit_counts)
-    if lanes.layout.dtype is np.float32:
-        raise _SinglePrecisionError
-    # The failed sequences have spoilt the counts. Sweep again without them, and do them in logs.
-    sound, rows = sound.all(axis=1), np.arange(chunk.start, chunk.stop)
+def _sweep_chunk(lanes: Lanes, emit: np.ndarray, steps: Steps, task: tuple[slice, slice]) -> _Part:
+    groups, chunk = task
+    emit = emit[groups]
+    emit_counts = lanes.zeros(*emit.shape[:-1])
+    arc_counts, totals = lanes.sweep_groups("counts", groups, steps, chunk, emit_counts, emit)
+    part = _Part(np.log(totals[:, :, 0]) + totals[:, :, 1] * math.log(2), arc_counts, emit_counts)
+    at_any_length, per_step = _ROUNDING[lanes.layout.dtype]
+    sound = np.abs(totals[:, :, 2] - 1) < at_any_length + per_step * steps.longest
+    if not sound.all():
+        if lanes.layout.dtype is np.float32:
+            raise _SinglePrecisionError
+        rows = np.arange(chunk.start, chunk.stop)
+        for i in np.flatnonzero(~sound.all(axis=(1, 2))):
+            of_group = _Part(*(array[i] for array in part))
+            _redo(lanes, groups.start + i, emit[i], steps, rows, sound[i].all(axis=1), of_group)
+    return part
+
+
+def _redo(
+    lanes: Lanes,
+    group: int,
+    emit: np.ndarray,
+    steps: Steps,
+    rows: np.ndarray,
+    sound: np.ndarray,
+    part: _Part,
+) -> None:
+    """The failed sequences have spoilt `part`. Sweep again without them, and do them in logs."""
+    scores, arc_counts, emit_counts = part
     emit_counts[:] = 0
-    arc_counts, _ = lanes.sweep("counts", group, steps, rows[sound], emit_counts, emit[group])
+    arc_counts[:] = lanes.sweep("counts", group, steps, rows[sound], emit_counts, emit).arc_counts
     for lane in range(min(lanes.layout.lanes, lanes.n_runs - group * lanes.layout.lanes)):
-        table, emit_lane = lanes.table[group, ..., lane].copy(), emit[group, ..., lane].copy()
-        chain = log_domain.Chain(lanes.start, table, emit_lane, *lanes.structure.arcs[:2])
+        table = lanes.table[group, ..., lane].copy()
+        chain = log_domain.Chain(lanes.start, table, emit[..., lane].copy(), *lanes.arcs[:2])
         scores[~sound, lane], on_arcs, on_outputs = log_domain.counts(chain, steps, rows[~sound])
         arc_counts[..., lane] += np.divide(on_arcs, table, out=on_arcs, where=table > 1e-300)
         emit_counts[..., lane] += on_outputs
-    return _Part(scores, arc_counts, emit_counts)

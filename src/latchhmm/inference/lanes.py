@@ -1,6 +1,7 @@
 """Many runs of one structure, packed into SIMD lanes and swept over data."""
 
 import math
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -8,15 +9,25 @@ import numpy as np
 
 from latchhmm.inference.staging import aligned_zeros, has_wide_vectors
 from latchhmm.inference.steps import Steps
-from latchhmm.inference.sweep import DENSE_BATCH, DENSE_LANES, Arguments, Layout, Task, graph_of, sweep_kernel
+from latchhmm.inference.sweep import (
+    DENSE_BATCH,
+    DENSE_LANES,
+    Arguments,
+    Graph,
+    Layout,
+    Task,
+    graph_of,
+    sweep_kernel,
+)
 from latchhmm.jit import kernel
-from latchhmm.model.structure import Structure
+from latchhmm.model.structure import Arcs, Structure
 
 # Up to this many bytes of alpha are kept whole. Longer sequences are checkpointed.
 _ALPHA_BYTES = 1 << 22
 # A kernel for one shape takes about a second to compile, once, so tiny data does without.
 _STEPS_WORTH_COMPILING = 20_000
-_MOST_UNROLLED_ARCS = 800
+_ARC_STEPS_WORTH_TILING = 4_000_000
+_MOST_UNROLLED_ARCS = 200
 _CHUNK_ARC_STEPS = 1_000_000
 _MOST_CHUNKS = 16
 _MOST_CHUNK_STEPS = 1 << 20  # Bounds the rounding error of sums in float32.
@@ -25,17 +36,25 @@ _MOST_CHUNK_STEPS = 1 << 20  # Bounds the rounding error of sums in float32.
 def choose_layout(
     structure: Structure, n_runs: int, n_steps: int, dtype: Any, specialise: bool = True
 ) -> Layout:
-    """Never depends on threads or on what is cached, since results must not."""
+    """Never depends on threads or on what is cached, since results must not.
+
+    Without `specialise`, no kernel is compiled that would serve this structure alone.
+    """
     lanes = 32 // np.dtype(dtype).itemsize
     if n_runs > lanes and has_wide_vectors():
         lanes *= 2
-    if not specialise or n_steps < _STEPS_WORTH_COMPILING:
-        return Layout("list", lanes, dtype)
-    is_dense = structure.n_arcs == structure.n_states**2
-    if is_dense and structure.n_states >= (14 if n_runs < 4 else 24):
-        return Layout("dense", 1, dtype, structure)
-    if structure.n_arcs <= _MOST_UNROLLED_ARCS:
-        return Layout("unrolled", 1 if n_runs == 1 else lanes, dtype, structure)
+    tile = Structure.of(*structure.components[-1:])
+    if specialise and n_steps >= _STEPS_WORTH_COMPILING:
+        is_dense = structure.n_arcs == structure.n_states**2
+        if is_dense and structure.n_states >= (9 if n_runs < 3 else 15):
+            return Layout("dense", 1, dtype, structure)
+        lanes = 1 if n_runs == 1 else lanes
+        if structure.n_arcs <= _MOST_UNROLLED_ARCS:
+            return Layout("unrolled", lanes, dtype, structure)
+        if tile.n_arcs <= _MOST_UNROLLED_ARCS:
+            return Layout("tiled", lanes, dtype, tile)
+    elif tile == Structure.latches(3) and n_steps * structure.n_arcs >= _ARC_STEPS_WORTH_TILING:
+        return Layout("tiled", lanes, dtype, tile)
     return Layout("list", lanes, dtype)
 
 
@@ -53,7 +72,7 @@ def chunks_of(steps: Steps, structure: Structure) -> list[slice]:
 
 
 class Swept(NamedTuple):
-    arc_counts: np.ndarray  # (inputs + 1, arcs, lanes)
+    arc_counts: np.ndarray  # (inputs + 1, arcs, lanes), with arcs as in `Lanes.arcs`
     totals: np.ndarray  # (sequences, 3, lanes)
 
 
@@ -71,13 +90,13 @@ class Lanes:
         self.structure, self.layout = structure, layout
         self.n_runs, self.n_inputs = moves.shape[:2]
         self.n_groups = -(-self.n_runs // layout.lanes)
-        start = np.eye(1, structure.n_states)[0] if start is None else start
+        start = np.arange(structure.n_states) == 0 if start is None else start
         self.start = start.astype(layout.dtype)
         self.table = self.zeros(self.n_groups, self.n_inputs + 1, structure.n_arcs)
-        source, target, factors = structure.arcs
+        self.arcs, self._graph = _walk(structure, layout.tile)
         flat = moves.reshape(self.n_runs, self.n_inputs, moves.shape[2] * moves.shape[3])
-        _multiply_out(np.ascontiguousarray(flat), factors, self.table)
-        self.table[:, -1, source == target] = 1
+        _multiply_out(np.ascontiguousarray(flat), self.arcs.factors, self.table)
+        self.table[:, -1] = (self.arcs.source == self.arcs.target)[:, None]
         self._padded = self._pad() if layout.walk == "dense" else None
 
     def _pad(self) -> np.ndarray:
@@ -101,7 +120,9 @@ class Lanes:
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """(groups, ..., lanes) to (runs, ...)."""
         by_lane = packed.transpose(0, -1, *range(1, packed.ndim - 1))
-        return by_lane.reshape(self.n_groups * self.layout.lanes, *packed.shape[1:-1])[: self.n_runs]
+        return by_lane.reshape(self.n_groups * self.layout.lanes, *packed.shape[1:-1])[
+            : self.n_runs
+        ]
 
     def sweep(
         self,
@@ -113,22 +134,41 @@ class Lanes:
         emit: np.ndarray | None = None,
     ) -> Swept:
         """Run the kernel for one group of runs over the sequences `rows`."""
+        emit = None if emit is None else emit[None]
+        swept = self.sweep_groups(
+            task, slice(group, group + 1), steps, rows, at_outputs[None], emit
+        )
+        return Swept(swept.arc_counts[0], swept.totals[0])
+
+    def sweep_groups(
+        self,
+        task: Task,
+        groups: slice,
+        steps: Steps,
+        rows: slice | np.ndarray,
+        at_outputs: np.ndarray,
+        emit: np.ndarray | None,
+    ) -> Swept:
+        """As `sweep`, with a first axis of groups on the last two arguments and the results."""
         n_states = self.structure.n_states
         weights = steps.weights[rows].astype(self.layout.dtype)
         affordable = max(_ALPHA_BYTES // (n_states * 64), math.isqrt(steps.longest))
         segment = max(2, min(steps.longest, affordable))
         alpha_rows, scale_rows = segment + 2, segment // n_states + 1
         scratch = self.zeros(alpha_rows + scale_rows + steps.longest // segment + 3, n_states)
-        table = self.table[group] if self._padded is None else self._padded[group]
-        counts = self.zeros(*table.shape[:-1])
-        totals = np.empty((len(weights), 3, self.layout.lanes))
-        waiting, n_waiting = counts, np.zeros(len(table), np.int32)
+        table = (self.table if self._padded is None else self._padded)[groups]
+        n_groups, n_inputs, n_arcs, lanes = table.shape
+        counts, totals = self.zeros(*table.shape[:-1]), np.empty((n_groups, len(weights), 3, lanes))
+        waiting, n_waiting = counts, np.zeros(n_inputs, np.int32)
         if self._padded is not None:
-            waiting = self.zeros(len(table), DENSE_BATCH, 2, table.shape[1] // n_states)
+            waiting = self.zeros(n_inputs, DENSE_BATCH * 2, n_arcs // n_states)
         arguments = Arguments(
+            n_groups=n_groups,
             n_sequences=len(weights),
+            n_inputs=n_inputs,
+            n_outputs=at_outputs.shape[1],
             n_states=n_states,
-            n_arcs=table.shape[1],
+            n_arcs=n_arcs,
             segment=segment,
             inputs=steps.inputs,
             outputs=steps.outputs,
@@ -145,15 +185,13 @@ class Lanes:
             scales=scratch[alpha_rows : alpha_rows + scale_rows],
             checkpoints=scratch[alpha_rows + scale_rows : -2],
             beta=scratch[-2:],
-            waiting=waiting if self._padded is None else waiting.reshape(len(table), -1, 1),
+            waiting=waiting,
             n_waiting=n_waiting,
         )
-        sweep_kernel(task, self.layout)(*arguments, *graph_of(self.structure))
+        sweep_kernel(task, self.layout)(*arguments, *self._graph)
         if self._padded is not None:
-            waiting[np.arange(DENSE_BATCH) >= n_waiting[:, None]] = 0
-            alpha, beta = waiting[:, :, 0, :n_states, 0], waiting[:, :, 1, :n_states, 0]
-            square = counts.reshape(len(table), n_states, -1)[..., :n_states]
-            counts = (square + np.einsum("xks,xkt->xst", alpha, beta)).reshape(len(table), -1, 1)
+            counts = counts.reshape(n_groups, n_inputs, n_states, -1)[..., :n_states]
+            counts = counts.reshape(n_groups, n_inputs, -1, 1)
         return Swept(counts, totals)
 
     def move_counts(self, arc_counts: np.ndarray) -> np.ndarray:
@@ -161,23 +199,31 @@ class Lanes:
         of times that each component took each value: (runs, inputs, rows, width)."""
         n_rows, width = self.structure.staying.shape
         counts = np.zeros((self.n_runs, self.n_inputs, n_rows * width))
-        _sum_over_arcs(arc_counts, self.table, self.structure.arcs.factors, counts)
+        _sum_over_arcs(arc_counts, self.table, self.arcs.factors, counts)
         return counts.reshape(self.n_runs, self.n_inputs, n_rows, width)
+
+
+@cache
+def _walk(structure: Structure, tile: Structure) -> tuple[Arcs, Graph]:
+    """The arcs in the kernel's order, tile by tile, and the graph between the tiles."""
+    first = Structure.of(*structure.components[: len(structure.components) - len(tile.components)])
+    source, target, _ = arcs = structure.arcs
+    order = np.lexsort((target // tile.n_states, source // tile.n_states))
+    return Arcs(*(part[order] for part in arcs)), graph_of(first)
 
 
 @kernel
 def _multiply_out(moves: np.ndarray, factors: np.ndarray, table: np.ndarray) -> None:
     lanes = table.shape[3]
     for slot in range(len(table) * lanes):
+        run, group, lane = min(slot, len(moves) - 1), slot // lanes, slot % lanes
         for x in range(moves.shape[1]):
-            of_input, column = moves[min(slot, len(moves) - 1), x], table[slot // lanes, x]
-            lane = slot % lanes
             for arc in range(len(factors)):
                 probability = 1.0
                 for component in range(factors.shape[1]):
                     if factors[arc, component] >= 0:
-                        probability *= of_input[factors[arc, component]]
-                column[arc, lane] = probability
+                        probability *= moves[run, x, factors[arc, component]]
+                table[group, x, arc, lane] = probability
 
 
 @kernel
@@ -185,11 +231,10 @@ def _sum_over_arcs(
     arc_counts: np.ndarray, table: np.ndarray, factors: np.ndarray, counts: np.ndarray
 ) -> None:
     for run in range(len(counts)):
-        group, lane = divmod(run, table.shape[3])
+        group, lane = run // table.shape[3], run % table.shape[3]
         for x in range(counts.shape[1]):
-            of_input = counts[run, x]
             for arc in range(len(factors)):
                 count = arc_counts[group, x, arc, lane] * table[group, x, arc, lane]
                 for component in range(factors.shape[1]):
                     if factors[arc, component] >= 0:
-                        of_input[factors[arc, component]] += count
+                        counts[run, x, factors[arc, component]] += count

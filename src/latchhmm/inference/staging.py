@@ -72,6 +72,10 @@ class Value:
         mask = _constant(ir.VectorType(ir.IntType(32), lanes), 0)
         return Value(self.builder, self.builder.shuffle_vector(self.ir, self.ir, mask))
 
+    def spread_to(self, array: "Array") -> "Value":
+        """This vector, spread if it has fewer lanes than `array`."""
+        return self if self.ir.type.count == array.lanes else self.spread(array.lanes)
+
     def total(self) -> "Value":
         """The sum over lanes, as a vector of one lane."""
         element = self.ir.type.element

@@ -32,9 +32,11 @@ class Steps:
         """An output at any step, in the context of that step's input."""
         n_inputs, n_outputs = len(inputs.symbols), len(outputs.symbols)
         x = _inert_if_absent(inputs)
-        y = np.where(outputs.codes == ABSENT, ABSENT, x * n_outputs + outputs.codes)
+        y = x * np.int32(n_outputs)  # In place from here, since a sequence may be very long.
+        y += outputs.codes
+        y[outputs.codes == ABSENT] = ABSENT
         weights = np.ones(len(inputs))
-        return cls(x, y.astype(np.int32), inputs.offsets, weights, n_inputs, n_inputs + 1, n_outputs)
+        return cls(x, y, inputs.offsets, weights, n_inputs, n_inputs + 1, n_outputs)
 
     @classmethod
     def labelled(
@@ -75,9 +77,9 @@ class Steps:
     @cached_property
     def output_counts(self) -> np.ndarray:
         """(contexts, outputs): how often each output occurs, by weight."""
-        size = self.n_contexts * self.n_outputs
-        counts = np.bincount(self.outputs[self.output_steps], self.output_weights, size)
-        return counts.astype(float).reshape(self.n_contexts, self.n_outputs)
+        counts = np.zeros(self.n_contexts * self.n_outputs)
+        _count_outputs(self.outputs, self.offsets, self.weights, counts)
+        return counts.reshape(self.n_contexts, self.n_outputs)
 
     def take(self, rows: np.ndarray) -> Self:
         """The sequences at the integer positions `rows`."""
@@ -113,12 +115,25 @@ class Steps:
         x, y, lengths = _project(
             self.inputs, self.outputs, self.offsets, new_input, np.append(new_output, ABSENT)
         )
-        changes = {"n_inputs": len(inputs), "n_contexts": len(contexts)}
-        return replace(self, inputs=x, outputs=y, offsets=offsets_of(lengths), **changes)
+        sizes = len(inputs), len(contexts), self.n_outputs
+        return type(self)(x, y, offsets_of(lengths), self.weights, *sizes)
 
 
 def _inert_if_absent(inputs: Sequences) -> np.ndarray:
-    return np.where(inputs.codes == ABSENT, np.int32(len(inputs.symbols)), inputs.codes)
+    is_absent = inputs.codes == ABSENT
+    if not is_absent.any():
+        return np.require(inputs.codes, np.int32, ["C", "W"])
+    return np.where(is_absent, np.int32(len(inputs.symbols)), inputs.codes)
+
+
+@kernel
+def _count_outputs(
+    outputs: np.ndarray, offsets: np.ndarray, weights: np.ndarray, counts: np.ndarray
+) -> None:
+    for i in range(len(weights)):
+        for t in range(offsets[i], offsets[i + 1]):
+            if outputs[t] != ABSENT:
+                counts[outputs[t]] += weights[i]
 
 
 @kernel

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from latchhmm.inference.expectation import Counts, Runs
 from latchhmm.jit import kernel
+from latchhmm.model.structure import Structure
 
 EStep = Callable[[Runs], Counts]
 
@@ -29,7 +31,7 @@ DEFAULT_PRIOR = Prior()
 
 def maximise(runs: Runs, counts: Counts, prior: Prior = DEFAULT_PRIOR) -> Runs:
     """Parameters with a higher log-likelihood plus log-prior. Unvisited rows keep their values."""
-    moves = _normalised(counts.moves, runs.moves, *_row_priors(runs, prior))
+    moves = _normalised(counts.moves, runs.moves, *_row_priors(runs.structure, prior))
     emit = counts.emit + prior.output
     totals = emit.sum(axis=2, keepdims=True)
     emit = np.divide(emit, totals, out=runs.emit.copy(), where=totals > 0)
@@ -38,7 +40,7 @@ def maximise(runs: Runs, counts: Counts, prior: Prior = DEFAULT_PRIOR) -> Runs:
 
 def log_prior(runs: Runs, prior: Prior = DEFAULT_PRIOR) -> np.ndarray:
     """(runs,)"""
-    total = _log_prior_of_moves(runs.moves, *_row_priors(runs, prior))
+    total = _log_prior_of_moves(runs.moves, *_row_priors(runs.structure, prior))
     if prior.output:  # Only a model given by the user has zeros here, and only before an update.
         total += prior.output * np.log(np.maximum(runs.emit, 1e-300)).sum(axis=(1, 2, 3))
     return total
@@ -94,7 +96,10 @@ class Climb:
         scores = counts.log_likelihood + log_prior(tried)
         gained = (scores >= self.scores) | (self._power == 1)
         plain = maximise(tried, counts)
-        plain.moves[~gained], plain.emit[~gained] = self.runs.moves[~gained], self.runs.emit[~gained]
+        plain.moves[~gained], plain.emit[~gained] = (
+            self.runs.moves[~gained],
+            self.runs.emit[~gained],
+        )
         self.gains = np.where(gained, scores - self.scores, self.gains)
         self.scores = np.where(gained, scores, self.scores)
         self._power = np.where(gained, np.minimum(self._power * 1.5, 8.0), 1.0)
@@ -106,13 +111,18 @@ class Climb:
         best = np.argsort(-(self.scores + 3 * np.nan_to_num(self.gains, posinf=0)), kind="stable")
         best = best[:n_runs]
         self.runs, self._next = self.runs.take(best), self._next.take(best)
-        self._power, self.scores, self.gains = self._power[best], self.scores[best], self.gains[best]
+        self._power, self.scores, self.gains = (
+            self._power[best],
+            self.scores[best],
+            self.gains[best],
+        )
 
 
-def _row_priors(runs: Runs, prior: Prior) -> tuple[np.ndarray, float, np.ndarray]:
-    structure = runs.structure
+@lru_cache(maxsize=256)
+def _row_priors(structure: Structure, prior: Prior) -> tuple[np.ndarray, float, np.ndarray]:
     is_soft = np.array([kind == "soft" for kind, _ in structure.components], bool)
-    return structure.rows.stay, float(prior.stay), is_soft[structure.rows.component] * prior.crispness
+    crispness = is_soft[structure.rows.component] * float(prior.crispness)
+    return structure.rows.stay, float(prior.stay), crispness
 
 
 @kernel
