@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from latchhmm.estimators.classifier import LatchClassifier
     from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
+    from latchhmm.estimators.monitor import Monitor
     from latchhmm.events.log import EventLog
     from latchhmm.events.reading import read_events
 
@@ -26,6 +27,7 @@ __all__ = [
     "InputError",
     "LatchClassifier",
     "LatchWarning",
+    "Monitor",
     "load",
     "read_events",
 ]
@@ -38,6 +40,7 @@ _HOMES = {
     "IOHMM": "estimators.hmm",
     "LatchClassifier": "estimators.classifier",
     "MIOFHMM": "estimators.hmm",
+    "Monitor": "estimators.monitor",
     "load": "estimators.loading",
     "read_events": "events.reading",
 }

@@ -15,7 +15,7 @@ from latchhmm import __version__
 from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError, LatchWarning
 
-COMMANDS: tuple[str, ...] = ("inspect",)
+COMMANDS = ("demo", "inspect", "fit", "predict", "evaluate", "explain", "report", "watch", "paper")
 
 BAD_INPUT = 2
 INTERRUPTED = 130

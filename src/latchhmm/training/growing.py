@@ -13,7 +13,8 @@ from latchhmm.training import logistic
 from latchhmm.training.grown import ROOT, Grown
 from latchhmm.training.occurrences import NEVER, Occurrences
 
-_DAMPING = 3.0  # Added to a candidate's curvature, so that a handful of cases earns little.
+_DAMPING = 1.0  # Added to a candidate's curvature, so that a handful of cases earns little.
+_LUCK = 3.0  # Nats of a chosen latch's gain that are put down to its having been chosen.
 _SHORTLIST = 64
 _PER_PARENT = 8
 _RESCANNED = 12
@@ -40,12 +41,15 @@ class _Option(NamedTuple):
 
 
 class Growth:
-    def __init__(self, occurrences: Occurrences, given: np.ndarray, offset: np.ndarray) -> None:
-        """Grow beside the `given` (features, cases), on top of the `offset` (logits, cases)."""
-        self.occurrences, self.steps, self.offset = occurrences, occurrences.steps, offset
+    def __init__(self, occurrences: Occurrences, offset: np.ndarray | None = None) -> None:
+        """`offset` is the (logits, cases) of a model whose errors are to be explained."""
+        self.occurrences, self.steps = occurrences, occurrences.steps
+        n_logits = logistic.n_logits(self.steps.n_outputs)
+        self.offset = np.zeros((n_logits, 1)) if offset is None else offset
         self.grown: list[Grown] = []
-        self.features = np.concatenate([np.ones((1, len(self.steps))), given], dtype=np.float32)
-        self.coefficients = np.zeros((len(self.features), len(offset)))
+        self.features = np.ones((1, len(self.steps)), np.float32)
+        self.coefficients = np.zeros((1, n_logits))
+        self.penalties = np.array([logistic.LEAST_PENALTY])
         self._root = _Parent(np.full(len(self.steps), -1, np.int32), ROOT)
         self._parents: list[_Parent] = []
         self._taken: set[tuple[str, int, int]] = set()
@@ -64,31 +68,30 @@ class Growth:
         before = len(self.grown)
         columns = np.array([self._column(option) for option in options], np.float32)
         added = []
-        for k in self._picks(options, columns, least_gain) if options else []:
-            option = options[k]
+        for k, penalty in self._picks(options, columns, least_gain).items() if options else []:
+            option, n_added = options[k], len(added)
             if len(self.grown) + option.size > before + n_latches:
                 break
             if option.parent.index is None:
                 added.append(self._adopt(_Option(0, "once", option.parent.token, self._root)))
             if (option.kind, option.token, option.parent.index) not in self._taken:
                 added.append(self._adopt(option))
+            self.penalties = np.append(self.penalties, [penalty] * (len(added) - n_added))
         if added:
             self.features = np.concatenate([self.features, added], dtype=np.float32)
             self.coefficients = np.pad(self.coefficients, ((0, len(added)), (0, 0)))
             self._refit()
         return bool(added)
 
-    def _errors(self, coefficients: np.ndarray) -> logistic.Residuals:
-        logits = self.offset + coefficients.T.astype(np.float32) @ self.features
-        return logistic.residuals(logits, self.steps.labels, self.steps.weights)
-
     def _refit(self) -> None:
-        self.coefficients, _ = logistic.minimise(
-            lambda point, curved: logistic.slopes(self.features, self._errors(point), curved),
-            self.coefficients,
-            tolerance=0.1,
-        )
-        self.errors = self._errors(self.coefficients)
+        # A weight that has proved larger than it first seemed is held back less.
+        sizes = (self.coefficients**2).sum(axis=1) / max(len(self.offset) - 1, 1)
+        deserved = logistic.LEAST_PENALTY + 2 * _LUCK / (sizes + 1e-9)
+        self.penalties = np.minimum(self.penalties, deserved)
+        features, steps, offset = self.features, self.steps, self.offset
+        self.coefficients = logistic.fit(features, steps, self.coefficients, self.penalties, offset)
+        logits = offset + self.coefficients.T.astype(np.float32) @ features
+        self.errors = logistic.residuals(logits, steps.labels, steps.weights)
 
     def _shortlist(self, thorough: bool) -> list[_Option]:
         occurrences, errors = self.occurrences, self.errors
@@ -139,35 +142,38 @@ class Growth:
             return self.occurrences.final == option.token
         cases, first, last = self.occurrences.of(option.token)
         times, column = option.parent.times[cases], np.zeros(len(self.steps), bool)
-        column[cases] = last > times if option.kind == "once" else first <= times
+        column[cases] = first <= times if option.kind == "until" else last > times
         return column
 
-    def _picks(self, options: list[_Option], columns: np.ndarray, least_gain: float) -> list[int]:
-        """Orthogonal least squares on the quadratic model of the loss."""
+    def _picks(
+        self, options: list[_Option], columns: np.ndarray, least_gain: float
+    ) -> dict[int, float]:
+        """Orthogonal least squares on the quadratic model of the loss. Gives each pick the
+        penalty that shrinks its weight by the share of its gain that may be luck."""
         first, second = self.errors.first, logistic.pooled(self.errors.second).astype(np.float32)
         curvature = logistic.slopes(self.features, self.errors, True).curvature
         weighted = [columns * row for row in second]
         shared = np.array([self.features @ part.T for part in weighted], float)
         own = np.array([columns @ part.T for part in weighted], float)
-        own -= shared.transpose(0, 2, 1) @ logistic.inverse(curvature) @ shared
+        own -= shared.transpose(0, 2, 1) @ logistic.inverse(curvature, self.penalties) @ shared
         slope = first @ columns.T
         sizes = np.array([option.size for option in options])
         # A pair is harder to read than an input, and does not hold when fillers come between.
         pairs = np.array([option.token >= self.steps.n_inputs for option in options])
         overcount = 1.0 if len(first) == 1 else 1 - 1 / len(first)
-        picks: list[int] = []
+        picks: dict[int, float] = {}
         best_gain = 0.0
         while len(picks) < len(options):
             spread = np.maximum(np.einsum("kii->ki", own), 0) + _DAMPING
             gains = overcount * (slope**2 / spread).sum(axis=0) / 2
-            gains[picks] = 0
+            gains[list(picks)] = 0
             worth = np.where(gains > least_gain, gains / sizes * (1 - 0.05 * pairs), 0)
             k = int(np.argmax(worth))
             best_gain = max(best_gain, worth[k])
             if worth[k] <= best_gain / 4:  # The next round's scan is likely to find better.
                 break
-            picks.append(k)
-            share = own[:, k] / (spread[:, k, None] - _DAMPING + logistic.PENALTY)
+            picks[k] = logistic.LEAST_PENALTY + spread[:, k].mean() * _LUCK / gains[k]
+            share = own[:, k] / (spread[:, k, None] - _DAMPING + picks[k])
             slope = slope - share * slope[:, k, None]
             own = own - share[:, :, None] * own[:, None, k]
         return picks

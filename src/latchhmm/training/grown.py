@@ -23,9 +23,7 @@ class Grown(NamedTuple):
     other: int = ROOT  # an earlier one
 
 
-def as_blocks(
-    grown: Sequence[Grown], n_inputs: int, first_block: int = 0
-) -> tuple[list[Block], np.ndarray]:
+def as_blocks(grown: Sequence[Grown], n_inputs: int) -> tuple[list[Block], np.ndarray]:
     """The blocks, and the state of each of `grown`, counted with theirs laid end to end."""
     recalled = {one.input if one.kind == "ending" else one.previous for one in grown}
     value = {x: v for v, x in enumerate(sorted(recalled - {NO_INPUT}), 1)}
@@ -40,8 +38,8 @@ def as_blocks(
         if one.other != ROOT:
             gates.append(Gate(block_of[one.other], int(one.kind == "once")))
         if one.previous != NO_INPUT:
-            gates.append(Gate(first_block, value[one.previous]))
-        block_of[index], states[index] = first_block + len(blocks), n_states + 1
+            gates.append(Gate(0, value[one.previous]))
+        block_of[index], states[index] = len(blocks), n_states + 1
         always = np.array([[[0.0, 1.0]]])
         blocks.append(Block(Structure.latches(2), np.array([one.input]), always, tuple(gates)))
         n_states += 2

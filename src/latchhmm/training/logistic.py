@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-PENALTY = 1.0
-_BIAS_PENALTY = 1e-2
+from latchhmm.inference.steps import Steps
+
+LEAST_PENALTY = 0.1
 _MOST_CURVATURES = 8
 
 
@@ -30,6 +31,12 @@ class Residuals(NamedTuple):
 
 def n_logits(n_classes: int) -> int:
     return 1 if n_classes == 2 else n_classes
+
+
+def logits_of(probabilities: np.ndarray) -> np.ndarray:
+    """From (rows, classes) to (logits, rows)."""
+    logs = np.log(np.maximum(probabilities.T, 1e-30))
+    return logs[1:] - logs[:1] if len(logs) == 2 else logs - logs.mean(axis=0)
 
 
 def log_probabilities(logits: np.ndarray) -> np.ndarray:
@@ -64,33 +71,46 @@ def _scaled(features: np.ndarray, errors: Residuals) -> list[np.ndarray]:
     return [features * row for row in np.sqrt(pooled(errors.second)).astype(features.dtype)]
 
 
-def penalties(n_features: int) -> np.ndarray:
-    return np.append(_BIAS_PENALTY, np.full(n_features - 1, PENALTY))
-
-
-def inverse(curvature: np.ndarray) -> np.ndarray:
+def inverse(curvature: np.ndarray, penalties: np.ndarray) -> np.ndarray:
     """Of the penalised loss's curvature."""
     # The share of the diagonal absorbs the rounding of sums taken in float32.
-    ridge = penalties(curvature.shape[1]) + 1e-6 * np.einsum("kii->ki", curvature)
+    ridge = penalties + 1e-6 * np.einsum("kii->ki", curvature)
     return np.linalg.inv(curvature + ridge[:, :, None] * np.eye(curvature.shape[1]))
+
+
+def fit(
+    features: np.ndarray,
+    steps: Steps,
+    start: np.ndarray,
+    penalties: np.ndarray,
+    offset: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """The coefficients for labelled `steps`, whose (features, cases) are in memory."""
+
+    def evaluate(point: np.ndarray, curved: bool) -> Slopes:
+        logits = offset + point.T.astype(features.dtype) @ features
+        return slopes(features, residuals(logits, steps.labels, steps.weights), curved)
+
+    return minimise(evaluate, start, penalties, tolerance=0.1)
 
 
 def minimise(
     evaluate: Callable[[np.ndarray, bool], Slopes],
     start: np.ndarray,
+    penalties: np.ndarray,
     tolerance: float,
     max_steps: int = 40,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """L-BFGS, scaled by the curvature at the start, until a step would gain under `tolerance`
-    nats. Returns the coefficients and that curvature's inverse."""
-    penalty = penalties(len(start))[:, None]
+    nats. Each feature's squared coefficients cost half of its entry in `penalties`."""
+    penalty = penalties[:, None]
 
     def penalised(point: np.ndarray, curved: bool) -> Slopes:
         loss, gradient, curvature = evaluate(point, curved)
         return Slopes(loss + (penalty * point**2).sum() / 2, gradient + penalty * point, curvature)
 
     point, here = start, penalised(start, True)
-    scaling = inverse(here.curvature)
+    scaling = inverse(here.curvature, penalties)
     history: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(max_steps):
         step = -_bent(here.gradient, scaling, history)
@@ -106,7 +126,7 @@ def minimise(
             break
         history = [*history[-9:], (step, there.gradient - here.gradient)]
         point, here = point + step, there
-    return point, scaling
+    return point
 
 
 def _bent(

@@ -92,7 +92,11 @@ def _index(
     inputs: np.ndarray, offsets: np.ndarray, rank: np.ndarray, pair_token: np.ndarray, n_tokens: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     room = min(2 * len(inputs), n_tokens * len(offsets))
-    token, first, last = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int32)
+    token, first, last = (
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+    )
     starts, entry, n_entries = np.zeros(len(offsets), np.int64), np.full(n_tokens, -1), 0
     for i in range(len(offsets) - 1):
         earlier = rank[-1]

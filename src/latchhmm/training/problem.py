@@ -50,12 +50,14 @@ class Problem:
     ) -> None:
         """`compiled` is the one structure that is used enough to be worth a kernel of its own."""
         self.steps, self.rng, self.control, self.compiled = steps, rng, control, compiled
-        self.work = 0
+        self.work = self.n_updates = 0
         self._views: dict[tuple[bytes, bytes], View] = {}
         counts = steps.output_counts
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
         # (contexts,): the description length of each context's outputs if no state bears on them
-        self.stateless = output_cost(counts[None, :, :, None])[0] - xlogy(counts, shares).sum(axis=1)
+        self.stateless = output_cost(counts[None, :, :, None])[0] - xlogy(counts, shares).sum(
+            axis=1
+        )
         self.all_inputs = np.arange(steps.n_inputs)
         self.all_contexts = np.flatnonzero((counts > 0).sum(axis=1) > 1)
 
@@ -101,6 +103,7 @@ class View:
         """In float32, on all of the view's sequences or on the given sample of them."""
         problem, steps = self.problem, self.steps if steps is None else steps
         problem.control.check()
+        problem.n_updates += 1
         share = len(steps.inputs) / max(len(self.steps.inputs), 1)
         problem.work += max(int(share * self.cost(runs.structure, len(runs))), _WORK_PER_CALL)
         specialise = runs.structure == problem.compiled

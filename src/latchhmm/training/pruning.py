@@ -135,7 +135,11 @@ def _best_edit(candidate: Candidate) -> Candidate:
 
 def _edits(candidate: Candidate) -> Iterator[_Edit]:
     """From the boldest to the finest, since a costly problem gets only the first few."""
-    structure, moves, counts = candidate.structure, candidate.run.moves[0], candidate.counts.moves[0]
+    structure, moves, counts = (
+        candidate.structure,
+        candidate.run.moves[0],
+        candidate.counts.moves[0],
+    )
     rows, staying, one_hot = structure.rows, structure.staying, np.eye(structure.width)
     visited = counts.sum(axis=2) >= VISITED
     active = visited & (moves != staying).any(axis=2)

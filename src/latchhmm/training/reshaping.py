@@ -76,7 +76,9 @@ def places(small: Structure, large: Structure) -> list[int | None] | None:
     waiting = sorted(range(len(small.sizes)), key=lambda i: -small.sizes[i])
     held: list[int | None] = []
     for kind, size in large.components:
-        fitting = (i for i in waiting if small.components[i].kind == kind and small.sizes[i] <= size)
+        fitting = (
+            i for i in waiting if small.components[i].kind == kind and small.sizes[i] <= size
+        )
         held.append(chosen := next(fitting, None))
         if chosen is not None:
             waiting.remove(chosen)

@@ -141,9 +141,9 @@ class Search:
         """A crisp model whose errors show no pattern is as good as the labels allow."""
         if self._is_perfect():
             return True
-        return not leads and bool(self.best.structure.components) and (
-            self.best.is_crisp or failures >= 2
-        )
+        if not self.best.structure.components or self.scout is None:
+            return False
+        return failures >= 2 or (self.best.is_crisp and not leads)
 
     def _is_perfect(self) -> bool:
         """Whether what is unexplained is too little to pay for one more move."""
