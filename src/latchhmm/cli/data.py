@@ -1,6 +1,7 @@
 """The flags that say how to read data, shared by every command that reads some."""
 
 import argparse
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 from latchhmm.cli.terminal import note
@@ -61,11 +62,13 @@ _FLAGS = {
 }
 
 
-def add_data_options(parser: argparse.ArgumentParser) -> None:
-    """Add the reading flags. The command adds `data`, a list of paths, itself."""
+def add_data_options(parser: argparse.ArgumentParser, only: Collection[str] = ()) -> None:
+    """Add the reading flags, or `only` some. The command adds `data`, a list of paths, itself."""
     groups = [parser.add_argument_group(title) for title in _FLAGS]
     for group, flags in zip(groups, _FLAGS.values(), strict=True):
         for name, value, repeats, text in flags:
+            if only and name not in only:
+                continue
             group.add_argument(
                 f"--{name}",
                 dest=_destination(name),
@@ -74,9 +77,10 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
                 help=text,
             )
     groups[0].add_argument("--no-time", action="store_true", help="keep the order of the file")
-    groups[-1].add_argument(
-        "--skip-bad-rows", action="store_true", help="skip and count rows that cannot be read"
-    )
+    if not only:
+        groups[-1].add_argument(
+            "--skip-bad-rows", action="store_true", help="skip and count rows that cannot be read"
+        )
 
 
 def load_log(
@@ -110,14 +114,14 @@ def data_options(args: argparse.Namespace) -> "Options":
     from latchhmm.events.options import Options
 
     names = [name for flags in _FLAGS.values() for name, *_ in flags]
-    given = {name.replace("-", "_"): getattr(args, _destination(name)) for name in names}
+    given = {name.replace("-", "_"): getattr(args, _destination(name), None) for name in names}
     if args.no_time and given["time"]:
         raise InputError("--time and --no-time contradict each other")
     if args.no_time:
         given["time"] = False
     rules = (text.rpartition("=") for text in given["bins"] or [])
     given["bins"] = {column or None: rule for column, _, rule in rules}
-    return Options.of(**given, skip_bad_rows=args.skip_bad_rows)
+    return Options.of(**given, skip_bad_rows=getattr(args, "skip_bad_rows", False))
 
 
 def _destination(name: str) -> str:

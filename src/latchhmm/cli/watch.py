@@ -1,9 +1,119 @@
-"""Not written yet."""
+"""Score a live log from standard input, and print a JSON line when a case becomes likely."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from latchhmm.atomic import check_writable
+from latchhmm.cli.data import add_data_options, data_options
+from latchhmm.cli.explain import add_names_option, load_names
+from latchhmm.cli.feeding import arriving, deferred_signals
+from latchhmm.cli.terminal import note
+from latchhmm.errors import InputError
+
+if TYPE_CHECKING:
+    from latchhmm.estimators.monitor import Monitor
+
+SNAPSHOT_SECONDS = 60
+_READING_FLAGS = (
+    *("case", "event", "time", "time-format", "ignore", "outcome", "end", "pattern"),
+    *("input-format", "separator", "encoding"),
+)
 
 
-def configure(parser):
-    pass
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by fit")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        default=0.5,
+        metavar="P",
+        help="alert when a class's probability reaches this (default 0.5)",
+    )
+    parser.add_argument(
+        "--positive",
+        action="append",
+        metavar="CLASS",
+        help="a class to alert on (default: the model's classes of interest)",
+    )
+    parser.add_argument(
+        "--idle", metavar="DURATION", help="drop a case after this long a silence, such as 12h"
+    )
+    parser.add_argument(
+        "--max-cases",
+        type=int,
+        metavar="N",
+        help="with more open cases, drop those silent for longest (default 2,000,000)",
+    )
+    parser.add_argument(
+        "--snapshot",
+        metavar="FILE",
+        help="start from this file's open cases, and save them there every minute and on stopping",
+    )
+    add_names_option(parser)
+    add_data_options(parser, only=_READING_FLAGS)
 
 
-def run(args):
-    raise NotImplementedError
+def run(args: argparse.Namespace) -> None:
+    monitor = _monitor(args)
+    note(monitor.meaning)
+    if sys.stdin is not None and sys.stdin.isatty():
+        note("Reading events from the keyboard. Pipe a log in, as in: tail -n +1 -F log | ...")
+    with deferred_signals() as caught:
+        try:
+            _follow(monitor, args.snapshot, caught)
+        finally:
+            if args.snapshot:
+                monitor.save(args.snapshot)
+    note(monitor.summary)
+    if signal.SIGINT in caught:
+        raise KeyboardInterrupt
+    if not caught and monitor._has_read_nothing():
+        raise InputError("no line of the input could be read as an event")
+
+
+def _monitor(args: argparse.Namespace) -> "Monitor":
+    from latchhmm.estimators.monitor import MAX_CASES, Monitor
+
+    monitor = Monitor(
+        args.model,
+        threshold=args.threshold,
+        positive=args.positive,
+        idle=args.idle,
+        max_cases=MAX_CASES if args.max_cases is None else args.max_cases,
+        names=load_names(args),
+    )
+    monitor._read_with(data_options(args))
+    if args.snapshot:
+        check_writable(args.snapshot)
+        if os.path.exists(args.snapshot):
+            monitor.restore(args.snapshot)
+            note(f"{args.snapshot}: {len(monitor):,} open")
+    return monitor
+
+
+def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None:
+    saved_at, has_news = time.monotonic(), False
+    for piece in arriving(lambda: bool(caught)):
+        if piece:
+            _print(monitor.feed(piece))
+            has_news = True
+        if snapshot and has_news and time.monotonic() - saved_at >= SNAPSHOT_SECONDS:
+            try:
+                monitor.save(snapshot)
+            except (OSError, InputError) as error:  # A full disk is no reason to stop alerting.
+                note(f"warning: the snapshot was not saved: {error}")
+            saved_at, has_news = time.monotonic(), False
+    if not caught:  # After a signal, the last line may be only half written.
+        _print(monitor.feed(b"", final=True))
+
+
+def _print(alerts: list[dict[str, Any]]) -> None:
+    if alerts:
+        # JSON escapes all but printable ASCII, so no name can drive a terminal.
+        sys.stdout.write("".join(f"{json.dumps(alert)}\n" for alert in alerts))
+        sys.stdout.flush()

@@ -74,14 +74,25 @@ def ambiguous_dates(column: str, readings: Sequence[Times], effect: str) -> Inpu
 
 
 def _sorting(keys: list[np.ndarray]) -> np.ndarray:
-    """A stable sort by several keys, which most files turn out not to need."""
+    """A stable sort by case and then by the other keys. Most files need the first at most."""
+    order = np.arange(len(keys[0]))
+    if not _are_sorted(keys[:1]):
+        # With its row in the lower half each number is unique, so the fastest sort is stable.
+        order = np.sort(keys[0].astype(np.int64) << 32 | order) & 0xFFFFFFFF
+        keys = [key[order] for key in keys]
+    if _are_sorted(keys):
+        return order
+    frame = pl.DataFrame({str(i): values for i, values in enumerate(keys)})
+    return order[frame.select(pl.arg_sort_by(frame.columns, maintain_order=True))["0"].to_numpy()]
+
+
+def _are_sorted(keys: list[np.ndarray]) -> bool:
     tied = np.ones(max(len(keys[0]) - 1, 0), bool)
     for key in keys:
         if (tied & ~(key[1:] >= key[:-1])).any():
-            frame = pl.DataFrame({str(i): values for i, values in enumerate(keys)})
-            return frame.select(pl.arg_sort_by(frame.columns, maintain_order=True))["0"].to_numpy()
+            return False
         tied &= key[1:] == key[:-1]
-    return np.arange(len(keys[0]))
+    return True
 
 
 def cut_cases(timeline: Timeline, lead: float | None) -> Cut:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from typing import Any
 
-_PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
+PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
 _WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))")
 
@@ -15,7 +15,7 @@ def tidy(text: str) -> str:
     """Remove what nobody can see: padding, kinds of space, and two spellings of one accent."""
     if not text.isascii():
         text = _WIDE_SPACE.sub(" ", unicodedata.normalize("NFC", text))
-    return text.strip(_PADDING)
+    return text.strip(PADDING)
 
 
 def as_text(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from latchhmm.events.cells import as_text, tidy
+from latchhmm.events.cells import PADDING, as_text, tidy
 from latchhmm.events.sequences import ABSENT
 
 
@@ -34,7 +34,8 @@ class Coded(NamedTuple):
     def take(self, rows: np.ndarray) -> "Coded":
         """The given rows, and only the values that they use."""
         taken = distinct(pl.Series(self.codes[rows]))
-        return taken.map(lambda code: None if code == ABSENT else self.values[code])
+        used, codes = taken.map(lambda code: None if code == ABSENT else code)
+        return Coded([self.values[code] for code in used], codes)
 
 
 def distinct(series: pl.Series) -> Coded:
@@ -64,6 +65,15 @@ def as_strings(series: pl.Series) -> pl.Series:
 def texts(series: pl.Series) -> Coded:
     """Code a column by its tidy text."""
     return distinct(as_strings(series)).map(tidy)
+
+
+def tidied(series: pl.Series) -> pl.Series:
+    """A column's tidy text, for one with too many values to code. An empty cell is ""."""
+    series = as_strings(series).fill_null("").str.strip_chars(PADDING)
+    wide = (series.str.len_bytes() != series.str.len_chars()).arg_true()
+    return (
+        series.scatter(wide, [tidy(text) for text in series.gather(wide)]) if len(wide) else series
+    )
 
 
 def crossed(columns: Sequence[Coded]) -> Coded:

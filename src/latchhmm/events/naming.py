@@ -4,8 +4,12 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from latchhmm.events.bins import bin_names
 from latchhmm.events.cells import as_number
+from latchhmm.events.coding import Coded
+from latchhmm.events.marks import PLAIN, name_marker
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.symbols import Symbol
 
@@ -35,6 +39,15 @@ def event_names(parts: Sequence[str], stage: str) -> set[str]:
     """What `--outcome`, `--end` and `--ignore` may call an event: any part, or the whole."""
     stages = {stage, stage.lower()} if stage else set()
     return {*parts, "+".join(parts), *(f"{parts[0]}+{spelling}" for spelling in stages)}
+
+
+def name_events(joint: Coded, n_columns: int, recipe: Recipe) -> tuple[Coded, np.ndarray, set[str]]:
+    """From the event columns, crossed with each other and any stage: the symbols, their marks,
+    and every name that an option could call them."""
+    events = [(cells[:n_columns], "".join(cells[n_columns:])) for cells in joint.values]
+    names = [event_names(*event) for event in events]
+    marks = joint.spread(list(map(name_marker(recipe), names)), PLAIN)
+    return joint.renamed([event_symbol(*event) for event in events]), marks, set().union(*names)
 
 
 def attribute_symbol(column: str, value: str, recipe: Recipe) -> str:

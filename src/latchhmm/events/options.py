@@ -47,7 +47,7 @@ class Options:
         if given.get("time") is False:
             settings["file_order"] = True
             del given["time"]
-        for names, convert in (_SINGLE, _text), (_REPEATED, _texts), (DURATIONS, _seconds):
+        for names, convert in (_SINGLE, _text), (_REPEATED, _texts), (DURATIONS, as_seconds):
             settings |= {name: convert(given.pop(name), name) for name in names if name in given}
         bins = _bin_rules(given.pop("bins", {}))
         if "separator" in given:
@@ -93,7 +93,7 @@ def _texts(values: Any, option: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_text(value, option) for value in (values if several else [values])))
 
 
-def _seconds(value: Any, option: str) -> float:
+def as_seconds(value: Any, option: str) -> float:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     if isinstance(value, Real) and not isinstance(value, bool):

@@ -54,6 +54,12 @@ class LineParser:
         self.finds_cases = self._pattern is not None and self._case_group is not None
         self.finds_times = stamp is not None or self._time_group is not None
 
+    def mark_below(self, above: RawLine, line: str) -> int:
+        """The mark of `above` once `line` has joined it: an ending may be named in a trace."""
+        if self.mark_of is None or above.mark != PLAIN:
+            return above.mark
+        return max(self.mark_of(line), PLAIN)
+
     def parse(self, line: str) -> RawLine | None:
         """None for a line that goes on from the one above, as in a stack trace."""
         match = self._pattern.search(line) if self._pattern else None

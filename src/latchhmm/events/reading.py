@@ -103,9 +103,8 @@ def read_log(
     sources: Sequence[Any], options: Options, remembered: Recipe | None, *, labels: LabelUse
 ) -> EventLog:
     _check_sources(sources)
-    tables = [
-        read_table(source, options, options.over(remembered or Recipe())) for source in sources
-    ]
+    wanted = options.over(remembered or Recipe())
+    tables = [read_table(source, options, wanted) for source in sources]
     remarks = Remarks(
         [note for table in tables for note in table.remarks.notes],
         [warning for table in tables for warning in table.remarks.warnings],

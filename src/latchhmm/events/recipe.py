@@ -68,6 +68,11 @@ class Recipe:
         return self.window is not None or self.gap is not None
 
     @property
+    def named_columns(self) -> list[str]:
+        """Those by which a header is recognised."""
+        return [*filter(None, [self.case, self.label]), *self.event, *self.time]
+
+    @property
     def durations(self) -> list[str]:
         """The settings in use that measure time."""
         return [name for name in DURATIONS if getattr(self, name) is not None]

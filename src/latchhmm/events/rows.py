@@ -13,14 +13,14 @@ from latchhmm.events.bins import find_edges
 from latchhmm.events.cells import as_number, tidy
 from latchhmm.events.coding import Coded, crossed, texts
 from latchhmm.events.columns import find_column
-from latchhmm.events.marks import IGNORED, OUTCOME, PLAIN, marked_names, name_marker
-from latchhmm.events.naming import attribute_symbol, binner, event_names, event_symbol, not_a_number
+from latchhmm.events.marks import IGNORED, OUTCOME, marked_names
+from latchhmm.events.naming import attribute_symbol, binner, name_events, not_a_number
 from latchhmm.events.options import BinRule, Options
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.sequences import ABSENT
 from latchhmm.events.stack import Stack
 from latchhmm.events.templates import learn_templates, template_finder
-from latchhmm.events.times import Times, describe_style, may_be_spreadsheet_days, read_times
+from latchhmm.events.times import Times, may_be_spreadsheet_days, read_times, unreadable
 from latchhmm.events.timestamps import DATE_ORDERS
 from latchhmm.events.words import Remarks, flag, listed, quoted
 
@@ -114,24 +114,15 @@ def _read_times(stack: Stack, recipe: Recipe, options: Options) -> list[Times]:
     times = read_times(column, style, usual_order)
     if is_remembered and style and np.isnan(times[0].seconds).all():
         times = read_times(column, None, usual_order)
-    name = quoted(" ".join(recipe.time))
+    name = " ".join(recipe.time)
     if style is None and recipe.durations and may_be_spreadsheet_days(times[0]):
         raise InputError(
-            f"the numbers in column {name} could be seconds or a spreadsheet's days, which "
+            f"the numbers in column {quoted(name)} could be seconds or a spreadsheet's days, which "
             "changes how far apart events are. Give --time-format seconds or spreadsheet"
         )
-
-    def reason(row: int) -> str:
-        if not (values := texts(column[row : row + 1]).values):
-            return f"no time in column {name} (--no-time keeps the order of the file)"
-        how = describe_style(times[0])
-        return (
-            f"cannot read {quoted(values[0])} in column {name} as a time like the others "
-            f"({how + '; ' if how else ''}--time-format sets the style, and --no-time keeps the "
-            "order of the file)"
-        )
-
-    stack.reject(np.isnan(times[0].seconds), reason)
+    stack.reject(
+        np.isnan(times[0].seconds), lambda row: unreadable(column[row : row + 1], name, times[0])
+    )
     return times
 
 
@@ -193,16 +184,12 @@ def _name_lines(stack: Stack, lines: Coded, recipe: Recipe) -> tuple[Coded, np.n
 def _name_events(
     stack: Stack, columns: list[Coded], recipe: Recipe
 ) -> tuple[Coded, np.ndarray, set[str]]:
-    """The symbols, their marks, and every name that an option could call them."""
     for name, column in zip(recipe.event, columns, strict=True):
         _check_size(column, f"column {quoted(name)}")
     stages = [texts(stack.column("lifecycle"))] if recipe.lifecycle else []
     joint = crossed([*columns, *stages])
     _check_size(joint, f"the crossing of {listed(recipe.event)}")
-    events = [(cells[: len(columns)], cells[-1] if stages else "") for cells in joint.values]
-    names = [event_names(*event) for event in events]
-    marks = joint.spread(list(map(name_marker(recipe), names)), PLAIN)
-    return joint.renamed([event_symbol(*event) for event in events]), marks, set().union(*names)
+    return name_events(joint, len(columns), recipe)
 
 
 def _check_size(column: Coded, what: str) -> None:

@@ -21,6 +21,7 @@ from latchhmm.events.timestamps import (
     read_moment,
     unit_of,
 )
+from latchhmm.events.words import quoted
 
 YEAR = 366 * DAY  # between dates that name no year
 FIRST_UNIX_TIME = 3e8  # Smaller numbers are taken to count from the start of something else.
@@ -80,7 +81,12 @@ def read_times(
         return [Times(_from_counts(column, style), style)]
     if style is not None and style not in DATE_ORDERS:
         return [Times(_one_by_one(column, style), style)]
-    readings = _from_dates(column, [style] if style else list(DATE_ORDERS))
+    return _from_dates(column, [style]) if style else read_dates(column, usual_order)
+
+
+def read_dates(column: pl.Series, usual_order: str | None) -> list[Times]:
+    """As `read_times`, for a column that is known to hold dates."""
+    readings = _from_dates(column.cast(pl.String), list(DATE_ORDERS))
     return [reading for reading in readings if reading.style == usual_order] or readings
 
 
@@ -233,6 +239,18 @@ def may_be_spreadsheet_days(times: Times) -> bool:
     first, last = SPREADSHEET_1970, SPREADSHEET_1970 + 100 * 365
     in_range = len(numbers) and first <= numbers.min() and numbers.max() <= last
     return times.style == "seconds" and bool(in_range)
+
+
+def unreadable(cell: pl.Series, column: str, others: Times) -> str:
+    """Why a row has no time."""
+    if not (values := texts(cell).values):
+        return f"no time in column {quoted(column)} (--no-time keeps the order of the file)"
+    how = describe_style(others)
+    return (
+        f"cannot read {quoted(values[0])} in column {quoted(column)} as a time like the others "
+        f"({how + '; ' if how else ''}--time-format sets the style, and --no-time keeps the "
+        "order of the file)"
+    )
 
 
 def describe_style(times: Times) -> str:

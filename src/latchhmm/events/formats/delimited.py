@@ -14,6 +14,8 @@ from latchhmm.events.formats.table import Table, column_names
 from latchhmm.events.header import SEPARATORS, Header
 from latchhmm.events.words import counted, quoted
 
+OPEN_QUOTE = "a quote opens a field and does not close it"
+
 
 def read_delimited(data: bytes, name: str, header: Header) -> Table:
     """`data` is UTF-8 with LF line ends."""
@@ -25,8 +27,8 @@ def read_delimited(data: bytes, name: str, header: Header) -> Table:
     kind = {",": "CSV", "\t": "TSV"}.get(separator)
     kind = kind or f"CSV with {SEPARATORS.get(separator, quoted(separator))}"
     table = Table(name, kind, pl.DataFrame(), np.zeros(0, np.int64))
-    if not _read_regular(table, body, header):
-        with _long_fields():
+    if not read_regular(table, body, header):
+        with long_fields():
             _read_carefully(table, body, header)
     table.frame.columns = column_names(table.header, name)
     if data[:start].strip(b" \t\n,;|"):
@@ -34,7 +36,7 @@ def read_delimited(data: bytes, name: str, header: Header) -> Table:
     return table
 
 
-def _read_regular(table: Table, body: bytes, header: Header) -> bool:
+def read_regular(table: Table, body: bytes, header: Header) -> bool:
     """Fill in the table if every line is blank or has all its fields, and quotes are plain."""
     mark = header.separator.encode()
     has_quotes = b'"' in body
@@ -147,13 +149,11 @@ def _records(table: Table, body: bytes, header: Header) -> Iterator[tuple[int, l
             line += len(record)
             record.clear()
     except csv.Error:
-        raise InputError(
-            f"{table.place(line)}: a quote opens a field and does not close it"
-        ) from None
+        raise InputError(f"{table.place(line)}: {OPEN_QUOTE}") from None
 
 
 @contextmanager
-def _long_fields() -> Iterator[None]:
+def long_fields() -> Iterator[None]:
     before = csv.field_size_limit(limits.LINE_BYTES)
     try:
         yield

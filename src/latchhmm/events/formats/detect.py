@@ -38,7 +38,7 @@ def read_table(
     for signature, what in _UNREAD.items():
         if re.match(signature, data):
             raise InputError(f"{name} is {what}")
-    named = [*filter(None, [recipe.case, recipe.label]), *recipe.event, *recipe.time]
+    named = recipe.named_columns
     kind = options.input_format or _SIGNATURES.get(data[:4])
     if kind == "parquet":
         return read_parquet(data, name)

@@ -15,7 +15,7 @@ _TOO_DEEP = f"values are nested more than {limits.NESTING} deep"
 
 
 def read_jsonl(data: bytes, name: str) -> Table:
-    if table := _read_flat(data, name):
+    if table := read_flat(data, name):
         return table
     records, faults = Records(name), []
     for line, text in enumerate(data.decode().split("\n"), 1):
@@ -72,7 +72,7 @@ def flattened(record: Any, prefix: str = "", depth: int = 1) -> dict[str, str]:
     return cells
 
 
-def _read_flat(data: bytes, name: str) -> Table | None:
+def read_flat(data: bytes, name: str) -> Table | None:
     """The fast way, where each line is one object with nothing nested and the same keys."""
     data = data.rstrip()
     n_lines = data.count(b"\n") + 1
@@ -81,7 +81,7 @@ def _read_flat(data: bytes, name: str) -> Table | None:
     if data.count(b"{") != n_lines or b":[" in data or b": [" in data or b"[[" in data:
         return None
     try:
-        first = parse_json(data[: data.find(b"\n")] if n_lines > 1 else data)  # type: ignore[arg-type]
+        first = parse_json((data[: data.find(b"\n")] if n_lines > 1 else data).decode())
         names = column_names(first, name)
         if n_lines * len(names) != data.count(b'":') or b'" :' in data:
             return None

@@ -5,7 +5,6 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.events.formats.table import Table
-from latchhmm.events.marks import PLAIN
 from latchhmm.events.rawlines import LineParser, RawLine, find_stamp
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.words import counted, quoted
@@ -20,7 +19,8 @@ def read_raw(data: bytes, name: str, recipe: Recipe) -> Table:
     if not parser.finds_cases and not recipe.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
-            "a line, or --window or --gap to cut it into cases by time"
+            "a line, or --window or --gap to cut it into cases by time. If each line is a whole "
+            "sequence, give --input-format sequences"
         )
     rows: list[RawLine] = []
     numbers = []
@@ -34,8 +34,8 @@ def read_raw(data: bytes, name: str, recipe: Recipe) -> Table:
             if above:
                 rows.append(above)
                 numbers.append(number)
-        elif above and parser.mark_of and above.mark == PLAIN:
-            above = rows[-1] = above._replace(mark=max(parser.mark_of(line), PLAIN))
+        elif above and (mark := parser.mark_below(above, line)) != above.mark:
+            above = rows[-1] = above._replace(mark=mark)
         n_continued += bool(above and not row)
         n_unmatched += not above
     if not rows:

@@ -18,6 +18,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "UTF-16",
     codecs.BOM_UTF8: "UTF-8",
 }
+TOO_LONG = f"longer than {limits.LINE_BYTES // limits.MEBIBYTE} MiB, the limit for one line"
 
 
 def read_source(source: Any) -> tuple[str, bytes]:
@@ -25,20 +26,20 @@ def read_source(source: Any) -> tuple[str, bytes]:
     if isinstance(source, str) and source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads standard input, but nothing is piped in")
-        name, data = "standard input", getattr(sys.stdin, "buffer", sys.stdin).read()
+        name = "standard input"
+        data = _read_stream(getattr(sys.stdin, "buffer", sys.stdin), name)
     elif isinstance(source, str | os.PathLike):
         name = os.fsdecode(source)
         data = _read_file(name)
     elif hasattr(source, "read"):
-        name, data = str(getattr(source, "name", "the stream")), source.read()
+        name = str(getattr(source, "name", "the stream"))
+        data = _read_stream(source, name)
     else:
         raise InputError(
             f"cannot read events from {type(source).__name__}: give a path, an open file, "
             "or a pandas or polars frame"
         )
     name = name.encode(errors="backslashreplace").decode()
-    if isinstance(data, str):
-        data = data.encode(errors="backslashreplace")
     return name, _gunzipped(data, name) if data.startswith(b"\x1f\x8b") else data
 
 
@@ -47,9 +48,21 @@ def _read_file(path: str) -> bytes:
         raise InputError(f"{path} is a folder: name the files in it")
     try:
         with open(os.path.expanduser(path), "rb") as stream:
-            return stream.read()
+            return stream.read() if os.path.isfile(stream.name) else _read_stream(stream, path)
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path:.200}: {getattr(error, 'strerror', error)}") from None
+
+
+def _read_stream(stream: Any, name: str) -> bytes:
+    pieces, unbroken = [], 0
+    while piece := stream.read(limits.READ_BYTES):
+        pieces.append(piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece)
+        unbroken = 0 if b"\n" in pieces[-1] or b"\r" in pieces[-1] else unbroken + len(piece)
+        if unbroken > limits.UNBROKEN_BYTES:
+            raise InputError(f"{name} has no line end in {unbroken // limits.MEBIBYTE:,} MiB")
+    return b"".join(pieces)
 
 
 def _gunzipped(packed: bytes, name: str) -> bytes:
@@ -80,12 +93,16 @@ def measure_unpacked(stream: IO[bytes] | gzip.GzipFile, size: int, packed: int, 
     return size
 
 
+def marked_encoding(data: bytes) -> str | None:
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
+
+
 def as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     """The text in UTF-8 with LF line ends, and the encoding that it had."""
-    marked = [named for mark, named in _BYTE_ORDER_MARKS.items() if data.startswith(mark)]
+    marked = marked_encoding(data)
     if encoding is None and not marked and 4 * data[:4096].count(0) > len(data[:4096]):
         raise InputError(f"{name} is not text, or is UTF-16 with no mark: give --encoding")
-    for used in [encoding] if encoding else marked[:1] or ["UTF-8", "cp1252"]:
+    for used in [encoding] if encoding else [marked] if marked else ["UTF-8", "cp1252"]:
         try:
             if used != "UTF-8" or not data.isascii():
                 data = data.decode(used).removeprefix("\ufeff").encode()
@@ -109,8 +126,5 @@ def check_line_lengths(data: bytes, name: str) -> None:
         end = data.rfind(b"\n", start, start + limits.LINE_BYTES + 1)
         if end < 0:
             line = data.count(b"\n", 0, start) + 1
-            raise InputError(
-                f"{name}, line {line}: longer than {limits.LINE_BYTES // limits.MEBIBYTE} MiB, "
-                "the limit for one line"
-            )
+            raise InputError(f"{name}, line {line}: {TOO_LONG}")
         start = end + 1

@@ -34,14 +34,18 @@ class Table:
         return f"{self.name}, {self.unit} {line}"
 
     def blank(self, rows: np.ndarray) -> np.ndarray:
-        """Which of the given rows hold nothing at all."""
-        blank = np.ones(len(rows), bool)
-        for column in self.frame[rows]:
-            empty = column.is_null()
-            if column.dtype == pl.String:
-                empty |= column.str.contains(r"^[\s\x00\x1a]*$").fill_null(True)
-            blank &= empty.to_numpy()
-        return blank
+        return blank_rows(self.frame, rows)
+
+
+def blank_rows(frame: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """Which of the given rows hold nothing at all."""
+    blank = np.ones(len(rows), bool)
+    for column in frame[rows]:
+        empty = column.is_null()
+        if column.dtype == pl.String:
+            empty |= column.str.contains(r"^[\s\x00\x1a]*$").fill_null(True)
+        blank &= empty.to_numpy()
+    return blank
 
 
 def column_names(header: Iterable[str | None], source: str) -> list[str]:

@@ -1,0 +1,150 @@
+"""`latchhmm watch` through a pipe with a million open cases, against a loop that only parses.
+
+The logs and the models are synthetic. Each time is of a whole process, its start included.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from latchhmm.events.recipe import Recipe
+from latchhmm.model import file
+from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model
+from latchhmm.model.structure import Component, Structure
+
+N_EVENTS = 30
+LOOPS = {
+    "CSV": "import csv, sys\nfor row in csv.reader(sys.stdin): pass",
+    "JSON Lines": "import json, sys\nfor line in sys.stdin: json.loads(line)",
+    "raw lines": (
+        "import re, sys\nfind, mask = re.compile(r'case-\\d+').search, re.compile(r'\\d+').sub\n"
+        "for line in sys.stdin: find(line), mask('0', line)"
+    ),
+}
+
+
+def make_log(rng, n_cases, n_lines):
+    """Every case starts at once and none ends, and they take turns at random."""
+    case = np.concatenate([rng.permutation(n_cases), rng.integers(n_cases, size=n_lines - n_cases)])
+    return pl.select(
+        case=pl.format("case-{}", pl.lit(case)),
+        event=pl.Series(event_names()).gather(rng.integers(N_EVENTS, size=n_lines)),
+        time=pl.lit(1_700_000_000_000 + np.arange(n_lines)).cast(pl.Datetime("ms")),
+    ).with_columns(pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.3f"))
+
+
+def event_names():
+    return [f"Step {chr(97 + i // 26)}{chr(97 + i % 26)}" for i in range(N_EVENTS)]
+
+
+def make_model(rng, n_crisp, n_soft):
+    """Pairs of latches, "d" and "e after d", of which the first pair raises the alerts."""
+    latch, pair = Structure.latches(2), Structure.latches(3, 3)
+    sets = np.array([[[0.0, 1.0]]])
+    blocks = [
+        Block(latch, np.array([b % N_EVENTS]), sets, (Gate(b - 1, 1),) if b % 2 else ())
+        for b in range(n_crisp)
+    ]
+    if n_soft:
+        previous = Structure.of(Component("free", N_EVENTS + 1))
+        moves = np.repeat(np.eye(N_EVENTS + 1)[1:, None], N_EVENTS + 1, axis=1)
+        blocks.append(Block(previous, np.arange(N_EVENTS), moves))
+    for _ in range(n_soft):
+        moves = rng.random((N_EVENTS // 3, *pair.staying.shape)) + 9 * pair.staying
+        inputs = np.sort(rng.permutation(N_EVENTS)[: len(moves)])
+        blocks.append(Block(pair, inputs, moves / moves.sum(axis=2, keepdims=True)))
+    weights = rng.normal(0, 0.05, (1, sum(block.structure.n_states for block in blocks), 2))
+    weights[0, 3, 1] = 8
+    output = AdditiveOutput(np.array([[0.0, -4.0]]), weights)
+    return Model(tuple(event_names()), ("fine", "bad"), tuple(blocks), output)
+
+
+def write_log(log, kind, path):
+    if kind == "CSV":
+        log.write_csv(path)
+    elif kind == "JSON Lines":
+        log.write_ndjson(path)
+    else:
+        lines = log.select(pl.format("{} {} for {}", "time", "event", "case"))
+        lines.write_csv(path, include_header=False)
+
+
+def save_model(model, kind, path):
+    recipe = Recipe(case="case", event=("event",), time=("time",))
+    if kind == "raw lines":
+        names = tuple(f"{name} for <*>" for name in model.input_symbols)
+        model = Model(names, model.output_symbols, model.blocks, model.output)
+        recipe = Recipe(raw=True, pattern=r"case-\d+", stamp="numeric date", templates=names)
+    file.write(path, file.Saved("LatchClassifier", {}, model, {}, recipe.to_json()))
+
+
+def piped(path, *arguments):
+    """Seconds, peak MiB and lines printed, for `cat path | python arguments`."""
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as source:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _WITH_PEAK, *map(str, arguments)],
+                stdin=source.stdout,
+                stdout=output,
+                stderr=subprocess.PIPE,
+            )
+            errors = process.communicate()[1].decode()
+        seconds = time.perf_counter() - start
+        if process.returncode or "warning" in errors:
+            raise SystemExit(errors)
+        output.seek(0)
+        return seconds, int(errors.split()[-2]) / 1024, sum(1 for _ in output)
+
+
+# The peak that the kernel reports to a parent includes the parent's own, so the child tells it.
+_WITH_PEAK = """import sys
+exec(sys.argv[1])
+print(next(line for line in open("/proc/self/status") if "VmHWM" in line), file=sys.stderr)"""
+_WATCH = "from latchhmm.cli.main import main; assert main(['watch', sys.argv[2]]) == 0"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=1_000_000)
+    parser.add_argument("--events", type=int, default=8, help="for each case, in the CSV log")
+    args, rng = parser.parse_args(), np.random.default_rng(0)
+    log = make_log(rng, args.cases, args.cases * args.events)
+    small, large = make_model(rng, 8, 0), make_model(rng, 100, 4)
+    runs = {
+        "CSV": (len(log), [small, large]),
+        "JSON Lines": (max(len(log) * 3 // 8, args.cases), [small, large]),
+        "raw lines": (max(len(log) // 4, args.cases), [small]),
+    }
+    print("| input | lines | latches | alerts | bare loop, s | watch, s | ratio | bytes a case |")
+    print("|---|---:|---:|---:|---:|---:|---:|---:|")
+    with tempfile.TemporaryDirectory() as folder:
+        data, saved = Path(folder, "log"), Path(folder, "model.latch")
+        save_model(small, "CSV", saved)
+        write_log(log.head(1000), "CSV", data)
+        piped(data, _WATCH, saved)  # fills the compiler's cache
+        start, base, _ = piped(data, _WATCH, saved)
+        for kind, (n_lines, models) in runs.items():
+            write_log(log.head(n_lines), kind, data)
+            bare = piped(data, LOOPS[kind])[0]
+            for model in models:
+                save_model(model, kind, saved)
+                seconds, peak, n_alerts = piped(data, _WATCH, saved)
+                print(
+                    f"| {kind} | {n_lines:,} | {model.n_latches} | {n_alerts:,} | {bare:.1f} | "
+                    f"{seconds:.1f} | {seconds / bare:.2f} | "
+                    f"{(peak - base) * 2**20 / args.cases:.0f} |",
+                    flush=True,
+                )
+    print(f"\nStarting takes {start:.1f} s and {base:.0f} MiB, on {os.cpu_count()} cores.")
+
+
+if __name__ == "__main__":
+    main()
