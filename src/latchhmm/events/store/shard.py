@@ -22,11 +22,11 @@ class Shard(NamedTuple):
         labels = [code_of.setdefault(label, len(code_of)) for label in log.labels or []]
         arrays: dict[str, Any] = {
             "symbols": _packed(log.coded.symbols),
-            "codes": _narrow(log.coded.codes),
-            "lengths": _narrow(log.coded.lengths),
+            "codes": narrowed(log.coded.codes),
+            "lengths": narrowed(log.coded.lengths),
             "cases": _packed(log.cases),
             "classes": _packed(list(code_of)),
-            "labels": _narrow(np.array(labels, np.int64)),
+            "labels": narrowed(np.array(labels, np.int64)),
             "starts": np.zeros((0, len(log))) if log.starts is None else log.starts,
             "places": places,
         }
@@ -75,5 +75,5 @@ def _packed(values: Any) -> np.ndarray:
     return np.frombuffer(json.dumps(values).encode(), np.uint8)
 
 
-def _narrow(values: np.ndarray) -> np.ndarray:
+def narrowed(values: np.ndarray) -> np.ndarray:
     return values.astype(np.min_scalar_type(values.max(initial=0)))

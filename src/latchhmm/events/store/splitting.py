@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from latchhmm.atomic import replacing
-from latchhmm.events.cells import tidy
-from latchhmm.events.coding import as_strings
+from latchhmm.events.coding import as_strings, tidied
 from latchhmm.events.formats.table import Table
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.sequences import offsets_of
@@ -94,33 +93,47 @@ def _by_role(table: Table, choice: Recipe, recipe: Recipe) -> pl.DataFrame:
 
 
 def _write(path: str, frame: pl.DataFrame, n_parts: int) -> None:
+    # Coding the texts makes the rows quick to reorder and small, and hashes each id once.
+    texts = [name for name, dtype in frame.schema.items() if dtype == pl.String and name != "time"]
+    frame = frame.with_columns(_coded(frame[name]) for name in texts).rechunk()
     part = _part_of_rows(frame, n_parts)
-    repeating = pl.selectors.string() - pl.selectors.by_name("case", "time", require_all=False)
-    frame = frame.with_columns(repeating.cast(pl.Categorical(pl.Categories.random())))
-    frame = frame.rechunk()[np.argsort(part, kind="stable")]
+    frame = frame[np.argsort(part, kind="stable")]
     edges = offsets_of(np.bincount(part, minlength=n_parts)).tolist()
     with replacing(path) as stream:
         offsets = [stream.write(bytes(8 * (n_parts + 1)))]
         for start, end in pairwise(edges):
             packed = io.BytesIO()
             if end > start:
-                frame[start:end].write_ipc_stream(packed, compression="lz4")
+                frame[start:end].write_ipc_stream(packed)
             offsets.append(offsets[-1] + stream.write(packed.getbuffer()))
         stream.seek(0)
         stream.write(np.array(offsets, "<i8").tobytes())
 
 
+def _coded(column: pl.Series) -> pl.Series:
+    return column.cast(pl.Categorical(pl.Categories.random()))
+
+
 def _part_of_rows(frame: pl.DataFrame, n_parts: int) -> np.ndarray:
     if n_parts == 1:
-        return np.zeros(len(frame), np.uint16)
-    ids = as_strings(frame["case"])
-    # Ids that differ only in what `tidy` removes are one case.
-    if len(untidy := ids.filter(ids.str.contains(r"^[^!-~]|[^!-~]$|[^\x00-\x7f]")).unique()):
-        ids = ids.replace(untidy, pl.Series([tidy(text) for text in untidy]))
-    hashes = ids.hash().to_numpy()
-    if (missing := ids.is_null() | (ids == "")).any():  # Bad rows, which may be many.
-        hashes = np.where(missing.to_numpy(), np.arange(len(ids), dtype=np.uint64), hashes)
+        return np.zeros(len(frame), np.uint8)
+    ids = frame["case"]
+    if isinstance(ids.dtype, pl.Categorical):
+        values = ids.drop_nulls().unique()
+        table = np.zeros(len(values) + 1, np.uint64)
+        table[values.to_physical().to_numpy()] = _hashes(values)
+        hashes = table[ids.to_physical().fill_null(len(values)).to_numpy()]
+    else:
+        hashes = _hashes(ids)
+    if len(bad := np.flatnonzero(hashes == 0)):  # Rows with no case may be many.
+        hashes[bad] = bad
     return (hashes % np.uint64(n_parts)).astype(np.min_scalar_type(n_parts))
+
+
+def _hashes(ids: pl.Series) -> np.ndarray:
+    """Ids that read as one case, such as 7 and " 7", hash alike. Only an empty one gives 0."""
+    ids = tidied(ids)
+    return ids.hash().to_numpy().clip(min=1) * (ids != "").to_numpy()
 
 
 def read_part(paths: Sequence[str], part: int, as_text: Sequence[str]) -> pl.DataFrame | None:

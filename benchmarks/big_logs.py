@@ -1,0 +1,54 @@
+"""Synthetic logs of any size, as a folder of Parquet files.
+
+A case is `fraud` if its first `Change address` is followed by an `Add payee`. Every case has
+both or one of them among about 50 random fillers, so nearly all sequences are distinct. Files
+hold consecutive periods, in which thousands of cases are open at once.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+EVENTS = ["Change address", "Add payee", *(f"Routine step {i}" for i in range(28))]
+MEAN_LENGTH = 50
+FILE_EVENTS = 1_000_000
+_PATTERNS = np.array([[0, 1], [1, 0], [0, 2], [2, 1]])  # The first is fraud.
+_SHARES = [0.02, 0.32, 0.33, 0.33]
+_PERIOD = 86_400_000_000  # microseconds
+
+
+def write_log(folder, n_events, seed=0):
+    """About `n_events` events. A case lasts up to a period, so most span two files."""
+    rng, folder = np.random.default_rng(seed), Path(folder)
+    folder.mkdir()
+    n_files = -(-n_events // FILE_EVENTS)
+    n_cases, late = n_events // n_files // MEAN_LENGTH, []
+    for period in range(n_files):
+        rows = pl.concat([*late, _cases(rng, period * n_cases, n_cases, period)]).sort("time")
+        cut = rows["time"].search_sorted((period + 1) * _PERIOD) if period + 1 < n_files else None
+        late = [rows[cut:]]
+        _spelt(rows[:cut]).write_parquet(folder / f"part-{period}.parquet")
+
+
+def _cases(rng, first, n_cases, period):
+    lengths = rng.integers(MEAN_LENGTH // 2, MEAN_LENGTH * 3 // 2 + 1, n_cases)
+    starts, case = np.cumsum(lengths) - lengths, np.repeat(np.arange(n_cases), lengths)
+    events = rng.integers(2, len(EVENTS), len(case), dtype=np.uint8)
+    kinds = rng.choice(len(_PATTERNS), n_cases, p=_SHARES)
+    one, other = np.sort(rng.integers(0, lengths - 1, (2, n_cases)), axis=0)
+    events[starts + one], events[starts + other + 1] = _PATTERNS[kinds].T
+    begins = period * _PERIOD + rng.integers(0, _PERIOD, n_cases)
+    times = begins[case] + (np.arange(len(case)) - starts[case]) * (_PERIOD // lengths)[case]
+    return pl.DataFrame(
+        {"case": first + case, "event": events, "time": times, "label": (kinds == 0)[case]}
+    )
+
+
+def _spelt(rows):
+    return rows.select(
+        case="case-" + pl.col("case").cast(pl.String),
+        event=pl.lit(pl.Series(EVENTS)).gather(pl.col("event")),
+        time=(pl.col("time") + 1_700_000_000_000_000).cast(pl.Datetime("us")),
+        label=pl.when("label").then(pl.lit("fraud")).otherwise(pl.lit("fine")),
+    )

@@ -1,0 +1,182 @@
+"""A log that is too large for memory: opening it, and predicting and scoring a shard at a time."""
+
+import json
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial, reduce
+from inspect import signature
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from latchhmm.atomic import StrPath, replacing
+from latchhmm.errors import InputError, LatchWarning
+from latchhmm.estimators.scoring import Score, probabilities, unseen_warning
+from latchhmm.events.options import Options
+from latchhmm.events.reading import read_events
+from latchhmm.events.recipe import Recipe
+from latchhmm.events.store.building import Store, build
+from latchhmm.events.store.files import list_files
+from latchhmm.events.store.shard import Shard
+from latchhmm.events.words import Remarks
+from latchhmm.model.parameters import Model
+from latchhmm.training import checkpoint
+from latchhmm.training.cluster import Cluster, Threads
+from latchhmm.training.control import Progress
+from latchhmm.training.shards import in_groups
+
+BATCH_CASES = 500_000
+_SCORES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the work is done, and who hears of it."""
+
+    client: Any
+    n_jobs: int | None
+    scratch: StrPath | None
+    checkpoint: StrPath | None
+    progress: Progress
+
+
+@dataclass
+class Folder:
+    store: Store
+    runner: Threads | Cluster
+    path: str  # of the scratch folder or the checkpoint
+    is_checkpoint: bool
+    is_finished: bool = True  # False keeps the checkpoint for another run
+
+
+@contextmanager
+def open_folder(
+    sources: Sequence[StrPath],
+    options: Options,
+    reading: dict[str, Any] | None,
+    labels: Literal["required", "unused"],
+    placement: Placement,
+    tell: Callable[[str], None] = lambda summary: None,
+) -> Iterator[Folder]:
+    """The shards last as long as the block. Those of a checkpoint also outlast its failure."""
+    remarks, remembered = Remarks(), None if reading is None else Recipe.from_json(reading)
+    files, progress = list_files(sources, remarks), placement.progress
+    runner: Threads | Cluster = Threads(placement.n_jobs, progress)
+    if placement.client is not None:
+        runner = Cluster(placement.client, progress)
+    with ExitStack() as stack:
+        if placement.checkpoint is None:
+            path = stack.enter_context(checkpoint.scratch_folder(placement.scratch))
+        else:
+            how = json.loads(json.dumps(asdict(options), default=str))
+            path = stack.enter_context(checkpoint.opened(placement.checkpoint, files, how))
+        runner.check_reach(files, path)
+        store = build(files, options, remembered, labels, path, runner)
+        tell(store.summary)
+        for message in [*remarks.warnings, *store.warnings]:
+            warnings.warn(message, LatchWarning, stacklevel=4)
+        if labels == "required" and not store.classes:
+            raise InputError(
+                "the log has no labels. Say what to learn with --label COLUMN, --outcome EVENT "
+                "or --slower-than DURATION"
+            )
+        folder = Folder(store, runner, path, placement.checkpoint is not None)
+        yield folder
+    if folder.is_checkpoint and folder.is_finished:
+        checkpoint.remove(path)
+
+
+def as_sources(source: Any) -> list[Any]:
+    return list(source) if isinstance(source, list | tuple) else [source]
+
+
+def predict_folder(
+    classifier: Any,
+    source: StrPath | Sequence[StrPath],
+    *,
+    client: Any = None,
+    scratch: StrPath | None = None,
+    **options: Any,
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Batches of case ids and their `predict_proba`, for a log that need not fit in memory.
+
+    Cases come in order of first appearance. The log is read as the classifier's own was, unless
+    `options` say otherwise. The arguments are those of `fit_folder`.
+    """
+    check_classifier(classifier)
+    model = classifier._fitted()
+    placement = Placement(client, classifier.n_jobs, scratch, None, lambda *_: None)
+    given = reading_options(options)
+    with open_folder(as_sources(source), given, classifier.reading_, "unused", placement) as folder:
+        if message := unseen_warning(model, folder.store.symbols):
+            warnings.warn(message, LatchWarning, stacklevel=2)
+        yield from predictions(model, folder)
+
+
+def check_classifier(classifier: Any) -> None:
+    # Imported here, so that workers and `latchhmm predict` never load scikit-learn.
+    from latchhmm.estimators.classifier import LatchClassifier
+
+    if not isinstance(classifier, LatchClassifier):
+        raise InputError(
+            f"only a LatchClassifier streams its data, not {type(classifier).__name__}"
+        )
+
+
+def reading_options(options: dict[str, Any]) -> Options:
+    for name in options.keys() - (signature(read_events).parameters.keys() - {"source", "like"}):
+        raise TypeError(f"{name!r} is not an option for reading a log")
+    return Options.of(**options)
+
+
+def predictions(model: Model, folder: Folder) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Each shard's results go to disk, and are merged from there into the order of the files."""
+    shards = folder.store.shards
+    marks = np.sort(
+        np.concatenate(folder.runner.map("predicting", partial(_predict, model), shards))
+    )
+    step = max(BATCH_CASES * len(marks) // folder.store.n_cases, 1)
+    edges = [0, *np.unique(marks[step::step]).tolist(), np.iinfo(np.int64).max]
+    for low, high in pairwise(edges):
+        batch = pl.concat([_between(shard, low, high) for shard in shards])
+        if len(batch := batch.sort("place", maintain_order=True)):
+            yield batch["case"].to_list(), np.array(batch["p"].to_numpy())
+
+
+def _predict(model: Model, shard: Shard) -> np.ndarray:
+    """Returns some evenly spaced places, from which batches of even size are planned."""
+    places, found = shard.places(), probabilities(model, shard.sequences())
+    frame = pl.DataFrame({"place": places, "case": shard.cases(), "p": found})
+    with replacing(_results(shard)) as stream:
+        frame.write_ipc(stream)
+    return places[::64]
+
+
+def _between(shard: Shard, low: int, high: int) -> pl.DataFrame:
+    start, stop = np.searchsorted(shard.places(), [low, high]).tolist()
+    return pl.scan_ipc(_results(shard), glob=False).slice(start, stop - start).collect()
+
+
+def _results(shard: Shard) -> str:
+    return f"{os.path.splitext(shard.path)[0]}.predicted"
+
+
+def score(model: Model, folder: Folder, prefixes: bool) -> Score:
+    task = partial(_score, model, tuple(folder.store.classes), prefixes)
+    rounds = in_groups(in_groups(folder.store.shards), _SCORES_AT_ONCE)
+    scores = (found for groups in rounds for found in folder.runner.map("scoring", task, groups))
+    return reduce(operator.add, scores)
+
+
+def _score(model: Model, classes: tuple[Any, ...], prefixes: bool, shards: list[Shard]) -> Score:
+    scores = (
+        Score.of_cases(model, shard.sequences(), classes, shard.labels(classes), prefixes=prefixes)
+        for shard in shards
+    )
+    return reduce(operator.add, scores)

@@ -1,0 +1,176 @@
+"""Fitting a classifier to a log on disk: the search sees a sample, and the output sees all."""
+
+import operator
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+from latchhmm.atomic import StrPath
+from latchhmm.estimators import settings
+from latchhmm.estimators.classifier import LatchClassifier
+from latchhmm.estimators.fitting import fit_labels, fit_log
+from latchhmm.estimators.folder import (
+    Folder,
+    Placement,
+    as_sources,
+    check_classifier,
+    open_folder,
+    reading_options,
+)
+from latchhmm.estimators.loading import load
+from latchhmm.estimators.scoring import measure
+from latchhmm.events.log import EventLog
+from latchhmm.events.symbols import Symbol
+from latchhmm.explain.evidence import Counts, gather
+from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.training import checkpoint, shards
+from latchhmm.training.cases import Cases
+from latchhmm.training.control import Control, Progress
+from latchhmm.training.finishing import finish, reweighted
+from latchhmm.training.shard_sums import Sums
+from latchhmm.training.shards import Reader, Sample
+
+
+def fit_folder(
+    classifier: LatchClassifier,
+    source: StrPath | Sequence[StrPath],
+    *,
+    split: Literal["random", "time"] = "random",
+    client: Any = None,
+    scratch: StrPath | None = None,
+    checkpoint: StrPath | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> LatchClassifier:
+    """Fit `classifier` to a log that need not fit in memory, and return it.
+
+    Parameters
+    ----------
+    source : a folder of Parquet or CSV files, or a list of such files and folders.
+    split : hold out a "random" fifth of the cases, or the latest by "time".
+    client : a dask.distributed Client. Its workers must see `source` and `scratch`.
+    scratch : where the encoded log is kept meanwhile; by default the temporary folder.
+    checkpoint : a folder in place of `scratch`, which is kept if the fit does not end, so that
+        the same call goes on from there.
+    progress : called with the name of a stage, and the fraction of it that is done.
+    options : how to read the log, as in `read_events`.
+    """
+    check_classifier(classifier)
+    classifier._check_settings()
+    settings.check_choice("split", split, "random", "time")
+    placement = Placement(
+        client, classifier.n_jobs, scratch, checkpoint, progress or Control.progress
+    )
+    with open_folder(
+        as_sources(source), reading_options(options), None, "required", placement
+    ) as data:
+        fit_stored(classifier, data, split)
+    return classifier
+
+
+def fit_stored(classifier: LatchClassifier, folder: Folder, split: str) -> Callable[[], EventLog]:
+    """Returns a function that gives cases for a report: the log, or some held-out ones."""
+    store, runner = folder.store, folder.runner
+    reader = Reader(store.symbols, tuple(store.classes), _seed(classifier, folder, split))
+    share = shards.sample_share(store)
+    if share == 1:
+        log = shards.sample(store, reader, runner, np.ones(len(reader.classes))).log
+        fit_log(classifier, log, split, runner.progress)
+        folder.is_finished = not _was_interrupted(classifier)
+        return lambda: log
+    if split == "time":
+        reader = replace(reader, latest_from=shards.latest_from(store, runner))
+    shares = shards.stratified_shares(store)
+    sample = shards.sample(store, reader, runner, shares)
+    searched = _search(classifier, sample, folder)
+    _finish(classifier, searched, sample, shares, reader, folder)
+    evenly = np.full(len(shares), min(share / shards.HELD_OUT, 1.0))
+    return lambda: shards.sample(store, reader, runner, evenly, only_held_out=True).log
+
+
+def _seed(classifier: LatchClassifier, folder: Folder, split: str) -> int:
+    seed = int(settings.generator(classifier.random_state).integers(2**32))
+    if not folder.is_checkpoint:
+        return seed
+    kept = classifier._kept_settings() | {"n_jobs": None, "split": split}
+    given = {name: settings.to_json(value) for name, value in kept.items()}
+    return checkpoint.agree_on_settings(folder.path, given, seed)
+
+
+def _was_interrupted(classifier: LatchClassifier) -> bool:
+    return "interrupted" in (getattr(classifier, "_stopped", None) or "")
+
+
+def _search(classifier: LatchClassifier, sample: Sample, folder: Folder) -> LatchClassifier:
+    """Each sampled case counts once. Weighted to stand for the rest, noise would pass for rules."""
+    path = os.path.join(folder.path, "searched.latch")
+    if os.path.exists(path):
+        return load(path)
+    searched = clone(classifier).set_params(class_weight=None)
+    progress = folder.runner.progress
+    fit_labels(searched, sample.log, sample.held_out, lambda _, done: progress("searching", done))
+    progress("searching", 1.0)
+    folder.is_finished = not _was_interrupted(searched)
+    if folder.is_checkpoint and folder.is_finished:
+        searched.save(path)
+    return searched
+
+
+def _finish(
+    classifier: LatchClassifier,
+    searched: LatchClassifier,
+    sample: Sample,
+    shares: np.ndarray,
+    reader: Reader,
+    folder: Folder,
+) -> None:
+    store, found = folder.store, searched.evidence_ or {}
+    model = _knowing(_at_true_rates(searched.model_, shares), store.symbols)
+    reader = replace(reader, symbols=model.input_symbols)
+    goal = classifier._goal(reader.classes, np.array([*store.classes.values()], float))
+    journal = folder.path if folder.is_checkpoint and folder.is_finished else None
+    sums = Sums(store.shards, reader, model, goal, folder.runner, journal)
+    with threadpool_limits(1, "blas"):  # as in `fit`, so that the model depends on no core count
+        measured = finish(model, sums.of_training, goal.class_weights)
+        finished = finish(model, sums.of_all, goal.class_weights)
+        labels = np.array([reader.classes.index(label) for label in sample.log.labels or []])
+        cases = Cases(sample.log.coded, labels, 1 / shares[labels])
+        trained, held_out = (
+            cases.take(np.flatnonzero(sample.held_out == is_it)) for is_it in (0, 1)
+        )
+        evidence = gather(measured, trained, held_out, found["positive"])
+        evidence |= _on_all_held_out(measured, sums, found["positive"])
+    classifier._adopt(finished)
+    classifier.evidence_ = evidence | {"size_curve": found["size_curve"], "sample": len(labels)}
+    classifier.reading_ = store.recipe.to_json()
+
+
+def _at_true_rates(model: Model, shares: np.ndarray) -> Model:
+    """Undo the sample's favour to rare classes, so that finishing starts close to its end."""
+    if not isinstance(model.output, TableOutput):
+        return reweighted(model, shares.min() / shares)
+    table = model.output.table / shares
+    return replace(model, output=TableOutput(table / table.sum(axis=2, keepdims=True)))
+
+
+def _knowing(model: Model, symbols: tuple[Symbol, ...]) -> Model:
+    """Events too rare for the sample move nothing, but should not be called unseen later."""
+    if any(kind == "free" for block in model.blocks for kind, _ in block.structure.components):
+        return model  # Rules about the previous event take every known event to move its block.
+    return replace(model, input_symbols=tuple(dict.fromkeys([*model.input_symbols, *symbols])))
+
+
+def _on_all_held_out(model: Model, sums: Sums, positive: list[int]) -> dict[str, Any]:
+    parts = zip(*sums.over_held_out(partial(measure, model)), strict=True)
+    classes, states, quality = (reduce(operator.add, terms) for terms in parts)
+    return {
+        "quality": quality.to_json(),
+        "calibration": np.round(np.column_stack(quality.calibration(positive)), 6).tolist(),
+        "measured": Counts(classes, states).to_json(),
+    }
