@@ -17,6 +17,7 @@ from latchhmm.model import dense, fields
 from latchhmm.model.parameters import Model, TableOutput
 from latchhmm.training import memory
 from latchhmm.training.control import Control, Progress
+from latchhmm.training.independent import fit_approximate, resume_approximate
 from latchhmm.training.search import Shapes
 from latchhmm.training.stepwise import Fit, Plan, fit_exact, resume_exact
 
@@ -193,6 +194,20 @@ class MIOFHMM(_HMM):
     @property
     def n_latches_(self) -> int:
         return self._fitted().n_latches
+
+    def _fit(
+        self,
+        steps: Steps,
+        origin: Model | None,
+        plan: Plan,
+        rng: np.random.Generator,
+        control: Control,
+    ) -> Fit:
+        if origin is not None and not isinstance(origin.output, TableOutput):
+            return resume_approximate(origin, steps, plan, control)
+        if self.inference == "approximate":
+            return fit_approximate(steps, plan, rng, control)
+        return super()._fit(steps, origin, plan, rng, control)
 
     def _shapes(self) -> Shapes:
         n_latches, n_values = (

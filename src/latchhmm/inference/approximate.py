@@ -12,6 +12,7 @@ probabilities. Time and memory are linear in the blocks. With crisp blocks, all 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,13 @@ from latchhmm.inference.workers import Workers
 from latchhmm.jit import kernel
 from latchhmm.model.parameters import AdditiveOutput, Model
 
+_BATCH_CELLS = 1 << 21
+
 
 class Filtered(NamedTuple):
     log_likelihoods: np.ndarray  # (sequences,)
     predictions: np.ndarray  # (steps, outputs) p(y_t | inputs to t, outputs before t)
-    messages: np.ndarray  # (steps with an output, states of all blocks end to end)
+    chances: np.ndarray  # (steps with an output, states end to end, outputs) m_b(s) for any y
 
 
 class _Arcs(NamedTuple):
@@ -50,18 +53,31 @@ class Approximate:
         self.model, self.output, self.arcs = model, model.output, _arcs_of(model)
 
     def filter(self, steps: Steps, *, predict: bool = False, record: bool = False) -> Filtered:
-        """Predictions and messages are left empty unless asked for."""
+        """Predictions and chances are left empty unless asked for."""
         first_state = self.model.first_state
         filtered = Filtered(
             np.zeros(len(steps)),
             np.empty((len(steps.inputs) * predict, steps.n_outputs)),
-            np.ones((len(steps.output_steps) * record, first_state[-1])),
+            np.empty((len(steps.output_steps) * record, first_state[-1], steps.n_outputs)),
         )
         start = np.concatenate([np.zeros(0), *(block.initial for block in self.model.blocks)])
         bias, weights = map(np.ascontiguousarray, (self.output.bias, self.output.weights))
         data = steps.inputs, steps.outputs, steps.offsets
         _filter(self.arcs, first_state, start, bias, weights, *data, filtered)
         return filtered
+
+    def messages(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+        """(steps with an output, states end to end) messages, and the chances that hold them."""
+        chances = self.filter(steps, record=True).chances
+        truth = steps.outputs[steps.output_steps] % steps.n_outputs
+        return np.maximum(chances[np.arange(len(truth)), :, truth], NEXT_TO_IMPOSSIBLE), chances
+
+    def batches(self, steps: Steps) -> list[Steps]:
+        """Runs of sequences whose chances take little memory."""
+        per_output = int(self.model.first_state[-1]) * steps.n_outputs
+        cells = np.searchsorted(steps.output_steps, steps.offsets[:-1]) * per_output
+        edges = np.flatnonzero(np.diff(cells // _BATCH_CELLS)) + 1
+        return [steps.between(*rows) for rows in pairwise([0, *edges, len(steps)])]
 
     def log_likelihoods(self, steps: Steps, workers: Workers) -> np.ndarray:
         return self.filter(steps).log_likelihoods
@@ -76,7 +92,7 @@ class Approximate:
         return [log_domain.likeliest_paths(*each) for each in self._chains(steps)]
 
     def _chains(self, steps: Steps) -> Iterator[tuple[log_domain.Chain, Steps]]:
-        messages = self.filter(steps, record=True).messages
+        messages = np.concatenate([self.messages(batch)[0] for batch in self.batches(steps)])
         ranked = replace(numbered(steps), n_contexts=len(messages), n_outputs=1)
         of_blocks = np.split(messages, self.model.first_state[1:], axis=1)[:-1]
         for block, emit in zip(self.model.blocks, of_blocks, strict=True):
@@ -113,10 +129,11 @@ def _filter(
     filtered: Filtered,
 ) -> None:
     """Marginals are kept in logs too, so that a latch's value is never lost to underflow."""
-    scores, predictions, messages = filtered
+    scores, predictions, chances = filtered
     n_outputs, row = bias.shape[1], 0
     q, log_q, scratch = np.empty(len(start)), np.empty(len(start)), np.empty(len(start))
-    logits, others, given = np.empty(n_outputs), np.empty(n_outputs), np.empty(n_outputs)
+    logits, p = np.empty(n_outputs), np.empty(n_outputs)
+    others, given = np.empty(n_outputs), np.empty(n_outputs)
     for i in range(len(offsets) - 1):
         for s in range(len(start)):
             q[s], log_q[s] = start[s], math.log(start[s])
@@ -128,9 +145,9 @@ def _filter(
             for k in range(n_outputs):
                 logits[k] = bias[x, k]
             _add_expected(logits, 1.0, q, weights[x], 0, len(q))
-            total = _log_sum_exp(logits)
+            total = _softmax(logits, p)
             for k in range(n_outputs if len(predictions) else 0):
-                predictions[t, k] = math.exp(logits[k] - total)
+                predictions[t, k] = p[k]
             if outputs[t] < 0:
                 continue
             y = outputs[t] - x * n_outputs
@@ -138,6 +155,9 @@ def _filter(
             for b in range(len(first_state) - 1):
                 first, stop = first_state[b], first_state[b + 1]
                 if _is_beyond_evidence(log_q, weights[x], first, stop):
+                    for s in range(first, stop if len(chances) else first):
+                        for k in range(n_outputs):
+                            chances[row, s, k] = p[k]
                     continue
                 for k in range(n_outputs):
                     others[k] = logits[k]
@@ -145,14 +165,13 @@ def _filter(
                 for s in range(first, stop):
                     for k in range(n_outputs):
                         given[k] = others[k] + weights[x, s, k]
-                    log_message = max(given[y] - _log_sum_exp(given), math.log(NEXT_TO_IMPOSSIBLE))
-                    log_q[s] += log_message
-                    if len(messages):
-                        messages[row, s] = math.exp(log_message)
-                mass = _log_sum_exp(log_q[first:stop])
+                    log_q[s] += given[y]
+                    log_q[s] -= _softmax(given, given)
+                    for k in range(n_outputs if len(chances) else 0):
+                        chances[row, s, k] = given[k]
+                mass = _softmax(log_q[first:stop], q[first:stop])
                 for s in range(first, stop):
                     log_q[s] -= mass
-                    q[s] = math.exp(log_q[s])
             row += 1
 
 
@@ -199,10 +218,14 @@ def _add_expected(
 
 
 @kernel
-def _log_sum_exp(values: np.ndarray) -> float:
+def _softmax(logits: np.ndarray, result: np.ndarray) -> float:
+    """Fill `result`, which may be `logits` itself, and return the log of the normaliser."""
     top, total = -np.inf, 0.0
-    for value in values:
-        top = max(top, value)
-    for value in values:
-        total += math.exp(value - top)
+    for k in range(len(logits)):
+        top = max(top, logits[k])
+    for k in range(len(logits)):
+        result[k] = math.exp(logits[k] - top) if logits[k] < top else 1.0
+        total += result[k]
+    for k in range(len(logits)):
+        result[k] /= total
     return top + math.log(total)

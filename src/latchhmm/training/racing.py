@@ -1,0 +1,133 @@
+"""A greedy search for independent crisp latches that explain outputs at any step.
+
+Each group of contexts in turn takes the edit that most shortens the description: a new latch, a
+new input for one of its latches, or weights on another group's latch. Derivatives of the loss
+shortlist the edits, and a refit decides. Then whatever has ceased to pay is removed.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.training.control import Control
+from latchhmm.training.races import Firsts, Group, Race, Regression
+
+_SHORTLIST = 2
+_DAMPING = 1.0
+_MOST_PASSES = 6
+
+
+class _Edit(NamedTuple):
+    """Put `new` in the place of `old`. Either may be None."""
+
+    old: Race | None
+    new: Race | None
+    everywhere: bool = False  # rather than in one group
+
+
+class Racing:
+    def __init__(
+        self, firsts: Firsts, groups: list[Group], most_latches: int, most_values: int
+    ) -> None:
+        self.firsts, self.most_latches, self.most_values = firsts, most_latches, most_values
+        self.fits = {group: group.regress(()) for group in groups}
+        self.n_updates = 0
+        self._per_input = math.log(firsts.steps.n_inputs) + 1
+
+    @property
+    def races(self) -> list[Race]:
+        return list(self._users({}))
+
+    @property
+    def length(self) -> float:
+        return sum(fit.length for fit in self.fits.values()) + self._cost({})
+
+    def run(self, control: Control) -> None:
+        """`fits` is sound whenever this stops."""
+        for _ in range(_MOST_PASSES):
+            growing = list(self.fits)
+            while growing:
+                share = 1 - len(growing) / len(self.fits)
+                control.progress(f"growing, {len(self.races)} latches", 0.8 * share)
+                growing = [g for g in growing if self._take_best(g, self._additions(g), control)]
+            removed = [
+                self._take_best(group, self._removals(race), control)
+                for group in self.fits
+                for race in self.fits[group].races
+            ]
+            if not any(removed):
+                return
+
+    def _take_best(self, group: Group, edits: Iterator[_Edit], control: Control) -> bool:
+        best, best_change, cost = {}, -0.05, self._cost({})
+        for edit in edits:
+            control.check()
+            refits = self._refits(group, edit)
+            change = sum(fit.length - self.fits[g].length for g, fit in refits.items())
+            change += self._cost(refits) - cost
+            if change < best_change:
+                best, best_change = refits, change
+        self.fits.update(best)
+        return bool(best)
+
+    def _refits(self, group: Group, edit: _Edit) -> dict[Group, Regression]:
+        self.n_updates += 1
+        users = [g for g, fit in self.fits.items() if edit.old in fit.races]
+        refits = {}
+        for g in users if edit.everywhere else [group]:
+            kept = [race for race in self.fits[g].races if race is not edit.old]
+            refits[g] = g.regress((*kept, edit.new) if edit.new else tuple(kept), self.fits[g])
+        return refits
+
+    def _users(self, refits: dict[Group, Regression]) -> dict[Race, None]:
+        return {race: None for fit in (self.fits | refits).values() for race in fit.races}
+
+    def _cost(self, refits: dict[Group, Regression]) -> float:
+        """Of naming each latch's inputs. Of two ways to say one thing, fewer latches is shorter."""
+        return sum(1 + self._per_input * len(race.moves) for race in self._users(refits))
+
+    def _additions(self, group: Group) -> Iterator[_Edit]:
+        fit, races = self.fits[group], self.races
+        derivatives = group.derivatives(fit)
+        total = derivatives.sum(axis=0)
+        sums = group.sums_after(derivatives, [None, *fit.races])
+        gains, least = _gains(sums, total), group.per_weight / 2
+        for x in _best(gains[0], least) if len(races) < self.most_latches else ():
+            yield _Edit(None, self.firsts.race({x: 1}))
+        for i, race in enumerate(fit.races, 1):
+            gains[i, list(race.moves)] = 0
+        for cell in _best(gains[1:].ravel(), least):
+            i, x = divmod(cell, gains.shape[1])
+            race, weights = fit.races[i], group.parts(fit)[i + 1]
+            likeliest = 1 + int(np.argmin(weights @ sums[i + 1, x, : weights.shape[1]]))
+            for value in sorted({likeliest, min(race.n_values, self.most_values - 1)}):
+                yield _Edit(race, self.firsts.race(race.moves | {x: value}), everywhere=True)
+        others = [race for race in races if race not in fit.races]
+        by_value = (_sums_by(group.values(race), race.n_values, derivatives) for race in others)
+        for i in _best(np.array([_gains(each[1:], total).sum() for each in by_value]), least):
+            yield _Edit(None, others[i])
+
+    def _removals(self, race: Race) -> Iterator[_Edit]:
+        yield _Edit(race, None)
+        for x in race.moves if len(race.moves) > 1 else ():
+            fewer = {other: value for other, value in race.moves.items() if other != x}
+            yield _Edit(race, self.firsts.race(fewer), everywhere=True)
+
+
+def _gains(sums: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The nats saved by one Newton step on a weight that covers the summed outputs. Last axes
+    hold first derivatives, then second ones. The bias may move too."""
+    first, second = np.split(sums, 2, axis=-1)
+    own_share = 1 - second / (total[len(total) // 2 :] + _DAMPING)
+    return (first**2 / (second * own_share + _DAMPING)).sum(axis=-1) / 2
+
+
+def _best(gains: np.ndarray, least: float) -> list[int]:
+    order = np.argsort(-gains, kind="stable")[:_SHORTLIST]
+    return order[gains[order] > least].tolist()
+
+
+def _sums_by(values: np.ndarray, n_values: int, columns: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(values, column, n_values) for column in columns.T])
