@@ -122,7 +122,7 @@ def test_grown_latches_are_told_with_their_gates():
         "After the first `A`, `B` comes before any `C`",
         "`A` occurs at least 3 times",
         "`E` directly follows `D`",
-        "`F` comes not later than the point when (after the first `A`, `C` occurs)",
+        "`F` comes before any `C` that comes after the first `A`",
         "The last event is `D`",
     ]
     assert rules[3].consequence == "the odds of fraud divided by 7.4"

@@ -45,4 +45,4 @@ def run(args: argparse.Namespace) -> None:
     show(str(classifier.rules()))
     log.warnings.append("This log is synthetic: latchhmm demo made it up, with one rule planted.")
     write_report(args.report, classifier.model_, classifier.evidence_, log)
-    note(f"Wrote the report to {args.report}")
+    note(f"wrote the report to {args.report}")

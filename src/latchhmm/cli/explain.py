@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.data import add_data_options, load_log
@@ -57,8 +58,7 @@ def run(args: argparse.Namespace) -> None:
     warn_if_unused(meanings)
     if args.format in ("dot", "svg"):
         picture = getattr(diagram_of(meanings), args.format)
-        # Character references survive whatever encoding standard output has.
-        show(picture.rstrip().encode("ascii", "xmlcharrefreplace").decode())
+        sys.stdout.buffer.write(picture.encode())  # Both formats are UTF-8, whatever the locale.
         return
     result = _story(args, meanings, saved.reading) if args.data else Rules(meanings)
     if args.format == "json":

@@ -2,9 +2,9 @@
 
 import argparse
 
-from latchhmm.atomic import check_writable
 from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.explain import add_names_option, load_names
+from latchhmm.cli.folders import check_outputs
 from latchhmm.cli.terminal import note
 
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check_writable(args.report)
+    check_outputs(args, [args.report], [args.model, args.names])
 
     from latchhmm.model import file
     from latchhmm.report.page import write_report
@@ -27,4 +27,4 @@ def run(args: argparse.Namespace) -> None:
     saved, names = file.read(args.model), load_names(args)
     log = load_log(args, saved.reading, labels="optional")
     write_report(args.report, saved.model, saved.evidence, log, names)
-    note(f"Wrote the report to {args.report}")
+    note(f"wrote the report to {args.report}")

@@ -1,6 +1,5 @@
 """The model as a picture: an automaton for one block, and a tree of latches for many."""
 
-import html
 import re
 import textwrap
 import threading
@@ -17,11 +16,11 @@ from latchhmm.explain.names import percent, shortened, unmarked
 from latchhmm.explain.rules import odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
 
-MOST_RULES = 14
+MOST_RULES = 10
 _MOST_STATES = 40
 _MOST_EVENTS = 4
 _LEAST_FLOW = 0.1  # of a state's strongest edge
-_WIDTH = 26
+_WIDTH, _WIDE = 26, 44
 # Orange and blue stay apart for every common kind of colour blindness.
 _RAISES, _LOWERS, _PLAIN = ("#fde3c8", "#b45309"), ("#dcebf7", "#0b62a4"), ("#f6f7f9", "#8a94a3")
 _DRAWING = threading.Lock()  # Graphviz has global state.
@@ -137,9 +136,9 @@ class _LatchTree:
                 continue
             lines, colours = self._effect(rule)
             words = textwrap.shorten(unmarked(rule.description[1], ""), 200, placeholder=" …")
-            yield _node(f"r{number}", [f"Rule {number}", words, *lines], colours, 2 * _WIDTH)
+            yield _node(f"r{number}", [f"Rule {number}", words, *lines], colours, _WIDE)
             yield f"start -> r{number}{' [style=dashed]' * rule.is_approximate};"
-        caption = "An arrow leads from a latch to one that waits for it."
+        caption = "Each latch is set by the event in its box."
         if len(self.rules) > MOST_RULES:
             caption += f" The first {MOST_RULES} of {len(self.rules):,} rules."
         yield _caption(caption)
@@ -162,7 +161,7 @@ class _LatchTree:
             first, times = parent, times + 1
         label = _listed(meanings, moment.events)
         if moment.previous:
-            label += ["directly after", *_listed(meanings, moment.previous)]
+            label.append(" ".join(["directly after", *_listed(meanings, moment.previous)]))
         label += [f"{times} times"] * (times > 1)
         gates = [g for g in model.blocks[first].gates if not holds_last_event(model, g.block)]
         parents = [g for g, state in gates if state]
@@ -171,13 +170,12 @@ class _LatchTree:
         title, lines, colours = meanings.title(b).capitalize(), list[str](), _PLAIN
         for rule in self.rules:
             if rule.block == b:
-                title += f", rule {self.numbers[id(rule)]}"
+                title = f"Rule {self.numbers[id(rule)]} ({title.lower()})"
                 lines, colours = self._effect(rule)
-        yield _node(f"b{b}", [title, *lines], colours)
-        for source in [f"b{g}" for g in parents] or ["start"]:
-            yield f"{source} -> b{b} [label={_label(label)}];"
+        yield _node(f"b{b}", [title, *label, *lines], colours, _WIDE)
+        yield from [f'b{g} -> b{b} [label="then"];' for g in parents] or [f"start -> b{b};"]
         for g in (g for g, state in gates if not state):
-            yield f'b{g} -> b{b} [label="blocks", style=dotted, arrowhead=tee];'
+            yield f'b{g} -> b{b} [label="if first, blocks", arrowhead=tee];'
 
     def _effect(self, rule: Finding | StepFinding) -> tuple[list[str], tuple[str, str]]:
         if isinstance(rule, StepFinding):
@@ -209,7 +207,7 @@ def _chances(meanings: Meanings, edge: Edge) -> list[str]:
 
 def _node(name: str, lines: list[str], colours: tuple[str, str], width: int = _WIDTH) -> str:
     fill, line = colours
-    label = _label(lines, width, bold=True)
+    label = _label(lines, width)
     return f'{name} [label={label}, fillcolor="{fill}", color="{line}"];'
 
 
@@ -217,12 +215,11 @@ def _caption(text: str) -> str:
     return f'graph [label={_label([text], 90)}, labelloc=b, fontsize=10, fontcolor="#5b6675"];'
 
 
-def _label(lines: list[str], width: int = _WIDTH, bold: bool = False) -> str:
-    """An HTML-like label. Graphviz would read a backslash there as the start of an escape."""
+def _label(lines: list[str], width: int = _WIDTH) -> str:
+    """A quoted string. Graphviz gives a meaning to backslashes and to entities in it."""
     rows = [
-        html.escape(row).replace("\\", "\\\\")
+        row.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         for line in lines
-        for row in textwrap.wrap(shortened(line, 5 * width), width, break_on_hyphens=False) or [" "]
+        for row in textwrap.wrap(shortened(line, 5 * width), width, break_on_hyphens=False)
     ]
-    rows[0] = f"<b>{rows[0]}</b>" if bold else rows[0]
-    return f"<{'<br/>'.join(rows)}>"
+    return '"' + "\\n".join(rows) + '"'

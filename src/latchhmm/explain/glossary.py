@@ -57,7 +57,7 @@ def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
         rows = [(number, line.split(None, 1)) for number, line in enumerate(lines, 1)]
     else:
         reader = csv.reader(
-            (f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True
+            (f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
         )
         try:
             rows = [(reader.line_num, row) for row in reader]

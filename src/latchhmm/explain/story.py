@@ -41,7 +41,7 @@ class Story:
     case: str | None
     turns: list[Turn]
     probabilities: np.ndarray
-    _label: int
+    label: int  # the position of the class whose probability is followed
     _meanings: Meanings
     _findings: list[Finding]
 
@@ -52,8 +52,8 @@ class Story:
 
     def text(self, most: int | None = MOST_SHOWN) -> str:
         """The `most` turns that moved the probability furthest, or with None every one."""
-        names, shown = self._meanings.names, self._largest(most)
-        label, course = names.label(self._label), self.probabilities[:, self._label]
+        names, shown = self._meanings.names, self.largest(most)
+        label, course = names.label(self.label), self.probabilities[:, self.label]
         title = "The case" if self.case is None else f"Case {spelled_out(self.case)}"
         lines = [
             f"{title} has {counted(len(course) - 1, 'event')}, and ends at {label} "
@@ -80,11 +80,12 @@ class Story:
             "events": len(self.probabilities) - 1,
             "classes": list(classes),
             "probabilities": self.probabilities[-1].tolist(),
-            "class": classes[self._label],
+            "class": classes[self.label],
             "turns": [turn._asdict() for turn in self.turns],
         }
 
-    def _largest(self, most: int | None) -> list[Turn]:
+    def largest(self, most: int | None) -> list[Turn]:
+        """The turns that moved the probability furthest, in order of time."""
         by_size = sorted(self.turns, key=lambda turn: -abs(turn.after - turn.before))
         return sorted(by_size[:most], key=lambda turn: turn.position)
 

@@ -125,15 +125,25 @@ def _step(step: Moment, names: Names, exactly: bool = False) -> str:
     elif step.times > 1:
         text += f" at least {_times(step.times)}"
     if len(step.after) > 1:
-        text += f" after {joined([_as_noun(other, names) for other in step.after], 'and')}"
+        text += f" once {joined([f'({_occurs(other, names)})' for other in step.after], 'and')}"
     limits = [f"before any {names.any_of(step.unless)}"] if step.unless else []
-    limits += [f"not later than {_as_noun(other, names)}" for other in step.before]
+    for other in step.before:  # One event may be both, and then it counts.
+        relation = "before" if set(other.events).isdisjoint(step.events) else "no later than"
+        limits.append(f"{relation} {_as_noun(other, names)}")
     return " ".join([text, joined(limits, "and")]) if limits else text
 
 
 def _as_noun(moment: Moment, names: Names) -> str:
     if not moment.after and moment.is_plain:
         return f"the case's {_ordinal(moment.times)} {names.any_of(moment.events)}"
+    *earlier, _ = moment.chain
+    if moment.times == 1 and len(moment.after) < 2 and _are_landmarks(earlier):
+        since = f" after {_landmarks(earlier, names)}" if earlier else ""
+        if moment.is_plain:
+            return f"any {names.any_of(moment.events)} that comes{since}"
+        if not (moment.unless or moment.before):
+            previous = names.one_of(moment.previous)
+            return f"any {names.any_of(moment.events)} that directly follows {previous}{since}"
     return f"the point when ({_occurs(moment, names)})"
 
 

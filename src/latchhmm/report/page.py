@@ -54,7 +54,7 @@ def write_report(
     if not len(log):
         raise InputError("the log has no case to report on")
     svg = diagram_of(meanings).svg
-    facts = {
+    facts: dict[str, Any] = {
         "version": __version__,
         "meanings": meanings,
         "names": meanings.names,
@@ -75,7 +75,7 @@ def write_report(
         facts |= _rule_facts(study.findings)
         facts |= {"study": study, "scores": scores_of(study), "gaps": gaps_of(study)}
         facts["examples"] = examples_of(study)
-        if log.labels and (n := np.count_nonzero(study.cases.labels == UNKNOWN)):
+        if log.labels and (n := int(np.sum(study.cases.labels == UNKNOWN))):
             facts["warnings"].append(
                 f"Not scored: {counted(n, 'case')} of no class that the model knows."
             )

@@ -1,0 +1,75 @@
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from latchhmm.explain.automaton import Automaton
+from latchhmm.explain.diagram import diagram_of
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.names import spelled_out
+from tests.explain import models
+from tests.explain.models import additive, latch, table
+
+
+def drawn(model, kind, evidence=None):
+    """The text of each node or edge of the picture."""
+    root = ElementTree.fromstring(diagram_of(Meanings(model, evidence)).svg)
+    assert {tag.tag.split("}")[1] for tag in root.iter()} <= {"svg", "g", "text", "path", "polygon"}
+    groups = (group for group in root.iter() if group.get("class") == kind)
+    return [" ".join(tag.text for tag in group if tag.text) for group in groups]
+
+
+def test_unreachable_and_equivalent_states_are_gone():
+    model = models.race_after_trigger()
+    assert len(drawn(model, "node")) == 4  # of 9
+    assert sorted(drawn(model, "edge")) == ["A", "B", "C"]
+    assert "State 2, rule 1 fraud 94%" in drawn(model, "node", models.measured(model))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_minimal_automaton_behaves_alike_and_has_no_two_states_alike(seed):
+    rng = np.random.default_rng(seed)
+    moves, kinds = rng.integers(7, size=(7, 2)), rng.integers(2, size=7)
+    small = Automaton.minimal([(0,), (1,)], moves, kinds.tolist())
+    reached, futures = {0}, kinds[:, None]
+    for _ in range(7):
+        reached |= set(moves[list(reached)].ravel())
+        futures = np.column_stack([kinds, futures[moves[:, 0]], futures[moves[:, 1]]])
+    assert len(small.members) == len({futures[state].tobytes() for state in reached})
+    assert all(len(np.unique(futures[members], axis=0)) == 1 for members in small.members)
+
+
+def test_a_tree_shows_gates_and_folds_repeats():
+    blocks = [
+        latch("A"),
+        latch("A", (0, 1)),
+        latch("A", (1, 1)),
+        latch("C"),
+        latch("B", (2, 1), (3, 0)),
+    ]
+    nodes = drawn(additive(blocks, [0, 0, 0, 0, 2]), "node")
+    assert [text.replace("\xa0", " ") for text in nodes] == [
+        "Start",
+        "Latch 3 A 3 times",
+        "Latch 4 C",
+        "Rule 1 (latch 5) B odds of fraud \u00d7 7.4",
+    ]
+
+
+def test_a_hundred_latches_stay_few_boxes():
+    model = models.random_grown(np.random.default_rng(0), 100)
+    assert len(drawn(model, "node")) < 40
+    assert re.search(r"The first 10 of \d+ rules", diagram_of(Meanings(model)).svg)
+
+
+def test_uncertain_moves_carry_their_probability():
+    model = table(models.soft_latch({"A": 0.4, "B": 0.001}), lambda values: values[0])
+    assert drawn(model, "edge") == ["A (40%)"]
+
+
+@pytest.mark.parametrize("name", [*models.HOSTILE, "\\", "é 漢 🙂", "a&#60;b", "x]]>--y"])
+def test_any_name_stays_text(name):
+    model = table(latch("A"), lambda values: values[0], events=(name, *"BCDEF"))
+    (text,) = drawn(model, "edge")
+    assert "".join(text.split()) == "".join(spelled_out(name).split())

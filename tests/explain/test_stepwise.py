@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from examples.apply_rules import holding
+from latchhmm import IOHMM, MIOFHMM
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.rules import Rules
+from latchhmm.model.parameters import AdditiveOutput, Model
+from tests.explain import models
+
+
+@pytest.fixture
+def turnstile():
+    """States 2 and 3 only remember the last answer, and so act as states 1 and 0 do."""
+    trans = np.eye(4)[[[1, 2, 2, 1], [0, 3, 3, 0]]]
+    emit = np.eye(4)[[[0, 0, 1, 0], [2, 2, 2, 3]]]
+    outputs = ["open", "refund", "alarm", "pass"]
+    return IOHMM.from_dense(np.eye(4)[0], trans, emit, ["coin", "push"], outputs)
+
+
+def test_a_machine_is_told_by_its_minimal_states(turnstile):
+    assert list(map(str, turnstile.rules())) == [
+        "Every `coin` has a later `push`: `coin` gives `open` (100%); `push` gives `alarm` (100%)",
+        "The last event is `coin`: `coin` gives `refund` (100%); `push` gives `pass` (100%)",
+    ]
+    assert turnstile.diagram().svg.count('class="node"') == 2
+
+
+def test_json_rules_give_the_next_output(turnstile):
+    stated = turnstile.rules().to_json()
+    case = np.random.default_rng(0).choice(["coin", "push"], 20).tolist()
+    for t, expected in enumerate(turnstile.predict_proba([case])[0]):
+        (rule,) = holding(stated, case[:t])
+        found = {row["event"]: row["probabilities"] for row in rule["outputs"]}[case[t]]
+        assert found == pytest.approx(expected)
+
+
+def test_a_chain_that_no_input_drives_keeps_its_states():
+    emit = np.array([[[0.9, 0.1], [0.2, 0.8]]])
+    model = IOHMM.from_dense([0.6, 0.4], [[[0.7, 0.3], [0.3, 0.7]]], emit, ["t"], ["dry", "wet"])
+    assert [rule.condition for rule in model.rules()] == [
+        "Roughly, the model is in state 0",
+        "Roughly, the model is in state 1",
+    ]
+    assert model.diagram().svg.count("t (30%)") == 2
+
+
+def test_added_blocks_say_which_output_they_favour():
+    weights = np.zeros((7, 2, 2))
+    weights[5, 1, 1] = 3
+    output = AdditiveOutput(np.zeros((7, 2)), weights)
+    rules = Rules(Meanings(Model(models.EVENTS, ("no", "yes"), (models.latch("A"),), output)))
+    assert list(map(str, rules)) == ["`A` occurs: `F` is likelier to give `yes`"]
+
+
+def test_a_fitted_model_explains_itself_and_draws_in_a_notebook():
+    X = [[*case, "?"] for case in models.sequences(np.random.default_rng(0), 200)]
+    Y = [[*[None] * (len(x) - 1), "A" in x] for x in X]
+    model = MIOFHMM(n_latches=1, n_values=2, random_state=0)
+    assert "image/svg+xml" not in model._repr_mimebundle_()
+    model.fit(X, Y)
+    assert "`A` occurs: `?` gives `True`" in str(model.rules()[1])
+    assert [turn.event for turn in model.story(["B", "A", "C", "?"]).turns if turn.latches] == ["A"]
+    assert model._repr_mimebundle_()["image/svg+xml"].startswith("<svg")

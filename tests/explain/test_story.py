@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from latchhmm.events.sequences import encode
+from latchhmm.explain import story
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.reasons import Reasons
+from latchhmm.explain.story import tell
+from latchhmm.inference.filtering import at_end, state_probabilities
+from tests.explain import models
+from tests.explain.models import additive, latch
+
+
+def test_a_story_says_which_event_set_which_latch():
+    model = models.race_after_trigger()
+    told = tell(
+        Meanings(model, models.measured(model)), encode([["C", "D", "A", "?", "A", "B", "C"]]), "7", str
+    )
+    assert [turn[:4] for turn in told.turns] == [(3, "A", "2", [1]), (6, "B", "5", [2])]
+    assert str(told).splitlines()[0] == (
+        "Case 7 has 7 events, and ends at fraud 94%. Before any event: 1.0%."
+    )
+    assert str(told).splitlines()[-3:] == [
+        "Event 6, 5: `B` sets latch 2",
+        "  rule 1: After the first `A`, `B` comes before any `C`",
+        "  fraud 1.0% -> 94%",
+    ]
+
+
+@pytest.mark.parametrize("length", [0, 1, 40])
+def test_the_course_is_the_prediction_for_each_prefix(length, monkeypatch):
+    rng = np.random.default_rng(length)
+    grown = models.random_grown(rng, 10)
+    blocks = [*grown.blocks, models.soft_latch({"A": 0.2})]
+    model = additive(blocks, [rng.normal(size=b.structure.n_states - 1) for b in blocks])
+    case = rng.choice(models.EVENTS, length).tolist()
+    whole = tell(Meanings(model), encode([case]))
+    prefixes = [case[:t] for t in range(length + 1)]
+    np.testing.assert_allclose(whole.probabilities, models.predicted(model, prefixes))
+    monkeypatch.setattr(story, "_WINDOW_CELLS", 100)
+    assert tell(Meanings(model), encode([case])).to_json() == whole.to_json()
+
+
+def reason(model, case, label):
+    states = state_probabilities(model, at_end(model, encode([list(case)])))[0]
+    return Reasons(model, {"A": "Move"}, models.measured(model)).because(states, label)
+
+
+def test_a_reason_is_what_pushes_the_class_up():
+    added = additive([latch("A"), latch("B"), latch("C")], [3, 0.2, -4])
+    assert reason(models.race_after_trigger(), "ADB", 1) == (
+        "After the first `Move`, `B` comes before any `C`"
+    )
+    assert reason(added, "ABC", 1) == "`Move` occurs"
+    assert reason(added, "ABC", 0) == "`C` occurs"
+    assert reason(added, "D", 1) == "`C` never occurs"
+    assert reason(additive([], []), "A", 1).startswith("No event")
