@@ -15,7 +15,8 @@ from tests.explain.models import additive, latch, table
 def drawn(model, kind, evidence=None):
     """The text of each node or edge of the picture."""
     root = ElementTree.fromstring(diagram_of(Meanings(model, evidence)).svg)
-    assert {tag.tag.split("}")[1] for tag in root.iter()} <= {"svg", "g", "text", "path", "polygon"}
+    tags = {tag.tag.split("}")[1] for tag in root.iter()}
+    assert tags <= {"svg", "g", "text", "path", "polygon", "polyline"}
     groups = (group for group in root.iter() if group.get("class") == kind)
     return [" ".join(tag.text for tag in group if tag.text) for group in groups]
 

@@ -20,8 +20,9 @@ def turnstile():
 
 def test_a_machine_is_told_by_its_minimal_states(turnstile):
     assert list(map(str, turnstile.rules())) == [
-        "Every `coin` has a later `push`: `coin` gives `open` (100%); `push` gives `alarm` (100%)",
-        "The last event is `coin`: `coin` gives `refund` (100%); `push` gives `pass` (100%)",
+        "The last event is not `coin`: "
+        "next, `coin` gives `open` (100%); `push` gives `alarm` (100%)",
+        "The last event is `coin`: next, `coin` gives `refund` (100%); `push` gives `pass` (100%)",
     ]
     assert turnstile.diagram().svg.count('class="node"') == 2
 
@@ -59,6 +60,6 @@ def test_a_fitted_model_explains_itself_and_draws_in_a_notebook():
     model = MIOFHMM(n_latches=1, n_values=2, random_state=0)
     assert "image/svg+xml" not in model._repr_mimebundle_()
     model.fit(X, Y)
-    assert "`A` occurs: `?` gives `True`" in str(model.rules()[1])
+    assert "`A` occurs: next, `?` gives `True`" in str(model.rules()[1])
     assert [turn.event for turn in model.story(["B", "A", "C", "?"]).turns if turn.latches] == ["A"]
     assert model._repr_mimebundle_()["image/svg+xml"].startswith("<svg")

@@ -14,7 +14,10 @@ from tests.explain.models import additive, latch
 def test_a_story_says_which_event_set_which_latch():
     model = models.race_after_trigger()
     told = tell(
-        Meanings(model, models.measured(model)), encode([["C", "D", "A", "?", "A", "B", "C"]]), "7", str
+        Meanings(model, models.measured(model)),
+        encode([["C", "D", "A", "?", "A", "B", "C"]]),
+        "7",
+        str,
     )
     assert [turn[:4] for turn in told.turns] == [(3, "A", "2", [1]), (6, "B", "5", [2])]
     assert str(told).splitlines()[0] == (

@@ -122,6 +122,14 @@ def reachable(targets: Sequence[Sequence[int]], start: int) -> list[int]:
     return order
 
 
+def has_cycle(targets: Sequence[Sequence[int]]) -> bool:
+    """Whether a state can be left and then entered again."""
+    onward = [set(reachable(targets, state)) for state in range(len(targets))]
+    return any(
+        state in onward[to] for state, out in enumerate(targets) for to in out if to != state
+    )
+
+
 def _numbered(keys: Sequence[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

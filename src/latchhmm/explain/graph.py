@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.automaton import Automaton, reachable
+from latchhmm.explain.automaton import Automaton, has_cycle, reachable
 from latchhmm.explain.conditions import Condition, Events, Moment, Occurs
 from latchhmm.model.parameters import Block
 
@@ -83,6 +83,10 @@ class Graph:
         number = {state: i for i, state in enumerate(states)}
         edges = [{number[to]: edge for to, edge in found[state].items()} for state in states]
         return cls([[state] for state in states], edges, None)
+
+    @property
+    def has_cycle(self) -> bool:
+        return has_cycle([list(out) for out in self.edges])
 
     def likeliest_route(self, goal: int) -> list[int]:
         """The states on the way from the start, or `goal` alone if no way leads there."""

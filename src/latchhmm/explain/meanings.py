@@ -82,11 +82,11 @@ class Meanings:
         afterword = ""
         if moment is not None and len(members) == 1:
             condition = ((Occurs(moment, members == (1,)),),)
-        elif graph.automaton is None:
+        elif graph.automaton is None and not graph.has_cycle:
             condition, takes_repeats = graph.roughly(states[0])
             condition = condition if condition[0] else None
             afterword = ", the more often the more so" * takes_repeats
-        elif not block.gates:
+        elif graph.automaton is not None and not block.gates:
             condition = simplest(graph.automaton, states)
         if condition is None:
             condition, afterword = ((InState(b, members, self._by_number(b, states)),),), ""

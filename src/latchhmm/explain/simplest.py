@@ -12,7 +12,7 @@ from itertools import islice, permutations, product
 from operator import and_
 from typing import NamedTuple
 
-from latchhmm.explain.automaton import Automaton, Language, Word, reachable
+from latchhmm.explain.automaton import Automaton, Language, Word, has_cycle, reachable
 from latchhmm.explain.conditions import Condition, Events, Last, Moment, Occurs
 
 _MOST_ROUTES = 40
@@ -57,10 +57,9 @@ class _Search:
 
     def by_routes(self) -> list[list[Clue]] | None:
         moves = self.automaton.moves
-        exits = [self.automaton.exits(state) for state in range(len(moves))]
-        onward = [set(reachable(moves, state)) for state in range(len(moves))]
-        if any(state in onward[target] for state, out in enumerate(exits) for target in out):
+        if has_cycle(moves):
             return None
+        onward = [reachable(moves, state) for state in range(len(moves))]
         leads_on = [any(self.goal.accepts[state] for state in states) for states in onward]
         routes = list(islice(self._routes(0, (), leads_on), _MOST_ROUTES + 1))
         if len(routes) > _MOST_ROUTES:

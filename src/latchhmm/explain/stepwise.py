@@ -51,7 +51,7 @@ class StepFinding:
 
     @property
     def consequence(self) -> str:
-        return "; ".join(self.answers())
+        return "next, " * self.meanings.is_table + "; ".join(self.answers())
 
     def to_json(self) -> dict[str, Any]:
         key = "probabilities" if self.meanings.is_table else "scores"
@@ -66,6 +66,10 @@ def step_findings(meanings: Meanings) -> list[StepFinding]:
         if meanings.is_table:
             values = meanings.next_outputs(b)[:, states]
             differences = np.abs(values - values.mean(axis=1, keepdims=True)).max(axis=2)
+            # An input never seen with an output has the table of unknown inputs.
+            table = meanings.outputs(b)
+            is_asked = (table[:-1] != table[-1]).any(axis=(1, 2))
+            differences[~is_asked] *= not is_asked.any()
         else:
             values = meanings.outputs(b)[:n_inputs, states]
             values = values - values[:, :1]
