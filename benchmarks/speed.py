@@ -1,0 +1,173 @@
+"""The time of a Baum-Welch update, beside hmmlearn and dynamax. docs/speed.md has the method.
+
+python -m benchmarks.speed [updates] [threads] [memory]
+"""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers import dynamax_update, hmmlearn_update
+from latchhmm import IOHMM, MIOFHMM
+from latchhmm.inference.staging import Variable, compile_staged, each, has_wide_vectors
+
+SEQUENCES, LENGTH, SYMBOLS, RESTARTS, ROUNDS = 500, 100, 8, 8, 3
+# The updates in one fit, for each number of states, so that none takes more than a few seconds.
+LATCH_UPDATES = {9: 100, 27: 40, 81: 20}
+DENSE_UPDATES = {9: 50, 27: 10, 81: 3}
+PEER_UPDATES = {9: 10, 27: 4, 81: 2}
+LATCHES = {9: 2, 27: 3, 81: 4}
+LAST, EVERY, DENSE = "MIOFHMM, last step", "MIOFHMM, every step", "IOHMM, every step"
+TARGETS = {LAST: (40, 40, 40), EVERY: (20, 20, 20), DENSE: (5, 5, 2)}
+
+INPUTS, OUTPUTS = np.random.default_rng(0).integers(SYMBOLS, size=(2, SEQUENCES, LENGTH))
+
+LONG_FIT = """
+import resource, sys, time
+import numpy as np
+from latchhmm import MIOFHMM
+
+X, Y = np.random.default_rng(0).integers(8, size=(2, 1, {length}), dtype=np.int8)
+start = time.perf_counter()
+model = MIOFHMM(4, 3, n_restarts=1, max_iter=1, tol=0, random_state=0).fit(X, Y)
+assert np.isfinite(model.history_).all()
+unit = 1 if sys.platform == "darwin" else 1024
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, time.perf_counter() - start)
+"""
+
+
+def ours(case, n_states, n_restarts=RESTARTS, n_jobs=1):
+    """A function that times a whole fit, from Python lists, in seconds per update and restart."""
+    X, Y = INPUTS.tolist(), OUTPUTS.tolist()
+    if case == LAST:
+        Y = [[None] * (LENGTH - 1) + row[-1:] for row in Y]
+    if case == DENSE:
+        make, n_updates = partial(IOHMM, n_states), DENSE_UPDATES[n_states]
+    else:
+        make, n_updates = partial(MIOFHMM, LATCHES[n_states], 3), LATCH_UPDATES[n_states]
+
+    def run(n_updates):
+        model = make(
+            n_restarts=n_restarts, max_iter=n_updates, tol=0, n_jobs=n_jobs, random_state=0
+        )
+        start = time.perf_counter()
+        model.fit(X, Y)
+        return (time.perf_counter() - start) / len(model.history_) / n_restarts
+
+    run(1)
+    return partial(run, n_updates)
+
+
+def peer(update, n_states):
+    run, n_updates = update(OUTPUTS, n_states, SYMBOLS), PEER_UPDATES[n_states]
+    return lambda: run(n_updates) / n_updates
+
+
+def best_of(timers):
+    """Nanoseconds a step for each timer. They take turns, so that all meet the same machine."""
+    rounds = [[timer() for timer in timers.values()] for _ in range(ROUNDS)]
+    return dict(zip(timers, np.min(rounds, axis=0) * 1e9 / INPUTS.size, strict=True))
+
+
+@contextmanager
+def one_core():
+    """JAX has no setting that holds it to one thread, so the process is pinned where it can be."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    if cores:
+        os.sched_setaffinity(0, {max(cores)})
+    with threadpool_limits(1):
+        yield
+    if cores:
+        os.sched_setaffinity(0, cores)
+
+
+def arithmetic_peak():
+    """Multiply-adds of float64 in a nanosecond, with every operand in a register."""
+    lanes, n_sums, n_turns = 8 if has_wide_vectors() else 4, 12, 20_000_000
+
+    def body(turns, numbers):
+        sums, factor = [Variable(numbers[i]) for i in range(n_sums)], numbers[n_sums]
+        for _ in each(turns):
+            for total in sums:
+                total.value = total.value * factor + factor
+        for i, total in enumerate(sums):
+            numbers[i] = total.value
+
+    kernel, times = compile_staged(body, f"peak_{lanes}", lanes), []
+    for _ in range(6):
+        start = time.perf_counter()
+        kernel(n_turns, np.full((n_sums + 1, lanes), 0.5))
+        times.append(time.perf_counter() - start)
+    return lanes * n_sums * n_turns / min(times) / 1e9
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def updates():
+    peers = {f"hmmlearn {version('hmmlearn')}": hmmlearn_update}
+    peers[f"dynamax {version('dynamax')}"] = dynamax_update
+    with one_core():
+        peak, times = arithmetic_peak(), {}
+        for n in LATCHES:
+            timers = {name: peer(update, n) for name, update in peers.items()}
+            timers |= {(case, r): ours(case, n, r) for r in (RESTARTS, 1) for case in TARGETS}
+            times[n] = best_of(timers)
+    sizes = [f"{n} states" for n in LATCHES]
+    rows = [[name, 1, *(f"{times[n][name]:,.0f}" for n in LATCHES), ""] for name in peers]
+    for restarts in (RESTARTS, 1):
+        for case, targets in TARGETS.items():
+            targets = targets if restarts > 1 else (2, 2, 2)
+            cells = []
+            for n, target in zip(LATCHES, targets, strict=True):
+                own = times[n][case, restarts]
+                ratio = min(times[n][name] for name in peers) / own
+                cells.append(f"{own:,.1f} (**{ratio:.1f}x**{', missed' if ratio < target else ''})")
+            rows.append(
+                [case, restarts, *cells, ", ".join(f"{t}x" for t in dict.fromkeys(targets))]
+            )
+    print_table(["ns per step, update and restart", "Restarts", *sizes, "Target"], rows)
+
+    def share(case, n):
+        n_arcs = n * n if case == DENSE else 5 ** LATCHES[n]
+        return f"{3 * n_arcs / times[n][case, RESTARTS] / peak:.0%}"
+
+    rows = [[case, *(share(case, n) for n in LATCHES)] for case in TARGETS]
+    print_table([f"Share of the peak, {2 * peak:.0f} GFLOP/s", *sizes], rows)
+
+
+def threads():
+    def gain(case, n):
+        times = best_of({n_jobs: ours(case, n, n_jobs=n_jobs) for n_jobs in (1, 2)})
+        return f"{times[1] / times[2]:.2f}x"
+
+    rows = [[case, *(gain(case, n) for n in LATCHES), "1.7x"] for case in TARGETS]
+    print_table(["Two threads against one", *(f"{n} states" for n in LATCHES), "Target"], rows)
+
+
+def memory():
+    def fit(length):
+        command = [sys.executable, "-c", LONG_FIT.format(length=length)]
+        peak, seconds = map(float, subprocess.check_output(command).split())
+        return [f"{length:,}", f"{peak / 1e6:.0f} MB", f"{seconds:.1f} s"]
+
+    fit(100_000)  # Compiles.
+    rows = [[*fit(100_000), ""], [*fit(10_000_000), "500 MB"]]
+    print_table(["Steps in one sequence, 81 states", "Peak memory", "Fit", "Target"], rows)
+
+
+if __name__ == "__main__":
+    # Memory comes first, since a child's peak starts from its parent's.
+    for part in (memory, updates, threads):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
