@@ -52,9 +52,8 @@ def test_a_tree_shows_gates_and_folds_repeats():
     nodes = drawn(additive(blocks, [0, 0, 0, 0, 2]), "node")
     assert [text.replace("\xa0", " ") for text in nodes] == [
         "Start",
-        "Latch 3 A 3 times",
-        "Latch 4 C",
-        "Rule 1 (latch 5) B odds of fraud \u00d7 7.4",
+        "Latch 3 “A” occurs at least 3 times",
+        "Rule 1 (latch 5) “B” comes before the case's first “C” odds of fraud \u00d7 7.4",
     ]
 
 

@@ -60,6 +60,7 @@ def test_a_fitted_model_explains_itself_and_draws_in_a_notebook():
     model = MIOFHMM(n_latches=1, n_values=2, random_state=0)
     assert "image/svg+xml" not in model._repr_mimebundle_()
     model.fit(X, Y)
-    assert "`A` occurs: next, `?` gives `True`" in str(model.rules()[1])
+    assert model.rules()[1].condition == "`A` occurs"
+    assert "gives `True`" in model.rules()[1].consequence
     assert [turn.event for turn in model.story(["B", "A", "C", "?"]).turns if turn.latches] == ["A"]
     assert model._repr_mimebundle_()["image/svg+xml"].startswith("<svg")

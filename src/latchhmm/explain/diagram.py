@@ -4,17 +4,18 @@ import re
 import textwrap
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from latchhmm.events.words import counted
 from latchhmm.explain.conditions import Events
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.graph import Edge
-from latchhmm.explain.meanings import Meanings, holds_last_event
-from latchhmm.explain.names import percent, shortened, unmarked
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.names import CLOSE, OPEN, capitalised, joined, percent, shortened, unmarked
 from latchhmm.explain.rules import odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
+from latchhmm.explain.wording import say_step
 
 MOST_RULES = 10
 _MOST_STATES = 40
@@ -60,7 +61,7 @@ def diagram_of(meanings: Meanings) -> Diagram:
         body = list(_automaton(meanings, findings))
     else:
         body = list(_LatchTree(meanings, findings).lines())
-    font = 'fontname="Helvetica,Arial,sans-serif", fontsize=11, fontcolor="#1c2430"'
+    font = 'fontname="Helvetica", fontsize=11, fontcolor="#1c2430"'
     head = [
         f"graph [rankdir=LR, bgcolor=white, pad=0.15, nodesep=0.25, ranksep=0.3, {font}];",
         f'node [shape=box, style="rounded,filled", margin="0.16,0.08", {font}];',
@@ -135,10 +136,10 @@ class _LatchTree:
                 yield from self._latch(rule.block)
                 continue
             lines, colours = self._effect(rule)
-            words = textwrap.shorten(unmarked(rule.description[1], ""), 200, placeholder=" …")
+            words = _quoted(rule.description[1])
             yield _node(f"r{number}", [f"Rule {number}", words, *lines], colours, _WIDE)
             yield f"start -> r{number}{' [style=dashed]' * rule.is_approximate};"
-        caption = "Each latch is set by the event in its box."
+        caption = "Each box is checked on its own; \u201cthen\u201d waits for the box before it."
         if len(self.rules) > MOST_RULES:
             caption += f" The first {MOST_RULES} of {len(self.rules):,} rules."
         yield _caption(caption)
@@ -159,23 +160,17 @@ class _LatchTree:
             if parent in self.drawn or any(rule.block == parent for rule in top):
                 break
             first, times = parent, times + 1
-        label = _listed(meanings, moment.events)
-        if moment.previous:
-            label.append(" ".join(["directly after", *_listed(meanings, moment.previous)]))
-        label += [f"{times} times"] * (times > 1)
-        gates = [g for g in model.blocks[first].gates if not holds_last_event(model, g.block)]
-        parents = [g for g, state in gates if state]
-        for g, _ in gates:
-            yield from self._latch(g)
+        words = say_step(replace(moment, after=(), times=times), meanings.names)
+        parents = [g for g, state in model.blocks[first].gates if state and meanings.moments[g]]
+        for parent in parents:
+            yield from self._latch(parent)
         title, lines, colours = meanings.title(b).capitalize(), list[str](), _PLAIN
         for rule in self.rules:
             if rule.block == b:
                 title = f"Rule {self.numbers[id(rule)]} ({title.lower()})"
                 lines, colours = self._effect(rule)
-        yield _node(f"b{b}", [title, *label, *lines], colours, _WIDE)
+        yield _node(f"b{b}", [title, _quoted(words), *lines], colours, _WIDE)
         yield from [f'b{g} -> b{b} [label="then"];' for g in parents] or [f"start -> b{b};"]
-        for g in (g for g, state in gates if not state):
-            yield f'b{g} -> b{b} [label="if first, blocks", arrowhead=tee];'
 
     def _effect(self, rule: Finding | StepFinding) -> tuple[list[str], tuple[str, str]]:
         if isinstance(rule, StepFinding):
@@ -197,7 +192,13 @@ def _listed(meanings: Meanings, events: Events) -> list[str]:
     n_listed = len(events) if len(events) <= _MOST_EVENTS else _MOST_EVENTS - 1
     listed = [names[code] for code in events[:n_listed]]
     listed += [f"{len(events) - n_listed:,} more"] * (n_listed < len(events))
+    if len(line := joined(listed, "or")) <= _WIDTH:
+        return [line]
     return [listed[0], *(f"or {name}" for name in listed[1:])]
+
+
+def _quoted(sentence: str) -> str:
+    return capitalised(sentence).replace(OPEN, "\u201c").replace(CLOSE, "\u201d")
 
 
 def _chances(meanings: Meanings, edge: Edge) -> list[str]:
@@ -212,7 +213,7 @@ def _node(name: str, lines: list[str], colours: tuple[str, str], width: int = _W
 
 
 def _caption(text: str) -> str:
-    return f'graph [label={_label([text], 90)}, labelloc=b, fontsize=10, fontcolor="#5b6675"];'
+    return f'graph [label={_label([" ", text], 90)}, labelloc=b, fontsize=10, fontcolor="#5b6675"];'
 
 
 def _label(lines: list[str], width: int = _WIDTH) -> str:
@@ -220,6 +221,6 @@ def _label(lines: list[str], width: int = _WIDTH) -> str:
     rows = [
         row.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         for line in lines
-        for row in textwrap.wrap(shortened(line, 5 * width), width, break_on_hyphens=False)
+        for row in textwrap.wrap(shortened(line, 7 * width), width, break_on_hyphens=False) or [" "]
     ]
     return '"' + "\\n".join(rows) + '"'

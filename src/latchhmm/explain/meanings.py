@@ -130,9 +130,13 @@ class Meanings:
             else:
                 return None
         # A rival that waits for the same things is simply an event that must not come first.
-        rivals = [other for other in before if other == Moment(other.events, tuple(after))]
-        if previous:
-            rivals = [other for other in rivals if set(other.events).isdisjoint(events)]
+        rivals = [
+            other
+            for other in before
+            if other == Moment(other.events, tuple(after), other.unless)
+            and set(other.unless) <= set(() if previous else events)
+            and not (previous and set(other.events) & set(events))
+        ]
         unless: Events = tuple(sorted({x for other in rivals for x in other.events} - {*events}))
         others = tuple(other for other in before if other not in rivals)
         moment = Moment(events, tuple(after), unless, others, tuple(previous)).counted()

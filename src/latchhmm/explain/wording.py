@@ -71,12 +71,12 @@ def _last(test: Last, names: Names) -> str:
 
 def _occurs(moment: Moment, names: Names, exactly: bool = False) -> str:
     *earlier, _ = moment.chain
-    last = _step(moment, names, exactly)
+    last = say_step(moment, names, exactly)
     if not earlier:
         return last
     if _are_landmarks(earlier):
         return f"after {_landmarks(earlier, names)}, {last}"
-    return ", then ".join([*(_step(step, names) for step in earlier), last])
+    return ", then ".join([*(say_step(step, names) for step in earlier), last])
 
 
 def _never(moment: Moment, names: Names) -> str:
@@ -112,14 +112,17 @@ def _landmarks(steps: list[Moment], names: Names) -> str:
     return " and then ".join([first, *later])
 
 
-def _step(step: Moment, names: Names, exactly: bool = False) -> str:
+def say_step(step: Moment, names: Names, exactly: bool = False) -> str:
     """One step, without the single step that it may follow."""
+    return f"{names.one_of(step.events)} {_predicate(step, names, exactly)}"
+
+
+def _predicate(step: Moment, names: Names, exactly: bool = False) -> str:
     is_race = bool(step.unless or step.before) and step.times == 1
-    text = names.one_of(step.events)
     if step.previous:
-        text += f" directly follows {names.one_of(step.previous)}"
+        text = f"directly follows {names.one_of(step.previous)}"
     else:
-        text += " comes" if is_race else " occurs"
+        text = "comes" if is_race else "occurs"
     if exactly:
         text += f" exactly {_times(step.times)}"
     elif step.times > 1:
@@ -134,17 +137,16 @@ def _step(step: Moment, names: Names, exactly: bool = False) -> str:
 
 
 def _as_noun(moment: Moment, names: Names) -> str:
-    if not moment.after and moment.is_plain:
-        return f"the case's {_ordinal(moment.times)} {names.any_of(moment.events)}"
     *earlier, _ = moment.chain
-    if moment.times == 1 and len(moment.after) < 2 and _are_landmarks(earlier):
-        since = f" after {_landmarks(earlier, names)}" if earlier else ""
-        if moment.is_plain:
-            return f"any {names.any_of(moment.events)} that comes{since}"
-        if not (moment.unless or moment.before):
-            previous = names.one_of(moment.previous)
-            return f"any {names.any_of(moment.events)} that directly follows {previous}{since}"
-    return f"the point when ({_occurs(moment, names)})"
+    kind = names.any_of(moment.events)
+    if not moment.after and moment.is_plain:
+        return f"the case's {_ordinal(moment.times)} {kind}"
+    if moment.times > 1 or len(moment.after) > 1 or not _are_landmarks(earlier):
+        return f"the point when ({_occurs(moment, names)})"
+    since = f" after {_landmarks(earlier, names)}" if earlier else ""
+    if moment.is_plain:
+        return f"any {kind} that comes{since}"
+    return f"any {kind} that{f',{since},' if since else ' itself'} {_predicate(moment, names)}"
 
 
 def _times(n: int) -> str:

@@ -118,6 +118,16 @@ def _sentence(text: str) -> Markup:
     )
 
 
+def _figure(value: float | None, kind: str) -> str:
+    """A digit more near perfection, which only perfection rounds to."""
+    if value is None:
+        return "\u2013"
+    if kind == "log_loss":
+        return f"{value:.{4 if value < 0.1 else 3}f}"
+    digits, value = (4, min(value, 0.9999)) if 0.99 < value < 1 else (3, value)
+    return f"{value:.{digits - 2}%}" if kind == "accuracy" else f"{value:.{digits}f}"
+
+
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("latchhmm.report"),
@@ -128,6 +138,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {
         "sentence": _sentence,
+        "figure": _figure,
         "short": lambda text, most=_LONGEST_NAME: shortened(spelled_out(str(text)), most),
         "percent": lambda share: "\u2013" if share is None else percent(share),
         "number": lambda value: f"{round(value):,}",

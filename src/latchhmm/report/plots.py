@@ -77,6 +77,7 @@ def size_curve(curve: np.ndarray, chosen: int) -> Markup:
     losses = [curve[curve[:, 0] == size, 1].min() for size in sizes]
     top = max(sizes[-1], chosen, 1)
     ticks = [n for n in (0, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if n <= top]
+    ticks = [*range(int(top) + 1)] if top < 8 else ticks
     x = _Axis("latches", ticks, (0, top), scale=np.log1p)
     plot = _Plot(x, _from_zero("log-loss", max(losses)))
     plot.line((chosen, chosen), plot.y_axis.limits, "guide")
