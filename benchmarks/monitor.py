@@ -126,10 +126,13 @@ def main():
     print("| input | lines | latches | alerts | bare loop, s | watch, s | ratio | bytes a case |")
     print("|---|---:|---:|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
+        # As in an ordinary installation, Python compiles each module once.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = folder
         data, saved = Path(folder, "log"), Path(folder, "model.latch")
         save_model(small, "CSV", saved)
         write_log(log.head(1000), "CSV", data)
-        piped(data, _WATCH, saved)  # fills the compiler's cache
+        piped(data, _WATCH, saved)  # fills the compilers' caches
         start, base, _ = piped(data, _WATCH, saved)
         for kind, (n_lines, models) in runs.items():
             write_log(log.head(n_lines), kind, data)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from latchhmm import InputError, LatchWarning, Monitor
+from latchhmm.events.live import reader
 from latchhmm.events.recipe import Recipe
 from latchhmm.inference import tracking
 from latchhmm.model.parameters import AdditiveOutput, Model
@@ -144,7 +145,9 @@ def test_an_alert_comes_once_and_says_why():
     assert monitor.summary == "6 events, 1 alert, 2 cases open"
 
 
-def test_more_alerts_than_the_kernel_hands_back_at_once():
+@pytest.mark.parametrize("piece", [5000, reader.PIECE_BYTES])
+def test_a_long_text_with_many_alerts(monkeypatch, piece):
+    monkeypatch.setattr(reader, "PIECE_BYTES", piece)
     text = "case,event\n" + "".join(f"{i},{event}\n" for event in "AB" for i in range(3000))
     alerts = watching().feed(text)
     assert [(alert["case"], alert["line"]) for alert in alerts] == [

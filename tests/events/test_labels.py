@@ -41,7 +41,7 @@ def test_with_an_ordinary_ending_running_cases_are_left_out_and_counted():
 
 
 def test_a_misspelt_outcome_gets_a_suggestion():
-    with pytest.raises(InputError, match="'fraud' matches no event. Did you mean 'Fraud'"):
+    with pytest.raises(InputError, match=r"'fraud' matches no event\. Did you mean 'Fraud'"):
         read(LOG, outcome="fraud")
 
 

@@ -1,12 +1,13 @@
 """Score a live log from standard input, and print a JSON line when a case becomes likely."""
 
 import argparse
+import gc
 import json
 import os
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from latchhmm.atomic import check_writable
 from latchhmm.cli.data import add_data_options, data_options
@@ -77,7 +78,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _monitor(args: argparse.Namespace) -> "Monitor":
-    from latchhmm.estimators.monitor import MAX_CASES, Monitor
+    gc.disable()  # Loading the libraries makes many objects and no garbage.
+    try:
+        from latchhmm.estimators.monitor import MAX_CASES, Monitor
+    finally:
+        gc.freeze()
+        gc.enable()
 
     monitor = Monitor(
         args.model,
@@ -100,7 +106,7 @@ def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None
     saved_at, has_news = time.monotonic(), False
     for piece in arriving(lambda: bool(caught)):
         if piece:
-            _print(monitor.feed(piece))
+            _score(monitor, piece)
             has_news = True
         if snapshot and has_news and time.monotonic() - saved_at >= SNAPSHOT_SECONDS:
             try:
@@ -109,11 +115,11 @@ def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None
                 note(f"warning: the snapshot was not saved: {error}")
             saved_at, has_news = time.monotonic(), False
     if not caught:  # After a signal, the last line may be only half written.
-        _print(monitor.feed(b"", final=True))
+        _score(monitor, b"", final=True)
 
 
-def _print(alerts: list[dict[str, Any]]) -> None:
-    if alerts:
+def _score(monitor: "Monitor", piece: bytes, final: bool = False) -> None:
+    for alerts in filter(None, monitor._batches(piece, final)):
         # JSON escapes all but printable ASCII, so no name can drive a terminal.
         sys.stdout.write("".join(f"{json.dumps(alert)}\n" for alert in alerts))
         sys.stdout.flush()

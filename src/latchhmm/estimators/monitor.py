@@ -37,7 +37,6 @@ Alert = dict[str, Any]
 
 MAX_CASES = 2_000_000
 _MOST_UNSEEN = 10  # names to warn about
-_PIECE = 2**22  # bytes read at once, which bounds the memory that one call takes
 
 
 class Monitor:
@@ -122,16 +121,7 @@ class Monitor:
         """
         if not isinstance(data, bytes | str):
             raise InputError(f"feed takes text or bytes, not {type(data).__name__}")
-        alerts: list[Alert] = []
-        for start in range(0, max(len(data), 1), _PIECE):
-            is_last = final and start + _PIECE >= len(data)
-            for arrivals in self._reader.read(data[start : start + _PIECE], final=is_last):
-                alerts += self._score(arrivals)
-            for number, reason in self._reader.pop_bad_lines():
-                self._n_bad += 1
-                _warn(f"line {number} skipped: {reason}")
-        self._warn_of_losses()
-        return alerts
+        return [alert for alerts in self._batches(data, final) for alert in alerts]
 
     def predict_proba(self, case: Any) -> np.ndarray:
         """(classes,): what the classifier gives for the events of an open case so far."""
@@ -192,6 +182,15 @@ class Monitor:
         if (row := self._tracker.row_of(_key(case))) is None:
             raise KeyError(f"case {quoted(case)} is not open")
         return row
+
+    def _batches(self, data: bytes | str, final: bool) -> Iterator[list[Alert]]:
+        for found, bad_lines in self._reader.read_ahead(data, final=final):
+            for arrivals in found:
+                yield list(self._score(arrivals))
+            self._n_bad += len(bad_lines)
+            for number, reason in bad_lines:
+                _warn(f"line {number} skipped: {reason}")
+        self._warn_of_losses()
 
     def _score(self, arrivals: Arrivals) -> Iterator[Alert]:
         n_events, columns = len(arrivals.lines), [*arrivals.attributes, arrivals.symbols]

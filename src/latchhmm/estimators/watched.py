@@ -47,7 +47,7 @@ class Watched:
     @property
     def meaning(self) -> str:
         if self.is_early:
-            return "This model was trained for early warning: a probability is of how the case will end."
+            return "This model was trained for early warning: it forecasts how a case will end."
         return (
             'This model was not trained for early warning, so a probability means "if the case '
             'ended now". To forecast how a running case will end, fit with --early.'
@@ -72,7 +72,8 @@ class Watched:
         names = list(positive) if is_several else [positive]
         if unknown := [name for name in names or [positive] if not _is_in(name, known)]:
             raise InputError(
-                f"--positive {quoted(unknown[0])} is not a class. The classes are: {listed(classes)}"
+                f"--positive {quoted(unknown[0])} is not a class. "
+                f"The classes are: {listed(classes)}"
             )
         return np.unique([known[name] for name in names]).astype(np.int64)
 

@@ -69,7 +69,11 @@ def texts(series: pl.Series) -> Coded:
 
 def tidied(series: pl.Series) -> pl.Series:
     """A column's tidy text, for one with too many values to code. An empty cell is ""."""
-    series = as_strings(series).fill_null("").str.strip_chars(PADDING)
+    series = as_strings(series).fill_null("")
+    text = series.str.join("").cast(pl.Binary).item()
+    if np.frombuffer(text, np.int8).min(initial=127) > ord(" "):  # No padding, and all ASCII.
+        return series
+    series = series.str.strip_chars(PADDING)
     wide = (series.str.len_bytes() != series.str.len_chars()).arg_true()
     return (
         series.scatter(wide, [tidy(text) for text in series.gather(wide)]) if len(wide) else series

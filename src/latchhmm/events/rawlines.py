@@ -9,6 +9,7 @@ from latchhmm.events.recipe import Recipe, compiled
 from latchhmm.events.stamps import STAMP_WITHIN, STAMPS
 from latchhmm.events.templates import WILDCARD, masked
 
+_LEADING_WILDCARD = f"{WILDCARD} "
 _TRACE = re.compile(
     r"\s|Caused by:|Traceback \(|During handling of|The above exception|\.\.\. \d+ "
     r"|[\w.$]+(?:Error|Exception)(?::|$)"
@@ -71,16 +72,18 @@ class LineParser:
         case = match[self._case_group] if match and self._case_group is not None else None
         if time_span is None and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
-        spans = [time_span] if time_span else []
-        if case and match:
-            spans.append(match.span(self._case_group or 0))
-        text, limit = line, len(line)
-        for start, end in sorted(spans, reverse=True):
-            # A digit, so that the id takes along whatever is joined to it, as any number does.
-            text, limit = f"{text[:start]}0{text[min(end, limit) :]}", start
+        # A digit stands in, so that an id takes along whatever is joined to it, as a number does.
+        text = line
+        if time_span and case and match:
+            first, last = time_span, match.span(self._case_group or 0)
+            if last < first:
+                first, last = last, first
+            text = f"{line[: first[0]]}0{line[first[1] : last[0]]}0{line[max(first[1], last[1]) :]}"
+        elif span := time_span or (case and match and match.span(self._case_group or 0)):
+            text = f"{line[: span[0]]}0{line[span[1] :]}"
         return RawLine(
             case if self.finds_cases else "",
-            masked(text).removeprefix(f"{WILDCARD} "),
+            masked(text).removeprefix(_LEADING_WILDCARD),
             line[time_span[0] : time_span[1]] if time_span else None,
             self.mark_of(line) if self.mark_of else PLAIN,
         )

@@ -80,7 +80,7 @@ def encode(data: Any, name: str = "X", *, allow_none: bool = False) -> Sequences
     symbols = in_order({symbol for symbol in found if symbol is not None})
     code_of: dict[Any, int] = {symbol: code for code, symbol in enumerate(symbols)}
     table = np.array([code_of.get(symbol, ABSENT) for symbol in found], np.int32)
-    return Sequences(symbols, table.take(codes), offsets)
+    return Sequences(symbols, table[codes], offsets)
 
 
 def _codes(rows: list[Any], code_of: dict[Any, int], n_events: int) -> np.ndarray:

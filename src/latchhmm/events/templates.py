@@ -27,7 +27,7 @@ _VARIABLE = re.compile(
 )
 _NAMED_VALUE = re.compile(r"[A-Za-z_]{2,}[.:]|[A-Za-z_]{2,}[.:]?$|")
 _RUN = re.compile(r"<\*>(?:[ ,;:|]*<\*>)+")
-_SAME_DIGITS = str.maketrans("123456789", "000000000")
+_SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 # A word such as these is never merged away, since it is what the reader is looking for.
 _TELLING = re.compile(
     r"err|fail|fatal|warn|info|debug|trace|notice|crit|severe|alert|panic|exception|denied|"
@@ -38,12 +38,12 @@ _TELLING = re.compile(
 
 def masked(text: str) -> str:
     # Lines that differ only in their digits share an entry in the cache.
-    return _masked(text[:MOST_CHARACTERS].translate(_SAME_DIGITS))
+    return _masked(text[:MOST_CHARACTERS].encode().translate(_SAME_DIGITS))
 
 
 @lru_cache(maxsize=2**16)
-def _masked(text: str) -> str:
-    text = _PIECE.sub(_mask_piece, tidy(_COLOUR.sub("", text)))
+def _masked(line: bytes) -> str:
+    text = _PIECE.sub(_mask_piece, tidy(_COLOUR.sub("", line.decode())))
     return " ".join(_RUN.sub(WILDCARD, " ".join(text.split())).split()[:MOST_WORDS]) or WILDCARD
 
 

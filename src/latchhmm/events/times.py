@@ -8,6 +8,7 @@ import polars as pl
 
 from latchhmm.events.cells import as_number, tidy
 from latchhmm.events.coding import distinct, texts
+from latchhmm.events.iso import read_iso
 from latchhmm.events.timestamps import (
     CLOCK,
     DATE_ORDERS,
@@ -26,10 +27,6 @@ from latchhmm.events.words import quoted
 YEAR = 366 * DAY  # between dates that name no year
 FIRST_UNIX_TIME = 3e8  # Smaller numbers are taken to count from the start of something else.
 _UNREADABLE = Moment(math.nan)
-_ISO_PATTERNS = [
-    "%Y-%m-%d",
-    *(f"%Y-%m-%d{joint}%H:%M:%S%.f{zone}" for joint in "T " for zone in ("", "%:z", "Z")),
-]
 
 
 @dataclass(frozen=True)
@@ -174,17 +171,14 @@ def _from_dates(column: pl.Series, orders: list[str]) -> list[Times]:
     return readings
 
 
-def _from_iso(column: pl.Series) -> np.ndarray:
-    """The fast way, for the rows that are written as the first one is, if that is ISO."""
-    # Years outside this range overflow a count of nanoseconds.
-    usable = pl.select(pl.when(pl.lit(column).is_between(pl.lit("17"), pl.lit("22"))).then(column))
-    column = usable.to_series()
-    first = column.drop_nulls().head(1)
-    for pattern in _ISO_PATTERNS if first.str.contains(r"^\d{4}-").any() else []:
-        if first.str.to_datetime(pattern, strict=False).null_count() == 0:
-            moments = column.str.to_datetime(pattern, time_unit="ns", strict=False, cache=False)
-            return _from_ticks(moments.to_physical(), 10**9, pattern[-1] in "zZ")
-    return _parts(np.full(len(column), np.nan), np.zeros(len(column)))
+def _from_iso(column: pl.Series, rounds: int = 6) -> np.ndarray:
+    """A few rounds, since many programs leave out the zeros at the end of a fraction."""
+    if not rounds or not (found := read_iso(column)):
+        return _parts(np.full(len(column), np.nan), np.zeros(len(column)))
+    parts = _parts(*found)
+    if len(unread := np.flatnonzero(np.isnan(parts[0]))):
+        parts[:, unread] = _from_iso(column.gather(unread), rounds - 1)
+    return parts
 
 
 def _in_each_order(column: pl.Series, orders: list[str]) -> dict[str, np.ndarray]:

@@ -61,7 +61,7 @@ class Spreading(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, first_number: int) -> "Spreading":
-        triggers, arcs, probabilities = [], [np.zeros((0, 2), np.int32)], [np.zeros(0)]
+        triggers, arcs, probabilities = [], [np.zeros((0, 2), np.uint32)], [np.zeros(0)]
         n_arcs = n_probabilities = 0
         for block in (block for block in model.blocks if not block.is_crisp):
             shape = block.structure
@@ -69,7 +69,7 @@ class Spreading(NamedTuple):
                 about = first_number, shape.n_states, n_arcs, shape.n_arcs, n_probabilities
                 triggers.append((code, *about))
                 n_probabilities += shape.n_arcs
-            arcs.append(np.column_stack([shape.arcs.source, shape.arcs.target]))
+            arcs.append(np.column_stack([shape.arcs.source, shape.arcs.target]).astype(np.uint32))
             probabilities.append(block.arc_probabilities.ravel())
             first_number, n_arcs = first_number + shape.n_states, n_arcs + shape.n_arcs
         table = np.array(sorted(triggers), np.int64).reshape(-1, 6)
@@ -99,12 +99,15 @@ class OnlineFilter:
         weights = output.table[0] if isinstance(output, TableOutput) else output.weights[0]
         scores = weights[model.first_state[self._crisp]].sum(axis=0)
         scores = scores + (0 if isinstance(output, TableOutput) else output.bias[0])
+        spread_weights = weights[self._spread]
+        if not is_table:  # Only differences count, which saves the sum for the first class.
+            spread_weights = spread_weights - spread_weights[:, :1]
         initial = [block.initial for block in model.blocks if not block.is_crisp]
         self._readout = Readout(
             not is_table,
             np.array(weights, float, order="C"),
             model.first_state,
-            np.array(weights[self._spread].T, float, order="C"),
+            np.array(spread_weights.T, float, order="C"),
             np.concatenate([np.zeros(SCORES), scores, *initial]),
         )
         self._triggers = Triggers.of(model.blocks, len(model.input_symbols))
@@ -167,7 +170,8 @@ def _advance(
     rows, inputs, marks, seconds = events
     n_classes, n_attributes = weights.shape[1], inputs.shape[1] - 1
     states, alphas = ALERTED + n_classes, SCORES + n_classes
-    after, p, touched = np.empty(len(fresh)), np.empty(n_classes), np.empty(_LOOK_AHEAD)
+    before, after, p = np.empty(len(fresh)), np.empty(len(fresh)), np.empty(n_classes)
+    index = np.uint64  # An unsigned index needs no test for counting from the end.
 
     def start_case(r: int, now: float) -> None:
         is_repeat = flags[r, STATUS] != UNUSED and numbers[r, START_TIME] == now
@@ -197,31 +201,26 @@ def _advance(
 
     def move_spread(r: int, x: int) -> bool:
         for k in range(first_spread[x], first_spread[x + 1]):
-            at, n_states, arc, probability = (
-                spreads[k, 0],
-                spreads[k, 1],
-                spreads[k, 2],
-                spreads[k, 4],
-            )
+            at, n_states, arc, n_arcs = spreads[k, 0], spreads[k, 1], spreads[k, 2], spreads[k, 3]
             for s in range(n_states):
-                after[s] = 0.0
-            for a in range(spreads[k, 3]):
-                alpha = numbers[r, at + arcs[arc + a, 0]]
-                after[arcs[arc + a, 1]] += alpha * arc_probabilities[probability + a]
+                before[s], after[s] = numbers[r, index(at + s)], 0.0
+            for a in range(n_arcs):
+                source, target = arcs[index(arc + a), 0], arcs[index(arc + a), 1]
+                after[target] += before[source] * arc_probabilities[index(spreads[k, 4] + a)]
             for s in range(n_states):
-                numbers[r, at + s] = after[s] if after[s] > _NEGLIGIBLE else 0.0
+                numbers[r, index(at + s)] = after[s] if after[s] > _NEGLIGIBLE else 0.0
         return first_spread[x + 1] > first_spread[x]
 
     def predict(r: int) -> None:
         top, total = -np.inf, 0.0
         for y in range(n_classes):
             score = numbers[r, SCORES + y]
-            for s in range(spread_weights.shape[1]):
-                score += numbers[r, alphas + s] * spread_weights[y, s]
+            for s in range(spread_weights.shape[1] if y or not is_additive else 0):
+                score += numbers[r, index(alphas + s)] * spread_weights[y, s]
             p[y], top = score, max(top, score)
         if is_additive:
             for y in range(n_classes):
-                p[y] = np.exp(p[y] - top)
+                p[y] = 1.0 if p[y] == top else np.exp(p[y] - top)
                 total += p[y]
             for y in range(n_classes):
                 p[y] /= total
@@ -231,10 +230,13 @@ def _advance(
         if n_found >= _CROSSINGS_AT_ONCE:
             return i, n_found
         if i % _LOOK_AHEAD == 0:  # Loads with no branch between them wait for memory together.
-            for j in range(min(_LOOK_AHEAD, len(rows) - i)):
-                r = rows[i + j]
-                touched[j] = numbers[r, 0] + numbers[r, len(fresh) - 1] + flags[r, 0]
-        r, now, mark = rows[i], seconds[i], marks[i]
+            touched = 0.0
+            for ahead in rows[i : i + _LOOK_AHEAD]:
+                for j in range(0, len(fresh), 8):
+                    touched += numbers[ahead, j]
+                touched += numbers[ahead, -1] + flags[ahead, 0] + flags[ahead, -1]
+            found.probabilities[-1] = touched  # a spare place, or the loads would be dropped
+        r, now, mark = index(rows[i]), seconds[i], marks[i]
         totals[N_EVENTS] += 1
         numbers[r, LAST_EVENT] = totals[N_EVENTS]
         was_open = flags[r, STATUS] == OPEN

@@ -72,6 +72,18 @@ def test_a_bad_record_is_reported_and_skipped(line, at):
         assert (events, bad.number) == ([("1", "A"), ("2", "B")], at + 1)
 
 
+def test_nested_keys_and_values_of_any_type():
+    lines = (
+        '{"user": {"id": 7}, "event": "A"}',
+        '{"user.id": 7.0, "event": true}',
+        '{"user": {"id": "\\ud800"}, "event": 1.5}',
+    )
+    assert live("\n".join(lines), case="user.id") == (
+        [("7", "A"), ("7", "true"), ("\\ud800", "1.5")],
+        [],
+    )
+
+
 def test_a_quoted_field_may_hold_line_breaks():
     lines = ["case,note,event\n", '1,"first\n', "\n", 'last",A\n', "2,,B\n"]
     assert live(*lines) == ([("1", "A"), ("2", "B")], [])

@@ -11,6 +11,8 @@ from latchhmm.events import limits
 from latchhmm.events.cells import as_text
 from latchhmm.events.formats.table import Records, Table, column_names
 
+_DECODER = json.JSONDecoder()
+_NO_OBJECT = "not a JSON object"
 _TOO_DEEP = f"values are nested more than {limits.NESTING} deep"
 
 
@@ -21,7 +23,7 @@ def read_jsonl(data: bytes, name: str) -> Table:
     for line, text in enumerate(data.decode().split("\n"), 1):
         if text.strip():
             try:
-                records.add(flattened(parse_json(text)), line)
+                records.add(flattened(parse_record(text)), line)
             except BadJson as error:
                 faults.append((line, str(error)))
     table = records.table("JSON Lines")
@@ -58,9 +60,21 @@ def parse_json(text: str) -> Any:
         raise BadJson("a number is too long to read") from None
 
 
+def parse_record(line: str) -> dict[str, Any]:
+    try:  # Much of the time of `json.loads` goes on what it does around the parsing.
+        record, end = _DECODER.raw_decode(line)
+    except (ValueError, RecursionError):
+        end = -1
+    if end != len(line):
+        record = parse_json(line)
+    if type(record) is not dict:
+        raise BadJson(_NO_OBJECT)
+    return record
+
+
 def flattened(record: Any, prefix: str = "", depth: int = 1) -> dict[str, str]:
     if not isinstance(record, dict):
-        raise BadJson("not a JSON object")
+        raise BadJson(_NO_OBJECT)
     if depth > limits.NESTING:
         raise BadJson(_TOO_DEEP)
     cells = {}

@@ -121,10 +121,16 @@ def as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
 
 
 def check_line_lengths(data: bytes, name: str) -> None:
+    if (start := find_long_line(data)) is not None:
+        line = data.count(b"\n", 0, start) + 1
+        raise InputError(f"{name}, line {line}: {TOO_LONG}")
+
+
+def find_long_line(data: bytes) -> int | None:
     start = 0
     while len(data) - start > limits.LINE_BYTES:
         end = data.rfind(b"\n", start, start + limits.LINE_BYTES + 1)
         if end < 0:
-            line = data.count(b"\n", 0, start) + 1
-            raise InputError(f"{name}, line {line}: {TOO_LONG}")
+            return start
         start = end + 1
+    return None

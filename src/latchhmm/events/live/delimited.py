@@ -41,7 +41,7 @@ class CsvSplitter(Splitter):
         body = f"{self.header}\n".encode() + lines.text
         if not read_regular(table, body, Header(0, self._separator, 0)):
             return None
-        if table.frame.shape != (lines.count, len(self._names)):
+        if table.frame.shape != (lines.size, len(self._names)):
             return None
         table.frame.columns = self._names
         if any((column == self.choice.event[0]).any() for column in table.frame):

@@ -3,9 +3,11 @@
 import codecs
 from typing import NamedTuple
 
+import numpy as np
+
 from latchhmm.errors import InputError
 from latchhmm.events import limits
-from latchhmm.events.formats.source import TOO_LONG, marked_encoding
+from latchhmm.events.formats.source import TOO_LONG, find_long_line, marked_encoding
 
 
 class BadLine(NamedTuple):
@@ -16,7 +18,7 @@ class BadLine(NamedTuple):
 class Lines(NamedTuple):
     text: bytes  # Every line ends in LF.
     first: int  # the number of the first line
-    count: int  # type: ignore[assignment]
+    size: int  # in lines
 
     def numbered(self) -> enumerate[str]:
         return enumerate(self.text.decode().split("\n")[:-1], self.first)
@@ -46,8 +48,8 @@ class LineBuffer:
             text = b"" if self._is_skipping else text[text.index(b"\n") :]
         end = text.rfind(b"\n") + 1
         text, self._rest = text[:end], text[end:]
-        lines = Lines(self._checked(text), self.n_lines + 1, text.count(b"\n"))
-        self.n_lines += lines.count
+        lines = Lines(self._checked(text), self.n_lines + 1, _count_lines(text))
+        self.n_lines += lines.size
         if len(self._rest) > limits.LINE_BYTES:
             self.bad.append(BadLine(self.n_lines + 1, TOO_LONG))
             self._rest, self._is_skipping = b"", True
@@ -77,7 +79,7 @@ class LineBuffer:
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
     def _checked(self, text: bytes) -> bytes:
-        if len(text) <= limits.LINE_BYTES and _is_utf8(text):
+        if find_long_line(text) is None and _is_utf8(text):
             return text
         lines = text.split(b"\n")
         for i, line in enumerate(lines):
@@ -93,6 +95,10 @@ class LineBuffer:
     def _refused(self, position: int, reason: str) -> bytes:
         self.bad.append(BadLine(self.n_lines + 1 + position, reason))
         return b""
+
+
+def _count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _is_utf8(text: bytes) -> bool:

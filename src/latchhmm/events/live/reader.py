@@ -1,6 +1,7 @@
 """From arriving bytes to events, each with its case, symbol, mark and time."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from latchhmm.events.sequences import ABSENT
 from latchhmm.events.templates import template_finder
 from latchhmm.events.times import joined, unreadable
 
+PIECE_BYTES = 2**21
 _SPLITTERS: dict[str, type[Splitter]] = {
     "csv": CsvSplitter,
     "jsonl": JsonSplitter,
@@ -88,10 +90,28 @@ class LiveReader:
         lines = self._buffer.take(data, final=final)
         if not (self._splitter and self._splitter.is_settled) and lines.text.strip():
             self._choose_splitter(lines)
-        if self._splitter and (lines.count or final):
+        if self._splitter and (lines.size or final):
             for cells in self._splitter.split(lines, final=final):
                 if len(cells.lines) and len((arrivals := self._arrivals(cells)).lines):
                     yield arrivals
+
+    def read_ahead(
+        self, data: bytes | str, *, final: bool
+    ) -> Iterator[tuple[list[Arrivals], list[BadLine]]]:
+        """As `read`, a piece at a time. The next is read while the caller works on the last."""
+
+        def piece(start: int) -> tuple[list[Arrivals], list[BadLine]]:
+            end = start + PIECE_BYTES
+            found = list(self.read(data[start:end], final=final and end >= len(data)))
+            return found, self.pop_bad_lines()
+
+        ready = piece(0)
+        with ThreadPoolExecutor(1) as thread:
+            for start in range(PIECE_BYTES, len(data), PIECE_BYTES):
+                coming = thread.submit(piece, start)
+                yield ready
+                ready = coming.result()
+        yield ready
 
     def pop_bad_lines(self) -> list[BadLine]:
         bad, self._bad[:] = sorted(self._bad), []

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
-from latchhmm.events.columns import choose_columns
-from latchhmm.events.formats.jsonl import BadJson, flattened, parse_json, read_flat
+from latchhmm.events.columns import choose_columns, find_column
+from latchhmm.events.formats.frames import from_objects
+from latchhmm.events.formats.jsonl import BadJson, flattened, parse_record
 from latchhmm.events.formats.table import Records
 from latchhmm.events.live.lines import BadLine, Lines
 from latchhmm.events.options import Options
@@ -51,37 +54,51 @@ class Splitter(ABC):
 class JsonSplitter(Splitter):
     """The first record that has a case and an event settles which keys are read."""
 
-    _keys: list[str] | None = None
+    _keys: dict[str, str] | None = None  # for each column
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
-        table = self._keys and read_flat(lines.text, SOURCE)
-        if table and self._keys and set(self._keys) <= set(table.frame.columns):
-            yield Cells(table.frame, table.lines + (lines.first - 1), self.choice)
-            return
-        records = Records(SOURCE)
+        records, numbers = [], []
         for number, line in lines.numbered():
             try:
-                if line.strip():
-                    record = flattened(parse_json(line))
-                    keys = self._keys or self._settle(record)
-                    # The filler keeps a record with none of the keys from passing as blank.
-                    records.add({key: record.get(key, "") for key in keys} | {"": "."}, number)
+                if line and not line.isspace():
+                    record = parse_record(line)
+                    self._keys = self._keys or self._settle(flattened(record))
+                    records.append(record)
+                    numbers.append(number)
             except (BadJson, InputError) as error:
                 self.bad.append(BadLine(number, str(error)))
-        if records.lines:
-            table = records.table("JSON Lines")
-            yield Cells(table.frame, table.lines, self.choice)
+        if self._keys and records:
+            columns = {name: _column(records, key) for name, key in self._keys.items()}
+            # A record that has none of the keys must not pass for an empty row.
+            frame = pl.DataFrame(columns).with_columns(pl.lit(True).alias(""))
+            yield Cells(frame, np.array(numbers), self.choice)
 
-    def _settle(self, record: dict[str, str]) -> list[str]:
-        sample = Records(SOURCE)
-        sample.add(dict.fromkeys(self.wanted.attribute, "") | record, 1)
+    def _settle(self, record: dict[str, str]) -> dict[str, str]:
+        absent = [name for name in self.wanted.attribute if not find_column(name, list(record))]
+        sample, record = Records(SOURCE), record | dict.fromkeys(absent, "")
+        sample.add(record, 1)
         frame = sample.table("JSON Lines").frame
         self.choose(frame)
-        keys = dict.fromkeys(self.wanted.attribute) | record
-        choice = self.choice
-        used = {*choice.named_columns, *choice.attribute, choice.lifecycle}
-        self._keys = [key for key, name in zip(keys, frame.columns, strict=True) if name in used]
-        return self._keys
+        used = {*self.choice.named_columns, *self.choice.attribute, self.choice.lifecycle}
+        return {name: key for name, key in zip(frame.columns, record, strict=True) if name in used}
+
+
+def _column(records: list[dict[str, Any]], key: str) -> pl.Series:
+    lookup = _nested if "." in key else dict.get
+    values = list(map(lookup, records, repeat(key)))
+    if set(map(type, values)) == {str}:
+        with suppress(UnicodeError):
+            return pl.Series(values, dtype=pl.String)
+    return from_objects(values)
+
+
+def _nested(record: dict[str, Any], key: str) -> Any:
+    """The value that `flattened` would give this key."""
+    at = -1
+    while key not in record and (at := key.find(".", at + 1)) >= 0:
+        if type(inner := record.get(key[:at])) is dict:
+            return _nested(inner, key[at + 1 :])
+    return record.get(key)
 
 
 class RawSplitter(Splitter):
