@@ -34,6 +34,12 @@ class Sample:
         """(sequences,): the code of the last output, which is the one that is judged."""
         return self.outputs.codes[self.last_steps]
 
+    def first(self, n: int) -> "Sample":
+        inputs, outputs = self.inputs.take(np.arange(n)), self.outputs.take(np.arange(n))
+        return Sample(
+            inputs, outputs, None if self.reals is None else self.reals[: len(inputs.codes)]
+        )
+
 
 def latch(rng: np.random.Generator, n: int, lag: int) -> Sample:
     """A or B, then fillers, then E. The outputs are noise until the last: U for A, V for B."""
