@@ -60,8 +60,9 @@ def one_machine(root, sizes, fresh):
         polars_seconds = float(measured("-c", POLARS, folder)[2])
         seconds, megabytes, classifier = fit(folder)
         each = seconds / n_events * 1e9
+        growth = f"{each / before:.2f}x" if before else ""
         print(
-            f"| {size:,} | {seconds:.1f} | {each:,.0f} | {f'{each / before:.2f}x' if before else ''} "
+            f"| {size:,} | {seconds:.1f} | {each:,.0f} | {growth} "
             f"| {megabytes:,.0f} | {polars_seconds:.2f} | {seconds / polars_seconds:.1f}x "
             f"| {classifier.n_latches_} | {mistakes(classifier, fresh)} |",
             flush=True,
@@ -96,13 +97,13 @@ def fit_on_cluster(folder, warm_up, n_workers):
 
     addresses = {"host": "127.0.0.1", "dashboard_address": None}
     one_core = {"threads_per_worker": 1, "env": {"POLARS_MAX_THREADS": "1"}}
-    with LocalCluster(n_workers=n_workers, **addresses, **one_core) as cluster:
-        with Client(cluster) as client:
-            classifier = LatchClassifier(n_jobs=1, random_state=0)
-            fit_folder(classifier, warm_up, client=client, scratch=folder.parent)
-            meter, start = Meter(), time.perf_counter()
-            fit_folder(classifier, folder, client=client, scratch=folder.parent, progress=meter)
-            return time.perf_counter() - start, meter, classifier
+    local = LocalCluster(n_workers=n_workers, **addresses, **one_core)
+    with local, Client(local) as client:
+        classifier = LatchClassifier(n_jobs=1, random_state=0)
+        fit_folder(classifier, warm_up, client=client, scratch=folder.parent)
+        meter, start = Meter(), time.perf_counter()
+        fit_folder(classifier, folder, client=client, scratch=folder.parent, progress=meter)
+        return time.perf_counter() - start, meter, classifier
 
 
 def cluster(root, size, warm_up, fresh):
@@ -124,7 +125,7 @@ def cluster(root, size, warm_up, fresh):
     network = meter.sent["finishing"] * scale / BYTES_A_SECOND
     print(
         f"\nAn estimate, not a measurement: a billion events on {WORKERS} such workers would send "
-        f"{traffic * scale / 1e6:.1f} MB an update and take about {shared + search + network:.0f} s "
+        f"{traffic * scale / 1e6:.1f} MB an update and take {shared + search + network:.0f} s "
         f"({shared:.0f} s of shared work, {search:.1f} s of search, and {network:.1f} s of updates "
         "at 1 Gbit/s), if the shared disk keeps up."
     )

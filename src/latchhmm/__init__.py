@@ -11,6 +11,8 @@ from latchhmm.errors import InputError, LatchWarning
 if TYPE_CHECKING:
     from latchhmm.estimators.binning import Binner
     from latchhmm.estimators.classifier import LatchClassifier
+    from latchhmm.estimators.folder import predict_folder
+    from latchhmm.estimators.folder_fit import fit_folder
     from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
     from latchhmm.estimators.monitor import Monitor
@@ -28,7 +30,9 @@ __all__ = [
     "LatchClassifier",
     "LatchWarning",
     "Monitor",
+    "fit_folder",
     "load",
+    "predict_folder",
     "read_events",
 ]
 
@@ -41,7 +45,9 @@ _HOMES = {
     "LatchClassifier": "estimators.classifier",
     "MIOFHMM": "estimators.hmm",
     "Monitor": "estimators.monitor",
+    "fit_folder": "estimators.folder_fit",
     "load": "estimators.loading",
+    "predict_folder": "estimators.folder",
     "read_events": "events.reading",
 }
 

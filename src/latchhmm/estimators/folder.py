@@ -1,6 +1,5 @@
 """A log that is too large for memory: opening it, and predicting and scoring a shard at a time."""
 
-import json
 import operator
 import os
 import warnings
@@ -74,7 +73,7 @@ def open_folder(
         if placement.checkpoint is None:
             path = stack.enter_context(checkpoint.scratch_folder(placement.scratch))
         else:
-            how = json.loads(json.dumps(asdict(options), default=str))
+            how = {name: value for name, value in asdict(options).items() if value}
             path = stack.enter_context(checkpoint.opened(placement.checkpoint, files, how))
         runner.check_reach(files, path)
         store = build(files, options, remembered, labels, path, runner)

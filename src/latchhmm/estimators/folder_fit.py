@@ -98,8 +98,10 @@ def _seed(classifier: LatchClassifier, folder: Folder, split: str) -> int:
     seed = int(settings.generator(classifier.random_state).integers(2**32))
     if not folder.is_checkpoint:
         return seed
-    kept = classifier._kept_settings() | {"n_jobs": None, "split": split}
-    given = {name: settings.to_json(value) for name, value in kept.items()}
+    defaults, given = LatchClassifier().get_params(), {"split": split}
+    for name, value in classifier._kept_settings().items():
+        if name != "n_jobs" and settings.to_json(value) != defaults.get(name):
+            given[name] = settings.to_json(value)
     return checkpoint.agree_on_settings(folder.path, given, seed)
 
 

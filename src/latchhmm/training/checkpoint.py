@@ -60,6 +60,7 @@ def _make_or_check(folder: str, files: Sequence[str], reading: Any) -> None:
         os.mkdir(folder)
     if not os.path.exists(header) and not all(map(_is_unfinished, os.listdir(folder))):
         raise InputError(f"{folder} is not a checkpoint. Name a new or an empty folder")
+    reading = json.loads(json.dumps(reading, default=str))
     about = {"version": VERSION, "data": _fingerprint(files), "reading": reading}
     stored = once(header, lambda: about | {"polars": pl.__version__})
     if not isinstance(stored, dict):
@@ -68,7 +69,7 @@ def _make_or_check(folder: str, files: Sequence[str], reading: Any) -> None:
         raise _refusal(folder, "by another version of latchhmm")
     if stored.get("data") != about["data"]:
         raise _refusal(folder, "from other data")
-    if stored.get("reading") != json.loads(json.dumps(reading)):
+    if stored.get("reading") != reading:
         raise _refusal(folder, "with other settings for reading")
     # Parts are dealt by polars' hash, which may change with its version.
     if stored.get("polars") != pl.__version__ and "store.json" not in os.listdir(folder):

@@ -1,5 +1,6 @@
 """Sums over all the cases on disk, for one model's blocks. Only parameters and counts travel."""
 
+import hashlib
 import os
 import zipfile
 from collections.abc import Callable, Sequence
@@ -86,7 +87,8 @@ class Sums:
         return [result for result in results if result is not None]
 
     def _total(self, is_all: bool, function: Callable[..., Arrays], arguments: Any) -> Arrays:
-        path = self.journal and os.path.join(self.journal, f"sum-{next(self._numbers)}.npz")
+        name = f"sum-{next(self._numbers)}-{_digest(function.__name__, is_all, *arguments)}.npz"
+        path = self.journal and os.path.join(self.journal, name)
         if path and os.path.exists(path):
             return _read(path)
         task = partial(_on_steps, self.reader, self.goal, is_all, function, arguments)
@@ -134,6 +136,12 @@ def _on_held_out(reader: Reader, function: Callable[[Cases], Any], kept: Kept) -
 def _added(parts: Sequence[Arrays]) -> Arrays:
     """A part with no cases is empty."""
     return tuple(sum(terms[1:], terms[0]) for terms in zip(*filter(None, parts), strict=True))
+
+
+def _digest(*question: Any) -> str:
+    """Another processor may round a step differently, and then ask for other sums."""
+    plain = (np.asarray(part).tobytes() for part in question if not isinstance(part, Model))
+    return hashlib.sha256(b"".join(plain)).hexdigest()[:16]
 
 
 def _read(path: str) -> Arrays:

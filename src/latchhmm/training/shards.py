@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -89,7 +89,7 @@ def sample_share(store: Store) -> float:
 
 
 def stratified_shares(store: Store) -> np.ndarray:
-    """(classes,): every class has a floor, so a rare one is kept whole and the rest in proportion."""
+    """(classes,): each class's chance. A floor keeps a rare class whole."""
     sizes, share = np.array(list(store.classes.values())), sample_share(store)
     floor = share * store.n_cases / (2 * len(sizes))
     return np.clip(floor / sizes, share, 1.0)

@@ -1,0 +1,125 @@
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from latchhmm import InputError, LatchClassifier, LatchWarning, fit_folder
+from tests import folders
+
+FIXTURE = Path(__file__).with_name("checkpoint_v1")
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    folders.shrink(monkeypatch)
+
+
+class KilledError(Exception):
+    pass
+
+
+def killed_at(stage, calls=2):
+    seen = []
+
+    def progress(now, _):
+        seen.append(now)
+        if seen.count(stage) >= calls:
+            raise KilledError
+
+    return progress
+
+
+def fit(folder, progress=None, seed=0, **options):
+    classifier, checkpoint = folders.grower(random_state=seed), folder.parent / "checkpoint"
+    return fit_folder(classifier, folder, checkpoint=checkpoint, progress=progress, **options)
+
+
+def saved(classifier, path):
+    classifier.save(path)
+    return path.read_bytes()
+
+
+def test_a_fit_killed_at_every_stage_goes_on_to_the_same_model(tmp_path):
+    folder, stages = folders.many_causes(tmp_path / "log"), []
+    expected = fit_folder(folders.grower(), folder)
+    for stage in "reading", "encoding", "sampling", "searching", "finishing", "measuring":
+        with pytest.raises(KilledError):
+            fit(folder, killed_at(stage, 7 if stage == "finishing" else 2))
+    resumed = fit(folder, lambda stage, _: stages.append(stage))
+    assert not {"reading", "encoding", "searching", "finishing"} & set(stages)
+    assert os.listdir(tmp_path) == ["log"]
+    assert saved(resumed, tmp_path / "a") == saved(expected, tmp_path / "b")
+
+
+def test_ctrl_c_in_the_search_gives_a_model_and_keeps_the_checkpoint(tmp_path):
+    folder, sent = folders.many_causes(tmp_path / "log"), []
+
+    def interrupt(stage, _):
+        if stage == "searching" and not sent:
+            sent.append(signal.raise_signal(signal.SIGINT))
+
+    with pytest.warns(LatchWarning, match="interrupted"):
+        hasty = fit(folder, interrupt)
+    assert "store.json" in os.listdir(tmp_path / "checkpoint")
+    assert hasty.n_latches_ < fit(folder).n_latches_
+
+
+def test_a_checkpoint_is_refused_for_other_settings_or_data(tmp_path):
+    folder = folders.rare_pair(tmp_path / "log", kind="csv")
+    with pytest.raises(KilledError):
+        fit(folder, killed_at("sampling"))
+    before = sorted(os.listdir(tmp_path / "checkpoint"))
+    with pytest.raises(InputError, match="other settings for the model"):
+        fit(folder, seed=1)
+    with pytest.raises(InputError, match="other settings for reading"):
+        fit(folder, ignore="e20")
+    with (folder / "part-2.csv").open("a") as stream:
+        stream.write("c1,e1,1,False\n")
+    with pytest.raises(InputError, match="from other data"):
+        fit(folder)
+    assert sorted(os.listdir(tmp_path / "checkpoint")) == before
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    folder = folders.rare_pair(tmp_path / "log")
+    with pytest.raises(InputError, match="is not a checkpoint"):
+        fit_folder(LatchClassifier(), folder, checkpoint=folder)
+    assert len(os.listdir(folder)) == 3
+
+
+def test_bad_input_leaves_no_checkpoint(tmp_path):
+    with pytest.raises(InputError, match="no column 'nothing'"):
+        fit(folders.rare_pair(tmp_path / "log"), label="nothing")
+    assert os.listdir(tmp_path) == ["log"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A checkpoint of version 1. It has encoded the log, of which only size and time count."""
+    shutil.copytree(FIXTURE, tmp_path / "checkpoint")
+    (tmp_path / "log").mkdir()
+    (tmp_path / "log" / "log.csv").write_bytes(b"?" * 30_000)
+    os.utime(tmp_path / "log" / "log.csv", (10**9, 10**9))
+    return tmp_path / "log"
+
+
+def test_a_stored_checkpoint_still_resumes(stored):
+    resumed = fit(stored)
+    assert list(resumed.predict([["a", "x", "b"], ["b", "x", "a"]])) == ["yes", "no"]
+
+
+@pytest.mark.parametrize("name", sorted(os.listdir(FIXTURE)))
+def test_a_damaged_checkpoint_is_refused(stored, name):
+    path = stored.parent / "checkpoint" / name
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match=name):
+        fit(stored)
+
+
+def test_a_newer_checkpoint_is_refused(stored):
+    (stored.parent / "checkpoint" / "checkpoint.json").write_text(json.dumps({"version": 2}))
+    with pytest.raises(InputError, match="another version"):
+        fit(stored)
