@@ -8,7 +8,7 @@ from examples.apply_rules import holding, probabilities
 from latchhmm.explain.evidence import gather
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
-from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.model.parameters import Block, Model, TableOutput
 from latchhmm.model.structure import Component, Structure
 from tests.explain import models
 from tests.explain.models import additive, block, latch, table
@@ -170,8 +170,8 @@ def test_a_common_strong_rule_outranks_a_rare_or_weak_one():
 def test_a_block_that_is_not_crisp_is_marked_approximate():
     model = additive([models.soft_latch({"A": 0.3, "B": 0.001}), latch("C")], [4, 1])
     rules = rules_of(model, models.measured(model))
-    assert rules[0].condition == "Roughly, `A` occurs, the more often the more so"
-    assert " of about " in rules[0].consequence
+    assert rules[0].condition == "Roughly, `A` occurs"
+    assert rules_of(model)[0].condition == "Roughly, `A` occurs, the more often the more so"
     assert [rule.to_json()["approximate"] for rule in rules] == [True, False]
     assert not rules.to_json()["exact"]
     assert re.search(r'"Roughly" carry \d\d% of the effect', str(rules))
@@ -210,3 +210,17 @@ def test_control_characters_in_names_are_spelled_out():
     text = str(rules_of(model, models.measured(model)))
     assert "`\\x1b[31m\\x02\\n\\u202e`" in text
     assert text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_approximate_rule_is_counted_as_it_is_written(seed):
+    rng, structure = np.random.default_rng(seed), Structure.latches(3, 3)
+    leaks = rng.dirichlet([0.2] * 3, (6, 6)) * rng.random((6, 6, 1)) ** 2
+    moves = leaks + structure.staying * (1 - leaks.sum(axis=2, keepdims=True))
+    model = additive([Block(structure, np.arange(6), moves)], [rng.normal(size=8)])
+    held_out = models.sampled(model, 200, seed=1)
+    stated = rules_of(model, gather(model, models.sampled(model, 500), held_out, [1])).to_json()
+    sketched = [rule for rule in stated["rules"] if "likeness" in rule]
+    assert np.mean([rule["likeness"] for rule in sketched]) > 0.6
+    for rule in sketched:
+        assert rule["cases"] == sum(rule in holding(stated, case) for case in held_out.sequences)

@@ -139,7 +139,7 @@ class _LatchTree:
             words = _quoted(rule.description[1])
             yield _node(f"r{number}", [f"Rule {number}", words, *lines], colours, _WIDE)
             yield f"start -> r{number}{' [style=dashed]' * rule.is_approximate};"
-        caption = "Each box is checked on its own; \u201cthen\u201d waits for the box before it."
+        caption = "\u201cThen\u201d waits for the box before it."
         if len(self.rules) > MOST_RULES:
             caption += f" The first {MOST_RULES} of {len(self.rules):,} rules."
         yield _caption(caption)

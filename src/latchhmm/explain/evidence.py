@@ -5,19 +5,25 @@ still holds once the output has been refitted.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from latchhmm.errors import InputError
+from latchhmm.explain.graph import Graph
+from latchhmm.explain.matching import Matcher
 from latchhmm.explain.quality import Calibration, Quality
+from latchhmm.explain.sketches import Sketch, Sketcher, tests_from_json
 from latchhmm.inference.filtering import Filter, at_end, read_out
 from latchhmm.model.parameters import Model
 from latchhmm.training.cases import Cases
 
 _BATCH_CELLS = 1 << 21
 _MOST_TO_RANK_BY = 20_000
+_MOST_TO_SKETCH_BY = 1000
+_LEAST_TO_SKETCH = 0.002  # of the cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +48,7 @@ class Evidence:
     calibration: Calibration | None = None
     size_curve: np.ndarray | None = None  # (sizes tried, 2) latches and log-loss
     split: Any = None  # see `split.recall`
+    sketches: dict[int, Sketch] = field(default_factory=dict)  # by state, among all blocks'
 
     @classmethod
     def of(cls, model: Model, stored: Any) -> Self:
@@ -82,6 +89,7 @@ class Evidence:
             None if bins is None else Calibration(*bins.T),
             _rows(stored, "size_curve", 2),
             stored.get("split"),
+            _sketches(model, stored.get("sketches", {}), measured),
         )
 
 
@@ -96,7 +104,7 @@ def gather(
     if positive is None:
         commonest = np.bincount(trained.labels, trained.weights, n_classes).argmax()
         positive = [y for y in range(n_classes) if y != commonest] or [0]
-    sample = _sample(trained)
+    sample = _sample(trained, _MOST_TO_RANK_BY)
     scored = trained if held_out is None else held_out
     measured, probabilities = count(model, scored)
     quality = Quality.of(probabilities, scored.labels, scored.weights)
@@ -113,6 +121,8 @@ def gather(
         weights = np.repeat(sample.weights / sample.weights.sum(), known.lengths)
         rates = np.bincount(known.codes + 1, weights, len(model.input_symbols) + 1)[1:]
         evidence["event_rates"] = np.round(rates, 6).tolist()
+        found = _sketch(model, _sample(sample, _MOST_TO_SKETCH_BY), scored, np.round(rates, 6))
+        evidence["sketches"] = {str(state): sketch.to_json() for state, sketch in found}
     return evidence
 
 
@@ -122,7 +132,11 @@ def count(model: Model, cases: Cases) -> tuple[Counts, np.ndarray]:
     table = np.zeros((model.first_state[-1], n_classes))
     probabilities = np.empty((len(cases), n_classes))
     for rows, states in final_states(model, cases):
-        table += states.T @ (np.eye(n_classes)[cases.labels[rows]] * cases.weights[rows, None])
+        by_class = csr_array(
+            (cases.weights[rows], (cases.labels[rows], np.arange(len(states)))),
+            (n_classes, len(states)),
+        )
+        table += (by_class @ states).T
         probabilities[rows] = read_out(model.output, states, np.zeros(len(states), np.int32))
     return Counts(np.bincount(cases.labels, cases.weights, n_classes), table), probabilities
 
@@ -136,12 +150,31 @@ def final_states(model: Model, cases: Cases) -> Iterator[tuple[slice, np.ndarray
         yield slice(first, stop), stepper.states(steps.between(first, stop))
 
 
-def _sample(cases: Cases) -> Cases:
+def _sketch(
+    model: Model, sample: Cases, scored: Cases, rates: np.ndarray
+) -> Iterator[tuple[int, Sketch]]:
+    states = np.concatenate([batch for _, batch in final_states(model, sample)])
+    learnt, checked = (Matcher(c.sequences.recode(model.input_symbols)) for c in (sample, scored))
+    for block, first in zip(model.blocks, model.first_state.tolist(), strict=False):
+        graph = None if block.is_crisp else Graph.of(block, range(block.structure.n_states), rates)
+        if graph is None or graph.automaton is not None or not any(graph.edges):
+            continue
+        sketcher = Sketcher(graph, learnt, sample.weights)
+        for node, (state,) in enumerate(graph.members):
+            target = states[:, first + state]
+            if np.average(target, weights=sample.weights) >= _LEAST_TO_SKETCH:
+                tests, likeness = sketcher.sketch(node, target)
+                weights = scored.weights * checked.passes(tests)
+                counts = np.bincount(scored.labels, weights, len(model.output_symbols))
+                yield first + state, Sketch(tests, max(likeness, 0.0), counts)
+
+
+def _sample(cases: Cases, most: int) -> Cases:
     """Evenly spaced cases of each class, weighted to stand for all."""
-    if len(cases) <= _MOST_TO_RANK_BY:
+    if len(cases) <= most:
         return cases
     sizes = np.bincount(cases.labels)
-    strides = sizes * len(sizes) // _MOST_TO_RANK_BY + 1
+    strides = sizes * len(sizes) // most + 1
     rows = [np.flatnonzero(cases.labels == y)[::stride] for y, stride in enumerate(strides)]
     kept = cases.take(np.concatenate(rows))
     return Cases(kept.sequences, kept.labels, kept.weights * strides[kept.labels])
@@ -184,6 +217,19 @@ def _counts(model: Model, stored: dict[str, Any], key: str) -> Counts | None:
     if classes.sum() == 0 or not np.allclose(by_block, classes, rtol=1e-4, atol=0.01):
         raise InputError(f"the {key} counts do not add up")
     return Counts(classes, states)
+
+
+def _sketches(model: Model, stored: Any, measured: Counts | None) -> dict[int, Sketch]:
+    found, states = {}, {str(state): state for state in range(model.first_state[-1])}
+    for key, value in _mapping(stored, "sketches").items():
+        parts = _mapping(value, "a sketch")
+        counts = _numbers(parts.get("counts"), (len(model.output_symbols),), "a sketch's counts")
+        if key not in states or measured is None or (counts > measured.classes + 0.01).any():
+            raise InputError("a sketch does not fit the model")
+        likeness = float(_numbers(parts.get("likeness"), (), "a sketch's likeness"))
+        tests = tests_from_json(parts.get("tests"), len(model.input_symbols))
+        found[states[key]] = Sketch(tests, likeness, counts)
+    return found
 
 
 def _quality(stored: Any, n_classes: int) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ import numpy as np
 from latchhmm.explain.conditions import Condition
 from latchhmm.explain.evidence import Counts
 from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.sketches import Sketch
 from latchhmm.inference.filtering import softmax
 from latchhmm.model.parameters import TableOutput
 
@@ -41,6 +42,10 @@ class Finding:
     @property
     def is_approximate(self) -> bool:
         return not self.meanings.model.blocks[self.block].is_crisp
+
+    @property
+    def sketch(self) -> Sketch | None:
+        return self.meanings.sketch(self.block, self.nodes[0])
 
     def counted(self, counts: Counts) -> np.ndarray:
         """(classes,): the cases in which it holds."""
@@ -132,7 +137,7 @@ class Findings:
         sizes = counts.sum(axis=1)
         usual = int(sizes.argmax())
         is_dull = counts[usual, positive].sum() < sizes[usual] * self.shares[positive].sum()
-        is_dull &= len(self.shares) == 2
+        is_dull &= len(self.shares) == 2 and self.meanings.graph(0).automaton is not None
         for finding, own, size in zip(self.all, counts, sizes, strict=True):
             pooled = (own + counts[usual]) / (size + sizes[usual])
             variance = pooled * (1 - pooled) * (1 / max(size, 1e-9) + 1 / sizes[usual])

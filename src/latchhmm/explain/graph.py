@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.explain.automaton import Automaton, has_cycle, reachable
-from latchhmm.explain.conditions import Condition, Events, Moment, Occurs
+from latchhmm.explain.conditions import Events, Moment, Occurs
 from latchhmm.model.parameters import Block
 
 _MOST_DOUBT = 0.15
@@ -104,7 +104,7 @@ class Graph:
                     waiting.add(target)
         return best[goal][1] if goal in best else [goal]
 
-    def roughly(self, goal: int) -> tuple[Condition, bool]:
+    def roughly(self, goal: int) -> tuple[tuple[Occurs, ...], bool]:
         """What usually leads to a state, and whether it takes repeats to get there."""
         route, targets = self.likeliest_route(goal), [list(out) for out in self.edges]
         so_far: tuple[Moment, ...] = ()
@@ -119,7 +119,7 @@ class Graph:
         taken = so_far[0].events if so_far else ()
         if leaving := self._strongest(goal, list(self.edges[goal]), taken, sure_only=bool(so_far)):
             tests.append(Occurs(Moment(leaving, so_far), False))
-        return (tuple(tests),), bool(takes_repeats)
+        return tuple(tests), bool(takes_repeats)
 
     def _strongest(self, source: int, targets: list[int], but: Events, sure_only: bool) -> Events:
         flow: dict[int, float] = defaultdict(float)

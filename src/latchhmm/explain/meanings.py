@@ -7,9 +7,10 @@ import numpy as np
 
 from latchhmm.explain.conditions import Condition, Events, InState, Moment, Occurs
 from latchhmm.explain.evidence import Evidence
-from latchhmm.explain.graph import Graph, is_nearly_crisp
+from latchhmm.explain.graph import Graph
 from latchhmm.explain.names import Names
 from latchhmm.explain.simplest import simplest
+from latchhmm.explain.sketches import Sketch
 from latchhmm.explain.wording import say
 from latchhmm.model.parameters import Block, Model, TableOutput
 from latchhmm.model.structure import Structure
@@ -64,9 +65,10 @@ class Meanings:
             self._graphs[b] = Graph.of(block, kinds, self.evidence.event_rates)
         return self._graphs[b]
 
-    def is_rough(self, b: int) -> bool:
-        block, rates = self.model.blocks[b], self.evidence.event_rates
-        return not is_nearly_crisp(block, None if rates is None else rates[block.inputs])
+    def sketch(self, b: int, state: int) -> Sketch | None:
+        graph = self.graph(b)
+        among_all = self.model.first_state[b] + graph.members[state][0]
+        return None if graph.automaton else self.evidence.sketches.get(among_all)
 
     def title(self, b: int) -> str:
         first, stop = self.first_latch[b : b + 2]
@@ -82,9 +84,11 @@ class Meanings:
         afterword = ""
         if moment is not None and len(members) == 1:
             condition = ((Occurs(moment, members == (1,)),),)
+        elif (sketch := self.sketch(b, states[0])) is not None:
+            condition = (sketch.tests,)
         elif graph.automaton is None and not graph.has_cycle:
-            condition, takes_repeats = graph.roughly(states[0])
-            condition = condition if condition[0] else None
+            tests, takes_repeats = graph.roughly(states[0])
+            condition = (tests,) if tests else None
             afterword = ", the more often the more so" * takes_repeats
         elif graph.automaton is not None and not block.gates:
             condition = simplest(graph.automaton, states)

@@ -25,16 +25,17 @@ class Support(NamedTuple):
     share: float | None
     interval: tuple[float, float]
     overall: float
+    is_approximate: bool  # whether cases were counted in part
 
     @classmethod
-    def of(cls, own: np.ndarray, everywhere: Counts, y: int) -> "Support":
+    def of(cls, own: np.ndarray, everywhere: Counts, y: int, is_approximate: bool) -> "Support":
         cases, hits = float(own.sum()), float(own[y])
         overall = float(everywhere.classes[y] / everywhere.classes.sum())
         share = hits / cases if cases >= 0.5 else None
-        return cls(whole_if_possible(cases), share, interval(hits, cases), overall)
+        return cls(whole_if_possible(cases), share, interval(hits, cases), overall, is_approximate)
 
-    def words(self, label: str, is_approximate: bool = False) -> str:
-        cases = "about " * is_approximate + counted(round(self.cases), "case")
+    def words(self, label: str) -> str:
+        cases = "about " * self.is_approximate + counted(round(self.cases), "case")
         low, high = map(percent, self.interval)
         share = percent(self.share or 0.0)
         return f"{label} in {share} of {cases} ({low} to {high}; {percent(self.overall)} overall)"
@@ -66,7 +67,7 @@ class Rule:
             source = "" if support is None else " by the model; no such case was counted"
             odds = "" if self._meanings.is_table else "the odds of "
             return f"{odds}{label} {effect}{source}"
-        seen = support.words(label, finding.is_approximate)
+        seen = support.words(label)
         return seen if self._meanings.is_table else f"{seen}; odds {effect}"
 
     def to_json(self) -> dict[str, Any]:
@@ -81,7 +82,10 @@ class Rule:
         stated["probabilities" if self._meanings.is_table else "scores"] = finding.values.tolist()
         stated |= {"class": model.output_symbols[finding.label], "importance": finding.importance}
         if (support := support_of(finding)) is not None:
-            stated |= support._asdict() | {"interval": list(support.interval)}
+            stated |= {"cases": support.cases, "share": support.share, "overall": support.overall}
+            stated["interval"] = list(support.interval)
+        if finding.sketch is not None:
+            stated["likeness"] = finding.sketch.likeness
         return stated
 
     def __str__(self) -> str:
@@ -158,7 +162,9 @@ def support_of(finding: Finding) -> Support | None:
     measured = finding.meanings.evidence.measured
     if measured is None:
         return None
-    return Support.of(finding.counted(measured), measured, finding.label)
+    if finding.sketch is not None:
+        return Support.of(finding.sketch.counts, measured, finding.label, False)
+    return Support.of(finding.counted(measured), measured, finding.label, finding.is_approximate)
 
 
 def effect_of(finding: Finding, findings: Findings) -> str:
@@ -184,17 +190,18 @@ def remaining_support(findings: Findings, n_shown: int) -> tuple[int, Support] |
     evidence, rest = findings.meanings.evidence, findings.all[n_shown:]
     if not findings.meanings.is_table or evidence.measured is None or not rest:
         return None
+    if findings.meanings.graph(0).automaton is None:  # Sketches may overlap, and leave gaps.
+        return None
     own = np.sum([finding.counted(evidence.measured) for finding in rest], axis=0)
     y = evidence.positive[0] if len(evidence.positive) == 1 else int(own.argmax())
-    return (y, Support.of(own, evidence.measured, y)) if own.sum() >= 0.5 else None
+    support = Support.of(own, evidence.measured, y, rest[0].is_approximate)
+    return None if support.share is None else (y, support)
 
 
 def remainder(findings: Findings, n_shown: int) -> str:
     if (found := remaining_support(findings, n_shown)) is None:
         return ""
-    return found[1].words(
-        findings.meanings.names.label(found[0]), not findings.meanings.model.is_crisp
-    )
+    return found[1].words(findings.meanings.names.label(found[0]))
 
 
 def no_latch(findings: Findings) -> list[str]:
@@ -218,8 +225,8 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
     if rough := [finding for finding in findings.all if finding.is_approximate]:
         share = percent(min(sum(finding.importance for finding in rough), 1.0))
         yield (
-            f'Rules that begin "Roughly" carry {share} of the effect. They hold by degrees, '
-            "and a case counts in part."
+            f'Rules that begin "Roughly" carry {share} of the effect. Their words are the '
+            "nearest to a latch that is set by degrees."
         )
     if evidence.measured is not None:
         kind = "held-out" if evidence.held_out else "training"

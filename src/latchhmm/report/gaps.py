@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.events.sequences import ABSENT
-from latchhmm.explain.conditions import Events, Occurs
+from latchhmm.explain.conditions import Events, Moment, Occurs
 from latchhmm.explain.findings import Finding
+from latchhmm.explain.matching import Matcher
 from latchhmm.report.study import Study
 
 _MOST_TRIED = 5
@@ -44,9 +44,8 @@ def _measure(study: Study, number: int, trigger: Events) -> Gaps | None:
         chosen, label = borne_out, finding.label
     rows = study.rows[chosen]
     known = log.coded.take(rows).recode(study.meanings.model.input_symbols)
-    hits = np.append(np.flatnonzero(np.isin(known.codes, trigger)), ABSENT)
-    first = hits[np.searchsorted(hits[:-1], known.offsets[:-1])]
-    has_one = (first != ABSENT) & (first < known.offsets[1:])
+    first = Matcher(known).when(Moment(trigger))
+    has_one = first >= 0
     if not has_one.any():
         return None
     events = (known.offsets[1:] - 1 - first)[has_one]

@@ -38,7 +38,6 @@ class RuleRow(NamedTuple):
     label: str
     support: rules.Support | None
     effect: str
-    is_approximate: bool
 
 
 def write_report(
@@ -86,13 +85,12 @@ def _rule_facts(findings: Findings) -> dict[str, Any]:
     def row(finding: Finding) -> RuleRow:
         label, effect = names.label(finding.label), rules.effect_of(finding, findings)
         words, support = rules.condition_words(finding), rules.support_of(finding)
-        return RuleRow(words, label, support, effect, finding.is_approximate)
+        return RuleRow(words, label, support, effect)
 
     names, n_shown = findings.meanings.names, rules.n_worth_showing(findings, rules.MOST_SHOWN)
     otherwise = None
     if rest := rules.remaining_support(findings, n_shown):
-        is_approximate = not findings.meanings.model.is_crisp
-        otherwise = RuleRow("All other cases", names.label(rest[0]), rest[1], "", is_approximate)
+        otherwise = RuleRow("All other cases", names.label(rest[0]), rest[1], "")
     return {
         "rules": list(map(row, findings.all[:_MOST_RULES])),
         "n_rules": len(findings.all),

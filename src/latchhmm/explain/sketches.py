@@ -1,0 +1,127 @@
+"""Words for a state that holds by degrees: the short condition that follows it most closely.
+
+Such a state has no exact words. A sketch is fitted to it on training cases, and is then counted
+as it is written, so that a reader who checks a rule against the log finds the same figures.
+"""
+
+from dataclasses import replace
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latchhmm.errors import InputError
+from latchhmm.explain.conditions import Moment, Occurs
+from latchhmm.explain.graph import Graph
+from latchhmm.explain.matching import Matcher
+
+Tests = tuple[Occurs, ...]
+
+_MOST_EVENTS = 8
+_REPEATS = (1, 2, 3, 5, 10, 20, 50)
+_MOST_CHANGES = 4
+_WORTH_A_WORD = 0.02  # of correlation
+_MOST_STEPS = 100
+
+
+class Sketch(NamedTuple):
+    tests: Tests
+    likeness: float  # its correlation with the state's probability
+    counts: np.ndarray  # (classes,) measured cases that pass the tests
+
+    def to_json(self) -> dict[str, Any]:
+        tests = [
+            [test.holds, [[list(s.events), list(s.unless), s.times] for s in test.moment.chain]]
+            for test in self.tests
+        ]
+        counts = np.round(self.counts, 6).tolist()
+        return {"tests": tests, "likeness": round(self.likeness, 3), "counts": counts}
+
+
+def tests_from_json(stored: Any, n_inputs: int) -> Tests:
+    tests = []
+    try:
+        for holds, steps in stored:
+            after: tuple[Moment, ...] = ()
+            for events, unless, times in steps:
+                known = all(type(x) is int and 0 <= x < n_inputs for x in events + unless)
+                if not (known and events and type(times) is int and 0 < times < 1e6):
+                    raise ValueError
+                after = (Moment(tuple(events), after, tuple(unless), times=times),)
+            if not isinstance(holds, bool) or not 0 < len(steps) <= _MOST_STEPS:
+                raise ValueError
+            tests.append(Occurs(after[0], holds))
+    except (TypeError, ValueError):
+        tests = []
+    if not tests:
+        raise InputError("a sketch's tests are malformed")
+    return tuple(tests)
+
+
+class Sketcher:
+    def __init__(self, graph: Graph, matcher: Matcher, weights: np.ndarray) -> None:
+        self.graph, self.matcher = graph, matcher
+        self.weights = (weights / weights.sum()).astype(np.float32)
+
+    def sketch(self, node: int, target: np.ndarray) -> tuple[Tests, float]:
+        """`target` is each case's probability of that state of the graph."""
+        target = target - self.weights @ target
+        target = (self.weights * target / np.sqrt(self.weights @ target**2 + 1e-300)).astype(
+            np.float32
+        )
+        route = self.graph.roughly(node)[0]
+        events = self._events(route, target)
+        moments = [Moment((x,), times=n) for x in events for n in _REPEATS]
+        for a, b in permutations(events[: _MOST_EVENTS // 2], 2):
+            moments += [Moment((a,), unless=(b,)), Moment((b,), (Moment((a,)),))]
+        extras = [Occurs(moment) for moment in moments]
+        extras += [Occurs(moment, False) for moment in moments if moment.is_plain]
+        passing = np.array([self.matcher.passes((test,)) for test in extras])
+        costs = [_cost((test,)) for test in extras]
+        best: Tests = ()
+        for _ in range(_MOST_CHANGES):
+            so_far = self.matcher.passes(best) if best else True
+            extra = self._likeness(passing & so_far, target) - costs
+            options = [best, (*best, extras[int(extra.argmax())]), *_widened(best, events)]
+            chosen = max(filter(None, options), key=lambda tests: self._score(tests, target))
+            if chosen == best:
+                break
+            best = chosen
+        # The likeliest route can say more than these steps find, such as a race after a trigger.
+        best = max(filter(None, [best, route]), key=lambda tests: self._score(tests, target))
+        return best, float(self._likeness(self.matcher.passes(best), target))
+
+    def _events(self, route: Tests, target: np.ndarray) -> list[int]:
+        """Of those that drive the block, the ones that say most about the state."""
+        edges = [edge for out in self.graph.edges for edge in out.values()]
+        drivers = sorted({x for edge in edges for x in edge.events[:_MOST_EVENTS]})
+        presence = np.array([self.matcher.comes(Moment((x,))) for x in drivers])
+        order = np.argsort(-np.abs(self._likeness(presence, target)), kind="stable")
+        on_route = [x for test in route for step in test.moment.chain for x in step.events]
+        return list(dict.fromkeys([*on_route[:2], *(drivers[i] for i in order)]))[:_MOST_EVENTS]
+
+    def _score(self, tests: Tests, target: np.ndarray) -> float:
+        return float(self._likeness(self.matcher.passes(tests), target)) - _cost(tests)
+
+    def _likeness(self, passing: np.ndarray, target: np.ndarray) -> np.ndarray:
+        # Not a matrix product, whose threads would cost more than these small sums.
+        passing = passing.astype(np.float32)
+        share, covariance = (np.einsum("...i,i", passing, row) for row in (self.weights, target))
+        return covariance / np.sqrt(np.maximum(share * (1 - share), 1e-5))
+
+
+def _widened(tests: Tests, events: list[int]) -> list[Tests]:
+    """Each way to add one event to the last step of a test."""
+    options = []
+    for i, test in enumerate(tests):
+        moment = test.moment
+        for x in sorted(set(events).difference(moment.events + moment.unless)):
+            wider = [replace(moment, events=(*moment.events, x))] if moment.times == 1 else []
+            wider += [replace(moment, unless=(*moment.unless, x))] if moment.unless else []
+            options += [(*tests[:i], Occurs(m, test.holds), *tests[i + 1 :]) for m in wider]
+    return options
+
+
+def _cost(tests: Tests) -> float:
+    steps = {step for test in tests for step in test.moment.chain}
+    return _WORTH_A_WORD * sum(len(s.events) + len(s.unless) + (s.times > 1) / 2 for s in steps)
