@@ -134,7 +134,8 @@ class Filter:
         states = np.zeros((n_rows, first_state[-1]))
         if len(self.crisp):
             data = steps.inputs, steps.outputs, steps.offsets
-            _run_crisp(self.triggers, *data, self.crisp, first_state, states)
+            scratch = np.zeros(len(self.model.blocks), np.int64)
+            _run_crisp(self.triggers, *data, self.crisp, first_state, scratch, states)
         ranked = numbered(steps) if self.soft else steps
         for members, lanes in self.soft:
             found = lanes.zeros(lanes.n_groups, n_rows, lanes.structure.n_states)
@@ -150,18 +151,23 @@ class Filter:
         return read_out(self.model.output, self.states(steps), contexts)
 
 
-@kernel
 def expected_rows(states: np.ndarray, contexts: np.ndarray, table: np.ndarray) -> np.ndarray:
     """result[i] = states[i] @ table[contexts[i]]"""
     result = np.empty((len(states), table.shape[2]))
+    _fill_rows(states, contexts.astype(np.int64, copy=False), table, result)
+    return result
+
+
+@kernel
+def _fill_rows(
+    states: np.ndarray, contexts: np.ndarray, table: np.ndarray, result: np.ndarray
+) -> None:
     for i in range(len(states)):
-        of_context = table[contexts[i]]
         for y in range(table.shape[2]):
             total = 0.0
             for s in range(states.shape[1]):
-                total += states[i, s] * of_context[s, y]
+                total += states[i, s] * table[contexts[i], s, y]
             result[i, y] = total
-    return result
 
 
 @kernel
@@ -172,12 +178,14 @@ def _run_crisp(
     offsets: np.ndarray,
     crisp: np.ndarray,
     first_state: np.ndarray,
+    state: np.ndarray,
     states: np.ndarray,
 ) -> None:
     first, block, first_successor, successors, first_gate, gates = triggers
-    state, row = np.empty(len(first_gate) - 1, np.int64), 0
+    row = 0
     for i in range(len(offsets) - 1):
-        state[:] = 0
+        for b in crisp:
+            state[b] = 0
         for t in range(offsets[i], offsets[i + 1]):
             for k in range(first[inputs[t]], first[inputs[t] + 1]):
                 b = block[k]

@@ -216,7 +216,7 @@ def _walk(structure: Structure, tile: Structure) -> tuple[Arcs, Graph]:
 def _multiply_out(moves: np.ndarray, factors: np.ndarray, table: np.ndarray) -> None:
     lanes = table.shape[3]
     for slot in range(len(table) * lanes):
-        run, group, lane = min(slot, len(moves) - 1), slot // lanes, slot % lanes
+        run, group, lane = slot if slot < len(moves) else -1, slot // lanes, slot % lanes
         for x in range(moves.shape[1]):
             for arc in range(len(factors)):
                 probability = 1.0

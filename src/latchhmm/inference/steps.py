@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from latchhmm.events.sequences import ABSENT, Sequences, offsets_of, spans
+from latchhmm.events.sequences import ABSENT, Sequences, spans
 from latchhmm.jit import kernel
 
 
@@ -95,7 +95,9 @@ class Steps:
 
     def merged(self) -> Self:
         """Equal sequences become one, with the sum of their weights."""
-        first = _first_equal(self.inputs, self.outputs, self.offsets)
+        first, digests = np.empty((2, len(self)), np.int64)
+        slots = np.full(2 * len(self) + 1, -1, np.int64)
+        _find_first_equal(self.inputs, self.outputs, self.offsets, slots, digests, first)
         rows = np.flatnonzero(first == np.arange(len(self)))
         if len(rows) == len(self):
             return self
@@ -112,11 +114,13 @@ class Steps:
         new_input[inputs] = np.arange(len(inputs))
         new_output = np.full((self.n_contexts, self.n_outputs), ABSENT, np.int32)
         new_output[contexts] = np.arange(len(contexts) * self.n_outputs).reshape(-1, self.n_outputs)
-        x, y, lengths = _project(
-            self.inputs, self.outputs, self.offsets, new_input, np.append(new_output, ABSENT)
-        )
+        x, y = np.empty((2, len(self.inputs)), np.int32)
+        offsets, codes = np.zeros_like(self.offsets), np.append(new_output, np.int32(ABSENT))
+        _project(self.inputs, self.outputs, self.offsets, new_input, codes, x, y, offsets)
         sizes = len(inputs), len(contexts), self.n_outputs
-        return type(self)(x, y, offsets_of(lengths), self.weights, *sizes)
+        return type(self)(
+            x[: offsets[-1]].copy(), y[: offsets[-1]].copy(), offsets, self.weights, *sizes
+        )
 
 
 def _inert_if_absent(inputs: Sequences) -> np.ndarray:
@@ -143,49 +147,45 @@ def _project(
     offsets: np.ndarray,
     new_input: np.ndarray,
     new_output: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    x, y = np.empty_like(inputs), np.empty_like(outputs)
-    lengths = np.empty(len(offsets) - 1, np.int64)
+    x: np.ndarray,
+    y: np.ndarray,
+    new_offsets: np.ndarray,
+) -> None:
     inert, kept = new_input[-1], 0
-    for i in range(len(lengths)):
-        start = end = kept
+    for i in range(len(offsets) - 1):
+        end = kept
         for t in range(offsets[i], offsets[i + 1]):
             x[end], y[end] = new_input[inputs[t]], new_output[outputs[t]]
             if y[end] != ABSENT:
                 kept = end + 1  # Nothing depends on the steps after the last output.
             end += (x[end] != inert) | (y[end] != ABSENT)
-        lengths[i] = kept - start
-    return x[:kept].copy(), y[:kept].copy(), lengths
+        new_offsets[i + 1] = kept
 
 
 @kernel
-def _first_equal(inputs: np.ndarray, outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """For each sequence, the first one that equals it."""
-    n = len(offsets) - 1
-    slots = np.full(2 * n + 1, -1, np.int64)
-    first, digests = np.empty(n, np.int64), np.empty(n, np.int64)
-    for i in range(n):
-        digest = offsets[i + 1] - offsets[i]
+def _find_first_equal(
+    x: np.ndarray,
+    y: np.ndarray,
+    offsets: np.ndarray,
+    slots: np.ndarray,
+    digests: np.ndarray,
+    first: np.ndarray,
+) -> None:
+    """For each sequence, the first one that equals it, by way of the hash table `slots`."""
+    for i in range(len(first)):
+        digest = length = offsets[i + 1] - offsets[i]
         for t in range(offsets[i], offsets[i + 1]):
-            digest = (digest ^ (digest >> 29) ^ inputs[t] ^ (outputs[t] << 32)) * 0x2545F4914F6CDD1D
-        digests[i] = digest
-        slot = digest % len(slots)
-        while slots[slot] >= 0 and not (
-            digests[slots[slot]] == digest and _equal(inputs, outputs, offsets, i, slots[slot])
-        ):
+            digest = (digest ^ (digest >> 29) ^ x[t] ^ (y[t] << 32)) * 0x2545F4914F6CDD1D
+        digests[i], slot = digest, digest % len(slots)
+        first[i] = i
+        while slots[slot] >= 0:
+            j = slots[slot]
+            is_equal = digests[j] == digest and offsets[j + 1] - offsets[j] == length
+            for t in range(length * is_equal):
+                here, there = offsets[i] + t, offsets[j] + t
+                is_equal &= (x[here] == x[there]) & (y[here] == y[there])
+            if is_equal:
+                first[i] = j
+                break
             slot = (slot + 1) % len(slots)
-        if slots[slot] < 0:
-            slots[slot] = i
-        first[i] = slots[slot]
-    return first
-
-
-@kernel
-def _equal(inputs: np.ndarray, outputs: np.ndarray, offsets: np.ndarray, i: int, j: int) -> bool:
-    if offsets[i + 1] - offsets[i] != offsets[j + 1] - offsets[j]:
-        return False
-    shift = offsets[j] - offsets[i]
-    for t in range(offsets[i], offsets[i + 1]):
-        if inputs[t] != inputs[t + shift] or outputs[t] != outputs[t + shift]:
-            return False
-    return True
+        slots[slot] = first[i]

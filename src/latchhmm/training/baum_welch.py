@@ -1,5 +1,6 @@
 """The M-step, and the loops that alternate it with the E-step."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -31,7 +32,8 @@ DEFAULT_PRIOR = Prior()
 
 def maximise(runs: Runs, counts: Counts, prior: Prior = DEFAULT_PRIOR) -> Runs:
     """Parameters with a higher log-likelihood plus log-prior. Unvisited rows keep their values."""
-    moves = _normalised(counts.moves, runs.moves, *_row_priors(runs.structure, prior))
+    moves, priors = np.empty(runs.moves.shape), _row_priors(runs.structure, prior)
+    _normalise(_by_row(counts.moves), _by_row(runs.moves), *priors, _by_row(moves))
     emit = counts.emit + prior.output
     totals = emit.sum(axis=2, keepdims=True)
     emit = np.divide(emit, totals, out=runs.emit.copy(), where=totals > 0)
@@ -40,7 +42,8 @@ def maximise(runs: Runs, counts: Counts, prior: Prior = DEFAULT_PRIOR) -> Runs:
 
 def log_prior(runs: Runs, prior: Prior = DEFAULT_PRIOR) -> np.ndarray:
     """(runs,)"""
-    total = _log_prior_of_moves(runs.moves, *_row_priors(runs.structure, prior))
+    total = np.zeros(len(runs))
+    _add_log_prior(_by_row(runs.moves), *_row_priors(runs.structure, prior), total)
     if prior.output:  # Only a model given by the user has zeros here, and only before an update.
         total += prior.output * np.log(np.maximum(runs.emit, 1e-300)).sum(axis=(1, 2, 3))
     return total
@@ -104,7 +107,8 @@ class Climb:
         self.scores = np.where(gained, scores, self.scores)
         self._power = np.where(gained, np.minimum(self._power * 1.5, 8.0), 1.0)
         self.runs = plain
-        self._next = replace(plain, moves=_stretched(tried.moves, plain.moves, self._power))
+        self._next = replace(plain, moves=np.zeros(plain.moves.shape))
+        _stretch(_by_row(tried.moves), _by_row(plain.moves), self._power, _by_row(self._next.moves))
 
     def keep_best(self, n_runs: int) -> None:
         """Drop the runs that lag, counting a run that is still gaining as further on."""
@@ -125,50 +129,59 @@ def _row_priors(structure: Structure, prior: Prior) -> tuple[np.ndarray, float, 
     return structure.rows.stay, float(prior.stay), crispness
 
 
-@kernel
-def _normalised(
-    counts: np.ndarray, old: np.ndarray, stay: np.ndarray, for_stay: float, crispness: np.ndarray
-) -> np.ndarray:
-    new = np.empty(old.shape)
-    for run, x, row in np.ndindex(old.shape[:3]):
-        total = 0.0
-        for v in range(old.shape[3]):
-            # Generalised EM: p^2 >= q^2 (1 + 2 log(p / q)), which acts as a pseudo-count.
-            count = counts[run, x, row, v] + 2 * crispness[row] * old[run, x, row, v] ** 2
-            if v == stay[row] and old[run, x, row, v] > 0:
-                count += for_stay
-            new[run, x, row, v] = count
-            total += count
-        for v in range(old.shape[3]):
-            new[run, x, row, v] = new[run, x, row, v] / total if total > 0 else old[run, x, row, v]
-    return new
+def _by_row(moves: np.ndarray) -> np.ndarray:
+    """(runs, inputs * rows, width), in the one memory layout that the kernels are compiled for."""
+    n_runs, n_inputs, n_rows, width = moves.shape
+    return np.ascontiguousarray(moves).reshape(n_runs, n_inputs * n_rows, width)
 
 
 @kernel
-def _log_prior_of_moves(
-    moves: np.ndarray, stay: np.ndarray, for_stay: float, crispness: np.ndarray
-) -> np.ndarray:
-    totals = np.zeros(len(moves))
-    for run, x, row in np.ndindex(moves.shape[:3]):
-        if 0 < moves[run, x, row, stay[row]] < 1:
-            totals[run] += for_stay * np.log(moves[run, x, row, stay[row]])
-        if crispness[row] > 0:
-            totals[run] -= crispness[row]  # So that a crisp row scores zero.
-            for v in range(moves.shape[3]):
-                totals[run] += crispness[row] * moves[run, x, row, v] ** 2
-    return totals
+def _normalise(
+    counts: np.ndarray,
+    old: np.ndarray,
+    stay: np.ndarray,
+    for_stay: float,
+    crispness: np.ndarray,
+    new: np.ndarray,
+) -> None:
+    for run in range(old.shape[0]):
+        for i in range(old.shape[1]):
+            row, total = i % len(stay), 0.0
+            for v in range(old.shape[2]):
+                # Generalised EM: p^2 >= q^2 (1 + 2 log(p / q)), which acts as a pseudo-count.
+                q = old[run, i, v]
+                new[run, i, v] = counts[run, i, v] + 2 * crispness[row] * q * q
+                new[run, i, v] += for_stay * (v == stay[row] and q > 0)
+                total += new[run, i, v]
+            for v in range(old.shape[2]):
+                new[run, i, v] = new[run, i, v] / total if total > 0 else old[run, i, v]
 
 
 @kernel
-def _stretched(old: np.ndarray, new: np.ndarray, powers: np.ndarray) -> np.ndarray:
-    result = np.zeros(old.shape)
-    for run, x, row in np.ndindex(old.shape[:3]):
-        total = 0.0
-        for v in range(old.shape[3]):
-            if new[run, x, row, v] > 0 and old[run, x, row, v] > 0:
-                ratio = min(max(new[run, x, row, v] / old[run, x, row, v], 0.5), 2.0)
-                result[run, x, row, v] = new[run, x, row, v] * ratio ** (powers[run] - 1)
-                total += result[run, x, row, v]
-        for v in range(old.shape[3]):
-            result[run, x, row, v] /= total
-    return result
+def _add_log_prior(
+    moves: np.ndarray, stay: np.ndarray, for_stay: float, crispness: np.ndarray, totals: np.ndarray
+) -> None:
+    for run in range(moves.shape[0]):
+        for i in range(moves.shape[1]):
+            row = i % len(stay)
+            if 0 < moves[run, i, stay[row]] < 1:
+                totals[run] += for_stay * math.log(moves[run, i, stay[row]])
+            if crispness[row] > 0:
+                totals[run] -= crispness[row]  # So that a crisp row scores zero.
+                for v in range(moves.shape[2]):
+                    totals[run] += crispness[row] * moves[run, i, v] * moves[run, i, v]
+
+
+@kernel
+def _stretch(old: np.ndarray, new: np.ndarray, powers: np.ndarray, result: np.ndarray) -> None:
+    for run in range(old.shape[0]):
+        for i in range(old.shape[1]):
+            total = 0.0
+            for v in range(old.shape[2]):
+                if new[run, i, v] > 0 and old[run, i, v] > 0:
+                    ratio = new[run, i, v] / old[run, i, v]
+                    ratio = 0.5 if ratio < 0.5 else 2.0 if ratio > 2 else ratio
+                    result[run, i, v] = new[run, i, v] * ratio ** (powers[run] - 1)
+                    total += result[run, i, v]
+            for v in range(old.shape[2]):
+                result[run, i, v] /= total
