@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from latchhmm.errors import InputError
 from latchhmm.inference.steps import Steps
@@ -18,7 +19,7 @@ from latchhmm.training import memory
 from latchhmm.training.approximate_em import ApproximateEM, Ties
 from latchhmm.training.control import STOPS, Control
 from latchhmm.training.races import Firsts, Group, Race
-from latchhmm.training.racing import Racing
+from latchhmm.training.racing import Racing, run_best
 from latchhmm.training.search import Shapes
 from latchhmm.training.starts import Starts, random_starts
 from latchhmm.training.stepwise import Fit, Plan
@@ -38,7 +39,7 @@ def fit_approximate(steps: Steps, plan: Plan, rng: np.random.Generator, control:
     racing = _grown(steps, shapes, control)
     model, ties = _as_model(racing, steps, shapes)
     n_updates = racing.n_updates
-    if not control.stopped:
+    if not control.stopped and not racing.is_perfect:
         model, ties, n_loosening = _loosened(model, ties, steps, shapes, rng, control)
         n_updates += n_loosening
     return _finished(model, ties, steps, plan, control, n_updates)
@@ -113,10 +114,10 @@ def _grown(steps: Steps, shapes: Shapes, control: Control) -> Racing:
     racings = [Racing(firsts, apart, *most)]
     pooled = np.flatnonzero(varies | ((totals > 0) & (totals < _SURELY_CONSTANT)))
     if len(pooled) > 1 and np.count_nonzero(counts[pooled].sum(axis=0)) > 1:
-        racings.append(Racing(firsts, [Group(firsts, pooled)], *most))
+        racings.insert(0, Racing(firsts, [Group(firsts, pooled)], *most))
     try:
-        for racing in racings:
-            racing.run(control)
+        with threadpool_limits(1):  # BLAS would round by its thread count.
+            run_best(racings, control)
     except STOPS as cause:
         control.stop(cause)
     return min(racings, key=lambda racing: racing.length)

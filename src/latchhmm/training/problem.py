@@ -38,6 +38,14 @@ class Candidate:
     def is_crisp(self) -> bool:
         return bool(((self.run.moves == 0) | (self.run.moves == 1)).all())
 
+    @cached_property
+    def is_certain(self) -> bool:
+        """Whether the inputs decide every output of the view, which leaves nothing to gain."""
+        if not self.structure.components or not self.is_crisp:
+            return False
+        counts = self.counts.emit[0]
+        return bool((counts.sum(axis=1) - counts.max(axis=1)).sum() < 0.5)
+
     @property
     def unexplained(self) -> float:
         """Nats lost on the outputs that the state bears on."""
@@ -97,7 +105,8 @@ class View:
     def cost(self, structure: Structure, n_runs: int) -> int:
         """The work of one update."""
         per_group = len(self.steps.inputs) + 40 * self.steps.n_inputs
-        return _WORK_PER_CALL + -(-n_runs // 8) * per_group * (structure.n_arcs + 10)
+        outputs = 100 * self.steps.n_contexts * self.steps.n_outputs * structure.n_states
+        return _WORK_PER_CALL + -(-n_runs // 8) * (per_group * (structure.n_arcs + 10) + outputs)
 
     def e_step(self, runs: Runs, steps: Steps | None = None) -> Counts:
         """In float32, on all of the view's sequences or on the given sample of them."""

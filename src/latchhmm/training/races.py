@@ -19,6 +19,7 @@ PENALTY = 0.02
 
 _CONTEXT_PENALTY = 1.0
 _MOST_OWN_BIASES = 32
+_MOST_RENEWALS = 12
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -61,7 +62,8 @@ class Firsts:
 class Regression(NamedTuple):
     races: tuple[Race, ...]
     coefficients: np.ndarray  # (features, logits): biases, then each race's values from 1
-    length: float  # nats for the outputs and for the weights
+    loss: float  # nats for the outputs
+    length: float  # and for the weights too
 
 
 class Group:
@@ -99,7 +101,7 @@ class Group:
         if near is not None:
             known = dict(zip((None, *near.races), self.parts(near), strict=True))
             for race, part in zip(
-                (None, *races), self.parts(Regression(races, start, 0)), strict=True
+                (None, *races), self.parts(Regression(races, start, 0, 0)), strict=True
             ):
                 part[:] = known.get(race, 0)
 
@@ -107,10 +109,15 @@ class Group:
             errors = logistic.residuals(point.T @ features, labels, weights)
             return logistic.slopes(features, errors, curved)
 
-        point = logistic.minimise(evaluate, start, penalties, tolerance=0.01)
-        loss = evaluate(point, False).loss + (penalties @ point**2).sum() / 2
+        # Curvature changes by orders of magnitude as outputs become certain, so it is renewed.
+        point = start
+        for _ in range(_MOST_RENEWALS):
+            earlier, point = point, logistic.minimise(evaluate, point, penalties, 0.02, max_steps=3)
+            if point is earlier:
+                break
+        loss, size = float(evaluate(point, False).loss), (penalties @ point**2).sum() / 2
         n_weights = len(self.contexts) + sum(race.n_values - 1 for race in races)
-        return Regression(races, point, float(loss) + n_weights * self.per_weight)
+        return Regression(races, point, loss, loss + size + n_weights * self.per_weight)
 
     def parts(self, regression: Regression) -> list[np.ndarray]:
         """Views of the coefficients: the biases', then each race's."""

@@ -17,6 +17,7 @@ from latchhmm.training.races import Firsts, Group, Race, Regression
 _SHORTLIST = 2
 _DAMPING = 1.0
 _MOST_PASSES = 6
+_FORESIGHT = 12  # rounds
 
 
 class _Edit(NamedTuple):
@@ -44,16 +45,23 @@ class Racing:
     def length(self) -> float:
         return sum(fit.length for fit in self.fits.values()) + self._cost({})
 
-    def run(self, control: Control) -> None:
-        """`fits` is sound whenever this stops."""
+    @property
+    def is_perfect(self) -> bool:
+        """Whether what is unexplained could not pay for one more input."""
+        return sum(fit.loss for fit in self.fits.values()) < self._per_input * len(self.fits)
+
+    def rounds(self, control: Control) -> Iterator[float]:
+        """The nats saved by each round of edits. `fits` is sound whenever this stops."""
         for _ in range(_MOST_PASSES):
             growing = list(self.fits)
             while growing:
-                share = 1 - len(growing) / len(self.fits)
+                before, share = self.length, 1 - len(growing) / len(self.fits)
                 control.progress(f"growing, {len(self.races)} latches", 0.8 * share)
                 growing = [g for g in growing if self._take_best(g, self._additions(g), control)]
+                if growing:
+                    yield before - self.length
             removed = [
-                self._take_best(group, self._removals(race), control)
+                self._take_best(group, self._removals(race, group), control)
                 for group in self.fits
                 for race in self.fits[group].races
             ]
@@ -93,27 +101,43 @@ class Racing:
         derivatives = group.derivatives(fit)
         total = derivatives.sum(axis=0)
         sums = group.sums_after(derivatives, [None, *fit.races])
-        gains, least = _gains(sums, total), group.per_weight / 2
-        for x in _best(gains[0], least) if len(races) < self.most_latches else ():
-            yield _Edit(None, self.firsts.race({x: 1}))
+        gains = _gains(sums, total)
         for i, race in enumerate(fit.races, 1):
             gains[i, list(race.moves)] = 0
+        others = [race for race in races if race not in fit.races]
+        by_value = (_sums_by(group.values(race), race.n_values, derivatives) for race in others)
+        link_gains = np.array([_gains(each[1:], total).sum() for each in by_value])
+        if len(races) >= self.most_latches:
+            gains[0] = 0
+        least = max(group.per_weight, gains.max(), link_gains.max(initial=0)) / 2
+        for x in _best(gains[0], least):
+            yield _Edit(None, self.firsts.race({x: 1}))
         for cell in _best(gains[1:].ravel(), least):
             i, x = divmod(cell, gains.shape[1])
             race, weights = fit.races[i], group.parts(fit)[i + 1]
             likeliest = 1 + int(np.argmin(weights @ sums[i + 1, x, : weights.shape[1]]))
             for value in sorted({likeliest, min(race.n_values, self.most_values - 1)}):
                 yield _Edit(race, self.firsts.race(race.moves | {x: value}), everywhere=True)
-        others = [race for race in races if race not in fit.races]
-        by_value = (_sums_by(group.values(race), race.n_values, derivatives) for race in others)
-        for i in _best(np.array([_gains(each[1:], total).sum() for each in by_value]), least):
+        for i in _best(link_gains, least):
             yield _Edit(None, others[i])
 
-    def _removals(self, race: Race) -> Iterator[_Edit]:
+    def _removals(self, race: Race, group: Group) -> Iterator[_Edit]:
         yield _Edit(race, None)
-        for x in race.moves if len(race.moves) > 1 else ():
+        is_first_user = group is next(g for g, fit in self.fits.items() if race in fit.races)
+        for x in race.moves if len(race.moves) > 1 and is_first_user else ():
             fewer = {other: value for other, value in race.moves.items() if other != x}
             yield _Edit(race, self.firsts.race(fewer), everywhere=True)
+
+
+def run_best(rivals: list[Racing], control: Control) -> None:
+    """Advance whichever promises the shortest description, until none can catch the leader."""
+    rounds = {racing: racing.rounds(control) for racing in rivals}
+    pace = dict.fromkeys(rivals, math.inf)
+    while not any(racing.is_perfect and not pace[racing] for racing in rivals):
+        hopeful = min(rivals, key=lambda racing: racing.length - _FORESIGHT * pace[racing])
+        if not pace[hopeful]:
+            return
+        pace[hopeful] = next(rounds[hopeful], 0.0)
 
 
 def _gains(sums: np.ndarray, total: np.ndarray) -> np.ndarray:

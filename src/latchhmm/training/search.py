@@ -17,6 +17,8 @@ from latchhmm.model.structure import Component, Kind, Structure
 from latchhmm.training import reshaping
 from latchhmm.training.baum_welch import Climb
 from latchhmm.training.control import STOPS, Control
+from latchhmm.training.description import output_cost
+from latchhmm.training.leads import Leads, leads_of
 from latchhmm.training.problem import Candidate, Problem, View
 from latchhmm.training.pruning import pruned
 from latchhmm.training.sampling import sample
@@ -98,7 +100,8 @@ class Search:
         self.problem = Problem(steps, rng, control, shapes.first)
         self.best = self.problem.no_latch()
         self.unpruned: Candidate | None = None  # the likeliest run in the first structure
-        self._refined: set[bytes] = set()
+        self._leads: Leads | None = None  # of the best candidate
+        self._refined: set[tuple[bytes, bytes]] = set()
 
     def run(self) -> Candidate:
         """The best candidate found, even if time runs out or the user interrupts."""
@@ -115,49 +118,69 @@ class Search:
             return
         whole = problem.view(problem.all_inputs, problem.all_contexts)
         while failures < self.effort.patience:
+            has_leads = self._follow_leads()
             before = self.best.length
-            leads = self._follow_leads()
-            if self._is_settled(leads, failures):
+            if self._is_settled(has_leads, failures):
                 return
-            for starts in self._discoveries(whole, failures):
+            if self.best.is_certain:
+                self._look_elsewhere()
+            for starts in () if self.best.is_certain else self._discoveries(whole, failures):
                 self._race(whole, starts)
-                self._refine(self.best.view.inputs)
-                if self._is_perfect():
-                    return
+                self._refine(self.best.view.inputs, self.best.view.contexts)
+                if self.best.is_certain:
+                    break
             failures = 0 if self.best.length < before - 1 else failures + 1
 
     def _follow_leads(self) -> bool:
-        """Refine on the scout's inputs while that helps. Returns whether a lead remains."""
-        while self.scout is not None and not self._is_perfect():
-            before, leads = self.best.length, self.scout(self.best)
-            if not len(leads):
+        """Refine on the leads' inputs while that helps. Returns whether a lead remains."""
+        while not self._is_perfect():
+            before = self.best.length
+            if self._leads is None and self.scout is None:
+                self._leads = leads_of(self.best)
+            elif self._leads is None and self.scout is not None:
+                self._leads = Leads(self.scout(self.best), self.problem.all_contexts)
+            assert self._leads is not None
+            if not len(self._leads.inputs):
                 return False
-            self._refine(np.union1d(self.best.view.inputs, leads))
+            self._take_in(self._leads)
             if self.best.length > before - 1:
                 break
         return True
 
-    def _is_settled(self, leads: bool, failures: int) -> bool:
-        """A crisp model whose errors show no pattern is as good as the labels allow."""
+    def _take_in(self, leads: Leads) -> None:
+        view = self.best.view
+        contexts = view.contexts if self.best.structure.components else view.contexts[:0]
+        self._refine(np.union1d(view.inputs, leads.inputs), np.union1d(contexts, leads.contexts))
+
+    def _is_settled(self, has_leads: bool, failures: int) -> bool:
+        """A crisp model whose errors show no pattern is as good as the outputs allow."""
         if self._is_perfect():
             return True
-        if not self.best.structure.components or self.scout is None:
+        if not self.best.structure.components:
             return False
-        return failures >= 2 or (self.best.is_crisp and not leads)
+        # Without a scout only first occurrences have been tested, so a race must fail too.
+        is_patternless = not has_leads and (self.scout is not None or failures > 0)
+        return failures >= 2 or (self.best.is_crisp and is_patternless)
 
     def _is_perfect(self) -> bool:
-        """Whether what is unexplained is too little to pay for one more move."""
-        best = self.best
-        if not best.structure.components or not best.is_crisp:
-            return False
-        counts = best.counts.emit[0]
-        return bool((counts.sum(axis=1) - counts.max(axis=1)).sum() < 0.5) and (
-            self._nothing_elsewhere()
+        return self.best.is_certain and len(self.best.view.contexts) == len(
+            self.problem.all_contexts
         )
 
-    def _nothing_elsewhere(self) -> bool:
-        """Contexts outside the view may be noise or may hide a rule. Only a search can tell."""
-        return len(self.best.view.contexts) == len(self.problem.all_contexts)
+    def _look_elsewhere(self) -> None:
+        """The contexts that the best model ignores may be noise, or may hide another rule."""
+        problem, first = self.problem, self.shapes.first
+        others = np.setdiff1d(problem.all_contexts, self.best.view.contexts)
+        view = problem.view(problem.all_inputs, others)
+        small = Structure.of(*(Component(kind, min(n, 3)) for kind, n in first.components[-2:]))
+        steps = sample(view.steps, _RACE_STEPS // 3, _RACE_SEQUENCES // 6, problem.rng)
+        winner = self._winner(view, view.starts.mixed(small, self.effort.n_starts), steps)
+        # Fitting noise gains about half a nat a parameter, which is less than this.
+        luck = output_cost(winner.counts.emit).sum() / 2
+        if view.floor(winner) + luck < problem.stateless.sum():
+            found = pruned(view, winner.run)
+            if found.structure.components:
+                self._take_in(Leads(found.view.inputs, found.view.contexts))
 
     def _discoveries(self, whole: View, failures: int) -> Iterator[Runs]:
         shapes, first = self.shapes, self.shapes.first
@@ -171,28 +194,32 @@ class Search:
         if failures % 2 == 1:
             yield from self._extensions(whole)
 
-    def _refine(self, inputs: np.ndarray) -> None:
-        problem = self.problem
-        if not len(inputs) or inputs.tobytes() in self._refined:
+    def _refine(self, inputs: np.ndarray, contexts: np.ndarray) -> None:
+        key = inputs.tobytes(), contexts.tobytes()
+        if not len(inputs) or key in self._refined:
             return
-        self._refined.add(inputs.tobytes())
-        narrow = self.best.structure.components and len(self.best.view.contexts)
-        view = problem.view(inputs, self.best.view.contexts if narrow else problem.all_contexts)
-        misses = 0
-        for structure in self._ladder(view):
-            if self._is_perfect() and structure.n_arcs >= self.best.structure.n_arcs:
-                break
+        self._refined.add(key)
+        view, misses = self.problem.view(inputs, contexts), 0
+        # Certain outputs need a state each, so structures with fewer states are tried last.
+        n_needed = int(np.count_nonzero(view.steps.output_counts, axis=1).max())
+        for structure in sorted(self._ladder(view), key=lambda one: one.n_states < n_needed):
+            is_smaller = structure.n_arcs < self.best.structure.n_arcs
+            if self._explains(view) and not (is_smaller and structure.n_states >= n_needed):
+                continue
             improved = self._race(view, self._fresh(view, structure))
-            if len(self.best.view.inputs) < len(view.inputs) and self._is_perfect():
+            if len(self.best.view.inputs) < len(view.inputs) and self._explains(view):
                 view = self.best.view
             large = structure.n_arcs > max(self.best.structure.n_arcs, 30)
             misses = 0 if improved else misses + large
-            if misses == 2:
+            if misses >= 2:
                 break
-        while not self._is_perfect() and any(
+        while not self._explains(view) and any(
             self._race(view, starts) for starts in self._extensions(view)
         ):
             pass
+
+    def _explains(self, view: View) -> bool:
+        return self.best.is_certain and bool(np.isin(view.contexts, self.best.view.contexts).all())
 
     def _ladder(self, view: View) -> list[Structure]:
         """Structures to try from scratch, cheapest first."""
@@ -229,7 +256,8 @@ class Search:
 
     def _fresh(self, view: View, structure: Structure) -> Runs:
         n_starts = self.effort.n_starts
-        if view.cost(structure, 4 * n_starts) < 600_000:  # Then more lanes are almost free.
+        # Then more lanes are almost free.
+        if n_starts >= 16 and view.cost(structure, 4 * n_starts) < 600_000:
             n_starts *= 4
         if self.effort.random_starts:
             return random_starts(structure, view.steps, n_starts, self.problem.rng)
@@ -247,16 +275,7 @@ class Search:
             return False
         fraction = min(problem.work / effort.max_work, 1) ** 0.5
         problem.control.progress(f"trying {starts.structure}, best {self.best.structure}", fraction)
-        climb = Climb(starts, lambda runs: view.e_step(runs, steps))
-        for update in range(1, min(effort.max_updates, 60) + 1):
-            climb.update()
-            leader = int(np.argmax(climb.scores))
-            hopeful = climb.scores + 20 * climb.gains > climb.scores[leader] + 2
-            if update >= 8 and not hopeful.any():
-                break
-            if update >= 12 and update % 4 == 0:
-                climb.keep_best(max(8, len(climb.runs) // 2))
-        winner = view.best(climb.runs.take([np.argmax(climb.scores)]), 0)
+        winner = self._winner(view, starts, steps)
         self._note_unpruned(winner)
         # Pruning cannot add to the likelihood, so a run this far behind has no chance.
         if view.floor(winner) > self.best.length:
@@ -265,8 +284,21 @@ class Search:
         fits = self.shapes.holding(candidate.structure) is not None
         if not fits or candidate.length > self.best.length - 0.05:
             return False
-        self.best = candidate
+        self.best, self._leads = candidate, None
         return True
+
+    def _winner(self, view: View, starts: Runs, steps: Steps) -> Candidate:
+        """The best run after a race on `steps`, which is a sample of the view."""
+        climb = Climb(starts, lambda runs: view.e_step(runs, steps))
+        for update in range(1, min(self.effort.max_updates, 60) + 1):
+            climb.update()
+            leader = int(np.argmax(climb.scores))
+            hopeful = climb.scores + 20 * climb.gains > climb.scores[leader] + 2
+            if update >= 8 and not hopeful.any():
+                break
+            if update >= 12 and update % 4 == 0:
+                climb.keep_best(max(8, len(climb.runs) // 2))
+        return view.best(climb.runs.take([np.argmax(climb.scores)]), 0)
 
     def _note_unpruned(self, candidate: Candidate) -> None:
         if candidate.structure == self.shapes.first and (

@@ -62,7 +62,7 @@ def fit_exact(steps: Steps, plan: Plan, rng: np.random.Generator, control: Contr
         fit = _train(run, steps.only(acting).merged(), plan, control, home)
         (block,) = fit.blocks
         fit = fit._replace(blocks=(replace(block, inputs=acting[block.inputs]),))
-    return fit._replace(n_updates=fit.n_updates + getattr(search.problem, "n_updates", 0))
+    return fit._replace(n_updates=fit.n_updates + search.problem.n_updates)
 
 
 def resume_exact(
