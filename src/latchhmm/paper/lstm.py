@@ -2,13 +2,12 @@
 
 Each cell has an input gate, an output gate and a self-connection fixed at 1. With f logistic:
 
-    state(t) = state(t-1) + f(net_in) * (4 f(net_cell) - 2)
-    cell(t)  = f(net_out) * (2 f(state(t)) - 1)
-    output   = bias + weights . cell(last step)
+    state(t) = state(t-1) + f(net_in(t)) * (4 f(net_cell(t)) - 2)
+    cell(t)  = f(net_out(t)) * (2 f(state(t)) - 1)
+    y(t)     = bias + weights . cell(t)
 
-Every net is a weighted sum of the sources: 1, the two inputs, and the activities of the cells and
-gates at the step before. The gradient is the truncated one of 1997, which treats those earlier
-activities as given, so that error flows back in time through the self-connections alone.
+Each net is a bias plus a weighted sum of the step's two inputs. The self-connections are the only
+recurrent ones, so the gradient that the 1997 algorithm carries forward in time is exact.
 """
 
 import math
@@ -19,19 +18,17 @@ import numpy as np
 from latchhmm.jit import kernel
 
 LEARNING_RATE = 0.1
-N_CELLS, N_INPUTS = 2, 2
-IN, OUT, CELL = 0, 1, 2
-FIRST_RECURRENT = 1 + N_INPUTS
-N_SOURCES = FIRST_RECURRENT + 3 * N_CELLS
+N_CELLS = 2
+IN, CELL, OUT = 0, 1, 2
 
 
 class Weights(NamedTuple):
-    hidden: np.ndarray  # (cells, [IN, OUT, CELL], sources); source 0 is the bias
+    hidden: np.ndarray  # (cells, [IN, CELL, OUT], [bias, value, marker])
     output: np.ndarray  # (1 + cells,) the bias first
 
 
 def initial_weights(rng: np.random.Generator) -> Weights:
-    hidden = rng.uniform(-0.1, 0.1, (N_CELLS, 3, N_SOURCES))
+    hidden = rng.uniform(-0.1, 0.1, (N_CELLS, 3, 3))
     hidden[:, IN, 0] = -1
     return Weights(hidden, rng.uniform(-0.1, 0.1, 1 + N_CELLS))
 
@@ -46,82 +43,70 @@ def train_epoch(
 ) -> None:
     """After each sequence in `order`, step `weights` down the gradient of (y - target)^2 / 2."""
     hidden, output = weights
-    sources, states = np.empty(N_SOURCES), np.empty(N_CELLS)
-    traces = np.empty((N_CELLS, 3, N_SOURCES))
+    cells, slopes = np.empty(N_CELLS), np.empty(hidden.shape)
     for i in order:
-        y = _forward(weights, inputs[offsets[i] : offsets[i + 1]], sources, states, traces)
+        y = _forward(hidden, output, inputs[offsets[i] : offsets[i + 1]], cells, slopes)
         step = LEARNING_RATE * (targets[i] - y)
         output[0] += step
         for c in range(N_CELLS):
-            gate, squashed = sources[_source(c, OUT)], 2 * _logistic(states[c]) - 1
-            at_cell = step * output[1 + c]
-            at_state = at_cell * gate * (1 - squashed**2) / 2
-            for k in range(N_SOURCES):
-                hidden[c, IN, k] += at_state * traces[c, IN, k]
-                hidden[c, CELL, k] += at_state * traces[c, CELL, k]
-                hidden[c, OUT, k] += at_cell * squashed * gate * (1 - gate) * traces[c, OUT, k]
-            output[1 + c] += step * gate * squashed
+            for unit, k in np.ndindex(3, 3):
+                hidden[c, unit, k] += step * output[1 + c] * slopes[c, unit, k]
+            output[1 + c] += step * cells[c]
 
 
 @kernel
 def last_outputs(weights: Weights, inputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """(sequences,): the output at the end of each."""
-    sources, states = np.empty(N_SOURCES), np.empty(N_CELLS)
+    """(sequences,): y at the end of each."""
+    hidden, output = weights
+    cells, slopes = np.empty(N_CELLS), np.empty(hidden.shape)
     outputs = np.empty(len(offsets) - 1)
     for i in range(len(outputs)):
-        outputs[i] = _forward(weights, inputs[offsets[i] : offsets[i + 1]], sources, states, None)
+        outputs[i] = _forward(hidden, output, inputs[offsets[i] : offsets[i + 1]], cells, slopes)
     return outputs
 
 
 @kernel
 def _forward(
-    weights: Weights,
+    hidden: np.ndarray,
+    output: np.ndarray,
     inputs: np.ndarray,
-    sources: np.ndarray,
-    states: np.ndarray,
-    traces: np.ndarray | None,
+    cells: np.ndarray,
+    slopes: np.ndarray,
 ) -> float:
-    """Run one sequence from a reset, and return its last output.
+    """Run one sequence from a reset, and return its last y.
 
-    Leaves in `traces` the derivative of each state by the weights of its input gate and its cell,
-    and that of the output gate's last net by its own weights.
+    Leaves each cell's last activity in `cells`, and its derivatives by `hidden` in `slopes`.
     """
-    hidden, output = weights
-    sources[:], states[:] = 0, 0
-    sources[0] = 1
-    if traces is not None:
-        traces[:] = 0
-    active = np.empty((N_CELLS, 3))
-    for t in range(len(inputs)):
-        for k in range(N_INPUTS):
-            sources[1 + k] = inputs[t, k]
-        for c in range(N_CELLS):
-            for unit in range(3):
-                net = 0.0
-                for k in range(N_SOURCES):
-                    net += hidden[c, unit, k] * sources[k]
-                active[c, unit] = _logistic(net)
-        for c in range(N_CELLS):
-            gate, cell = active[c, IN], active[c, CELL]
-            added = gate * (4 * cell - 2)
-            states[c] += added
-            if traces is not None:
-                for k in range(N_SOURCES):
-                    traces[c, IN, k] += added * (1 - gate) * sources[k]
-                    traces[c, CELL, k] += gate * 4 * cell * (1 - cell) * sources[k]
-                    traces[c, OUT, k] = sources[k]
-        for c in range(N_CELLS):
-            sources[_source(c, IN)], sources[_source(c, OUT)] = active[c, IN], active[c, OUT]
-            sources[_source(c, CELL)] = active[c, OUT] * (2 * _logistic(states[c]) - 1)
-    net = output[0]
+    y = output[0]
+    slopes[:] = 0
     for c in range(N_CELLS):
-        net += output[1 + c] * sources[_source(c, CELL)]
-    return net
+        state = 0.0
+        for t in range(len(inputs)):
+            sources = 1.0, inputs[t, 0], inputs[t, 1]
+            gate, entering = _unit(hidden, c, IN, sources), _unit(hidden, c, CELL, sources)
+            added = gate * (4 * entering - 2)
+            state += added
+            for k in range(3):
+                slopes[c, IN, k] += added * (1 - gate) * sources[k]
+                slopes[c, CELL, k] += gate * 4 * entering * (1 - entering) * sources[k]
+        # Only the last output is judged, so the output gate is needed at the last step alone.
+        sources = 1.0, inputs[-1, 0], inputs[-1, 1]
+        gate, squashed = _unit(hidden, c, OUT, sources), 2 * _logistic(state) - 1
+        cells[c] = gate * squashed
+        for k in range(3):
+            slopes[c, IN, k] *= gate * (1 - squashed**2) / 2
+            slopes[c, CELL, k] *= gate * (1 - squashed**2) / 2
+            slopes[c, OUT, k] = cells[c] * (1 - gate) * sources[k]
+        y += output[1 + c] * cells[c]
+    return y
 
 
 @kernel
-def _source(cell: int, unit: int) -> int:
-    return FIRST_RECURRENT + 3 * cell + unit
+def _unit(hidden: np.ndarray, cell: int, unit: int, sources: tuple[float, float, float]) -> float:
+    net = 0.0
+    for k in range(3):
+        net += hidden[cell, unit, k] * sources[k]
+    return _logistic(net)
 
 
 @kernel
