@@ -97,7 +97,8 @@ def fit_on_cluster(folder, warm_up, n_workers):
 
     addresses = {"host": "127.0.0.1", "dashboard_address": None}
     one_core = {"threads_per_worker": 1, "env": {"POLARS_MAX_THREADS": "1"}}
-    local = LocalCluster(n_workers=n_workers, **addresses, **one_core)
+    quiet = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    local = LocalCluster(n_workers=n_workers, scheduler_kwargs=quiet, **addresses, **one_core)
     with local, Client(local) as client:
         classifier = LatchClassifier(n_jobs=1, random_state=0)
         fit_folder(classifier, warm_up, client=client, scratch=folder.parent)

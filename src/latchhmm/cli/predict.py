@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.csv_output import write_batches
@@ -40,9 +41,11 @@ def run(args: argparse.Namespace) -> None:
         return _in_memory(args, saved)
     from latchhmm.estimators.folder import predictions
 
-    with progress_bar() as progress, open_data(args, saved.reading, "unused", progress) as folder:
-        warn_of_unseen(saved, folder.store.symbols)
-        batches = predictions(saved.model, folder)
+    with ExitStack() as stack:
+        with progress_bar() as progress:  # It must be gone before results reach a terminal.
+            folder = stack.enter_context(open_data(args, saved.reading, "unused", progress))
+            warn_of_unseen(saved, folder.store.symbols)
+            batches = predictions(saved.model, folder)
         _write(args.out, saved, ["case"], (([cases], found) for cases, found in batches))
 
 

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from inspect import signature
 from itertools import pairwise
@@ -66,6 +66,10 @@ def open_folder(
     """The shards last as long as the block. Those of a checkpoint also outlast its failure."""
     remarks, remembered = Remarks(), None if reading is None else Recipe.from_json(reading)
     files, progress = list_files(sources, remarks), placement.progress
+    inputs = files
+    if isinstance(options.labels, str | os.PathLike):
+        inputs = [*files, *list_files([options.labels], remarks)[:1]]
+        options = replace(options, labels=os.path.abspath(os.path.expanduser(options.labels)))
     runner: Threads | Cluster = Threads(placement.n_jobs, progress)
     if placement.client is not None:
         runner = Cluster(placement.client, progress)
@@ -73,22 +77,26 @@ def open_folder(
         if placement.checkpoint is None:
             path = stack.enter_context(checkpoint.scratch_folder(placement.scratch))
         else:
-            how = {name: value for name, value in asdict(options).items() if value}
-            path = stack.enter_context(checkpoint.opened(placement.checkpoint, files, how))
-        runner.check_reach(files, path)
+            how = {name: value for name, value in vars(options).items() if _is_given(value)}
+            path = stack.enter_context(checkpoint.opened(placement.checkpoint, inputs, how))
+        runner.check_reach(inputs, path)
         store = build(files, options, remembered, labels, path, runner)
         tell(store.summary)
         for message in [*remarks.warnings, *store.warnings]:
             warnings.warn(message, LatchWarning, stacklevel=4)
         if labels == "required" and not store.classes:
             raise InputError(
-                "the log has no labels. Say what to learn with --label COLUMN, --outcome EVENT "
-                "or --slower-than DURATION"
+                "the log has no labels. Say what to learn with --label COLUMN, --labels FILE, "
+                "--outcome EVENT or --slower-than DURATION"
             )
         folder = Folder(store, runner, path, placement.checkpoint is not None)
         yield folder
     if folder.is_checkpoint and folder.is_finished:
         checkpoint.remove(path)
+
+
+def _is_given(option: Any) -> bool:
+    return bool(option) if isinstance(option, dict | bool) else option is not None
 
 
 def as_sources(source: Any) -> list[Any]:
@@ -141,7 +149,10 @@ def predictions(model: Model, folder: Folder) -> Iterator[tuple[list[str], np.nd
         np.concatenate(folder.runner.map("predicting", partial(_predict, model), shards))
     )
     step = max(BATCH_CASES * len(marks) // folder.store.n_cases, 1)
-    edges = [0, *np.unique(marks[step::step]).tolist(), np.iinfo(np.int64).max]
+    return _merged(shards, [0, *np.unique(marks[step::step]).tolist(), np.iinfo(np.int64).max])
+
+
+def _merged(shards: list[Shard], edges: list[int]) -> Iterator[tuple[list[str], np.ndarray]]:
     for low, high in pairwise(edges):
         batch = pl.concat([_between(shard, low, high) for shard in shards])
         if len(batch := batch.sort("place", maintain_order=True)):

@@ -32,7 +32,8 @@ def _as_in_a_file(value: Any) -> Any:
 
 
 def unseen_warning(model: Model, symbols: Sequence[Any]) -> str | None:
-    unseen = [symbols[i] for i in np.flatnonzero(positions(symbols, model.input_symbols) == ABSENT)]
+    codes = positions(symbols, model.input_symbols)
+    unseen = [symbol for symbol, code in zip(symbols, codes, strict=True) if code == ABSENT]
     if not unseen:
         return None
     share = "none of the events was" if len(unseen) == len(symbols) else "some events were not"

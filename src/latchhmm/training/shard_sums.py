@@ -37,7 +37,9 @@ class Packed(NamedTuple):
         steps = Steps.labelled(cases.sequences, cases.labels, cases.weights, n_classes).merged()
         inputs = np.delete(steps.inputs, steps.offsets[1:] - 1)
         codes = np.where(inputs == steps.n_inputs, ABSENT, inputs) + 1
-        return cls(*map(narrowed, (codes, steps.lengths - 1, steps.labels)), steps.weights)
+        return cls(
+            narrowed(codes), narrowed(steps.lengths - 1), narrowed(steps.labels), steps.weights
+        )
 
     def cases(self, symbols: tuple[Any, ...]) -> Cases:
         coded = Sequences(symbols, self.codes.astype(np.int32) - 1, offsets_of(self.lengths))

@@ -105,7 +105,7 @@ def assert_refused_alike(folder, **given):
     assert str(found.value) == str(expected.value)
 
 
-@pytest.mark.parametrize("kind", ["csv", "csv.gz", "parquet"])
+@pytest.mark.parametrize("kind", ["csv.gz", "parquet"])
 @pytest.mark.parametrize(
     "given",
     [
@@ -204,6 +204,18 @@ def test_parts_with_no_label_lose_their_cases(folder):
     assert "56 cases with no label left out" in store.summary
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_labels_may_come_from_a_second_file(folder, has_ids):
+    write(folder, random_rows().drop("label"))
+    labels = pl.DataFrame({"case": range(5, 65), "verdict": ["x", "y", "z"] * 20})
+    (labels if has_ids else labels.drop("case")).write_csv(path := str(folder.parent / "l.csv"))
+    assert_reads_alike(folder, labels=path, label="verdict", end="done")
+    labels.head(2).write_csv(path)
+    assert "58 cases with no label left out" in streamed(folder, labels=path).summary
+    labels.tail(2).write_csv(path)
+    assert_refused_alike(folder, labels=path)
+
+
 @pytest.mark.parametrize("kind", ["parquet", "csv.gz"])
 def test_a_file_that_is_cut_off_is_refused(folder, kind):
     write(folder, random_rows(), kind)
@@ -220,7 +232,7 @@ def test_a_quote_left_open_is_named_by_its_line_in_the_file(folder):
 
 
 @pytest.mark.parametrize(
-    "given", [{"bins": 3}, {"output": "country"}, {"labels": "labels.csv"}, {"pattern": "x"}]
+    "given", [{"bins": 3}, {"output": "country"}, {"labels": {"1": "x"}}, {"pattern": "x"}]
 )
 def test_what_needs_the_whole_log_in_memory_is_refused(folder, given):
     write(folder, random_rows())

@@ -17,11 +17,13 @@ from latchhmm.events.reading import plan_reading
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.rows import check_names_occur
 from latchhmm.events.store import splitting
-from latchhmm.events.store.encoding import Spilled, encode, settle_bad_rows, shard_name
+from latchhmm.events.store.encoding import encode, settle_bad_rows, shard_name
 from latchhmm.events.store.files import is_parquet
 from latchhmm.events.store.job import Job, Runner, once
+from latchhmm.events.store.labelling import deal_labels
 from latchhmm.events.store.pieces import first_rows
 from latchhmm.events.store.shard import Shard
+from latchhmm.events.store.splitting import Spilled
 from latchhmm.events.symbols import Symbol, in_order
 from latchhmm.events.timestamps import DATE_ORDERS
 from latchhmm.events.words import Remarks, counted, listed, quoted
@@ -77,7 +79,8 @@ def build(
 
 def _refuse_what_needs_memory(options: Options, wanted: Recipe) -> None:
     needs = {
-        "--labels": options.labels is not None,
+        "--labels, other than a file,": not isinstance(options.labels, str | None),
+        "--labels, with --window or --gap,": options.labels is not None and wanted.cuts_streams,
         "--incidents": options.incidents is not None,
         "--bins": options.bins,
         "--output": wanted.output,
@@ -111,7 +114,10 @@ def _build(
         groups[-1].append(splitting.Source(number, path, choice_of[layout]))
         n_waiting += n_rows
     splits = runner.map("reading", partial(splitting.split, job), groups)
-    parts = _encode_all(job, _spilled(splits, files), runner)
+    spilled = _spilled(splits, files)
+    if job.options.labels is not None and job.use != "unused":
+        splits.append(deal_labels(job, spilled, runner))
+    parts = _encode_all(job, spilled, runner)
 
     remarks.notes += _added_up(_all(splits + parts, "notes"))
     remarks.warnings += _added_up(_all(splits + parts, "warnings"))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,19 +19,12 @@ from latchhmm.events.rows import Rows, read_rows
 from latchhmm.events.stack import Stack
 from latchhmm.events.store.files import is_parquet
 from latchhmm.events.store.job import LINE_BITS, Job, once
+from latchhmm.events.store.labelling import with_labels_of
 from latchhmm.events.store.shard import Shard
-from latchhmm.events.store.splitting import PLACE, read_part, spilled_columns
+from latchhmm.events.store.splitting import PLACE, Spilled, read_part, spilled_columns
 from latchhmm.events.summary import describe_roles
 from latchhmm.events.timestamps import Moment
 from latchhmm.events.words import Remarks, counted, quoted
-
-
-class Spilled(NamedTuple):
-    """What the first pass left."""
-
-    names: list[str]
-    as_text: list[str]  # columns whose type differs between files
-    may_repeat_header: bool
 
 
 class _PartStack(Stack):
@@ -79,7 +72,7 @@ def encode(job: Job, spilled: Spilled, settles_dates: bool, part: int) -> dict[s
 
 
 def _encode(job: Job, spilled: Spilled, settles_dates: bool, part: int) -> dict[str, Any]:
-    frame = read_part([job.path(name) for name in spilled.names], part, spilled.as_text)
+    frame = read_part(job, spilled, part)
     facts: dict[str, Any] = {"part": part}
     if frame is None:
         return facts
@@ -92,7 +85,11 @@ def _encode(job: Job, spilled: Spilled, settles_dates: bool, part: int) -> dict[
         if len(rows.times) > 1 and not settles_dates:
             return facts | {"undecided": True}
         facts |= _about_rows(rows, job, remarks)
-        log = assemble(rows, job.options, job.use, remarks)
+        options = with_labels_of(job, part) if job.use != "unused" else job.options
+        if options.labels == {}:
+            remarks.notes.append(f"{counted(len(rows.case.values), 'case')} with no label left out")
+            raise NothingLeftError("")
+        log = assemble(rows, options, job.use, remarks)
     except NothingLeftError as error:
         facts["why_empty"] = str(error)
     else:

@@ -31,12 +31,21 @@ class Source(NamedTuple):
     choice: Recipe  # which of its columns play which part
 
 
+class Spilled(NamedTuple):
+    """What the first pass left."""
+
+    names: list[str]
+    as_text: list[str]  # columns whose type differs between files
+    may_repeat_header: bool
+
+
 def spilled_columns(recipe: Recipe) -> Recipe:
     """The names that columns have in a spill file, whatever each source called them."""
     names: dict[str, Any] = {role: role if getattr(recipe, role) else None for role in _ROLES}
     for role in "event", "attribute":
         names[role] = tuple(f"{role} {i}" for i in range(len(getattr(recipe, role))))
-    return Recipe(**names | {"time": ("time",) * bool(recipe.time)})
+    names["time"] = ("time",) * bool(recipe.time)
+    return Recipe(**names)
 
 
 def split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
@@ -136,10 +145,10 @@ def _hashes(ids: pl.Series) -> np.ndarray:
     return ids.hash().to_numpy().clip(min=1) * (ids != "").to_numpy()
 
 
-def read_part(paths: Sequence[str], part: int, as_text: Sequence[str]) -> pl.DataFrame | None:
-    """The part's rows in the order of the files. `as_text` names columns of mixed types."""
-    frames = []
-    for path in paths:
+def read_part(job: Job, spilled: Spilled, part: int) -> pl.DataFrame | None:
+    """The part's rows, in the order of the files."""
+    frames, as_text = [], spilled.as_text
+    for path in map(job.path, spilled.names):
         try:
             with open(path, "rb") as stream:
                 stream.seek(8 * part)
