@@ -53,6 +53,11 @@ def test_flags(watch):
     assert "1 case open" in err
 
 
+@pytest.mark.parametrize("flags", [("--pattern", "x"), ("--input-format", "xes"), ("--idle", "5")])
+def test_a_flag_that_cannot_apply_is_refused(watch, flags):
+    assert watch("case,event\n", *flags)[0] == 2
+
+
 def test_input_with_no_header_is_an_error(watch):
     status, _, err = watch("1,A\n1,B\n")
     assert (status, "a header must come first" in err) == (2, True)

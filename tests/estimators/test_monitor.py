@@ -89,7 +89,7 @@ def assert_live_equals_batch(content, options, rng):
     log = read(content, like=read(content, **options))
     model = random_model(np.random.default_rng(rng.randrange(99)), log.coded.symbols)
     monitor = Monitor(classifier(model, log.recipe), threshold=0.4)
-    cuts = sorted(rng.sample(range(len(content)), 12))
+    cuts = sorted([*rng.sample(range(len(content)), 4), *rng.sample(range(3000, 5000), 12)])
     pieces = [content[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
     alerts = [alert for piece in pieces for alert in monitor.feed(piece)]
     expected = first_crossings(model, log.cases, log.sequences, 0.4, len(log.recipe.attribute))

@@ -2,12 +2,23 @@ import gzip
 import io
 import tracemalloc
 import zipfile
+from contextlib import contextmanager
 
 import pytest
 
 from latchhmm import InputError, read_events
 from latchhmm.events import limits
 from tests.events.logs import as_csv, as_xlsx, read
+
+
+@contextmanager
+def in_bounded_memory():
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < 20 * limits.MEBIBYTE
+    finally:
+        tracemalloc.stop()
 
 
 def with_member(workbook, name, change):
@@ -29,29 +40,20 @@ def test_a_bomb_is_refused_in_bounded_memory(monkeypatch, kind):
         bomb = gzip.compress(filler[: limits.MEBIBYTE]) * 1000
     else:
         bomb = with_member(as_xlsx(["case", "event"], []), "sheet1", lambda xml: xml + filler)
-    tracemalloc.start()
-    try:
-        with pytest.raises(InputError, match="unpacks to more than"):
-            read(bomb)
-        assert tracemalloc.get_traced_memory()[1] < 20 * limits.MEBIBYTE
-    finally:
-        tracemalloc.stop()
+    with in_bounded_memory(), pytest.raises(InputError, match="unpacks to more than"):
+        read(bomb)
 
 
-def test_a_file_with_no_line_ends_is_refused_before_it_is_all_read(monkeypatch):
-    class Endless(io.RawIOBase):
-        n_bytes = 0
-
-        def readinto(self, buffer):
-            buffer[:] = b"\0" * len(buffer)
-            self.n_bytes += len(buffer)
-            assert self.n_bytes < 8 * limits.MEBIBYTE
-            return len(buffer)
-
+@pytest.mark.parametrize("is_path", [True, False])
+def test_an_endless_line_is_refused_in_bounded_memory(monkeypatch, tmp_path, is_path):
     monkeypatch.setattr(limits, "UNBROKEN_BYTES", limits.MEBIBYTE)
     monkeypatch.setattr(limits, "READ_BYTES", limits.MEBIBYTE)
-    with pytest.raises(InputError, match="no line end"):
-        read_events(Endless())
+    with open(tmp_path / "log.csv", "w+b") as stream:
+        stream.write(b"case,event\n1,")
+        stream.truncate(100 * limits.MEBIBYTE)
+        stream.seek(0)
+        with in_bounded_memory(), pytest.raises(InputError, match="no line end"):
+            read_events(stream.name if is_path else stream)
 
 
 @pytest.mark.parametrize(

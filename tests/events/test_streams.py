@@ -79,11 +79,21 @@ def test_on_raw_lines_an_outcome_is_a_regular_expression(outcome):
 def test_words_that_vary_are_merged_and_remembered_but_opposites_are_not():
     users = ["ann", "bob", "eve", "joe", "kim"]
     lines = [f"s1 login of user {user} {end}\n" for user in users for end in ("failed", "accepted")]
-    log = read("".join(lines), pattern=r"s\d+")
-    assert log.coded.symbols == ("login of user <*> accepted", "login of user <*> failed")
+    log = read("".join(lines) + "s1 idle\n" * 20, pattern=r"s\d+")
+    assert log.coded.symbols == ("idle", "login of user <*> accepted", "login of user <*> failed")
     assert read("s2 login of user zed failed\n", like=log).sequences == [
         ["login of user <*> failed"]
     ]
+
+
+@pytest.mark.parametrize(
+    ("n_actions", "repeats", "n_others"), [(6, 1, 0), (8, 20, 900), (60, 5, 0)]
+)
+def test_the_word_that_says_what_happened_is_not_merged_away(n_actions, repeats, n_others):
+    actions = [f"do{chr(97 + i // 20)}{chr(97 + i % 20)}" for i in range(n_actions)]
+    lines = [f"INFO web s1 user=u7 did {action}\n" for action in actions] * repeats
+    log = read("".join(lines) + "s1 idle\n" * n_others, pattern=r"s\d+")
+    assert len(log.coded.symbols) == n_actions + bool(n_others)
 
 
 def test_a_bad_pattern_is_named():

@@ -35,7 +35,7 @@ def describe(log: "EventLog") -> dict[str, Any]:
 
     coded, lengths = log.coded, log.coded.lengths
     counts = np.bincount(coded.codes, minlength=len(coded.symbols))
-    has_times = log.times is not None and len(log.times) > 0
+    times = np.zeros(0) if log.times is None else log.times
     first = log.take([int(np.argmax(lengths > 0))])
     return {
         "cases": len(log),
@@ -47,8 +47,8 @@ def describe(log: "EventLog") -> dict[str, Any]:
             "median": float(np.median(lengths)),
             "longest": int(lengths.max()),
         },
-        "first_time": log.time_text(np.nanmin(log.times)) if has_times else None,
-        "last_time": log.time_text(np.nanmax(log.times)) if has_times else None,
+        "first_time": log.time_text(np.nanmin(times)) if len(times) else None,
+        "last_time": log.time_text(np.nanmax(times)) if len(times) else None,
         "labels": log.labels and dict(Counter(map(str, log.labels)).most_common()),
         "unavoidable_errors": log.labels and unavoidable_errors(coded, log.labels),
         "outputs": log.coded_outputs and len(log.coded_outputs.symbols),

@@ -74,10 +74,7 @@ class Monitor:
         names: Mapping[Any, str] | None = None,
         like: EventLog | None = None,
     ) -> None:
-        if isinstance(threshold, bool) or not (isinstance(threshold, Real) and 0 <= threshold <= 1):
-            raise InputError(f"--threshold must be a probability from 0 to 1, not {threshold!r}")
-        if not (isinstance(max_cases, Integral) and max_cases >= 1):
-            raise InputError(f"--max-cases must be at least 1, not {max_cases!r}")
+        _check_settings(threshold, max_cases)
         self._idle = math.inf if idle is None else as_seconds(idle, "idle")
         if not self._idle > 0:
             raise InputError("--idle must be longer than zero")
@@ -253,6 +250,13 @@ class Monitor:
             _warn(message)
 
 
+def _check_settings(threshold: Any, max_cases: Any) -> None:
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise InputError(f"--threshold must be a probability from 0 to 1, not {threshold!r}")
+    if not (isinstance(max_cases, Integral) and int(max_cases) >= 1):
+        raise InputError(f"--max-cases must be at least 1, not {max_cases!r}")
+
+
 def _warn(message: str) -> None:
     # `warnings.warn` would remember every message for ever, to show each only once.
     warnings.warn_explicit(message, LatchWarning, "latchhmm.Monitor", 0)
@@ -264,5 +268,7 @@ def _key(case: Any) -> str:
 
 
 def _keys(cases: pl.Series) -> Keys:
+    if len(cases) == 1:
+        return Keys.one(cases.item())
     text = bytearray(cases.str.join("").cast(pl.Binary).item())
     return Keys(np.frombuffer(text, np.uint8), offsets_of(cases.str.len_bytes().to_numpy()))

@@ -48,9 +48,10 @@ def write(path: atomic.StrPath, tracker: Tracker, header: str | None, time: floa
         "time": time,
     }
     arrays = (part.astype(part.dtype.newbyteorder("<"), copy=False) for part in _arrays(cases))
+    parts: list[Any] = [json.dumps(head).encode() + b"\n", *(array.ravel() for array in arrays)]
     digest = hashlib.sha256()
     with atomic.replacing(path) as stream:
-        for part in json.dumps(head).encode() + b"\n", *(array.ravel().data for array in arrays):
+        for part in parts:
             stream.write(part)
             digest.update(part)
         stream.write(digest.digest())

@@ -9,6 +9,8 @@ import polars as pl
 from latchhmm.events.cells import PADDING, as_text, tidy
 from latchhmm.events.sequences import ABSENT
 
+FEW = 16  # rows, for which plain Python is quicker than a call into polars
+
 
 class Coded(NamedTuple):
     values: list[Any]  # in order of first appearance
@@ -40,6 +42,12 @@ class Coded(NamedTuple):
 
 def distinct(series: pl.Series) -> Coded:
     """Code a column by its values as they are."""
+    if len(series) <= FEW and series.dtype in (pl.String, pl.Int64):
+        cells = series.to_list()
+        found = list(dict.fromkeys(cell for cell in cells if cell is not None))
+        return Coded(
+            found, np.array([ABSENT if c is None else found.index(c) for c in cells], np.int32)
+        )
     if series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
         values = series.drop_nulls().unique(maintain_order=True)
@@ -56,6 +64,8 @@ def distinct(series: pl.Series) -> Coded:
 
 def as_strings(series: pl.Series) -> pl.Series:
     """A column of any plain type, spelt as `as_text` spells one value."""
+    if series.dtype == pl.String:
+        return series
     if not (series.dtype.is_float() or series.dtype in (pl.Binary, pl.Duration)):
         return series.cast(pl.String)
     values, codes = distinct(series)
@@ -69,6 +79,8 @@ def texts(series: pl.Series) -> Coded:
 
 def tidied(series: pl.Series) -> pl.Series:
     """A column's tidy text, for one with too many values to code. An empty cell is ""."""
+    if len(series) <= FEW:
+        return pl.Series([tidy(text or "") for text in as_strings(series)], dtype=pl.String)
     series = as_strings(series).fill_null("")
     text = series.str.join("").cast(pl.Binary).item()
     if np.frombuffer(text, np.int8).min(initial=127) > ord(" "):  # No padding, and all ASCII.

@@ -3,7 +3,7 @@
 MEBIBYTE = 2**20
 
 LINE_BYTES = 4 * MEBIBYTE  # A row of a table or a line of a log, but not a whole sequence.
-UNBROKEN_BYTES = 256 * MEBIBYTE  # with no line end, in a pipe or a device, which may never end
+UNBROKEN_BYTES = 128 * MEBIBYTE  # Any line at all, but for XML and a JSON array.
 READ_BYTES = 16 * MEBIBYTE
 SYMBOLS = 100_000
 COLUMNS = 20_000

@@ -176,7 +176,9 @@ def _binned(column: Coded, name: str, edges: tuple[float, ...], stack: Stack) ->
 def _name_lines(stack: Stack, lines: Coded, recipe: Recipe) -> tuple[Coded, np.ndarray, Recipe]:
     if not recipe.templates:
         _check_size(lines, "the text, with its numbers masked,")
-        recipe = replace(recipe, templates=learn_templates(lines.values))
+        counts = np.bincount(lines.codes + 1)[1:].tolist()
+        templates = learn_templates(dict(zip(lines.values, counts, strict=True)))
+        recipe = replace(recipe, templates=templates)
     marks = np.concatenate([table.marks for table in stack.tables if table.marks is not None])
     return lines.map(template_finder(recipe.templates)), marks, recipe
 

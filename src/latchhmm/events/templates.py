@@ -5,7 +5,7 @@ whole log, and hides words that vary too, such as the names of users.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 
@@ -15,7 +15,8 @@ from latchhmm.events.timestamps import MONTHS
 WILDCARD = "<*>"
 MOST_WORDS = 40
 MOST_CHARACTERS = 2000
-MIN_VARIANTS = 5  # With fewer, the words may well be opposites: started, stopped, failed.
+_FEWEST_VALUES, _MANY_VALUES, _SURELY_VALUES = 5, 30, 500
+_RARE = 3  # lines for each word
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PIECE = re.compile(r"[^\s=,;()\[\]{}<>\"'|]+")
@@ -57,18 +58,33 @@ def _mask_piece(match: re.Match[str]) -> str:
 
 
 def learn_templates(lines: Collection[str]) -> tuple[str, ...]:
-    """Merge masked lines that differ in one word only, where that word takes many values."""
-    templates = {tuple(line.split(" ")) for line in lines}
+    """Merge masked lines that differ in one word only, where that word is a value.
+
+    `lines` is every line, or a mapping from each to its count.
+    """
+    counts = Counter({tuple(line.split(" ")): n for line, n in Counter(lines).items()})
+    n_lines = counts.total()
     for position in [*range(MOST_WORDS)] * 2:
         groups = defaultdict(list)
-        for words in templates:
+        for words in counts:
             if _may_vary(words, position):
                 groups[(*words[:position], WILDCARD, *words[position + 1 :])].append(words)
         for merged, group in groups.items():
-            if len(group) >= MIN_VARIANTS:
-                templates.difference_update(group)
-                templates.add(merged)
-    return tuple(sorted(" ".join(words) for words in templates))
+            if _are_values([counts[words] for words in group], n_lines):
+                counts[merged] = sum(counts.pop(words) for words in group)
+    return tuple(sorted(" ".join(words) for words in counts))
+
+
+def _are_values(counts: list[int], n_lines: int) -> bool:
+    """Whether words with these counts are names or ids, and not what the lines are about.
+
+    Merging `login` with `logout` would lose the answer, whereas leaving two users apart only
+    spreads the evidence. So a few common words stay, and so do those of a log's main message.
+    """
+    if len(counts) >= _SURELY_VALUES:
+        return True
+    is_rare = len(counts) >= _FEWEST_VALUES and sum(counts) <= _RARE * len(counts)
+    return (is_rare or len(counts) >= _MANY_VALUES) and 3 * sum(counts) <= n_lines
 
 
 def _may_vary(words: tuple[str, ...], position: int) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import SupportsIndex
 
 
 @dataclass
@@ -12,7 +13,7 @@ class Remarks:
     warnings: list[str] = field(default_factory=list)
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: SupportsIndex, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

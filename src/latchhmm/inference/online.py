@@ -1,7 +1,7 @@
 """Filtering many cases at once, an event at a time, from a row of state for each."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -171,7 +171,7 @@ def _advance(
     n_classes, n_attributes = weights.shape[1], inputs.shape[1] - 1
     states, alphas = ALERTED + n_classes, SCORES + n_classes
     before, after, p = np.empty(len(fresh)), np.empty(len(fresh)), np.empty(n_classes)
-    index = np.uint64  # An unsigned index needs no test for counting from the end.
+    index: Any = np.uint64  # An unsigned index needs no test for counting from the end.
 
     def start_case(r: int, now: float) -> None:
         is_repeat = flags[r, STATUS] != UNUSED and numbers[r, START_TIME] == now

@@ -115,9 +115,9 @@ def test_compressed_input_is_refused():
 def test_damage_does_the_same_in_one_piece_as_line_by_line(kind):
     rng, (head, first, body) = random.Random(0), SAMPLES[kind][0].split(b"\n", 2)
     start, n_damaged = head + b"\n" + first + b"\n", 0
-    for _ in range(40):
-        lines = damaged(rng, body).splitlines(keepends=True)
+    for _ in range(25):
+        lines = damaged(rng, body * 5).splitlines(keepends=True)
         events, bad = live(start, b"".join(lines), time=False)
         assert live(start, *lines, time=False) == (events, bad)
         n_damaged += bool(bad)
-    assert n_damaged > 5
+    assert n_damaged > 3

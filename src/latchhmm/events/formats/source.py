@@ -4,8 +4,11 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
+from collections import deque
+from collections.abc import Iterator
 from typing import IO, Any
 
 from latchhmm.errors import InputError
@@ -27,13 +30,13 @@ def read_source(source: Any) -> tuple[str, bytes]:
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("'-' reads standard input, but nothing is piped in")
         name = "standard input"
-        data = _read_stream(getattr(sys.stdin, "buffer", sys.stdin), name)
+        data = b"".join(_pieces(getattr(sys.stdin, "buffer", sys.stdin), name))
     elif isinstance(source, str | os.PathLike):
         name = os.fsdecode(source)
         data = _read_file(name)
     elif hasattr(source, "read"):
         name = str(getattr(source, "name", "the stream"))
-        data = _read_stream(source, name)
+        data = b"".join(_pieces(source, name))
     else:
         raise InputError(
             f"cannot read events from {type(source).__name__}: give a path, an open file, "
@@ -48,21 +51,29 @@ def _read_file(path: str) -> bytes:
         raise InputError(f"{path} is a folder: name the files in it")
     try:
         with open(os.path.expanduser(path), "rb") as stream:
-            return stream.read() if os.path.isfile(stream.name) else _read_stream(stream, path)
+            if not os.path.isfile(stream.name):
+                return b"".join(_pieces(stream, path))
+            if os.path.getsize(stream.name) > limits.UNBROKEN_BYTES:
+                deque(_pieces(stream, path), maxlen=0)
+                stream.seek(0)
+            return stream.read()
     except InputError:
         raise
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path:.200}: {getattr(error, 'strerror', error)}") from None
 
 
-def _read_stream(stream: Any, name: str) -> bytes:
-    pieces, unbroken = [], 0
+def _pieces(stream: Any, name: str) -> Iterator[bytes]:
+    """Refuse an endless line before it fills the memory, whatever the format turns out to be."""
+    unbroken, needs_lines = 0, None
     while piece := stream.read(limits.READ_BYTES):
-        pieces.append(piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece)
-        unbroken = 0 if b"\n" in pieces[-1] or b"\r" in pieces[-1] else unbroken + len(piece)
-        if unbroken > limits.UNBROKEN_BYTES:
+        piece = piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
+        if needs_lines is None:
+            needs_lines = not re.match(rb"(\xef\xbb\xbf)?\s*[<\[]", piece)
+        unbroken = 0 if b"\n" in piece or b"\r" in piece else unbroken + len(piece)
+        if needs_lines and unbroken > limits.UNBROKEN_BYTES:
             raise InputError(f"{name} has no line end in {unbroken // limits.MEBIBYTE:,} MiB")
-    return b"".join(pieces)
+        yield piece
 
 
 def _gunzipped(packed: bytes, name: str) -> bytes:

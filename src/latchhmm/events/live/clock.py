@@ -9,6 +9,7 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.events.cells import as_text, tidy
+from latchhmm.events.coding import FEW
 from latchhmm.events.options import Options
 from latchhmm.events.recipe import Recipe
 from latchhmm.events.times import YEAR, Times, read_dates, read_times
@@ -41,6 +42,8 @@ class Clock:
 
     def read(self, column: pl.Series) -> list[Times]:
         """Every reading that is still possible, as `read_times` gives them."""
+        if self._has_seen_dates and len(column) <= FEW and (times := self._read_few(column)):
+            return [times]
         if self._style:
             readings = read_times(column, self._style)
         elif self._has_seen_dates:
@@ -56,6 +59,16 @@ class Clock:
             if not parts[4, rows[0]]:
                 self._carry_year(parts[0], rows)
         return readings
+
+    def _read_few(self, column: pl.Series) -> Times | None:
+        """The quick way for a few full times that can be read in one way only."""
+        styles, moments = [self._style] if self._style else DATE_ORDERS, []
+        for text in map(as_text, column):
+            moment, *others = {read_moment(text.strip(), style) for style in styles}
+            if others or not (moment and moment.has_date and moment.has_year):
+                return None
+            moments.append(moment)
+        return Times(np.array(moments, float).T, self._style)
 
     def _carry_year(self, seconds: np.ndarray, rows: np.ndarray) -> None:
         if self.latest is not None:

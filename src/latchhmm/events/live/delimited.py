@@ -9,6 +9,7 @@ import polars as pl
 from latchhmm.errors import InputError
 from latchhmm.events import limits
 from latchhmm.events.cells import tidy
+from latchhmm.events.coding import FEW
 from latchhmm.events.formats.delimited import OPEN_QUOTE, long_fields, read_regular, too_many_fields
 from latchhmm.events.formats.table import Table, column_names
 from latchhmm.events.header import TITLE_ROWS, Header, find_header, split_line
@@ -26,7 +27,8 @@ class CsvSplitter(Splitter):
     _held: tuple[tuple[int, str], ...] = ()  # the lines so far of a row with a line break in it
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
-        if self.is_settled and not self._held and (cells := self._regular(lines)):
+        is_plain = self.is_settled and not self._held and lines.size > FEW
+        if is_plain and (cells := self._regular(lines)):
             yield cells
             return
         with long_fields():

@@ -24,6 +24,7 @@ from latchhmm.events.recipe import Recipe
 from latchhmm.events.sequences import ABSENT
 from latchhmm.events.templates import template_finder
 from latchhmm.events.times import joined, unreadable
+from latchhmm.events.words import flag
 
 PIECE_BYTES = 2**21
 _SPLITTERS: dict[str, type[Splitter]] = {
@@ -70,11 +71,7 @@ class LiveReader:
         self._splitter: Splitter | None = None
         self._template_of = template_finder(self.recipe.templates)
         self._binners = {name: binner(name, edges) for name, edges in self.recipe.bins.items()}
-        allowed = ["raw"] if self.recipe.raw else ["csv", "jsonl"]
-        if options.input_format not in (None, *allowed):
-            raise InputError(
-                f"this model watches {' or '.join(allowed)}, not {options.input_format}"
-            )
+        _check_options(self.recipe, options)
 
     @property
     def header(self) -> str | None:
@@ -191,3 +188,12 @@ class LiveReader:
     def _attribute(self, column: Coded, name: str, reject: _Reject) -> Coded:
         binned = self._binned(column, name, reject)
         return binned.map(lambda value: attribute_symbol(name, value, self.recipe))
+
+
+def _check_options(recipe: Recipe, options: Options) -> None:
+    formats, kind = (["raw"], "raw lines") if recipe.raw else (["csv", "jsonl"], "columns")
+    if options.input_format not in (None, *formats):
+        raise InputError(f"this model watches {' or '.join(formats)}, not {options.input_format}")
+    for name in ("case", "event", "time") if recipe.raw else ("pattern",):
+        if name in options.settings:
+            raise InputError(f"{flag(name)} does not apply: this model learnt from {kind}")

@@ -70,7 +70,7 @@ class JsonSplitter(Splitter):
         if self._keys and records:
             columns = {name: _column(records, key) for name, key in self._keys.items()}
             # A record that has none of the keys must not pass for an empty row.
-            frame = pl.DataFrame(columns).with_columns(pl.lit(True).alias(""))
+            frame = pl.DataFrame(columns | {"": np.ones(len(records), bool)})
             yield Cells(frame, np.array(numbers), self.choice)
 
     def _settle(self, record: dict[str, str]) -> dict[str, str]:
