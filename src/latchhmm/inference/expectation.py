@@ -72,11 +72,11 @@ def expected_counts(
         scores[groups, chunk] = part.scores
         arc_counts[groups] += part.arc_counts
         emit_counts[groups] += part.emit_counts
-    scores = lanes.unpack(scores)
+    scores = np.ascontiguousarray(lanes.unpack(scores))
     counts = Counts(
         np.einsum("rs,s->r", scores, steps.weights),  # BLAS would round by its thread count.
         lanes.move_counts(arc_counts),
-        lanes.unpack(emit_counts).reshape(runs.emit.shape),
+        np.ascontiguousarray(lanes.unpack(emit_counts)).reshape(runs.emit.shape),
     )
     return counts, scores
 

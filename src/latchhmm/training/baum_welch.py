@@ -36,7 +36,10 @@ def maximise(runs: Runs, counts: Counts, prior: Prior = DEFAULT_PRIOR) -> Runs:
     _normalise(_by_row(counts.moves), _by_row(runs.moves), *priors, _by_row(moves))
     emit = counts.emit + prior.output
     totals = emit.sum(axis=2, keepdims=True)
-    emit = np.divide(emit, totals, out=runs.emit.copy(), where=totals > 0)
+    if prior.output:
+        emit /= totals
+    else:
+        emit = np.divide(emit, totals, out=runs.emit.copy(), where=totals > 0)
     return Runs(runs.structure, moves, emit, runs.start)
 
 
@@ -63,9 +66,13 @@ def baum_welch(
     tol: float,
     prior: Prior = DEFAULT_PRIOR,
     stop: Callable[[Runs], bool] = lambda runs: False,
+    counts: Counts | None = None,
 ) -> Trained:
-    """Update until no run gains more than `tol` of its objective, or `max_iter` times."""
-    counts = e_step(runs)
+    """Update until no run gains more than `tol` of its objective, or `max_iter` times.
+
+    `counts`, if they are known for `runs`, save the first E-step.
+    """
+    counts = e_step(runs) if counts is None else counts
     history = [counts.log_likelihood + log_prior(runs, prior)]
     converged = np.zeros(len(runs), bool)
     for _ in range(max_iter):
