@@ -4,6 +4,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from inspect import currentframe
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from latchhmm.atomic import StrPath
 from latchhmm.errors import LatchWarning
 from latchhmm.estimators import settings
 from latchhmm.events.sequences import Sequences, encode
+from latchhmm.events.symbols import Symbol
 from latchhmm.explain.evidence import Evidence
 from latchhmm.model import fields, file
 from latchhmm.model.parameters import Model
@@ -93,14 +95,17 @@ class Estimator(BaseEstimator, ABC):
         return tags
 
 
-def unseen_symbols(given: Sequences, known: tuple[Any, ...]) -> str:
+def occurring(sequences: Sequences) -> list[Symbol]:
+    """A subset of some sequences keeps their alphabet, so not every symbol need occur."""
+    occurs = np.zeros(len(sequences.symbols) + 1, bool)  # ABSENT lands in the last.
+    occurs[sequences.codes] = True
+    return list(compress(sequences.symbols, occurs))
+
+
+def unseen_symbols(given: Sequences, known: tuple[Symbol, ...]) -> str:
     """The first few symbols that occur in `given` and are not known; empty if there is none."""
-    known_set = set(known)
-    codes = [code for code, symbol in enumerate(given.symbols) if symbol not in known_set]
-    if not codes:
-        return ""
-    occurs = np.bincount(given.codes + 1, minlength=len(given.symbols) + 1)[1:] > 0
-    names = [f"{given.symbols[code]!r:.40}" for code in codes if occurs[code]]
+    unknown = set(given.symbols).difference(known)
+    names = [f"{s!r:.40}" for s in (occurring(given) if unknown else ()) if s in unknown]
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.estimators import settings
-from latchhmm.estimators.base import warn
+from latchhmm.estimators.base import occurring, warn
 from latchhmm.estimators.sequential import SequenceModel, outputs_for
 from latchhmm.events.sequences import ABSENT, Sequences, encode
 from latchhmm.events.symbols import Symbol
@@ -314,6 +314,4 @@ def _training_data(X: Any, Y: Any, origin: Model | None) -> tuple[Sequences, Seq
 
 def _over(known: tuple[Symbol, ...], sequences: Sequences) -> Sequences:
     """The sequences over the alphabet of the known symbols, and then the others that occur."""
-    counts = np.bincount(sequences.codes + 1, minlength=len(sequences.symbols) + 1)[1:]
-    occurring = (symbol for symbol, n in zip(sequences.symbols, counts, strict=True) if n)
-    return sequences.recode(tuple(dict.fromkeys([*known, *occurring])))
+    return sequences.recode(tuple(dict.fromkeys([*known, *occurring(sequences)])))

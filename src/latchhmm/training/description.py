@@ -21,90 +21,104 @@ _PER_VALUE = 0.5
 
 def model_cost(runs: Runs, counts: Counts, n_all_inputs: int) -> np.ndarray:
     """(runs,) nats. `n_all_inputs` is the size of the alphabet that the inputs were picked from."""
-    rows = runs.structure.rows
-    sizes = np.array(runs.structure.sizes, np.int64)
-    moves = _move_cost(runs.moves, counts.moves, rows.stay, rows.component, sizes, n_all_inputs)
-    return moves + output_cost(counts.emit).sum(axis=1)
+    structure, costs = runs.structure, np.zeros(len(runs))
+    moves, visits = np.ascontiguousarray(runs.moves), counts.moves.sum(axis=3)
+    rows = np.array([structure.rows.stay, structure.rows.component])
+    sizes = np.array(structure.sizes, np.int64)
+    reached = np.zeros((len(runs), len(sizes), structure.width), bool)
+    _add_move_costs(moves, np.ascontiguousarray(visits), rows, sizes, n_all_inputs, reached, costs)
+    costs += _PER_COMPONENT * reached.any(axis=2).sum(axis=1)
+    return (
+        costs
+        + _PER_VALUE * reached[..., 1:].sum(axis=(1, 2))
+        + output_cost(counts.emit).sum(axis=1)
+    )
 
 
-@kernel
 def output_cost(counts: np.ndarray) -> np.ndarray:
     """(runs, contexts): the best log-likelihood of (runs, contexts, outputs, states) counts,
     less their marginal likelihood under a Dirichlet prior (Cheeseman and Stutz, 1996)."""
-    n_runs, n_contexts, n_outputs, n_states = counts.shape
-    costs, a = np.zeros((n_runs, n_contexts)), _OUTPUT_CONCENTRATION
-    for run, context, s in np.ndindex(n_runs, n_contexts, n_states):
-        total = cost = 0.0
-        for y in range(n_outputs):
-            count = counts[run, context, y, s]
-            if count > 1e-6:
-                total += count
-                cost += count * math.log(count) - math.lgamma(count + a) + math.lgamma(a)
-        if total > 0:
-            cost += math.lgamma(total + n_outputs * a) - math.lgamma(n_outputs * a)
-            costs[run, context] += cost - total * math.log(total)
+    costs = np.zeros(counts.shape[:2])
+    _add_output_costs(np.ascontiguousarray(counts, float), costs)
     return costs
 
 
 @kernel
-def _move_cost(
+def _add_output_costs(counts: np.ndarray, costs: np.ndarray) -> None:
+    n_runs, n_contexts, n_outputs, n_states = counts.shape
+    a = _OUTPUT_CONCENTRATION
+    for run in range(n_runs):
+        for context in range(n_contexts):
+            for s in range(n_states):
+                total = cost = 0.0
+                for y in range(n_outputs):
+                    count = counts[run, context, y, s]
+                    if count > 1e-6:
+                        total += count
+                        cost += count * math.log(count) - math.lgamma(count + a) + math.lgamma(a)
+                if total > 0:
+                    cost += math.lgamma(total + n_outputs * a) - math.lgamma(n_outputs * a)
+                    costs[run, context] += cost - total * math.log(total)
+
+
+@kernel
+def _add_move_costs(
     moves: np.ndarray,
-    counts: np.ndarray,
-    stay: np.ndarray,
-    component: np.ndarray,
+    visits: np.ndarray,
+    rows: np.ndarray,
     sizes: np.ndarray,
     n_all_inputs: int,
-) -> np.ndarray:
-    costs = np.zeros(len(moves))
+    reached: np.ndarray,
+    costs: np.ndarray,
+) -> None:
     for run in range(len(moves)):
-        reached = np.zeros((len(sizes), moves.shape[3]), np.bool_)
         n_active = 0
         for x in range(moves.shape[1]):
             cost = 0.0
             for i in range(len(sizes)):
-                rows = component == i
-                cost += _rule_cost(moves[run, x], counts[run, x], stay, rows, sizes[i], reached[i])
+                cost += _rule_cost(
+                    moves[run, x], visits[run, x], rows, i, sizes[i], reached[run, i]
+                )
             if cost > 0:
                 # Name the input, then say which components it moves.
                 costs[run] += cost + math.log((n_all_inputs - n_active) / (n_active + 1)) + 0.7
                 costs[run] += math.log(len(sizes))
                 n_active += 1
-        for i in range(len(sizes)):
-            if reached[i].any():
-                costs[run] += _PER_COMPONENT + _PER_VALUE * reached[i, 1:].sum()
-    return costs
 
 
 @kernel
 def _rule_cost(
     moves: np.ndarray,
-    counts: np.ndarray,
-    stay: np.ndarray,
+    visits: np.ndarray,
     rows: np.ndarray,
+    component: int,
     size: int,
     reached: np.ndarray,
 ) -> float:
-    """The cost of what one input does to one component. Marks the values that it leads to."""
+    """The cost of what one input does to one component. Marks the values that it leads to.
+
+    `rows` holds the value that each row stays at, and each row's component.
+    """
     n_visited = n_moves = 0
     precision, target, alike = 0.0, -1, True
-    for row in range(len(rows)):
-        visits = counts[row].sum() if rows[row] else 0.0
-        if visits < VISITED:
+    for row in range(len(visits)):
+        if rows[1, row] != component or visits[row] < VISITED:
             continue
         n_visited += 1
         n_open = 0
         for v in range(size):
             if moves[row, v] > 0:
                 n_open += 1
-                alike &= target in (-1, v)
+                alike &= target < 0 or target == v
                 target = v
-                if v != stay[row]:
+                if v != rows[0, row]:
                     n_moves += 1
                     reached[v] = True
-        precision += (n_open - 1) * (0.5 * math.log(1 + visits) + 0.5)
+        precision += (n_open - 1) * (0.5 * math.log(1 + visits[row]) + 0.5)
     if n_moves == 0:
         return 0.0
     if alike:  # The same value in every state is one rule.
         return 0.7 + math.log(size - 1)
     listed = n_moves * math.log(n_visited * (size - 1))
-    return 1.0 + min(listed, max(n_visited, n_moves) * math.log(size)) + precision
+    tabled = (n_visited if n_visited > n_moves else n_moves) * math.log(size)
+    return 1.0 + (listed if listed < tabled else tabled) + precision

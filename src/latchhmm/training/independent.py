@@ -8,7 +8,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from latchhmm.errors import InputError
 from latchhmm.inference.steps import Steps
@@ -18,8 +17,8 @@ from latchhmm.model.structure import Component, Structure
 from latchhmm.training import memory
 from latchhmm.training.approximate_em import ApproximateEM, Ties
 from latchhmm.training.control import STOPS, Control
-from latchhmm.training.races import Firsts, Group, Race
-from latchhmm.training.racing import Racing, run_best
+from latchhmm.training.races import Group, Race
+from latchhmm.training.racing import Racing, rivals, run_best
 from latchhmm.training.search import Shapes
 from latchhmm.training.starts import Starts, random_starts
 from latchhmm.training.stepwise import Fit, Plan
@@ -27,7 +26,6 @@ from latchhmm.training.stepwise import Fit, Plan
 _PLAIN_LATCHES = 8  # when the number is left open, and nothing searches for it
 _MOST_AUTO_LATCHES = 512
 _MOST_AUTO_VALUES = 40
-_SURELY_CONSTANT = 20  # outputs, all alike
 
 
 def fit_approximate(steps: Steps, plan: Plan, rng: np.random.Generator, control: Control) -> Fit:
@@ -106,18 +104,10 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> Model:
 
 
 def _grown(steps: Steps, shapes: Shapes, control: Control) -> Racing:
-    """The shorter of two descriptions: weights for each context, or the same for all."""
-    firsts, counts = Firsts(steps), steps.output_counts
-    varies, totals = (counts > 0).sum(axis=1) > 1, counts.sum(axis=1)
     most = shapes.n_latches or _MOST_AUTO_LATCHES, shapes.n_values or _MOST_AUTO_VALUES
-    apart = [Group(firsts, np.array([context])) for context in np.flatnonzero(varies)]
-    racings = [Racing(firsts, apart, *most)]
-    pooled = np.flatnonzero(varies | ((totals > 0) & (totals < _SURELY_CONSTANT)))
-    if len(pooled) > 1 and np.count_nonzero(counts[pooled].sum(axis=0)) > 1:
-        racings.insert(0, Racing(firsts, [Group(firsts, pooled)], *most))
+    racings = rivals(steps, *most)
     try:
-        with threadpool_limits(1):  # BLAS would round by its thread count.
-            run_best(racings, control)
+        run_best(racings, control)
     except STOPS as cause:
         control.stop(cause)
     return min(racings, key=lambda racing: racing.length)

@@ -16,7 +16,7 @@ from scipy.special import xlogy
 from latchhmm.inference.expectation import Runs
 from latchhmm.training.baum_welch import Climb
 from latchhmm.training.description import VISITED, output_cost
-from latchhmm.training.problem import Candidate, View
+from latchhmm.training.problem import Candidate
 from latchhmm.training.reshaping import compacted
 
 _MOST_TESTED_INPUTS = 64
@@ -31,11 +31,12 @@ class _Edit(NamedTuple):
     moves: np.ndarray  # broadcasts to (inputs, rows, width)
 
 
-def pruned(view: View, run: Runs) -> Candidate:
-    """The shortest description that is within a few edits of `run`."""
-    problem = view.problem
+def pruned(winner: Candidate) -> Candidate:
+    """The shortest description that is within a few edits of `winner`."""
+    problem = winner.view.problem
     most_work = problem.work + _WORK_PER_PRUNING
-    candidate = _tidied(_rounded(_focused(view.best(run, 0))))
+    candidate = _focused(winner)
+    candidate = _tidied(candidate if candidate.is_certain else _rounded(candidate))
     while problem.work < most_work and candidate.structure.components:
         edited = _best_edit(candidate)
         if edited.length > candidate.length - 1e-2:
@@ -53,6 +54,8 @@ def _focused(candidate: Candidate) -> Candidate:
             break
         # Rows that were reached through the dropped inputs must be learnt again from elsewhere.
         run = narrower.adopt(candidate.run, view)
+        if candidate.is_certain and (kept := narrower.best(run, 0)).is_certain:
+            return kept
         reopened = narrower.starts.around(run, 8)
         reopened.moves[0], reopened.emit[0] = run.moves[0], run.emit[0]
         climb = Climb(reopened, narrower.e_step)

@@ -42,8 +42,10 @@ class Firsts:
         self.steps = steps
         self.sequence_at = np.repeat(np.arange(len(steps)), steps.lengths)
         keys = steps.inputs.astype(np.int64) * len(steps) + self.sequence_at
-        keys, self.step = np.unique(keys, return_index=True)
-        inputs, self.sequence = np.divmod(keys, len(steps))
+        keys, at = np.unique(keys, return_index=True)
+        acts = keys < steps.n_inputs * len(steps)
+        self.step = at[acts]
+        inputs, self.sequence = np.divmod(keys[acts], len(steps))
         self.offsets = np.searchsorted(inputs, np.arange(steps.n_inputs + 1))
 
     def race(self, moves: dict[int, int]) -> Race:
@@ -71,7 +73,7 @@ class Group:
 
     def __init__(self, firsts: Firsts, contexts: np.ndarray) -> None:
         steps, self.firsts, self.contexts = firsts.steps, firsts, contexts
-        inside = np.isin(steps.inputs[steps.output_steps], contexts)
+        inside = np.isin(steps.outputs[steps.output_steps] // steps.n_outputs, contexts)
         self.step, self.weights = steps.output_steps[inside], steps.output_weights[inside]
         self.sequence = firsts.sequence_at[self.step]
         context, symbols = np.divmod(steps.outputs[self.step], steps.n_outputs)

@@ -10,13 +10,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from latchhmm.inference.steps import Steps
 from latchhmm.training.control import Control
 from latchhmm.training.races import Firsts, Group, Race, Regression
 
 _SHORTLIST = 2
 _DAMPING = 1.0
 _MOST_PASSES = 6
+_SURELY_CONSTANT = 20  # outputs, all alike
 _FORESIGHT = 12  # rounds
 
 
@@ -129,15 +132,32 @@ class Racing:
             yield _Edit(race, self.firsts.race(fewer), everywhere=True)
 
 
-def run_best(rivals: list[Racing], control: Control) -> None:
+def rivals(steps: Steps, most_latches: int, most_values: int) -> list[Racing]:
+    """Two ways to describe the outputs: the same weights in all contexts, or weights for each."""
+    firsts, counts = Firsts(steps), steps.output_counts
+    varies, totals = np.count_nonzero(counts, axis=1) > 1, counts.sum(axis=1)
+    groupings = [np.flatnonzero(varies)[:, None]]
+    pooled = np.flatnonzero(varies | ((totals > 0) & (totals < _SURELY_CONSTANT)))
+    if len(pooled) > 1 and np.count_nonzero(counts[pooled].sum(axis=0)) > 1:
+        groupings.insert(0, pooled[None])
+    return [
+        Racing(
+            firsts, [Group(firsts, contexts) for contexts in grouping], most_latches, most_values
+        )
+        for grouping in groupings
+    ]
+
+
+def run_best(racings: list[Racing], control: Control) -> None:
     """Advance whichever promises the shortest description, until none can catch the leader."""
-    rounds = {racing: racing.rounds(control) for racing in rivals}
-    pace = dict.fromkeys(rivals, math.inf)
-    while not any(racing.is_perfect and not pace[racing] for racing in rivals):
-        hopeful = min(rivals, key=lambda racing: racing.length - _FORESIGHT * pace[racing])
-        if not pace[hopeful]:
-            return
-        pace[hopeful] = next(rounds[hopeful], 0.0)
+    rounds = {racing: racing.rounds(control) for racing in racings}
+    pace = dict.fromkeys(racings, math.inf)
+    with threadpool_limits(1, "blas"):  # BLAS would round by its thread count.
+        while not any(racing.is_perfect and not pace[racing] for racing in racings):
+            hopeful = min(racings, key=lambda racing: racing.length - _FORESIGHT * pace[racing])
+            if not pace[hopeful]:
+                return
+            pace[hopeful] = next(rounds[hopeful], 0.0)
 
 
 def _gains(sums: np.ndarray, total: np.ndarray) -> np.ndarray:

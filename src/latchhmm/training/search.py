@@ -7,7 +7,7 @@ sequences short and equal, so it can afford many starts in many shapes.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from latchhmm.inference.expectation import Runs
 from latchhmm.inference.steps import Steps
 from latchhmm.model.structure import Component, Kind, Structure
 from latchhmm.training import reshaping
-from latchhmm.training.baum_welch import Climb
 from latchhmm.training.control import STOPS, Control
 from latchhmm.training.description import output_cost
+from latchhmm.training.heats import race
 from latchhmm.training.leads import Leads, leads_of
 from latchhmm.training.problem import Candidate, Problem, View
 from latchhmm.training.pruning import pruned
+from latchhmm.training.racing import rivals, run_best
 from latchhmm.training.sampling import sample
 from latchhmm.training.starts import random_starts
 
@@ -31,6 +32,9 @@ _RACE_STEPS = 150_000
 _RACE_SEQUENCES = 300
 _MOST_AUTO_ARCS = 3200
 _MOST_AUTO_LATCHES = 6
+_MOST_AUTO_VALUES = 40
+_COSTLY_UPDATE = 2_000_000
+_MOST_APART = 32  # contexts
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,7 @@ class Search:
         self.problem = Problem(steps, rng, control, shapes.first)
         self.best = self.problem.no_latch()
         self.unpruned: Candidate | None = None  # the likeliest run in the first structure
+        self._may_try_independent = scout is None and shapes.most_latches > 0
         self._leads: Leads | None = None  # of the best candidate
         self._refined: set[tuple[bytes, bytes]] = set()
 
@@ -169,16 +174,16 @@ class Search:
 
     def _look_elsewhere(self) -> None:
         """The contexts that the best model ignores may be noise, or may hide another rule."""
-        problem, first = self.problem, self.shapes.first
+        problem, first, n_starts = self.problem, self.shapes.first, self.effort.n_starts
         others = np.setdiff1d(problem.all_contexts, self.best.view.contexts)
         view = problem.view(problem.all_inputs, others)
         small = Structure.of(*(Component(kind, min(n, 3)) for kind, n in first.components[-2:]))
         steps = sample(view.steps, _RACE_STEPS // 3, _RACE_SEQUENCES // 6, problem.rng)
-        winner = self._winner(view, view.starts.mixed(small, self.effort.n_starts), steps)
+        winner = race(view, view.starts.mixed(small, n_starts), steps, self.effort.max_updates)
         # Fitting noise gains about half a nat a parameter, which is less than this.
         luck = output_cost(winner.counts.emit).sum() / 2
         if view.floor(winner) + luck < problem.stateless.sum():
-            found = pruned(view, winner.run)
+            found = pruned(winner)
             if found.structure.components:
                 self._take_in(Leads(found.view.inputs, found.view.contexts))
 
@@ -188,7 +193,7 @@ class Search:
         n_outputs = int((self.problem.steps.output_counts > 0).sum(axis=1).max())
         if shapes.most_latches and failures % 2 == 0:
             # With values to spare, no two things need share one. Pruning merges the rest.
-            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, 40) - 1
+            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, _MOST_AUTO_VALUES) - 1
             if wide > 7 and shapes.kind == "latch":
                 yield self._fresh(whole, shapes.structure(wide))
         if failures % 2 == 1:
@@ -206,6 +211,8 @@ class Search:
             is_smaller = structure.n_arcs < self.best.structure.n_arcs
             if self._explains(view) and not (is_smaller and structure.n_states >= n_needed):
                 continue
+            if self._tried_independent(view, structure) and self._explains(view):
+                break
             improved = self._race(view, self._fresh(view, structure))
             if len(self.best.view.inputs) < len(view.inputs) and self._explains(view):
                 view = self.best.view
@@ -218,6 +225,26 @@ class Search:
         ):
             pass
 
+    def _tried_independent(self, view: View, structure: Structure) -> bool:
+        """Before the first costly race, try latches that ignore one another.
+
+        Baum-Welch must learn such a latch anew for each state of the others, and seldom does.
+        """
+        shapes, problem = self.shapes, self.problem
+        is_costly = view.cost(structure, self.effort.n_starts) > _COSTLY_UPDATE
+        if not (self._may_try_independent and is_costly and len(view.contexts) <= _MOST_APART):
+            return False
+        self._may_try_independent = False
+        steps = sample(view.steps, _RACE_STEPS, _RACE_SEQUENCES, problem.rng)
+        racings = rivals(steps, shapes.most_latches, shapes.n_values or _MOST_AUTO_VALUES)
+        run_best(racings, replace(problem.control, progress=Control.progress))
+        races = min(racings, key=lambda racing: racing.length).races
+        joint = Structure(tuple(Component(shapes.kind, race.n_values) for race in races))
+        if races and joint.n_arcs <= max(_MOST_AUTO_ARCS, shapes.first.n_arcs):
+            run = view.starts.crisp(Structure.of(*joint.components), [race.moves for race in races])
+            self._consider(view.best(run, 1))
+        return True
+
     def _explains(self, view: View) -> bool:
         return self.best.is_certain and bool(np.isin(view.contexts, self.best.view.contexts).all())
 
@@ -226,7 +253,7 @@ class Search:
         shapes = self.shapes
         if not shapes.most_latches:
             return [shapes.first]
-        widest = min(len(view.inputs) + 1, 40)
+        widest = min(len(view.inputs) + 1, _MOST_AUTO_VALUES)
         sizes = [(1, widest), (2, 3), (3, 2), (4, 2), (3, 3), (2, 5), (4, 3)]
         ladder = {shapes.first}
         for n_latches, n_values in sizes:
@@ -275,30 +302,20 @@ class Search:
             return False
         fraction = min(problem.work / effort.max_work, 1) ** 0.5
         problem.control.progress(f"trying {starts.structure}, best {self.best.structure}", fraction)
-        winner = self._winner(view, starts, steps)
+        winner = race(view, starts, steps, effort.max_updates)
         self._note_unpruned(winner)
+        return self._consider(winner)
+
+    def _consider(self, winner: Candidate) -> bool:
         # Pruning cannot add to the likelihood, so a run this far behind has no chance.
-        if view.floor(winner) > self.best.length:
+        if winner.view.floor(winner) > self.best.length:
             return False
-        candidate = pruned(view, winner.run)
+        candidate = pruned(winner)
         fits = self.shapes.holding(candidate.structure) is not None
         if not fits or candidate.length > self.best.length - 0.05:
             return False
         self.best, self._leads = candidate, None
         return True
-
-    def _winner(self, view: View, starts: Runs, steps: Steps) -> Candidate:
-        """The best run after a race on `steps`, which is a sample of the view."""
-        climb = Climb(starts, lambda runs: view.e_step(runs, steps))
-        for update in range(1, min(self.effort.max_updates, 60) + 1):
-            climb.update()
-            leader = int(np.argmax(climb.scores))
-            hopeful = climb.scores + 20 * climb.gains > climb.scores[leader] + 2
-            if update >= 8 and not hopeful.any():
-                break
-            if update >= 12 and update % 4 == 0:
-                climb.keep_best(max(8, len(climb.runs) // 2))
-        return view.best(climb.runs.take([np.argmax(climb.scores)]), 0)
 
     def _note_unpruned(self, candidate: Candidate) -> None:
         if candidate.structure == self.shapes.first and (

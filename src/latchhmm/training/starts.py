@@ -26,7 +26,7 @@ class Starts:
 
     def __init__(self, steps: Steps, rng: np.random.Generator) -> None:
         self.rng = rng
-        occurrences, holders = _occurrences(steps.inputs, steps.offsets, steps.n_inputs)
+        occurrences, holders = _occurrences(steps)
         self.repeats = np.maximum(occurrences, 1) / np.maximum(holders, 1)
         # At this rate a sequence of the usual make-up commits a latch about once.
         self.hazard = 1 / self.repeats / max(holders.sum() / max(len(steps), 1), 1)
@@ -57,6 +57,17 @@ class Starts:
         forgets = np.array([kind != "latch" for kind, _ in structure.components], bool)
         moves += self.rng.gamma(0.5, 0.1, moves.shape) * forgets[structure.rows.component, None]
         return moves * structure.rows.allowed
+
+    def crisp(self, structure: Structure, rules: list[dict[int, int]]) -> Runs:
+        """One run, in which component i leaves 0 for `rules[i][x]` on input x."""
+        moves, rows = np.tile(structure.staying, (1, len(self.hazard), 1, 1)), structure.rows
+        for i, rule in enumerate(rules):
+            for x, value in rule.items():
+                moves[0, x, (rows.component == i) & (rows.stay == 0)] = np.eye(structure.width)[
+                    value
+                ]
+        emit = np.tile(self.base_rates[..., None], (1, 1, 1, structure.n_states))
+        return Runs(structure, moves, emit)
 
     def around(self, run: Runs, n: int) -> Runs:
         """`n` copies of one run with every move reopened, some gently and some roughly.
@@ -119,16 +130,17 @@ def _normalised(structure: Structure, moves: np.ndarray, emit: np.ndarray) -> Ru
     return Runs(structure, moves, emit / emit.sum(axis=2, keepdims=True))
 
 
+def _occurrences(steps: Steps) -> np.ndarray:
+    """(2, inputs): how often each occurs, and in how many sequences."""
+    counts = np.zeros((2, steps.n_inputs + 1))
+    _count(steps.inputs, steps.offsets, np.full(steps.n_inputs + 1, -1), counts)
+    return counts[:, :-1]
+
+
 @kernel
-def _occurrences(
-    inputs: np.ndarray, offsets: np.ndarray, n_inputs: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each input, how often it occurs and in how many sequences."""
-    occurrences, holders = np.zeros(n_inputs + 1), np.zeros(n_inputs + 1)
-    last_holder = np.full(n_inputs + 1, -1)
+def _count(inputs: np.ndarray, offsets: np.ndarray, holder: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(offsets) - 1):
-        for x in inputs[offsets[i] : offsets[i + 1]]:
-            occurrences[x] += 1
-            holders[x] += last_holder[x] != i
-            last_holder[x] = i
-    return occurrences[:-1], holders[:-1]
+        for t in range(offsets[i], offsets[i + 1]):
+            counts[0, inputs[t]] += 1
+            counts[1, inputs[t]] += holder[inputs[t]] != i
+            holder[inputs[t]] = i

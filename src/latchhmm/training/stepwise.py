@@ -14,6 +14,7 @@ from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import AdditiveOutput, Block, Model, TableOutput
 from latchhmm.model.structure import Structure
 from latchhmm.training import reshaping
+from latchhmm.training.abreast import train_abreast
 from latchhmm.training.baum_welch import DEFAULT_PRIOR, baum_welch
 from latchhmm.training.control import Control
 from latchhmm.training.interrupts import deferred_interrupt, should_stop
@@ -115,7 +116,11 @@ def _train(
         return should_stop(control)
 
     with deferred_interrupt(control):
-        trained = baum_welch(runs, e_step, plan.max_iter, plan.tol, stop=stop)
+        if plan.tol == 0:
+            sizes = len(steps.inputs), layout.lanes
+            trained = train_abreast(runs, e_step, plan.max_iter, stop, *sizes, control.workers)
+        else:
+            trained = baum_welch(runs, e_step, plan.max_iter, plan.tol, stop=stop)
     best = int(np.argmax(trained.history[-1]))
     run, history = trained.runs.take([best]), trained.history[:, best].copy()
     run = replace(run, emit=_backed_off(run.emit[0], trained.counts.emit[best])[None])
