@@ -146,6 +146,11 @@ def test_quoted_line_breaks_blank_rows_and_repeated_headers(folder):
     assert_reads_alike(folder)
 
 
+def test_a_bare_carriage_return_ends_a_line(folder):
+    (folder / "log.csv").write_bytes(random_rows().write_csv().replace("\n", "\r", 3).encode())
+    assert_reads_alike(folder)
+
+
 def test_a_parquet_row_is_blank_only_if_unused_columns_are_too(folder):
     rows = random_rows()
     write(folder, pl.concat([rows, rows.clear(2)]), "parquet")
@@ -240,6 +245,15 @@ def test_what_needs_the_whole_log_in_memory_is_refused(folder, given):
         streamed(folder, **given)
 
 
+@pytest.mark.parametrize(
+    "content", ["case,event\n1,a\n".encode("utf-16"), b'{"case": 1, "event": "a"}\n']
+)
+def test_other_formats_are_refused(folder, content):
+    (folder / "log.csv").write_bytes(content)
+    with pytest.raises(InputError, match="To read it in memory"):
+        streamed(folder)
+
+
 def test_dates_with_no_year_are_refused(folder):
     write(folder, random_rows().with_columns(pl.col("time").dt.strftime("%b %d %H:%M:%S")))
     with pytest.raises(InputError, match="no year"):
@@ -251,10 +265,12 @@ def test_folders_are_searched_and_other_files_reported(folder):
     random_rows().write_parquet(folder / "day=1" / "0000")
     for name in "_SUCCESS", ".0000.crc", "notes.txt":
         (folder / name).write_text("x")
+    (folder / "failed.csv").touch()
     remarks = Remarks()
     assert list_files([folder], remarks) == [str(folder / "day=1" / "0000")]
     assert remarks.warnings == [
-        f"1 file in {folder} left out for being neither Parquet nor CSV ('notes.txt')"
+        f"1 file in {folder} left out for being neither Parquet nor CSV ('notes.txt')",
+        f"1 file in {folder} left out for being empty ('failed.csv')",
     ]
     with pytest.raises(InputError, match="given twice"):
         list_files([folder, folder / "day=1"], remarks)

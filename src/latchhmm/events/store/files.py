@@ -45,22 +45,23 @@ def is_table(path: str) -> bool:
 
 
 def _tables_in(folder: str, name: str, remarks: Remarks) -> list[str]:
-    tables, others = [], []
+    tables, others, empty = [], [], []
     for path in _walk(folder):
-        if is_table(path):
+        if not is_table(path):
+            others.append(os.path.relpath(path, folder))
+        elif os.path.getsize(path):
             tables.append(path)
         else:
-            others.append(os.path.relpath(path, folder))
+            empty.append(os.path.relpath(path, folder))
     if not tables:
-        found = f" (it has {listed(others, 3)})" if others else ""
+        found = f" (it has {listed(others + empty, 3)})" if others + empty else ""
         raise InputError(
-            f"{name} holds no Parquet or CSV file{found}. Name other kinds of file one by one"
+            f"{name} holds no Parquet or CSV data{found}. Name other kinds of file one by one"
         )
-    if others:
-        remarks.warnings.append(
-            f"{counted(len(others), 'file')} in {name} left out for being neither Parquet nor "
-            f"CSV ({listed(others, 3)})"
-        )
+    for names, fault in (others, "neither Parquet nor CSV"), (empty, "empty"):
+        if names:
+            how_many, examples = counted(len(names), "file"), listed(names, 3)
+            remarks.warnings.append(f"{how_many} in {name} left out for being {fault} ({examples})")
     return tables
 
 
@@ -72,7 +73,7 @@ def _walk(folder: str) -> Iterator[str]:
             continue
         if os.path.isdir(path):
             yield from _walk(path)
-        elif os.path.getsize(path):
+        else:
             yield path
 
 

@@ -1,5 +1,6 @@
 """One file as a series of tables, each of which fits in memory."""
 
+import codecs
 import gzip
 import io
 import os
@@ -23,6 +24,7 @@ from latchhmm.events.store.files import is_parquet
 
 PARQUET_ROWS = 2**20
 CSV_BYTES = 32 * limits.MEBIBYTE
+_NOT_PLAIN_TEXT = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"PK\x03\x04"
 _HEAD_ROWS = 200
 _HEAD_BYTES = 2**18
 _MEASURED_BYTES = 4 * limits.MEBIBYTE
@@ -150,17 +152,21 @@ def _unpacked(path: str) -> Iterator[tuple[BinaryIO | gzip.GzipFile, BinaryIO]]:
 def _whole_records(stream: BinaryIO | gzip.GzipFile, path: str, size: int) -> Iterator[bytes]:
     """About `size` bytes at a time, cut at the end of a line that is not within quotes."""
     text = stream.read(size)
-    # In other encodings, and with bare carriage returns, a newline byte ends no line.
-    if len(text) == size and (4 * text[:4096].count(0) > 4096 or text.startswith(b"PK\x03\x04")):
+    # In UTF-16 and in a workbook, a newline byte need not end a line.
+    if text.startswith(_NOT_PLAIN_TEXT) or 4 * text[:4096].count(0) > len(text[:4096]):
         raise _only_in_memory(path, "is not text in UTF-8 or a one-byte encoding")
     while more := stream.readline(limits.LINE_BYTES):
         text += more
         if not text.endswith(b"\n") and len(more) == limits.LINE_BYTES:
             raise _only_in_memory(path, "has very long lines, or ends them with carriage returns")
-        yield text + _rest_of_quoted_field(stream, text)
+        yield _plain_line_ends(text + _rest_of_quoted_field(stream, text))
         text = stream.read(size)
     if text:
-        yield text
+        yield _plain_line_ends(text)
+
+
+def _plain_line_ends(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _rest_of_quoted_field(stream: BinaryIO | gzip.GzipFile, text: bytes) -> bytes:
