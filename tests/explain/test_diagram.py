@@ -60,7 +60,7 @@ def test_a_tree_shows_gates_and_folds_repeats():
 def test_a_hundred_latches_stay_few_boxes():
     model = models.random_grown(np.random.default_rng(0), 100)
     assert len(drawn(model, "node")) < 40
-    assert re.search(r"The first 10 of \d+ rules", diagram_of(Meanings(model)).svg)
+    assert re.search(r"The first 8 of \d+ rules", diagram_of(Meanings(model)).svg)
 
 
 def test_uncertain_moves_carry_their_probability():

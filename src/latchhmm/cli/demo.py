@@ -1,6 +1,7 @@
 """Learn from a built-in synthetic log, print the rules, and write a report."""
 
 import argparse
+import os
 
 from latchhmm.atomic import check_writable, replacing
 from latchhmm.cli.terminal import note, progress_bar, show
@@ -24,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--seed must be 0 or more, not {args.seed}")
     for path in filter(None, [args.report, args.save_log]):
         check_writable(path)
+    if args.save_log and os.path.realpath(args.save_log) == os.path.realpath(args.report):
+        raise InputError("-o and --save-log name the same file")
 
     from latchhmm.cli.demo_log import demo_log
     from latchhmm.estimators.classifier import LatchClassifier

@@ -3,15 +3,19 @@
 import argparse
 import json
 import sys
+import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.terminal import show
-from latchhmm.errors import InputError
+from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
+    from latchhmm.events.log import EventLog
     from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.story import Story
+    from latchhmm.model.parameters import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +43,16 @@ def load_names(args: argparse.Namespace) -> dict[str, str] | None:
     from latchhmm.explain.glossary import read_names
 
     return None if args.names is None else read_names(args.names)
+
+
+def spelled_as_in(model: "Model", log: "EventLog") -> "EventLog":
+    """A file's "7" becomes a model's number 7."""
+    from latchhmm.estimators.scoring import positions
+
+    known, given = model.input_symbols, log.coded.symbols
+    pairs = zip(given, positions(given, known).tolist(), strict=True)
+    symbols = tuple(symbol if code < 0 else known[code] for symbol, code in pairs)
+    return replace(log, coded=replace(log.coded, symbols=symbols))
 
 
 def run(args: argparse.Namespace) -> None:
@@ -70,11 +84,15 @@ def run(args: argparse.Namespace) -> None:
 def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Story":
     from difflib import get_close_matches
 
+    from latchhmm.estimators.scoring import unseen_warning
     from latchhmm.events.words import listed, quoted
     from latchhmm.explain.story import tell_case
 
     log = load_log(args, reading, labels="unused")
     if args.id not in log.cases:
         near = get_close_matches(args.id, log.cases[:20_000], 3) or log.cases[:3]
-        raise InputError(f"the log has no case {quoted(args.id)}. It has, say, {listed(near)}")
-    return tell_case(meanings, log, log.cases.index(args.id))
+        raise InputError(f"the log has no case {quoted(args.id)}. Its cases include {listed(near)}")
+    log = spelled_as_in(meanings.model, log.take([log.cases.index(args.id)]))
+    if message := unseen_warning(meanings.model, list(dict.fromkeys(log.sequences[0]))):
+        warnings.warn(message, LatchWarning, stacklevel=1)
+    return tell_case(meanings, log, 0)

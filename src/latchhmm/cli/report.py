@@ -3,7 +3,7 @@
 import argparse
 
 from latchhmm.cli.data import add_data_options, load_log
-from latchhmm.cli.explain import add_names_option, load_names
+from latchhmm.cli.explain import add_names_option, load_names, spelled_as_in
 from latchhmm.cli.folders import check_outputs
 from latchhmm.cli.terminal import note
 
@@ -25,6 +25,6 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.report.page import write_report
 
     saved, names = file.read(args.model), load_names(args)
-    log = load_log(args, saved.reading, labels="optional")
+    log = spelled_as_in(saved.model, load_log(args, saved.reading, labels="optional"))
     write_report(args.report, saved.model, saved.evidence, log, names)
     note(f"wrote the report to {args.report}")

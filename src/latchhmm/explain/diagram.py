@@ -13,13 +13,13 @@ from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.graph import Edge
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, capitalised, joined, percent, shortened, unmarked
-from latchhmm.explain.rules import odds_words
+from latchhmm.explain.rules import MOST_SHOWN, odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.explain.wording import say_step
 
-MOST_RULES = 10
 _MOST_STATES = 40
 _MOST_EVENTS = 4
+_LONGEST_NAME = 42
 _LEAST_FLOW = 0.1  # of a state's strongest edge
 _WIDTH, _WIDE = 26, 44
 # Orange and blue stay apart for every common kind of colour blindness.
@@ -131,7 +131,7 @@ class _LatchTree:
 
     def lines(self) -> Iterator[str]:
         yield _node("start", ["Start"], _PLAIN)
-        for number, rule in enumerate(self.rules[:MOST_RULES], 1):
+        for number, rule in enumerate(self.rules[:MOST_SHOWN], 1):
             if self.meanings.moments[rule.block] is not None:
                 yield from self._latch(rule.block)
                 continue
@@ -139,10 +139,8 @@ class _LatchTree:
             words = _quoted(rule.description[1])
             yield _node(f"r{number}", [f"Rule {number}", words, *lines], colours, _WIDE)
             yield f"start -> r{number}{' [style=dashed]' * rule.is_approximate};"
-        caption = "\u201cThen\u201d waits for the box before it."
-        if len(self.rules) > MOST_RULES:
-            caption += f" The first {MOST_RULES} of {len(self.rules):,} rules."
-        yield _caption(caption)
+        if len(self.rules) > MOST_SHOWN:
+            yield _caption(f"The first {MOST_SHOWN} of {len(self.rules):,} rules.")
 
     def _latch(self, b: int) -> Iterator[str]:
         """Draw a simple latch, and those that it waits for. A run of repeats is one arrow."""
@@ -150,7 +148,7 @@ class _LatchTree:
             return
         self.drawn.add(b)
         meanings, model = self.meanings, self.meanings.model
-        moment, top = meanings.moments[b], self.rules[:MOST_RULES]
+        moment, top = meanings.moments[b], self.rules[:MOST_SHOWN]
         assert moment is not None
         first, times = b, 1
         while times < moment.times:
@@ -198,7 +196,10 @@ def _listed(meanings: Meanings, events: Events) -> list[str]:
 
 
 def _quoted(sentence: str) -> str:
-    return capitalised(sentence).replace(OPEN, "\u201c").replace(CLOSE, "\u201d")
+    def quoted(match: re.Match[str]) -> str:
+        return f"\u201c{shortened(match[1], _LONGEST_NAME)}\u201d"
+
+    return re.sub(f"{OPEN}(.*?){CLOSE}", quoted, capitalised(sentence))
 
 
 def _chances(meanings: Meanings, edge: Edge) -> list[str]:

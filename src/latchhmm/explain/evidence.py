@@ -15,7 +15,7 @@ from latchhmm.errors import InputError
 from latchhmm.explain.graph import Graph
 from latchhmm.explain.matching import Matcher
 from latchhmm.explain.quality import Calibration, Quality
-from latchhmm.explain.sketches import Sketch, Sketcher, tests_from_json
+from latchhmm.explain.sketches import Sketch, Sketcher, tests_from_json, tests_to_json
 from latchhmm.inference.filtering import Filter, at_end, read_out
 from latchhmm.model.parameters import Model
 from latchhmm.training.cases import Cases
@@ -121,8 +121,8 @@ def gather(
         weights = np.repeat(sample.weights / sample.weights.sum(), known.lengths)
         rates = np.bincount(known.codes + 1, weights, len(model.input_symbols) + 1)[1:]
         evidence["event_rates"] = np.round(rates, 6).tolist()
-        found = _sketch(model, _sample(sample, _MOST_TO_SKETCH_BY), scored, np.round(rates, 6))
-        evidence["sketches"] = {str(state): sketch.to_json() for state, sketch in found}
+        found = dict(_sketch(model, _sample(sample, _MOST_TO_SKETCH_BY), np.round(rates, 6)))
+        evidence["sketches"] = with_counts(found, count_sketches(model, found, scored))
     return evidence
 
 
@@ -150,23 +150,35 @@ def final_states(model: Model, cases: Cases) -> Iterator[tuple[slice, np.ndarray
         yield slice(first, stop), stepper.states(steps.between(first, stop))
 
 
-def _sketch(
-    model: Model, sample: Cases, scored: Cases, rates: np.ndarray
-) -> Iterator[tuple[int, Sketch]]:
+def count_sketches(model: Model, sketches: dict[str, Any], cases: Cases) -> np.ndarray:
+    """(sketches, classes): the cases that pass each of `evidence["sketches"]`."""
+    matcher = Matcher(cases.sequences.recode(model.input_symbols))
+    counts = np.zeros((len(sketches), len(model.output_symbols)))
+    for row, stated in zip(counts, sketches.values(), strict=True):
+        passes = matcher.passes(tests_from_json(stated["tests"], len(model.input_symbols)))
+        row += np.bincount(cases.labels, cases.weights * passes, len(row))
+    return counts
+
+
+def with_counts(sketches: dict[str, Any], counts: np.ndarray) -> dict[str, Any]:
+    pairs = zip(sketches.items(), np.round(counts, 6).tolist(), strict=True)
+    return {state: stated | {"counts": row} for (state, stated), row in pairs}
+
+
+def _sketch(model: Model, sample: Cases, rates: np.ndarray) -> Iterator[tuple[str, dict[str, Any]]]:
     states = np.concatenate([batch for _, batch in final_states(model, sample)])
-    learnt, checked = (Matcher(c.sequences.recode(model.input_symbols)) for c in (sample, scored))
+    matcher = Matcher(sample.sequences.recode(model.input_symbols))
     for block, first in zip(model.blocks, model.first_state.tolist(), strict=False):
         graph = None if block.is_crisp else Graph.of(block, range(block.structure.n_states), rates)
         if graph is None or graph.automaton is not None or not any(graph.edges):
             continue
-        sketcher = Sketcher(graph, learnt, sample.weights)
+        sketcher = Sketcher(graph, matcher, sample.weights)
         for node, (state,) in enumerate(graph.members):
             target = states[:, first + state]
             if np.average(target, weights=sample.weights) >= _LEAST_TO_SKETCH:
                 tests, likeness = sketcher.sketch(node, target)
-                weights = scored.weights * checked.passes(tests)
-                counts = np.bincount(scored.labels, weights, len(model.output_symbols))
-                yield first + state, Sketch(tests, max(likeness, 0.0), counts)
+                stated = {"tests": tests_to_json(tests), "likeness": round(max(likeness, 0.0), 3)}
+                yield str(first + state), stated
 
 
 def _sample(cases: Cases, most: int) -> Cases:
@@ -224,7 +236,7 @@ def _sketches(model: Model, stored: Any, measured: Counts | None) -> dict[int, S
     for key, value in _mapping(stored, "sketches").items():
         parts = _mapping(value, "a sketch")
         counts = _numbers(parts.get("counts"), (len(model.output_symbols),), "a sketch's counts")
-        if key not in states or measured is None or (counts > measured.classes + 0.01).any():
+        if key not in states or measured is None:
             raise InputError("a sketch does not fit the model")
         likeness = float(_numbers(parts.get("likeness"), (), "a sketch's likeness"))
         tests = tests_from_json(parts.get("tests"), len(model.input_symbols))

@@ -128,7 +128,9 @@ class Findings:
         if is_table and self.all and trained is not None:
             self._mark_ordinary(trained)
         gain_of = dict(zip(self.all, gains, strict=True))
-        self.all.sort(key=lambda finding: (finding.is_ordinary, -gain_of[finding]))
+        # In a table, what lowers the class of interest is only what is left when nothing raises it.
+        lowers = {f: is_table and f.values[f.label] < self.shares[f.label] for f in self.all}
+        self.all.sort(key=lambda f: (f.is_ordinary, lowers[f], -gain_of[f]))
 
     def _mark_ordinary(self, trained: Counts) -> None:
         """The commonest finding, if it is one of no interest, and those that look the same."""

@@ -29,13 +29,12 @@ class Sketch(NamedTuple):
     likeness: float  # its correlation with the state's probability
     counts: np.ndarray  # (classes,) measured cases that pass the tests
 
-    def to_json(self) -> dict[str, Any]:
-        tests = [
-            [test.holds, [[list(s.events), list(s.unless), s.times] for s in test.moment.chain]]
-            for test in self.tests
-        ]
-        counts = np.round(self.counts, 6).tolist()
-        return {"tests": tests, "likeness": round(self.likeness, 3), "counts": counts}
+
+def tests_to_json(tests: Tests) -> list[Any]:
+    return [
+        [test.holds, [[list(s.events), list(s.unless), s.times] for s in test.moment.chain]]
+        for test in tests
+    ]
 
 
 def tests_from_json(stored: Any, n_inputs: int) -> Tests:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jinja2
@@ -12,8 +13,10 @@ from markupsafe import Markup, escape
 from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
+from latchhmm.estimators.scoring import positions, unseen_warning
 from latchhmm.events.log import EventLog
-from latchhmm.events.words import counted, listed
+from latchhmm.events.sequences import ABSENT
+from latchhmm.events.words import counted
 from latchhmm.explain import rules
 from latchhmm.explain.diagram import diagram_of
 from latchhmm.explain.findings import Finding, Findings
@@ -26,7 +29,7 @@ from latchhmm.report import plots
 from latchhmm.report.examples import examples_of
 from latchhmm.report.gaps import gaps_of
 from latchhmm.report.scores import scores_of
-from latchhmm.report.study import UNKNOWN, Study
+from latchhmm.report.study import Study
 
 _MOST_RULES = 200
 _LONGEST_NAME = 160
@@ -52,33 +55,38 @@ def write_report(
     warn_if_unused(meanings)
     if not len(log):
         raise InputError("the log has no case to report on")
-    svg = diagram_of(meanings).svg
-    facts: dict[str, Any] = {
-        "version": __version__,
-        "meanings": meanings,
-        "names": meanings.names,
-        "log": log,
-        "diagram": Markup(svg),  # Graphviz escapes the text that it draws.
-        "diagram_width": int(re.findall(r'width="(\d+)', svg)[0]),
-        "warnings": [*log.warnings[:_MOST_WARNINGS], *_unseen_events(model, log)],
-        "labels": Counter(map(str, log.labels or [])).most_common(8),
-    }
-    if meanings.is_stepwise:
-        found = step_findings(meanings)
-        facts["step_rules"] = [
-            (rules.condition_words(f), f.consequence) for f in found[:_MOST_RULES]
-        ]
-        facts["notes"] = list(rules.step_notes(meanings, len(facts["step_rules"]), len(found)))
-    else:
-        study = Study(meanings, log)
-        facts |= _rule_facts(study.findings)
-        facts |= {"study": study, "scores": scores_of(study), "gaps": gaps_of(study)}
-        facts["examples"] = examples_of(study)
-        if log.labels and (n := int(np.sum(study.cases.labels == UNKNOWN))):
-            facts["warnings"].append(
-                f"Not scored: {counted(n, 'case')} of no class that the model knows."
-            )
-    write_text(path, _templates().get_template("page.html").render(facts))
+    diagram = diagram_of(meanings)
+    with ThreadPoolExecutor(1) as pool:  # Graphviz takes a second to start.
+        drawing = pool.submit(lambda: diagram.svg)
+        facts = _step_facts(meanings) if meanings.is_stepwise else _case_facts(Study(meanings, log))
+    svg = drawing.result()
+    page = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            facts,
+            version=__version__,
+            meanings=meanings,
+            names=meanings.names,
+            log=log,
+            diagram=Markup(svg),  # Graphviz escapes the text that it draws.
+            diagram_width=int(re.findall(r'width="(\d+)', svg)[0]),
+            warnings=[*log.warnings[:_MOST_WARNINGS], *_mismatches(model, log)],
+            labels=Counter(map(str, log.labels or [])).most_common(8),
+        )
+    )
+    write_text(path, page)
+
+
+def _step_facts(meanings: Meanings) -> dict[str, Any]:
+    found = step_findings(meanings)
+    rows = [(rules.condition_words(f), f.consequence) for f in found[:_MOST_RULES]]
+    return {"step_rules": rows, "notes": list(rules.step_notes(meanings, len(rows), len(found)))}
+
+
+def _case_facts(study: Study) -> dict[str, Any]:
+    facts = {"scores": scores_of(study), "gaps": gaps_of(study), "examples": examples_of(study)}
+    return {"study": study, **facts, **_rule_facts(study.findings)}
 
 
 def _rule_facts(findings: Findings) -> dict[str, Any]:
@@ -100,11 +108,12 @@ def _rule_facts(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _unseen_events(model: Model, log: EventLog) -> list[str]:
-    known = set(model.input_symbols)
+def _mismatches(model: Model, log: EventLog) -> Iterator[str]:
     occur = np.flatnonzero(np.bincount(log.coded.codes)).tolist()
-    unseen = [log.coded.symbols[code] for code in occur if log.coded.symbols[code] not in known]
-    return [f"The model has never seen, and ignores, {listed(unseen, 5)}."] * bool(unseen)
+    if message := unseen_warning(model, [log.coded.symbols[code] for code in occur]):
+        yield message
+    if n_unknown := int(np.sum(positions(log.labels or [], model.output_symbols) == ABSENT)):
+        yield f"left out of the scores: {counted(n_unknown, 'case')} of an unknown class"
 
 
 def _sentence(text: str) -> Markup:

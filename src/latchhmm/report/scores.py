@@ -53,7 +53,7 @@ def scores_of(study: Study) -> list[Scores]:
         quality = Quality.of(study.probabilities, study.sample.labels)
         figures = {MODEL: quality.to_json()} | _rivals(*cross_validated(study.sample, n_classes))
         note = (
-            "This is not the log that the model learnt from. If it repeats some of those cases, "
+            "This log is not the same as the training log. If it has some of those cases, "
             f"the first row flatters. The baselines learnt from this log, in {N_FOLDS} folds."
         )
         title = f"On {counted(len(study.sample), 'case')} of this log"

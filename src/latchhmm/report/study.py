@@ -4,7 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from latchhmm.estimators.scoring import positions
 from latchhmm.events.log import EventLog
+from latchhmm.events.sequences import ABSENT
 from latchhmm.explain.evidence import final_states
 from latchhmm.explain.findings import Findings
 from latchhmm.explain.meanings import Meanings
@@ -13,7 +15,6 @@ from latchhmm.inference.filtering import at_end, predict
 from latchhmm.report.baseline import at_most
 from latchhmm.training.cases import Cases
 
-UNKNOWN = -1
 _MOST_STUDIED = 30_000
 
 
@@ -21,10 +22,7 @@ class Study:
     def __init__(self, meanings: Meanings, log: EventLog) -> None:
         self.meanings, self.log, self.findings = meanings, log, Findings(meanings)
         model, evidence = meanings.model, meanings.evidence
-        position = {str(label): y for y, label in enumerate(model.output_symbols)}
-        given = log.labels or [None] * len(log)
-        codes = {label: position.get(str(label), UNKNOWN) for label in {*given} - {None}}
-        labels = np.array([codes.get(label, UNKNOWN) for label in given], np.int64)
+        labels = positions(log.labels or [None] * len(log), model.output_symbols).astype(np.int64)
         self.cases = Cases(log.coded, labels, np.ones(len(log)))
         self.held_out = recall(model, evidence.split, log.coded, labels)
         """Marks them if this is the log that the model learnt from; otherwise None."""
@@ -34,7 +32,7 @@ class Study:
 
     @property
     def has_labels(self) -> bool:
-        return bool((self.sample.labels != UNKNOWN).all())
+        return bool((self.sample.labels != ABSENT).all())
 
     @property
     def source(self) -> str:
@@ -55,5 +53,5 @@ class Study:
     def _fairest_rows(self) -> np.ndarray:
         if self.held_out is not None and self.held_out.any():
             return np.flatnonzero(self.held_out)
-        labelled = np.flatnonzero(self.cases.labels != UNKNOWN)
+        labelled = np.flatnonzero(self.cases.labels != ABSENT)
         return labelled if len(labelled) else np.arange(len(self.cases))

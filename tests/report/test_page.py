@@ -1,0 +1,156 @@
+import os
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from latchhmm import IOHMM, EventLog
+from latchhmm.events.sequences import encode
+from latchhmm.explain.evidence import gather
+from latchhmm.explain.split import remember
+from latchhmm.report.page import write_report
+from tests.explain import models
+
+LONG = tuple(f"org.example.storage.DataNode$PacketResponder.terminating.{i:023}" for i in range(6))
+
+
+def fitted(model, n=400, longest=10):
+    """Evidence as a fit leaves it, and the log that it came from, with an event every hour."""
+    cases, mask = models.sampled(model, n, longest=longest), np.arange(n) % 4 == 0
+    evidence = gather(model, *(cases.take(np.flatnonzero(m)) for m in (~mask, mask)), [1])
+    evidence["split"] = remember(model, cases.sequences, cases.labels, mask)
+    evidence["size_curve"] = [[0, 0.5], [model.n_latches, 0.1]]
+    labels = [model.output_symbols[y] for y in cases.labels]
+    times = 3600.0 * np.arange(len(cases.sequences.codes))
+    return evidence, EventLog([f"c{i}" for i in range(n)], cases.sequences, labels, times=times)
+
+
+@pytest.fixture
+def text_of(tmp_path):
+    def text(model, evidence, log):
+        write_report(tmp_path / "page.html", model, evidence, log)
+        page = (tmp_path / "page.html").read_text("utf-8").partition("</style>")[2]
+        return " ".join(re.sub("<.*?>", " ", page, flags=re.S).split())
+
+    return text
+
+
+def test_on_the_training_log_only_held_out_cases_are_scored_and_shown(text_of):
+    model = models.race_after_trigger()
+    evidence, log = fitted(model)
+    text = text_of(model, evidence, log)
+    assert text.index("After the first A , B comes before any C") < text.index("The rules")
+    assert f"These rules {evidence['quality']['accuracy']:.1%}" in text
+    assert "On 100 held-out cases" in text
+    assert "Boosting on event counts" in text
+    assert "of this log" not in text
+    assert {int(case) % 4 for case in re.findall(r"Case c(\d+)", text)} == {0}
+    assert "False alarm" in text or "Missed" in text
+
+
+def test_another_log_is_never_called_held_out(text_of):
+    model = models.race_after_trigger()
+    evidence, log = fitted(model)
+    other = log.take(np.arange(300))
+    other.labels[0] = "new"
+    text = text_of(model, evidence, other)
+    right = models.predicted(model, other.coded).argmax(axis=1) == np.equal(other.labels, "fraud")
+    assert re.search(f"On 299 cases of this log .*? These rules {right[1:].mean():.1%}", text)
+    assert "Typical cases of this log" in text
+    assert "1 case of an unknown class" in text
+
+
+def test_gaps_run_from_the_trigger_to_the_last_event(text_of):
+    model = models.race_after_trigger()
+    X = [list("DADDBDD"), list("ABD"), list("DDAADDDDDDDB"), list("ACB")]
+    log = EventLog(list("wxyz"), encode(X), times=7200.0 * np.arange(25))
+    text = text_of(model, models.measured(model), log)
+    assert "that is 5 events and 10 hours before the last event" in text
+    assert "From 3 cases of this log" in text
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        (models.additive([], []), "No latch"),
+        (models.table(models.soft_latch({"A": 0.4}), lambda v: 0.1 + 0.8 * v[0]), "Roughly"),
+    ],
+)
+@pytest.mark.parametrize("n", [1, 5])
+def test_tiny_logs_and_models_that_were_never_measured(model, expected, n, text_of):
+    evidence, log = fitted(model, 40)
+    for stored in evidence, None:
+        text = text_of(model, stored, log.take(np.arange(n)))
+        assert expected in text
+        assert not re.search(r"\bnan\b", text)
+
+
+def test_a_model_with_an_output_at_every_step(text_of):
+    switch = IOHMM.from_dense([1, 0], [np.eye(2)[::-1]], [np.eye(2)], ["flip"], ["off", "on"])
+    assert "flip gives on" in text_of(switch.model_, None, EventLog(["a"], encode([["flip"]])))
+
+
+def test_the_page_does_not_grow_with_the_log(tmp_path):
+    model = models.race_after_trigger()
+    for n in 200, 5000:
+        write_report(tmp_path / str(n), model, *fitted(model, n))
+    assert (tmp_path / "5000").stat().st_size < 1.2 * (tmp_path / "200").stat().st_size
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome", "chrome"])
+    if (executable := next(filter(None, found), None)) is None:
+        pytest.skip("needs Chromium or Chrome on PATH")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, chromium_sandbox=not is_root)
+
+
+def opened(browser, path):
+    page, requests = browser.new_page(offline=True), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert requests == [path.as_uri()]
+    return page
+
+
+def test_hostile_text_stays_text_in_a_browser(browser, tmp_path):
+    model = models.race_after_trigger(models.HOSTILE, classes=models.HOSTILE[::5])
+    evidence, log = fitted(model)
+    attack = "</title></svg><iframe>"
+    log = replace(
+        log, cases=[attack + case for case in log.cases], summary=attack, warnings=[attack]
+    )
+    write_report(tmp_path / "page.html", model, evidence, log)
+    page = opened(browser, tmp_path / "page.html")
+    assert page.locator("script, img, iframe").count() == 0
+    assert page.locator("#finding code").all_inner_texts() == list(models.HOSTILE[:3])
+    assert set(models.HOSTILE[:3]) <= set(page.locator(".diagram text").all_text_contents())
+    assert models.HOSTILE[5] in page.title()
+    assert attack in page.locator("#data .caution").inner_text()
+    assert attack in page.locator("article h3").first.inner_text()
+
+
+@pytest.mark.parametrize(("width", "media"), [(360, "screen"), (1200, "screen"), (680, "print")])
+def test_a_hundred_latches_and_long_names_stay_legible(width, media, browser, crowded):
+    page = opened(browser, crowded)
+    page.set_viewport_size({"width": width, "height": 700})
+    page.emulate_media(media=media)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    for part in "finding", "rules", "diagram", "calibration", "size", "gaps", "examples", "data":
+        assert page.locator(f"#{part}").is_visible()
+    assert page.locator("#rules li:visible").count() == 8
+    heights = "texts => texts.map(text => text.getBoundingClientRect().height)"
+    assert min(filter(None, page.locator(".diagram text").evaluate_all(heights))) >= 8
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    model = models.random_grown(np.random.default_rng(1), 100, LONG)
+    path = tmp_path_factory.mktemp("report") / "crowded.html"
+    write_report(path, model, *fitted(model, longest=20))
+    return path
