@@ -1,8 +1,9 @@
 """Synthetic logs of any size, as a folder of Parquet files.
 
-A case is `fraud` if its first `Change address` is followed by an `Add payee`. Every case has
-both or one of them among about 50 random fillers, so nearly all sequences are distinct. Files
-hold consecutive periods, in which thousands of cases are open at once.
+A case is `fraud` if its first `Change address` is followed by an `Add payee`. The others have
+them in the other order, or one of them once or twice, all among about 50 random fillers, so that
+nearly all sequences are distinct. Files hold consecutive days, in each of which thousands of
+cases are open at once.
 """
 
 from pathlib import Path
@@ -13,8 +14,8 @@ import polars as pl
 EVENTS = ["Change address", "Add payee", *(f"Routine step {i}" for i in range(28))]
 MEAN_LENGTH = 50
 FILE_EVENTS = 1_000_000
-_PATTERNS = np.array([[0, 1], [1, 0], [0, 2], [2, 1]])  # The first is fraud.
-_SHARES = [0.02, 0.32, 0.33, 0.33]
+_PATTERNS = np.array([[0, 1], [1, 0], [0, 2], [2, 1], [0, 0], [1, 1]])  # The first is fraud.
+_SHARES = [0.02, 0.3, 0.24, 0.24, 0.1, 0.1]
 _PERIOD = 86_400_000_000  # microseconds
 
 

@@ -5,14 +5,14 @@ import polars as pl
 
 from benchmarks import tasks
 from latchhmm import LatchClassifier
-from latchhmm.events.store import building, splitting
+from latchhmm.events.store import building
 from latchhmm.training import shards
 
 
 def shrink(monkeypatch):
     """Many shards, and a sample that is far smaller than the log."""
-    monkeypatch.setattr(building, "PART_ROWS", 4000)
-    monkeypatch.setattr(splitting, "SPILL_ROWS", 10_000)
+    monkeypatch.setattr(building, "PART_ROWS", (4000, 4000))
+    monkeypatch.setattr(building, "SPILL_ROWS", (10_000, 10_000))
     monkeypatch.setattr(shards, "SAMPLE_CASES", 600)
     monkeypatch.setattr(shards, "SHARDS_A_TASK", 2)
 

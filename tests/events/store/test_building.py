@@ -12,7 +12,7 @@ from latchhmm.errors import InputError
 from latchhmm.events.options import Options
 from latchhmm.events.reading import read_log
 from latchhmm.events.recipe import Recipe
-from latchhmm.events.store import building, pieces, splitting
+from latchhmm.events.store import building, pieces
 from latchhmm.events.store.files import list_files
 from latchhmm.events.words import Remarks
 from latchhmm.training.cluster import Threads
@@ -20,8 +20,8 @@ from latchhmm.training.cluster import Threads
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(building, "PART_ROWS", 100)
-    monkeypatch.setattr(splitting, "SPILL_ROWS", 300)
+    monkeypatch.setattr(building, "PART_ROWS", (125, 125))
+    monkeypatch.setattr(building, "SPILL_ROWS", (200, 200))
     monkeypatch.setattr(pieces, "PARQUET_ROWS", 90)
     monkeypatch.setattr(pieces, "CSV_BYTES", 2000)
 

@@ -28,7 +28,10 @@ from latchhmm.events.symbols import Symbol, in_order
 from latchhmm.events.timestamps import DATE_ORDERS
 from latchhmm.events.words import Remarks, counted, listed, quoted
 
-PART_ROWS = 500_000
+# The least and the most. Each spill has a slice for each part, so both grow with the log, as far
+# as memory allows, lest those slices become many and tiny.
+PART_ROWS = 500_000, 1_000_000
+SPILL_ROWS = 800_000, 2_500_000
 _COUNT = re.compile(r"(\d[\d,]*) (case|row|outcome)s?\b([^(]*)")
 _IN_MEMORY = "Name the files rather than their folder, to read them in memory"
 
@@ -61,7 +64,7 @@ def build(
     """Read `files` as `read_log` would. What an earlier run left in `scratch` is not redone."""
     wanted = options.over(remembered or Recipe())
     _refuse_what_needs_memory(options, wanted)
-    job = Job(scratch, options, wanted, wanted, use, 1)
+    job = Job(scratch, options, wanted, wanted, use)
     facts = once(job.path("store.json"), lambda: _build(job, files, remembered, runner))
     for name in os.listdir(scratch):
         if name.startswith(("rows-", "split-", "part-")):
@@ -100,15 +103,16 @@ def _build(
         examples[layout] = path if n_rows > 1 else examples[layout]
     plan = partial(_plan, job, remembered)
     [(recipe, choices, remarks)] = runner.map("choosing columns", plan, [[*examples.values()]])
-    n_parts = max(math.ceil(sum(n_rows for *_, n_rows in surveys) / PART_ROWS), 1)
+    total = sum(n_rows for *_, n_rows in surveys)
+    n_parts = max(math.ceil(total / _within(total // 400, *PART_ROWS)), 1)
     if recipe.case is None and n_parts > 1:
         raise InputError(f"a log with no case column cannot be cut into parts. {_IN_MEMORY}")
-    job = replace(job, recipe=recipe, n_parts=n_parts)
+    job = replace(job, recipe=recipe, n_parts=n_parts, spill_rows=_within(total // 50, *SPILL_ROWS))
 
     choice_of, n_waiting = dict(zip(examples, choices, strict=True)), math.inf
     groups: list[list[splitting.Source]] = []
     for number, (path, (layout, _, n_rows)) in enumerate(zip(files, surveys, strict=True)):
-        if n_waiting >= splitting.SPILL_ROWS:
+        if n_waiting >= job.spill_rows:
             groups.append([])
             n_waiting = 0
         groups[-1].append(splitting.Source(number, path, choice_of[layout]))
@@ -126,6 +130,10 @@ def _build(
     name = files[0] if len(files) == 1 else counted(len(files), "file")
     kinds = ", ".join(dict.fromkeys(kind for _, kind, _ in surveys))
     return _whole(f"{name} ({kinds})", parts, remarks)
+
+
+def _within(value: int, least: int, most: int) -> int:
+    return min(max(value, least), most)
 
 
 def _survey(job: Job, path: str) -> tuple[str, str, int]:

@@ -30,7 +30,8 @@ class Job:
     wanted: Recipe  # before any file was looked at
     recipe: Recipe  # with the columns worked out
     use: LabelUse
-    n_parts: int
+    n_parts: int = 1
+    spill_rows: int = 0
 
     def path(self, name: str) -> str:
         return os.path.join(self.scratch, name)

@@ -4,6 +4,7 @@ A spill file holds the rows of a few pieces: the offsets of its parts, then each
 """
 
 import io
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +21,6 @@ from latchhmm.events.stack import Stack
 from latchhmm.events.store.job import LINE_BITS, Job, damaged, once
 from latchhmm.events.store.pieces import blank_rows, pieces
 
-SPILL_ROWS = 1_000_000
 PLACE = "place"
 _ROLES = ("case", "event", "lifecycle", "time", "label", "output", "attribute")
 
@@ -54,16 +54,8 @@ def split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
 
 
 def _split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
-    facts: dict[str, Any] = {"spills": [], "notes": [], "warnings": [], "n_bad": 0, "faults": []}
-    types: set[tuple[str, str]] = set()
-    waiting: list[pl.DataFrame] = []
-
-    def spill() -> None:
-        if waiting:
-            facts["spills"].append(f"rows-{sources[0].number}-{len(facts['spills'])}.spill")
-            _write(job.path(facts["spills"][-1]), pl.concat(waiting), job.n_parts)
-            waiting.clear()
-
+    facts: dict[str, Any] = {"notes": [], "warnings": [], "n_bad": 0, "faults": []}
+    spiller = _Spiller(job, f"rows-{sources[0].number}")
     for source in sources:
         needed = [name for role in _ROLES for name in _names(source.choice, role)]
         for table in pieces(source.path, job.options, job.wanted, dict.fromkeys(needed)):
@@ -72,19 +64,43 @@ def _split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
             facts["warnings"] += table.remarks.warnings
             facts["n_bad"] += len(table.faults)
             facts["faults"] += [(start + line, why) for line, why in sorted(table.faults)[:1]]
-            frame = _by_role(table, source.choice, job.recipe).with_columns(
-                pl.Series(PLACE, table.lines + start)
-            )
+            frame = _by_role(table, source.choice, job.recipe)
+            frame = frame.with_columns(pl.Series(PLACE, table.lines + start))
             if blank := blank_rows(table):
                 frame = frame.filter(~np.isin(np.arange(len(frame)), blank))
-            types |= {(name, str(dtype)) for name, dtype in frame.schema.items()}
-            if waiting and waiting[0].schema != frame.schema:
-                spill()
-            waiting.append(frame)
-            if sum(map(len, waiting)) >= SPILL_ROWS // 2:
-                spill()
-    spill()
-    return facts | {"types": sorted(types), "hash": str(pl.Series(["latch"]).hash()[0])}
+            spiller.add(frame)
+    spiller.flush()
+    types = {(name, str(dtype)) for schema in spiller.schemas for name, dtype in schema.items()}
+    probe = str(pl.Series(["latch"]).hash()[0])
+    return facts | {"spills": spiller.names, "types": sorted(types), "hash": probe}
+
+
+class _Spiller:
+    """Texts wait as codes, which are small, quick to reorder, and let each id be hashed once."""
+
+    def __init__(self, job: Job, stem: str) -> None:
+        self.job, self.stem = job, stem
+        self.names: list[str] = []
+        self.schemas: list[pl.Schema] = []
+        self._waiting: list[pl.DataFrame] = []
+        self._codes: dict[str, pl.Categories] = defaultdict(pl.Categories.random)
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if self.schemas[-1:] != [frame.schema]:
+            self.flush()
+            self.schemas.append(frame.schema)
+        texts = (column for column in frame if column.dtype == pl.String and column.name != "time")
+        coded = [column.cast(pl.Categorical(self._codes[column.name])) for column in texts]
+        self._waiting.append(frame.with_columns(coded))
+        if sum(map(len, self._waiting)) >= self.job.spill_rows:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            self.names.append(f"{self.stem}-{len(self.names)}.spill")
+            frame, self._waiting = pl.concat(self._waiting, rechunk=True), []
+            _write(self.job.path(self.names[-1]), frame, self.job.n_parts)
+            self._codes.clear()
 
 
 def _names(recipe: Recipe, role: str) -> tuple[str, ...]:
@@ -102,9 +118,6 @@ def _by_role(table: Table, choice: Recipe, recipe: Recipe) -> pl.DataFrame:
 
 
 def _write(path: str, frame: pl.DataFrame, n_parts: int) -> None:
-    # Coding the texts makes the rows quick to reorder and small, and hashes each id once.
-    texts = [name for name, dtype in frame.schema.items() if dtype == pl.String and name != "time"]
-    frame = frame.with_columns(_coded(frame[name]) for name in texts).rechunk()
     part = _part_of_rows(frame, n_parts)
     frame = frame[np.argsort(part, kind="stable")]
     edges = offsets_of(np.bincount(part, minlength=n_parts)).tolist()
@@ -117,10 +130,6 @@ def _write(path: str, frame: pl.DataFrame, n_parts: int) -> None:
             offsets.append(offsets[-1] + stream.write(packed.getbuffer()))
         stream.seek(0)
         stream.write(np.array(offsets, "<i8").tobytes())
-
-
-def _coded(column: pl.Series) -> pl.Series:
-    return column.cast(pl.Categorical(pl.Categories.random()))
 
 
 def _part_of_rows(frame: pl.DataFrame, n_parts: int) -> np.ndarray:
