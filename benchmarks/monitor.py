@@ -98,7 +98,7 @@ def piped(path, *arguments):
             )
             errors = process.communicate()[1].decode()
         seconds = time.perf_counter() - start
-        if process.returncode or "warning" in errors:
+        if process.returncode or "warning:" in errors:
             raise SystemExit(errors)
         output.seek(0)
         return seconds, int(errors.split()[-2]) / 1024, sum(1 for _ in output)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,8 +131,7 @@ class RawSplitter(Splitter):
                 numbers.append(number)
         self._above = above
         if rows:
-            *columns, marks = zip(*rows, strict=True)
-            frame = pl.DataFrame(
-                columns, dict.fromkeys(RawLine._fields[:3], pl.String), orient="col"
-            )
+            cases, texts, times, marks = (list(map(itemgetter(i), rows)) for i in range(4))
+            columns = {"case": cases, "text": texts, "time": times}
+            frame = pl.DataFrame([pl.Series(*column, pl.String) for column in columns.items()])
             yield Cells(frame, np.array(numbers), self.choice, np.array(marks, np.int32))
