@@ -1,6 +1,6 @@
 """Time and memory from 1 to 100 million events, beside polars, and on a Dask cluster.
 
-The default run needs about 5 GB of disk, and polars about 14 GB of memory for its part.
+The default run needs about 5 GB of disk, and polars about 11 GB of memory for its part.
 """
 
 import argparse

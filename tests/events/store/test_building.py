@@ -212,7 +212,7 @@ def test_parts_with_no_label_lose_their_cases(folder):
 @pytest.mark.parametrize("has_ids", [True, False])
 def test_labels_may_come_from_a_second_file(folder, has_ids):
     write(folder, random_rows().drop("label"))
-    labels = pl.DataFrame({"case": range(5, 65), "verdict": ["x", "y", "z"] * 20})
+    labels = pl.DataFrame({"case": range(5, 65), "verdict": ["x", "y", "x", "x"] * 15})
     (labels if has_ids else labels.drop("case")).write_csv(path := str(folder.parent / "l.csv"))
     assert_reads_alike(folder, labels=path, label="verdict", end="done")
     labels.head(2).write_csv(path)
