@@ -124,6 +124,14 @@ def test_sequences_redone_in_logs_add_to_those_that_were_not():
     assert_same_counts(expected_counts(runs, steps, ANY_SHAPE), reference_counts(runs, steps))
 
 
+@pytest.mark.parametrize(("layout", "length"), [(ANY_SHAPE, 322), (SINGLE, 40)])
+def test_an_impossible_move_to_a_far_better_state_counts_zero(layout, length):
+    runs, steps = two_valued_latch(0, length)
+    runs.moves[:] = [0, 1, 0]
+    counts, _ = expected_counts(runs, steps.take(np.zeros(50, int)), layout)
+    assert_allclose(counts.moves[0, 0, 0], [0, 50, 0], rtol=1e-5)
+
+
 def test_an_impossible_sequence_scores_minus_infinity_and_adds_no_counts():
     runs, steps = two_valued_latch(4, 2)
     runs.emit[0, 0, :, 1:] = np.eye(2)

@@ -16,6 +16,8 @@ from latchhmm.model.structure import Structure
 
 # How far beta's total may be from 1 through rounding alone: at any length, and more for each step.
 _ROUNDING = {np.float32: (2e-2, 0.0), np.float64: (1e-10, 1e-15)}
+# An arc that is never taken may lead to a state with a huge beta, and infinity times 0 is NaN.
+_MOST_COUNTED = {np.float32: 1e38, np.float64: 1e300}
 _WORTH_A_THREAD = 200_000  # arcs times steps
 
 
@@ -70,7 +72,7 @@ def expected_counts(
     arc_counts, emit_counts = np.zeros(lanes.table.shape), np.zeros(emit.shape)
     for (groups, chunk), part in zip(tasks, parts, strict=True):
         scores[groups, chunk] = part.scores
-        arc_counts[groups] += part.arc_counts
+        arc_counts[groups] += np.minimum(part.arc_counts, _MOST_COUNTED[layout.dtype])
         emit_counts[groups] += part.emit_counts
     scores = np.ascontiguousarray(lanes.unpack(scores))
     counts = Counts(
