@@ -40,6 +40,7 @@ class Recurrent:
         self.patience, self.epochs, self.keep, self.seed = patience, epochs, keep, seed
 
     def fit(self, sequences, labels):
+        torch.set_num_threads(1)
         torch.manual_seed(self.seed)
         torch.set_flush_denormal(True)
         rng = np.random.default_rng(self.seed)

@@ -14,6 +14,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     # Full fast-math would assume away the infinities that log-probabilities rely on.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    options["no_cfunc_wrapper"] = True  # Nothing calls a kernel from C, and it compiles sooner.
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No cache folder is writable.

@@ -25,14 +25,14 @@ class Additive(NamedTuple):
         return Model(inputs, outputs, self.blocks, AdditiveOutput(full[:1], full[None, 1:]))
 
 
-def blended(parts: Sequence[Additive], shares: Sequence[float]) -> Additive:
-    """The model whose logits are the weighted sum of the parts' logits."""
+def blended(parts: Sequence[Additive], share: float) -> Additive:
+    """The model whose logits are the sum of the parts' logits, times `share`."""
     blocks: list[Block] = []
     for part in parts:
         shift = len(blocks)
         for block in part.blocks:
             gates = tuple(Gate(gate.block + shift, gate.state) for gate in block.gates)
             blocks.append(replace(block, gates=gates))
-    scaled = [share * part.coefficients for part, share in zip(parts, shares, strict=True)]
+    scaled = [share * part.coefficients for part in parts]
     bias = np.sum([part[:1] for part in scaled], axis=0)
     return Additive(tuple(blocks), np.concatenate([bias, *(part[1:] for part in scaled)]))

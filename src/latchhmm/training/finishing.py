@@ -6,7 +6,6 @@ Data is reached only through a `Total`, so the same code serves memory, disk and
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.special import gammaln

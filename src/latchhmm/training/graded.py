@@ -16,18 +16,21 @@ from latchhmm.training.starts import Starts
 
 _MOST_INPUTS = 256
 _BATCH_CASES, _BATCH_STEPS, _LEAST_BATCH = 192, 40_000, 16
-_RATES = 0.2, 0.05, 0.05
+_STINT_PASSES, _STINT_UPDATES = 6, (50, 100)
+_RATES = 0.3, 0.05, 0.05
 _WEIGHT_PENALTY = 1.0
-# Each move's logit is drawn towards a rate that does nothing, by these linear and square costs.
-_IDLE_SHARE, _LINEAR_PULL, _SQUARE_PULL = 0.05, 0.2, 0.05
-_NEGLIGIBLE = 0.02  # the chance of a move over all of an input's repeats in a case
+_IDLE_SHARE = 0.4  # Each move is drawn towards this share of its input's hazard.
+_NEGLIGIBLE = 0.01  # the chance of a move over all of an input's repeats in a case
 
 
 class Graded:
     def __init__(
-        self, steps: Steps, structure: Structure, n_blocks: int, rng: np.random.Generator
+        self, steps: Steps, structure: Structure, n_blocks: int, noise: float, seed: int
     ) -> None:
-        self.structure, self.rng = structure, rng
+        """`noise` is the loss per case of a fair model. The noisier the labels, the more firmly
+        moves are held back."""
+        self.structure, self._pull = structure, min(noise, 0.6) ** 2 + 0.003
+        self.rng = rng = np.random.default_rng(seed)
         frequency = np.bincount(steps.inputs, minlength=steps.n_inputs + 1)[:-1]
         self.inputs = np.sort(np.argsort(-frequency, kind="stable")[:_MOST_INPUTS])
         starts = Starts(steps.only(self.inputs), rng)
@@ -41,17 +44,17 @@ class Graded:
 
     def trained(self, steps: Steps, control: Control) -> "Graded":
         """Learn, close the moves that do next to nothing, and let the rest make up for them."""
-        self._descend(steps, control, np.linspace(1.3, 0.6, 300).clip(max=1))
+        self._descend(steps, control, 1.0, 0.7, 3)
         moves = moves_of(self.point.move_logits, self._is_open)
         self._is_open = (moves * self._repeats >= _NEGLIGIBLE) | (self.structure.staying == 1)
-        self._descend(steps, control, np.linspace(0.6, 0, 100))
+        self._descend(steps, control, 0.6, 0.0, 1)
         return self
 
     def finished(self, steps: Steps, control: Control) -> "Graded":
         """A copy that has gone on learning, from more cases."""
         later = copy.copy(self)
         later.point = Point(*(part.copy() for part in self.point))
-        later._descend(steps, control, np.linspace(0.7, 0, 200))
+        later._descend(steps, control, 0.7, 0.0, 2)
         return later
 
     def additive(self) -> Additive:
@@ -66,11 +69,18 @@ class Graded:
                 weights.append(of_block - of_block[0])
         return Additive(tuple(blocks), np.concatenate(weights))
 
-    def _descend(self, steps: Steps, control: Control, paces: np.ndarray) -> None:
-        """Leaves `point` at a running mean of its last values, which has less of their noise."""
+    def _descend(
+        self, steps: Steps, control: Control, first: float, last: float, n_stints: int
+    ) -> None:
+        """The learning rate goes from `first` to `last` times the usual.
+
+        Leaves `point` at a running mean of its last values, which has less of their noise.
+        """
         steps = steps.only(self.inputs)
         n_batches = max(len(steps) // _BATCH_CASES, len(steps.inputs) // _BATCH_STEPS)
         n_batches = max(min(n_batches, len(steps) // _LEAST_BATCH), 1)
+        stint = int(np.clip(_STINT_PASSES * n_batches, *_STINT_UPDATES))
+        paces = np.linspace(first, last, n_stints * stint)
         parts = np.array_split(self.rng.permutation(len(steps)), n_batches)[: len(paces)]
         batches = [Batch.of(steps.take(rows)) for rows in parts]
         floor = 0.003 * (len(steps) / n_batches) ** 0.5
@@ -81,7 +91,7 @@ class Graded:
             batch = batches[count % len(batches)]
             _, slope = gradient(self.structure, adam.point, self._is_open, batch)
             excess = adam.point.move_logits - self._idle_logits
-            pull = _LINEAR_PULL * np.clip(excess, -1, 1) + _SQUARE_PULL * excess
+            pull = self._pull * (excess + np.clip(excess, -1, 1))
             slope.move_logits[:] += pull * self._is_open / n_batches
             slope.weights[:] += _WEIGHT_PENALTY / n_batches * adam.point.weights
             adam.step(slope, floor, pace)

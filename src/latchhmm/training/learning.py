@@ -13,7 +13,7 @@ from latchhmm.training import logistic, prefixes, selection
 from latchhmm.training.additive import Additive
 from latchhmm.training.cases import Cases
 from latchhmm.training.control import Control
-from latchhmm.training.exact import Alphabets, ExactSearch
+from latchhmm.training.exact import FEW_EVENTS, Alphabets, ExactSearch
 from latchhmm.training.finishing import finish, in_memory, reweighted
 from latchhmm.training.interrupts import should_stop
 from latchhmm.training.many import ManyLatches
@@ -120,16 +120,20 @@ def _choose(
         model = search.model(found)
         if model.blocks[0].structure.components:
             options.append(_as_option(model, held_out))
-        if may_grow and not should_stop(control) and not search.leads(found):
-            may_grow = not (found.is_crisp and found.structure.components)
+        if may_grow and not should_stop(control) and not search.leads(found).grown:
+            is_sharp = found.is_crisp and 0 < len(found.view.inputs) <= FEW_EVENTS
+            may_grow = not is_sharp and not _is_faultless(model, steps)
             least_lead = _LEAD_IF_NOT
     chosen = options[-1]
     if may_grow and not should_stop(control):
         many = ManyLatches(search.occurrences, held_out, alphabets, rng, control)
-        options += many.options(shapes, shapes.n_latches or shapes.max_latches)
-        rival = selection.smallest_near_best(options, weights)
-        if selection.lead(selection.frontier(options, weights)[-1], chosen, weights) > least_lead:
-            chosen = rival
+        exact, incumbent = options, chosen
+
+        def choose(others: list[Option]) -> Option:
+            return selection.choose(exact + others, incumbent, least_lead, weights)
+
+        others = many.options(shapes, choose)
+        chosen, options = choose(others), exact + others
     front = selection.frontier(options, weights) if has_held_out else []
     curve = [(option.size, selection.mean_loss(option, weights)) for option in front]
     return _Choice(chosen.build, curve, is_doubtful)

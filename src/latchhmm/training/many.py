@@ -9,6 +9,7 @@ import numpy as np
 from latchhmm.inference.filtering import state_probabilities
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Model
+from latchhmm.model.structure import Component, Structure
 from latchhmm.training import logistic, selection
 from latchhmm.training.additive import Additive, blended
 from latchhmm.training.control import Control
@@ -21,18 +22,22 @@ from latchhmm.training.occurrences import Occurrences
 from latchhmm.training.search import Shapes
 from latchhmm.training.selection import Option
 
-_MOST_GROWN = 200
-_LEAST_GAIN = 0.7
-_PATIENCE = 3  # rounds of growth that may fail to lower the held-out loss
+_MOST_GROWN = 300
+_LEAST_GAIN = 0.4
+_PATIENCE = 4  # rounds of growth that may fail to lower the held-out loss
 _GRADED_BLOCKS = 8
-# Two models err apart, so their mean is less sure than it could be. Hence shares over a half.
-_BLENDS = (0.5, 0.5), (0.55, 0.55), (0.3, 0.7), (0.7, 0.3)
+_LEAST_LEAD = 1.5  # Standard errors by which grown latches must help, for graded ones to be tried.
+# Models err apart, so the mean of their logits is less sure than it could be.
+_BLEND_BOOST = 1.05
+
+_Build = Callable[[Steps | None], Additive]
 
 
 class _Member(NamedTuple):
     size: int
     logits: np.ndarray  # (logits, held-out cases)
-    build: Callable[[Steps | None], Additive]
+    build: _Build
+    is_crisp: bool
 
 
 class ManyLatches:
@@ -47,21 +52,33 @@ class ManyLatches:
         self.occurrences, self.steps, self.held_out = occurrences, occurrences.steps, held_out
         self.alphabets, self.rng, self.control = alphabets, rng, control
 
-    def options(self, shapes: Shapes, most: int | None) -> list[Option]:
-        """Models of up to `most` latches, whose graded ones are of the kind that `shapes` says."""
+    def options(self, shapes: Shapes, choose: Callable[[list[Option]], Option]) -> list[Option]:
+        """Models of the kind and size that `shapes` allows. What `choose` prefers among those so
+        far decides which are tried next."""
+        most = shapes.n_latches or shapes.max_latches
         grown = list(self._grown(most or _MOST_GROWN))
-        options = [self._option([member], [1.0]) for member in grown]
+        options = [self._option(member) for member in grown]
         weights = self.held_out.weights
-        for graded in self._graded(shapes, most):
-            alone = self._option([graded], [1.0])
-            options.append(alone)
-            for member in grown[1:]:
-                if most is None or member.size + graded.size <= most:
-                    options += [self._option([member, graded], shares) for shares in _BLENDS]
-            # A smaller one can win only where this one would have.
-            best = min(selection.mean_loss(option, weights) for option in options)
-            if selection.mean_loss(alone, weights) > best * (1 + selection.TOLERANCE):
-                break
+        best = selection.frontier(options, weights)[-1]
+        has_signal = selection.beats(best, options[0], _LEAST_LEAD, weights)
+        families = _families(shapes, most) if has_signal else []
+        noise = selection.mean_loss(best, weights)
+        while families and not should_stop(self.control):
+            self.control.progress("training graded latches", 0.75)
+            seeds = self.rng.integers(1 << 62, size=len(families)).tolist()
+            tasks = [(*family, noise, seed) for family, seed in zip(families, seeds, strict=True)]
+            graded = self.control.workers.map(lambda task: self._graded(*task), tasks)
+            groups = [[member] for member in graded] + [graded] * (len(graded) > 1)
+            blends = groups + [[member, *group] for member in grown[2:] for group in groups]
+            fitting = (one for one in blends if sum(m.size for m in one) <= (most or np.inf))
+            options += [self._option(*members) for members in fitting]
+            # A smaller one can win only where its larger kin has.
+            winner = choose(options).losses
+            families = [
+                (structure, n_blocks // 2)
+                for (structure, n_blocks), member in zip(families, graded, strict=True)
+                if n_blocks > 1 and np.array_equal(self._losses(member.logits), winner)
+            ]
         return options
 
     def _grown(self, most: int) -> Iterator[_Member]:
@@ -69,7 +86,7 @@ class ManyLatches:
         for turn in range(most + 1):
             size = len(growth.grown)
             build = partial(self._refitted, growth.grown[:], growth.coefficients, growth.penalties)
-            yield (member := self._member(size, build))
+            yield (member := self._member(build, is_crisp=True))
             loss = self._losses(member.logits) @ self.held_out.weights
             best, waited = min(best, loss), 0 if loss < best else waited + 1
             if size >= most or (waited >= _PATIENCE and size > 8) or should_stop(self.control):
@@ -93,24 +110,20 @@ class ManyLatches:
         result.coefficients[rows] = fitted
         return result
 
-    def _graded(self, shapes: Shapes, most: int | None) -> Iterator[_Member]:
-        """The largest that is allowed, then ever smaller ones."""
-        in_block = 1 if most == 1 or shapes.n_latches else 2
-        structure = shapes.structure(*[shapes.n_values or 3] * in_block)
-        n_blocks = shapes.n_latches or min(_GRADED_BLOCKS, (most or 99) // in_block)
-        while n_blocks and not should_stop(self.control):
-            self.control.progress(f"training {n_blocks * in_block} graded latches", 0.75)
-            graded = Graded(self.steps, structure, n_blocks, self.rng)
-            build = partial(self._finished, graded.trained(self.steps, self.control))
-            yield self._member(in_block * len(build(None).blocks), build)
-            n_blocks //= 3
+    def _graded(self, structure: Structure, n_blocks: int, noise: float, seed: int) -> _Member:
+        graded = Graded(self.steps, structure, n_blocks, noise, seed)
+        build = partial(self._finished, graded.trained(self.steps, self.control))
+        return self._member(build)
 
     def _finished(self, graded: Graded, steps: Steps | None) -> Additive:
         return (graded if steps is None else graded.finished(steps, self.control)).additive()
 
-    def _member(self, size: int, build: Callable[[Steps | None], Additive]) -> _Member:
+    def _member(self, build: _Build, is_crisp: bool = False) -> _Member:
         part = build(None)
-        return _Member(size, part.coefficients.T @ self._features(part, self.held_out), build)
+        size = sum(block.structure.n_latches for block in part.blocks)
+        return _Member(
+            size, part.coefficients.T @ self._features(part, self.held_out), build, is_crisp
+        )
 
     def _features(self, part: Additive, steps: Steps) -> np.ndarray:
         states = state_probabilities(part.model(*self.alphabets), steps)
@@ -119,9 +132,26 @@ class ManyLatches:
     def _losses(self, logits: np.ndarray) -> np.ndarray:
         return -logistic.log_probabilities(logits)[self.held_out.labels, np.arange(logits.shape[1])]
 
-    def _option(self, members: list[_Member], shares: list[float] | tuple[float, ...]) -> Option:
-        def build(steps: Steps | None) -> Model:
-            return blended([one.build(steps) for one in members], shares).model(*self.alphabets)
+    def _option(self, *members: _Member) -> Option:
+        share = _BLEND_BOOST / len(members) if len(members) > 1 else 1.0
 
-        logits = np.tensordot(shares, [member.logits for member in members], 1)
-        return Option(sum(member.size for member in members), self._losses(logits), build)
+        def build(steps: Steps | None) -> Model:
+            parts = self.control.workers.map(lambda member: member.build(steps), members)
+            return blended(parts, share).model(*self.alphabets)
+
+        losses = self._losses(share * np.sum([member.logits for member in members], axis=0))
+        is_plain = all(member.is_crisp for member in members)
+        return Option(sum(member.size for member in members), losses, build, is_plain)
+
+
+def _families(shapes: Shapes, most: int | None) -> list[tuple[Structure, int]]:
+    """The structures of graded blocks to train, and how many of each."""
+    if shapes.n_latches:
+        return [(shapes.structure(shapes.n_values or 3), shapes.n_latches)]
+    # Coupled latches see order. One that can be rewritten sees what happened lately.
+    coupled = shapes.structure(*[shapes.n_values or 3] * 2)
+    recent = Structure.of(Component("soft", shapes.n_values or 4))
+    counts = (
+        (one, min(_GRADED_BLOCKS, (most or 99) // one.n_latches)) for one in (coupled, recent)
+    )
+    return [(structure, n_blocks) for structure, n_blocks in counts if n_blocks]

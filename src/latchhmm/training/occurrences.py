@@ -35,7 +35,9 @@ class Occurrences:
         common = np.argsort(-frequency, kind="stable")[:_MOST_PAIRED_INPUTS]
         rank = np.full(n_inputs + 1, len(common), np.int32)
         rank[common] = np.arange(len(common))
-        holders = _pair_holders(steps.inputs, steps.offsets, steps.weights, rank, len(common) + 1)
+        holders = np.zeros((len(common) + 1, len(common) + 1))
+        last_holder = np.full(holders.shape, -1)
+        _count_pairs(steps.inputs, steps.offsets, steps.weights, rank, holders, last_holder)
         holders[-1] = holders[:, -1] = 0
         pairs = np.flatnonzero(holders >= _LEAST_PAIR_CASES)
         pairs = pairs[np.argsort(-holders.flat[pairs], kind="stable")[:_MOST_PAIRS]]
@@ -45,8 +47,12 @@ class Occurrences:
         # (tokens,): each token's input, and the input that must come directly before it
         self.input = np.append(np.arange(n_inputs), common[later])
         self.previous = np.append(np.full(n_inputs, NO_INPUT), common[earlier])
-        self.index = Index(*_index(steps.inputs, steps.offsets, rank, pair_token, len(self.input)))
-        self._by_token = np.argsort(self.index.token, kind="stable")
+        room = min(2 * len(steps.inputs), len(self.input) * len(steps))
+        index = Index(np.zeros(len(steps) + 1, np.int64), *np.empty((3, room), np.int32))
+        _fill(index, steps.inputs, steps.offsets, rank, pair_token, np.full(len(self.input), -1))
+        self.index = Index(index.offsets, *(part[: index.offsets[-1]].copy() for part in index[1:]))
+        narrow = np.min_scalar_type(len(self.input))  # NumPy sorts short integers by radix.
+        self._by_token = np.argsort(self.index.token.astype(narrow), kind="stable")
         self._token_offsets = np.searchsorted(
             self.index.token[self._by_token], np.arange(len(self.input) + 1)
         )
@@ -63,46 +69,54 @@ class Occurrences:
         """(cases,): the token's first position after `times`, or NEVER."""
         cases, _, last = self.of(token)
         steps, wanted = self.steps, (int(self.previous[token]), int(self.input[token]))
-        return _next(steps.inputs, steps.offsets, cases[last > times[cases]], times, *wanted)
+        found = np.full(len(times), NEVER, np.int32)
+        _find(steps.inputs, steps.offsets, cases[last > times[cases]], times, *wanted, found)
+        return found
 
     def sums(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(2, tokens, columns): sums of the (cases, columns) `values` over the cases in which
         the token occurs after `times`, and over those in which it occurs only then."""
-        sums = _sums(self.index, times, values, len(self.input))
-        sums[0] += sums[1]
-        return sums
+        sums = np.zeros((3, len(self.input), values.shape[1]))
+        _add_up(self.index, times, values, sums)
+        sums[1] += sums[2]
+        return sums[1:]
 
 
 @kernel
-def _pair_holders(
-    inputs: np.ndarray, offsets: np.ndarray, weights: np.ndarray, rank: np.ndarray, size: int
-) -> np.ndarray:
-    holders, last_holder = np.zeros((size, size)), np.full((size, size), -1, np.int32)
+def _count_pairs(
+    inputs: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    rank: np.ndarray,
+    holders: np.ndarray,
+    last_holder: np.ndarray,
+) -> None:
     for i in range(len(weights)):
         for t in range(offsets[i] + 1, offsets[i + 1]):
             earlier, later = rank[inputs[t - 1]], rank[inputs[t]]
             if last_holder[earlier, later] != i:
                 last_holder[earlier, later] = i
                 holders[earlier, later] += weights[i]
-    return holders
 
 
 @kernel
-def _index(
-    inputs: np.ndarray, offsets: np.ndarray, rank: np.ndarray, pair_token: np.ndarray, n_tokens: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    room = min(2 * len(inputs), n_tokens * len(offsets))
-    token, first, last = (
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-        np.empty(room, np.int32),
-    )
-    starts, entry, n_entries = np.zeros(len(offsets), np.int64), np.full(n_tokens, -1), 0
+def _fill(
+    index: Index,
+    inputs: np.ndarray,
+    offsets: np.ndarray,
+    rank: np.ndarray,
+    pair_token: np.ndarray,
+    entry: np.ndarray,
+) -> None:
+    """`entry` is scratch: each token's latest place in the index."""
+    starts, token, first, last = index
+    n_entries = 0
     for i in range(len(offsets) - 1):
         earlier = rank[-1]
         for t in range(offsets[i + 1] - offsets[i] - 1):
             x = inputs[offsets[i] + t]
-            for found in (x, pair_token[earlier, rank[x]]):
+            for turn in range(2):
+                found = pair_token[earlier, rank[x]] if turn else x
                 if found >= 0:
                     if entry[found] < starts[i]:
                         entry[found], token[n_entries], first[n_entries] = n_entries, found, t
@@ -110,37 +124,36 @@ def _index(
                     last[entry[found]] = t
             earlier = rank[x]
         starts[i + 1] = n_entries
-    return starts, token[:n_entries].copy(), first[:n_entries].copy(), last[:n_entries].copy()
 
 
 @kernel
-def _next(
+def _find(
     inputs: np.ndarray,
     offsets: np.ndarray,
     cases: np.ndarray,
     times: np.ndarray,
     previous: int,
     wanted: int,
-) -> np.ndarray:
+    found: np.ndarray,
+) -> None:
     """The token must occur after `times` in each of `cases`."""
-    found = np.full(len(times), NEVER, np.int32)
-    for i in cases:
-        t = offsets[i] + max(times[i] + 1, previous != NO_INPUT)
+    for k in range(len(cases)):
+        i = cases[k]
+        t = offsets[i] + times[i] + 1
+        # Before a case's first event stands another's inert end, which matches no input.
         while inputs[t] != wanted or (previous != NO_INPUT and inputs[t - 1] != previous):
             t += 1
         found[i] = t - offsets[i]
-    return found
 
 
 @kernel
-def _sums(index: Index, times: np.ndarray, values: np.ndarray, n_tokens: int) -> np.ndarray:
-    """By whether the token straddles the time or lies wholly after it."""
-    sums = np.zeros((3, n_tokens, values.shape[1]))
+def _add_up(index: Index, times: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """By whether the token lies before the time, straddles it, or lies wholly after it."""
+    offsets, token, first, last = index
     for i in range(len(times)):
         time = times[i]
         if time != NEVER:
-            for k in range(index.offsets[i], index.offsets[i + 1]):
-                side, token = (index.first[k] > time) + (index.last[k] > time), index.token[k]
+            for k in range(offsets[i], offsets[i + 1]):
+                side = (first[k] > time) + (last[k] > time)
                 for column in range(values.shape[1]):
-                    sums[side, token, column] += values[i, column]
-    return sums[1:]
+                    sums[side, token[k], column] += values[i, column]

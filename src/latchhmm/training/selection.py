@@ -8,13 +8,18 @@ import numpy as np
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Model
 
-TOLERANCE = 0.01
+_TOLERANCE, _LEAST_TOLERANCE = 0.01, 0.0005  # a share of the loss, and nats
+# Where errors are rare, a few cases carry the loss, and even a large saving is not significant.
+_LARGE_SAVING = 0.2
+_LEAD_OVER_PLAIN = 2.0
+_MOST_PLAIN = 24  # More rules than this are no easier to take in than graded latches.
 
 
 class Option(NamedTuple):
     size: int  # latches
     losses: np.ndarray  # (held-out cases,) nats
     build: Callable[[Steps | None], Model]  # as it was measured, or finished on the given cases
+    is_plain: bool = True  # whether rules in words say all that it does
 
 
 def mean_loss(option: Option, weights: np.ndarray) -> float:
@@ -30,14 +35,33 @@ def frontier(options: Sequence[Option], weights: np.ndarray) -> list[Option]:
     return best
 
 
-def smallest_near_best(options: Sequence[Option], weights: np.ndarray) -> Option:
-    front = frontier(options, weights)
-    limit = mean_loss(front[-1], weights) * (1 + TOLERANCE)
-    return next(option for option in front if mean_loss(option, weights) <= limit)
+def _tolerated_loss(options: Sequence[Option], weights: np.ndarray) -> float:
+    best = min(mean_loss(option, weights) for option in options)
+    return best + max(best * _TOLERANCE, _LEAST_TOLERANCE)
 
 
-def lead(option: Option, rival: Option, weights: np.ndarray) -> float:
-    """By how many standard errors of their paired difference `option` beats `rival`."""
+def choose(
+    options: Sequence[Option], incumbent: Option, least_lead: float, weights: np.ndarray
+) -> Option:
+    """The smallest that is about as good as the best.
+
+    The best of many is often best by luck. So it must clearly beat the plain options before
+    they are given up, and beat the incumbent by `least_lead` standard errors.
+    """
+    best = frontier(options, weights)[-1]
+    plain = [one for one in options if one.is_plain and one.size <= _MOST_PLAIN]
+    if not beats(best, incumbent, least_lead, weights):
+        return incumbent
+    if not beats(best, frontier(plain, weights)[-1], _LEAD_OVER_PLAIN, weights):
+        options = plain
+    limit = _tolerated_loss(options, weights)
+    return next(one for one in frontier(options, weights) if mean_loss(one, weights) <= limit)
+
+
+def beats(option: Option, rival: Option, least_lead: float, weights: np.ndarray) -> bool:
     saved = rival.losses - option.losses
     mean = saved @ weights / weights.sum()
-    return float(saved @ weights / np.sqrt((saved - mean) ** 2 @ weights + 1e-12))
+    lead = saved @ weights / np.sqrt((saved - mean) ** 2 @ weights + 1e-12)
+    return bool(
+        lead > least_lead or (lead > 1 and mean > _LARGE_SAVING * mean_loss(rival, weights))
+    )
