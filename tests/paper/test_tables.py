@@ -30,7 +30,7 @@ VALUE = [
 
 def test_means_leave_stuck_runs_out_and_stand_beside_the_papers():
     text = tables(VALUE)
-    ours = ["47%, 15 updates, 1.28 h", "2 of 2", "1 of 3, 15 updates, 20 ms"]
+    ours = ["47%, 15 updates, 77 min", "2 of 2", "1 of 3, 15 updates, 20 ms"]
     assert ["value", "MIOFHMM 1x11", *ours] in rows(text)
     assert "LSTM: paper 128x slower; our defaults 2.5x faster." in text
 

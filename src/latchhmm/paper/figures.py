@@ -25,8 +25,8 @@ _TEXTS = {
     "latch": ("Latch task: training against the gap", "lag T", "mean updates to learn"),
     "value": ("Value task: trained on lengths 2 to 10", "test length", "test error"),
     "marker": (
-        "Marker task: trained on evenly spread markers",
-        "a (the smaller, the more the markers look like “store”)",
+        "Marker task: markers that look like “store”",
+        "a (smaller is harder)",
         "test error",
     ),
 }

@@ -49,8 +49,9 @@ def train_epoch(
         step = LEARNING_RATE * (targets[i] - y)
         output[0] += step
         for c in range(N_CELLS):
-            for unit, k in np.ndindex(3, 3):
-                hidden[c, unit, k] += step * output[1 + c] * slopes[c, unit, k]
+            for unit in range(3):
+                for k in range(3):
+                    hidden[c, unit, k] += step * output[1 + c] * slopes[c, unit, k]
             output[1 + c] += step * cells[c]
 
 

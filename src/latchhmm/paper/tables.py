@@ -79,9 +79,9 @@ def _outcome(stuck: str, means: Result | Reported, result: Result) -> str:
 
 def _duration(seconds: float) -> str:
     for unit, size in (("h", 3600), ("min", 60), ("s", 1)):
-        if seconds >= size:
+        if seconds >= 2 * size:
             return f"{seconds / size:.3g} {unit}"
-    return f"{1000 * seconds:.0f} ms"
+    return f"{1000 * seconds:,.0f} ms"
 
 
 def _against_lstm(results: Sequence[Result]) -> str:
@@ -91,11 +91,12 @@ def _against_lstm(results: Sequence[Result]) -> str:
         return ""
     pairs = {"paper": (ours[0].reported.seconds, rival.reported.seconds)}
     pairs |= {TRAININGS[result.training]: (result.seconds, rival.seconds) for result in ours}
-    return "; ".join(
-        f"{name} {max(a / b, b / a):.3g}x {'slower' if a > b else 'faster'}"
-        for name, (a, b) in pairs.items()
-        if a and b
-    )
+    return "; ".join(f"{name} {_ratio(a, b)}" for name, (a, b) in pairs.items() if a and b)
+
+
+def _ratio(seconds: float, rival: float) -> str:
+    times = max(seconds / rival, rival / seconds)
+    return f"{times:.{0 if times >= 10 else 1}f}x {'slower' if seconds > rival else 'faster'}"
 
 
 def _by_lag(results: Sequence[Result]) -> Iterator[str]:
