@@ -18,7 +18,7 @@ from latchhmm.training import memory
 from latchhmm.training.approximate_em import ApproximateEM, Ties
 from latchhmm.training.control import STOPS, Control
 from latchhmm.training.races import Group, Race
-from latchhmm.training.racing import Racing, rivals, run_best
+from latchhmm.training.racing import Bounds, Racing, rivals, run_best
 from latchhmm.training.search import Shapes
 from latchhmm.training.starts import Starts, random_starts
 from latchhmm.training.stepwise import Fit, Plan
@@ -105,7 +105,7 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> Model:
 
 def _grown(steps: Steps, shapes: Shapes, control: Control) -> Racing:
     most = shapes.n_latches or _MOST_AUTO_LATCHES, shapes.n_values or _MOST_AUTO_VALUES
-    racings = rivals(steps, *most)
+    racings = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
     try:
         run_best(racings, control)
     except STOPS as cause:
@@ -152,7 +152,8 @@ def _block(race: Race, shapes: Shapes) -> Block:
     structure = Structure.of(Component(shapes.kind, shapes.n_values or race.n_values))
     inputs = np.array(sorted(race.moves))
     moves = np.tile(structure.staying, (len(inputs), 1, 1))
-    moves[:, 0] = np.eye(structure.width)[[race.moves[x] for x in inputs]]
+    written = np.eye(structure.width)[[race.moves[x] for x in inputs], None]
+    moves[:, : 1 if race.latest is None else None] = written
     return Block(structure, inputs, moves)
 
 

@@ -1,7 +1,8 @@
 """Independent crisp latches, and the regression of a group of outputs on their values.
 
 A crisp latch is a race: the first of its inputs to occur sets it. So its value at every output
-follows from where each input first occurs in each sequence, with no pass over the steps.
+follows from where each input first occurs in each sequence, with no pass over the steps. A soft
+latch may instead be rewritten, so that the latest of its inputs decides.
 """
 
 import math
@@ -28,11 +29,12 @@ class Race:
     moves: dict[int, int]  # the value that each input sets
     set_at: np.ndarray  # (sequences,) the step that sets it
     value: np.ndarray  # (sequences,)
+    latest: np.ndarray | None = None  # (steps,) its values, if it is rewritten
 
     @property
     def n_values(self) -> int:
         """Counting 0."""
-        return max(self.moves.values()) + 1
+        return max(1, *self.moves.values()) + 1
 
 
 class Firsts:
@@ -48,9 +50,9 @@ class Firsts:
         inputs, self.sequence = np.divmod(keys[acts], len(steps))
         self.offsets = np.searchsorted(inputs, np.arange(steps.n_inputs + 1))
 
-    def race(self, moves: dict[int, int]) -> Race:
+    def race(self, moves: dict[int, int], rewritten: bool = False) -> Race:
         """Values are renumbered to leave no gap."""
-        rank = {value: i for i, value in enumerate(sorted(set(moves.values())), 1)}
+        rank = {value: i for i, value in enumerate(sorted({0, *moves.values()}))}
         moves = {x: rank[value] for x, value in moves.items()}
         set_at, value = np.full(len(self.steps), _NEVER), np.zeros(len(self.steps), np.int64)
         for x, target in moves.items():
@@ -58,7 +60,19 @@ class Firsts:
             wins = self.step[own] < set_at[self.sequence[own]]
             won = self.sequence[own][wins]
             set_at[won], value[won] = self.step[own][wins], target
-        return Race(moves, set_at, value)
+        return Race(moves, set_at, value, self._latest(moves) if rewritten else None)
+
+    def _latest(self, moves: dict[int, int]) -> np.ndarray:
+        steps, targets = self.steps, np.full(self.steps.n_inputs + 1, -1, np.int16)
+        targets[list(moves)] = list(moves.values())
+        written, starts = targets[steps.inputs], steps.offsets[:-1][steps.lengths > 0]
+        written[starts] = np.maximum(written[starts], 0)
+        writes = np.flatnonzero(written >= 0)
+        return np.repeat(written[writes], np.diff(writes, append=len(written)))
+
+    def commonest(self, n_inputs: int) -> list[int]:
+        """The inputs that occur in the most sequences."""
+        return np.argsort(-np.diff(self.offsets), kind="stable")[:n_inputs].tolist()
 
 
 class Regression(NamedTuple):
@@ -88,6 +102,8 @@ class Group:
 
     def values(self, race: Race) -> np.ndarray:
         """(outputs,)"""
+        if race.latest is not None:
+            return race.latest[self.step]
         return race.value[self.sequence] * (self.step >= race.set_at[self.sequence])
 
     def regress(self, races: tuple[Race, ...], near: Regression | None = None) -> Regression:

@@ -21,7 +21,7 @@ from latchhmm.training.heats import race
 from latchhmm.training.leads import Leads, leads_of
 from latchhmm.training.problem import Candidate, Problem, View
 from latchhmm.training.pruning import pruned
-from latchhmm.training.racing import rivals, run_best
+from latchhmm.training.racing import Bounds, rivals, run_best
 from latchhmm.training.sampling import sample
 from latchhmm.training.starts import random_starts
 
@@ -104,7 +104,8 @@ class Search:
         self.problem = Problem(steps, rng, control, shapes.first)
         self.best = self.problem.no_latch()
         self.unpruned: Candidate | None = None  # the likeliest run in the first structure
-        self._may_try_independent = scout is None and shapes.most_latches > 0
+        # Independent latches are tried once on some of the inputs, and once on all of them.
+        self._untried = {False, True} if scout is None and shapes.most_latches else set()
         self._leads: Leads | None = None  # of the best candidate
         self._refined: set[tuple[bytes, bytes]] = set()
 
@@ -129,6 +130,8 @@ class Search:
                 return
             if self.best.is_certain:
                 self._look_elsewhere()
+            else:
+                self._tried_independent(whole, self.shapes.first)
             for starts in () if self.best.is_certain else self._discoveries(whole, failures):
                 self._race(whole, starts)
                 self._refine(self.best.view.inputs, self.best.view.contexts)
@@ -232,16 +235,18 @@ class Search:
         """
         shapes, problem = self.shapes, self.problem
         is_costly = view.cost(structure, self.effort.n_starts) > _COSTLY_UPDATE
-        if not (self._may_try_independent and is_costly and len(view.contexts) <= _MOST_APART):
+        is_whole = len(view.inputs) == len(problem.all_inputs)
+        if not is_costly or len(view.contexts) > _MOST_APART or is_whole not in self._untried:
             return False
-        self._may_try_independent = False
+        self._untried.remove(is_whole)
         steps = sample(view.steps, _RACE_STEPS, _RACE_SEQUENCES, problem.rng)
-        racings = rivals(steps, shapes.most_latches, shapes.n_values or _MOST_AUTO_VALUES)
+        most = shapes.most_latches, shapes.n_values or _MOST_AUTO_VALUES
+        racings = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
         run_best(racings, replace(problem.control, progress=Control.progress))
         races = min(racings, key=lambda racing: racing.length).races
         joint = Structure(tuple(Component(shapes.kind, race.n_values) for race in races))
         if races and joint.n_arcs <= max(_MOST_AUTO_ARCS, shapes.first.n_arcs):
-            run = view.starts.crisp(Structure.of(*joint.components), [race.moves for race in races])
+            run = view.starts.of_races(Structure.of(*joint.components), races)
             self._consider(view.best(run, 1))
         return True
 

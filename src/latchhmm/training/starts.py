@@ -12,6 +12,7 @@ from latchhmm.inference.expectation import Runs
 from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
 from latchhmm.model.structure import Structure
+from latchhmm.training.races import Race
 
 
 def random_starts(structure: Structure, steps: Steps, n: int, rng: np.random.Generator) -> Runs:
@@ -58,14 +59,13 @@ class Starts:
         moves += self.rng.gamma(0.5, 0.1, moves.shape) * forgets[structure.rows.component, None]
         return moves * structure.rows.allowed
 
-    def crisp(self, structure: Structure, rules: list[dict[int, int]]) -> Runs:
-        """One run, in which component i leaves 0 for `rules[i][x]` on input x."""
+    def of_races(self, structure: Structure, races: list[Race]) -> Runs:
+        """One run, in which each component is one of the races."""
         moves, rows = np.tile(structure.staying, (1, len(self.hazard), 1, 1)), structure.rows
-        for i, rule in enumerate(rules):
-            for x, value in rule.items():
-                moves[0, x, (rows.component == i) & (rows.stay == 0)] = np.eye(structure.width)[
-                    value
-                ]
+        for i, race in enumerate(races):
+            is_open = (rows.component == i) & ((rows.stay == 0) | (race.latest is not None))
+            for x, value in race.moves.items():
+                moves[0, x, is_open] = np.eye(structure.width)[value]
         emit = np.tile(self.base_rates[..., None], (1, 1, 1, structure.n_states))
         return Runs(structure, moves, emit)
 
@@ -88,7 +88,7 @@ class Starts:
         """Staying has weight 1, and each move a random weight around its input's hazard."""
         n_rows, width = structure.staying.shape
         draws = self.rng.exponential(size=(len(self.hazard), n_rows, width))
-        others = structure.rows.allowed.sum(axis=1, keepdims=True) - 1
+        others = np.maximum(structure.rows.allowed.sum(axis=1, keepdims=True) - 1, 1)
         weights = draws * self.hazard[:, None, None] * self.rng.uniform(1, 3) / others
         return np.where(structure.staying == 1, 1.0, weights)
 

@@ -22,6 +22,7 @@ from latchhmm.training.problem import Candidate
 from latchhmm.training.search import SHORTEST_RACE, Effort, Search, Shapes
 from latchhmm.training.starts import Starts, random_starts
 
+_MOST_WORK = 4_000_000_000
 _NEVER = 1e-3  # An expected count below this is no sighting.
 
 
@@ -51,7 +52,7 @@ def fit_exact(steps: Steps, plan: Plan, rng: np.random.Generator, control: Contr
     shapes, steps = plan.shapes, steps.merged()
     if plan.is_plain:
         return _train(_fresh(steps, plan, rng), steps, plan, control)
-    effort = Effort(plan.n_restarts, plan.max_iter, plan.random_starts)
+    effort = Effort(plan.n_restarts, plan.max_iter, plan.random_starts, max_work=_MOST_WORK)
     search = Search(steps, shapes, effort, rng, control)
     found = _chosen(search.run(), search.unpruned, shapes)
     if found is None:
