@@ -1,6 +1,6 @@
 """The time of a Baum-Welch update, beside hmmlearn and dynamax. docs/speed.md has the method.
 
-python -m benchmarks.speed [updates] [threads] [memory]
+python -m benchmarks.speed [memory] [updates]
 """
 
 import os
@@ -20,7 +20,7 @@ from latchhmm.inference.staging import Variable, compile_staged, each, has_wide_
 
 SEQUENCES, LENGTH, SYMBOLS, RESTARTS, ROUNDS = 500, 100, 8, 8, 3
 # The updates in one fit, for each number of states, so that none takes more than a few seconds.
-LATCH_UPDATES = {9: 100, 27: 40, 81: 20}
+LATCH_UPDATES = {9: 100, 27: 40, 81: 30}
 DENSE_UPDATES = {9: 50, 27: 10, 81: 3}
 PEER_UPDATES = {9: 10, 27: 4, 81: 2}
 LATCHES = {9: 2, 27: 3, 81: 4}
@@ -117,12 +117,14 @@ def print_table(header, rows):
 def updates():
     peers = {f"hmmlearn {version('hmmlearn')}": hmmlearn_update}
     peers[f"dynamax {version('dynamax')}"] = dynamax_update
-    with one_core():
-        peak, times = arithmetic_peak(), {}
-        for n in LATCHES:
+    peak, times = one_core()(arithmetic_peak)(), {}
+    for n in LATCHES:
+        with one_core():  # JAX's threads start here, and keep to this core.
             timers = {name: peer(update, n) for name, update in peers.items()}
-            timers |= {(case, r): ours(case, n, r) for r in (RESTARTS, 1) for case in TARGETS}
-            times[n] = best_of(timers)
+        timers |= {(case, r): ours(case, n, r) for r in (RESTARTS, 1) for case in TARGETS}
+        timers = {name: one_core()(timer) for name, timer in timers.items()}
+        timers |= {(case, "two threads"): ours(case, n, n_jobs=2) for case in TARGETS}
+        times[n] = best_of(timers)
     sizes = [f"{n} states" for n in LATCHES]
     rows = [[name, 1, *(f"{times[n][name]:,.0f}" for n in LATCHES), ""] for name in peers]
     for restarts in (RESTARTS, 1):
@@ -145,14 +147,12 @@ def updates():
     rows = [[case, *(share(case, n) for n in LATCHES)] for case in TARGETS]
     print_table([f"Share of the peak, {2 * peak:.0f} GFLOP/s", *sizes], rows)
 
-
-def threads():
     def gain(case, n):
-        times = best_of({n_jobs: ours(case, n, n_jobs=n_jobs) for n_jobs in (1, 2)})
-        return f"{times[1] / times[2]:.2f}x"
+        ratio = times[n][case, RESTARTS] / times[n][case, "two threads"]
+        return f"{ratio:.2f}x{', missed' if ratio < 1.7 else ''}"
 
     rows = [[case, *(gain(case, n) for n in LATCHES), "1.7x"] for case in TARGETS]
-    print_table(["Two threads against one", *(f"{n} states" for n in LATCHES), "Target"], rows)
+    print_table(["Two threads against one", *sizes, "Target"], rows)
 
 
 def memory():
@@ -168,6 +168,6 @@ def memory():
 
 if __name__ == "__main__":
     # Memory comes first, since a child's peak starts from its parent's.
-    for part in (memory, updates, threads):
+    for part in (memory, updates):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -35,7 +35,7 @@ SPECIALISED = [
     (TWO_LATCHES, Layout("unrolled", 8, np.float32, TWO_LATCHES)),
     (MIXED, Layout("unrolled", 1, np.float64, MIXED)),
     (Structure.latches(2, 4, 3), Layout("tiled", 4, np.float64, Structure.latches(3))),
-    (Structure.latches(3), Layout("tiled", 4, np.float64, Structure.latches(3))),
+    (Structure.latches(3, 3, 3), Layout("tiled", 4, np.float64, TWO_LATCHES)),
     (MIXED, Layout("tiled", 8, np.float64, free(3))),
     (free(3, 5), Layout("dense", 1, np.float64, free(3, 5))),
     (free(53), Layout("dense", 1, np.float64, free(53))),

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from latchhmm.inference import lanes as lanes_module
 from latchhmm.inference.filtering import numbered
-from latchhmm.inference.lanes import Lanes, chunks_of
+from latchhmm.inference.lanes import Lanes, choose_layout, chunks_of
 from latchhmm.inference.sweep import Layout
 from latchhmm.model.structure import Component, Structure
 from tests.inference.examples import random_runs, random_steps, smoothed
@@ -86,3 +86,23 @@ def test_chunks_hold_every_sequence_once(lengths, monkeypatch):
     chunks = chunks_of(random_steps(np.random.default_rng(3), lengths), LATCHES)
     rows = np.arange(len(lengths))
     assert_array_equal(np.concatenate([rows[chunk] for chunk in chunks]), rows)
+
+
+@pytest.mark.parametrize(
+    ("structure", "n_steps", "specialise", "walk"),
+    [
+        (LATCHES, 100, True, "list"),
+        (LATCHES, 10**6, True, "unrolled"),
+        (Structure.latches(3, 2), 10**6, False, "list"),
+        (Structure.latches(3, 3, 3), 10**6, False, "tiled"),
+        (Structure.latches(5, 4, 3, 2), 10**6, True, "tiled"),
+        (Structure.latches(20, 20), 10**6, True, "tiled"),
+        (Structure.latches(200), 10**6, True, "list"),
+        (Structure.of(Component("free", 27)), 10**6, True, "dense"),
+    ],
+)
+def test_a_layout_suits_its_structure(structure, n_steps, specialise, walk):
+    layout = choose_layout(structure, 8, n_steps, np.float64, specialise)
+    assert layout.walk == walk
+    n_before = len(structure.components) - len(layout.tile.components)
+    assert structure.components[n_before:] == layout.tile.components

@@ -28,6 +28,7 @@ _ALPHA_BYTES = 1 << 22
 _STEPS_WORTH_COMPILING = 20_000
 _ARC_STEPS_WORTH_TILING = 4_000_000
 _MOST_UNROLLED_ARCS = 200
+_MOST_SUMS_IN_REGISTERS = 9
 _CHUNK_ARC_STEPS = 1_000_000
 _MOST_CHUNKS = 16
 _MOST_CHUNK_STEPS = 1 << 20  # Bounds the rounding error of sums in float32.
@@ -51,6 +52,8 @@ def choose_layout(
         lanes = 1 if n_runs == 1 else lanes
         if structure.n_arcs <= _MOST_UNROLLED_ARCS:
             return Layout("unrolled", lanes, dtype, structure)
+        if math.prod(structure.sizes[-2:]) <= _MOST_SUMS_IN_REGISTERS:
+            tile = Structure.of(*structure.components[-2:])
         if tile.n_arcs <= _MOST_UNROLLED_ARCS:
             return Layout("tiled", lanes, dtype, tile)
     elif tile == Structure.latches(3) and n_steps * structure.n_arcs >= _ARC_STEPS_WORTH_TILING:
