@@ -20,11 +20,11 @@ def turnstile():
 
 def test_a_machine_is_told_by_its_minimal_states(turnstile):
     assert list(map(str, turnstile.rules())) == [
-        "The last event is not `coin`: "
-        "next, `coin` gives `open` (100%); `push` gives `alarm` (100%)",
-        "The last event is `coin`: next, `coin` gives `refund` (100%); `push` gives `pass` (100%)",
+        "The last event is not `coin`: next, `coin` gives `open`; `push` gives `alarm`",
+        "The last event is `coin`: next, `coin` gives `refund`; `push` gives `pass`",
     ]
     assert turnstile.diagram().svg.count('class="node"') == 2
+    assert 's1 -> s1 [label="coin / refund"]' in turnstile.diagram().dot
 
 
 def test_json_rules_give_the_next_output(turnstile):

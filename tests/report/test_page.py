@@ -42,7 +42,7 @@ def test_on_the_training_log_only_held_out_cases_are_scored_and_shown(text_of):
     evidence, log = fitted(model)
     text = text_of(model, evidence, log)
     assert text.index("After the first A , B comes before any C") < text.index("The rules")
-    assert f"These rules {evidence['quality']['accuracy']:.1%}" in text
+    assert f"This model {evidence['quality']['accuracy']:.1%}" in text
     assert "On 100 held-out cases" in text
     assert "Boosting on event counts" in text
     assert "of this log" not in text
@@ -57,7 +57,7 @@ def test_another_log_is_never_called_held_out(text_of):
     other.labels[0] = "new"
     text = text_of(model, evidence, other)
     right = models.predicted(model, other.coded).argmax(axis=1) == np.equal(other.labels, "fraud")
-    assert re.search(f"On 299 cases of this log .*? These rules {right[1:].mean():.1%}", text)
+    assert re.search(f"On 299 cases of this log .*? This model {right[1:].mean():.1%}", text)
     assert "Typical cases of this log" in text
     assert "1 case of an unknown class" in text
 

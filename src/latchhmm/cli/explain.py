@@ -62,14 +62,12 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--format {args.format} draws the model: leave out DATA and --id")
 
     from latchhmm.explain.diagram import diagram_of
-    from latchhmm.explain.glossary import warn_if_unused
     from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.rules import Rules
     from latchhmm.model import file
 
     saved, names = file.read(args.model), load_names(args)
     meanings = Meanings(saved.model, saved.evidence, names)
-    warn_if_unused(meanings)
     if args.format in ("dot", "svg"):
         picture = getattr(diagram_of(meanings), args.format)
         sys.stdout.buffer.write(picture.encode())  # Both formats are UTF-8, whatever the locale.

@@ -3,6 +3,7 @@
 import re
 import textwrap
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from latchhmm.explain.wording import say_step
 
 _MOST_STATES = 40
 _MOST_EVENTS = 4
+_MOST_ACROSS = 4
 _LONGEST_NAME = 42
 _LEAST_FLOW = 0.1  # of a state's strongest edge
 _WIDTH, _WIDE = 26, 44
@@ -62,8 +64,15 @@ def diagram_of(meanings: Meanings) -> Diagram:
     else:
         body = list(_LatchTree(meanings, findings).lines())
     font = 'fontname="Helvetica", fontsize=11, fontcolor="#1c2430"'
+    graph = meanings.graph(0) if meanings.is_table else None
+    depth = (
+        max(len(graph.likeliest_route(s)) for s in range(len(graph.members))[:_MOST_STATES])
+        if graph
+        else 0
+    )
+    direction = "TB" if depth > _MOST_ACROSS else "LR"
     head = [
-        f"graph [rankdir=LR, bgcolor=white, pad=0.15, nodesep=0.25, ranksep=0.3, {font}];",
+        f"graph [rankdir={direction}, bgcolor=white, pad=0.15, nodesep=0.25, ranksep=0.3, {font}];",
         f'node [shape=box, style="rounded,filled", margin="0.16,0.08", {font}];',
         f'edge [color="#5b6675", arrowsize=0.7, {font}];',
     ]
@@ -77,7 +86,7 @@ def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
     for state in shown:
         title, colours = "Start" if state == 0 else f"State {state}", _PLAIN
         if findings is None:
-            lines = [unmarked(answer, "") for answer in steps[state].answers(3)]
+            lines = [] if graph.automaton else list(map(_quoted, steps[state].answers(3)))
         else:
             number, finding = next(
                 (i, found) for i, found in enumerate(findings.all, 1) if state in found.nodes
@@ -89,6 +98,9 @@ def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
         yield _node(f"s{state}", [title, *lines], colours)
     way_in = {state: graph.likeliest_route(state)[-2:-1] for state in shown}
     for source in shown:
+        if steps and graph.automaton:
+            yield from _transitions(meanings, steps[source], shown)
+            continue
         edges = {to: edge for to, edge in graph.edges[source].items() if to in shown}
         strongest = max((edge.flows.sum() for edge in edges.values()), default=0)
         for target, edge in edges.items():
@@ -104,6 +116,23 @@ def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
     if n_more := len(graph.members) - len(shown):
         caption.append(f"Not drawn: {counted(n_more, 'state')} that few cases reach.")
     yield _caption(" ".join(caption))
+
+
+def _transitions(meanings: Meanings, state: StepFinding, shown: list[int]) -> Iterator[str]:
+    """Arrows labelled "input / output", for the inputs that move a state or that it answers."""
+    edges, telling = meanings.graph(0).edges[state.node], state.telling_inputs
+    target_of = {x: target for target, edge in edges.items() for x in edge.events}
+    arrows: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for x in sorted({*target_of, *telling}):
+        answer = f"/ {unmarked(state.answer(x), '')}" if x in telling else ""
+        arrows[target_of.get(x, state.node)][answer].append(x)
+    for target in sorted(set(arrows).intersection(shown)):
+        answers = list(arrows[target].items())
+        lines = [f"{' '.join(_listed(meanings, tuple(on)))} {answer}" for answer, on in answers]
+        lines[_MOST_EVENTS:] = [f"and {len(lines) - _MOST_EVENTS} more"] * (
+            len(lines) > _MOST_EVENTS
+        )
+        yield f"s{state.node} -> s{target} [label={_label(lines, _WIDTH + 8)}];"
 
 
 def _states_to_show(meanings: Meanings, findings: Findings | None) -> list[int]:
@@ -186,7 +215,8 @@ def _listed(meanings: Meanings, events: Events) -> list[str]:
     names = meanings.names.events
     if len(events) > _MOST_EVENTS > len(names) - len(events):
         others = sorted(set(range(len(names))).difference(events))
-        return ["any event but", *(names[code] for code in others)] if others else ["any event"]
+        excepted = joined([names[code] for code in others], "or") if others else ""
+        return [f"any event but {excepted}" if others else "any event"]
     n_listed = len(events) if len(events) <= _MOST_EVENTS else _MOST_EVENTS - 1
     listed = [names[code] for code in events[:n_listed]]
     listed += [f"{len(events) - n_listed:,} more"] * (n_listed < len(events))

@@ -3,14 +3,12 @@
 import csv
 import json
 import re
-import warnings
 
 from latchhmm.atomic import StrPath
-from latchhmm.errors import InputError, LatchWarning
+from latchhmm.errors import InputError
 from latchhmm.events.cells import tidy
 from latchhmm.events.formats.source import as_utf8, read_source
-from latchhmm.events.words import listed, quoted
-from latchhmm.explain.meanings import Meanings
+from latchhmm.events.words import quoted
 
 _SEPARATORS = "\t,;|"
 
@@ -29,12 +27,6 @@ def read_names(path: StrPath) -> dict[str, str]:
         if description and names.setdefault(code, description) != description:
             raise InputError(f"{name}, line {line}: {quoted(code)} has a description already")
     return names
-
-
-def warn_if_unused(meanings: Meanings) -> None:
-    if meanings.names.are_unused:
-        events = listed(meanings.model.input_symbols, 3)
-        warnings.warn(f"the names describe none of the model's events: {events}", LatchWarning, 2)
 
 
 def _from_json(text: str, name: str) -> dict[str, str]:

@@ -82,6 +82,8 @@ class Meanings:
         members = tuple(sorted(member for state in states for member in graph.members[state]))
         condition: Condition | None = None
         afterword = ""
+        # The steps of a protocol read better as numbered states than as long conditions.
+        is_machine = self.is_stepwise and len(graph.members) > 2 and not block.structure.n_latches
         if moment is not None and len(members) == 1:
             condition = ((Occurs(moment, members == (1,)),),)
         elif (sketch := self.sketch(b, states[0])) is not None:
@@ -90,7 +92,7 @@ class Meanings:
             tests, takes_repeats = graph.roughly(states[0])
             condition = (tests,) if tests else None
             afterword = ", the more often the more so" * takes_repeats
-        elif graph.automaton is not None and not block.gates:
+        elif graph.automaton is not None and not block.gates and not is_machine:
             condition = simplest(graph.automaton, states)
         if condition is None:
             condition, afterword = ((InState(b, members, self._by_number(b, states)),),), ""

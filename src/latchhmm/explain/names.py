@@ -5,12 +5,14 @@ names apart, and no name can pass for part of the sentence.
 """
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from latchhmm.errors import InputError
+from latchhmm.errors import InputError, LatchWarning
 from latchhmm.events.symbols import Symbol
+from latchhmm.events.words import listed
 from latchhmm.model.parameters import Model
 
 OPEN, CLOSE = "\x02", "\x03"
@@ -61,7 +63,9 @@ class Names:
         self.events = self._distinct(model.input_symbols, self.of)
         self.classes = self._distinct(model.output_symbols, _as_text)
         undescribed = self._distinct(model.input_symbols, _as_text)
-        self.are_unused = descriptions is not None and self.events == undescribed
+        if descriptions is not None and self.events == undescribed:
+            message = f"the names describe none of the model's events: {listed(undescribed, 3)}"
+            warnings.warn(message, LatchWarning, stacklevel=1)
 
     def of(self, symbol: Symbol) -> str:
         for key in symbol, _as_text(symbol):
@@ -94,14 +98,14 @@ class Names:
             others = sorted(set(range(len(self.events))).difference(codes))
             return f"event other than {self.any_of(others)}" if others else "event"
         if len(codes) > _MOST_LISTED:
-            listed = ", ".join(map(self.event, codes[: _MOST_LISTED - 1]))
-            return f"{listed} or one of {len(codes) - _MOST_LISTED + 1:,} more"
+            first = ", ".join(map(self.event, codes[: _MOST_LISTED - 1]))
+            return f"{first} or one of {len(codes) - _MOST_LISTED + 1:,} more"
         return joined(list(map(self.event, codes)), "or")
 
     def one_of(self, codes: Sequence[int]) -> str:
         """The same, where no word such as "any" stands before it."""
         text = self.any_of(codes)
-        return text if text.startswith(OPEN) else f"an {text}"
+        return text if text.startswith(OPEN) else f"{'any' if text == 'event' else 'an'} {text}"
 
 
 def _as_text(symbol: Symbol) -> str:

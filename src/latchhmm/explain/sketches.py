@@ -17,9 +17,10 @@ from latchhmm.explain.matching import Matcher
 
 Tests = tuple[Occurs, ...]
 
-_MOST_EVENTS = 8
+_MOST_DRIVERS = 16  # of each edge
+_MOST_PAIRED = 5
 _REPEATS = (1, 2, 3, 5, 10, 20, 50)
-_MOST_CHANGES = 4
+_MOST_CHANGES = 6
 _WORTH_A_WORD = 0.02  # of correlation
 _MOST_STEPS = 100
 
@@ -61,27 +62,26 @@ class Sketcher:
     def __init__(self, graph: Graph, matcher: Matcher, weights: np.ndarray) -> None:
         self.graph, self.matcher = graph, matcher
         self.weights = (weights / weights.sum()).astype(np.float32)
+        edges = [edge for out in graph.edges for edge in out.values()]
+        self.drivers = sorted({x for edge in edges for x in edge.events[:_MOST_DRIVERS]})
+        self.presence = np.array([matcher.comes(Moment((x,))) for x in self.drivers])
 
     def sketch(self, node: int, target: np.ndarray) -> tuple[Tests, float]:
         """`target` is each case's probability of that state of the graph."""
         target = target - self.weights @ target
-        target = (self.weights * target / np.sqrt(self.weights @ target**2 + 1e-300)).astype(
-            np.float32
-        )
+        target = self.weights * target / np.sqrt(self.weights @ target**2 + 1e-300)
+        target = target.astype(np.float32)
         route = self.graph.roughly(node)[0]
-        events = self._events(route, target)
-        moments = [Moment((x,), times=n) for x in events for n in _REPEATS]
-        for a, b in permutations(events[: _MOST_EVENTS // 2], 2):
-            moments += [Moment((a,), unless=(b,)), Moment((b,), (Moment((a,)),))]
-        extras = [Occurs(moment) for moment in moments]
-        extras += [Occurs(moment, False) for moment in moments if moment.is_plain]
+        extras = self._short_tests(route, target)
         passing = np.array([self.matcher.passes((test,)) for test in extras])
         costs = [_cost((test,)) for test in extras]
         best: Tests = ()
         for _ in range(_MOST_CHANGES):
-            so_far = self.matcher.passes(best) if best else True
-            extra = self._likeness(passing & so_far, target) - costs
-            options = [best, (*best, extras[int(extra.argmax())]), *_widened(best, events)]
+            so_far = self.matcher.passes(best) if best else np.ones(len(target), bool)
+            extra = extras[int((self._likeness(passing & so_far, target) - costs).argmax())]
+            added = self._best(self.presence | so_far, target, 2)
+            excluded = self._best(~self.presence & so_far, target, 2)
+            options = [best, (*best, extra), *_widened(best, added + excluded)]
             chosen = max(filter(None, options), key=lambda tests: self._score(tests, target))
             if chosen == best:
                 break
@@ -90,14 +90,22 @@ class Sketcher:
         best = max(filter(None, [best, route]), key=lambda tests: self._score(tests, target))
         return best, float(self._likeness(self.matcher.passes(best), target))
 
-    def _events(self, route: Tests, target: np.ndarray) -> list[int]:
-        """Of those that drive the block, the ones that say most about the state."""
-        edges = [edge for out in self.graph.edges for edge in out.values()]
-        drivers = sorted({x for edge in edges for x in edge.events[:_MOST_EVENTS]})
-        presence = np.array([self.matcher.comes(Moment((x,))) for x in drivers])
-        order = np.argsort(-np.abs(self._likeness(presence, target)), kind="stable")
+    def _short_tests(self, route: Tests, target: np.ndarray) -> list[Occurs]:
         on_route = [x for test in route for step in test.moment.chain for x in step.events]
-        return list(dict.fromkeys([*on_route[:2], *(drivers[i] for i in order)]))[:_MOST_EVENTS]
+        raising, lowering = (
+            self._best(rows, target, 3) for rows in (self.presence, ~self.presence)
+        )
+        events = list(dict.fromkeys(on_route[:2] + raising + lowering))
+        moments = [Moment((x,), times=n) for x in events for n in _REPEATS]
+        for a, b in permutations(events[:_MOST_PAIRED], 2):
+            moments += [Moment((a,), unless=(b,)), Moment((b,), (Moment((a,)),))]
+        absent = [Occurs(moment, False) for moment in moments if moment.is_plain]
+        return [*map(Occurs, moments), *absent]
+
+    def _best(self, passing: np.ndarray, target: np.ndarray, n: int) -> list[int]:
+        """The drivers whose rows of `passing` follow the target most closely."""
+        order = np.argsort(-self._likeness(passing, target), kind="stable")
+        return [self.drivers[i] for i in order[:n]]
 
     def _score(self, tests: Tests, target: np.ndarray) -> float:
         return float(self._likeness(self.matcher.passes(tests), target)) - _cost(tests)

@@ -1,5 +1,6 @@
 """Findings for a model with an output at every step: what each state changes about the outputs."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from latchhmm.explain.names import CLOSE, OPEN, percent
 
 _MOST_INPUTS = 5
 _LEAST_DIFFERENCE = 0.05
+_SURE = 0.99
 
 
 @dataclass(eq=False)
@@ -37,16 +39,21 @@ class StepFinding:
         order = np.argsort(-self.differences.round(3), kind="stable")
         return order[: max(np.sum(self.differences > _LEAST_DIFFERENCE), 1)].tolist()
 
+    def answer(self, x: int) -> str:
+        """The likeliest output on an input, with its probability unless that is all but 1."""
+        y = int(self.values[x].argmax())
+        is_doubtful = self.meanings.is_table and self.values[x, y] < _SURE
+        chance = f" ({percent(self.values[x, y])})" if is_doubtful else ""
+        return OPEN + self.meanings.names.classes[y] + CLOSE + chance
+
     def answers(self, most: int = _MOST_INPUTS) -> list[str]:
         """Inputs with the same answer share a phrase."""
-        names, alike = self.meanings.names, dict[str, list[int]]()
+        alike: dict[str, list[int]] = defaultdict(list)
         for x in self.telling_inputs:
-            y = int(self.values[x].argmax())
-            output = OPEN + names.classes[y] + CLOSE
-            gives = f"gives {output} ({percent(self.values[x, y])})"
-            key = gives if self.meanings.is_table else f"is likelier to give {output}"
-            alike.setdefault(key, []).append(x)
-        phrases = [f"{names.one_of(sorted(inputs))} {answer}" for answer, inputs in alike.items()]
+            alike[self.answer(x)].append(x)
+        verb = "gives" if self.meanings.is_table else "is likelier to give"
+        one_of = self.meanings.names.one_of
+        phrases = [f"{one_of(sorted(inputs))} {verb} {answer}" for answer, inputs in alike.items()]
         return phrases[:most] + [f"and {len(phrases) - most} more"] * (len(phrases) > most)
 
     @property

@@ -38,7 +38,7 @@ def _trigger(finding: Finding) -> Events:
 
 def _measure(study: Study, number: int, trigger: Events) -> Gaps | None:
     finding, log = study.findings.all[number - 1], study.log
-    chosen, label = study.holds(finding.states), None
+    chosen, label = study.holds(finding), None
     borne_out = chosen & (study.sample.labels == finding.label)
     if 2 * borne_out.sum() > chosen.sum():
         chosen, label = borne_out, finding.label

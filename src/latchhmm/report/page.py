@@ -20,7 +20,6 @@ from latchhmm.events.words import counted
 from latchhmm.explain import rules
 from latchhmm.explain.diagram import diagram_of
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.glossary import warn_if_unused
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, percent, shortened, spelled_out
 from latchhmm.explain.stepwise import step_findings
@@ -52,7 +51,6 @@ def write_report(
 ) -> None:
     """`log` is the one that the model learnt from, which is recognised, or any other."""
     meanings = Meanings(model, evidence, names)
-    warn_if_unused(meanings)
     if not len(log):
         raise InputError("the log has no case to report on")
     diagram = diagram_of(meanings)
@@ -119,10 +117,13 @@ def _mismatches(model: Model, log: EventLog) -> Iterator[str]:
 def _sentence(text: str) -> Markup:
     """Set the names apart. Everything stays text."""
     parts = re.split(f"{OPEN}(.*?){CLOSE}", text)
-    return Markup().join(
-        Markup("<code>{}</code>").format(shortened(part, _LONGEST_NAME)) if i % 2 else escape(part)
-        for i, part in enumerate(parts)
-    )
+    return Markup().join(_name(part) if i % 2 else escape(part) for i, part in enumerate(parts))
+
+
+def _name(name: str) -> Markup:
+    """A short name stays on one line, and a long one flows with the sentence."""
+    tag = '<code class="long">{}</code>' if len(name) > 28 else "<code>{}</code>"
+    return Markup(tag).format(shortened(name, _LONGEST_NAME))
 
 
 def _figure(value: float | None, kind: str) -> str:

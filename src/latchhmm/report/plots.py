@@ -104,7 +104,8 @@ def histogram(values: np.ndarray, title: str, is_whole: bool) -> Markup:
 
 def timeline(course: np.ndarray, marked: Sequence[int]) -> Markup:
     """The probability after each event, with a dot at the given positions."""
-    n = max(len(course) - 1, 1)
+    course = np.repeat(course, 2) if len(course) == 1 else course
+    n = len(course) - 1
     ticks = [tick for tick in _from_zero("", n, is_whole=True).ticks if tick <= n]
     plot = _Plot(_Axis("event", ticks, (0, n)), _shares("", 3), 124)
     kept = np.linspace(0, len(course) - 1, min(len(course), _MOST_POINTS)).round().astype(int)

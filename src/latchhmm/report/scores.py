@@ -9,7 +9,7 @@ from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.report.baseline import N_FOLDS, baselines, cross_validated
 from latchhmm.report.study import Study
 
-MODEL, BOOSTING, BLIND = "These rules", "Boosting on event counts", "Ignoring the events"
+MODEL, BOOSTING, BLIND = "This model", "Boosting on event counts", "Ignoring the events"
 _MOST_CLASSES = 8
 
 

@@ -8,7 +8,8 @@ from latchhmm.estimators.scoring import positions
 from latchhmm.events.log import EventLog
 from latchhmm.events.sequences import ABSENT
 from latchhmm.explain.evidence import final_states
-from latchhmm.explain.findings import Findings
+from latchhmm.explain.findings import Finding, Findings
+from latchhmm.explain.matching import Matcher
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.split import recall
 from latchhmm.inference.filtering import at_end, predict
@@ -45,10 +46,13 @@ class Study:
         """(cases of the sample, classes)"""
         return predict(self.meanings.model, at_end(self.meanings.model, self.sample.sequences))
 
-    def holds(self, states: np.ndarray) -> np.ndarray:
-        """(cases of the sample,) bool: more likely than not, it ends in one of `states`."""
-        batches = final_states(self.meanings.model, self.sample)
-        return np.concatenate([batch[:, states].sum(axis=1) > 0.5 for _, batch in batches])
+    def holds(self, finding: Finding) -> np.ndarray:
+        """(cases of the sample,) bool"""
+        model = self.meanings.model
+        if (sketch := finding.sketch) is not None:
+            return Matcher(self.sample.sequences.recode(model.input_symbols)).passes(sketch.tests)
+        batches = (states[:, finding.states] for _, states in final_states(model, self.sample))
+        return np.concatenate([batch.sum(axis=1) > 0.5 for batch in batches])
 
     def _fairest_rows(self) -> np.ndarray:
         if self.held_out is not None and self.held_out.any():
