@@ -22,16 +22,6 @@ def memory_and_parity(rng, n, length=200):
     return _lists(x, y)
 
 
-def memory_and_previous(rng, n, length=200):
-    """A or B first, then p, q or r. Each output is the input before, but the last input asks
-    for the first."""
-    x = _text(rng, "pqr", (n, length + 2))
-    x[:, 0], x[:, -1] = _text(rng, "AB", n), "?"
-    y = np.roll(x, 1, axis=1)
-    y[:, :2], y[:, -1] = None, x[:, 0]
-    return _lists(x, y)
-
-
 def _latest(x, symbols, default):
     """At each step, the last of `symbols` so far."""
     at = np.maximum.accumulate(np.where(np.isin(x, symbols), np.arange(x.shape[1]), -1), axis=1)

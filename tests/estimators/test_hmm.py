@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -103,11 +104,13 @@ def test_continuing_is_the_same_as_not_stopping():
     assert_allclose(IOHMM(init=half, max_iter=3, **plain).fit(X, Y).history_, whole.history_[3:])
 
 
-def test_the_hash_seed_does_not_matter():
-    script = "from latchhmm.events.sequences import encode; print(encode([[*'zebra', 1]]).symbols)"
-    run = [sys.executable, "-c", script]
-    printed = {subprocess.check_output(run, env={"PYTHONHASHSEED": seed}) for seed in "12"}
-    assert printed == {b"(1, 'a', 'b', 'e', 'r', 'z')\n"}
+def test_the_hash_seed_does_not_matter(tmp_path):
+    MIOFHMM(soft=True, random_state=0).fit(X, Y).save(tmp_path / "here")
+    script = "import sys, latchhmm; model = latchhmm.MIOFHMM(soft=True, random_state=0)\n"
+    script += f"model.fit({X}, {Y}).save(sys.argv[1])"
+    environment = os.environ | {"PYTHONHASHSEED": "12345"}
+    subprocess.run([sys.executable, "-c", script, tmp_path / "there"], env=environment, check=True)
+    assert (tmp_path / "there").read_text() == (tmp_path / "here").read_text()
 
 
 @pytest.mark.parametrize("model", [MIOFHMM(2, 3), IOFHMM(2, 3), IOHMM(9)], ids=repr)

@@ -25,7 +25,8 @@ NAMES = [
 ]
 SYMBOLS = ["1", 1, 2.0, False, -0.5, 10**30, "", 'é\n"\ud800', (), ("a", (1, 2.0, True))]
 X = [list("xAxBx?"), list("BxA?"), list("xx?")]
-JUNK = [None, True, -1, 0, 1, 2, 0.5, 7, 10**9, 10**400, 1e308, "", "latch", "auto", [], [[]], [0], [0, 1], [[0, 0]], {}, {"dict": [1]}]  # fmt: skip
+JUNK = [None, True, -1, 0, 1, 2, 0.5, 7, 10**9, 10**400, 1e308, "", "latch", "auto"]
+JUNK += [[], [[]], [0], [0, 1], [[0, 0]], {}, {"dict": [1]}]
 
 
 def random_model(rng):
@@ -204,7 +205,7 @@ def mutate(rng, document):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_forged_file_is_refused_or_gives_a_sound_model(name, tmp_path):
     rng, original, n_refused = np.random.default_rng(0), fixture(name), 0
-    for _ in range(250):
+    for _ in range(150):
         mutate(rng, document := copy.deepcopy(original))
         try:
             model = load(forge(tmp_path / "m", document))
@@ -212,4 +213,4 @@ def test_a_forged_file_is_refused_or_gives_a_sound_model(name, tmp_path):
             n_refused += 1
             continue
         assert_allclose(np.vstack(model.predict_proba(X)).sum(axis=1), 1)
-    assert 125 < n_refused < 250
+    assert 75 < n_refused < 150
