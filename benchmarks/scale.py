@@ -4,7 +4,6 @@ The default run needs about 5 GB of disk, and polars about 11 GB of memory for i
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -25,39 +24,47 @@ start = time.perf_counter()
 pl.scan_parquet(sys.argv[1]).group_by("case").agg("event", pl.col("label").last()).collect()
 print(time.perf_counter() - start)
 """
+# A child starts with its parent's peak memory, so a small process stands between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak / 1e6 * (1 if sys.platform == "darwin" else 1024))
+"""
 
 
-def measured(*arguments):
-    """Run Python, and return its seconds, its peak memory in MB, and what it printed."""
-    start = time.perf_counter()
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen([sys.executable, *map(str, arguments)], **pipes) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed: {printed}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e6, printed
+def numbers_from(program, *arguments):
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{arguments} failed with status {done.returncode}: {done.stderr}")
+    return [float(word) for word in done.stdout.split()]
 
 
 def fit(folder):
+    """Seconds, peak megabytes, and the classifier."""
     model = folder.with_suffix(".latch")
     command = "-m", "latchhmm", "fit", folder, "-o", model, "--scratch", folder.parent
-    return *measured(*command)[:2], load(model)
+    return *numbers_from(LAUNCHER, *command), load(model)
 
 
 def mistakes(classifier, fresh):
     return int((classifier.predict(fresh.sequences) != np.array(fresh.labels)).sum())
 
 
+def header(*names):
+    print(f"\n| {' | '.join(names)} |\n{'|---:' * len(names)}|")
+
+
 def one_machine(root, sizes, fresh):
-    print("| events | fit, s | ns an event | against the size before | peak MB | polars, s | fit / polars | latches | mistakes |")  # noqa: E501  # fmt: skip
-    print("|---:" * 9 + "|")
+    ours = "fit, s", "ns an event", "against the size before", "peak MB"
+    header("events", *ours, "polars, s", "fit / polars", "latches", "mistakes")
     before = None
     for size in sizes:
         write_log(folder := root / f"log-{size}", size)
         n_events = pl.scan_parquet(folder).select(pl.len()).collect().item()
-        polars_seconds = float(measured("-c", POLARS, folder)[2])
+        [polars_seconds] = numbers_from(POLARS, folder)
         seconds, megabytes, classifier = fit(folder)
         each = seconds / n_events * 1e9
         growth = f"{each / before:.2f}x" if before else ""
@@ -109,8 +116,8 @@ def fit_on_cluster(folder, warm_up, n_workers):
 
 def cluster(root, size, warm_up, fresh):
     write_log(folder := root / "cluster", size)
-    print(f"\n| workers | fit of {size:,} events, s | speed-up | updates | kB sent an update | largest difference | mistakes |")  # noqa: E501  # fmt: skip
-    print("|---:" * 7 + "|")
+    timing = f"fit of {size:,} events, s", "speed-up"
+    header("workers", *timing, "updates", "kB sent an update", "largest difference", "mistakes")
     runs = [fit_on_cluster(folder, warm_up, n_workers) for n_workers in (1, 2)]
     answers = [classifier.predict_proba(fresh.sequences) for *_, classifier in runs]
     for i, (seconds, meter, classifier) in enumerate(runs):
@@ -145,7 +152,7 @@ def main():
         write_log(root / "fresh", 500_000, seed=2)
         fresh = read_events(list((root / "fresh").iterdir()))
         distinct = len(set(map(tuple, fresh.sequences))) / len(fresh)
-        print(f"Mistakes are on {len(fresh):,} fresh cases, {distinct:.1%} of them distinct.\n")
+        print(f"Mistakes are on {len(fresh):,} fresh cases, {distinct:.1%} of them distinct.")
         one_machine(root, [millions * 10**6 for millions in args.millions], fresh)
         if args.cluster_millions:
             cluster(root, args.cluster_millions * 10**6, warm_up, fresh)

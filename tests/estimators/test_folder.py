@@ -16,6 +16,7 @@ from latchhmm import (
     read_events,
 )
 from latchhmm.estimators import folder as folder_module
+from latchhmm.explain.evidence import count, count_sketches, with_counts
 from latchhmm.inference.filtering import at_end, predict
 from latchhmm.training import cluster, shards
 from latchhmm.training.cases import Cases
@@ -95,6 +96,23 @@ def test_a_split_by_time_measures_the_latest_fifth(tmp_path):
     quality = fit_folder(classifier, folder, split="time").evidence_["quality"]
     assert quality["cases"] == pytest.approx(800, abs=10)
     assert quality["accuracy"] < 0.02
+
+
+def test_rules_are_counted_on_all_held_out_cases(tmp_path):
+    """A trigger that works half the time needs a block that is not crisp."""
+    rng = np.random.default_rng(0)
+    sequences = rng.integers(0, 6, (4000, 8))
+    labels = (rng.random(sequences.shape) < 0.5 * (sequences == 0)).any(axis=1)
+    folder = folders.write_cases(tmp_path / "log", sequences, labels)
+    classifier = fit_folder(LatchClassifier(1, 2, random_state=0), folder, split="time")
+    model, evidence, log = classifier.model_, classifier.evidence_, whole(folder)
+    latest = log.take(np.arange(4000 - evidence["quality"]["cases"], 4000))
+    truth = np.array([label == "True" for label in latest.labels], int)
+    cases = Cases(latest.coded, truth, np.ones(len(latest)))
+    assert not model.is_crisp
+    np.testing.assert_allclose(evidence["measured"]["states"], count(model, cases)[0].states, 1e-6)
+    sketches = evidence["sketches"]
+    assert sketches == with_counts(sketches, count_sketches(model, sketches, cases))
 
 
 def test_predictions_come_in_batches_in_the_order_of_the_files(tmp_path, monkeypatch):

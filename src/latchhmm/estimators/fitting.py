@@ -9,18 +9,18 @@ from sklearn.base import clone
 
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.estimators import settings
+from latchhmm.estimators.labels import HELD_OUT_SHARE
 from latchhmm.estimators.scoring import Score
 from latchhmm.events.log import EventLog
 from latchhmm.events.sequences import ABSENT
 from latchhmm.training.control import Progress
-from latchhmm.training.shards import HELD_OUT
 
 _LEAST_TO_SPLIT = 20
 
 
 def fit_log(estimator: Any, log: EventLog, split: str, progress: Progress) -> None:
     """`split` is "random" or "time". The estimator remembers how the log was read."""
-    held_out = log.latest(HELD_OUT) if split == "time" else None
+    held_out = log.latest(HELD_OUT_SHARE) if split == "time" else None
     if log.coded_outputs is None:
         fit_labels(estimator, log, held_out, progress)
     elif log.labels is not None:
@@ -46,7 +46,7 @@ def _fit_outputs(hmm: Any, log: EventLog, held_out: np.ndarray | None, progress:
     """The search sees the training cases alone, and its model is then trained on with all."""
     if held_out is None and len(log) >= _LEAST_TO_SPLIT:
         ranks = settings.generator(hmm.random_state).permutation(len(log))
-        held_out = ranks < HELD_OUT * len(log)
+        held_out = ranks < HELD_OUT_SHARE * len(log)
     measured = log
     if held_out is None or not _share_an_output(log, held_out):
         first = hmm.fit(log.coded, log.coded_outputs, progress=progress)

@@ -27,7 +27,7 @@ from latchhmm.estimators.loading import load
 from latchhmm.estimators.scoring import measure
 from latchhmm.events.log import EventLog
 from latchhmm.events.symbols import Symbol
-from latchhmm.explain.evidence import Counts, gather
+from latchhmm.explain.evidence import Counts, gather, with_counts
 from latchhmm.model.parameters import Model, TableOutput
 from latchhmm.training import checkpoint, shards
 from latchhmm.training.cases import Cases
@@ -146,8 +146,9 @@ def _finish(
         trained, held_out = (
             cases.take(np.flatnonzero(sample.held_out == is_it)) for is_it in (0, 1)
         )
-        evidence = gather(measured, trained, held_out, found["positive"])
-        evidence |= _on_all_held_out(measured, sums, found["positive"])
+        evidence = _recounted(
+            gather(measured, trained, held_out, found["positive"]), measured, sums
+        )
     classifier._adopt(finished)
     classifier.evidence_ = evidence | {"size_curve": found["size_curve"], "sample": len(labels)}
     classifier.reading_ = store.recipe.to_json()
@@ -168,11 +169,15 @@ def _knowing(model: Model, symbols: tuple[Symbol, ...]) -> Model:
     return replace(model, input_symbols=tuple(dict.fromkeys([*model.input_symbols, *symbols])))
 
 
-def _on_all_held_out(model: Model, sums: Sums, positive: list[int]) -> dict[str, Any]:
-    parts = zip(*sums.over_held_out(partial(measure, model)), strict=True)
-    classes, states, quality = (reduce(operator.add, terms) for terms in parts)
-    return {
+def _recounted(evidence: dict[str, Any], model: Model, sums: Sums) -> dict[str, Any]:
+    """The sample's evidence, with the counts of all held-out cases."""
+    sketches = evidence.get("sketches", {})
+    parts = zip(*sums.over_held_out(partial(measure, model, sketches)), strict=True)
+    classes, states, by_sketch, quality = (reduce(operator.add, terms) for terms in parts)
+    calibration = np.column_stack(quality.calibration(evidence["positive"]))
+    return evidence | {
         "quality": quality.to_json(),
-        "calibration": np.round(np.column_stack(quality.calibration(positive)), 6).tolist(),
+        "calibration": np.round(calibration, 6).tolist(),
         "measured": Counts(classes, states).to_json(),
+        "sketches": with_counts(sketches, by_sketch),
     }

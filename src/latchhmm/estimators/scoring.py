@@ -49,10 +49,11 @@ def probabilities(
     return predict(model, (at_every_step if every_step else at_end)(model, known), workers)
 
 
-def measure(model: Model, cases: Cases) -> tuple[np.ndarray, np.ndarray, Quality]:
-    """The evidence for rules, in parts that add up: cases by class, by state, and the quality."""
+def measure(model: Model, sketches: dict[str, Any], cases: Cases) -> tuple[Any, ...]:
+    """Evidence that adds up: cases by class, by state and by sketch, and the quality."""
     counts, found = evidence.count(model, cases)
-    return counts.classes, counts.states, Quality.of(found, cases.labels, cases.weights)
+    by_sketch = evidence.count_sketches(model, sketches, cases)
+    return counts.classes, counts.states, by_sketch, Quality.of(found, cases.labels, cases.weights)
 
 
 @dataclass(frozen=True, eq=False)
