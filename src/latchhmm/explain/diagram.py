@@ -113,8 +113,10 @@ def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
     if not meanings.model.is_crisp:
         caption = ["The main moves only. Dashed ones happen with the probability given."]
         caption = ["The likeliest moves only."] if graph.automaton else caption
+    if findings is not None:
+        caption.append("Boxes give the model's probability.")
     if n_more := len(graph.members) - len(shown):
-        caption.append(f"Not drawn: {counted(n_more, 'state')} that few cases reach.")
+        caption.append(f"Not drawn: {counted(n_more, 'state')}.")
     yield _caption(" ".join(caption))
 
 

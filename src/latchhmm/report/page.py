@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
-from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import positions, unseen_warning
@@ -63,7 +63,7 @@ def write_report(
         .get_template("page.html")
         .render(
             facts,
-            version=__version__,
+            version=version("latchhmm"),
             meanings=meanings,
             names=meanings.names,
             log=log,
