@@ -20,7 +20,7 @@ def many_causes(rng, n):
     """Each of 14 events adds to the log-odds, which no one block could hold."""
     present = rng.random((n, 14)) < 0.4
     x = [rng.permutation([*np.flatnonzero(row), *rng.integers(20, 24, 6)]) for row in present]
-    chance = 1 / (1 + np.exp(-present @ np.resize([1.5, -1.5], 14)))
+    chance = 1 / (1 + np.exp(present @ np.resize([1.5, -1.5], 14)))
     return x, rng.random(n) < chance, chance
 
 

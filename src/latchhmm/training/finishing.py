@@ -6,6 +6,7 @@ Data is reached only through a `Total`, so the same code serves memory, disk and
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import gammaln
@@ -97,7 +98,7 @@ def _alike(counts: np.ndarray) -> np.ndarray:
         states = visited[counts[visited].argmax(axis=1) == y]
         chain = [(int(s),) for s in states[np.argsort(counts[states, y] / counts[states].sum(1))]]
         while len(chain) > 1:
-            pairs = zip(chain, chain[1:], strict=False)
+            pairs = pairwise(chain)
             gains = [evidence(*a, *b) - evidence(*a) - evidence(*b) for a, b in pairs]
             if gains[k := int(np.argmax(gains))] < -1:
                 break
@@ -132,6 +133,6 @@ def _batches(steps: Steps, model: Model) -> Iterator[tuple[np.ndarray, np.ndarra
     done = np.searchsorted(steps.output_steps, steps.offsets[:-1])
     batch = done * int(model.first_state[-1] + 1) // _BATCH_CELLS
     edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(steps)]
-    for first, stop in zip(edges, edges[1:], strict=False):
+    for first, stop in pairwise(edges):
         part = steps.between(first, stop) if len(edges) > 2 else steps
         yield stepper.states(part), part.outputs[part.output_steps], part.output_weights
