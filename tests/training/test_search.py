@@ -63,6 +63,12 @@ def test_tasks_beyond_the_paper(task, model):
     assert accuracy(model.predict(X), Y) == 1
 
 
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_soft_latch_is_not_rewritten_merely_to_be_smaller(seed):
+    seen = tasks.order(np.random.default_rng(seed), 500)
+    assert is_never_rewritten(MIOFHMM(soft=True, random_state=seed).fit(seen.inputs, seen.outputs))
+
+
 def test_a_trigger_that_sometimes_fails_stays_random():
     rng = np.random.default_rng(0)
     X = np.where(rng.random((600, 12)) < 0.1, "go", "-")

@@ -18,7 +18,7 @@ from latchhmm.model.parameters import Model, TableOutput
 from latchhmm.training import memory
 from latchhmm.training.control import Control, Progress
 from latchhmm.training.independent import fit_approximate, resume_approximate
-from latchhmm.training.search import Shapes
+from latchhmm.training.shapes import Shapes
 from latchhmm.training.stepwise import Fit, Plan, fit_exact, resume_exact
 
 

@@ -100,6 +100,12 @@ class Structure:
         return np.eye(self.width)[self.rows.stay]
 
     @cached_property
+    def rewriting(self) -> np.ndarray:
+        """(rows,) bool: where a soft latch is already committed, so that to move is to rewrite."""
+        is_soft = np.array([kind == "soft" for kind, _ in self.components], bool)
+        return is_soft[self.rows.component] & (self.rows.stay != UNCOMMITTED)
+
+    @cached_property
     def arcs(self) -> Arcs:
         source = target = np.zeros(1, np.int64)
         for kind, size in self.components:

@@ -17,6 +17,7 @@ VISITED = 0.05
 _OUTPUT_CONCENTRATION = 0.3
 _PER_COMPONENT = 1.5
 _PER_VALUE = 0.5
+_FOR_REWRITING = 20.0  # more than a soft latch saves by being smaller than hard ones
 
 
 def model_cost(runs: Runs, counts: Counts, n_all_inputs: int) -> np.ndarray:
@@ -27,12 +28,20 @@ def model_cost(runs: Runs, counts: Counts, n_all_inputs: int) -> np.ndarray:
     sizes = np.array(structure.sizes, np.int64)
     reached = np.zeros((len(runs), len(sizes), structure.width), bool)
     _add_move_costs(moves, np.ascontiguousarray(visits), rows, sizes, n_all_inputs, reached, costs)
+    if structure.rewriting.any():
+        costs += _FOR_REWRITING * rewrites(runs)
     costs += _PER_COMPONENT * reached.any(axis=2).sum(axis=1)
     return (
         costs
         + _PER_VALUE * reached[..., 1:].sum(axis=(1, 2))
         + output_cost(counts.emit).sum(axis=1)
     )
+
+
+def rewrites(runs: Runs) -> np.ndarray:
+    """(runs,) bool: whether a soft latch ever leaves a value that it was committed to."""
+    rows = runs.structure.rewriting
+    return (runs.moves[:, :, rows] != runs.structure.staying[rows]).any(axis=(1, 2, 3))
 
 
 def output_cost(counts: np.ndarray) -> np.ndarray:

@@ -19,13 +19,12 @@ from latchhmm.training.approximate_em import ApproximateEM, Ties
 from latchhmm.training.control import STOPS, Control
 from latchhmm.training.races import Group, Race
 from latchhmm.training.racing import Bounds, Racing, rivals, run_best
-from latchhmm.training.search import Shapes
+from latchhmm.training.shapes import MOST_AUTO_VALUES, Shapes
 from latchhmm.training.starts import Starts, random_starts
 from latchhmm.training.stepwise import Fit, Plan
 
 _PLAIN_LATCHES = 8  # when the number is left open, and nothing searches for it
 _MOST_AUTO_LATCHES = 512
-_MOST_AUTO_VALUES = 40
 
 
 def fit_approximate(steps: Steps, plan: Plan, rng: np.random.Generator, control: Control) -> Fit:
@@ -104,7 +103,7 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> Model:
 
 
 def _grown(steps: Steps, shapes: Shapes, control: Control) -> Racing:
-    most = shapes.n_latches or _MOST_AUTO_LATCHES, shapes.n_values or _MOST_AUTO_VALUES
+    most = shapes.n_latches or _MOST_AUTO_LATCHES, shapes.n_values or MOST_AUTO_VALUES
     racings = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
     try:
         run_best(racings, control)

@@ -10,7 +10,7 @@ from latchhmm.errors import InputError
 from latchhmm.inference.steps import Steps
 from latchhmm.model import limits
 from latchhmm.model.structure import Component, Structure
-from latchhmm.training.search import Shapes
+from latchhmm.training.shapes import Shapes
 
 _ASSUMED_BYTES = 8 * 2**30  # where the system will not say
 _COPIES = 6  # of each table: parameters, their lanes, counts, and the next parameters

@@ -217,5 +217,7 @@ def _generalised(candidate: Candidate) -> Candidate:
     for x, i in np.ndindex(moves.shape[1], len(candidate.structure.sizes)):
         seen = moves[0, x, visited[x] & (rows.component == i)]
         if len(seen) > 1 and seen[0, 1:].max() == 1 and (seen == seen[0]).all():
-            moves[0, x, rows.component == i] = seen[0]
+            own, rewriting = rows.component == i, candidate.structure.rewriting
+            was_rewritten = (visited[x] & own & rewriting & (seen[0, rows.stay] == 0)).any()
+            moves[0, x, own & (was_rewritten | ~rewriting)] = seen[0]
     return replace(candidate, run=replace(candidate.run, moves=moves))

@@ -13,16 +13,17 @@ import numpy as np
 
 from latchhmm.inference.expectation import Runs
 from latchhmm.inference.steps import Steps
-from latchhmm.model.structure import Component, Kind, Structure
+from latchhmm.model.structure import Component, Structure
 from latchhmm.training import reshaping
 from latchhmm.training.control import STOPS, Control
-from latchhmm.training.description import output_cost
+from latchhmm.training.description import output_cost, rewrites
 from latchhmm.training.heats import race
 from latchhmm.training.leads import Leads, leads_of
 from latchhmm.training.problem import Candidate, Problem, View
 from latchhmm.training.pruning import pruned
 from latchhmm.training.racing import Bounds, rivals, run_best
 from latchhmm.training.sampling import sample
+from latchhmm.training.shapes import MOST_AUTO_ARCS, MOST_AUTO_VALUES, Shapes
 from latchhmm.training.starts import random_starts
 
 SHORTEST_RACE = 20
@@ -30,51 +31,8 @@ SHORTEST_RACE = 20
 
 _RACE_STEPS = 150_000
 _RACE_SEQUENCES = 300
-_MOST_AUTO_ARCS = 3200
-_MOST_AUTO_LATCHES = 6
-_MOST_AUTO_VALUES = 40
 _COSTLY_UPDATE = 2_000_000
 _MOST_APART = 32  # contexts
-
-
-@dataclass(frozen=True)
-class Shapes:
-    """The structures that a search may return. None leaves a size to the search."""
-
-    n_latches: int | None = None
-    n_values: int | None = None
-    kind: Kind = "latch"
-    n_free: int = 0
-    max_latches: int | None = None
-
-    def structure(self, *sizes: int) -> Structure:
-        free = [Component("free", self.n_values or 3)] * self.n_free
-        return Structure.of(*(Component(self.kind, size) for size in sizes), *free)
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.n_latches is not None and self.n_values is not None
-
-    @property
-    def most_latches(self) -> int:
-        if self.n_latches is not None:
-            return self.n_latches
-        return min(self.max_latches or _MOST_AUTO_LATCHES, _MOST_AUTO_LATCHES)
-
-    @property
-    def first(self) -> Structure:
-        """The structure that discovery begins with."""
-        n_latches = min(2, self.most_latches) if self.n_latches is None else self.n_latches
-        return self.structure(*[self.n_values or 3] * n_latches)
-
-    def holding(self, structure: Structure) -> Structure | None:
-        """The structure in which to return a model of this one; None if it is too large."""
-        sizes = [size for kind, size in structure.components if kind != "free"]
-        if len(sizes) > self.most_latches:
-            return None
-        sizes += [2] * ((self.n_latches or 0) - len(sizes))
-        home = self.structure(*(self.n_values or size for size in sizes))
-        return None if reshaping.places(structure, home) is None else home
 
 
 @dataclass(frozen=True)
@@ -114,6 +72,7 @@ class Search:
         try:
             with suppress(_OutOfWorkError):
                 self._explore()
+                self._harden()
         except STOPS as cause:
             self.problem.control.stop(cause)
         return self.best
@@ -138,6 +97,16 @@ class Search:
                 if self.best.is_certain:
                     break
             failures = 0 if self.best.length < before - 1 else failures + 1
+
+    def _harden(self) -> None:
+        """A soft latch is rewritten only if hard latches cannot do as well."""
+        view, misses = self.best.view, 0
+        for structure in self.shapes.ladder(len(view.inputs)) if self.shapes.kind == "soft" else ():
+            if not rewrites(self.best.run)[0] or misses == 3:
+                return
+            starts = self._fresh(view, structure)
+            starts.moves[:, :, structure.rewriting] = structure.staying[structure.rewriting]
+            misses += not self._race(view, starts) and structure.n_states >= 8
 
     def _follow_leads(self) -> bool:
         """Refine on the leads' inputs while that helps. Returns whether a lead remains."""
@@ -196,7 +165,7 @@ class Search:
         n_outputs = int((self.problem.steps.output_counts > 0).sum(axis=1).max())
         if shapes.most_latches and failures % 2 == 0:
             # With values to spare, no two things need share one. Pruning merges the rest.
-            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, _MOST_AUTO_VALUES) - 1
+            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, MOST_AUTO_VALUES) - 1
             if wide > 7 and shapes.kind == "latch":
                 yield self._fresh(whole, shapes.structure(wide))
         if failures % 2 == 1:
@@ -210,7 +179,9 @@ class Search:
         view, misses = self.problem.view(inputs, contexts), 0
         # Certain outputs need a state each, so structures with fewer states are tried last.
         n_needed = int(np.count_nonzero(view.steps.output_counts, axis=1).max())
-        for structure in sorted(self._ladder(view), key=lambda one: one.n_states < n_needed):
+        for structure in sorted(
+            self.shapes.ladder(len(view.inputs)), key=lambda one: one.n_states < n_needed
+        ):
             is_smaller = structure.n_arcs < self.best.structure.n_arcs
             if self._explains(view) and not (is_smaller and structure.n_states >= n_needed):
                 continue
@@ -240,32 +211,18 @@ class Search:
             return False
         self._untried.remove(is_whole)
         steps = sample(view.steps, _RACE_STEPS, _RACE_SEQUENCES, problem.rng)
-        most = shapes.most_latches, shapes.n_values or _MOST_AUTO_VALUES
+        most = shapes.most_latches, shapes.n_values or MOST_AUTO_VALUES
         racings = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
         run_best(racings, replace(problem.control, progress=Control.progress))
         races = min(racings, key=lambda racing: racing.length).races
         joint = Structure(tuple(Component(shapes.kind, race.n_values) for race in races))
-        if races and joint.n_arcs <= max(_MOST_AUTO_ARCS, shapes.first.n_arcs):
+        if races and joint.n_arcs <= max(MOST_AUTO_ARCS, shapes.first.n_arcs):
             run = view.starts.of_races(Structure.of(*joint.components), races)
             self._consider(view.best(run, 1))
         return True
 
     def _explains(self, view: View) -> bool:
         return self.best.is_certain and bool(np.isin(view.contexts, self.best.view.contexts).all())
-
-    def _ladder(self, view: View) -> list[Structure]:
-        """Structures to try from scratch, cheapest first."""
-        shapes = self.shapes
-        if not shapes.most_latches:
-            return [shapes.first]
-        widest = min(len(view.inputs) + 1, _MOST_AUTO_VALUES)
-        sizes = [(1, widest), (2, 3), (3, 2), (4, 2), (3, 3), (2, 5), (4, 3)]
-        ladder = {shapes.first}
-        for n_latches, n_values in sizes:
-            n_values = min(n_values, shapes.n_values or n_values)
-            ladder.add(shapes.structure(*[n_values] * min(n_latches, shapes.most_latches)))
-        fitting = (s for s in ladder if s.n_arcs <= max(_MOST_AUTO_ARCS, shapes.first.n_arcs))
-        return sorted(fitting, key=lambda structure: (structure.n_arcs, structure.sizes))
 
     def _extensions(self, view: View) -> Iterator[Runs]:
         """Starts near the best model, with a latch added or values split."""
@@ -283,7 +240,7 @@ class Search:
             values = rng.permutation(np.arange(1, size))[: max(2, size // 2)].tolist()
             larger.append(reshaping.with_split(run, i, values))
         for start in larger:
-            if start.structure.n_arcs <= max(_MOST_AUTO_ARCS, 2 * shapes.first.n_arcs):
+            if start.structure.n_arcs <= max(MOST_AUTO_ARCS, 2 * shapes.first.n_arcs):
                 yield view.starts.around(start, self.effort.n_starts)
 
     def _fresh(self, view: View, structure: Structure) -> Runs:

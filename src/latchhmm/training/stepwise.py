@@ -19,7 +19,8 @@ from latchhmm.training.baum_welch import DEFAULT_PRIOR, baum_welch
 from latchhmm.training.control import Control
 from latchhmm.training.interrupts import deferred_interrupt, should_stop
 from latchhmm.training.problem import Candidate
-from latchhmm.training.search import SHORTEST_RACE, Effort, Search, Shapes
+from latchhmm.training.search import SHORTEST_RACE, Effort, Search
+from latchhmm.training.shapes import Shapes
 from latchhmm.training.starts import Starts, random_starts
 
 _MOST_WORK = 4_000_000_000
