@@ -12,11 +12,12 @@ def _text(rng, symbols, shape, chances=None):
 
 
 def memory_and_parity(rng, n, length=200):
-    """A or B first, then bits. Each output is the parity of the ones so far, but the last input
-    asks for the first."""
+    """A or B first, then bits, with more As and Bs in place of some zeros. Each output is the
+    parity of the ones so far, but the last input asks for the first."""
     bits = rng.integers(0, 2, (n, length + 2))
     bits[:, 0] = 0
     x, y = bits.astype(str).astype(object), np.array(["even", "odd"], object)[bits.cumsum(1) % 2]
+    x = np.where((bits == 0) & (rng.random(x.shape) < 0.3), _text(rng, "AB", x.shape), x)
     x[:, 0] = y[:, -1] = _text(rng, "AB", n)
     x[:, -1] = "?"
     return _lists(x, y)

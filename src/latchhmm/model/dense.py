@@ -1,6 +1,5 @@
 """A model with outputs at every step as the textbook's three arrays, and back."""
 
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,9 +31,10 @@ def to_dense(model: Model) -> Dense:
     n_inputs, n_outputs = len(model.input_symbols), len(model.output_symbols)
     n_states = n_joint_states(model)
     check_joint_size(n_inputs * n_states * (n_states + n_outputs), "to_dense")
-    start = reduce(np.kron, (block.initial for block in model.blocks), np.ones(1))
+    start: np.ndarray = np.ones(1)
     trans = np.ones((n_inputs, 1, 1))
     for block in model.blocks:
+        start = np.kron(start, block.initial)
         size = trans.shape[1] * block.structure.n_states
         trans = np.einsum("xab,xcd->xacbd", trans, block.dense(n_inputs))
         trans = trans.reshape(n_inputs, size, size)

@@ -106,4 +106,4 @@ def _saved(document: dict[str, Any]) -> Saved:
     if document["reading"] is not None:
         Recipe.from_json(document["reading"])
     content = {name: document[name] for name in Saved._fields}
-    return Saved(**content | {"model": serialising.from_json(document["model"])})
+    return Saved(**content)._replace(model=serialising.from_json(document["model"]))

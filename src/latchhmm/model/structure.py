@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     component: np.ndarray  # (rows,)
     stay: np.ndarray  # (rows,) the value that the component has in that state
     allowed: np.ndarray  # (rows, width) bool: the values that the component has at all
-    index: np.ndarray  # (states, components) the row, or -1 for a committed latch
+    position: np.ndarray  # (states, components) the row, or -1 for a committed latch
 
 
 class Arcs(NamedTuple):
@@ -117,7 +117,7 @@ class Structure:
             target = (target[:, None] * size + after).ravel()
         order = np.lexsort((target, source))
         source, target = source[order], target[order]
-        row = self.rows.index[source]
+        row = self.rows.position[source]
         factors = np.where(row < 0, -1, row * self.width + self.values[target])
         return Arcs(source.astype(np.int32), target.astype(np.int32), factors.astype(np.int32))
 

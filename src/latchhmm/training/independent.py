@@ -93,7 +93,7 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> Model:
     size, starts = shapes.n_values or 3, Starts(steps, rng)
     for kind, n in (shapes.kind, shapes.n_latches or _PLAIN_LATCHES), ("free", shapes.n_free):
         if n:
-            one = Structure.of(Component(kind, size))  # type: ignore[arg-type]
+            one = Structure.of(Component(kind, size))
             runs = random_starts(one, steps, n, rng) if plan.random_starts else starts.mixed(one, n)
             blocks += [Block(one, np.arange(steps.n_inputs), moves) for moves in runs.moves]
     shape = steps.n_contexts, len(blocks) * size, steps.n_outputs

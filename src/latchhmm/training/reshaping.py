@@ -38,7 +38,7 @@ def rebuilt(run: Runs, origins: list[Origin]) -> Runs:
         values = np.array(origin.values)
         rows = np.flatnonzero(new.rows.component == j)
         rows = rows[values[new.rows.stay[rows]] != SPARE]
-        old_rows = old.rows.index[old_state[new.rows.state[rows]], origin.component]
+        old_rows = old.rows.position[old_state[new.rows.state[rows]], origin.component]
         shares = (values != SPARE) / (values[:, None] == values).sum(axis=1)
         moves[:, :, rows, : len(values)] = run.moves[:, :, old_rows][..., values] * shares
     # Inflow to a value that is gone is turned into staying.
