@@ -109,3 +109,20 @@ def test_no_rule_is_invented_on_sepsis(shared):
     log = read_events(shared / "data" / "sepsis.csv.gz")
     with pytest.warns(LatchWarning, match="no latch"):
         assert LatchClassifier(random_state=0).fit(log.sequences, log.labels).n_latches_ == 0
+
+
+def test_a_rule_too_large_for_one_block_is_still_crisp():
+    def majority_of_seven(n):
+        rng = np.random.default_rng(n)
+        present = rng.random((n, 7)) < 0.5
+        return [rng.permutation([9, *np.flatnonzero(row)]) for row in present], present.sum(1) > 3
+
+    model = LatchClassifier(random_state=0).fit(*majority_of_seven(2000))
+    assert model.model_.is_crisp
+    assert model.score(*majority_of_seven(500)) == 1
+
+
+def test_the_first_of_ten_events_takes_one_latch():
+    x = np.random.default_rng(0).integers(0, 10, (800, 4))
+    model = LatchClassifier(random_state=0).fit(x, x[:, 0])
+    assert (model.n_latches_, model.score(x, x[:, 0])) == (1, 1)

@@ -20,7 +20,7 @@ from latchhmm.training.search import Effort, Search, Shapes
 
 Alphabets = tuple[tuple[Symbol, ...], tuple[Symbol, ...]]
 
-_MOST_LEADS = 12
+_MOST_LEADS, _MOST_SPARE = 12, 30
 # A long search pays only where a few events promise a sharp rule, or nothing else is to be had.
 FEW_EVENTS, _SHARP_SHARE, _NEARLY_ALL = 6, 0.1, 0.75
 _BRIEF = Effort(patience=1, max_work=100_000_000)
@@ -33,13 +33,18 @@ class Leads(NamedTuple):
 
     grown: list[Grown]
     share: float  # of the loss, that they save
+    spare: int  # leads and events that are to be expected from the number of classes alone
 
     @property
     def are_diffuse(self) -> bool:
         """Whether many events each explain a little, so that no one block can be the answer."""
         events = {x for one in self.grown for x in (one.input, one.previous)} - {NO_INPUT}
-        is_full = len(self.grown) >= _MOST_LEADS - 1
-        return is_full and len(events) > FEW_EVENTS + 2 and self.share < _NEARLY_ALL
+        is_full = len(self.grown) >= _MOST_LEADS + self.spare - 1
+        return is_full and len(events) > FEW_EVENTS + self.spare + 2 and self.share < _NEARLY_ALL
+
+    @property
+    def are_sharp(self) -> bool:
+        return len(self.inputs) <= FEW_EVENTS + self.spare and self.share > _SHARP_SHARE
 
     @property
     def inputs(self) -> np.ndarray:
@@ -61,7 +66,7 @@ class ExactSearch:
     def run(self, rng: np.random.Generator, control: Control, is_only_hope: bool) -> Candidate:
         def scout(candidate: Candidate) -> np.ndarray:
             leads = self.leads(candidate)
-            if is_only_hope or (len(leads.inputs) <= FEW_EVENTS and leads.share > _SHARP_SHARE):
+            if is_only_hope or leads.are_sharp:
                 search.effort = _THOROUGH
             else:
                 search.effort = _BRIEF if leads.grown or candidate.structure.sizes else _BLIND
@@ -77,11 +82,12 @@ class ExactSearch:
             logits = logistic.logits_of(predict(self.model(candidate), self.steps))
             growth = Growth(self.occurrences, logits)
             before = growth.errors.losses.sum()
-            while (room := _MOST_LEADS - len(growth.grown)) > 0:
+            spare = min(self.steps.n_outputs - 2, _MOST_SPARE)
+            while (room := _MOST_LEADS + spare - len(growth.grown)) > 0:
                 if not growth.extend(room, growth.significance, thorough=True):
                     break
             share = 1 - growth.errors.losses.sum() / before
-            self._leads[candidate.length] = Leads(growth.grown, share)
+            self._leads[candidate.length] = Leads(growth.grown, share, spare)
         return self._leads[candidate.length]
 
     def model(self, candidate: Candidate) -> Model:

@@ -62,6 +62,11 @@ class Growth:
         n_options = len(self.occurrences.input) * (2 + min(self.steps.n_inputs, 50))
         return math.log(n_options + 1) + 1.0 + 1.2 * (len(self.offset) - 1)
 
+    @property
+    def is_faultless(self) -> bool:
+        """Whether every case's label has a probability above a half."""
+        return bool((self.errors.losses < math.log(2) * self.steps.weights).all())
+
     def extend(self, n_latches: int, least_gain: float, thorough: bool = False) -> bool:
         """Add up to `n_latches` that each save `least_gain` nats. Returns whether any did."""
         options = [o for o in self._shortlist(thorough) if o.size <= n_latches]

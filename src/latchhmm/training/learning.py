@@ -121,8 +121,8 @@ def _choose(
         if model.blocks[0].structure.components:
             options.append(_as_option(model, held_out))
         if may_grow and not should_stop(control) and not search.leads(found).grown:
-            is_sharp = found.is_crisp and 0 < len(found.view.inputs) <= FEW_EVENTS
-            may_grow = not is_sharp and not _is_faultless(model, steps)
+            is_sharp = 0 < len(found.view.inputs) <= FEW_EVENTS or _is_faultless(model, steps)
+            may_grow = not (found.is_crisp and is_sharp)
             least_lead = _LEAD_IF_NOT
     chosen = options[-1]
     if may_grow and not should_stop(control):

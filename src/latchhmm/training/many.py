@@ -38,6 +38,7 @@ class _Member(NamedTuple):
     logits: np.ndarray  # (logits, held-out cases)
     build: _Build
     is_crisp: bool
+    is_faultless: bool = False
 
 
 class ManyLatches:
@@ -61,7 +62,7 @@ class ManyLatches:
         weights = self.held_out.weights
         best = selection.frontier(options, weights)[-1]
         has_signal = selection.beats(best, options[0], _LEAST_LEAD, weights)
-        families = _families(shapes, most) if has_signal else []
+        families = _families(shapes, most) if has_signal and not grown[-1].is_faultless else []
         noise = selection.mean_loss(best, weights)
         while families and not should_stop(self.control):
             self.control.progress("training graded latches", 0.75)
@@ -86,7 +87,11 @@ class ManyLatches:
         for turn in range(most + 1):
             size = len(growth.grown)
             build = partial(self._refitted, growth.grown[:], growth.coefficients, growth.penalties)
-            yield (member := self._member(build, is_crisp=True))
+            member = self._member(build, is_crisp=True)
+            if growth.is_faultless and self._losses(member.logits).max() < np.log(2):
+                yield member._replace(is_faultless=True)
+                return
+            yield member
             loss = self._losses(member.logits) @ self.held_out.weights
             best, waited = min(best, loss), 0 if loss < best else waited + 1
             if size >= most or (waited >= _PATIENCE and size > 8) or should_stop(self.control):
@@ -141,7 +146,8 @@ class ManyLatches:
 
         losses = self._losses(share * np.sum([member.logits for member in members], axis=0))
         is_plain = all(member.is_crisp for member in members)
-        return Option(sum(member.size for member in members), losses, build, is_plain)
+        size = sum(member.size for member in members)
+        return Option(size, losses, build, is_plain, members[0].is_faultless)
 
 
 def _families(shapes: Shapes, most: int | None) -> list[tuple[Structure, int]]:

@@ -8,10 +8,10 @@ import numpy as np
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Model
 
-_TOLERANCE, _LEAST_TOLERANCE = 0.01, 0.0005  # a share of the loss, and nats
+_TOLERANCE, _LEAST_TOLERANCE = 0.01, 0.0001  # a share of the loss, and nats
 # Where errors are rare, a few cases carry the loss, and even a large saving is not significant.
 _LARGE_SAVING = 0.2
-_LEAD_OVER_PLAIN = 2.0
+_LEAD_OVER_PLAIN, _NATS_OVER_PLAIN = 2.0, 0.001
 _MOST_PLAIN = 24  # More rules than this are no easier to take in than graded latches.
 
 
@@ -20,6 +20,7 @@ class Option(NamedTuple):
     losses: np.ndarray  # (held-out cases,) nats
     build: Callable[[Steps | None], Model]  # as it was measured, or finished on the given cases
     is_plain: bool = True  # whether rules in words say all that it does
+    is_faultless: bool = False  # whether it is crisp, and right on every case, held out or not
 
 
 def mean_loss(option: Option, weights: np.ndarray) -> float:
@@ -43,16 +44,20 @@ def _tolerated_loss(options: Sequence[Option], weights: np.ndarray) -> float:
 def choose(
     options: Sequence[Option], incumbent: Option, least_lead: float, weights: np.ndarray
 ) -> Option:
-    """The smallest that is about as good as the best.
+    """The smallest that is faultless, or else about as good as the best.
 
     The best of many is often best by luck. So it must clearly beat the plain options before
     they are given up, and beat the incumbent by `least_lead` standard errors.
     """
+    if faultless := [one for one in options if one.is_faultless]:
+        return min(faultless, key=lambda one: one.size)
     best = frontier(options, weights)[-1]
     plain = [one for one in options if one.is_plain and one.size <= _MOST_PLAIN]
     if not beats(best, incumbent, least_lead, weights):
         return incumbent
-    if not beats(best, frontier(plain, weights)[-1], _LEAD_OVER_PLAIN, weights):
+    best_plain = frontier(plain, weights)[-1]
+    saving = mean_loss(best_plain, weights) - mean_loss(best, weights)
+    if saving < _NATS_OVER_PLAIN or not beats(best, best_plain, _LEAD_OVER_PLAIN, weights):
         options = plain
     limit = _tolerated_loss(options, weights)
     return next(one for one in frontier(options, weights) if mean_loss(one, weights) <= limit)
