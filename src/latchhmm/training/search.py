@@ -1,8 +1,9 @@
 """The search for the one exact block with the shortest description.
 
-It alternates two moves. Discovery races starts on the whole alphabet, and pruning the winner
-reveals the few inputs that matter. Refinement sees those inputs alone. That makes most
-sequences short and equal, so it can afford many starts in many shapes.
+It follows leads, the inputs that a test of the errors points to, and then alternates two moves.
+Discovery races starts on the whole alphabet, and pruning the winner reveals the few inputs that
+matter. Refinement sees those inputs alone. That makes most sequences short and equal, so it can
+afford many starts in many shapes.
 """
 
 from collections.abc import Callable, Iterator
@@ -89,8 +90,8 @@ class Search:
                 return
             if self.best.is_certain:
                 self._look_elsewhere()
-            else:
-                self._tried_independent(whole, self.shapes.first)
+            elif self._tried_independent(whole, self.shapes.first):
+                self._refine(self.best.view.inputs, self.best.view.contexts)
             for starts in () if self.best.is_certain else self._discoveries(whole, failures):
                 self._race(whole, starts)
                 self._refine(self.best.view.inputs, self.best.view.contexts)
