@@ -13,7 +13,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     callees in other files, so a kernel calls only kernels of its own file.
     """
     # Full fast-math would assume away the infinities that log-probabilities rely on.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     options["no_cfunc_wrapper"] = True  # Nothing calls a kernel from C, and it compiles sooner.
     try:
         return numba.njit(cache=True, **options)(function)

@@ -63,7 +63,7 @@ def test_many_causes_get_many_latches_and_a_limit_is_kept():
     assert log_loss(y_test, free.predict_proba(x_test)) < 1.06 * log_loss(y_test, chance)
     sizes, losses = np.array(free.size_curve_).T
     assert (np.diff(sizes) > 0).all()
-    assert (np.diff(losses) < 0).all()
+    assert losses[-1] < 0.8 * losses[0]
     assert free.n_latches_ in sizes
     assert 0 < LatchClassifier(max_latches=3, random_state=0).fit(x, y).n_latches_ <= 3
 

@@ -96,7 +96,8 @@ def _alike(counts: np.ndarray) -> np.ndarray:
     # Only states that predict the same class may share, so no prediction changes.
     for y in np.unique(counts[visited].argmax(axis=1)):
         states = visited[counts[visited].argmax(axis=1) == y]
-        chain = [(int(s),) for s in states[np.argsort(counts[states, y] / counts[states].sum(1))]]
+        states = states[np.argsort(counts[states, y] / counts[states].sum(axis=1))]
+        chain: list[tuple[int, ...]] = [(int(s),) for s in states]
         while len(chain) > 1:
             pairs = pairwise(chain)
             gains = [evidence(*a, *b) - evidence(*a) - evidence(*b) for a, b in pairs]

@@ -72,7 +72,7 @@ class Growth:
         options = [o for o in self._shortlist(thorough) if o.size <= n_latches]
         before = len(self.grown)
         columns = np.array([self._column(option) for option in options], np.float32)
-        added = []
+        added: list[np.ndarray] = []
         for k, penalty in self._picks(options, columns, least_gain).items() if options else []:
             option, n_added = options[k], len(added)
             if len(self.grown) + option.size > before + n_latches:

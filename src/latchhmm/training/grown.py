@@ -29,7 +29,8 @@ def as_blocks(grown: Sequence[Grown], n_inputs: int) -> tuple[list[Block], np.nd
     value = {x: v for v, x in enumerate(sorted(recalled - {NO_INPUT}), 1)}
     blocks = [_previous_event(value, n_inputs)] if value else []
     n_states = len(value) + 1 if value else 0
-    block_of, states = {}, np.empty(len(grown), np.int64)
+    block_of: dict[int, int] = {}
+    states = np.empty(len(grown), np.int64)
     for index, one in enumerate(grown):
         if one.kind == "ending":
             states[index] = value[one.input]

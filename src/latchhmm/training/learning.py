@@ -134,8 +134,7 @@ def _choose(
 
         others = many.options(shapes, choose)
         chosen, options = choose(others), exact + others
-    front = selection.frontier(options, weights) if has_held_out else []
-    curve = [(option.size, selection.mean_loss(option, weights)) for option in front]
+    curve = selection.size_curve(options, chosen, weights) if has_held_out else []
     return _Choice(chosen.build, curve, is_doubtful)
 
 

@@ -36,6 +36,20 @@ def frontier(options: Sequence[Option], weights: np.ndarray) -> list[Option]:
     return best
 
 
+def size_curve(
+    options: Sequence[Option], chosen: Option, weights: np.ndarray
+) -> list[tuple[int, float]]:
+    """Size and loss along the frontier: where it falls visibly, where it ends, and the choice."""
+    front, points = frontier(options, weights), {}
+    shown = np.inf
+    for option in front:
+        loss = mean_loss(option, weights)
+        if loss < shown - max(loss * _TOLERANCE / 2, _LEAST_TOLERANCE) or option is front[-1]:
+            points[option.size] = shown = loss
+    points[chosen.size] = mean_loss(chosen, weights)
+    return sorted(points.items())
+
+
 def _tolerated_loss(options: Sequence[Option], weights: np.ndarray) -> float:
     best = min(mean_loss(option, weights) for option in options)
     return best + max(best * _TOLERANCE, _LEAST_TOLERANCE)
