@@ -31,7 +31,7 @@ from latchhmm.events.words import Remarks, counted, listed, quoted
 # The least and the most. Each spill has a slice for each part, so both grow with the log, as far
 # as memory allows, lest those slices become many and tiny.
 PART_ROWS = 500_000, 1_000_000
-SPILL_ROWS = 800_000, 2_500_000
+SPILL_ROWS = 800_000, 2_000_000
 _COUNT = re.compile(r"(\d[\d,]*) (case|row|outcome)s?\b([^(]*)")
 _IN_MEMORY = "Name the files rather than their folder, to read them in memory"
 
