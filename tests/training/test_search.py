@@ -51,7 +51,7 @@ def test_the_papers_tasks_end_in_hard_crisp_latches(train, test, soft):
         (step_tasks.last_value, MIOFHMM(soft=True)),
         (step_tasks.door, MIOFHMM(soft=True)),
         (step_tasks.door, IOHMM(3)),
-        (step_tasks.memory_and_parity, MIOFHMM(1, 2, n_free=1)),
+        (step_tasks.memory_and_parity, MIOFHMM(1, 3, n_free=1)),
         (partial(step_tasks.many_things, n_things=3), MIOFHMM()),
     ],
     ids=["last value", "door", "door by an IOHMM", "memory and parity", "three things"],
