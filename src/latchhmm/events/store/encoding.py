@@ -100,7 +100,8 @@ def _encode(job: Job, spilled: Spilled, settles_dates: bool, part: int) -> dict[
 
 def _about_rows(rows: Rows, job: Job, remarks: Remarks) -> dict[str, Any]:
     if rows.times:
-        times, name = rows.times[0].take(rows.usable), quoted(" ".join(rows.recipe.time))
+        times = rows.times[0] if rows.usable.all() else rows.times[0].take(rows.usable)
+        name = quoted(" ".join(rows.recipe.time))
         if job.n_parts > 1 and not times.parts[Moment._fields.index("has_year")].all():
             raise InputError(
                 f"the dates in column {name} have no year, so their order depends on the rows "
