@@ -1,10 +1,12 @@
 """The paper's qualitative claims, and what our defaults add, on small seeded runs."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 import pytest
 
+from latchhmm.events.sequences import ABSENT
 from latchhmm.paper import protocol, tasks
 from latchhmm.paper.protocol import Experiment
 from latchhmm.paper.results import Result
@@ -43,6 +45,16 @@ def test_without_latches_updates_multiply_with_each_step_of_lag(name):
 
 def test_without_latches_a_random_start_never_crosses_ten_steps():
     assert measured("latch", 10, "IOHMM", "published").n_stuck == 3
+
+
+def test_it_is_the_noise_outputs_that_slow_a_random_start_at_long_lags():
+    rng, system = np.random.default_rng(0), System("MIOHMM", 1, 5)
+    noisy, validation = tasks.latch(rng, 200, 1000), tasks.latch(rng, 50, 1000)
+    last_only = np.full_like(noisy.outputs.codes, ABSENT)
+    last_only[noisy.last_steps] = noisy.answers
+    quiet = replace(noisy, outputs=replace(noisy.outputs, codes=last_only))
+    assert train(system, "published", quiet, validation, rng).updates == 1
+    assert train(system, "published", noisy, validation, rng).updates > 5
 
 
 def test_with_our_defaults_updates_are_flat_up_to_lag_1000():

@@ -21,6 +21,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "IOHMM": {"color": "#E69F00", "marker": "^", "markersize": 5, "zorder": 5},
     "LSTM": {"color": "#000000", "marker": "x", "markersize": 6, "zorder": 2},
 }
+_NOTE: dict[str, Any] = {"ha": "right", "va": "top", "fontsize": "small"}
 _TEXTS = {
     "latch": ("Latch task: training against the gap", "lag T", "mean updates to learn"),
     "value": ("Value task: trained on lengths 2 to 10", "test length", "test error"),
@@ -76,10 +77,15 @@ def _updates(panel: Axes, results: Sequence[Result]) -> None:
     for name, curve in by_system.items():
         lags, updates = [r.setting or 0 for r in curve], [r.updates or 0 for r in curve]
         panel.plot(lags, updates, label=name, **_LOOKS[name])
-        if n_stuck := curve[-1].n_stuck:
-            text, end = f"{n_stuck} of {len(curve[-1].runs)} stuck", (lags[-1], updates[-1])
-            panel.annotate(text, end, (7, 0), textcoords="offset points", fontsize="small")
+    lasts = {result.system.name: result for result in results}
+    notes = [
+        f"{name}: {last.n_stuck} of {len(last.runs)} stuck at {last.setting:,}"
+        for name, last in lasts.items()
+        if last.n_stuck
+    ]
+    panel.text(0.98, 0.98, "\n".join(notes), transform=panel.transAxes, **_NOTE)
     panel.set_yscale("log")
+    panel.set_ymargin(0.12)  # Room for the notes.
     panel.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
 
 
