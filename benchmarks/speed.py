@@ -20,8 +20,8 @@ from latchhmm.inference.staging import Variable, compile_staged, each, has_wide_
 
 SEQUENCES, LENGTH, SYMBOLS, RESTARTS, ROUNDS = 500, 100, 8, 8, 3
 # The updates in one fit, for each number of states, so that none takes more than a few seconds.
-LATCH_UPDATES = {9: 100, 27: 40, 81: 30}
-DENSE_UPDATES = {9: 50, 27: 10, 81: 3}
+LATCH_UPDATES = {9: 100, 27: 30, 81: 20}
+DENSE_UPDATES = {9: 50, 27: 8, 81: 2}
 PEER_UPDATES = {9: 10, 27: 4, 81: 2}
 LATCHES = {9: 2, 27: 3, 81: 4}
 LAST, EVERY, DENSE = "MIOFHMM, last step", "MIOFHMM, every step", "IOHMM, every step"
@@ -61,7 +61,8 @@ def ours(case, n_states, n_restarts=RESTARTS, n_jobs=1):
         model.fit(X, Y)
         return (time.perf_counter() - start) / len(model.history_) / n_restarts
 
-    run(1)
+    if n_jobs == 1:
+        run(1)  # Compiles, for any number of threads.
     return partial(run, n_updates)
 
 
