@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,3 +11,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the third-party data in ../shared")
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible():
+    """A job that a shell starts in the background ignores Ctrl-C, and so would its children."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

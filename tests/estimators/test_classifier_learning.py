@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
-from benchmarks import reliability, tasks
+from benchmarks import reliability, step_tasks, tasks
 from latchhmm import LatchClassifier, LatchWarning, read_events
 
 QUICK = {name: trial for name, trial in reliability.TRIALS.items() if trial.length == 100}
@@ -126,3 +126,12 @@ def test_the_first_of_ten_events_takes_one_latch():
     x = np.random.default_rng(0).integers(0, 10, (800, 4))
     model = LatchClassifier(random_state=0).fit(x, x[:, 0])
     assert (model.n_latches_, model.score(x, x[:, 0])) == (1, 1)
+
+
+def test_twelve_independent_things_take_twelve_latches():
+    def vote(n, length):
+        x, outputs = step_tasks.many_things_vote(np.random.default_rng(n), n, length)
+        return x, [row[-1] for row in outputs]
+
+    model = LatchClassifier(inference="approximate", random_state=0).fit(*vote(2000, 60))
+    assert (model.n_latches_, model.score(*vote(200, 600))) == (12, 1)

@@ -16,7 +16,8 @@ from latchhmm.training.growing import Growth
 from latchhmm.training.grown import Grown
 from latchhmm.training.occurrences import NO_INPUT, Occurrences
 from latchhmm.training.problem import Candidate
-from latchhmm.training.search import Effort, Search, Shapes
+from latchhmm.training.search import Effort, Search
+from latchhmm.training.shapes import Shapes
 
 Alphabets = tuple[tuple[Symbol, ...], tuple[Symbol, ...]]
 

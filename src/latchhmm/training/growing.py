@@ -62,11 +62,6 @@ class Growth:
         n_options = len(self.occurrences.input) * (2 + min(self.steps.n_inputs, 50))
         return math.log(n_options + 1) + 1.0 + 1.2 * (len(self.offset) - 1)
 
-    @property
-    def is_faultless(self) -> bool:
-        """Whether every case's label has a probability above a half."""
-        return bool((self.errors.losses < math.log(2) * self.steps.weights).all())
-
     def extend(self, n_latches: int, least_gain: float, thorough: bool = False) -> bool:
         """Add up to `n_latches` that each save `least_gain` nats. Returns whether any did."""
         options = [o for o in self._shortlist(thorough) if o.size <= n_latches]
@@ -95,8 +90,8 @@ class Growth:
         self.penalties = np.minimum(self.penalties, deserved)
         features, steps, offset = self.features, self.steps, self.offset
         self.coefficients = logistic.fit(features, steps, self.coefficients, self.penalties, offset)
-        logits = offset + self.coefficients.T.astype(np.float32) @ features
-        self.errors = logistic.residuals(logits, steps.labels, steps.weights)
+        self.logits = offset + self.coefficients.T.astype(np.float32) @ features
+        self.errors = logistic.residuals(self.logits, steps.labels, steps.weights)
 
     def _shortlist(self, thorough: bool) -> list[_Option]:
         occurrences, errors = self.occurrences, self.errors

@@ -42,6 +42,11 @@ def fit_approximate(steps: Steps, plan: Plan, rng: np.random.Generator, control:
     return _finished(model, ties, steps, plan, control, n_updates)
 
 
+def crisp_races(steps: Steps, shapes: Shapes, control: Control) -> Model:
+    """The crisp latches alone, with codes for symbols."""
+    return _as_model(_grown(steps, shapes, control), steps, shapes)[0]
+
+
 def resume_approximate(model: Model, steps: Steps, plan: Plan, control: Control) -> Fit:
     """The alphabets of `steps` begin with the model's own. New inputs move nothing."""
     assert isinstance(model.output, AdditiveOutput)
@@ -103,8 +108,9 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> Model:
 
 
 def _grown(steps: Steps, shapes: Shapes, control: Control) -> Racing:
-    most = shapes.n_latches or _MOST_AUTO_LATCHES, shapes.n_values or MOST_AUTO_VALUES
-    racings = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
+    most = shapes.n_latches or shapes.max_latches or _MOST_AUTO_LATCHES
+    n_values = shapes.n_values or MOST_AUTO_VALUES
+    racings = rivals(steps, Bounds(most, n_values, may_rewrite=shapes.kind == "soft"))
     try:
         run_best(racings, control)
     except STOPS as cause:

@@ -18,8 +18,8 @@ from latchhmm.training.finishing import finish, in_memory, reweighted
 from latchhmm.training.interrupts import should_stop
 from latchhmm.training.many import ManyLatches
 from latchhmm.training.sampling import stratified
-from latchhmm.training.search import Shapes
 from latchhmm.training.selection import Option
+from latchhmm.training.shapes import Shapes
 
 # The search sees a sample of this size. Only the output is then refitted on everything.
 _MOST_CASES, _MOST_STEPS, _LEAST_CASES = 50_000, 4_000_000, 400

@@ -1,6 +1,7 @@
-"""Models of many latches under an additive output: grown, graded, and blends of the two."""
+"""Models of many latches under an additive output: races, grown, graded, and blends of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,13 +17,15 @@ from latchhmm.training.control import Control
 from latchhmm.training.exact import Alphabets
 from latchhmm.training.graded import Graded
 from latchhmm.training.growing import Growth
-from latchhmm.training.grown import Grown, as_blocks
+from latchhmm.training.grown import as_blocks
+from latchhmm.training.independent import crisp_races
 from latchhmm.training.interrupts import should_stop
 from latchhmm.training.occurrences import Occurrences
-from latchhmm.training.search import Shapes
+from latchhmm.training.races import PENALTY as RACE_PENALTY
 from latchhmm.training.selection import Option
+from latchhmm.training.shapes import Shapes
 
-_MOST_GROWN = 300
+_MOST_GROWN, _MOST_RACES = 300, 32
 _LEAST_GAIN = 0.4
 _PATIENCE = 4  # rounds of growth that may fail to lower the held-out loss
 _GRADED_BLOCKS = 8
@@ -58,21 +61,24 @@ class ManyLatches:
         far decides which are tried next."""
         most = shapes.n_latches or shapes.max_latches
         grown = list(self._grown(most or _MOST_GROWN))
-        options = [self._option(member) for member in grown]
+        races = self._races(
+            replace(shapes, n_latches=None, n_free=0, max_latches=most or _MOST_RACES)
+        )
+        options = [self._option(member) for member in (*grown, races)]
+        options += self._blends([races], grown[1:], most)
         weights = self.held_out.weights
         best = selection.frontier(options, weights)[-1]
         has_signal = selection.beats(best, options[0], _LEAST_LEAD, weights)
-        families = _families(shapes, most) if has_signal and not grown[-1].is_faultless else []
+        is_done = grown[-1].is_faultless or races.is_faultless
+        families = _families(shapes, most) if has_signal and not is_done else []
         noise = selection.mean_loss(best, weights)
         while families and not should_stop(self.control):
             self.control.progress("training graded latches", 0.75)
             seeds = self.rng.integers(1 << 62, size=len(families)).tolist()
             tasks = [(*family, noise, seed) for family, seed in zip(families, seeds, strict=True)]
             graded = self.control.workers.map(lambda task: self._graded(*task), tasks)
-            groups = [[member] for member in graded] + [graded] * (len(graded) > 1)
-            blends = groups + [[member, *group] for member in grown[2:] for group in groups]
-            fitting = (one for one in blends if sum(m.size for m in one) <= (most or np.inf))
-            options += [self._option(*members) for members in fitting]
+            for group in [[member] for member in graded] + [graded] * (len(graded) > 1):
+                options += self._blends(group, [None, races, *grown[2:]], most)
             # A smaller one can win only where its larger kin has.
             winner = choose(options).losses
             families = [
@@ -82,13 +88,33 @@ class ManyLatches:
             ]
         return options
 
+    def _blends(
+        self, group: list[_Member], partners: Sequence[_Member | None], most: int | None
+    ) -> list[Option]:
+        blends = (group if one is None else [one, *group] for one in partners)
+        return [self._option(*b) for b in blends if sum(one.size for one in b) <= (most or np.inf)]
+
+    def _races(self, shapes: Shapes) -> _Member:
+        """Independent crisp latches, each set by the first of several events."""
+        part = Additive.of(crisp_races(self.steps, shapes, self.control))
+        rows = np.append(0, np.flatnonzero(part.coefficients[1:].any(axis=1)) + 1)
+        penalties = np.full(len(rows), RACE_PENALTY)
+        member = self._member(partial(self._refitted, part, rows, penalties), is_crisp=True)
+        logits = part.coefficients.T @ self._features(part, self.steps)
+        is_faultless = _are_right(logits, self.steps) and _are_right(member.logits, self.held_out)
+        return member._replace(is_faultless=is_faultless)
+
     def _grown(self, most: int) -> Iterator[_Member]:
         growth, best, waited = Growth(self.occurrences), np.inf, 0
         for turn in range(most + 1):
             size = len(growth.grown)
-            build = partial(self._refitted, growth.grown[:], growth.coefficients, growth.penalties)
+            blocks, states = as_blocks(growth.grown, self.steps.n_inputs)
+            n_states = sum(block.structure.n_states for block in blocks)
+            part = Additive(tuple(blocks), np.zeros((1 + n_states, len(growth.logits))))
+            part.coefficients[rows := np.append(0, states + 1)] = growth.coefficients
+            build = partial(self._refitted, part, rows, growth.penalties)
             member = self._member(build, is_crisp=True)
-            if growth.is_faultless and self._losses(member.logits).max() < np.log(2):
+            if _are_right(growth.logits, self.steps) and _are_right(member.logits, self.held_out):
                 yield member._replace(is_faultless=True)
                 return
             yield member
@@ -103,17 +129,14 @@ class ManyLatches:
                 return
 
     def _refitted(
-        self, grown: list[Grown], fitted: np.ndarray, penalties: np.ndarray, steps: Steps | None
+        self, part: Additive, rows: np.ndarray, penalties: np.ndarray, steps: Steps | None
     ) -> Additive:
-        blocks, states = as_blocks(grown, self.steps.n_inputs)
-        n_states = sum(block.structure.n_states for block in blocks)
-        result = Additive(tuple(blocks), np.zeros((1 + n_states, fitted.shape[1])))
-        rows = np.append(0, states + 1)
-        if steps is not None:
-            features = self._features(result, steps)[rows].astype(np.float32)
-            fitted = logistic.fit(features, steps, fitted, penalties)
-        result.coefficients[rows] = fitted
-        return result
+        """Only the given rows of the coefficients are in use."""
+        if steps is None:
+            return part
+        features, refitted = self._features(part, steps)[rows], part.coefficients.copy()
+        refitted[rows] = logistic.fit(features.astype(np.float32), steps, refitted[rows], penalties)
+        return Additive(part.blocks, refitted)
 
     def _graded(self, structure: Structure, n_blocks: int, noise: float, seed: int) -> _Member:
         graded = Graded(self.steps, structure, n_blocks, noise, seed)
@@ -147,7 +170,11 @@ class ManyLatches:
         losses = self._losses(share * np.sum([member.logits for member in members], axis=0))
         is_plain = all(member.is_crisp for member in members)
         size = sum(member.size for member in members)
-        return Option(size, losses, build, is_plain, members[0].is_faultless)
+        return Option(size, losses, build, is_plain, all(one.is_faultless for one in members))
+
+
+def _are_right(logits: np.ndarray, steps: Steps) -> bool:
+    return bool((logistic.log_probabilities(logits).argmax(axis=0) == steps.labels).all())
 
 
 def _families(shapes: Shapes, most: int | None) -> list[tuple[Structure, int]]:

@@ -11,7 +11,7 @@ from latchhmm.model.parameters import Model
 _TOLERANCE, _LEAST_TOLERANCE = 0.01, 0.0001  # a share of the loss, and nats
 # Where errors are rare, a few cases carry the loss, and even a large saving is not significant.
 _LARGE_SAVING = 0.2
-_LEAD_OVER_PLAIN, _NATS_OVER_PLAIN = 2.0, 0.001
+_LEAD_OVER_PLAIN, _NATS_OVER_PLAIN = 2.0, 0.0005
 _MOST_PLAIN = 24  # More rules than this are no easier to take in than graded latches.
 
 
