@@ -45,7 +45,7 @@ class Scope(NamedTuple):
 
 
 FULL = Scope(20, (2, 3, 4, 5, 10, 100, 1000), (7, 20), (10, 20, 30, 100, 300, 1000, 100_000))
-QUICK = Scope(2, (2, 3, 5, 100), (20,), (10, 30, 100, 1000))
+QUICK = Scope(2, (2, 3, 5, 10, 100), (20,), (10, 30, 100, 1000))
 
 
 class Experiment(NamedTuple):
@@ -108,7 +108,7 @@ def can_represent(system: System, task: str) -> bool:
 
 def has_failed(result: Result) -> bool:
     """Whether a system without latches goes on to no longer lag."""
-    return not result.system.has_latches and 2 * result.n_stuck > len(result.runs)
+    return not result.system.has_latches and 2 * result.n_stuck >= len(result.runs)
 
 
 def replicate(
