@@ -6,7 +6,7 @@ import polars as pl
 from benchmarks import tasks
 from latchhmm import LatchClassifier
 from latchhmm.events.store import building
-from latchhmm.training import shards
+from latchhmm.training.streamed import shards
 
 
 def shrink(monkeypatch):

@@ -18,9 +18,9 @@ from latchhmm import (
 from latchhmm.estimators import folder as folder_module
 from latchhmm.explain.evidence import count, count_sketches, with_counts
 from latchhmm.inference.filtering import at_end, predict
-from latchhmm.training import cluster, shards
 from latchhmm.training.cases import Cases
-from latchhmm.training.finishing import finish, in_memory
+from latchhmm.training.labelled.finishing import finish, in_memory
+from latchhmm.training.streamed import cluster, shards
 from tests import folders
 
 

@@ -62,7 +62,7 @@ def open_data(
 ) -> Iterator["Folder"]:
     """As `load_log`, for data that is streamed."""
     from latchhmm.estimators.folder import Placement, open_folder
-    from latchhmm.training.cluster import connected
+    from latchhmm.training.streamed.cluster import connected
 
     options = data_options(args)
     with _terminate_as_interrupt(), connected(args.scheduler) as client:

@@ -23,7 +23,7 @@ from latchhmm.training import memory
 from latchhmm.training.cases import Cases
 from latchhmm.training.control import Control, Progress
 from latchhmm.training.interrupts import deferred_interrupt
-from latchhmm.training.learning import Goal, learn
+from latchhmm.training.labelled.learning import Goal, learn
 from latchhmm.training.shapes import Shapes
 
 _MOST_CLASSES = 200

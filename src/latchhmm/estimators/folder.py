@@ -25,10 +25,10 @@ from latchhmm.events.store.files import list_files
 from latchhmm.events.store.shard import Shard
 from latchhmm.events.words import Remarks
 from latchhmm.model.parameters import Model
-from latchhmm.training import checkpoint
-from latchhmm.training.cluster import Cluster, Threads
 from latchhmm.training.control import Progress
-from latchhmm.training.shards import in_groups
+from latchhmm.training.streamed import checkpoint
+from latchhmm.training.streamed.cluster import Cluster, Threads
+from latchhmm.training.streamed.shards import in_groups
 
 BATCH_CASES = 500_000
 _SCORES_AT_ONCE = 64

@@ -29,12 +29,12 @@ from latchhmm.events.log import EventLog
 from latchhmm.events.symbols import Symbol
 from latchhmm.explain.evidence import Counts, gather, with_counts
 from latchhmm.model.parameters import Model, TableOutput
-from latchhmm.training import checkpoint, shards
 from latchhmm.training.cases import Cases
 from latchhmm.training.control import Control, Progress
-from latchhmm.training.finishing import finish, reweighted
-from latchhmm.training.shard_sums import Sums
-from latchhmm.training.shards import Reader, Sample
+from latchhmm.training.labelled.finishing import finish, reweighted
+from latchhmm.training.streamed import checkpoint, shards
+from latchhmm.training.streamed.shard_sums import Sums
+from latchhmm.training.streamed.shards import Reader, Sample
 
 
 def fit_folder(

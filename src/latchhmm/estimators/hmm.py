@@ -17,9 +17,9 @@ from latchhmm.model import dense, fields
 from latchhmm.model.parameters import Model, TableOutput
 from latchhmm.training import memory
 from latchhmm.training.control import Control, Progress
-from latchhmm.training.independent import fit_approximate, resume_approximate
 from latchhmm.training.shapes import Shapes
-from latchhmm.training.stepwise import Fit, Plan, fit_exact, resume_exact
+from latchhmm.training.stepwise.independent import fit_approximate, resume_approximate
+from latchhmm.training.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
 
 
 class _HMM(SequenceModel):

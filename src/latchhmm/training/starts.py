@@ -12,7 +12,7 @@ from latchhmm.inference.expectation import Runs
 from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
 from latchhmm.model.structure import Structure
-from latchhmm.training.races import Race
+from latchhmm.training.races.latches import Race
 
 
 def random_starts(structure: Structure, steps: Steps, n: int, rng: np.random.Generator) -> Runs:

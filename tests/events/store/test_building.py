@@ -15,7 +15,7 @@ from latchhmm.events.recipe import Recipe
 from latchhmm.events.store import building, pieces
 from latchhmm.events.store.files import list_files
 from latchhmm.events.words import Remarks
-from latchhmm.training.cluster import Threads
+from latchhmm.training.streamed.cluster import Threads
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,1 @@
+"""The search for the one exact block with the shortest description."""

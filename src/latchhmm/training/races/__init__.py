@@ -1,0 +1,1 @@
+"""Independent crisp latches, each set by the first of several inputs."""

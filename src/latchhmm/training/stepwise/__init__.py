@@ -1,0 +1,1 @@
+"""Fitting the HMM classes, which have an output at any step."""

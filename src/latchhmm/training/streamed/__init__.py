@@ -1,0 +1,1 @@
+"""Sums over cases on disk, on threads or on a cluster."""
