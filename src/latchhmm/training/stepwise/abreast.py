@@ -16,7 +16,7 @@ from latchhmm.inference.workers import Workers
 from latchhmm.training.baum_welch import EStep, Trained, baum_welch
 
 _UPDATES_APART = 20
-_MOST_ARC_STEPS = 10_000_000  # Beyond this, sharing each E-step balances the threads better.
+_MOST_ARC_STEPS = 2_000_000  # Beyond this, sharing each E-step balances the threads better.
 
 
 def train_abreast(
