@@ -1,10 +1,11 @@
 """Log-loss and time on the public logs in ../shared/data, beside the usual rivals.
 
 Split k tests on the cases with (crc32(id) + 2k) % 10 < 3. Every model starts from lists of event
-names, on one thread. Times are CPU seconds.
+names, on one thread. Splits run side by side, a process to a core, and times are CPU seconds.
 """
 
 import argparse
+import multiprocessing
 import time
 import warnings
 import zlib
@@ -64,15 +65,23 @@ def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def compare(sets, models, n_splits):
+def measure_all(models, seed, split):
+    return [measure(MODELS[model](seed), *split) for model in models]
+
+
+def compare(sets, models, n_splits, pool):
+    pending = {
+        name: [
+            pool.apply_async(measure_all, (models, *one))
+            for one in enumerate(splits(name, n_splits))
+        ]
+        for name in sets
+    }
     row("Log-loss", *models)
     row("---", *["--:"] * len(models))
     results = {}
     for name in sets:
-        runs = [
-            [measure(MODELS[model](k), *split) for model in models]
-            for k, split in enumerate(splits(name, n_splits))
-        ]
+        runs = [task.get() for task in pending[name]]
         results[name] = dict(zip(models, np.swapaxes(runs, 0, 1), strict=True))
         losses = [found[:, 0] for found in results[name].values()]
         row(name, *(f"{loss.mean():.4f} ± {loss.std():.4f}" for loss in losses))
@@ -119,7 +128,8 @@ def main():
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=LatchWarning):
         measure(MODELS[OURS](0), *next(splits("hdfs", 1)))  # Compiles.
         if args.sets:
-            compare(args.sets, models, args.splits)
+            with multiprocessing.get_context("fork").Pool() as pool:
+                compare(args.sets, models, args.splits, pool)
             print()
         if "bpic2012" in args.sets or not args.sets:
             early_warning()

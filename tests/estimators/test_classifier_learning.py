@@ -135,3 +135,29 @@ def test_twelve_independent_things_take_twelve_latches():
 
     model = LatchClassifier(inference="approximate", random_state=0).fit(*vote(2000, 60))
     assert (model.n_latches_, model.score(*vote(200, 600))) == (12, 1)
+
+
+@pytest.mark.parametrize("others", [[0], [0, 1]])
+@pytest.mark.parametrize("n_rare", [1, 3])
+def test_a_class_too_rare_to_hold_out_gets_no_invented_rule(others, n_rare):
+    x = tasks.order(np.random.default_rng(0), 300, 10)[0]
+    y = [9] * n_rare + np.resize(others, 300 - n_rare).tolist()
+    with pytest.warns(LatchWarning, match="no latch"):
+        assert LatchClassifier(random_state=0).fit(x, y).n_latches_ == 0
+
+
+def test_counts_of_equal_cases_are_held_out_as_the_cases_would_be():
+    x, y, counts = [["a"], ["a"], ["b"], ["b"]], [0, 1, 0, 1], [4000, 1000, 1000, 4000]
+    quality = LatchClassifier(random_state=0).fit(x, y, counts).evidence_["quality"]
+    assert quality["cases"] == pytest.approx(2000, rel=0.06)
+    assert quality["accuracy"] == pytest.approx(0.8, abs=0.03)
+
+
+def test_approximate_takes_n_latches_as_a_limit_on_few_cases_too():
+    x, y = tasks.first_symbol(np.random.default_rng(0), 80, 10)
+    assert LatchClassifier(40, inference="approximate", random_state=0).fit(x, y).n_latches_ == 1
+
+
+def test_many_small_classes_are_learnt():
+    x, y = [["start", i % 200] for i in range(1600)], np.arange(1600) % 200
+    assert LatchClassifier(inference="approximate", random_state=0).fit(x, y).score(x, y) == 1

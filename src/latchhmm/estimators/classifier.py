@@ -1,6 +1,7 @@
 """A label for each sequence, as a scikit-learn classifier."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any, Literal, Self
 
@@ -104,13 +105,13 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
         self._check_settings()
         rng = settings.generator(self.random_state)
         classes, cases = _cases(X, y, sample_weight)
-        marks = labels.held_out_cases(held_out, cases.labels, rng)
-        training, measuring = _divided(cases, marks, classes)
+        withheld = labels.held_out_weights(held_out, cases.labels, cases.weights, rng)
+        training, measuring = _divided(cases, withheld, classes)
         goal = self._goal(classes, np.bincount(cases.labels, cases.weights, len(classes)))
         positive, alphabets = self._positive(classes), (cases.sequences.symbols, classes)
-        if goal.is_exact_only:
+        if goal.is_exact_only or self.n_values != "auto" or self.n_free:
             steps = goal.steps(training, len(classes))
-            memory.check_fits(goal.shapes, steps, 16, "n_latches", "n_values")
+            memory.check_fits(goal.exact_shapes, steps, 16, "n_latches", "n_values")
         # BLAS rounds differently on each number of threads, and gains little on these sizes.
         with Workers(self.n_jobs) as workers, _libraries().limit(limits=1, user_api="blas"):
             control = Control(workers, self.max_time, progress or Control.progress)
@@ -120,7 +121,8 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
                 training, measuring = cases.take(np.flatnonzero(cases.weights)), None
             evidence = gather(learnt.measured, training, measuring, positive)
         evidence["size_curve"] = [list(point) for point in learnt.size_curve]
-        if measuring is not None:
+        marks = withheld > 0
+        if measuring is not None and (withheld == cases.weights)[marks].all():
             evidence["split"] = split.remember(
                 learnt.measured, cases.sequences, cases.labels, marks
             )
@@ -232,10 +234,11 @@ def _cases(X: Any, y: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Cases]:
 
 
 def _divided(
-    cases: Cases, held_out: np.ndarray, classes: tuple[Any, ...]
+    cases: Cases, withheld: np.ndarray, classes: tuple[Any, ...]
 ) -> tuple[Cases, Cases | None]:
     training, measuring = (
-        cases.take(np.flatnonzero(marks & (cases.weights > 0))) for marks in (~held_out, held_out)
+        replace(cases, weights=part).take(np.flatnonzero(part))
+        for part in (cases.weights - withheld, withheld)
     )
     if not len(training):
         raise InputError("every case is held out, so there is nothing to learn from")

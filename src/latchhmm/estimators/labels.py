@@ -88,6 +88,22 @@ def positions(named: Any, classes: Sequence[Symbol], setting: str) -> list[int]:
     return [classes.index(one) for one in named]
 
 
+def held_out_weights(
+    given: Any, labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(cases,): how much of each row's weight is held out.
+
+    A row that counts several cases is divided as they would be. Weights that are not whole, or
+    that depend on the class alone, stand for importance, and dividing them would leak cases.
+    """
+    by_class = np.zeros(labels.max() + 1)
+    by_class[labels] = weights
+    are_counts = (weights % 1 == 0).all() and (weights != by_class[labels]).any()
+    if given is None and are_counts and LEAST_TO_HOLD_OUT <= weights.sum() < 2**53:
+        return rng.binomial(weights.astype(np.int64), HELD_OUT_SHARE).astype(float)
+    return weights * held_out_cases(given, labels, rng)
+
+
 def held_out_cases(given: Any, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(cases,) bool: the given marks, or a share of each class."""
     if given is not None:

@@ -41,6 +41,14 @@ class Goal:
         is_sized = self.shapes.n_latches is not None or self.shapes.n_values is not None
         return self.inference == "exact" or (self.inference == "auto" and is_sized)
 
+    @property
+    def exact_shapes(self) -> Shapes:
+        """Under approximate inference, `n_latches` is no more than an upper limit."""
+        if self.inference != "approximate":
+            return self.shapes
+        most = self.shapes.n_latches or self.shapes.max_latches
+        return replace(self.shapes, n_latches=None, max_latches=most)
+
     def steps(self, cases: Cases, n_classes: int) -> Steps:
         """The form in which `finish` takes cases."""
         steps = _labelled(cases, n_classes)
@@ -77,7 +85,7 @@ def learn(
     measured = choice.build(None)
     if held_out is not None and _lacks_examples(measured, *parts):
         everything = _joined(parts).merged()
-        search = ExactSearch(everything, alphabets, goal.shapes)
+        search = ExactSearch(everything, alphabets, goal.exact_shapes)
         model = search.model(search.run(rng, control, is_only_hope=True))
         if _is_faultless(model, everything):
             shard = _joined([goal.steps(cases, n_classes) for cases in given])
@@ -103,12 +111,14 @@ def _choose(
     rng: np.random.Generator,
     control: Control,
 ) -> _Choice:
-    shapes, weights = goal.shapes, held_out.weights
-    may_grow = not goal.is_exact_only and has_held_out
+    shapes, weights = goal.exact_shapes, held_out.weights
+    # Overfitting a class that is not held out would look like a gain.
+    n_learnt, n_checked = (np.count_nonzero(part.output_counts) for part in (steps, held_out))
+    may_grow = not goal.is_exact_only and has_held_out and n_checked > 1
     search = ExactSearch(steps, alphabets, shapes)
     options = [_as_option(_no_latch(steps, alphabets), held_out)]
     is_doubtful, least_lead = False, _LEAD_IF_EXPECTED
-    if goal.inference != "approximate" or not has_held_out:
+    if goal.inference != "approximate" or not may_grow:
         found = search.run(rng, control, is_only_hope=not may_grow)
         if not found.structure.components and steps.weights.sum() < _FEW_CASES:
             # A handful of examples cannot pay for any rule, yet a user who gives them wants it.
@@ -123,7 +133,7 @@ def _choose(
             options.append(_as_option(model, held_out))
         if may_grow and not should_stop(control) and not search.leads(found).grown:
             is_sharp = 0 < len(found.view.inputs) <= FEW_EVENTS or _is_faultless(model, steps)
-            may_grow = not (found.is_crisp and is_sharp)
+            may_grow = not (found.is_crisp and is_sharp) and n_checked >= n_learnt
             least_lead = _LEAD_IF_NOT
     chosen = options[-1]
     if may_grow and not should_stop(control):
@@ -133,7 +143,7 @@ def _choose(
         def choose(others: list[Option]) -> Option:
             return selection.choose(exact + others, incumbent, least_lead, weights)
 
-        others = many.options(shapes, choose)
+        others = many.options(goal.shapes, choose)
         chosen, options = choose(others), exact + others
     curve = selection.size_curve(options, chosen, weights) if has_held_out else []
     return _Choice(chosen.build, curve, is_doubtful)

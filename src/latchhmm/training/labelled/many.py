@@ -121,7 +121,9 @@ class ManyLatches:
             yield member
             loss = self._losses(member.logits) @ self.held_out.weights
             best, waited = min(best, loss), 0 if loss < best else waited + 1
-            if size >= most or (waited >= _PATIENCE and size > 8) or should_stop(self.control):
+            # With many classes, the first latches may not yet make up for the fitted base rates.
+            has_stalled = waited >= _PATIENCE and size > max(8, self.steps.n_outputs // 2)
+            if size >= most or has_stalled or should_stop(self.control):
                 return
             self.control.progress(f"growing latches: {size}", 0.5 + 0.2 * turn / (turn + 8))
             room = min(max(2, size // 3), most - size)
