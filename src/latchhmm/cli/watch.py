@@ -83,6 +83,7 @@ def _monitor(args: argparse.Namespace) -> "Monitor":
         from latchhmm.estimators.monitor import MAX_CASES, Monitor
     finally:
         gc.freeze()
+        gc.set_threshold(1_000_000)  # A batch holds a tuple a line, and none is in a cycle.
         gc.enable()
 
     monitor = Monitor(

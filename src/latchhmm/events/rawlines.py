@@ -78,12 +78,14 @@ class LineParser:
             first, last = time_span, match.span(self._case_group or 0)
             if last < first:
                 first, last = last, first
-            text = f"{line[: first[0]]}0{line[first[1] : last[0]]}0{line[max(first[1], last[1]) :]}"
+            end = last[1] if last[1] > first[1] else first[1]
+            text = f"{line[: first[0]]}0{line[first[1] : last[0]]}0{line[end:]}"
         elif span := time_span or (case and match and match.span(self._case_group or 0)):
             text = f"{line[: span[0]]}0{line[span[1] :]}"
-        return RawLine(
+        fields = (
             case if self.finds_cases else "",
             masked(text).removeprefix(_LEADING_WILDCARD),
             line[time_span[0] : time_span[1]] if time_span else None,
             self.mark_of(line) if self.mark_of else PLAIN,
         )
+        return tuple.__new__(RawLine, fields)  # Skips a Python call, on every line of a log.
