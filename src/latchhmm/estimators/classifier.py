@@ -139,8 +139,13 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """(sequences, classes). An input that training never saw leaves the state alone."""
         model = self._fitted()
+        steps = at_end(model, self._inputs(X))
         with Workers(self.n_jobs) as workers:
-            return predict(model, at_end(model, self._inputs(X)), workers)
+            if len(model.blocks) < 2:
+                return predict(model, steps, workers)
+            # Many blocks cost more to filter than equal sequences cost to find.
+            distinct, rows = np.unique(steps.first_equal(), return_inverse=True)
+            return predict(model, steps.take(distinct), workers)[rows]
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -20,6 +20,7 @@ from latchhmm.model.parameters import AdditiveOutput, Block, Model, TableOutput
 from latchhmm.model.structure import Structure
 
 _BATCH_CELLS = 1 << 19
+_STEPS_WORTH_COMPILING = 300_000
 
 
 class Triggers(NamedTuple):
@@ -81,7 +82,8 @@ def predict(model: Model, steps: Steps, workers: Workers = SERIAL) -> np.ndarray
     work = done * int(model.first_state[-1]) + steps.offsets
     edges = np.searchsorted(work, np.arange(_BATCH_CELLS, work[-1], _BATCH_CELLS))
     batches = list(pairwise([0, *sorted(set(edges.tolist()) - {len(steps)}), len(steps)]))
-    return np.concatenate(workers.map(partial(Filter(model).predict, steps), batches))
+    stepper = Filter(model, specialise=len(steps.inputs) >= _STEPS_WORTH_COMPILING)
+    return np.concatenate(workers.map(partial(stepper.predict, steps), batches))
 
 
 def read_out(
@@ -112,8 +114,9 @@ def numbered(steps: Steps) -> Steps:
 class Filter:
     """Crisp blocks are stepped as automata. The others go through the vector kernel."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, specialise: bool = False) -> None:
+        """With `specialise`, each shape of block gets a kernel of its own."""
+        self.model, self._specialise = model, specialise
         n_inputs = len(model.input_symbols)
         self.triggers = Triggers.of(model.blocks, n_inputs)
         self.crisp = np.flatnonzero([block.is_crisp for block in model.blocks])
@@ -126,7 +129,10 @@ class Filter:
     def _lanes(self, members: list[int]) -> Lanes:
         blocks = [self.model.blocks[b] for b in members]
         moves = np.stack([block.moves_for(len(self.model.input_symbols)) for block in blocks])
-        layout = choose_layout(blocks[0].structure, len(blocks), 0, np.float64, specialise=False)
+        n_steps = _STEPS_WORTH_COMPILING * self._specialise
+        layout = choose_layout(
+            blocks[0].structure, len(blocks), n_steps, np.float64, self._specialise
+        )
         return Lanes(blocks[0].structure, moves, layout, blocks[0].initial)
 
     def states(self, steps: Steps) -> np.ndarray:

@@ -93,11 +93,16 @@ class Steps:
         x, y = self.inputs[offsets[0] : offsets[-1]], self.outputs[offsets[0] : offsets[-1]]
         return replace(self, inputs=x, outputs=y, offsets=offsets - offsets[0], weights=weights)
 
-    def merged(self) -> Self:
-        """Equal sequences become one, with the sum of their weights."""
+    def first_equal(self) -> np.ndarray:
+        """(sequences,): for each, the position of the first one that equals it."""
         first, digests = np.empty((2, len(self)), np.int64)
         slots = np.full(2 * len(self) + 1, -1, np.int64)
         _find_first_equal(self.inputs, self.outputs, self.offsets, slots, digests, first)
+        return first
+
+    def merged(self) -> Self:
+        """Equal sequences become one, with the sum of their weights."""
+        first = self.first_equal()
         rows = np.flatnonzero(first == np.arange(len(self)))
         if len(rows) == len(self):
             return self
