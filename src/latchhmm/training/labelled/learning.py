@@ -141,7 +141,7 @@ def _choose(
         exact, incumbent = options, chosen
 
         def choose(others: list[Option]) -> Option:
-            return selection.choose(exact + others, incumbent, least_lead, weights)
+            return selection.choose(exact + others, incumbent, least_lead, weights, goal.early)
 
         others = many.options(goal.shapes, choose)
         chosen, options = choose(others), exact + others

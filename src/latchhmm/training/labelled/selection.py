@@ -9,6 +9,8 @@ from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Model
 
 _TOLERANCE, _LEAST_TOLERANCE = 0.01, 0.0001  # a share of the loss, and nats
+# Most of a prefix's loss is a future that no model knows, so 1% of it is much of what can be known.
+_EARLY_TOLERANCE = 0.002
 # Where errors are rare, a few cases carry the loss, and even a large saving is not significant.
 _LARGE_SAVING = 0.2
 _LEAD_OVER_PLAIN, _NATS_OVER_PLAIN = 2.0, 0.0005
@@ -50,13 +52,12 @@ def size_curve(
     return sorted(points.items())
 
 
-def _tolerated_loss(options: Sequence[Option], weights: np.ndarray) -> float:
-    best = min(mean_loss(option, weights) for option in options)
-    return best + max(best * _TOLERANCE, _LEAST_TOLERANCE)
-
-
 def choose(
-    options: Sequence[Option], incumbent: Option, least_lead: float, weights: np.ndarray
+    options: Sequence[Option],
+    incumbent: Option,
+    least_lead: float,
+    weights: np.ndarray,
+    early: bool = False,
 ) -> Option:
     """The smallest that is faultless, or else about as good as the best.
 
@@ -73,7 +74,8 @@ def choose(
     saving = mean_loss(best_plain, weights) - mean_loss(best, weights)
     if saving < _NATS_OVER_PLAIN or not beats(best, best_plain, _LEAD_OVER_PLAIN, weights):
         options = plain
-    limit = _tolerated_loss(options, weights)
+    least = min(mean_loss(option, weights) for option in options)
+    limit = least + max(least * (_EARLY_TOLERANCE if early else _TOLERANCE), _LEAST_TOLERANCE)
     return next(one for one in frontier(options, weights) if mean_loss(one, weights) <= limit)
 
 
