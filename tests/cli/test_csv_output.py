@@ -4,7 +4,11 @@ import io
 import numpy as np
 import pytest
 
-from latchhmm.cli.csv_output import write_batches, write_csv
+from latchhmm.cli.csv_output import write_batches
+
+
+def write_csv(path, header, columns):
+    write_batches(path, header, [columns])
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text(capsys):

@@ -15,18 +15,14 @@ _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 _ROWS_AT_ONCE = 100_000
 
 
-def write_csv(path: StrPath | None, header: Sequence[str], columns: Sequence[Any]) -> None:
-    """Write the columns (lists or arrays) whole or not at all. None or "-" is standard output.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
-    """
-    write_batches(path, header, [columns])
-
-
 def write_batches(
     path: StrPath | None, header: Sequence[str], batches: Iterable[Sequence[Any]]
 ) -> None:
-    """As `write_csv`, for columns that come a batch of rows at a time."""
+    """Write batches of columns (lists or arrays) whole or not at all.
+
+    None or "-" is standard output. Text that a spreadsheet would run as a formula gets a leading
+    apostrophe.
+    """
     parts = (
         part.write_csv(include_header=False)
         for columns in chain([[[name] for name in header]], batches)

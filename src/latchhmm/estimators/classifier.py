@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from threadpoolctl import ThreadpoolController
 
 from latchhmm.errors import InputError
 from latchhmm.estimators import labels, settings
-from latchhmm.estimators.base import Estimator, warn
+from latchhmm.estimators.base import Estimator, occurring, warn
 from latchhmm.estimators.explaining import Explaining
-from latchhmm.events.sequences import ABSENT, Sequences, encode
+from latchhmm.events.sequences import Sequences, encode
 from latchhmm.explain import split
 from latchhmm.explain.evidence import gather
 from latchhmm.inference.filtering import at_end, predict
@@ -21,6 +19,7 @@ from latchhmm.inference.workers import Workers
 from latchhmm.model import fields
 from latchhmm.model.parameters import Model
 from latchhmm.training import memory
+from latchhmm.training.blas import one_blas_thread
 from latchhmm.training.cases import Cases
 from latchhmm.training.control import Control, Progress
 from latchhmm.training.interrupts import deferred_interrupt
@@ -112,8 +111,7 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
         if goal.is_exact_only or self.n_values != "auto" or self.n_free:
             steps = goal.steps(training, len(classes))
             memory.check_fits(goal.exact_shapes, steps, 16, "n_latches", "n_values")
-        # BLAS rounds differently on each number of threads, and gains little on these sizes.
-        with Workers(self.n_jobs) as workers, _libraries().limit(limits=1, user_api="blas"):
+        with Workers(self.n_jobs) as workers, one_blas_thread():
             control = Control(workers, self.max_time, progress or Control.progress)
             with deferred_interrupt(control):
                 learnt = learn(training, measuring, alphabets, goal, rng, control)
@@ -177,11 +175,7 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
 
     def _goal(self, classes: tuple[Any, ...], totals: np.ndarray) -> Goal:
         """`totals` is each class's weight in the data."""
-        n_latches, n_values = (
-            None if isinstance(size, str) else int(size) for size in (self.n_latches, self.n_values)
-        )
-        kind: Literal["soft", "latch"] = "soft" if self.soft else "latch"
-        shapes = Shapes(n_latches, n_values, kind, self.n_free, self.max_latches)
+        shapes = Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free, self.max_latches)
         weights = labels.class_weights(self.class_weight, classes, totals)
         return Goal(shapes, self.inference, self.early, weights)
 
@@ -230,10 +224,8 @@ def _cases(X: Any, y: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Cases]:
             f"there are {len(classes):,} distinct labels, and the limit is {_MOST_CLASSES}. "
             "A label must be a class, not a measurement or an id"
         )
-    occurs = np.bincount(sequences.codes - ABSENT, minlength=len(sequences.symbols) + 1)[1:] > 0
-    if not occurs.any():
+    if not (seen := tuple(occurring(sequences))):
         raise InputError("every sequence is empty, so there is nothing to learn from")
-    seen = tuple(symbol for symbol, found in zip(sequences.symbols, occurs, strict=True) if found)
     weights = labels.case_weights(sample_weight, len(sequences))
     return classes, Cases(sequences.recode(seen), positions, weights)
 
@@ -254,8 +246,3 @@ def _divided(
             "and learning needs two classes or more"
         )
     return training, measuring if len(measuring) else None
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()

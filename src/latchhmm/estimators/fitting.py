@@ -9,10 +9,10 @@ from sklearn.base import clone
 
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.estimators import settings
-from latchhmm.estimators.labels import HELD_OUT_SHARE
 from latchhmm.estimators.scoring import Score
 from latchhmm.events.log import EventLog
 from latchhmm.events.sequences import ABSENT
+from latchhmm.training.cases import HELD_OUT_SHARE
 from latchhmm.training.control import Progress
 
 _LEAST_TO_SPLIT = 20

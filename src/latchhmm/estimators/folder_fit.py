@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
 from latchhmm.atomic import StrPath
 from latchhmm.estimators import settings
@@ -29,7 +28,8 @@ from latchhmm.events.log import EventLog
 from latchhmm.events.symbols import Symbol
 from latchhmm.explain.evidence import Counts, gather, with_counts
 from latchhmm.model.parameters import Model, TableOutput
-from latchhmm.training.cases import Cases
+from latchhmm.training.blas import one_blas_thread
+from latchhmm.training.cases import HELD_OUT_SHARE, Cases
 from latchhmm.training.control import Control, Progress
 from latchhmm.training.labelled.finishing import finish, reweighted
 from latchhmm.training.streamed import checkpoint, shards
@@ -90,7 +90,7 @@ def fit_stored(classifier: LatchClassifier, folder: Folder, split: str) -> Calla
     sample = shards.sample(store, reader, runner, shares)
     searched = _search(classifier, sample, folder)
     _finish(classifier, searched, sample, shares, reader, folder)
-    evenly = np.full(len(shares), min(share / shards.HELD_OUT, 1.0))
+    evenly = np.full(len(shares), min(share / HELD_OUT_SHARE, 1.0))
     return lambda: shards.sample(store, reader, runner, evenly, only_held_out=True).log
 
 
@@ -138,7 +138,7 @@ def _finish(
     goal = classifier._goal(reader.classes, np.array([*store.classes.values()], float))
     journal = folder.path if folder.is_checkpoint and folder.is_finished else None
     sums = Sums(store.shards, reader, model, goal, folder.runner, journal)
-    with threadpool_limits(1, "blas"):  # as in `fit`, so that the model depends on no core count
+    with one_blas_thread():
         measured = finish(model, sums.of_training, goal.class_weights)
         finished = finish(model, sums.of_all, goal.class_weights)
         labels = np.array([reader.classes.index(label) for label in sample.log.labels or []])

@@ -72,16 +72,8 @@ class _HMM(SequenceModel):
     def _origin(self) -> Model:
         """The model given as `init`. Its shape stands, unless a setting contradicts it."""
         model, defaults = self.init._fitted(), type(self)()
-        for name in (
-            "n_latches",
-            "n_factors",
-            "n_states",
-            "n_values",
-            "n_free",
-            "soft",
-            "inference",
-        ):
-            own, its = getattr(self, name, None), self.init._fitted_settings().get(name)
+        for name, its in self.init._fitted_settings().items():
+            own = getattr(self, name, None)
             if own not in (getattr(defaults, name, None), its):
                 raise InputError(f"{name} is {own!r}, but the model given as init has {its!r}")
         return model
@@ -210,10 +202,7 @@ class MIOFHMM(_HMM):
         return super()._fit(steps, origin, plan, rng, control)
 
     def _shapes(self) -> Shapes:
-        n_latches, n_values = (
-            None if n == "auto" else int(n) for n in (self.n_latches, self.n_values)
-        )
-        return Shapes(n_latches, n_values, "soft" if self.soft else "latch", int(self.n_free))
+        return Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
 
     def _check_settings(self) -> None:
         settings.check_whole("n_latches", self.n_latches, 1, "auto")

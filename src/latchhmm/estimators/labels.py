@@ -8,8 +8,9 @@ import numpy as np
 from latchhmm.errors import InputError
 from latchhmm.events.sequences import encode
 from latchhmm.events.symbols import Symbol
+from latchhmm.training.cases import HELD_OUT_SHARE
+from latchhmm.training.sampling import shuffled_by_group
 
-HELD_OUT_SHARE = 0.2
 LEAST_TO_HOLD_OUT = 100
 """With fewer cases than this, all of them are needed for learning."""
 
@@ -113,8 +114,6 @@ def held_out_cases(given: Any, labels: np.ndarray, rng: np.random.Generator) -> 
         return marks
     marks = np.zeros(len(labels), bool)
     if len(labels) >= LEAST_TO_HOLD_OUT:
-        order = rng.permutation(len(labels))
-        order = order[np.argsort(labels[order], kind="stable")]
-        rank = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+        order, rank = shuffled_by_group(labels, rng)
         marks[order] = rank + 1 <= HELD_OUT_SHARE * np.bincount(labels)[labels[order]] + 0.3
     return marks

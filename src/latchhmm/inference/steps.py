@@ -81,6 +81,11 @@ class Steps:
         _count_outputs(self.outputs, self.offsets, self.weights, counts)
         return counts.reshape(self.n_contexts, self.n_outputs)
 
+    def commonest_inputs(self, n: int) -> np.ndarray:
+        """Up to `n` input codes, the most frequent first."""
+        frequency = np.bincount(self.inputs, minlength=self.n_inputs + 1)[:-1]
+        return np.argsort(-frequency, kind="stable")[:n]
+
     def take(self, rows: np.ndarray) -> Self:
         """The sequences at the integer positions `rows`."""
         steps, offsets = spans(self.offsets[rows], self.lengths[rows])

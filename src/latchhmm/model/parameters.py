@@ -1,6 +1,6 @@
 """The one fitted-model type: a list of blocks, and an output that reads their states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,6 +57,11 @@ class Block:
         values = np.tile(structure.values, (len(self.inputs), 1, 1))
         values[:, rows.state, rows.component] = self.moves.argmax(axis=2)
         return values @ structure.strides
+
+    def trimmed(self) -> "Block":
+        """Without the inputs that change nothing."""
+        acts = (self.moves != self.structure.staying).any(axis=(1, 2))
+        return replace(self, inputs=self.inputs[acts], moves=self.moves[acts])
 
     def moves_for(self, n_inputs: int) -> np.ndarray:
         """(n_inputs, rows, width): a table for every symbol, whether it acts or not."""

@@ -6,6 +6,8 @@ import numpy as np
 
 from latchhmm.events.sequences import Sequences
 
+HELD_OUT_SHARE = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Cases:

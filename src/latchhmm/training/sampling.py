@@ -19,7 +19,15 @@ def sample(steps: Steps, n_steps: int, n_sequences: int, rng: np.random.Generato
 
 def stratified(groups: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
     """`n` ascending positions, spread over the groups as evenly as their sizes allow."""
+    order, rank = shuffled_by_group(groups, rng)
+    return np.sort(order[np.argsort(rank, kind="stable")[:n]])
+
+
+def shuffled_by_group(
+    groups: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """All positions, group after group in a random order, and each one's rank in its group."""
     order = rng.permutation(len(groups))
     order = order[np.argsort(groups[order], kind="stable")]
     rank = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return np.sort(order[np.argsort(rank, kind="stable")[:n]])
+    return order, rank

@@ -20,6 +20,19 @@ class Shapes:
     n_free: int = 0
     max_latches: int | None = None
 
+    @classmethod
+    def of(
+        cls,
+        n_latches: int | str,
+        n_values: int | str,
+        soft: bool,
+        n_free: int,
+        max_latches: int | None = None,
+    ) -> "Shapes":
+        """From an estimator's settings, in which a size may be "auto"."""
+        count, size = (None if n == "auto" else int(n) for n in (n_latches, n_values))
+        return cls(count, size, "soft" if soft else "latch", int(n_free), max_latches)
+
     def structure(self, *sizes: int) -> Structure:
         free = [Component("free", self.n_values or 3)] * self.n_free
         return Structure.of(*(Component(self.kind, size) for size in sizes), *free)

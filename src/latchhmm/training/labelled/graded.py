@@ -31,8 +31,7 @@ class Graded:
         moves are held back."""
         self.structure, self._pull = structure, min(noise, 0.6) ** 2 + 0.003
         self.rng = rng = np.random.default_rng(seed)
-        frequency = np.bincount(steps.inputs, minlength=steps.n_inputs + 1)[:-1]
-        self.inputs = np.sort(np.argsort(-frequency, kind="stable")[:_MOST_INPUTS])
+        self.inputs = np.sort(steps.commonest_inputs(_MOST_INPUTS))
         starts = Starts(steps.only(self.inputs), rng)
         moves = starts.unseeded(structure, n_blocks)
         idle = np.where(structure.staying == 1, 1, starts.hazard[:, None, None] * _IDLE_SHARE)
@@ -64,8 +63,9 @@ class Graded:
             moves_of(self.point.move_logits, self._is_open), by_block, strict=True
         ):
             weights[0] = weights[0] + of_block[0]
-            if (acts := (moves != structure.staying).any(axis=(1, 2))).any():
-                blocks.append(Block(structure, self.inputs[acts], moves[acts]))
+            block = Block(structure, self.inputs, moves).trimmed()
+            if len(block.inputs):
+                blocks.append(block)
                 weights.append(of_block - of_block[0])
         return Additive(tuple(blocks), np.concatenate(weights))
 

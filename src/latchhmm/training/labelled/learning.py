@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from latchhmm.events.sequences import offsets_of
 from latchhmm.inference.filtering import predict
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Model, TableOutput
@@ -200,5 +201,5 @@ def _joined(parts: list[Steps]) -> Steps:
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("inputs", "outputs", "lengths", "weights")
     )
-    offsets = np.append(0, np.cumsum(lengths))
+    offsets = offsets_of(lengths)
     return replace(parts[0], inputs=inputs, outputs=outputs, offsets=offsets, weights=weights)

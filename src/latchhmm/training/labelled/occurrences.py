@@ -31,8 +31,7 @@ class Occurrences:
     def __init__(self, steps: Steps) -> None:
         """`steps` has a label for each case. Tokens below `steps.n_inputs` are the inputs."""
         self.steps, n_inputs = steps, steps.n_inputs
-        frequency = np.bincount(steps.inputs, minlength=n_inputs + 1)[:-1]
-        common = np.argsort(-frequency, kind="stable")[:_MOST_PAIRED_INPUTS]
+        common = steps.commonest_inputs(_MOST_PAIRED_INPUTS)
         rank = np.full(n_inputs + 1, len(common), np.int32)
         rank[common] = np.arange(len(common))
         holders = np.zeros((len(common) + 1, len(common) + 1))

@@ -11,9 +11,9 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from latchhmm.inference.steps import Steps
+from latchhmm.training.blas import one_blas_thread
 from latchhmm.training.control import Control
 from latchhmm.training.races.latches import Firsts, Group, Race, Regression
 
@@ -193,7 +193,7 @@ def run_best(racings: list[Racing], control: Control) -> None:
     """Advance whichever promises the shortest description, until none can catch the leader."""
     rounds = {racing: racing.rounds(control) for racing in racings}
     pace = dict.fromkeys(racings, math.inf)
-    with threadpool_limits(1, "blas"):  # BLAS would round by its thread count.
+    with one_blas_thread():
         while not any(racing.is_perfect and not pace[racing] for racing in racings):
             hopeful = min(racings, key=lambda racing: racing.length - _FORESIGHT * pace[racing])
             if not pace[hopeful]:

@@ -216,8 +216,7 @@ def _rounded(block: Block, least: float) -> Block:
     """Without the moves that are less likely than `least`, or the inputs left with none."""
     moves = block.moves * (block.moves >= np.minimum(least, block.moves.max(axis=2, keepdims=True)))
     moves /= moves.sum(axis=2, keepdims=True)
-    acts = (moves != block.structure.staying).any(axis=(1, 2))
-    return replace(block, inputs=block.inputs[acts], moves=moves[acts])
+    return replace(block, moves=moves).trimmed()
 
 
 def _n_changed_rows(before: Block, after: Block) -> int:

@@ -128,8 +128,7 @@ def _train(
     run = replace(run, emit=_backed_off(run.emit[0], trained.counts.emit[best])[None])
     if home is not None and home != run.structure:
         run = reshaping.padded(run, home)
-    acting = np.flatnonzero((run.moves[0] != run.structure.staying).any(axis=(1, 2)))
-    block = Block(run.structure, acting, run.moves[0, acting], start=run.start)
+    block = Block(run.structure, np.arange(steps.n_inputs), run.moves[0], start=run.start).trimmed()
     output = TableOutput(np.ascontiguousarray(run.emit[0].transpose(0, 2, 1)))
     converged = bool(trained.converged[best]) and len(history) < plan.max_iter
     return Fit((block,), output, history, converged, len(history))

@@ -16,9 +16,8 @@ from latchhmm.events.store.building import Store
 from latchhmm.events.store.job import Runner
 from latchhmm.events.store.shard import Shard
 from latchhmm.events.symbols import Symbol
-from latchhmm.training.cases import Cases
+from latchhmm.training.cases import HELD_OUT_SHARE, Cases
 
-HELD_OUT = 0.2
 SAMPLE_CASES = 40_000
 SAMPLE_EVENTS = 3_000_000
 LEAST_SAMPLE = 500
@@ -49,7 +48,7 @@ class Reader:
 
     def held_out(self, shard: Shard) -> np.ndarray:
         if self.latest_from is None:
-            return self.draws(shard, purpose=0) < HELD_OUT
+            return self.draws(shard, purpose=0) < HELD_OUT_SHARE
         return shard.starts()[0] > self.latest_from
 
     def draws(self, shard: Shard, purpose: int) -> np.ndarray:
@@ -62,7 +61,7 @@ def latest_from(store: Store, runner: Runner) -> float:
     """The time after which the latest fifth of the cases start."""
     sketches = runner.map("finding the latest cases", _sketch_starts, store.shards)
     starts, weights = np.concatenate(sketches, axis=1)
-    time = float(np.quantile(starts, 1 - HELD_OUT, weights=weights, method="inverted_cdf"))
+    time = float(np.quantile(starts, 1 - HELD_OUT_SHARE, weights=weights, method="inverted_cdf"))
     if time == starts.max():
         raise InputError("too many cases start at the very same time to split them by time")
     return time
