@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import step_tasks
 from benchmarks.step_tasks import accuracy, last_accuracy
 from latchhmm import IOFHMM, IOHMM, MIOFHMM, LatchClassifier, LatchWarning
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.paper import tasks
 
 APPROXIMATE = partial(MIOFHMM, inference="approximate")

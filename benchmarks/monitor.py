@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from latchhmm.events.recipe import Recipe
 from latchhmm.model import file
 from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model
 from latchhmm.model.structure import Component, Structure
+from latchhmm.reading.schema import LogSchema
 
 N_EVENTS = 30
 LOOPS = {
@@ -77,12 +77,12 @@ def write_log(log, kind, path):
 
 
 def save_model(model, kind, path):
-    recipe = Recipe(case="case", event=("event",), time=("time",))
+    schema = LogSchema(case="case", event=("event",), time=("time",))
     if kind == "raw lines":
         names = tuple(f"{name} for <*>" for name in model.input_symbols)
         model = Model(names, model.output_symbols, model.blocks, model.output)
-        recipe = Recipe(raw=True, pattern=r"case-\d+", stamp="numeric date", templates=names)
-    file.write(path, file.Saved("LatchClassifier", {}, model, {}, recipe.to_json()))
+        schema = LogSchema(raw=True, pattern=r"case-\d+", stamp="numeric date", templates=names)
+    file.write(path, file.Saved("LatchClassifier", {}, model, {}, schema.to_json()))
 
 
 def piped(path, *arguments):

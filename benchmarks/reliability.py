@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks import tasks
 from latchhmm import LatchClassifier, LatchWarning
-from latchhmm.events.sequences import Sequences
+from latchhmm.data.events import Events
 
 
 class Trial(NamedTuple):
@@ -47,7 +47,7 @@ TRIALS = {
 
 def packed(x):
     """The rows of `x` without a pass through Python lists, which long tests could not afford."""
-    return Sequences(tuple(range(x.max() + 1)), x.ravel(), np.arange(len(x) + 1) * x.shape[1])
+    return Events(tuple(range(x.max() + 1)), x.ravel(), np.arange(len(x) + 1) * x.shape[1])
 
 
 def attempt(trial, seed):

@@ -5,8 +5,8 @@ import polars as pl
 
 from benchmarks import tasks
 from latchhmm import LatchClassifier
-from latchhmm.events.store import building
-from latchhmm.training.streamed import shards
+from latchhmm.learning.cluster import shards
+from latchhmm.reading.folder import building
 
 
 def shrink(monkeypatch):

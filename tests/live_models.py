@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.inference import filtering
 from latchhmm.model import file
 from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model, TableOutput
@@ -14,8 +14,8 @@ from tests.inference.examples import random_structure
 KINDS = ("no blocks", "crisp table", "random table", "additive", "many states")
 
 
-def classifier(model, recipe=None, early=False):
-    reading = None if recipe is None else recipe.to_json()
+def classifier(model, schema=None, early=False):
+    reading = None if schema is None else schema.to_json()
     return SimpleNamespace(model_=model, reading_=reading, evidence_=None, early=early)
 
 

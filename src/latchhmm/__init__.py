@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from latchhmm.estimators.folder_fit import fit_folder
     from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
-    from latchhmm.estimators.monitor import Monitor
-    from latchhmm.events.log import EventLog
-    from latchhmm.events.reading import read_events
+    from latchhmm.monitor.monitor import Monitor
+    from latchhmm.reading.log import EventLog
+    from latchhmm.reading.whole_file import read_events
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,16 +39,16 @@ __all__ = [
 # Imported on first use, so that `latchhmm --help` loads no numerical library.
 _HOMES = {
     "Binner": "estimators.binning",
-    "EventLog": "events.log",
+    "EventLog": "reading.log",
     "IOFHMM": "estimators.hmm",
     "IOHMM": "estimators.hmm",
     "LatchClassifier": "estimators.classifier",
     "MIOFHMM": "estimators.hmm",
-    "Monitor": "estimators.monitor",
+    "Monitor": "monitor.monitor",
     "fit_folder": "estimators.folder_fit",
     "load": "estimators.loading",
     "predict_folder": "estimators.folder",
-    "read_events": "events.reading",
+    "read_events": "reading.whole_file",
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from latchhmm import Monitor, load
 from latchhmm.cli.main import main
-from tests.events.logs import as_csv
+from tests.reading.logs import as_csv
 
 START = datetime.datetime(2024, 3, 20)
 

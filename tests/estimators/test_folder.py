@@ -18,9 +18,9 @@ from latchhmm import (
 from latchhmm.estimators import folder as folder_module
 from latchhmm.explain.evidence import count, count_sketches, with_counts
 from latchhmm.inference.filtering import at_end, predict
-from latchhmm.training.cases import Cases
-from latchhmm.training.labelled.finishing import finish, in_memory
-from latchhmm.training.streamed import cluster, shards
+from latchhmm.learning.cases import Cases
+from latchhmm.learning.cluster import cluster, shards
+from latchhmm.learning.refit import finish, in_memory
 from tests import folders
 
 

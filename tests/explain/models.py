@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.explain.evidence import gather
 from latchhmm.inference.filtering import at_end, predict
+from latchhmm.learning.cases import Cases
 from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model, TableOutput
 from latchhmm.model.structure import Component, Structure
-from latchhmm.training.cases import Cases
 
 EVENTS = tuple("ABCDEF")
 CLASSES = ("fine", "fraud")

@@ -8,7 +8,7 @@ from latchhmm.explain import evidence, split
 from latchhmm.explain.evidence import Evidence, gather
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
-from latchhmm.training.cases import Cases
+from latchhmm.learning.cases import Cases
 from tests.explain import models
 
 MODEL = models.additive([models.latch("A"), models.soft_latch({"B": 0.5})], [2, 1])

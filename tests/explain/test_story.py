@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.explain import story
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.reasons import Reasons

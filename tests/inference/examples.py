@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from latchhmm.events.sequences import offsets_of
+from latchhmm.data.events import offsets_of
 from latchhmm.inference import reference
-from latchhmm.inference.expectation import Counts, Runs
+from latchhmm.inference.expectation import Counts, ParameterBatch
 from latchhmm.inference.log_domain import Chain
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Block
@@ -33,7 +33,7 @@ def random_runs(rng, structure, steps, n_runs, zeros=0.0):
     moves = moves * structure.rows.allowed * (rng.random(moves.shape) >= zeros) + structure.staying
     emit = rng.uniform(0.1, 1, (n_runs, steps.n_contexts, steps.n_outputs, structure.n_states))
     moves, emit = moves / moves.sum(axis=3, keepdims=True), emit / emit.sum(axis=2, keepdims=True)
-    return Runs(structure, moves, emit, rng.dirichlet(np.ones(structure.n_states)))
+    return ParameterBatch(structure, moves, emit, rng.dirichlet(np.ones(structure.n_states)))
 
 
 def two_valued_latch(*phases):
@@ -42,7 +42,7 @@ def two_valued_latch(*phases):
     y = np.repeat(np.arange(len(phases)) % 2, phases).astype(np.int32)
     steps = Steps(np.zeros_like(y), y, np.array([0, len(y)]), np.ones(1), 1, 1, 2)
     emit = np.array([[[[0.5, 0.9, 0.1], [0.5, 0.1, 0.9]]]])
-    return Runs(Structure.latches(3), np.array([[[[0, 0.5, 0.5]]]]), emit), steps
+    return ParameterBatch(Structure.latches(3), np.array([[[[0, 0.5, 0.5]]]]), emit), steps
 
 
 def block_of(runs, run=0):

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from latchhmm.inference import expectation, lanes
-from latchhmm.inference.expectation import Runs, expected_counts, log_likelihoods
-from latchhmm.inference.lanes import chunks_of
-from latchhmm.inference.sweep import Layout
+from latchhmm.inference import expectation
+from latchhmm.inference.expectation import ParameterBatch, expected_counts, log_likelihoods
+from latchhmm.inference.simd import lanes
+from latchhmm.inference.simd.lanes import chunks_of
+from latchhmm.inference.simd.sweep import Layout
 from latchhmm.inference.workers import Workers
 from latchhmm.model.structure import Component, Structure
 from tests.inference.examples import (
@@ -185,7 +186,9 @@ def test_strided_and_read_only_parameters_give_the_same_counts():
     rng = np.random.default_rng(7)
     steps = random_steps(rng, RAGGED)
     runs = random_runs(rng, MIXED, steps, 3)
-    awkward = Runs(MIXED, np.asfortranarray(runs.moves), np.asfortranarray(runs.emit), runs.start)
+    awkward = ParameterBatch(
+        MIXED, np.asfortranarray(runs.moves), np.asfortranarray(runs.emit), runs.start
+    )
     awkward.moves.flags.writeable = awkward.emit.flags.writeable = False
     found = expected_counts(awkward, steps, ANY_SHAPE)
     assert_same_counts(found, expected_counts(runs, steps, ANY_SHAPE), tolerance=0)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.inference import filtering
 from latchhmm.inference.workers import Workers
 from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model, TableOutput

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from latchhmm.inference import lanes as lanes_module
 from latchhmm.inference.filtering import numbered
-from latchhmm.inference.lanes import Lanes, choose_layout, chunks_of
-from latchhmm.inference.sweep import Layout
+from latchhmm.inference.simd import lanes as lanes_module
+from latchhmm.inference.simd.lanes import Lanes, choose_layout, chunks_of
+from latchhmm.inference.simd.sweep import Layout
 from latchhmm.model.structure import Component, Structure
 from tests.inference.examples import random_runs, random_steps, smoothed
 

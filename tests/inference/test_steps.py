@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.inference.steps import Steps
 from tests.inference.examples import random_steps, sequences_of
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from latchhmm.events.sequences import ABSENT
+from latchhmm.data.events import ABSENT
 from latchhmm.paper import protocol, tasks
 from latchhmm.paper.protocol import Experiment
 from latchhmm.paper.results import Result

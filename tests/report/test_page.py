@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from latchhmm import IOHMM, EventLog
-from latchhmm.events.sequences import encode
+from latchhmm.data.events import encode
 from latchhmm.explain.evidence import gather
 from latchhmm.explain.split import remember
 from latchhmm.report.page import write_report

@@ -8,8 +8,8 @@ from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
-    from latchhmm.events.log import EventLog
-    from latchhmm.events.options import Options
+    from latchhmm.reading.log import EventLog
+    from latchhmm.reading.options import Options
 
 # Group, then for each flag its name, its value, whether it may be repeated, and its help.
 _FLAGS = {
@@ -94,10 +94,10 @@ def load_log(
     With labels "unused", every case is kept and none is labelled. Otherwise a log that has
     labels loses the cases that have none, such as those still running.
     """
-    from latchhmm.events.reading import raise_warnings, read_log
-    from latchhmm.events.recipe import Recipe
+    from latchhmm.reading.schema import LogSchema
+    from latchhmm.reading.whole_file import raise_warnings, read_log
 
-    remembered = None if reading is None else Recipe.from_json(reading)
+    remembered = None if reading is None else LogSchema.from_json(reading)
     log = read_log(args.data, data_options(args), remembered, labels=labels)
     note(log.summary)
     raise_warnings(log)
@@ -111,7 +111,7 @@ def load_log(
 
 def data_options(args: argparse.Namespace) -> "Options":
     """The reading flags that were given, checked."""
-    from latchhmm.events.options import Options
+    from latchhmm.reading.options import Options
 
     names = [name for flags in _FLAGS.values() for name, *_ in flags]
     given = {name.replace("-", "_"): getattr(args, _destination(name), None) for name in names}

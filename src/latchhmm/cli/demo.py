@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
 
     from latchhmm.cli.demo_log import demo_log
     from latchhmm.estimators.classifier import LatchClassifier
-    from latchhmm.events.reading import read_events
+    from latchhmm.reading.whole_file import read_events
     from latchhmm.report.page import write_report
 
     frame = demo_log(seed=args.seed)

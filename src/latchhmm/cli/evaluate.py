@@ -73,7 +73,7 @@ def _streamed(args: argparse.Namespace, saved: "Saved") -> tuple[int, "Score"]:
 
 
 def _check_labels(saved: "Saved", score: "Score") -> None:
-    from latchhmm.events.words import counted, listed
+    from latchhmm.words import counted, listed
 
     if not score.quality.cases:
         raise InputError(

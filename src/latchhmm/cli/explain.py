@@ -12,10 +12,10 @@ from latchhmm.cli.terminal import show
 from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
-    from latchhmm.events.log import EventLog
     from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.story import Story
     from latchhmm.model.parameters import Model
+    from latchhmm.reading.log import EventLog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -83,8 +83,8 @@ def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Sto
     from difflib import get_close_matches
 
     from latchhmm.estimators.scoring import unseen_warning
-    from latchhmm.events.words import listed, quoted
     from latchhmm.explain.story import tell_case
+    from latchhmm.words import listed, quoted
 
     log = load_log(args, reading, labels="unused")
     if args.id not in log.cases:

@@ -17,7 +17,7 @@ from latchhmm.cli.model_options import add_model_options, make_estimator
 from latchhmm.cli.terminal import note, progress_bar, show
 
 if TYPE_CHECKING:
-    from latchhmm.events.log import EventLog
+    from latchhmm.reading.log import EventLog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
     from latchhmm.estimators.folder import Folder
-    from latchhmm.training.control import Progress
+    from latchhmm.learning.control import Progress
 
 
 def add_data_argument(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def open_data(
 ) -> Iterator["Folder"]:
     """As `load_log`, for data that is streamed."""
     from latchhmm.estimators.folder import Placement, open_folder
-    from latchhmm.training.streamed.cluster import connected
+    from latchhmm.learning.cluster.cluster import connected
 
     options = data_options(args)
     with _terminate_as_interrupt(), connected(args.scheduler) as client:
@@ -115,6 +115,6 @@ def _is_same(path: str, other: str) -> bool:
 def _would_be_read(path: str, folder: str) -> bool:
     if not os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), "")):
         return False
-    from latchhmm.events.store.files import is_table
+    from latchhmm.reading.folder.files import is_table
 
     return is_table(path)

@@ -9,7 +9,7 @@ from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.terminal import show
 
 if TYPE_CHECKING:
-    from latchhmm.events.log import EventLog
+    from latchhmm.reading.log import EventLog
 
 MOST_ROWS = 15
 EXAMPLE_STEPS = 12
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
 def describe(log: "EventLog") -> dict[str, Any]:
     import numpy as np
 
-    from latchhmm.events.checks import unavoidable_errors
+    from latchhmm.reading.checks import unavoidable_errors
 
     coded, lengths = log.coded, log.coded.lengths
     counts = np.bincount(coded.codes, minlength=len(coded.symbols))
@@ -57,7 +57,7 @@ def describe(log: "EventLog") -> dict[str, Any]:
             for code in np.argsort(-counts, kind="stable")
         ],
         "example": {"case": first.cases[0], "events": first.sequences[0][: EXAMPLE_STEPS + 1]},
-        "reading": log.recipe.to_json(),
+        "reading": log.schema.to_json(),
         "summary": log.summary,
         "warnings": log.warnings,
     }

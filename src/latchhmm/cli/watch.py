@@ -17,7 +17,7 @@ from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
-    from latchhmm.estimators.monitor import Monitor
+    from latchhmm.monitor.monitor import Monitor
 
 SNAPSHOT_SECONDS = 60
 _READING_FLAGS = (
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
 def _monitor(args: argparse.Namespace) -> "Monitor":
     gc.disable()  # Loading the libraries makes many objects and no garbage.
     try:
-        from latchhmm.estimators.monitor import MAX_CASES, Monitor
+        from latchhmm.monitor.monitor import MAX_CASES, Monitor
     finally:
         gc.freeze()
         gc.set_threshold(1_000_000)  # A batch holds a tuple a line, and none is in a cycle.

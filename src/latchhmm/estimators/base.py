@@ -12,10 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from latchhmm.atomic import StrPath
+from latchhmm.data.events import Events, encode
+from latchhmm.data.symbols import Symbol
 from latchhmm.errors import LatchWarning
 from latchhmm.estimators import settings
-from latchhmm.events.sequences import Sequences, encode
-from latchhmm.events.symbols import Symbol
 from latchhmm.explain.evidence import Evidence
 from latchhmm.model import fields, file
 from latchhmm.model.parameters import Model
@@ -81,7 +81,7 @@ class Estimator(BaseEstimator, ABC):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self.model_
 
-    def _inputs(self, X: Any) -> Sequences:
+    def _inputs(self, X: Any) -> Events:
         """X in the model's codes, with one warning if it has symbols that training had not."""
         symbols, given = self._fitted().input_symbols, encode(X)
         if unseen := unseen_symbols(given, symbols):
@@ -95,14 +95,14 @@ class Estimator(BaseEstimator, ABC):
         return tags
 
 
-def occurring(sequences: Sequences) -> list[Symbol]:
+def occurring(sequences: Events) -> list[Symbol]:
     """A subset of some sequences keeps their alphabet, so not every symbol need occur."""
     occurs = np.zeros(len(sequences.symbols) + 1, bool)  # ABSENT lands in the last.
     occurs[sequences.codes] = True
     return list(compress(sequences.symbols, occurs))
 
 
-def unseen_symbols(given: Sequences, known: tuple[Symbol, ...]) -> str:
+def unseen_symbols(given: Events, known: tuple[Symbol, ...]) -> str:
     """The first few symbols that occur in `given` and are not known; empty if there is none."""
     unknown = set(given.symbols).difference(known)
     names = [f"{s!r:.40}" for s in (occurring(given) if unknown else ()) if s in unknown]

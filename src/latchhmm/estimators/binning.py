@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from latchhmm.data.events import offsets_of
 from latchhmm.errors import InputError
-from latchhmm.events import limits
-from latchhmm.events.bins import STRATEGIES, bin_of, find_edges
-from latchhmm.events.sequences import offsets_of
+from latchhmm.reading import limits
+from latchhmm.reading.bins import STRATEGIES, bin_of, find_edges
 
 
 class Binner(TransformerMixin, BaseEstimator):

@@ -7,24 +7,24 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from latchhmm.data.events import Events, encode
 from latchhmm.errors import InputError
 from latchhmm.estimators import labels, settings
 from latchhmm.estimators.base import Estimator, occurring, warn
 from latchhmm.estimators.explaining import Explaining
-from latchhmm.events.sequences import Sequences, encode
 from latchhmm.explain import split
 from latchhmm.explain.evidence import gather
 from latchhmm.inference.filtering import at_end, predict
 from latchhmm.inference.workers import Workers
+from latchhmm.learning.blas import one_blas_thread
+from latchhmm.learning.cases import Cases
+from latchhmm.learning.control import Control, Progress
+from latchhmm.learning.interrupts import deferred_interrupt
+from latchhmm.learning.labelled.learning import Goal, learn
+from latchhmm.learning.structure import memory
+from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.model import fields
 from latchhmm.model.parameters import Model
-from latchhmm.training import memory
-from latchhmm.training.blas import one_blas_thread
-from latchhmm.training.cases import Cases
-from latchhmm.training.control import Control, Progress
-from latchhmm.training.interrupts import deferred_interrupt
-from latchhmm.training.labelled.learning import Goal, learn
-from latchhmm.training.shapes import Shapes
 
 _MOST_CLASSES = 200
 
@@ -154,7 +154,7 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         if not len(likeliest):
             raise InputError("X has no sequences to score")
-        given = Sequences(*labels.encode_labels(y, len(likeliest)), np.array([0, len(likeliest)]))
+        given = Events(*labels.encode_labels(y, len(likeliest)), np.array([0, len(likeliest)]))
         is_right = given.recode(self.model_.output_symbols).codes == likeliest
         return float(
             np.average(is_right, weights=labels.case_weights(sample_weight, len(is_right)))

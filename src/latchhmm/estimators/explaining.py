@@ -4,8 +4,8 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from latchhmm.data.events import encode
 from latchhmm.errors import InputError
-from latchhmm.events.sequences import encode
 from latchhmm.explain.diagram import Diagram, diagram_of
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.estimators import settings
 from latchhmm.estimators.scoring import Score
-from latchhmm.events.log import EventLog
-from latchhmm.events.sequences import ABSENT
-from latchhmm.training.cases import HELD_OUT_SHARE
-from latchhmm.training.control import Progress
+from latchhmm.learning.cases import HELD_OUT_SHARE
+from latchhmm.learning.control import Progress
+from latchhmm.reading.log import EventLog
 
 _LEAST_TO_SPLIT = 20
 
@@ -27,7 +27,7 @@ def fit_log(estimator: Any, log: EventLog, split: str, progress: Progress) -> No
         raise InputError("the log has both labels and --output: choose one to learn")
     else:
         _fit_outputs(estimator, log, held_out, progress)
-    estimator.reading_ = log.recipe.to_json()
+    estimator.reading_ = log.schema.to_json()
 
 
 def fit_labels(

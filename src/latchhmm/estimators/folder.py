@@ -17,18 +17,18 @@ import polars as pl
 from latchhmm.atomic import StrPath, replacing
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.estimators.scoring import Score, probabilities, unseen_warning
-from latchhmm.events.options import Options
-from latchhmm.events.reading import read_events
-from latchhmm.events.recipe import Recipe
-from latchhmm.events.store.building import Store, build
-from latchhmm.events.store.files import list_files
-from latchhmm.events.store.shard import Shard
-from latchhmm.events.words import Remarks
+from latchhmm.learning.cluster import checkpoint
+from latchhmm.learning.cluster.cluster import Cluster, Threads
+from latchhmm.learning.cluster.shards import in_groups
+from latchhmm.learning.control import Progress
 from latchhmm.model.parameters import Model
-from latchhmm.training.control import Progress
-from latchhmm.training.streamed import checkpoint
-from latchhmm.training.streamed.cluster import Cluster, Threads
-from latchhmm.training.streamed.shards import in_groups
+from latchhmm.reading.folder.building import Store, build
+from latchhmm.reading.folder.files import list_files
+from latchhmm.reading.folder.shard import Shard
+from latchhmm.reading.options import Options
+from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.whole_file import read_events
+from latchhmm.words import Remarks
 
 BATCH_CASES = 500_000
 _SCORES_AT_ONCE = 64
@@ -64,7 +64,7 @@ def open_folder(
     tell: Callable[[str], None] = lambda summary: None,
 ) -> Iterator[Folder]:
     """The shards last as long as the block. Those of a checkpoint also outlast its failure."""
-    remarks, remembered = Remarks(), None if reading is None else Recipe.from_json(reading)
+    remarks, remembered = Remarks(), None if reading is None else LogSchema.from_json(reading)
     files, progress = list_files(sources, remarks), placement.progress
     inputs = files
     if isinstance(options.labels, str | os.PathLike):

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from latchhmm.atomic import StrPath
+from latchhmm.data.symbols import Symbol
 from latchhmm.estimators import settings
 from latchhmm.estimators.classifier import LatchClassifier
 from latchhmm.estimators.fitting import fit_labels, fit_log
@@ -24,17 +25,16 @@ from latchhmm.estimators.folder import (
 )
 from latchhmm.estimators.loading import load
 from latchhmm.estimators.scoring import measure
-from latchhmm.events.log import EventLog
-from latchhmm.events.symbols import Symbol
 from latchhmm.explain.evidence import Counts, gather, with_counts
+from latchhmm.learning.blas import one_blas_thread
+from latchhmm.learning.cases import HELD_OUT_SHARE, Cases
+from latchhmm.learning.cluster import checkpoint, shards
+from latchhmm.learning.cluster.shard_sums import Sums
+from latchhmm.learning.cluster.shards import Reader, Sample
+from latchhmm.learning.control import Control, Progress
+from latchhmm.learning.refit import finish, reweighted
 from latchhmm.model.parameters import Model, TableOutput
-from latchhmm.training.blas import one_blas_thread
-from latchhmm.training.cases import HELD_OUT_SHARE, Cases
-from latchhmm.training.control import Control, Progress
-from latchhmm.training.labelled.finishing import finish, reweighted
-from latchhmm.training.streamed import checkpoint, shards
-from latchhmm.training.streamed.shard_sums import Sums
-from latchhmm.training.streamed.shards import Reader, Sample
+from latchhmm.reading.log import EventLog
 
 
 def fit_folder(
@@ -151,7 +151,7 @@ def _finish(
         )
     classifier._adopt(finished)
     classifier.evidence_ = evidence | {"size_curve": found["size_curve"], "sample": len(labels)}
-    classifier.reading_ = store.recipe.to_json()
+    classifier.reading_ = store.schema.to_json()
 
 
 def _at_true_rates(model: Model, shares: np.ndarray) -> Model:

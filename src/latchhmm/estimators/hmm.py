@@ -5,21 +5,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT, Events, encode
+from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
 from latchhmm.estimators import settings
 from latchhmm.estimators.base import occurring, warn
 from latchhmm.estimators.sequential import SequenceModel, outputs_for
-from latchhmm.events.sequences import ABSENT, Sequences, encode
-from latchhmm.events.symbols import Symbol
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import Workers
+from latchhmm.learning.control import Control, Progress
+from latchhmm.learning.stepwise.independent import fit_approximate, resume_approximate
+from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
+from latchhmm.learning.structure import memory
+from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.model import dense, fields
 from latchhmm.model.parameters import Model, TableOutput
-from latchhmm.training import memory
-from latchhmm.training.control import Control, Progress
-from latchhmm.training.shapes import Shapes
-from latchhmm.training.stepwise.independent import fit_approximate, resume_approximate
-from latchhmm.training.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
 
 
 class _HMM(SequenceModel):
@@ -290,7 +290,7 @@ class IOHMM(_HMM):
         super()._check_settings()
 
 
-def _training_data(X: Any, Y: Any, origin: Model | None) -> tuple[Sequences, Sequences]:
+def _training_data(X: Any, Y: Any, origin: Model | None) -> tuple[Events, Events]:
     inputs = encode(X)
     outputs = outputs_for(inputs, Y)
     if not len(inputs):
@@ -301,6 +301,6 @@ def _training_data(X: Any, Y: Any, origin: Model | None) -> tuple[Sequences, Seq
     return _over(known[0], inputs), _over(known[1], outputs)
 
 
-def _over(known: tuple[Symbol, ...], sequences: Sequences) -> Sequences:
+def _over(known: tuple[Symbol, ...], sequences: Events) -> Events:
     """The sequences over the alphabet of the known symbols, and then the others that occur."""
     return sequences.recode(tuple(dict.fromkeys([*known, *occurring(sequences)])))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from latchhmm.data.events import encode
+from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
-from latchhmm.events.sequences import encode
-from latchhmm.events.symbols import Symbol
-from latchhmm.training.cases import HELD_OUT_SHARE
-from latchhmm.training.sampling import shuffled_by_group
+from latchhmm.learning.cases import HELD_OUT_SHARE
+from latchhmm.learning.sampling import shuffled_by_group
 
 LEAST_TO_HOLD_OUT = 100
 """With fewer cases than this, all of them are needed for learning."""

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from latchhmm.events.cells import as_text
-from latchhmm.events.sequences import ABSENT, Sequences, spans
-from latchhmm.events.words import listed
+from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.explain import evidence
 from latchhmm.explain.quality import Quality
 from latchhmm.inference.filtering import at_end, at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers
+from latchhmm.learning.cases import Cases
 from latchhmm.model.parameters import Model
-from latchhmm.training.cases import Cases
+from latchhmm.reading.cells import as_text
+from latchhmm.words import listed
 
 
 def positions(values: Iterable[Any], known: Sequence[Any]) -> np.ndarray:
@@ -41,11 +41,11 @@ def unseen_warning(model: Model, symbols: Sequence[Any]) -> str | None:
 
 
 def probabilities(
-    model: Model, sequences: Sequences, *, every_step: bool = False, workers: Workers = SERIAL
+    model: Model, sequences: Events, *, every_step: bool = False, workers: Workers = SERIAL
 ) -> np.ndarray:
     """(cases or events, classes), from the inputs alone."""
     table = np.append(positions(sequences.symbols, model.input_symbols), np.int32(ABSENT))
-    known = Sequences(model.input_symbols, table[sequences.codes], sequences.offsets)
+    known = Events(model.input_symbols, table[sequences.codes], sequences.offsets)
     return predict(model, (at_every_step if every_step else at_end)(model, known), workers)
 
 
@@ -66,7 +66,7 @@ class Score:
     def of_cases(
         cls,
         model: Model,
-        sequences: Sequences,
+        sequences: Events,
         classes: Sequence[Any],
         labels: np.ndarray,
         *,
@@ -80,7 +80,7 @@ class Score:
             if not len(rows := np.flatnonzero((sequences.lengths >= length) & (truth != ABSENT))):
                 break
             events, offsets = spans(sequences.offsets[rows], np.full(len(rows), length))
-            starts = Sequences(sequences.symbols, sequences.codes[events], offsets)
+            starts = Events(sequences.symbols, sequences.codes[events], offsets)
             by_prefix[length] = Quality.of(
                 probabilities(model, starts, workers=workers), truth[rows]
             )
@@ -89,7 +89,7 @@ class Score:
 
     @classmethod
     def of_steps(
-        cls, model: Model, inputs: Sequences, outputs: Sequences, *, workers: Workers = SERIAL
+        cls, model: Model, inputs: Events, outputs: Events, *, workers: Workers = SERIAL
     ) -> Self:
         """Each step that has an output counts as a case."""
         found = probabilities(model, inputs, every_step=True, workers=workers)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT, Events, encode
+from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
 from latchhmm.estimators import settings
 from latchhmm.estimators.base import Estimator, unseen_symbols, warn
 from latchhmm.estimators.explaining import Explaining
-from latchhmm.events.sequences import ABSENT, Sequences, encode
-from latchhmm.events.symbols import Symbol
 from latchhmm.inference import filtering
 from latchhmm.inference.approximate import Approximate
 from latchhmm.inference.exact import Exact
@@ -122,18 +122,18 @@ class SequenceModel(Explaining, Estimator):
         model = self._fitted()
         return Exact(model) if isinstance(model.output, TableOutput) else Approximate(model)
 
-    def _probabilities(self, inputs: Sequences) -> np.ndarray:
+    def _probabilities(self, inputs: Events) -> np.ndarray:
         steps = filtering.at_every_step(self.model_, inputs)
         with Workers(self.n_jobs) as workers:
             return filtering.predict(self.model_, steps, workers)
 
-    def _named(self, codes: np.ndarray, inputs: Sequences) -> list[list[Any]]:
-        return list(Sequences(self.model_.output_symbols, codes, inputs.offsets))
+    def _named(self, codes: np.ndarray, inputs: Events) -> list[list[Any]]:
+        return list(Events(self.model_.output_symbols, codes, inputs.offsets))
 
-    def _evidence(self, X: Any, Y: Any) -> tuple[Sequences, Steps]:
+    def _evidence(self, X: Any, Y: Any) -> tuple[Events, Steps]:
         inputs, symbols = self._inputs(X), self.model_.output_symbols
         if Y is None:
-            outputs = Sequences(symbols, np.full_like(inputs.codes, ABSENT), inputs.offsets)
+            outputs = Events(symbols, np.full_like(inputs.codes, ABSENT), inputs.offsets)
         else:
             outputs = outputs_for(inputs, Y)
         if unseen := unseen_symbols(outputs, symbols):
@@ -153,7 +153,7 @@ class SequenceModel(Explaining, Estimator):
         return scores, int(is_given.sum())
 
 
-def outputs_for(inputs: Sequences, Y: Any) -> Sequences:
+def outputs_for(inputs: Events, Y: Any) -> Events:
     outputs = encode(Y, "Y", allow_none=True)
     if len(outputs) != len(inputs):
         raise InputError(f"X has {len(inputs):,} sequences, but Y has {len(outputs):,}")

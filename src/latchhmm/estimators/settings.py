@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from latchhmm.data.symbols import plain
 from latchhmm.errors import InputError
-from latchhmm.events.symbols import plain
 from latchhmm.model import fields
 
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from latchhmm.explain.conditions import Events
+from latchhmm.explain.conditions import Codes
 
 Word: TypeAlias = tuple[int, ...]
 
@@ -17,13 +17,13 @@ Word: TypeAlias = tuple[int, ...]
 class Automaton:
     """State 0 is the start. A letter stands for events that act alike; inert ones have none."""
 
-    letters: list[Events]
+    letters: list[Codes]
     moves: list[list[int]]  # [state][letter]
     members: list[list[int]]  # the original states that each state stands for
 
     @classmethod
     def minimal(
-        cls, letters: Sequence[Events], moves: np.ndarray, kinds: Sequence[Hashable], start: int = 0
+        cls, letters: Sequence[Codes], moves: np.ndarray, kinds: Sequence[Hashable], start: int = 0
     ) -> "Automaton":
         """Drop the states that cannot be reached, and merge those that no word leads to states
         of different `kinds`. `moves` is (states, letters)."""
@@ -53,7 +53,7 @@ class Automaton:
         small = Automaton.minimal(self.letters, table, kinds)
         return small, Language(small.moves, [kinds[members[0]] for members in small.members])
 
-    def events(self, letters: Sequence[int]) -> Events:
+    def events(self, letters: Sequence[int]) -> Codes:
         return tuple(sorted(code for letter in letters for code in self.letters[letter]))
 
     def exits(self, state: int) -> dict[int, Word]:
@@ -64,7 +64,7 @@ class Automaton:
                 found[target] += (letter,)
         return dict(found)
 
-    def route(self, state: int) -> Events:
+    def route(self, state: int) -> Codes:
         """A shortest run of events that ends in `state`."""
         word = Language(self.moves, [s == state for s in range(len(self.moves))]).example
         return tuple(self.letters[letter][0] for letter in word or ())

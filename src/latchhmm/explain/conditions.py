@@ -4,24 +4,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from latchhmm.events.symbols import Symbol
+from latchhmm.data.symbols import Symbol
 
-Events: TypeAlias = tuple[int, ...]
+Codes: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Moment:
+class Occurrence:
     """The point at which one of `events` has occurred `times` times since every one of `after`.
 
     It never comes if one of `unless` occurs in that stretch, or if one of `before` comes earlier.
     Given `previous`, only an event directly after one of those counts.
     """
 
-    events: Events
-    after: tuple["Moment", ...] = ()
-    unless: Events = ()
-    before: tuple["Moment", ...] = ()
-    previous: Events = ()
+    events: Codes
+    after: tuple["Occurrence", ...] = ()
+    unless: Codes = ()
+    before: tuple["Occurrence", ...] = ()
+    previous: Codes = ()
     times: int = 1
 
     @property
@@ -34,11 +34,11 @@ class Moment:
         return 1 + sum(other.size for other in self.after + self.before)
 
     @property
-    def chain(self) -> list["Moment"]:
+    def chain(self) -> list["Occurrence"]:
         """The steps that lead to it one by one, ending with itself."""
         return [*(self.after[0].chain if len(self.after) == 1 else []), self]
 
-    def counted(self) -> "Moment":
+    def counted(self) -> "Occurrence":
         """A repeat of the step before becomes a count."""
         if len(self.after) != 1:
             return self
@@ -61,7 +61,7 @@ class Moment:
 
 @dataclass(frozen=True)
 class Occurs:
-    moment: Moment
+    moment: Occurrence
     holds: bool = True  # False: it never does
 
 
@@ -69,8 +69,8 @@ class Occurs:
 class Last:
     """The last of the events `among` is one of `events`."""
 
-    events: Events
-    among: Events
+    events: Codes
+    among: Codes
     holds: bool = True
 
 

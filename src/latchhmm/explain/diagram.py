@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from latchhmm.events.words import counted
-from latchhmm.explain.conditions import Events
+from latchhmm.explain.conditions import Codes
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.graph import Edge
 from latchhmm.explain.meanings import Meanings
@@ -17,6 +16,7 @@ from latchhmm.explain.names import CLOSE, OPEN, capitalised, joined, percent, sh
 from latchhmm.explain.rules import MOST_SHOWN, odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.explain.wording import say_step
+from latchhmm.words import counted
 
 _MOST_STATES = 40
 _MOST_EVENTS = 4
@@ -213,7 +213,7 @@ class _LatchTree:
         return [line], _RAISES if log_odds > 0 else _LOWERS
 
 
-def _listed(meanings: Meanings, events: Events) -> list[str]:
+def _listed(meanings: Meanings, events: Codes) -> list[str]:
     names = meanings.names.events
     if len(events) > _MOST_EVENTS > len(names) - len(events):
         others = sorted(set(range(len(names))).difference(events))

@@ -17,8 +17,8 @@ from latchhmm.explain.matching import Matcher
 from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.explain.sketches import Sketch, Sketcher, tests_from_json, tests_to_json
 from latchhmm.inference.filtering import Filter, at_end, read_out
+from latchhmm.learning.cases import Cases
 from latchhmm.model.parameters import Model
-from latchhmm.training.cases import Cases
 
 _BATCH_CELLS = 1 << 21
 _MOST_TO_RANK_BY = 20_000

@@ -6,9 +6,9 @@ import re
 
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
-from latchhmm.events.cells import tidy
-from latchhmm.events.formats.source import as_utf8, read_source
-from latchhmm.events.words import quoted
+from latchhmm.reading.cells import tidy
+from latchhmm.reading.formats.source import as_utf8, read_source
+from latchhmm.words import quoted
 
 _SEPARATORS = "\t,;|"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.explain.automaton import Automaton, has_cycle, reachable
-from latchhmm.explain.conditions import Events, Moment, Occurs
+from latchhmm.explain.conditions import Codes, Occurrence, Occurs
 from latchhmm.model.parameters import Block
 
 _MOST_DOUBT = 0.15
@@ -22,18 +22,18 @@ _SHARE_OF_DRIVERS = 0.7
 class Edge(NamedTuple):
     """The events that lead from one state to another, the most telling first."""
 
-    events: Events
+    events: Codes
     probabilities: np.ndarray
     flows: np.ndarray  # roughly the chance that each does so at some time in a case
 
     @property
-    def drivers(self) -> Events:
+    def drivers(self) -> Codes:
         telling = self.flows * np.sqrt(self.probabilities)
         enough = np.searchsorted(np.cumsum(telling), _SHARE_OF_DRIVERS * telling.sum()) + 1
         return self.events[: min(int(enough), _MOST_DRIVERS)]
 
     @property
-    def sure(self) -> Events:
+    def sure(self) -> Codes:
         pairs = zip(self.events, self.probabilities, strict=True)
         return tuple(event for event, p in pairs if p > _SURE)
 
@@ -107,21 +107,21 @@ class Graph:
     def roughly(self, goal: int) -> tuple[tuple[Occurs, ...], bool]:
         """What usually leads to a state, and whether it takes repeats to get there."""
         route, targets = self.likeliest_route(goal), [list(out) for out in self.edges]
-        so_far: tuple[Moment, ...] = ()
+        so_far: tuple[Occurrence, ...] = ()
         takes_repeats = False
         for source, target in pairwise(route):
             edge = self.edges[source][target]
             takes_repeats |= edge.probabilities[0] < _SURE
             astray = [to for to in self.edges[source] if goal not in reachable(targets, to)]
             rivals = self._strongest(source, astray, edge.drivers, sure_only=True)
-            so_far = (Moment(edge.drivers, so_far, rivals).counted(),)
+            so_far = (Occurrence(edge.drivers, so_far, rivals).counted(),)
         tests = [Occurs(moment) for moment in so_far]
         taken = so_far[0].events if so_far else ()
         if leaving := self._strongest(goal, list(self.edges[goal]), taken, sure_only=bool(so_far)):
-            tests.append(Occurs(Moment(leaving, so_far), False))
+            tests.append(Occurs(Occurrence(leaving, so_far), False))
         return tuple(tests), bool(takes_repeats)
 
-    def _strongest(self, source: int, targets: list[int], but: Events, sure_only: bool) -> Events:
+    def _strongest(self, source: int, targets: list[int], but: Codes, sure_only: bool) -> Codes:
         flow: dict[int, float] = defaultdict(float)
         for edge in map(self.edges[source].__getitem__, targets):
             wanted = set(edge.sure if sure_only else edge.drivers).difference(but)

@@ -5,21 +5,21 @@ from operator import and_
 
 import numpy as np
 
-from latchhmm.events.sequences import Sequences
-from latchhmm.explain.conditions import Events, Moment, Occurs
+from latchhmm.data.events import Events
+from latchhmm.explain.conditions import Codes, Occurrence, Occurs
 
 
 class Matcher:
     """For moments that are plain chains, with no `before` and no `previous`."""
 
-    def __init__(self, sequences: Sequences) -> None:
+    def __init__(self, sequences: Events) -> None:
         self._codes, self._starts = sequences.codes, sequences.offsets[:-1]
         self._stops, self._never = sequences.offsets[1:], len(sequences.codes)
         self._places: dict[int, np.ndarray] = {}
-        self._came: dict[Moment, np.ndarray] = {}
+        self._came: dict[Occurrence, np.ndarray] = {}
         self._first: dict[int, np.ndarray] = {}
 
-    def when(self, moment: Moment) -> np.ndarray:
+    def when(self, moment: Occurrence) -> np.ndarray:
         """(cases,): its position among the events of all cases, or -1 if it never comes."""
         start = self._starts
         for step in moment.chain:
@@ -29,7 +29,7 @@ class Matcher:
             start = found + 1
         return np.where(found < self._stops, found, -1)
 
-    def comes(self, moment: Moment) -> np.ndarray:
+    def comes(self, moment: Occurrence) -> np.ndarray:
         """(cases,) bool"""
         if (came := self._came.get(moment)) is None:
             came = self._came[moment] = self.when(moment) >= 0
@@ -38,7 +38,7 @@ class Matcher:
     def passes(self, tests: tuple[Occurs, ...]) -> np.ndarray:
         return reduce(and_, (self.comes(test.moment) == test.holds for test in tests))
 
-    def _next(self, events: Events, start: np.ndarray, times: int) -> np.ndarray:
+    def _next(self, events: Codes, start: np.ndarray, times: int) -> np.ndarray:
         if times > 1 and len(events) > 1:
             for _ in range(times - 1):
                 start = self._next(events, start, 1) + 1

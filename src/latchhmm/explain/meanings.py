@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition, Events, InState, Moment, Occurs
+from latchhmm.explain.conditions import Codes, Condition, InState, Occurrence, Occurs
 from latchhmm.explain.evidence import Evidence
 from latchhmm.explain.graph import Graph
 from latchhmm.explain.names import Names
@@ -30,7 +30,7 @@ class Meanings:
         self.is_table = isinstance(model.output, TableOutput)
         self.is_stepwise = model.output.n_contexts > 1
         self.first_latch = np.cumsum([1, *(block.structure.n_latches for block in model.blocks)])
-        self.moments: list[Moment | None] = []
+        self.moments: list[Occurrence | None] = []
         """For each block that is one simple latch, when it is set."""
         for block in model.blocks:
             self.moments.append(self._moment(block))
@@ -121,11 +121,11 @@ class Meanings:
         route = ", ".join(map(self.names.event, automaton.route(states[0])))
         return f"{words}, as {f'after {route}' if route else 'at the start'}"
 
-    def _moment(self, block: Block) -> Moment | None:
+    def _moment(self, block: Block) -> Occurrence | None:
         if block.structure != Structure.latches(2) or not block.is_crisp:
             return None
         events = tuple(block.inputs[block.successors[:, 0] == 1].tolist())
-        after, before, previous = list[Moment](), list[Moment](), list[int]()
+        after, before, previous = list[Occurrence](), list[Occurrence](), list[int]()
         for b, state in block.gates:
             if (moment := self.moments[b]) is not None:
                 (after if state else before).append(moment)
@@ -139,13 +139,13 @@ class Meanings:
         rivals = [
             other
             for other in before
-            if other == Moment(other.events, tuple(after), other.unless)
+            if other == Occurrence(other.events, tuple(after), other.unless)
             and set(other.unless) <= set(() if previous else events)
             and not (previous and set(other.events) & set(events))
         ]
-        unless: Events = tuple(sorted({x for other in rivals for x in other.events} - {*events}))
+        unless: Codes = tuple(sorted({x for other in rivals for x in other.events} - {*events}))
         others = tuple(other for other in before if other not in rivals)
-        moment = Moment(events, tuple(after), unless, others, tuple(previous)).counted()
+        moment = Occurrence(events, tuple(after), unless, others, tuple(previous)).counted()
         return moment if events and moment.size <= _MOST_STEPS else None
 
 

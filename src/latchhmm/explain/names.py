@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.events.symbols import Symbol
-from latchhmm.events.words import listed
 from latchhmm.model.parameters import Model
+from latchhmm.words import listed
 
 OPEN, CLOSE = "\x02", "\x03"
 _MOST_LISTED = 5

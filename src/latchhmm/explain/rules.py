@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from latchhmm.events.words import counted
 from latchhmm.explain.conditions import Condition, InState, condition_json
 from latchhmm.explain.evidence import Counts
 from latchhmm.explain.findings import Finding, Findings
@@ -13,6 +12,7 @@ from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, percent, unmarked
 from latchhmm.explain.quality import interval, whole_if_possible
 from latchhmm.explain.stepwise import StepFinding, step_findings
+from latchhmm.words import counted
 
 JSON_VERSION = 1
 MOST_SHOWN = 8

@@ -13,7 +13,7 @@ from operator import and_
 from typing import NamedTuple
 
 from latchhmm.explain.automaton import Automaton, Language, Word, has_cycle, reachable
-from latchhmm.explain.conditions import Condition, Events, Last, Moment, Occurs
+from latchhmm.explain.conditions import Codes, Condition, Last, Occurrence, Occurs
 
 _MOST_ROUTES = 40
 _MOST_STATES = 64
@@ -102,18 +102,18 @@ class _Search:
         return chosen
 
     def _routes(
-        self, state: int, so_far: tuple[Moment, ...], leads_on: list[bool]
+        self, state: int, so_far: tuple[Occurrence, ...], leads_on: list[bool]
     ) -> Iterator[list[Clue]]:
         exits = self.automaton.exits(state)
         leaving = tuple(sorted(letter for letters in exits.values() for letter in letters))
         if self.goal.accepts[state]:
             tests = [Occurs(moment) for moment in so_far]
-            tests += [Occurs(Moment(leaving, so_far).counted(), False)] if leaving else []
+            tests += [Occurs(Occurrence(leaving, so_far).counted(), False)] if leaving else []
             yield [self._clue(test) for test in tests]
         for target, letters in exits.items():
             if leads_on[target]:
                 rivals = tuple(letter for letter in leaving if letter not in letters)
-                step = Moment(letters, so_far, rivals).counted()
+                step = Occurrence(letters, so_far, rivals).counted()
                 yield from self._routes(target, (step,), leads_on)
 
     def _relaxed(self, route: list[Clue]) -> list[Clue]:
@@ -123,7 +123,7 @@ class _Search:
             assert isinstance(clue.test, Occurs)
             chain = clue.test.moment.chain[-4:]
             for kept in product(("whole", "no rivals", "left out"), repeat=len(chain) - 1):
-                after: tuple[Moment, ...] = ()
+                after: tuple[Occurrence, ...] = ()
                 for step, form in zip(chain, kept, strict=False):
                     if form != "left out":
                         rivals = step.unless if form == "whole" else ()
@@ -141,14 +141,14 @@ class _Search:
         leaving = [tuple(sorted(sum(out, ()))) for out in exits if out]
         sets = list(dict.fromkeys(edges + singles + leaving))
         for letters in sets:
-            yield from (Occurs(Moment(letters, times=n)) for n in range(1, min(len(states), 5)))
+            yield from (Occurs(Occurrence(letters, times=n)) for n in range(1, min(len(states), 5)))
         for a, b in permutations(sets[:_MOST_SETS_TO_PAIR], 2):
-            yield Occurs(Moment(a, (Moment(b),)))
+            yield Occurs(Occurrence(a, (Occurrence(b),)))
             if set(a).isdisjoint(b):
-                yield Occurs(Moment(a, unless=b))
+                yield Occurs(Occurrence(a, unless=b))
                 yield Last(a, tuple(sorted(a + b)))
         for a, b, c in permutations(singles[:_MOST_LETTERS_IN_THREES], 3):
-            yield Occurs(Moment(b, (Moment(a),), c))
+            yield Occurs(Occurrence(b, (Occurrence(a),), c))
 
     def _both_ways(self, test: Occurs | Last) -> tuple[Clue, Clue]:
         clue = self._clue(test)
@@ -203,15 +203,15 @@ def _cost(clues: list[Clue]) -> float:
     return 0.5 + sum(clue.cost for clue in clues)
 
 
-def _first_events(test: Occurs | Last) -> Events:
+def _first_events(test: Occurs | Last) -> Codes:
     return test.events if isinstance(test, Last) else test.moment.chain[0].events
 
 
 def _in_events(test: Occurs | Last, automaton: Automaton) -> Occurs | Last:
     if isinstance(test, Last):
         return Last(automaton.events(test.events), automaton.events(test.among), test.holds)
-    after: tuple[Moment, ...] = ()
+    after: tuple[Occurrence, ...] = ()
     for step in test.moment.chain:
         events, rivals = automaton.events(step.events), automaton.events(step.unless)
-        after = (Moment(events, after, rivals, times=step.times),)
+        after = (Occurrence(events, after, rivals, times=step.times),)
     return Occurs(after[0], test.holds)

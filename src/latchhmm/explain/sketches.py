@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.explain.conditions import Moment, Occurs
+from latchhmm.explain.conditions import Occurrence, Occurs
 from latchhmm.explain.graph import Graph
 from latchhmm.explain.matching import Matcher
 
@@ -42,12 +42,12 @@ def tests_from_json(stored: Any, n_inputs: int) -> Tests:
     tests = []
     try:
         for holds, steps in stored:
-            after: tuple[Moment, ...] = ()
+            after: tuple[Occurrence, ...] = ()
             for events, unless, times in steps:
                 known = all(type(x) is int and 0 <= x < n_inputs for x in events + unless)
                 if not (known and events and type(times) is int and 0 < times < 1e6):
                     raise ValueError
-                after = (Moment(tuple(events), after, tuple(unless), times=times),)
+                after = (Occurrence(tuple(events), after, tuple(unless), times=times),)
             if not isinstance(holds, bool) or not 0 < len(steps) <= _MOST_STEPS:
                 raise ValueError
             tests.append(Occurs(after[0], holds))
@@ -64,7 +64,7 @@ class Sketcher:
         self.weights = (weights / weights.sum()).astype(np.float32)
         edges = [edge for out in graph.edges for edge in out.values()]
         self.drivers = sorted({x for edge in edges for x in edge.events[:_MOST_DRIVERS]})
-        self.presence = np.array([matcher.comes(Moment((x,))) for x in self.drivers])
+        self.presence = np.array([matcher.comes(Occurrence((x,))) for x in self.drivers])
 
     def sketch(self, node: int, target: np.ndarray) -> tuple[Tests, float]:
         """`target` is each case's probability of that state of the graph."""
@@ -96,9 +96,9 @@ class Sketcher:
             self._best(rows, target, 3) for rows in (self.presence, ~self.presence)
         )
         events = list(dict.fromkeys(on_route[:2] + raising + lowering))
-        moments = [Moment((x,), times=n) for x in events for n in _REPEATS]
+        moments = [Occurrence((x,), times=n) for x in events for n in _REPEATS]
         for a, b in permutations(events[:_MOST_PAIRED], 2):
-            moments += [Moment((a,), unless=(b,)), Moment((b,), (Moment((a,)),))]
+            moments += [Occurrence((a,), unless=(b,)), Occurrence((b,), (Occurrence((a,)),))]
         absent = [Occurs(moment, False) for moment in moments if moment.is_plain]
         return [*map(Occurs, moments), *absent]
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.events.sequences import Sequences
+from latchhmm.data.events import Events
 from latchhmm.model.parameters import Model
 
 
 def remember(
-    model: Model, sequences: Sequences, labels: np.ndarray, held_out: np.ndarray
+    model: Model, sequences: Events, labels: np.ndarray, held_out: np.ndarray
 ) -> dict[str, str]:
     """For `evidence["split"]`. The arguments cover every case given to `fit`, in that order."""
     marks = base64.b64encode(np.packbits(np.asarray(held_out, bool)).tobytes())
     return {"digest": _digest(model, sequences, labels), "held_out": marks.decode()}
 
 
-def recall(model: Model, split: Any, sequences: Sequences, labels: np.ndarray) -> np.ndarray | None:
+def recall(model: Model, split: Any, sequences: Events, labels: np.ndarray) -> np.ndarray | None:
     """(cases,) bool: the held-out cases, if these are the very cases that the model learnt from."""
     if not isinstance(split, dict) or split.get("digest") != _digest(model, sequences, labels):
         return None
@@ -29,7 +29,7 @@ def recall(model: Model, split: Any, sequences: Sequences, labels: np.ndarray) -
     return np.unpackbits(marks, count=len(labels)).astype(bool)
 
 
-def _digest(model: Model, sequences: Sequences, labels: np.ndarray) -> str:
+def _digest(model: Model, sequences: Events, labels: np.ndarray) -> str:
     digest = hashlib.blake2b(digest_size=16)
     for part in sequences.recode(model.input_symbols).codes, sequences.lengths, labels:
         digest.update(np.ascontiguousarray(part, "<i4").data)

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latchhmm.events.log import EventLog
-from latchhmm.events.sequences import ABSENT, Sequences
-from latchhmm.events.symbols import Symbol
-from latchhmm.events.words import counted
+from latchhmm.data.events import ABSENT, Events
+from latchhmm.data.symbols import Symbol
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.meanings import Meanings, holds_last_event
 from latchhmm.explain.names import capitalised, joined, percent, spelled_out, unmarked
 from latchhmm.inference.filtering import Filter, at_every_step, read_out
 from latchhmm.model.parameters import Model
+from latchhmm.reading.log import EventLog
+from latchhmm.words import counted
 
 MOST_SHOWN = 20
 _WINDOW_CELLS = 1 << 21
@@ -105,7 +105,7 @@ class Story:
 
 def tell(
     meanings: Meanings,
-    sequence: Sequences,
+    sequence: Events,
     case: str | None = None,
     time_of: Callable[[int], str | None] = lambda _: None,
     findings: Findings | None = None,
@@ -182,11 +182,11 @@ def _latch_columns(meanings: Meanings) -> tuple[np.ndarray, np.ndarray]:
     return np.array(owners, np.int64), columns
 
 
-def _windows(model: Model, sequence: Sequences) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def _windows(model: Model, sequence: Events) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """States and probabilities after 0, 1, 2, ... events, in stretches that overlap by one."""
     n = len(sequence.codes)
     codes = np.insert(sequence.codes, 0, ABSENT)
-    steps = at_every_step(model, Sequences(sequence.symbols, codes, np.array([0, n + 1])))
+    steps = at_every_step(model, Events(sequence.symbols, codes, np.array([0, n + 1])))
     stepper, size = Filter(model), _WINDOW_CELLS // (int(model.first_state[-1]) + 1) + 1
     for first in range(0, max(n, 1), size):
         window = slice(first, first + size + 1)

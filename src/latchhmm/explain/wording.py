@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from latchhmm.explain.conditions import Condition, InState, Last, Moment, Occurs, Test
+from latchhmm.explain.conditions import Condition, InState, Last, Occurrence, Occurs, Test
 from latchhmm.explain.names import Names, joined
 
 _MOST_ALTERNATIVES = 3
@@ -29,22 +29,22 @@ def _all_of(tests: tuple[Test, ...], names: Names) -> str:
             clauses.append(_test(test, names))
         elif test.holds:
             clauses.append(_then_nothing(test.moment, absent, names))
-    bare = [moment for moment in absent if moment == Moment(moment.events)]
+    bare = [moment for moment in absent if moment == Occurrence(moment.events)]
     if bare:
         events = sorted({code for moment in bare for code in moment.events})
-        clauses.append(_never(Moment(tuple(events)), names))
+        clauses.append(_never(Occurrence(tuple(events)), names))
     clauses += [_never(moment, names) for moment in absent if moment not in bare]
     return ", and ".join(clauses) or "always"
 
 
-def _then_nothing(moment: Moment, absent: list[Moment], names: Names) -> str:
+def _then_nothing(moment: Occurrence, absent: list[Occurrence], names: Names) -> str:
     """Also says, and takes out of `absent`, what does not follow the moment."""
     again = replace(moment, times=moment.times + 1)
     exactly = again in absent and moment.is_plain
     if exactly:
         absent.remove(again)
     text = _occurs(moment, names, exactly)
-    sequels = [other for other in absent if other == Moment(other.events, (moment,))]
+    sequels = [other for other in absent if other == Occurrence(other.events, (moment,))]
     if not sequels:
         return text
     absent[:] = [other for other in absent if other not in sequels]
@@ -69,7 +69,7 @@ def _last(test: Last, names: Names) -> str:
     return f"every {names.any_of(test.events)} has a later {names.any_of(resets)}"
 
 
-def _occurs(moment: Moment, names: Names, exactly: bool = False) -> str:
+def _occurs(moment: Occurrence, names: Names, exactly: bool = False) -> str:
     *earlier, _ = moment.chain
     last = say_step(moment, names, exactly)
     if not earlier:
@@ -79,7 +79,7 @@ def _occurs(moment: Moment, names: Names, exactly: bool = False) -> str:
     return ", then ".join([*(say_step(step, names) for step in earlier), last])
 
 
-def _never(moment: Moment, names: Names) -> str:
+def _never(moment: Occurrence, names: Names) -> str:
     *earlier, _ = moment.chain
     kind, one = names.any_of(moment.events), names.one_of(moment.events)
     simple = len(moment.after) < 2 and not moment.before and _are_landmarks(earlier)
@@ -99,11 +99,11 @@ def _never(moment: Moment, names: Names) -> str:
     return f"it is not so that {_occurs(moment, names)}"
 
 
-def _are_landmarks(steps: list[Moment]) -> bool:
+def _are_landmarks(steps: list[Occurrence]) -> bool:
     return all(step.is_plain and len(step.after) < 2 for step in steps)
 
 
-def _landmarks(steps: list[Moment], names: Names) -> str:
+def _landmarks(steps: list[Occurrence], names: Names) -> str:
     first = f"the {_ordinal(steps[0].times)} {names.any_of(steps[0].events)}"
     later = (
         f"{names.one_of(step.events)}{f' {_times(step.times)}' * (step.times > 1)}"
@@ -112,12 +112,12 @@ def _landmarks(steps: list[Moment], names: Names) -> str:
     return " and then ".join([first, *later])
 
 
-def say_step(step: Moment, names: Names, exactly: bool = False) -> str:
+def say_step(step: Occurrence, names: Names, exactly: bool = False) -> str:
     """One step, without the single step that it may follow."""
     return f"{names.one_of(step.events)} {_predicate(step, names, exactly)}"
 
 
-def _predicate(step: Moment, names: Names, exactly: bool = False) -> str:
+def _predicate(step: Occurrence, names: Names, exactly: bool = False) -> str:
     is_race = bool(step.unless or step.before) and step.times == 1
     if step.previous:
         text = f"directly follows {names.one_of(step.previous)}"
@@ -136,7 +136,7 @@ def _predicate(step: Moment, names: Names, exactly: bool = False) -> str:
     return " ".join([text, joined(limits, "and")]) if limits else text
 
 
-def _as_noun(moment: Moment, names: Names) -> str:
+def _as_noun(moment: Occurrence, names: Names) -> str:
     *earlier, _ = moment.chain
     kind = names.any_of(moment.events)
     if not moment.after and moment.is_plain:

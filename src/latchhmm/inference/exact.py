@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from latchhmm.inference import log_domain
-from latchhmm.inference.expectation import Runs, log_likelihoods
+from latchhmm.inference.expectation import ParameterBatch, log_likelihoods
 from latchhmm.inference.filtering import read_out
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import Workers
@@ -15,11 +15,13 @@ NEXT_TO_IMPOSSIBLE = 1e-300
 """Stands for an output probability of zero, so that an impossible output is passed over."""
 
 
-def run_of(model: Model) -> Runs:
+def run_of(model: Model) -> ParameterBatch:
     assert isinstance(model.output, TableOutput)
     (block,) = model.blocks
     moves, emit = block.moves_for(len(model.input_symbols)), model.output.table.transpose(0, 2, 1)
-    return Runs(block.structure, moves[None], np.ascontiguousarray(emit)[None], block.start)
+    return ParameterBatch(
+        block.structure, moves[None], np.ascontiguousarray(emit)[None], block.start
+    )
 
 
 def chain_of(block: Block, n_inputs: int, emit: np.ndarray) -> log_domain.Chain:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.inference import log_domain
-from latchhmm.inference.lanes import Lanes, choose_layout, chunks_of
+from latchhmm.inference.simd.lanes import Lanes, choose_layout, chunks_of
+from latchhmm.inference.simd.sweep import Layout
 from latchhmm.inference.steps import Steps
-from latchhmm.inference.sweep import Layout
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.structure import Structure
 
@@ -22,7 +22,7 @@ _WORTH_A_THREAD = 200_000  # arcs times steps
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class ParameterBatch:
     """Several sets of parameters for one structure."""
 
     structure: Structure
@@ -33,7 +33,7 @@ class Runs:
     def __len__(self) -> int:
         return len(self.moves)
 
-    def take(self, runs: Any) -> "Runs":
+    def take(self, runs: Any) -> "ParameterBatch":
         return replace(self, moves=self.moves[runs], emit=self.emit[runs])
 
 
@@ -41,8 +41,8 @@ class Counts(NamedTuple):
     """Everything that the M-step sees. Counts of disjoint data add up."""
 
     log_likelihood: np.ndarray  # (runs,)
-    moves: np.ndarray  # like `Runs.moves`
-    emit: np.ndarray  # like `Runs.emit`
+    moves: np.ndarray  # like `ParameterBatch.moves`
+    emit: np.ndarray  # like `ParameterBatch.emit`
 
 
 class _Part(NamedTuple):
@@ -54,7 +54,7 @@ class _Part(NamedTuple):
 
 
 def expected_counts(
-    runs: Runs, steps: Steps, layout: Layout, workers: Workers = SERIAL
+    runs: ParameterBatch, steps: Steps, layout: Layout, workers: Workers = SERIAL
 ) -> tuple[Counts, np.ndarray]:
     """The counts, and (runs, sequences) log-likelihoods. Impossible sequences add no counts."""
     lanes = Lanes(runs.structure, runs.moves, layout, runs.start)
@@ -83,7 +83,7 @@ def expected_counts(
     return counts, scores
 
 
-def log_likelihoods(runs: Runs, steps: Steps, workers: Workers = SERIAL) -> np.ndarray:
+def log_likelihoods(runs: ParameterBatch, steps: Steps, workers: Workers = SERIAL) -> np.ndarray:
     """(runs, sequences): log p(outputs | inputs), in float64."""
     layout = choose_layout(runs.structure, len(runs), len(steps.inputs), np.float64)
     return expected_counts(runs, steps, layout, workers)[1]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.events.sequences import ABSENT, Sequences
-from latchhmm.inference.lanes import Lanes, choose_layout
+from latchhmm.data.events import ABSENT, Events
+from latchhmm.inference.simd.lanes import Lanes, choose_layout
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.jit import kernel
@@ -55,16 +55,16 @@ class Triggers(NamedTuple):
         )
 
 
-def at_end(model: Model, inputs: Sequences) -> Steps:
+def at_end(model: Model, inputs: Events) -> Steps:
     """Ask about the end of each sequence. Its symbols may be any."""
     n = len(inputs)
     known = inputs.recode(model.input_symbols)
     return Steps.labelled(known, np.zeros(n, np.int32), np.ones(n), len(model.output_symbols))
 
 
-def at_every_step(model: Model, inputs: Sequences) -> Steps:
+def at_every_step(model: Model, inputs: Events) -> Steps:
     """Ask about each step, after its input has acted."""
-    anything = Sequences(model.output_symbols, np.zeros_like(inputs.codes), inputs.offsets)
+    anything = Events(model.output_symbols, np.zeros_like(inputs.codes), inputs.offsets)
     steps = Steps.paired(inputs.recode(model.input_symbols), anything)
     if model.output.n_contexts == 1:
         return replace(steps, outputs=anything.codes, n_contexts=1)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from latchhmm.events.sequences import ABSENT, Sequences, spans
+from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.jit import kernel
 
 
@@ -28,7 +28,7 @@ class Steps:
     n_outputs: int
 
     @classmethod
-    def paired(cls, inputs: Sequences, outputs: Sequences) -> Self:
+    def paired(cls, inputs: Events, outputs: Events) -> Self:
         """An output at any step, in the context of that step's input."""
         n_inputs, n_outputs = len(inputs.symbols), len(outputs.symbols)
         x = _inert_if_absent(inputs)
@@ -40,7 +40,7 @@ class Steps:
 
     @classmethod
     def labelled(
-        cls, inputs: Sequences, labels: np.ndarray, weights: np.ndarray, n_classes: int
+        cls, inputs: Events, labels: np.ndarray, weights: np.ndarray, n_classes: int
     ) -> Self:
         n_inputs = len(inputs.symbols)
         offsets = inputs.offsets + np.arange(len(inputs) + 1)
@@ -133,7 +133,7 @@ class Steps:
         )
 
 
-def _inert_if_absent(inputs: Sequences) -> np.ndarray:
+def _inert_if_absent(inputs: Events) -> np.ndarray:
     is_absent = inputs.codes == ABSENT
     if not is_absent.any():
         return np.require(inputs.codes, np.int32, ["C", "W"])

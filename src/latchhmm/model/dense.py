@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
-from latchhmm.events.symbols import Symbol, plain
 from latchhmm.model import limits
 from latchhmm.model.parameters import Block, Model, TableOutput
 from latchhmm.model.structure import Component, Structure

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
-from latchhmm.events.limits import NESTING
-from latchhmm.events.symbols import Symbol, plain
+from latchhmm.reading.limits import NESTING
 
 
 def record(

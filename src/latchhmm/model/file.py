@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from latchhmm import atomic
 from latchhmm.errors import InputError
-from latchhmm.events.recipe import Recipe
 from latchhmm.model import fields, limits, serialising
 from latchhmm.model.parameters import Model
+from latchhmm.reading.schema import LogSchema
 
 FORMAT = "latchhmm model"
 VERSION = 1
@@ -19,7 +19,7 @@ class Saved(NamedTuple):
     settings: dict[str, Any]  # its constructor's arguments
     model: Model
     training: dict[str, Any]  # what it keeps of the fit, besides the model
-    reading: dict[str, Any] | None = None  # a `Recipe`
+    reading: dict[str, Any] | None = None  # a `LogSchema`
     evidence: dict[str, Any] | None = None
 
 
@@ -104,6 +104,6 @@ def _saved(document: dict[str, Any]) -> Saved:
         if not (is_absent or isinstance(document[name], dict)):
             raise InputError(f"{name} must be an object")
     if document["reading"] is not None:
-        Recipe.from_json(document["reading"])
+        LogSchema.from_json(document["reading"])
     content = {name: document[name] for name in Saved._fields}
     return Saved(**content)._replace(model=serialising.from_json(document["model"]))

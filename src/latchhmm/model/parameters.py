@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.events.symbols import Symbol
+from latchhmm.data.symbols import Symbol
 from latchhmm.model.structure import Structure
 
 

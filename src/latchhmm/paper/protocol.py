@@ -9,11 +9,11 @@ import numpy as np
 from numba.core.event import install_recorder
 from sklearn.utils.parallel import Parallel, delayed
 
+from latchhmm.learning.control import Progress
 from latchhmm.paper import tasks
 from latchhmm.paper.results import Result, Run
 from latchhmm.paper.systems import LSTM, System, Training, train
 from latchhmm.paper.tasks import Sample
-from latchhmm.training.control import Progress
 
 Draw = Callable[[np.random.Generator], Sample]
 Entrant = tuple[System, Training]

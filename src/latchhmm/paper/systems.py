@@ -7,18 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT, Events
 from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
-from latchhmm.events.sequences import ABSENT, Sequences
 from latchhmm.inference import filtering
-from latchhmm.inference.expectation import Runs, expected_counts
-from latchhmm.inference.lanes import choose_layout
+from latchhmm.inference.expectation import ParameterBatch, expected_counts
+from latchhmm.inference.simd.lanes import choose_layout
 from latchhmm.inference.steps import Steps
+from latchhmm.learning.em.baum_welch import Prior, baum_welch
+from latchhmm.learning.em.starts import random_starts
 from latchhmm.model.parameters import Block, Model, TableOutput
 from latchhmm.model.structure import Component, Structure
 from latchhmm.paper import lstm
 from latchhmm.paper.tasks import Sample
-from latchhmm.training.baum_welch import Prior, baum_welch
-from latchhmm.training.starts import random_starts
 
 Training = Literal["published", "defaults"]
 
@@ -80,7 +80,7 @@ def _plain_baum_welch(
     steps = Steps.paired(data.inputs, data.outputs).merged()
     layout = choose_layout(structure, 1, len(steps.inputs), np.float64)
 
-    def is_right(run: Runs) -> bool:
+    def is_right(run: ParameterBatch) -> bool:
         nonlocal started
         paused = time.process_time()
         model = _model(run, data)
@@ -142,7 +142,7 @@ def _online(data: Sample, validation: Sample, rng: np.random.Generator) -> Learn
     return Learner(lambda sample: bins(outputs(sample)), epochs, seconds)
 
 
-def _model(run: Runs, data: Sample) -> Model:
+def _model(run: ParameterBatch, data: Sample) -> Model:
     block = Block(run.structure, np.arange(len(data.inputs.symbols)), run.moves[0])
     output = TableOutput(run.emit[0].transpose(0, 2, 1))
     return Model(data.inputs.symbols, data.outputs.symbols, (block,), output)
@@ -158,5 +158,5 @@ def _questions(model: Model, sample: Sample) -> Steps:
     """Steps that ask for the last output alone, from the inputs alone."""
     asked = np.full_like(sample.outputs.codes, ABSENT)
     asked[sample.last_steps] = 0
-    outputs = Sequences(model.output_symbols, asked, sample.outputs.offsets)
+    outputs = Events(model.output_symbols, asked, sample.outputs.offsets)
     return Steps.paired(sample.inputs.recode(model.input_symbols), outputs)

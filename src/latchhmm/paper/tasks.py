@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT, Events, offsets_of
 from latchhmm.estimators.binning import Binner
-from latchhmm.events.bins import bin_of
-from latchhmm.events.sequences import ABSENT, Sequences, offsets_of
+from latchhmm.reading.bins import bin_of
 
 N_NEUTRAL = 39
 """The marker task's markers between 0 (ask) and 1 (store)."""
@@ -18,8 +18,8 @@ N_NEUTRAL = 39
 class Sample:
     """Sequences of a task. The HMM classes take `inputs` and `outputs` as X and Y."""
 
-    inputs: Sequences
-    outputs: Sequences
+    inputs: Events
+    outputs: Events
     reals: np.ndarray | None = None  # (steps, 2) value and marker, as the LSTM reads them
 
     def __len__(self) -> int:
@@ -108,12 +108,12 @@ def _store_and_ask(
     y[asks] = bins[stores]
     symbols = tuple((b, m) for b in range(n_bins) for m in markers.tolist())
     return Sample(
-        Sequences(symbols, (bins * n_markers + marks).astype(np.int32), offsets),
-        Sequences(tuple(range(n_bins)), y, offsets),
+        Events(symbols, (bins * n_markers + marks).astype(np.int32), offsets),
+        Events(tuple(range(n_bins)), y, offsets),
         np.column_stack([values, markers[marks]]),
     )
 
 
-def _equally_long(symbols: str | tuple[str, ...], codes: np.ndarray) -> Sequences:
+def _equally_long(symbols: str | tuple[str, ...], codes: np.ndarray) -> Events:
     n, length = codes.shape
-    return Sequences(tuple(symbols), codes.ravel(), offsets_of(np.full(n, length)))
+    return Events(tuple(symbols), codes.ravel(), offsets_of(np.full(n, length)))

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from latchhmm.events.sequences import Sequences
+from latchhmm.data.events import Events
 from latchhmm.explain.quality import Quality
-from latchhmm.training.cases import Cases
+from latchhmm.learning.cases import Cases
 
 MOST_TO_LEARN_FROM = 50_000
 MOST_EVENTS = 300
@@ -56,7 +56,7 @@ def cross_validated(cases: Cases, n_classes: int) -> tuple[Quality, Quality]:
     return boosted, blind
 
 
-def _counts(sequences: Sequences, events: np.ndarray) -> np.ndarray:
+def _counts(sequences: Events, events: np.ndarray) -> np.ndarray:
     """(cases, events + 1): the last column counts all other events."""
     width = len(events) + 1
     column = np.full(len(sequences.symbols), len(events))

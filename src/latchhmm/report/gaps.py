@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.conditions import Events, Moment, Occurs
+from latchhmm.explain.conditions import Codes, Occurrence, Occurs
 from latchhmm.explain.findings import Finding
 from latchhmm.explain.matching import Matcher
 from latchhmm.report.study import Study
@@ -15,7 +15,7 @@ _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 class Gaps(NamedTuple):
     number: int  # of the rule
-    trigger: Events
+    trigger: Codes
     label: int | None  # the class that the cases have, if the log says
     events: np.ndarray  # after the trigger, for each case
     times: np.ndarray | None  # in `unit`
@@ -30,13 +30,13 @@ def gaps_of(study: Study) -> Gaps | None:
     return None
 
 
-def _trigger(finding: Finding) -> Events:
+def _trigger(finding: Finding) -> Codes:
     tests = [test for tests in finding.description[0] for test in tests]
     firsts = [test.moment.chain[0] for test in tests if isinstance(test, Occurs) and test.holds]
     return tuple(sorted({code for moment in firsts for code in moment.events}))
 
 
-def _measure(study: Study, number: int, trigger: Events) -> Gaps | None:
+def _measure(study: Study, number: int, trigger: Codes) -> Gaps | None:
     finding, log = study.findings.all[number - 1], study.log
     chosen, label = study.holds(finding), None
     borne_out = chosen & (study.sample.labels == finding.label)
@@ -44,7 +44,7 @@ def _measure(study: Study, number: int, trigger: Events) -> Gaps | None:
         chosen, label = borne_out, finding.label
     rows = study.rows[chosen]
     known = log.coded.take(rows).recode(study.meanings.model.input_symbols)
-    first = Matcher(known).when(Moment(trigger))
+    first = Matcher(known).when(Occurrence(trigger))
     has_one = first >= 0
     if not has_one.any():
         return None

@@ -12,11 +12,9 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from latchhmm.atomic import StrPath, write_text
+from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import positions, unseen_warning
-from latchhmm.events.log import EventLog
-from latchhmm.events.sequences import ABSENT
-from latchhmm.events.words import counted
 from latchhmm.explain import rules
 from latchhmm.explain.diagram import diagram_of
 from latchhmm.explain.findings import Finding, Findings
@@ -24,11 +22,13 @@ from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, percent, shortened, spelled_out
 from latchhmm.explain.stepwise import step_findings
 from latchhmm.model.parameters import Model
+from latchhmm.reading.log import EventLog
 from latchhmm.report import plots
 from latchhmm.report.examples import examples_of
 from latchhmm.report.gaps import gaps_of
 from latchhmm.report.scores import scores_of
 from latchhmm.report.study import Study
+from latchhmm.words import counted
 
 _MOST_RULES = 200
 _LONGEST_NAME = 160

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latchhmm.events.words import counted
 from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.report.baseline import N_FOLDS, baselines, cross_validated
 from latchhmm.report.study import Study
+from latchhmm.words import counted
 
 MODEL, BOOSTING, BLIND = "This model", "Boosting on event counts", "Ignoring the events"
 _MOST_CLASSES = 8

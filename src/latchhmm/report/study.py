@@ -4,17 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT
 from latchhmm.estimators.scoring import positions
-from latchhmm.events.log import EventLog
-from latchhmm.events.sequences import ABSENT
 from latchhmm.explain.evidence import final_states
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.matching import Matcher
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.split import recall
 from latchhmm.inference.filtering import at_end, predict
+from latchhmm.learning.cases import Cases
+from latchhmm.reading.log import EventLog
 from latchhmm.report.baseline import at_most
-from latchhmm.training.cases import Cases
 
 _MOST_STUDIED = 30_000
 

@@ -1,0 +1,1 @@
+"""Events, targets, the question and its moments. No files, no mathematics."""

@@ -1,0 +1,130 @@
+"""Sequences of symbols, packed into one array of integer codes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from itertools import chain, count, pairwise
+from typing import Any
+
+import numpy as np
+
+from latchhmm.data.symbols import Symbol, in_order, plain
+from latchhmm.errors import InputError
+
+ABSENT = -1
+"""The code of a missing output, or of an input that the model has never seen."""
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Sequence i is `codes[offsets[i]:offsets[i + 1]]`, and code c stands for `symbols[c]`."""
+
+    symbols: tuple[Symbol, ...]
+    codes: np.ndarray  # (events,) int32
+    offsets: np.ndarray  # (sequences + 1,) int64
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        names = np.fromiter(chain(self.symbols, [None]), object, len(self.symbols) + 1)
+        return (part.tolist() for part in self.split(names[self.codes]))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def split(self, per_event: np.ndarray) -> list[np.ndarray]:
+        """Cut an array with a row per event into one array per sequence."""
+        return [per_event[start:end] for start, end in pairwise(self.offsets.tolist())]
+
+    def take(self, rows: np.ndarray) -> "Events":
+        """The sequences at the integer positions `rows`."""
+        events, offsets = spans(self.offsets[rows], self.lengths[rows])
+        return Events(self.symbols, self.codes[events], offsets)
+
+    def recode(self, symbols: tuple[Symbol, ...]) -> "Events":
+        """The same sequences over another alphabet. Symbols outside it become ABSENT."""
+        if symbols == self.symbols:
+            return self
+        code_of = {symbol: code for code, symbol in enumerate(symbols)}
+        table = np.array([*(code_of.get(s, ABSENT) for s in self.symbols), ABSENT], np.int32)
+        return Events(symbols, table[self.codes], self.offsets)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions covered by the given spans, end to end, and the offsets of the spans."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), offsets
+
+
+def encode(data: Any, name: str = "X", *, allow_none: bool = False) -> Events:
+    """Pack a collection of sequences. With `allow_none`, None is a missing value."""
+    if isinstance(data, Events):
+        return data
+    rows = _rows(data, name)
+    offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    first_seen: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = _codes(rows, first_seen, offsets[-1])
+        found = [None if allow_none and raw is None else plain(raw) for raw in first_seen]
+    except (TypeError, InputError):
+        _refuse_first_bad_symbol(rows, name, allow_none)
+        raise
+    symbols = in_order({symbol for symbol in found if symbol is not None})
+    code_of: dict[Any, int] = {symbol: code for code, symbol in enumerate(symbols)}
+    table = np.array([code_of.get(symbol, ABSENT) for symbol in found], np.int32)
+    return Events(symbols, table[codes], offsets)
+
+
+def _codes(rows: list[Any], code_of: dict[Any, int], n_events: int) -> np.ndarray:
+    try:  # Most alphabets fit a byte, and `bytes` collects codes faster than NumPy does.
+        return np.frombuffer(bytes(map(code_of.__getitem__, chain.from_iterable(rows))), np.uint8)
+    except ValueError:
+        return np.fromiter(map(code_of.__getitem__, chain.from_iterable(rows)), np.int32, n_events)
+
+
+def _rows(data: Any, name: str) -> list[Any]:
+    if hasattr(data, "columns"):
+        raise InputError(
+            f"{name} is a table, not a list of sequences. Use read_events(table) if it has one "
+            "event a row, or table.to_numpy() if it has one sequence a row"
+        )
+    if isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__iter__"):
+        raise InputError(f"{name} must be a list of sequences, not {type(data).__name__}")
+    rows = data.to_list() if hasattr(data, "to_list") else list(data)
+    if set(map(type, rows)) <= {list, tuple}:
+        return rows
+    return [_row(row, f"{name}[{index}]") for index, row in enumerate(rows)]
+
+
+def _row(row: Any, place: str) -> Sequence[Any]:
+    if isinstance(row, str | bytes):
+        raise InputError(
+            f"{place} is the text {row!r:.40}, not a sequence of symbols. "
+            "Use text.split() for words or list(text) for characters"
+        )
+    if isinstance(row, np.ndarray) and row.ndim == 2:
+        return [tuple(step) for step in row.tolist()]
+    if isinstance(row, np.ndarray) and row.ndim == 1 and row.dtype.kind not in "mM":
+        return row.tolist()
+    if isinstance(row, Mapping | Set) or not hasattr(row, "__len__") or np.isscalar(row):
+        raise InputError(f"{place} is {row!r:.40}, not a sequence of symbols")
+    return list(row)
+
+
+def _refuse_first_bad_symbol(rows: list[Any], name: str, allow_none: bool) -> None:
+    for index, row in enumerate(rows):
+        for step, value in enumerate(row):
+            try:
+                if not (allow_none and value is None):
+                    plain(value)
+            except InputError as error:
+                hint = "; a missing output is None" if allow_none else ""
+                raise InputError(f"{name}[{index}][{step}]: {error}{hint}") from None

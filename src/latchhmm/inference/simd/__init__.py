@@ -1,0 +1,1 @@
+"""The vector kernels, and the code that writes them."""

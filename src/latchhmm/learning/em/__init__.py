@@ -1,0 +1,1 @@
+"""Baum-Welch and its starts."""

@@ -1,0 +1,1 @@
+"""Graded latches, trained by gradient descent."""

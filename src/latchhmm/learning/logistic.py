@@ -1,0 +1,143 @@
+"""Fitting an additive output: logistic regression with a penalty on the squared weights.
+
+Coefficients are (features, logits), and feature 0 is the constant 1. Two classes need one
+logit, the second's; more need one each.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.inference.steps import Steps
+
+LEAST_PENALTY = 0.1
+_MOST_CURVATURES = 8
+
+
+class Slopes(NamedTuple):
+    """The loss in nats, and its derivatives. Those of disjoint data add up."""
+
+    loss: np.ndarray  # ()
+    gradient: np.ndarray  # (features, logits)
+    curvature: np.ndarray  # (logits or 1, features, features); empty unless asked for
+
+
+class Residuals(NamedTuple):
+    losses: np.ndarray  # (rows,) weighted
+    first: np.ndarray  # (logits, rows): the derivatives of the loss by each logit
+    second: np.ndarray  # (logits, rows)
+
+
+def n_logits(n_classes: int) -> int:
+    return 1 if n_classes == 2 else n_classes
+
+
+def logits_of(probabilities: np.ndarray) -> np.ndarray:
+    """From (rows, classes) to (logits, rows)."""
+    logs = np.log(np.maximum(probabilities.T, 1e-30))
+    return logs[1:] - logs[:1] if len(logs) == 2 else logs - logs.mean(axis=0)
+
+
+def log_probabilities(logits: np.ndarray) -> np.ndarray:
+    """From (logits, rows) to (classes, rows)."""
+    full = np.zeros((max(len(logits), 2), logits.shape[1]))
+    full[-len(logits) :] = logits
+    full -= full.max(axis=0)
+    return full - np.log(np.exp(full).sum(axis=0))
+
+
+def residuals(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Residuals:
+    logs = log_probabilities(logits)
+    p = np.exp(logs[-len(logits) :])
+    truth = np.arange(len(logs))[-len(logits) :, None] == labels
+    losses = -weights * logs[labels, np.arange(len(labels))]
+    return Residuals(losses, weights * (p - truth), weights * p * (1 - p))
+
+
+def slopes(features: np.ndarray, errors: Residuals, curved: bool) -> Slopes:
+    """`features` is (features, rows). The curvature leaves out the terms between logits."""
+    gradient = features @ errors.first.T.astype(features.dtype)
+    curvature = [row @ row.T for row in _scaled(features, errors)] if curved else []
+    return Slopes(errors.losses.sum(), gradient.astype(float), np.array(curvature, float))
+
+
+def pooled(second: np.ndarray) -> np.ndarray:
+    """Many classes share one curvature, since it is the costly part."""
+    return second if len(second) <= _MOST_CURVATURES else second.mean(axis=0, keepdims=True)
+
+
+def _scaled(features: np.ndarray, errors: Residuals) -> list[np.ndarray]:
+    return [features * row for row in np.sqrt(pooled(errors.second)).astype(features.dtype)]
+
+
+def inverse(curvature: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """Of the penalised loss's curvature."""
+    # The share of the diagonal absorbs the rounding of sums taken in float32.
+    ridge = penalties + 1e-6 * np.einsum("kii->ki", curvature)
+    return np.linalg.inv(curvature + ridge[:, :, None] * np.eye(curvature.shape[1]))
+
+
+def fit(
+    features: np.ndarray,
+    steps: Steps,
+    start: np.ndarray,
+    penalties: np.ndarray,
+    offset: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """The coefficients for labelled `steps`, whose (features, cases) are in memory."""
+
+    def evaluate(point: np.ndarray, curved: bool) -> Slopes:
+        logits = offset + point.T.astype(features.dtype) @ features
+        return slopes(features, residuals(logits, steps.labels, steps.weights), curved)
+
+    return minimise(evaluate, start, penalties, tolerance=0.1)
+
+
+def minimise(
+    evaluate: Callable[[np.ndarray, bool], Slopes],
+    start: np.ndarray,
+    penalties: np.ndarray,
+    tolerance: float,
+    max_steps: int = 40,
+) -> np.ndarray:
+    """L-BFGS, scaled by the curvature at the start, until a step would gain under `tolerance`
+    nats. Each feature's squared coefficients cost half of its entry in `penalties`."""
+    penalty = penalties[:, None]
+
+    def penalised(point: np.ndarray, curved: bool) -> Slopes:
+        loss, gradient, curvature = evaluate(point, curved)
+        return Slopes(loss + (penalty * point**2).sum() / 2, gradient + penalty * point, curvature)
+
+    point, here = start, penalised(start, True)
+    scaling = inverse(here.curvature, penalties)
+    history: list[tuple[np.ndarray, np.ndarray]] = []
+    for _ in range(max_steps):
+        step = -_two_loop(here.gradient, scaling, history)
+        expected = -float((step * here.gradient).sum())
+        if expected < 2 * tolerance:
+            break
+        for _ in range(12):
+            there = penalised(point + step, False)
+            if there.loss <= here.loss - 1e-4 * expected:
+                break
+            step, expected = step / 3, expected / 3
+        else:
+            break
+        history = [*history[-9:], (step, there.gradient - here.gradient)]
+        point, here = point + step, there
+    return point
+
+
+def _two_loop(
+    gradient: np.ndarray, scaling: np.ndarray, history: list[tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """The two-loop recursion: the gradient times an estimate of the inverse Hessian."""
+    shares = []
+    for step, change in reversed(history):
+        shares.append((step * gradient).sum() / (step * change).sum())
+        gradient = gradient - shares[-1] * change
+    result = (scaling @ gradient.T[:, :, None])[:, :, 0].T
+    for (step, change), share in zip(history, reversed(shares), strict=True):
+        result = result + step * (share - (change * result).sum() / (step * change).sum())
+    return result

@@ -1,0 +1,83 @@
+"""Which files a folder stands for, and in what order."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from latchhmm.atomic import StrPath
+from latchhmm.errors import InputError
+from latchhmm.words import Remarks, counted, listed
+
+_TABLE = re.compile(r"\.(parquet|pq|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
+
+
+def list_files(sources: Sequence[StrPath], remarks: Remarks) -> list[str]:
+    """The files that are named, and the tables in the folders that are, as absolute paths."""
+    files: list[str] = []
+    for source in sources:
+        if not isinstance(source, str | os.PathLike) or source == "-":
+            raise InputError("only files and folders can be streamed, not a frame or a pipe")
+        path = os.path.abspath(os.path.expanduser(source))
+        if os.path.isdir(path):
+            files += _tables_in(path, os.fspath(source), remarks)
+        elif os.path.isfile(path):
+            files.append(path)
+        else:
+            raise InputError(f"cannot read {source}: there is no such file or folder")
+    if not files:
+        raise InputError("no data was given to read")
+    seen = set()
+    for path in files:
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"{path} is given twice, which would double its events")
+        seen.add(real)
+    return files
+
+
+def is_parquet(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def is_table(path: str) -> bool:
+    """Whether a folder that holds this file stands for it."""
+    return bool(_TABLE.search(path)) or (os.path.isfile(path) and is_parquet(path))
+
+
+def _tables_in(folder: str, name: str, remarks: Remarks) -> list[str]:
+    tables, others, empty = [], [], []
+    for path in _walk(folder):
+        if not is_table(path):
+            others.append(os.path.relpath(path, folder))
+        elif os.path.getsize(path):
+            tables.append(path)
+        else:
+            empty.append(os.path.relpath(path, folder))
+    if not tables:
+        found = f" (it has {listed(others + empty, 3)})" if others + empty else ""
+        raise InputError(
+            f"{name} holds no Parquet or CSV data{found}. Name other kinds of file one by one"
+        )
+    for names, fault in (others, "neither Parquet nor CSV"), (empty, "empty"):
+        if names:
+            how_many, examples = counted(len(names), "file"), listed(names, 3)
+            remarks.warnings.append(f"{how_many} in {name} left out for being {fault} ({examples})")
+    return tables
+
+
+def _walk(folder: str) -> Iterator[str]:
+    """Names that start with a dot or an underscore are the bookkeeping of other programs."""
+    for name in sorted(os.listdir(folder), key=_numbers_by_value):
+        path = os.path.join(folder, name)
+        if name.startswith((".", "_")):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path)
+        else:
+            yield path
+
+
+def _numbers_by_value(name: str) -> tuple[list[str | int], str]:
+    """`part-2` comes before `part-10`. It matters where times are equal or absent."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name

@@ -1,0 +1,125 @@
+"""Choosing a reader. Content decides, and the file's name only where content cannot."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from latchhmm.errors import InputError
+from latchhmm.reading.formats.delimited import read_delimited
+from latchhmm.reading.formats.frames import is_frame, read_frame, read_parquet
+from latchhmm.reading.formats.jsonl import read_json_array, read_jsonl
+from latchhmm.reading.formats.lines import looks_like_abbadingo, read_abbadingo, read_sequences
+from latchhmm.reading.formats.raw import read_raw
+from latchhmm.reading.formats.source import as_utf8, check_line_lengths, read_source
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.formats.xes import read_xes
+from latchhmm.reading.header import TITLE_ROWS, Header, find_header
+from latchhmm.reading.options import Options
+from latchhmm.reading.rawlines import find_stamp
+from latchhmm.reading.schema import LogSchema
+
+_HEAD_BYTES = 2**18
+_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx"}
+_UNREAD = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file: save it as xlsx or CSV",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b": "an archive: unpack it first",
+    rb"%PDF-|\x89PNG|SQLite format|ARROW1|\x93NUMPY": "not a kind of file that holds a log",
+}
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|(\w+:)?log[\s>/])")
+
+
+def read_table(
+    source: Any, options: Options, schema: LogSchema, *, tables_only: bool = False
+) -> Table:
+    """With `tables_only`, text is never taken for sequences or for a raw log."""
+    if is_frame(source):
+        return read_frame(source)
+    name, data = read_source(source)
+    for signature, what in _UNREAD.items():
+        if re.match(signature, data):
+            raise InputError(f"{name} is {what}")
+    named = schema.named_columns
+    kind = options.input_format or _SIGNATURES.get(data[:4])
+    if kind == "parquet":
+        return read_parquet(data, name)
+    if kind == "xlsx":
+        from latchhmm.reading.formats.workbook import read_workbook
+
+        return read_workbook(data, name, named, options.sheet, options.separator)
+    if kind in (None, "xes") and _XML.match(data) and options.encoding is None:
+        return read_xes(data, name)
+    data, encoding = as_utf8(data, name, options.encoding)
+    if not data or data.isspace():
+        raise InputError(f"{name} is empty")
+    table = _read_text(data, name, named, options, schema, tables_only)
+    if encoding != "UTF-8":
+        table.kind += f" in {encoding}"
+    if encoding == "cp1252" and options.encoding is None:
+        table.remarks.warnings.append(
+            f"{name} is not UTF-8, and was read as cp1252. If names look wrong, give --encoding"
+        )
+    return table
+
+
+def _read_text(
+    data: bytes,
+    name: str,
+    named: Collection[str],
+    options: Options,
+    schema: LogSchema,
+    tables_only: bool,
+) -> Table:
+    lines = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:TITLE_ROWS]
+    header = find_header(lines, named, options.separator or _stated_separator(lines[0]))
+    kind = options.input_format or _text_format(data, name, lines, header, options, schema)
+    if tables_only and kind != "jsonl":
+        kind = "csv"
+    if kind == "xes":
+        return read_xes(data, name, "UTF-8")
+    if kind == "sequences":
+        return read_sequences(data, name, options.separator)
+    if kind == "abbadingo":
+        return read_abbadingo(data, name)
+    if kind == "jsonl" and re.match(rb"\s*\[\s*\{", data):
+        return read_json_array(data, name)
+    check_line_lengths(data, name)
+    if kind == "jsonl":
+        return read_jsonl(data, name)
+    if kind == "raw":
+        return read_raw(data, name, schema)
+    return read_delimited(data, name, header)
+
+
+def _stated_separator(line: str) -> str | None:
+    """From a first line such as `sep=;`, which is written for Excel."""
+    return line[4] if re.fullmatch(r"sep=[!#-~\t]", line) else None
+
+
+def _text_format(
+    data: bytes, name: str, lines: list[str], header: Header, options: Options, schema: LogSchema
+) -> str:
+    extension = name.lower().removesuffix(".gz").rpartition(".")[2]
+    filled = [line for line in lines if line.strip()]
+    if _XML.match(data):
+        return "xes"
+    if schema.raw or schema.pattern is not None:
+        return "raw"
+    n_objects = sum(bool(re.match(r'\s*\{\s*["}]', line)) for line in filled)
+    if re.match(rb'\s*(\[\s*)?\{\s*["}]', data) or 2 * n_objects >= max(len(filled), 1):
+        return "jsonl"
+    if header.score >= 2:
+        return "csv"
+    if looks_like_abbadingo(lines):
+        return "abbadingo"
+    if extension in ("jsonl", "ndjson", "json"):
+        return "jsonl"
+    if extension in ("xes", "xlsx", "parquet"):
+        raise InputError(f"{name} is damaged, or is not {extension}. If not, give --input-format")
+    if extension in ("csv", "tsv") or options.separator:
+        return "csv"
+    if extension == "log" or find_stamp(lines):
+        return "raw"
+    counts = [line.count(header.separator) for line in filled]
+    if header.separator == "\t" and len(set(counts)) > 1:
+        return "sequences"
+    return "csv" if 2 * sum(map(bool, counts)) > len(counts) else "sequences"

@@ -1,0 +1,91 @@
+"""Typed tables: Parquet files, and pandas or polars frames."""
+
+import io
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from latchhmm.errors import InputError
+from latchhmm.reading import limits
+from latchhmm.reading.cells import as_text
+from latchhmm.reading.formats.table import Table, column_names
+
+
+def is_frame(source: Any) -> bool:
+    return isinstance(source, pl.DataFrame | pl.LazyFrame) or (
+        hasattr(source, "columns") and hasattr(source, "iloc")
+    )
+
+
+def read_frame(source: Any) -> Table:
+    """Rows count from 0, as they do in the frame."""
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        frame = source.lazy().collect()
+    else:
+        frame = _from_pandas(source)
+    table = _table("the frame", "table", frame, first_row=0)
+    table.is_frame = True
+    return table
+
+
+def read_parquet(data: bytes, name: str) -> Table:
+    try:
+        scan = pl.scan_parquet(io.BytesIO(data))
+        if scan.select(pl.len()).collect().item() > limits.PARQUET_ROWS:
+            raise InputError(f"{name} has more than {limits.PARQUET_ROWS:,} rows, the limit")
+        return _table(name, "Parquet", scan.collect(), first_row=1)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} is a cut-off or damaged Parquet file: {reason:.200}") from None
+
+
+def _table(name: str, kind: str, frame: pl.DataFrame, first_row: int) -> Table:
+    columns = [column for nested in frame for column in _flattened(nested)]
+    names = column_names((column.name for column in columns), name)
+    frame = pl.DataFrame([column.alias(new) for column, new in zip(columns, names, strict=True)])
+    return Table(name, kind, frame, np.arange(first_row, first_row + len(frame)), unit="row")
+
+
+def _flattened(column: pl.Series) -> list[pl.Series]:
+    if column.dtype == pl.Struct:
+        parts = [part.alias(f"{column.name}.{part.name}") for part in column.struct.unnest()]
+        return [leaf for part in parts for leaf in _flattened(part)]
+    if column.dtype == pl.Object:
+        return [from_objects(column.to_list()).alias(column.name)]
+    if column.dtype.is_float():
+        return [column.fill_nan(None)]
+    return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column]
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, since polars' own conversion needs pyarrow and refuses mixed columns."""
+    columns = [(name, frame.iloc[:, i]) for i, name in enumerate(frame.columns)]
+    for level, name in enumerate(frame.index.names):
+        if name is not None and name not in frame.columns:
+            columns.append((name, frame.index.get_level_values(level).to_series()))
+    names = column_names((str(name) for name, _ in columns), "the frame")
+    return pl.DataFrame(
+        [_from_series(series).alias(name) for name, (_, series) in zip(names, columns, strict=True)]
+    )
+
+
+def _from_series(series: Any) -> pl.Series:
+    if getattr(series.dtype, "tz", None) is not None:
+        return pl.Series(series.dt.tz_convert(None).dt.as_unit("ns").to_numpy())
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufmM":
+        in_seconds = series.dtype.kind in "mM" and series.dt.unit == "s"
+        return pl.Series((series.dt.as_unit("ms") if in_seconds else series).to_numpy())
+    try:
+        codes, values = series.factorize()
+    except TypeError:  # Its cells are lists or dicts.
+        return from_objects(series.tolist())
+    return from_objects([*values.tolist(), None]).gather(codes)
+
+
+def from_objects(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({int}, {bool}) and all(abs(value or 0) < 2**63 for value in values):
+        return pl.Series(values)
+    texts = (as_text(value).encode(errors="backslashreplace").decode() for value in values)
+    return pl.Series([text or None for text in texts], dtype=pl.String)

@@ -1,0 +1,147 @@
+"""From a path or a stream to bytes, and from bytes to UTF-8 with plain line ends."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from typing import IO, Any
+
+from latchhmm.errors import InputError
+from latchhmm.reading import limits
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "UTF-32",
+    codecs.BOM_UTF32_BE: "UTF-32",
+    codecs.BOM_UTF16_LE: "UTF-16",
+    codecs.BOM_UTF16_BE: "UTF-16",
+    codecs.BOM_UTF8: "UTF-8",
+}
+TOO_LONG = f"longer than {limits.LINE_BYTES // limits.MEBIBYTE} MiB, the limit for one line"
+
+
+def read_source(source: Any) -> tuple[str, bytes]:
+    """The name and unpacked content of a path, an open file, or "-" for standard input."""
+    if isinstance(source, str) and source == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("'-' reads standard input, but nothing is piped in")
+        name = "standard input"
+        data = b"".join(_pieces(getattr(sys.stdin, "buffer", sys.stdin), name))
+    elif isinstance(source, str | os.PathLike):
+        name = os.fsdecode(source)
+        data = _read_file(name)
+    elif hasattr(source, "read"):
+        name = str(getattr(source, "name", "the stream"))
+        data = b"".join(_pieces(source, name))
+    else:
+        raise InputError(
+            f"cannot read events from {type(source).__name__}: give a path, an open file, "
+            "or a pandas or polars frame"
+        )
+    name = name.encode(errors="backslashreplace").decode()
+    return name, _gunzipped(data, name) if data.startswith(b"\x1f\x8b") else data
+
+
+def _read_file(path: str) -> bytes:
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder: name the files in it")
+    try:
+        with open(os.path.expanduser(path), "rb") as stream:
+            if not os.path.isfile(stream.name):
+                return b"".join(_pieces(stream, path))
+            if os.path.getsize(stream.name) > limits.UNBROKEN_BYTES:
+                deque(_pieces(stream, path), maxlen=0)
+                stream.seek(0)
+            return stream.read()
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path:.200}: {getattr(error, 'strerror', error)}") from None
+
+
+def _pieces(stream: Any, name: str) -> Iterator[bytes]:
+    """Refuse an endless line before it fills the memory, whatever the format turns out to be."""
+    unbroken, needs_lines = 0, None
+    while piece := stream.read(limits.READ_BYTES):
+        piece = piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
+        if needs_lines is None:
+            needs_lines = not re.match(rb"(\xef\xbb\xbf)?\s*[<\[]", piece)
+        unbroken = 0 if b"\n" in piece or b"\r" in piece else unbroken + len(piece)
+        if needs_lines and unbroken > limits.UNBROKEN_BYTES:
+            raise InputError(f"{name} has no line end in {unbroken // limits.MEBIBYTE:,} MiB")
+        yield piece
+
+
+def _gunzipped(packed: bytes, name: str) -> bytes:
+    try:
+        with gzip.open(io.BytesIO(packed)) as stream:
+            data = stream.read(limits.TRUSTED_BYTES)
+            if len(data) < limits.TRUSTED_BYTES:
+                return data
+            measure_unpacked(stream, len(data), len(packed), name)
+        return gzip.decompress(packed)
+    except EOFError:
+        raise InputError(f"{name} is cut off: its compressed data ends too early") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{name} is a damaged gzip file: {error}") from None
+
+
+def measure_unpacked(stream: IO[bytes] | gzip.GzipFile, size: int, packed: int, name: str) -> int:
+    """Add what is left in `stream` to `size` without keeping it, and refuse too much."""
+    most = max(limits.TRUSTED_BYTES, packed * limits.COMPRESSION_RATIO)
+    most = min(most, limits.UNPACKED_BYTES)
+    while chunk := stream.read(4 * limits.MEBIBYTE):
+        size += len(chunk)
+        if size > most:
+            raise InputError(
+                f"{name} unpacks to more than {most // limits.MEBIBYTE:,} MiB, the limit for a "
+                "file of its size. If that is meant, unpack it first"
+            )
+    return size
+
+
+def marked_encoding(data: bytes) -> str | None:
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
+
+
+def as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8 with LF line ends, and the encoding that it had."""
+    marked = marked_encoding(data)
+    if encoding is None and not marked and 4 * data[:4096].count(0) > len(data[:4096]):
+        raise InputError(f"{name} is not text, or is UTF-16 with no mark: give --encoding")
+    for used in [encoding] if encoding else [marked] if marked else ["UTF-8", "cp1252"]:
+        try:
+            if used != "UTF-8" or not data.isascii():
+                data = data.decode(used).removeprefix("\ufeff").encode()
+            break
+        except LookupError:
+            raise InputError(f"--encoding {used!r} is not an encoding of text") from None
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            if getattr(error, "reason", "") == "unexpected end of data":
+                raise InputError(f"{name}, line {line}: cut off within a character") from None
+    else:
+        raise InputError(f"{name}, line {line}: the text is not {used}. Give --encoding")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data, used
+
+
+def check_line_lengths(data: bytes, name: str) -> None:
+    if (start := find_long_line(data)) is not None:
+        line = data.count(b"\n", 0, start) + 1
+        raise InputError(f"{name}, line {line}: {TOO_LONG}")
+
+
+def find_long_line(data: bytes) -> int | None:
+    start = 0
+    while len(data) - start > limits.LINE_BYTES:
+        end = data.rfind(b"\n", start, start + limits.LINE_BYTES + 1)
+        if end < 0:
+            return start
+        start = end + 1
+    return None

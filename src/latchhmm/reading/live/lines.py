@@ -1,0 +1,116 @@
+"""From bytes that arrive in any pieces to whole lines of UTF-8."""
+
+import codecs
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.errors import InputError
+from latchhmm.reading import limits
+from latchhmm.reading.formats.source import TOO_LONG, find_long_line, marked_encoding
+
+
+class BadLine(NamedTuple):
+    number: int
+    reason: str
+
+
+class Lines(NamedTuple):
+    text: bytes  # Every line ends in LF.
+    first: int  # the number of the first line
+    size: int  # in lines
+
+    def numbered(self) -> enumerate[str]:
+        return enumerate(self.text.decode().split("\n")[:-1], self.first)
+
+
+class LineBuffer:
+    """Holds back the unfinished last line. A line that cannot be used comes out blank."""
+
+    def __init__(self, encoding: str | None, bad: list[BadLine]) -> None:
+        self.bad = bad
+        self.n_lines = 0
+        self._decoder = _decoder(encoding) if encoding else None
+        self._head: bytes | None = b""  # until there is enough to tell a byte-order mark
+        self._rest = b""
+        self._after_return = self._is_skipping = False
+
+    def take(self, data: bytes | str, *, final: bool) -> Lines:
+        if isinstance(data, str):
+            data = data.removeprefix("\ufeff").encode(errors="backslashreplace")
+        else:
+            data = self._transcoded(data, final)
+        text = self._rest + self._with_plain_ends(data)
+        if final and (self._is_skipping or text) and not text.endswith(b"\n"):
+            text += b"\n"
+        if self._is_skipping:
+            self._is_skipping = b"\n" not in text
+            text = b"" if self._is_skipping else text[text.index(b"\n") :]
+        end = text.rfind(b"\n") + 1
+        text, self._rest = text[:end], text[end:]
+        lines = Lines(self._checked(text), self.n_lines + 1, _count_lines(text))
+        self.n_lines += lines.size
+        if len(self._rest) > limits.LINE_BYTES:
+            self.bad.append(BadLine(self.n_lines + 1, TOO_LONG))
+            self._rest, self._is_skipping = b"", True
+        return lines
+
+    def _transcoded(self, data: bytes, final: bool) -> bytes:
+        if self._head is not None:
+            data = self._head = self._head + data
+            if len(data) < 4 and b"\n" not in data and not final:
+                return b""
+            self._head = None
+            if data.startswith(b"\x1f\x8b"):
+                raise InputError("the input is compressed: pipe it through gunzip")
+            if marked := self._decoder is None and marked_encoding(data):
+                self._decoder = _decoder("utf-8-sig" if marked == "UTF-8" else marked)
+        if self._decoder is None:
+            return data
+        try:
+            return self._decoder.decode(data, final).encode(errors="backslashreplace")
+        except UnicodeError as error:
+            raise InputError(f"the input is not in the --encoding given: {error}") from None
+
+    def _with_plain_ends(self, data: bytes) -> bytes:
+        if data:
+            skip = self._after_return and data.startswith(b"\n")
+            self._after_return, data = data.endswith(b"\r"), data[skip:]
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+    def _checked(self, text: bytes) -> bytes:
+        if find_long_line(text) is None and _is_utf8(text):
+            return text
+        lines = text.split(b"\n")
+        for i, line in enumerate(lines):
+            if len(line) > limits.LINE_BYTES:
+                lines[i] = self._refused(i, TOO_LONG)
+            elif not _is_utf8(line):
+                try:
+                    lines[i] = line.decode("cp1252").encode()
+                except UnicodeError:
+                    lines[i] = self._refused(i, "the text is not UTF-8. Give --encoding")
+        return b"\n".join(lines)
+
+    def _refused(self, position: int, reason: str) -> bytes:
+        self.bad.append(BadLine(self.n_lines + 1 + position, reason))
+        return b""
+
+
+def _count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
+def _is_utf8(text: bytes) -> bool:
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeError:
+        return False
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        b"x".decode(encoding, "replace")
+    except (LookupError, UnicodeError):
+        raise InputError(f"--encoding {encoding!r} is not an encoding of text") from None
+    return codecs.getincrementaldecoder(encoding)("replace")

@@ -1,0 +1,137 @@
+"""What turns whole lines into cells, and the two simple kinds: JSON Lines and raw text."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from latchhmm.errors import InputError
+from latchhmm.reading.columns import choose_columns, find_column
+from latchhmm.reading.formats.frames import from_objects
+from latchhmm.reading.formats.jsonl import BadJson, flattened, parse_record
+from latchhmm.reading.formats.table import Records
+from latchhmm.reading.live.lines import BadLine, Lines
+from latchhmm.reading.options import Options
+from latchhmm.reading.rawlines import LineParser, RawLine
+from latchhmm.reading.schema import LogSchema
+
+SOURCE = "the input"
+
+
+class Cells(NamedTuple):
+    frame: pl.DataFrame
+    lines: np.ndarray  # (rows,)
+    choice: LogSchema  # names the frame's columns
+    marks: np.ndarray | None = None  # (rows,) for raw lines
+
+
+class Splitter(ABC):
+    choice: LogSchema
+    header: str | None = None
+    is_settled = True
+    n_unmatched = 0
+
+    def __init__(self, wanted: LogSchema, options: Options, bad: list[BadLine]) -> None:
+        self.wanted, self.options, self.bad = wanted, options, bad
+
+    @abstractmethod
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+        """Add to `bad` the lines that cannot be split."""
+
+    def choose(self, sample: pl.DataFrame) -> None:
+        given = self.options.settings
+        choice = choose_columns(sample, self.wanted, given, SOURCE, find_label=False)
+        if self.wanted.cuts_streams and not choice.time:
+            raise InputError(f"{SOURCE} has no times, which the model needs. Give --time")
+        self.choice = choice
+
+
+class JsonSplitter(Splitter):
+    """The first record that has a case and an event settles which keys are read."""
+
+    _keys: dict[str, str] | None = None  # for each column
+
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+        records, numbers = [], []
+        for number, line in lines.numbered():
+            try:
+                if line and not line.isspace():
+                    record = parse_record(line)
+                    self._keys = self._keys or self._settle(flattened(record))
+                    records.append(record)
+                    numbers.append(number)
+            except (BadJson, InputError) as error:
+                self.bad.append(BadLine(number, str(error)))
+        if self._keys and records:
+            columns = {name: _column(records, key) for name, key in self._keys.items()}
+            # A record that has none of the keys must not pass for an empty row.
+            frame = pl.DataFrame(columns | {"": np.ones(len(records), bool)})
+            yield Cells(frame, np.array(numbers), self.choice)
+
+    def _settle(self, record: dict[str, str]) -> dict[str, str]:
+        absent = [name for name in self.wanted.attribute if not find_column(name, list(record))]
+        sample, record = Records(SOURCE), record | dict.fromkeys(absent, "")
+        sample.add(record, 1)
+        frame = sample.table("JSON Lines").frame
+        self.choose(frame)
+        used = {*self.choice.named_columns, *self.choice.attribute, self.choice.lifecycle}
+        return {name: key for name, key in zip(frame.columns, record, strict=True) if name in used}
+
+
+def _column(records: list[dict[str, Any]], key: str) -> pl.Series:
+    lookup = _nested if "." in key else dict.get
+    values = list(map(lookup, records, repeat(key)))
+    if set(map(type, values)) == {str}:
+        with suppress(UnicodeError):
+            return pl.Series(values, dtype=pl.String)
+    return from_objects(values)
+
+
+def _nested(record: dict[str, Any], key: str) -> Any:
+    """The value that `flattened` would give this key."""
+    at = -1
+    while key not in record and (at := key.find(".", at + 1)) >= 0:
+        if type(inner := record.get(key[:at])) is dict:
+            return _nested(inner, key[at + 1 :])
+    return record.get(key)
+
+
+class RawSplitter(Splitter):
+    def __init__(self, wanted: LogSchema, options: Options, bad: list[BadLine]) -> None:
+        super().__init__(wanted, options, bad)
+        self._parser = parser = LineParser(wanted, wanted.stamp)
+        self._above: RawLine | None = None
+        self.choice = replace(
+            wanted,
+            case="case" if parser.finds_cases else None,
+            event=("text",),
+            time=("time",) if parser.finds_times and not wanted.file_order else (),
+        )
+
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+        parser, above = self._parser, self._above
+        rows, numbers = [], []
+        for number, line in lines.numbered():
+            if not line or line.isspace():
+                continue
+            if row := parser.parse(line):
+                above = row = row if row.case or not parser.finds_cases else None
+            elif above and (mark := parser.mark_below(above, line)) != above.mark:
+                # The line above has been scored already, so the ending is an event of its own.
+                above = row = above._replace(mark=mark)
+            self.n_unmatched += not above
+            if row:
+                rows.append(row)
+                numbers.append(number)
+        self._above = above
+        if rows:
+            cases, texts, times, marks = (list(map(itemgetter(i), rows)) for i in range(4))
+            columns = {"case": cases, "text": texts, "time": times}
+            frame = pl.DataFrame([pl.Series(*column, pl.String) for column in columns.items()])
+            yield Cells(frame, np.array(numbers), self.choice, np.array(marks, np.int32))

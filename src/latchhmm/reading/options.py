@@ -1,0 +1,127 @@
+"""What the user asked for, checked, and laid over what a model remembers."""
+
+import datetime
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+from latchhmm.errors import InputError
+from latchhmm.reading import limits
+from latchhmm.reading.cells import as_text, tidy
+from latchhmm.reading.schema import DURATIONS, LogSchema
+from latchhmm.words import flag, listed, quoted
+
+FORMATS = ("csv", "jsonl", "xes", "parquet", "xlsx", "sequences", "abbadingo", "raw")
+_SINGLE = ("case", "label", "output", "pattern", "time_format")
+_REPEATED = ("event", "time", "attribute", "outcome", "end", "ignore")
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
+
+
+class BinRule(NamedTuple):
+    n_bins: int
+    strategy: str
+
+
+@dataclass(frozen=True)
+class Options:
+    """`settings` holds the fields of a LogSchema that were given. The rest is not remembered."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    bins: dict[str | None, BinRule] = field(default_factory=dict)  # None: every real column
+    labels: Any = None
+    incidents: Any = None
+    input_format: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_bad_rows: bool = False
+
+    @staticmethod
+    def of(**given: Any) -> "Options":
+        """From the keywords of `read_events`. None means not given."""
+        given = {name: value for name, value in given.items() if value is not None}
+        settings: dict[str, Any] = {}
+        if given.get("time") is False:
+            settings["file_order"] = True
+            del given["time"]
+        for names, convert in (_SINGLE, _text), (_REPEATED, _texts), (DURATIONS, as_seconds):
+            settings |= {name: convert(given.pop(name), name) for name in names if name in given}
+        bins = _bin_rules(given.pop("bins", {}))
+        if "separator" in given:
+            given["separator"] = _separator(given["separator"])
+        options = Options(settings, bins, **given)
+        if options.input_format not in (None, *FORMATS):
+            raise InputError(f"--input-format must be one of {listed(FORMATS)}")
+        if len(sources := options.label_sources) > 1:
+            raise InputError(
+                f"{' and '.join(map(flag, sources))} both give labels: choose one. "
+                "To cut cases without labelling them, use --end"
+            )
+        return options
+
+    @property
+    def label_sources(self) -> list[str]:
+        sources = [name for name in ("labels", "incidents") if getattr(self, name) is not None]
+        # Beside --labels, --label names a column of that file.
+        others = ["outcome", "slower_than", *(["label"] if self.labels is None else [])]
+        return sources + [name for name in others if self.settings.get(name)]
+
+    def over(self, remembered: LogSchema) -> LogSchema:
+        changes = dict(self.settings)
+        if self.label_sources:
+            changes = {"label": None, "slower_than": None} | changes
+        if self.labels is not None:
+            changes["label"] = None
+        if "time" in changes:
+            changes["file_order"] = False
+        if "event" in changes and changes["event"] != remembered.event:
+            changes["lifecycle"] = None
+        return replace(remembered, **changes)
+
+
+def _text(value: Any, option: str) -> str:
+    if not isinstance(value, str | Real) or not tidy(text := as_text(value)):
+        raise InputError(f"{flag(option)} must be a name, not {quoted(value)}")
+    return text
+
+
+def _texts(values: Any, option: str) -> tuple[str, ...]:
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return tuple(dict.fromkeys(_text(value, option) for value in (values if several else [values])))
+
+
+def as_seconds(value: Any, option: str) -> float:
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return float(value)
+    if isinstance(value, str) and re.fullmatch(f"(?:{_AMOUNT})+", value.strip()):
+        return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, value))
+    raise InputError(
+        f"{flag(option)} needs a duration with a unit, such as 30s, 10m, 1h30m, 5d or 2w, "
+        f"not {quoted(value)}"
+    )
+
+
+def _separator(value: Any) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(value), str(value))
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+        raise InputError(f"--separator must be one character, or 'tab', not {quoted(value)}")
+    return separator
+
+
+def _bin_rules(bins: Any) -> dict[str | None, BinRule]:
+    rules = {}
+    for column, rule in bins.items() if isinstance(bins, Mapping) else [(None, bins)]:
+        match = re.fullmatch(r"(\d{1,9})(?::(uniform|quantile))?", str(rule))
+        if not match or not 2 <= int(match[1]) <= limits.BINS:
+            raise InputError(
+                f"--bins needs a count from 2 to {limits.BINS:,}, such as amount=10 or "
+                f"amount=10:quantile, not {quoted(rule)}"
+            )
+        name = None if column is None else _text(column, "bins")
+        rules[name] = BinRule(int(match[1]), match[2] or "uniform")
+    return rules

@@ -1,0 +1,50 @@
+"""The one line that says how a log was understood."""
+
+from collections.abc import Sequence
+
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.times import Times, describe_style
+from latchhmm.words import counted, duration_text, listed, quoted
+
+
+def summarise(
+    log: EventLog, tables: Sequence[Table], readings: Sequence[Times], notes: Sequence[str]
+) -> str:
+    """`log.summary` holds the part about labels."""
+    schema, first = log.schema, tables[0]
+    source = first.name if len(tables) == 1 else f"{len(tables)} files"
+    kinds = ", ".join(dict.fromkeys(table.kind for table in tables))
+    counts = (
+        f"{counted(len(log), 'case')}, {counted(len(log.coded.codes), 'event')}, "
+        f"{counted(len(log.coded.symbols), 'template' if schema.raw else 'symbol')}"
+    )
+    roles = describe_roles(schema, first.has_columns, readings, log.cases[0])
+    roles += [log.summary] * bool(log.summary)
+    return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
+
+
+def describe_roles(
+    schema: LogSchema, has_columns: bool, readings: Sequence[Times], first_case: str
+) -> list[str]:
+    roles = []
+    if schema.raw and schema.case:
+        roles.append(f"cases such as {quoted(first_case)}")
+    if has_columns:
+        roles += [f"case {quoted(schema.case)}"] * bool(schema.case)
+        events = [*schema.event, *filter(None, [schema.lifecycle])]
+        roles.append(f"event {' + '.join(map(quoted, events))}")
+    if readings:
+        style = describe_style(readings[0]) + " assumed" * (len(readings) > 1)
+        column = " + ".join(map(quoted, schema.time)) if has_columns else "from each line"
+        roles.append(f"time {column}" + f" ({style})" * bool(style))
+    else:
+        roles.append("in file order")
+    roles += [f"attribute {listed(schema.attribute)}"] * bool(schema.attribute)
+    roles += [f"{quoted(name)} in {len(edges) + 1} bins" for name, edges in schema.bins.items()]
+    for name in ("window", "gap", "lead"):
+        if seconds := getattr(schema, name):
+            roles.append(f"{name} {duration_text(seconds)}")
+    roles += [f"output {quoted(schema.output)}"] * bool(schema.output)
+    return roles

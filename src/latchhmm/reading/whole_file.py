@@ -1,0 +1,229 @@
+"""`read_events`: sources become tables, tables become rows, and rows become a log."""
+
+import datetime
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+from latchhmm.errors import InputError, LatchWarning
+from latchhmm.reading.assembly import LabelUse, assemble
+from latchhmm.reading.checks import log_warnings
+from latchhmm.reading.columns import SAMPLE_ROWS, choose_columns, find_column
+from latchhmm.reading.formats.detect import read_table
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.log import EventLog
+from latchhmm.reading.options import Options
+from latchhmm.reading.rows import check_names_occur, read_rows
+from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.stack import Stack
+from latchhmm.reading.summary import summarise
+from latchhmm.words import Remarks, flag, listed, quoted
+
+Names: TypeAlias = str | Sequence[str]
+Duration: TypeAlias = str | float | datetime.timedelta
+
+
+def read_events(
+    source: Any,
+    case: str | None = None,
+    event: Names | None = None,
+    time: Names | Literal[False] | None = None,
+    label: str | None = None,
+    *,
+    like: Any = None,
+    labels: Any = None,
+    outcome: Names | None = None,
+    end: Names | None = None,
+    slower_than: Duration | None = None,
+    output: str | None = None,
+    ignore: Names | None = None,
+    attribute: Names | None = None,
+    bins: int | str | Mapping[str, int | str] | None = None,
+    pattern: str | None = None,
+    window: Duration | None = None,
+    gap: Duration | None = None,
+    lead: Duration | None = None,
+    incidents: Any = None,
+    time_format: str | None = None,
+    input_format: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    skip_bad_rows: bool = False,
+) -> EventLog:
+    """Read an event log. Whatever is None is worked out, or refused if that is ambiguous.
+
+    Each keyword is the command line's flag of the same name. A duration is text such as "5d",
+    a timedelta, or seconds.
+
+    Parameters
+    ----------
+    source : a path, an open file, a pandas or polars frame, or a list of them.
+    case, event, time, label : columns. Several `event` columns are crossed into tuples, two
+        `time` columns are a date and a time of day, and `time=False` keeps the file's order.
+    like : an EventLog, or a model saved by `latchhmm fit`, whose settings apply where none is
+        given. Every case is then kept, and one whose label is not known has the label None.
+    labels : a file, frame or dict with a label for each case.
+    outcome : events that label a case, which is cut just before the first of them.
+    end : ordinary endings. A case with no ending is still running, and is left out.
+    slower_than : label each case "slow" or "fast" by its duration.
+    output : the column with an output at each step.
+    ignore : events to drop.
+    attribute : columns whose value becomes a case's first event.
+    bins : cut columns of numbers into bins, as in {"amount": 10} or {"amount": "10:quantile"}.
+    pattern : read raw text, and find the case id with this regular expression. `outcome`,
+        `end` and `ignore` are then regular expressions too.
+    window, gap : cut streams into cases of at most this length, or at longer silences.
+    lead : drop the events this close before an outcome.
+    incidents : a file or list of the times of outcomes.
+    time_format : "day-first", "month-first", a unit such as "milliseconds", or a strptime pattern.
+    input_format, separator, encoding, sheet : override what the content suggests.
+    skip_bad_rows : skip and count rows with no case, event or readable time.
+
+    Raises InputError for data that cannot be read, and warns with LatchWarning.
+    """
+    given = {name: value for name, value in locals().items() if name not in ("source", "like")}
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    remembered = None if like is None else _schema_of(like)
+    log = read_log(
+        sources, Options.of(**given), remembered, labels="optional" if like is None else "partial"
+    )
+    raise_warnings(log)
+    return log
+
+
+def raise_warnings(log: EventLog) -> None:
+    for message in log.warnings:
+        warnings.warn(message, LatchWarning, stacklevel=3)
+
+
+def read_log(
+    sources: Sequence[Any], options: Options, remembered: LogSchema | None, *, labels: LabelUse
+) -> EventLog:
+    _check_sources(sources)
+    wanted = options.over(remembered or LogSchema())
+    tables = [read_table(source, options, wanted) for source in sources]
+    remarks = Remarks(
+        [note for table in tables for note in table.remarks.notes],
+        [warning for table in tables for warning in table.remarks.warnings],
+    )
+    schema, choices = plan_reading(tables, options, remembered, labels, remarks)
+    rows = read_rows(Stack(tables, choices), schema, options, remarks)
+    check_names_occur(rows.schema, options, rows.known, remarks)
+    if rows.times and rows.times[0].take(rows.usable).mixes_zones:
+        remarks.warnings.append(
+            f"some times in column {quoted(schema.time[0])} have a zone and some have none. "
+            "Those with none are taken as UTC"
+        )
+    log = assemble(rows, options, labels, remarks)
+    summary = summarise(log, tables, rows.times, remarks.notes)
+    return replace(log, summary=summary, warnings=[*remarks.warnings, *log_warnings(log)])
+
+
+def plan_reading(
+    tables: Sequence[Table],
+    options: Options,
+    remembered: LogSchema | None,
+    labels: LabelUse,
+    remarks: Remarks,
+) -> tuple[LogSchema, list[LogSchema]]:
+    """One schema for the whole log, and the columns that each table has for it."""
+    wanted = options.over(remembered or LogSchema())
+    stamp = next((table.stamp for table in tables if table.stamp), None)
+    wanted = replace(wanted, raw=_are_raw(tables, wanted), stamp=stamp)
+    finds_label = labels != "unused" and _label_is_a_column(wanted, options)
+    choices = [_choose(table, wanted, options, finds_label) for table in tables]
+    schema = _agreed(tables, choices, remembered or LogSchema(), remarks)
+    _check_times_suffice(schema, wanted, options, remarks)
+    return schema, choices
+
+
+def _schema_of(like: Any) -> LogSchema:
+    if isinstance(like, EventLog):
+        return like.schema
+    if not hasattr(like, "reading_"):
+        raise InputError(f"like must be an EventLog or a fitted model, not {type(like).__name__}")
+    if like.reading_ is None:
+        raise InputError(
+            "this model was fitted on sequences, so it does not know how its log was read. "
+            "Give like=the_training_log, or the same options again"
+        )
+    return LogSchema.from_json(like.reading_)
+
+
+def _check_sources(sources: Sequence[Any]) -> None:
+    if not sources:
+        raise InputError("no data was given to read")
+    paths = [os.path.abspath(path) for path in sources if isinstance(path, str | os.PathLike)]
+    if len(set(paths)) < len(paths):
+        twice = next(path for path in paths if paths.count(path) > 1)
+        raise InputError(f"{os.path.basename(twice)} is given twice, which would double its events")
+
+
+def _are_raw(tables: Sequence[Table], wanted: LogSchema) -> bool:
+    raw = wanted.raw or wanted.pattern is not None or any(t.marks is not None for t in tables)
+    for table in tables:
+        if raw and table.marks is None:
+            raise InputError(f"{table.name} is {table.kind}, but raw lines of text are needed here")
+    if raw and wanted.event and not wanted.raw:
+        raise InputError(
+            f"{tables[0].name} is raw text, so it has no column {listed(wanted.event)}"
+        )
+    return raw
+
+
+def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
+    if options.labels is not None or options.incidents is not None:
+        return False
+    return bool(wanted.label) or not (wanted.outcome or wanted.slower_than or wanted.output)
+
+
+def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool) -> LogSchema:
+    if not table.frame.width:
+        line, reason = min(table.faults, default=(1, "there are no events"))
+        raise InputError(f"{table.place(line)}: {reason}")
+    sample = table.frame.gather_every(len(table.frame) // SAMPLE_ROWS + 1)
+    return choose_columns(sample, wanted, options.settings, table.name, find_label=finds_label)
+
+
+def _agreed(
+    tables: Sequence[Table], choices: Sequence[LogSchema], remembered: LogSchema, remarks: Remarks
+) -> LogSchema:
+    """One schema for all the files. Symbols keep the spelling of columns that a model knows."""
+    roles = ("case", "lifecycle", "time", "label", "output")
+    filled = {role: next(filter(None, (getattr(c, role) for c in choices)), None) for role in roles}
+    schema = replace(choices[0], **{role: names for role, names in filled.items() if names})
+    for table, choice in zip(tables, choices, strict=True):
+        if choice.event != schema.event and not find_column(choice.event[0], schema.event):
+            remarks.notes.append(f"event {listed(choice.event)} in {table.name}")
+    known = list(dict.fromkeys([*remembered.attribute, *remembered.bins]))
+    return replace(
+        schema,
+        event=tuple(find_column(name, known) or name for name in schema.event),
+        attribute=tuple(find_column(name, known) or name for name in schema.attribute),
+        output=schema.output and (find_column(schema.output, known) or schema.output),
+    )
+
+
+def _check_times_suffice(
+    schema: LogSchema, wanted: LogSchema, options: Options, remarks: Remarks
+) -> None:
+    needs = [*schema.durations, *["incidents"] * (options.incidents is not None)]
+    if len(schema.time) > 2:
+        raise InputError("--time takes one column, or two: a date and a time of day")
+    if needs and not schema.time:
+        how = "a group (?P<time>...) in --pattern" if schema.raw else "--time"
+        raise InputError(
+            f"{flag(needs[0])} needs times, and none were found. Point to them with {how}"
+        )
+    if options.incidents is not None and not schema.cuts_streams:
+        raise InputError("--incidents needs --window or --gap, to make cases with no incident too")
+    if "lead" in options.settings and not schema.outcome and options.incidents is None:
+        raise InputError("--lead needs --outcome or --incidents")
+    if wanted.time and not schema.time and not wanted.file_order:
+        remarks.warnings.append(
+            f"the model was trained in order of {listed(wanted.time)}, but this data has no "
+            "times. Its events are taken in file order"
+        )

@@ -1,0 +1,74 @@
+"""On a real cluster of worker processes, which these tests start on this machine."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from latchhmm import InputError, LatchClassifier, fit_folder, load, predict_folder
+from latchhmm.cli.main import main
+from latchhmm.learning.cluster.cluster import Cluster
+from tests import folders
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    addresses = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    quiet = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **addresses, **quiet)
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    folders.shrink(monkeypatch)
+
+
+def predictions(classifier, folder, client=None):
+    return np.concatenate([found for _, found in predict_folder(classifier, folder, client=client)])
+
+
+def test_the_commands_give_what_one_process_gives(client, tmp_path, capsys):
+    folder, printed = str(folders.rare_pair(tmp_path / "log")), []
+    for flags in [], ["--scheduler", client.scheduler.address]:
+        model = str(tmp_path / f"model-{len(flags)}")
+        assert main(["fit", folder, "-o", model, *flags]) == 0
+        assert main(["predict", model, folder, *flags]) == 0
+        assert main(["evaluate", model, folder, "--json", *flags]) == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1]
+    assert load(model).model_.is_crisp
+
+
+def test_bad_input_on_a_worker_is_an_ordinary_error(client, tmp_path):
+    folder = folders.rare_pair(tmp_path / "log")
+    (folder / "part-1.parquet").write_bytes(b"PAR1 and no more")
+    with pytest.raises(InputError, match=r"part-1.parquet is a cut-off"):
+        fit_folder(LatchClassifier(), folder, client=client)
+    with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
+        Cluster(client, print).check_reach([str(folder)], str(tmp_path / "elsewhere"))
+
+
+def test_killing_a_worker_changes_nothing(client, tmp_path):
+    folder, killed = folders.many_causes(tmp_path / "log"), {}
+    expected = fit_folder(folders.grower(), folder)
+
+    def kill(stage, fraction):
+        """Once while the files are encoded, and once when the workers hold the cases."""
+        if stage in ("encoding", "finishing") and stage not in killed:
+            client.wait_for_workers(2)
+            holdings = client.has_what()
+            busiest = max(holdings, key=lambda worker: len(holdings[worker]))
+            killed[stage] = client.run(os.getpid, workers=[busiest])[busiest]
+            os.kill(killed[stage], signal.SIGKILL)
+
+    found = fit_folder(folders.grower(), folder, client=client, progress=kill)
+    assert len(set(killed.values())) == 2
+    assert len(found.model_.blocks) > 2
+    np.testing.assert_allclose(
+        predictions(found, folder, client), predictions(expected, folder), rtol=1e-9
+    )
