@@ -1,10 +1,10 @@
-"""Sequences of symbols, packed into one array of integer codes."""
+"""Cases of events, packed into arrays: a code for each event, and its time and values."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, count, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,31 @@ ABSENT = -1
 """The code of a missing output, or of an input that the model has never seen."""
 
 
+class Column(NamedTuple):
+    """A value for each event. NaN is missing, and a category is its position in `categories`."""
+
+    values: np.ndarray  # (events,) float64
+    categories: tuple[str, ...] | None = None  # None for numbers
+
+    def recode(self, categories: Sequence[str]) -> np.ndarray:
+        """The values as positions in another list. A category outside it is one past its end."""
+        position = {name: i for i, name in enumerate(categories)}
+        table = [position.get(name, len(position)) for name in self.categories or ()]
+        return np.array([*table, np.nan])[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
+
+
 @dataclass(frozen=True, eq=False)
 class Events:
-    """Sequence i is `codes[offsets[i]:offsets[i + 1]]`, and code c stands for `symbols[c]`."""
+    """Case i is `codes[offsets[i]:offsets[i + 1]]`, and code c stands for `symbols[c]`.
+
+    Only this class cuts and compares cases, so times and values cannot be left behind.
+    """
 
     symbols: tuple[Symbol, ...]
     codes: np.ndarray  # (events,) int32
-    offsets: np.ndarray  # (sequences + 1,) int64
+    offsets: np.ndarray  # (cases + 1,) int64
+    times: np.ndarray | None = None  # (events,) seconds, ascending within a case
+    columns: Mapping[str, Column] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -34,22 +52,56 @@ class Events:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
+    @property
+    def owners(self) -> np.ndarray:
+        """(events,): the case of each."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
     def split(self, per_event: np.ndarray) -> list[np.ndarray]:
-        """Cut an array with a row per event into one array per sequence."""
+        """Cut an array with a row per event into one array per case."""
         return [per_event[start:end] for start, end in pairwise(self.offsets.tolist())]
 
-    def take(self, rows: np.ndarray) -> "Events":
-        """The sequences at the integer positions `rows`."""
-        events, offsets = spans(self.offsets[rows], self.lengths[rows])
-        return Events(self.symbols, self.codes[events], offsets)
+    def take(self, rows: np.ndarray, lengths: np.ndarray | None = None) -> "Events":
+        """The cases at the integer positions `rows`, or their first `lengths` events."""
+        lengths = self.offsets[rows + 1] - self.offsets[rows] if lengths is None else lengths
+        return self.gather(*spans(self.offsets[rows], lengths))
+
+    def where(self, kept: np.ndarray) -> "Events":
+        """The same cases, with only the events that the (events,) booleans mark."""
+        positions = np.flatnonzero(kept)
+        return self.gather(positions, np.searchsorted(positions, self.offsets))
+
+    def gather(self, positions: np.ndarray, offsets: np.ndarray) -> "Events":
+        """The events at `positions`, as the cases that `offsets` divides them into."""
+        times = None if self.times is None else self.times[positions]
+        columns = {n: Column(c.values[positions], c.categories) for n, c in self.columns.items()}
+        return Events(self.symbols, self.codes[positions], offsets, times, columns)
 
     def recode(self, symbols: tuple[Symbol, ...]) -> "Events":
-        """The same sequences over another alphabet. Symbols outside it become ABSENT."""
+        """The same cases over another alphabet. Symbols outside it become ABSENT."""
         if symbols == self.symbols:
             return self
         code_of = {symbol: code for code, symbol in enumerate(symbols)}
         table = np.array([*(code_of.get(s, ABSENT) for s in self.symbols), ABSENT], np.int32)
-        return Events(symbols, table[self.codes], self.offsets)
+        return replace(self, symbols=symbols, codes=table[self.codes])
+
+    def digests(self) -> np.ndarray:
+        """(cases,) uint64: equal for cases of the same events, waits and values, and otherwise
+        only by a chance of one in 2^64. Drop `times` first to compare without them."""
+        starts = np.repeat(self.offsets[:-1], self.lengths)
+        steps = _mixed((np.arange(len(starts)) - starts << 32) + self.codes + 2)
+        ages = [] if self.times is None else [self.times - self.times[starts]]
+        for values in *ages, *(column.values for column in self.columns.values()):
+            steps = _mixed(steps + np.nan_to_num(values + 0.0, nan=np.inf).view(np.uint64))
+        return np.diff(np.append(np.uint64(0), np.cumsum(steps))[self.offsets])
+
+
+def _mixed(keys: np.ndarray) -> np.ndarray:
+    """Multiplications and shifts, after which every bit depends on all of a key's."""
+    keys = keys.view(np.uint64)
+    for _ in range(2):
+        keys = (keys ^ keys >> np.uint64(32)) * np.uint64(0x2545F4914F6CDD1D)
+    return keys ^ keys >> np.uint64(29)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
