@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from latchhmm.reading.log import EventLog
     from latchhmm.reading.options import Options
 
-# Group, then for each flag its name, its value, whether it may be repeated, and its help.
-_FLAGS = {
+# Group, then for each flag its name, its value if it takes one, whether it repeats, and its help.
+_FLAGS: dict[str, list[tuple[str, str | None, bool, str]]] = {
     "columns (worked out from their names unless given)": [
         ("case", "COLUMN", False, "the id that groups events into cases"),
         ("event", "COLUMN", True, "what happened; repeat to cross several columns"),
         ("time", "COLUMN", True, "when; give it twice for a date and a time of day"),
+        ("order", "COLUMN", False, "breaks ties between equal times"),
         (
             "time-format",
             "STYLE",
@@ -36,16 +37,28 @@ _FLAGS = {
     "labels": [
         ("label", "COLUMN", False, "the column with each case's label"),
         ("labels", "FILE", False, "a second file, with a case and a label on each row"),
-        ("outcome", "EVENT", True, "label cases by this event, and cut them just before it"),
+        ("outcome", "EVENT", True, "forecast whether this event comes"),
         ("end", "EVENT", True, "an ordinary ending; a case with no ending is still running"),
         ("slower-than", "DURATION", False, "label cases slow or fast, such as 5d"),
         ("output", "COLUMN", False, "the column with an output for each step"),
+        ("target", "COLUMN", False, "the column with a number to predict for each case"),
+        ("remaining-time", None, False, "predict the time until the case's --end or last event"),
+    ],
+    "when a case is judged, and on what": [
+        ("within", "DURATION", False, "does the outcome come within this long, such as 7d?"),
+        ("at-step", "N", False, "judge each case once, after its first N events"),
+        ("at-age", "DURATION", False, "judge each case once, this long after its first event"),
+        ("at-event", "EVENT", False, "judge each case once, when this event first occurs"),
+        ("use", "COLUMN", True, "rules may test this column; the time column allows tests of time"),
+        ("use-all", None, False, "rules may test time, and every column that holds values"),
     ],
     "raw text and streams (on raw text, an EVENT is a regular expression)": [
         ("pattern", "REGEX", False, "finds the case id in a raw line"),
-        ("window", "DURATION", False, "start a new case once one has lasted this long, such as 1h"),
+        ("message", "COLUMN", False, "make the events from the templates of this column's text"),
+        ("keep", "REGEX", True, "leave what this matches unmasked in templates"),
+        ("window", "DURATION", False, "how far back to look in a stream, such as 1h"),
         ("gap", "DURATION", False, "start a new case after a longer silence, such as 10m"),
-        ("lead", "DURATION", False, "drop the events this close before an outcome, such as 5m"),
+        ("lead", "DURATION", False, "leave out the moments this close to an outcome, such as 5m"),
         ("incidents", "FILE", False, "the times of the outcomes, one a line"),
     ],
     "the file (worked out from its content unless given)": [
@@ -69,13 +82,10 @@ def add_data_options(parser: argparse.ArgumentParser, only: Collection[str] = ()
         for name, value, repeats, text in flags:
             if only and name not in only:
                 continue
-            group.add_argument(
-                f"--{name}",
-                dest=_destination(name),
-                metavar=value,
-                action="append" if repeats else "store",
-                help=text,
-            )
+            how: dict[str, Any] = {"action": "store_true", "default": None}
+            if value is not None:
+                how = {"action": "append" if repeats else "store", "metavar": value}
+            group.add_argument(f"--{name}", dest=_destination(name), help=text, **how)
     groups[0].add_argument("--no-time", action="store_true", help="keep the order of the file")
     if not only:
         groups[-1].add_argument(
@@ -104,7 +114,8 @@ def load_log(
     if labels == "required" and log.labels is None and log.coded_outputs is None:
         raise InputError(
             "the log has no labels. Say what to learn with --label COLUMN, --labels FILE, "
-            "--outcome EVENT, --slower-than DURATION, --incidents FILE or --output COLUMN"
+            "--outcome EVENT, --slower-than DURATION, --incidents FILE, --target COLUMN, "
+            "--remaining-time or --output COLUMN"
         )
     return log
 

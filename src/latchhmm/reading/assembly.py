@@ -73,7 +73,7 @@ def _add_incidents(
     mark = OUTCOME + len(rows.schema.outcome)
     incidents = read_incidents(options, rows.schema, streams, mark, remarks)
     first, last = np.nanmin(timeline.seconds), np.nanmax(timeline.seconds)
-    reach = sum(getattr(rows.schema, name) for name in rows.schema.durations)
+    reach = sum(filter(None, (rows.schema.window, rows.schema.gap, rows.schema.lead)))
     if not ((incidents.seconds > first) & (incidents.seconds <= last + reach)).any():
         dated = rows.times[0].is_dated
         raise InputError(

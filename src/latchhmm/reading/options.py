@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.cells import as_text, tidy
-from latchhmm.reading.schema import DURATIONS, LogSchema
+from latchhmm.reading.schema import DURATIONS, POINTS, LogSchema
 from latchhmm.words import flag, listed, quoted
 
 FORMATS = ("csv", "jsonl", "xes", "parquet", "xlsx", "sequences", "abbadingo", "raw")
-_SINGLE = ("case", "label", "output", "pattern", "time_format")
-_REPEATED = ("event", "time", "attribute", "outcome", "end", "ignore")
+_COLUMNS = ("case", "label", "output", "order", "message", "target")
+_SINGLE = (*_COLUMNS, "pattern", "time_format", "at_event")
+_REPEATED = ("event", "time", "attribute", "outcome", "end", "ignore", "keep")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
 
@@ -38,6 +39,8 @@ class Options:
     encoding: str | None = None
     sheet: str | None = None
     skip_bad_rows: bool = False
+    use: tuple[str, ...] = ()
+    use_all: bool = False
 
     @staticmethod
     def of(**given: Any) -> "Options":
@@ -49,6 +52,13 @@ class Options:
             del given["time"]
         for names, convert in (_SINGLE, _text), (_REPEATED, _texts), (DURATIONS, as_seconds):
             settings |= {name: convert(given.pop(name), name) for name in names if name in given}
+        if "at_step" in given:
+            settings["at_step"] = _step(given.pop("at_step"))
+        if given.pop("remaining_time", False):
+            settings["remaining_time"] = True
+        if len(points := [name for name in POINTS if name in settings]) > 1:
+            raise InputError(f"{' and '.join(map(flag, points))} each name a point: choose one")
+        given["use"] = _texts(given.get("use", ()), "use")
         bins = _bin_rules(given.pop("bins", {}))
         if "separator" in given:
             given["separator"] = _separator(given["separator"])
@@ -66,13 +76,17 @@ class Options:
     def label_sources(self) -> list[str]:
         sources = [name for name in ("labels", "incidents") if getattr(self, name) is not None]
         # Beside --labels, --label names a column of that file.
-        others = ["outcome", "slower_than", *(["label"] if self.labels is None else [])]
+        others = ["outcome", "slower_than", "target", "remaining_time"]
+        others += ["label"] * (self.labels is None)
         return sources + [name for name in others if self.settings.get(name)]
 
     def over(self, remembered: LogSchema) -> LogSchema:
         changes = dict(self.settings)
         if self.label_sources:
-            changes = {"label": None, "slower_than": None} | changes
+            cleared = dict.fromkeys(("label", "slower_than", "target"))
+            changes = cleared | {"remaining_time": False} | changes
+        if changes.keys() & POINTS:
+            changes = dict.fromkeys(POINTS) | changes
         if self.labels is not None:
             changes["label"] = None
         if "time" in changes:
@@ -91,6 +105,12 @@ def _text(value: Any, option: str) -> str:
 def _texts(values: Any, option: str) -> tuple[str, ...]:
     several = isinstance(values, Iterable) and not isinstance(values, str)
     return tuple(dict.fromkeys(_text(value, option) for value in (values if several else [values])))
+
+
+def _step(value: Any) -> int:
+    if isinstance(value, bool) or not re.fullmatch(r"-?[0-9]{1,18}", as_text(value).strip()):
+        raise InputError(f"--at-step needs a whole number of events, not {quoted(value)}")
+    return int(value)
 
 
 def as_seconds(value: Any, option: str) -> float:

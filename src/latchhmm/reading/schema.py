@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, get_args
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
@@ -13,7 +13,11 @@ from latchhmm.reading.stamps import STAMPS
 from latchhmm.reading.timestamps import DATE_ORDERS, check_time_format
 from latchhmm.words import flag, quoted
 
-DURATIONS = ("slower_than", "window", "gap", "lead")
+DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
+POINTS = ("at_step", "at_age", "at_event")
+
+# "decimal comma" is numbers too, among which 1,234 is under two and 1.234 is over a thousand.
+ValueKind = Literal["numbers", "decimal comma", "categories"]
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,25 @@ class LogSchema:
     window: float | None = None
     gap: float | None = None
     lead: float | None = None
+    order: str | None = None  # the column that breaks ties between equal times
+    message: str | None = None  # the column of free text that templates are made from
+    keep: tuple[str, ...] = ()  # expressions for what templates leave unmasked
+    forecasts: bool = False  # False: an outcome labels its whole, cut case
+    within: float | None = None
+    at_step: int | None = None
+    at_age: float | None = None
+    at_event: str | None = None
+    target: str | None = None
+    remaining_time: bool = False
+    use: dict[str, ValueKind] = field(default_factory=dict)  # the columns that rules may test
+    uses_time: bool = False
 
     def __post_init__(self) -> None:
         for name in DURATIONS:
             if (seconds := getattr(self, name)) is not None and not 0 < seconds < math.inf:
                 raise InputError(f"{flag(name)} must be longer than zero")
+        if self.at_step is not None and not 0 < self.at_step < 2**31:
+            raise InputError("--at-step counts a case's events from 1")
         if self.time_format is not None:
             check_time_format(self.time_format)
         if self.date_order not in (None, *DATE_ORDERS):
@@ -59,7 +77,7 @@ class LogSchema:
             raise InputError(f"{quoted(self.stamp)} is not a kind of timestamp")
         if self.pattern is not None:
             compiled(self.pattern, "pattern")
-        for name in ("outcome", "end", "ignore") if self.raw else ():
+        for name in ("keep", "outcome", "end", "ignore") if self.raw else ("keep",):
             for expression in getattr(self, name):
                 compiled(expression, name)
 
@@ -75,7 +93,8 @@ class LogSchema:
     @property
     def durations(self) -> list[str]:
         """The settings in use that measure time."""
-        return [name for name in DURATIONS if getattr(self, name) is not None]
+        names = [name for name in (*DURATIONS, "remaining_time") if getattr(self, name)]
+        return names + ["use"] * self.uses_time
 
     def to_json(self) -> dict[str, Any]:
         """The settings that differ from the defaults, as JSON values."""
@@ -103,7 +122,7 @@ def compiled(expression: str, option: str) -> re.Pattern[str]:
 
 def _with_lists(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: list(edges) for key, edges in value.items()}
+        return {key: _with_lists(item) for key, item in value.items()}
     return list(value) if isinstance(value, tuple) else value
 
 
@@ -127,6 +146,13 @@ def _are_edges(edges: Any) -> bool:
 _SHAPES: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     bool: ("true or false", lambda value: isinstance(value, bool)),
     str | None: ("text", lambda value: value is None or _is_text(value)),
+    int | None: ("a whole number", lambda value: value is None or type(value) is int),
+    dict[str, ValueKind]: (
+        "a kind of value for each column",
+        lambda value: (
+            isinstance(value, dict) and all(kind in get_args(ValueKind) for kind in value.values())
+        ),
+    ),
     float | None: ("a number", lambda value: value is None or _is_number(value)),
     tuple[str, ...]: (
         "a list of texts",
@@ -149,6 +175,6 @@ def _checked(name: Any, value: Any) -> Any:
     expected, fits = _SHAPES[types[name]]
     if not fits(value):
         raise InputError(f"{name} must be {expected}, not {quoted(value)}")
-    if isinstance(value, dict):
+    if name == "bins":
         return {key: tuple(map(float, edges)) for key, edges in value.items()}
     return tuple(value) if isinstance(value, list) else value

@@ -37,11 +37,22 @@ def read_events(
     outcome: Names | None = None,
     end: Names | None = None,
     slower_than: Duration | None = None,
+    target: str | None = None,
+    remaining_time: bool = False,
+    within: Duration | None = None,
+    at_step: int | None = None,
+    at_age: Duration | None = None,
+    at_event: str | None = None,
+    use: Names | None = None,
+    use_all: bool = False,
     output: str | None = None,
     ignore: Names | None = None,
     attribute: Names | None = None,
     bins: int | str | Mapping[str, int | str] | None = None,
     pattern: str | None = None,
+    message: str | None = None,
+    keep: Names | None = None,
+    order: str | None = None,
     window: Duration | None = None,
     gap: Duration | None = None,
     lead: Duration | None = None,
@@ -66,17 +77,25 @@ def read_events(
     like : an EventLog, or a model saved by `latchhmm fit`, whose settings apply where none is
         given. Every case is then kept, and one whose label is not known has the label None.
     labels : a file, frame or dict with a label for each case.
-    outcome : events that label a case, which is cut just before the first of them.
+    outcome : events to forecast. A case is cut just before the first of them.
     end : ordinary endings. A case with no ending is still running, and is left out.
     slower_than : label each case "slow" or "fast" by its duration.
+    target : the column with a number to predict for each case.
+    remaining_time : predict the seconds until a case's `end`, or else its last event.
+    within : the horizon of a forecast: does the outcome come within this long?
+    at_step, at_age, at_event : judge each case once, at that point.
+    use, use_all : columns that rules may test. The time column allows tests of time.
     output : the column with an output at each step.
     ignore : events to drop.
     attribute : columns whose value becomes a case's first event.
     bins : cut columns of numbers into bins, as in {"amount": 10} or {"amount": "10:quantile"}.
     pattern : read raw text, and find the case id with this regular expression. `outcome`,
         `end` and `ignore` are then regular expressions too.
-    window, gap : cut streams into cases of at most this length, or at longer silences.
-    lead : drop the events this close before an outcome.
+    message : a column of free text, whose templates are the events.
+    keep : regular expressions for what templates leave unmasked.
+    order : the column that breaks ties between equal times.
+    window, gap : how far back to look in a stream, and the silence that starts it afresh.
+    lead : leave out the moments this close before an outcome.
     incidents : a file or list of the times of outcomes.
     time_format : "day-first", "month-first", a unit such as "milliseconds", or a strptime pattern.
     input_format, separator, encoding, sheet : override what the content suggests.
@@ -177,7 +196,8 @@ def _are_raw(tables: Sequence[Table], wanted: LogSchema) -> bool:
 def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
     if options.labels is not None or options.incidents is not None:
         return False
-    return bool(wanted.label) or not (wanted.outcome or wanted.slower_than or wanted.output)
+    others = wanted.outcome, wanted.slower_than, wanted.output, wanted.target, wanted.remaining_time
+    return bool(wanted.label) or not any(others)
 
 
 def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool) -> LogSchema:
