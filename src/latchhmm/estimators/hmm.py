@@ -37,13 +37,23 @@ class _HMM(SequenceModel):
         `progress` is called with the name of the stage and the fraction that is done.
         """
         self._check_settings()
-        rng = settings.generator(self.random_state)
         origin = None if isinstance(self.init, str) else self._origin()
+        return self._train(X, Y, origin, self.max_time, progress)
+
+    def _train(
+        self,
+        X: Any,
+        Y: Any,
+        origin: Model | None,
+        max_time: float | None,
+        progress: Progress | None,
+    ) -> Self:
+        rng = settings.generator(self.random_state)
         inputs, outputs = _training_data(X, Y, origin)
         is_random = origin is None and self.init == "random"
         plan = Plan(self._shapes(), self.n_restarts, self.max_iter, self.tol, is_random)
         with Workers(self.n_jobs) as workers:
-            control = Control(workers, self.max_time, progress or Control.progress)
+            control = Control(workers, max_time, progress or Control.progress)
             fit = self._fit(Steps.paired(inputs, outputs), origin, plan, rng, control)
         self._adopt(Model(inputs.symbols, outputs.symbols, fit.blocks, fit.output))
         self.history_, self.converged_, self.n_updates_ = fit.history, fit.converged, fit.n_updates
