@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 
 from latchhmm.model import file
-from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.structure import Component, Structure
 from latchhmm.reading.schema import LogSchema
 

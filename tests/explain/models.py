@@ -6,7 +6,8 @@ from latchhmm.data.events import encode
 from latchhmm.explain.evidence import gather
 from latchhmm.inference.filtering import at_end, predict
 from latchhmm.learning.cases import Cases
-from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model, TableOutput
+from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.structure import Component, Structure
 
 EVENTS = tuple("ABCDEF")

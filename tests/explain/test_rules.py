@@ -8,7 +8,8 @@ from examples.apply_rules import holding, probabilities
 from latchhmm.explain.evidence import gather
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Component, Structure
 from tests.explain import models
 from tests.explain.models import additive, block, latch, table

@@ -5,7 +5,8 @@ from examples.apply_rules import holding
 from latchhmm import IOHMM, MIOFHMM
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
-from latchhmm.model.parameters import AdditiveOutput, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Model
 from tests.explain import models
 
 

@@ -8,7 +8,8 @@ from latchhmm.inference.approximate import Approximate
 from latchhmm.inference.generating import sample_outputs
 from latchhmm.inference.steps import Steps
 from latchhmm.model.dense import to_dense
-from latchhmm.model.parameters import AdditiveOutput, Block, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 from tests.inference.examples import (
     block_of,

@@ -6,7 +6,8 @@ from scipy.special import softmax
 from latchhmm.data.events import encode
 from latchhmm.inference import filtering
 from latchhmm.inference.workers import Workers
-from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model, TableOutput
+from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.structure import Structure
 from tests.inference.examples import random_structure
 

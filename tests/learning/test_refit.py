@@ -8,7 +8,8 @@ from latchhmm.learning import refit
 from latchhmm.learning.additive import Additive, blended
 from latchhmm.learning.labelled.grown import Grown, as_blocks
 from latchhmm.learning.refit import finish, in_memory
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 
 ALPHABETS = (0, 1, 2), (0, 1)

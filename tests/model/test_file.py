@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from latchhmm import MIOFHMM, InputError, load
 from latchhmm.estimators import settings
 from latchhmm.model import file, limits
-from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.structure import Structure
 from tests.inference.examples import block_of, random_runs, random_steps, random_structure
 

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from latchhmm import InputError, LatchWarning, Monitor
-from latchhmm.model.parameters import AdditiveOutput, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Model
 from latchhmm.monitor import tracking
 from latchhmm.reading.live import reader
 from latchhmm.reading.schema import LogSchema

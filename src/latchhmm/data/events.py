@@ -71,7 +71,7 @@ class Events:
         positions = np.flatnonzero(kept)
         return self.gather(positions, np.searchsorted(positions, self.offsets))
 
-    def gather(self, positions: np.ndarray, offsets: np.ndarray) -> "Events":
+    def gather(self, positions: np.ndarray | slice, offsets: np.ndarray) -> "Events":
         """The events at `positions`, as the cases that `offsets` divides them into."""
         times = None if self.times is None else self.times[positions]
         columns = {n: Column(c.values[positions], c.categories) for n, c in self.columns.items()}

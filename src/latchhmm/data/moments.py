@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -50,6 +51,22 @@ class Moments:
         events = self.events.take(case[is_last], seen[is_last])
         now = None if self.now is None else self.now[rows]
         return type(self)(events, np.cumsum(is_last) - is_last, seen, now)
+
+    def batches(self, cells_each: int, most_cells: int) -> list[slice]:
+        """The moments of whole cases, with about `most_cells` events and cells in each span."""
+        work = np.searchsorted(self.case, self.case) * cells_each + self.events.offsets[self.case]
+        edges = np.flatnonzero(np.diff(work // most_cells)) + 1
+        return [slice(*pair) for pair in pairwise([0, *edges.tolist(), len(self)])]
+
+    def between(self, rows: slice) -> Self:
+        """A view of consecutive moments."""
+        case, seen, offsets = self.case[rows], self.seen[rows], self.events.offsets
+        if len(case) == len(self):
+            return self
+        edges = offsets[case[0] : case[-1] + 2]
+        events = self.events.gather(slice(edges[0], edges[-1]), edges - edges[0])
+        now = None if self.now is None else self.now[rows]
+        return type(self)(events, case - case[0], seen, now)
 
     def prefixes(self) -> Events:
         """Each moment's events as a case of their own."""

@@ -33,7 +33,8 @@ from latchhmm.learning.cluster.shard_sums import Sums
 from latchhmm.learning.cluster.shards import Reader, Sample
 from latchhmm.learning.control import Control, Progress
 from latchhmm.learning.refit import finish, reweighted
-from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Model
 from latchhmm.reading.log import EventLog
 
 

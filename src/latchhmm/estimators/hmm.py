@@ -19,7 +19,8 @@ from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_ex
 from latchhmm.learning.structure import memory
 from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.model import dense, fields
-from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Model
 
 
 class _HMM(SequenceModel):

@@ -19,7 +19,7 @@ from latchhmm.inference.generating import sample_outputs
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import Workers
 from latchhmm.model import dense
-from latchhmm.model.parameters import TableOutput
+from latchhmm.model.outputs import TableOutput
 
 
 class SequenceModel(Explaining, Estimator):

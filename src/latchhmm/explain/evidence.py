@@ -16,7 +16,7 @@ from latchhmm.explain.graph import Graph
 from latchhmm.explain.matching import Matcher
 from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.explain.sketches import Sketch, Sketcher, tests_from_json, tests_to_json
-from latchhmm.inference.filtering import Filter, at_end, read_out
+from latchhmm.inference.filtering import Filter, at_end
 from latchhmm.learning.cases import Cases
 from latchhmm.model.parameters import Model
 
@@ -137,7 +137,7 @@ def count(model: Model, cases: Cases) -> tuple[Counts, np.ndarray]:
             (n_classes, len(states)),
         )
         table += (by_class @ states).T
-        probabilities[rows] = read_out(model.output, states, np.zeros(len(states), np.int32))
+        probabilities[rows] = model.output.read(states)
     return Counts(np.bincount(cases.labels, cases.weights, n_classes), table), probabilities
 
 

@@ -10,8 +10,7 @@ from latchhmm.explain.conditions import Condition
 from latchhmm.explain.evidence import Counts
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.sketches import Sketch
-from latchhmm.inference.filtering import softmax
-from latchhmm.model.parameters import TableOutput
+from latchhmm.model.outputs import TableOutput, softmax
 
 _NO_EFFECT = 1e-12
 _LEAST_REFERENCE = 0.1

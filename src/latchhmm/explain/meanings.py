@@ -12,7 +12,8 @@ from latchhmm.explain.names import Names
 from latchhmm.explain.simplest import simplest
 from latchhmm.explain.sketches import Sketch
 from latchhmm.explain.wording import say
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 
 _MOST_STEPS = 12

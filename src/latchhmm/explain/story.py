@@ -11,7 +11,7 @@ from latchhmm.data.symbols import Symbol
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.meanings import Meanings, holds_last_event
 from latchhmm.explain.names import capitalised, joined, percent, spelled_out, unmarked
-from latchhmm.inference.filtering import Filter, at_every_step, read_out
+from latchhmm.inference.filtering import Filter, at_every_step
 from latchhmm.model.parameters import Model
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted
@@ -193,4 +193,4 @@ def _windows(model: Model, sequence: Events) -> Iterator[tuple[int, np.ndarray, 
         outputs = np.full(n + 1, ABSENT, np.int32)
         outputs[window] = steps.outputs[window]
         states = stepper.states(replace(steps, outputs=outputs))
-        yield first, states, read_out(model.output, states, outputs[window] // steps.n_outputs)
+        yield first, states(model.output, states, outputs[window] // steps.n_outputs)

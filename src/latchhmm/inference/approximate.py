@@ -23,7 +23,8 @@ from latchhmm.inference.filtering import numbered
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import Workers
 from latchhmm.jit import kernel
-from latchhmm.model.parameters import AdditiveOutput, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Model
 
 _BATCH_CELLS = 1 << 21
 

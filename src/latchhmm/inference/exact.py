@@ -6,10 +6,10 @@ import numpy as np
 
 from latchhmm.inference import log_domain
 from latchhmm.inference.expectation import ParameterBatch, log_likelihoods
-from latchhmm.inference.filtering import read_out
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import Workers
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 
 NEXT_TO_IMPOSSIBLE = 1e-300
 """Stands for an output probability of zero, so that an impossible output is passed over."""
@@ -47,7 +47,7 @@ class Exact:
     def predictions(self, steps: Steps) -> np.ndarray:
         """p(y_t | inputs to t, outputs before t)"""
         states = self._forgiving(log_domain.predicted_states, steps)
-        return read_out(self.model.output, states, steps.inputs)
+        return self.model.output.read(states, steps.inputs)
 
     def posteriors(self, steps: Steps) -> list[np.ndarray]:
         """For each block, p(s_t | all inputs and outputs)."""

@@ -3,10 +3,10 @@
 import numpy as np
 
 from latchhmm.inference.exact import chain_of
-from latchhmm.inference.filtering import softmax
 from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput, softmax
+from latchhmm.model.parameters import Block, Model
 
 
 def sample_outputs(model: Model, steps: Steps, rng: np.random.Generator) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from latchhmm.data.events import ABSENT, Events, spans
+from latchhmm.data.moments import Moments
 from latchhmm.jit import kernel
 
 
@@ -48,6 +49,17 @@ class Steps:
         y = np.full(len(x), ABSENT, np.int32)
         y[offsets[1:] - 1] = labels
         return cls(x, y, offsets, np.array(weights, float), n_inputs, 1, n_classes)
+
+    @classmethod
+    def asking(cls, moments: Moments) -> Self:
+        """An inert step with an output at each moment."""
+        events, n_inputs = moments.events, len(moments.events.symbols)
+        places = events.offsets[moments.case] + moments.seen
+        x = np.insert(_inert_if_absent(events), places, n_inputs)
+        y = np.full(len(x), ABSENT, np.int32)
+        y[places + np.arange(len(places))] = 0
+        offsets = events.offsets + np.searchsorted(moments.case, np.arange(len(events) + 1))
+        return cls(x, y, offsets, np.ones(len(events)), n_inputs, 1, 1)
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
-from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Block, Gate, Model
 
 
 class Additive(NamedTuple):

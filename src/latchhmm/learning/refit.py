@@ -15,7 +15,8 @@ from latchhmm.inference.filtering import Filter
 from latchhmm.inference.steps import Steps
 from latchhmm.learning import logistic
 from latchhmm.learning.additive import Additive
-from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Model
 
 Total = Callable[..., tuple[np.ndarray, ...]]
 """`total(function, *arguments)` is the sum over shards of `function(steps, *arguments)`."""

@@ -8,7 +8,8 @@ from scipy.special import softmax
 from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
 from latchhmm.model import limits
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Component, Structure
 
 

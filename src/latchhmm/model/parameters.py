@@ -1,4 +1,4 @@
-"""The one fitted-model type: a list of blocks, and an output that reads their states."""
+"""The one fitted-model type: blocks and rules, and an output that reads them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
+from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model.rules import Rule
 from latchhmm.model.structure import Structure
 
 
@@ -78,29 +80,6 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class TableOutput:
-    """The paper's output, for a model of one block: p(y) = sum_s p(s) table[context, s, y]."""
-
-    table: np.ndarray  # (contexts, states, outputs)
-
-    @property
-    def n_contexts(self) -> int:
-        return len(self.table)
-
-
-@dataclass(frozen=True, eq=False)
-class AdditiveOutput:
-    """p(y) = softmax(bias[context] + sum_b E[weights[context, first_state[b] + s_b]])."""
-
-    bias: np.ndarray  # (contexts, outputs)
-    weights: np.ndarray  # (contexts, states of all blocks end to end, outputs)
-
-    @property
-    def n_contexts(self) -> int:
-        return len(self.bias)
-
-
-@dataclass(frozen=True, eq=False)
 class Model:
     """A classifier has one output context. A model with outputs at every step has one for
     each input symbol, and a last one for inputs that it has never seen."""
@@ -109,6 +88,7 @@ class Model:
     output_symbols: tuple[Symbol, ...]
     blocks: tuple[Block, ...]
     output: TableOutput | AdditiveOutput
+    rules: tuple[Rule, ...] = ()  # only under an additive output of one context
 
     @cached_property
     def first_state(self) -> np.ndarray:
@@ -116,8 +96,14 @@ class Model:
         return np.cumsum([0, *(block.structure.n_states for block in self.blocks)])
 
     @property
+    def n_features(self) -> int:
+        """What the output reads: the states of all blocks, and then the rules."""
+        return int(self.first_state[-1]) + len(self.rules)
+
+    @property
     def n_latches(self) -> int:
-        return sum(block.structure.n_latches for block in self.blocks)
+        tested = {test.latch for rule in self.rules for test in rule.tests}
+        return sum(block.structure.n_latches for block in self.blocks) + len(tested)
 
     @property
     def is_crisp(self) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.model import fields, limits
-from latchhmm.model.parameters import AdditiveOutput, Block, Gate, Model, TableOutput
+from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.structure import KINDS, Component, Structure
 
 

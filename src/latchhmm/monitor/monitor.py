@@ -16,7 +16,6 @@ from latchhmm.data.events import ABSENT, offsets_of
 from latchhmm.data.symbols import plain
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.explain.reasons import Reasons
-from latchhmm.inference.filtering import read_out
 from latchhmm.monitor import online, snapshot
 from latchhmm.monitor.open_cases import Keys
 from latchhmm.monitor.tracking import Tracker
@@ -123,7 +122,7 @@ class Monitor:
         """(classes,): what the classifier gives for the events of an open case so far."""
         cases, rows = self._tracker.cases, [self._row(case)]
         states = self._tracker.filter.states(cases.numbers[rows], cases.flags[rows])
-        return read_out(self._watched.model.output, states, np.zeros(1, np.int32))[0]
+        return self._watched.model.output.read(states)[0]
 
     def close(self, case: Any) -> None:
         """Forget a case, if it is open. Another event with its id starts a new one."""

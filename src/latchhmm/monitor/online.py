@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT
-from latchhmm.inference.filtering import Triggers
 from latchhmm.jit import kernel
-from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.monitor.open_cases import OpenCases
 from latchhmm.reading.marks import END, IGNORED
 
@@ -84,6 +84,38 @@ class Readout(NamedTuple):
     first_state: np.ndarray
     spread_weights: np.ndarray  # (classes, states of the blocks that are not crisp)
     fresh: np.ndarray  # the numbers of a case with no events
+
+
+class Triggers(NamedTuple):
+    """The crisp blocks of a model, indexed by the inputs that move them.
+
+    Within an input, later blocks come first, so each gate sees the state before that input.
+    """
+
+    first: np.ndarray  # (inputs + 2,) into the next two
+    block: np.ndarray  # (triggers,)
+    first_successor: np.ndarray  # (triggers,) into `successors`
+    successors: np.ndarray  # the next state, for each trigger and state of its block
+    first_gate: np.ndarray  # (blocks + 1,) into `gates`
+    gates: np.ndarray  # (gates, 2) block and state
+
+    @classmethod
+    def of(cls, blocks: tuple[Block, ...], n_inputs: int) -> "Triggers":
+        crisp = [(b, block) for b, block in enumerate(blocks) if block.is_crisp][::-1]
+        none = np.zeros(0, np.int64)
+        inputs = np.concatenate([none, *(block.inputs for _, block in crisp)])
+        successors = np.concatenate([none, *(block.successors.ravel() for _, block in crisp)])
+        about = np.array([(b, *block.successors.shape) for b, block in crisp], np.int64)
+        index, n_triggers, n_states = about.reshape(-1, 3).T
+        sizes, order = np.repeat(n_states, n_triggers), np.argsort(inputs, kind="stable")
+        return cls(
+            np.searchsorted(inputs[order], np.arange(n_inputs + 2)),
+            np.repeat(index, n_triggers)[order],
+            (np.cumsum(sizes) - sizes)[order],
+            successors,
+            np.cumsum([0, *(len(block.gates) for block in blocks)]),
+            np.array([gate for block in blocks for gate in block.gates], np.int64).reshape(-1, 2),
+        )
 
 
 class OnlineFilter:

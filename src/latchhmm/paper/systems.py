@@ -15,7 +15,8 @@ from latchhmm.inference.simd.lanes import choose_layout
 from latchhmm.inference.steps import Steps
 from latchhmm.learning.em.baum_welch import Prior, baum_welch
 from latchhmm.learning.em.starts import random_starts
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Component, Structure
 from latchhmm.paper import lstm
 from latchhmm.paper.tasks import Sample

@@ -21,7 +21,8 @@ from latchhmm.learning.labelled.selection import Option
 from latchhmm.learning.refit import finish, in_memory, reweighted
 from latchhmm.learning.sampling import stratified
 from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model.parameters import Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Model
 
 # The search sees a sample of this size. Only the output is then refitted on everything.
 _MOST_CASES, _MOST_STEPS, _LEAST_CASES = 50_000, 4_000_000, 400

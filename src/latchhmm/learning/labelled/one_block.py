@@ -18,7 +18,8 @@ from latchhmm.learning.refit import finish, in_memory
 from latchhmm.learning.structure.problem import Candidate
 from latchhmm.learning.structure.search import Effort, Search
 from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 
 Alphabets = tuple[tuple[Symbol, ...], tuple[Symbol, ...]]
 

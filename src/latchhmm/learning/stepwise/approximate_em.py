@@ -21,7 +21,8 @@ from latchhmm.learning.control import Control
 from latchhmm.learning.em.baum_welch import log_prior, maximise
 from latchhmm.learning.interrupts import deferred_interrupt, should_stop
 from latchhmm.learning.races.latches import PENALTY
-from latchhmm.model.parameters import AdditiveOutput, Block, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 
 _MOST_HALVINGS = 5

@@ -20,7 +20,8 @@ from latchhmm.learning.stepwise.one_block import Fit, Plan
 from latchhmm.learning.structure import memory
 from latchhmm.learning.structure.shapes import MOST_AUTO_VALUES, Shapes
 from latchhmm.model import limits
-from latchhmm.model.parameters import AdditiveOutput, Block, Model
+from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Component, Structure
 
 _PLAIN_LATCHES = 8  # when the number is left open, and nothing searches for it

@@ -20,7 +20,8 @@ from latchhmm.learning.stepwise.abreast import train_abreast
 from latchhmm.learning.structure.problem import Candidate
 from latchhmm.learning.structure.search import SHORTEST_RACE, Effort, Search
 from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model.parameters import AdditiveOutput, Block, Model, TableOutput
+from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 
 _MOST_WORK = 4_000_000_000

@@ -10,7 +10,8 @@ from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
 from latchhmm.learning.sampling import sample
 from latchhmm.learning.structure.problem import Candidate
-from latchhmm.model.parameters import Block, Model, TableOutput
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 
 _MOST_INPUTS = 48
 _MOST_CELLS = 4_000_000

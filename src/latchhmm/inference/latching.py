@@ -1,0 +1,305 @@
+"""The one step of every crisp latch, which batch prediction, learning and the monitor share."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.data.events import Events
+from latchhmm.data.moments import Moments
+from latchhmm.errors import InputError
+from latchhmm.jit import kernel
+from latchhmm.model import registers as r
+from latchhmm.model.latches import Latch
+from latchhmm.model.parameters import Block
+from latchhmm.model.registers import ADD, CODE, FIRST, LAST, LEAST, LOOK_UP, NUMBER, TIME
+from latchhmm.model.rules import Rule, Test
+from latchhmm.model.triggers import Value
+from latchhmm.words import quoted
+
+
+class Table(NamedTuple):
+    """`model.registers` as arrays. An event runs two lists of instructions: that of its pair with
+    the event before, and then its own. Later registers come first, to read the others unchanged."""
+
+    initial: np.ndarray  # (registers,)
+    rank: np.ndarray  # (inputs + 1,) among the events that are in some pair; 0 for the rest
+    pair_list: np.ndarray  # (ranks, ranks) the list of a pair; that of input x is x
+    first: np.ndarray  # (lists + 1,) into the next two
+    instructions: np.ndarray  # (listed, 8) register, operation, source, `Number`, span of gates
+    bounds: np.ndarray  # (listed, 2)
+    gates: np.ndarray  # (gates, 2)
+    successors: np.ndarray
+    readouts: np.ndarray  # (latches, 4)
+
+
+class Latches:
+    """Latches, and then the crisp ones of `blocks`, compiled for an alphabet of `n_inputs`.
+
+    What a block holds is its state. `categories` are the (column, name) pairs to be told apart.
+    """
+
+    def __init__(
+        self,
+        latches: Sequence[Latch],
+        n_inputs: int,
+        blocks: Sequence[Block] = (),
+        categories: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        self.registers = registers = r.Registers()
+        for column, name in categories:
+            registers.category(column, name)
+        readouts = [latch.compile(registers) for latch in latches]
+        readouts += _compile_blocks(blocks, registers)
+        triggers = [latch.set_by for latch in latches]
+        self.uses_time = any(one.is_timed or one.set_by.is_duration for one in latches)
+        self._is_category = {t.column: t.is_category for t in triggers if isinstance(t, Value)}
+        self.table = _table(registers, readouts, n_inputs)
+
+    def __len__(self) -> int:
+        return len(self.table.readouts)
+
+    def at(self, moments: Moments) -> np.ndarray:
+        """(moments, latches): what each holds, or NaN. Events are in the alphabet's codes."""
+        n_cases = len(moments.events)
+        state = np.empty((1, len(self.table.initial)))
+        return self.advance(state, np.zeros(n_cases, np.int64), np.ones(n_cases, bool), moments)
+
+    def advance(
+        self, states: np.ndarray, rows: np.ndarray, is_new: np.ndarray, moments: Moments
+    ) -> np.ndarray:
+        """As `at`, where case i goes on from the registers in `states[rows[i]]` unless it is new.
+
+        Cases may share a row, and are taken in turn: live, each event is a case of its own.
+        """
+        events, no_times = moments.events, np.zeros(0)
+        if self.uses_time and events.times is None:
+            raise InputError(
+                "this model tests times, and the data has none. Read it with read_events, and "
+                "name the time column if it was not found"
+            )
+        times, now = (events.times, moments.now) if self.uses_time else (no_times, no_times)
+        held = np.empty((len(moments), len(self)))
+        data = _as(np.int32, events.codes), _as(float, times), self._values(events)
+        cases = _as(np.int64, events.offsets), _as(np.int64, rows), _as(bool, is_new)
+        asked = _as(np.int64, moments.case), _as(np.int64, moments.seen), _as(float, now)
+        _run(*self.table, *data, *cases, *asked, states, held)
+        return held
+
+    def _values(self, events: Events) -> np.ndarray:
+        values = np.empty((len(self.registers.columns), len(events.codes)))
+        for row, (name, categories) in zip(values, self.registers.columns.items(), strict=True):
+            if name not in self._is_category:
+                continue
+            if (column := events.columns.get(name)) is None:
+                raise InputError(
+                    f"this model tests the column {quoted(name)}, and the data does not bring it. "
+                    "Read it with read_events(..., like=model)"
+                )
+            is_category = column.categories is not None
+            if is_category != self._is_category[name] and not np.isnan(column.values).all():
+                raise InputError(
+                    f"column {quoted(name)} holds {'text' if is_category else 'numbers'}, unlike "
+                    "in training. Read it with read_events(..., like=model)"
+                )
+            row[:] = column.recode(categories) if is_category else column.values
+        return values
+
+
+class RuleSet:
+    """Rules, and the crisp ones of `blocks`, compiled. `latches` holds the blocks last."""
+
+    def __init__(self, rules: Sequence[Rule], n_inputs: int, blocks: Sequence[Block] = ()) -> None:
+        tests = list(dict.fromkeys(test for rule in rules for test in rule.tests))
+        self.position = {one: i for i, one in enumerate(dict.fromkeys(t.latch for t in tests))}
+        named = [(_column(test), str(name)) for test in tests for name in test.comparison.among]
+        self.latches = Latches(
+            list(self.position), n_inputs, blocks, [pair for pair in named if pair[0]]
+        )
+        members, about, bounds = [np.zeros(0, bool)], [], []
+        for test in tests:
+            start, among = sum(map(len, members)), self._codes(test)
+            members.append(np.isin(np.arange(max(among, default=-1) + 1), among))
+            about.append((self.position[test.latch], test.holds, start, len(members[-1])))
+            bounds.append(test.comparison.bounds(test.margin))
+        index = {test: i for i, test in enumerate(tests)}
+        self._arrays = (
+            np.array(about, np.int64).reshape(-1, 4),
+            np.array(bounds, float).reshape(-1, 2),
+            np.concatenate(members),
+            np.cumsum([0, *(len(rule.tests) for rule in rules)]),
+            np.array([index[test] for rule in rules for test in rule.tests], np.int64),
+        )
+        self._n_rules = len(rules)
+
+    def holding(self, held: np.ndarray) -> np.ndarray:
+        """(moments, rules) bool, from what the `latches` hold."""
+        holds = np.empty((len(held), self._n_rules), bool)
+        _judge(*self._arrays, held, np.empty(len(self._arrays[0]), bool), holds)
+        return holds
+
+    def at(self, moments: Moments) -> np.ndarray:
+        return self.holding(self.latches.at(moments))
+
+    def _codes(self, test: Test) -> list[int]:
+        column, category = _column(test), self.latches.registers.category
+        return [category(column, str(x)) if column else int(x) for x in test.comparison.among]
+
+
+def _column(test: Test) -> str:
+    return getattr(test.latch.set_by, "column", "")
+
+
+def _as(dtype: type, array: np.ndarray | None) -> np.ndarray:
+    """One signature, so one compilation."""
+    return np.require(array, dtype, ["C", "W"])
+
+
+def _compile_blocks(blocks: Sequence[Block], registers: r.Registers) -> list[r.Readout]:
+    register_of: dict[int, int] = {}
+    for b, block in enumerate(blocks):
+        if block.is_crisp:
+            register_of[b] = registers.add(0.0)
+            gates = tuple((register_of[gate.block], gate.state) for gate in block.gates)
+            for x, successors in zip(block.inputs.tolist(), block.successors.tolist(), strict=True):
+                start, when = len(registers.successors), r.When((x,), gates=gates)
+                registers.instructions.append(r.Instruction(register_of[b], LOOK_UP, start, when))
+                registers.successors += successors
+    return [r.Readout(register) for register in register_of.values()]
+
+
+def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> Table:
+    rows, gates, pairs = [], list[tuple[int, int]](), dict[tuple[int, int], int]()
+    lists, members, for_any = list[int](), list[int](), list[int]()
+    instructions = registers.instructions[::-1]
+    for i, (register, operation, source, when) in enumerate(instructions):
+        start, own = len(gates), when.events
+        gates += when.gates
+        if when.previous is not None and own:
+            own = tuple(pairs.setdefault((when.previous, x), n_inputs + len(pairs)) for x in own)
+        elif when.previous is not None:
+            gates.append((CODE, when.previous))
+        rows.append((register, operation, source, *when.number, start, len(gates)))
+        lists += own
+        members += [i] * len(own)
+        for_any += [] if own else [i]
+    owner = np.append(lists, np.repeat(np.arange(n_inputs), len(for_any))).astype(np.int64)
+    member = np.append(members, np.tile(for_any, n_inputs)).astype(np.int64)
+    order = np.lexsort((member, owner))
+    paired = np.array(list(pairs), np.int64).reshape(-1, 2)
+    rank, named = np.zeros(n_inputs + 1, np.int64), np.unique(paired)
+    rank[named] = np.arange(1, len(named) + 1)
+    empty_list = n_inputs + len(pairs)
+    pair_list = np.full((len(named) + 1, len(named) + 1), empty_list, np.int32)
+    pair_list[tuple(rank[paired].T)] = list(pairs.values())
+    return Table(
+        np.array(registers.initial),
+        rank,
+        pair_list,
+        np.searchsorted(owner[order], np.arange(empty_list + 2)),
+        np.array(rows, np.int32).reshape(-1, 8)[member[order]],
+        np.array([one.when.bounds for one in instructions], float).reshape(-1, 2)[member[order]],
+        np.array(gates, np.int64).reshape(-1, 2),
+        np.array(registers.successors, float),
+        np.array(readouts, np.int32).reshape(-1, 4),
+    )
+
+
+@kernel
+def _run(
+    initial: np.ndarray,
+    rank: np.ndarray,
+    pair_list: np.ndarray,
+    first: np.ndarray,
+    instructions: np.ndarray,
+    bounds: np.ndarray,
+    gates: np.ndarray,
+    successors: np.ndarray,
+    readouts: np.ndarray,
+    codes: np.ndarray,
+    times: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    is_new: np.ndarray,
+    case: np.ndarray,
+    seen: np.ndarray,
+    now: np.ndarray,
+    states: np.ndarray,
+    held: np.ndarray,
+) -> None:
+    """Between events, a case's register CODE holds its last event."""
+    m, n_inputs, has_times = 0, len(rank) - 1, len(times) > 0 or len(now) > 0
+    for i in range(len(rows)):
+        x = states[rows[i]]
+        for k in range(len(initial) * is_new[i]):
+            x[k] = initial[k]
+        for t in range(offsets[i], offsets[i + 1] + 1):
+            while m < len(case) and case[m] == i and seen[m] == t - offsets[i]:
+                x[TIME] = now[m] if has_times else 0.0
+                for k in range(len(readouts)):
+                    number = x[readouts[k, 0]] - x[readouts[k, 1]]
+                    pending = x[TIME] - x[readouts[k, 2]]
+                    if pending > number or number != number:
+                        number = pending
+                    held[m, k] = number / x[readouts[k, 3]]
+                m += 1
+            if t == offsets[i + 1] or not 0 <= codes[t] < n_inputs:
+                continue
+            code, previous = codes[t], int(x[CODE]) if x[CODE] >= 0 else n_inputs
+            x[TIME] = times[t] if has_times else 0.0
+            for turn in range(2):
+                own = code if turn else pair_list[rank[previous], rank[code]]
+                for k in range(first[own], first[own + 1]):
+                    fires = True
+                    for g in range(instructions[k, 6], instructions[k, 7]):
+                        fires &= x[gates[g, 0]] == gates[g, 1]
+                    if not fires:
+                        continue
+                    if instructions[k, 5] >= 0:
+                        number = values[instructions[k, 5], t]
+                    elif instructions[k, 3] == CODE:
+                        number = float(code)
+                    else:
+                        number = x[instructions[k, 3]] - x[instructions[k, 4]]
+                    if not bounds[k, 0] <= number <= bounds[k, 1]:
+                        continue
+                    register, operation = instructions[k, 0], instructions[k, 1]
+                    old, source = x[register], instructions[k, 2]
+                    if operation == LOOK_UP:
+                        x[register] = successors[source + int(old)]
+                        continue
+                    new = number if source == NUMBER else x[source]
+                    if operation == LAST or old != old:
+                        x[register] = new
+                    elif operation == ADD:
+                        x[register] = old + new
+                    elif operation != FIRST and (new < old) == (operation == LEAST):
+                        x[register] = new
+            x[CODE] = code
+
+
+@kernel
+def _judge(
+    tests: np.ndarray,
+    bounds: np.ndarray,
+    members: np.ndarray,
+    first: np.ndarray,
+    tests_of_rules: np.ndarray,
+    held: np.ndarray,
+    passes: np.ndarray,
+    holds: np.ndarray,
+) -> None:
+    """A test is its latch, whether it holds, and a span of `members` for its categories."""
+    for m in range(len(held)):
+        for k in range(len(tests)):
+            number = held[m, tests[k, 0]]
+            found = (bounds[k, 0] <= number) & (number <= bounds[k, 1])
+            if tests[k, 3]:
+                found = found and number < tests[k, 3] and members[tests[k, 2] + int(number)]
+            passes[k] = found == tests[k, 1]
+        for rule in range(len(first) - 1):
+            found = True
+            for k in range(first[rule], first[rule + 1]):
+                found &= passes[tests_of_rules[k]]
+            holds[m, rule] = found

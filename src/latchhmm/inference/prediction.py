@@ -1,0 +1,47 @@
+"""What a model with a target for each case says at given moments."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from latchhmm.data.moments import Moments
+from latchhmm.inference.filtering import STEPS_WORTH_COMPILING, Filter
+from latchhmm.inference.steps import Steps
+from latchhmm.inference.workers import SERIAL, Workers
+from latchhmm.model.parameters import Model
+
+_BATCH_CELLS = 1 << 20  # features and events, so that a batch stays in the cache
+
+
+def predict(model: Model, moments: Moments, workers: Workers = SERIAL) -> np.ndarray:
+    """(moments, classes) probabilities, or (moments, 1) numbers. The symbols may be any."""
+    stepper = Filter(model, specialise=len(moments.events.codes) >= STEPS_WORTH_COMPILING)
+    moments = _in_codes(model, moments)
+
+    def of_batch(rows: slice) -> np.ndarray:
+        return model.output.read(_features(stepper, moments.between(rows)))
+
+    return np.concatenate(workers.map(of_batch, _batches(model, moments)))
+
+
+def features(model: Model, moments: Moments) -> Iterator[tuple[slice, np.ndarray]]:
+    """Batches of moments, with their (moments, `model.n_features`) features."""
+    stepper, moments = Filter(model), _in_codes(model, moments)
+    for rows in _batches(model, moments):
+        yield rows, _features(stepper, moments.between(rows))
+
+
+def _in_codes(model: Model, moments: Moments) -> Moments:
+    return replace(moments, events=moments.events.recode(model.input_symbols))
+
+
+def _batches(model: Model, moments: Moments) -> list[slice]:
+    return moments.batches(model.n_features + 1, _BATCH_CELLS)
+
+
+def _features(stepper: Filter, moments: Moments) -> np.ndarray:
+    found = stepper.crisp_features(moments)
+    if stepper.soft:
+        stepper.fill_graded(Steps.asking(moments), found)
+    return found
