@@ -1,16 +1,49 @@
 """Small pieces of the messages about a log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import SupportsIndex
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A remark with a count, such as `3 cases left out`, which the parts of a log can add up."""
+
+    number: int
+    noun: str
+    after: str
+    before: str = ""
+    examples: str = ""  # those of the first part serve for all
+
+    def __str__(self) -> str:
+        return (
+            f"{self.before} {counted(self.number, self.noun)} {self.after}{self.examples}".strip()
+        )
 
 
 @dataclass
 class Remarks:
     """What reading has to say: `notes` join the summary line, and `warnings` stand alone."""
 
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[str | Tally] = field(default_factory=list)
+    warnings: list[str | Tally] = field(default_factory=list)
+
+    def add(self, other: "Remarks") -> None:
+        self.notes += other.notes
+        self.warnings += other.warnings
+
+
+def added_up(remarks: Iterable[str | Tally]) -> list[str]:
+    """Each remark once, in words. Tallies of the same thing become one."""
+    merged: dict[object, str | Tally] = {}
+    for remark in remarks:
+        key = remark if isinstance(remark, str) else (remark.before, remark.noun, remark.after)
+        first = merged.get(key)
+        if isinstance(first, Tally) and isinstance(remark, Tally):
+            merged[key] = replace(first, number=first.number + remark.number)
+        else:
+            merged[key] = remark
+    return list(map(str, merged.values()))
 
 
 def counted(number: SupportsIndex, noun: str) -> str:

@@ -82,7 +82,7 @@ def open_folder(
         runner.check_reach(inputs, path)
         store = build(files, options, remembered, labels, path, runner)
         tell(store.summary)
-        for message in [*remarks.warnings, *store.warnings]:
+        for message in map(str, [*remarks.warnings, *store.warnings]):
             warnings.warn(message, LatchWarning, stacklevel=4)
         if labels == "required" and not store.classes:
             raise InputError(

@@ -19,7 +19,7 @@ from latchhmm.reading.rows import check_names_occur, read_rows
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.stack import Stack
 from latchhmm.reading.summary import summarise
-from latchhmm.words import Remarks, flag, listed, quoted
+from latchhmm.words import Remarks, added_up, flag, listed, quoted
 
 Names: TypeAlias = str | Sequence[str]
 Duration: TypeAlias = str | float | datetime.timedelta
@@ -137,8 +137,8 @@ def read_log(
             "Those with none are taken as UTC"
         )
     log = assemble(rows, options, labels, remarks)
-    summary = summarise(log, tables, rows.times, remarks.notes)
-    return replace(log, summary=summary, warnings=[*remarks.warnings, *log_warnings(log)])
+    summary = summarise(log, tables, rows.times, added_up(remarks.notes))
+    return replace(log, summary=summary, warnings=added_up([*remarks.warnings, *log_warnings(log)]))
 
 
 def plan_reading(

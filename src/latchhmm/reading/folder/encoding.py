@@ -24,7 +24,7 @@ from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.stack import Stack
 from latchhmm.reading.summary import describe_roles
 from latchhmm.reading.timestamps import Instant
-from latchhmm.words import Remarks, counted, quoted
+from latchhmm.words import Remarks, added_up, counted, quoted
 
 
 class _PartStack(Stack):
@@ -95,7 +95,11 @@ def _encode(job: Job, spilled: Spilled, settles_dates: bool, part: int) -> dict[
     else:
         Shard(job.path(shard_name(part))).write(log, _places_of(log, rows, places))
         facts |= _about_log(log, job, part)
-    return facts | stack.facts() | {"notes": remarks.notes, "warnings": remarks.warnings}
+    return (
+        facts
+        | stack.facts()
+        | {"notes": added_up(remarks.notes), "warnings": added_up(remarks.warnings)}
+    )
 
 
 def _about_rows(rows: Rows, job: Job, remarks: Remarks) -> dict[str, Any]:
