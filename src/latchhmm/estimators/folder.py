@@ -96,7 +96,7 @@ def open_folder(
 
 
 def _is_given(option: Any) -> bool:
-    return bool(option) if isinstance(option, dict | bool) else option is not None
+    return bool(option) if isinstance(option, dict | tuple | bool) else option is not None
 
 
 def as_sources(source: Any) -> list[Any]:

@@ -69,13 +69,14 @@ def build(
     for name in os.listdir(scratch):
         if name.startswith(("rows-", "split-", "part-")):
             os.unlink(job.path(name))
+    schema = LogSchema.from_json(facts.pop("recipe"))
     return Store(
         **facts
         | {
             "shards": [Shard(job.path(shard_name(part))) for part in facts["shards"]],
             "symbols": _symbols([facts]),
             "classes": dict(facts["classes"]),
-            "schema": LogSchema.from_json(facts["schema"]),
+            "schema": schema,
         }
     )
 
@@ -226,7 +227,7 @@ def _whole(source: str, parts: Facts, remarks: Remarks) -> dict[str, Any]:
         "symbols": symbols,
         "classes": [(label, classes[label]) for label in in_order(classes)],
         "positive": None if first["positive"] is None else sorted(set(_all(filled, "positive"))),
-        "schema": first["schema"],
+        "recipe": first["recipe"],
         "summary": "; ".join([f"{source}: {', '.join(sizes)}", ", ".join(roles), *remarks.notes]),
         "warnings": [*remarks.warnings, *_all(filled, "doubts")],
     }

@@ -118,7 +118,7 @@ def _about_rows(rows: Rows, job: Job, remarks: Remarks) -> dict[str, Any]:
             )
     return {
         "style": rows.times[0].style if len(rows.times) == 1 else None,
-        "schema": rows.schema.to_json(),
+        "recipe": rows.schema.to_json(),  # The name that checkpoints have for it.
         "roles": describe_roles(rows.schema, True, rows.times, ""),
         "known": sorted(rows.known),
         "has_label_column": bool(rows.label and rows.label.values),
