@@ -1,0 +1,101 @@
+"""What release 0.1.0 saved goes on giving the same results, and what it offered is still there."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from latchhmm import LatchClassifier, fit_folder, load
+from tests.released import observing
+from tests.released.observing import FITTED, FIXTURES, HMMS, WATCHED, files_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::latchhmm.LatchWarning")
+
+# Sentences for people may be reworded, but not dropped.
+PROSE = {"text", "reason", "latches"}
+
+
+def recorded(name):
+    return json.loads((FIXTURES / f"{name}.json").read_text())
+
+
+def assert_kept(now, then, place=""):
+    """Equal to rounding, but that an object may have gained keys."""
+    if isinstance(then, dict):
+        assert then.keys() <= now.keys(), place
+        for key, part in then.items():
+            if key in PROSE or (key == "rules" and "position" in then):
+                assert bool(now[key]) == bool(part), f"{place}.{key}"
+            else:
+                assert_kept(now[key], part, f"{place}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for i, parts in enumerate(zip(now, then, strict=True)):
+            assert_kept(*parts, f"{place}[{i}]")
+    else:
+        # Graded latches are filtered in float32, which rounds differently on another CPU.
+        assert now == (pytest.approx(then, abs=1e-5) if type(then) is float else then), place
+
+
+@pytest.mark.parametrize("view", observing.VIEWS, ids=lambda view: view.__name__)
+@pytest.mark.parametrize("name", FITTED)
+def test_a_fitted_model_says_the_same(name, view):
+    assert_kept(view(*files_of(name)), recorded(name)[view.__name__])
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_saving_it_again_changes_nothing(name, tmp_path):
+    model, log = files_of(name)
+    load(model).save(tmp_path / "again")
+    for view in observing.evaluation, observing.rules:
+        assert_kept(view(tmp_path / "again", log), recorded(name)[view.__name__])
+
+
+@pytest.mark.parametrize("name", HMMS)
+def test_an_hmm_says_the_same(name, tmp_path):
+    load(FIXTURES / f"{name}.latch").save(tmp_path / "again")
+    for path in FIXTURES / f"{name}.latch", tmp_path / "again":
+        assert_kept(observing.hmm_results(path), recorded(name))
+
+
+@pytest.mark.parametrize("name", WATCHED)
+def test_a_snapshot_goes_on_to_the_same_alerts(name):
+    assert_kept(observing.alerts_after_snapshot(name), recorded(name)["watch"])
+
+
+def test_a_checkpoint_resumes_without_reading_its_log_again(tmp_path):
+    checkpoint = shutil.copytree(FIXTURES / "checkpoint", tmp_path / "checkpoint")
+    log = tmp_path / "log" / "log.csv"
+    log.parent.mkdir()
+    log.write_bytes(b"?" * recorded("checkpoint")["bytes"])
+    os.utime(log, (10**9, 10**9))
+    model = fit_folder(LatchClassifier(random_state=0, n_jobs=1), log.parent, checkpoint=checkpoint)
+    assert list(model.predict([list("cAdB"), list("BeeA")])) == ["yes", "no"]
+
+
+def test_every_call_still_binds_in_the_same_way():
+    now = observing.signatures()
+    for name, old in recorded("interface")["signatures"].items():
+        assert name in now
+        if old is None:
+            continue
+        defaults = {key: default for key, kind, default in now[name] if "VAR" not in kind}
+        positional = [[p[0] for p in each if p[1].startswith("POS")] for each in (old, now[name])]
+        assert positional[1][: len(positional[0])] == positional[0], name
+        for key, kind, default in old:
+            if "VAR" in kind:
+                assert kind in [p[1] for p in now[name]], name
+            else:
+                assert key in defaults, name
+                assert default in (None, defaults.pop(key)), (name, key)
+        assert None not in defaults.values(), f"{name} requires a new argument"
+
+
+def test_every_flag_is_still_taken():
+    now, then = observing.flags(), recorded("interface")["flags"]
+    for flag, (n_values, is_required, choices) in then.items():
+        assert flag in now
+        assert now[flag][0] == n_values, flag
+        assert now[flag][1] <= is_required, flag
+        assert not now[flag][2] or set(choices) <= set(now[flag][2]), flag
