@@ -193,4 +193,4 @@ def _windows(model: Model, sequence: Events) -> Iterator[tuple[int, np.ndarray, 
         outputs = np.full(n + 1, ABSENT, np.int32)
         outputs[window] = steps.outputs[window]
         states = stepper.states(replace(steps, outputs=outputs))
-        yield first, states(model.output, states, outputs[window] // steps.n_outputs)
+        yield first, states, model.output.read(states, outputs[window] // steps.n_outputs)
