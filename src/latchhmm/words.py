@@ -27,10 +27,12 @@ class Remarks:
 
     notes: list[str | Tally] = field(default_factory=list)
     warnings: list[str | Tally] = field(default_factory=list)
+    unused: dict[str, str] = field(default_factory=dict)  # columns left out, and why
 
     def add(self, other: "Remarks") -> None:
         self.notes += other.notes
         self.warnings += other.warnings
+        self.unused |= other.unused
 
 
 def added_up(remarks: Iterable[str | Tally]) -> list[str]:

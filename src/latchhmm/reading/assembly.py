@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT, Events, offsets_of
+from latchhmm.data.events import ABSENT, Column, Events, offsets_of
 from latchhmm.data.symbols import in_order
 from latchhmm.errors import InputError
 from latchhmm.reading.cases import (
@@ -46,7 +46,9 @@ def assemble(rows: Rows, options: Options, use: LabelUse, remarks: Remarks) -> E
         timeline, cases, is_last = split_streams(timeline, cases, schema, dated, remarks)
         may_go_on = is_last & bool(schema.end)
     cut = cut_cases(timeline, None if schema.cuts_streams else schema.lead)
-    log = replace(_packed(rows, timeline, cut, cases, remarks), is_dated=dated)
+    log = replace(
+        _packed(rows, timeline, cut, cases, remarks), is_dated=dated, unused=remarks.unused
+    )
     labels = None if use == "unused" else label_cases(rows, timeline, cut, cases, options, remarks)
     return _labelled(log, labels, may_go_on & (cut.ending == PLAIN), use, remarks)
 
@@ -90,7 +92,7 @@ def _packed(
     kept = timeline if cut.kept.all() else timeline.take(cut.kept)
     first_rows = timeline.rows[timeline.firsts]
     symbols, seconds = Coded(rows.symbol.values, rows.symbol.codes[kept.rows]), kept.seconds
-    outputs = None if rows.output is None else rows.output.codes[kept.rows]
+    source = kept.rows  # ABSENT for an attribute
     lengths = np.bincount(kept.case, minlength=len(cases))
     for name, attribute in reversed(list(zip(rows.schema.attribute, rows.attributes, strict=True))):
         values, varying = one_per_case(timeline, attribute.codes, last=False)
@@ -107,11 +109,17 @@ def _packed(
         symbols = Coded([*symbols.values, *attribute.values], codes)
         if seconds is not None and timeline.seconds is not None:
             seconds = np.insert(seconds, at, timeline.seconds[timeline.firsts][has_value])
-        outputs = None if outputs is None else np.insert(outputs, at, ABSENT)
+        source = np.insert(source, at, ABSENT)
         lengths += has_value
     offsets = offsets_of(lengths)
-    log = EventLog(cases, _sequences(symbols, offsets), times=seconds, schema=rows.schema)
-    if rows.output is not None and outputs is not None:
+    columns = {
+        name: Column(np.append(column.values, np.nan)[source], column.categories)
+        for name, column in rows.values.items()
+    }
+    coded = replace(_sequences(symbols, offsets), times=seconds, columns=columns)
+    log = EventLog(cases, coded, times=seconds, schema=rows.schema)
+    if rows.output is not None:
+        outputs = np.append(rows.output.codes, ABSENT)[source]
         log = replace(log, coded_outputs=_sequences(Coded(rows.output.values, outputs), offsets))
     if rows.times:
         log = replace(log, starts=np.array([reading.seconds[first_rows] for reading in rows.times]))

@@ -26,6 +26,7 @@ class EventLog:
     times : seconds since 1970 (UTC) for all events, case after case, or None.
     summary : one line on how the data was understood.
     warnings : what may change how to read a result.
+    unused : for each column that plays no part, why not.
     """
 
     cases: list[str]
@@ -39,6 +40,7 @@ class EventLog:
     schema: LogSchema = field(default_factory=LogSchema)
     is_dated: bool = True  # False where times are plain numbers
     starts: np.ndarray | None = None  # (readings, cases): several if dates could be either way
+    unused: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cases)

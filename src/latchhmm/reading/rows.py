@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from latchhmm.data.events import ABSENT
+from latchhmm.data.events import ABSENT, Column
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.bins import find_edges
@@ -22,6 +22,7 @@ from latchhmm.reading.stack import Stack
 from latchhmm.reading.templates import learn_templates, template_finder
 from latchhmm.reading.times import Times, may_be_spreadsheet_days, read_times, unreadable
 from latchhmm.reading.timestamps import DATE_ORDERS
+from latchhmm.reading.values import read_column
 from latchhmm.words import Remarks, flag, listed, quoted
 
 
@@ -37,6 +38,8 @@ class Rows:
     usable: np.ndarray  # False for the rows that are blank or were skipped
     schema: LogSchema  # with the bins, the templates and the order of dates filled in
     known: Collection[str]  # what --outcome, --end and --ignore are able to match
+    values: dict[str, Column]  # of the columns that rules may test
+    target: Column | None
 
 
 def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> Rows:
@@ -80,6 +83,8 @@ def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remark
         stack.usable,
         schema,
         known,
+        {name: read_column(stack, name, kind, remarks) for name, kind in schema.use.items()},
+        read_column(stack, schema.target, "numbers", remarks) if schema.target else None,
     )
 
 

@@ -86,6 +86,11 @@ class LogSchema:
         return self.window is not None or self.gap is not None
 
     @property
+    def has_point(self) -> bool:
+        """Whether each case is judged once, before its end."""
+        return any(getattr(self, name) for name in POINTS)
+
+    @property
     def named_columns(self) -> list[str]:
         """Those by which a header is recognised."""
         return [*filter(None, [self.case, self.label]), *self.event, *self.time]

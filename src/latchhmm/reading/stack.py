@@ -8,6 +8,7 @@ import polars as pl
 from latchhmm.data.events import ABSENT, offsets_of
 from latchhmm.errors import InputError
 from latchhmm.reading.coding import Coded, as_strings, texts
+from latchhmm.reading.columns import find_column
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times import joined
@@ -34,9 +35,14 @@ class Stack:
             _column(table, choice, role, position)
             for table, choice in zip(self.tables, self.choices, strict=True)
         ]
-        if len({part.dtype for part in parts}) > 1:
-            parts = [as_strings(part) for part in parts]
-        return pl.concat(parts)
+        return _joined(parts)
+
+    def named(self, name: str) -> pl.Series:
+        """The column of this name, empty for the rows of any table that has none."""
+        choices = (LogSchema(label=find_column(name, table.frame.columns)) for table in self.tables)
+        return _joined(
+            [_column(*pair, "label", 0) for pair in zip(self.tables, choices, strict=True)]
+        )
 
     def cases(self, remarks: Remarks) -> Coded:
         """Ids are shared between files, unless their format holds each case whole."""
@@ -85,6 +91,12 @@ class Stack:
             )
         if not self.usable.any():
             raise InputError(f"{self.tables[0].name} has no events")
+
+
+def _joined(parts: list[pl.Series]) -> pl.Series:
+    if len({part.dtype for part in parts}) > 1:
+        parts = [as_strings(part) for part in parts]
+    return pl.concat(parts)
 
 
 def _column(table: Table, choice: LogSchema, role: str, position: int) -> pl.Series:

@@ -6,6 +6,7 @@ from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times import Times, describe_style
+from latchhmm.reading.value_columns import NOT_ASKED
 from latchhmm.words import counted, duration_text, listed, quoted
 
 
@@ -22,7 +23,15 @@ def summarise(
     )
     roles = describe_roles(schema, first.has_columns, readings, log.cases[0])
     roles += [log.summary] * bool(log.summary)
+    notes = [*notes, *_left_out(log.unused)]
     return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
+
+
+def _left_out(unused: dict[str, str]) -> list[str]:
+    """The columns that --use-all passed over."""
+    reasons = dict.fromkeys(why for why in unused.values() if why != NOT_ASKED)
+    names = {why: [name for name in unused if unused[name] == why] for why in reasons}
+    return [f"{listed(names[why], 6)} not used ({why})" for why in reasons]
 
 
 def describe_roles(
@@ -46,5 +55,7 @@ def describe_roles(
     for name in ("window", "gap", "lead"):
         if seconds := getattr(schema, name):
             roles.append(f"{name} {duration_text(seconds)}")
+    used = ["time"] * schema.uses_time + [listed(schema.use, 6)] * bool(schema.use)
+    roles += [f"using {' and '.join(used)}"] * bool(used)
     roles += [f"output {quoted(schema.output)}"] * bool(schema.output)
     return roles

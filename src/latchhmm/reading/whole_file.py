@@ -19,6 +19,7 @@ from latchhmm.reading.rows import check_names_occur, read_rows
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.stack import Stack
 from latchhmm.reading.summary import summarise
+from latchhmm.reading.value_columns import choose_values
 from latchhmm.words import Remarks, added_up, flag, listed, quoted
 
 Names: TypeAlias = str | Sequence[str]
@@ -155,6 +156,7 @@ def plan_reading(
     finds_label = labels != "unused" and _label_is_a_column(wanted, options)
     choices = [_choose(table, wanted, options, finds_label) for table in tables]
     schema = _agreed(tables, choices, remembered or LogSchema(), remarks)
+    schema = choose_values(Stack(tables, choices), schema, options, remarks)
     _check_times_suffice(schema, wanted, options, remarks)
     return schema, choices
 
