@@ -10,9 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from latchhmm import MIOFHMM, InputError, load
 from latchhmm.estimators import settings
 from latchhmm.model import file, limits
-from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.latches import Latch
+from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Block, Gate, Model
+from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Structure
+from latchhmm.model.triggers import Comparison, Delay, Event, Value
 from tests.inference.examples import block_of, random_runs, random_steps, random_structure
 
 FIXTURES = Path(__file__).parent / "version_1"
@@ -41,6 +44,22 @@ def random_model(rng):
     return Model(tuple(symbols[:7]), tuple(symbols[7:]), blocks, output)
 
 
+def model_of_rules():
+    """A number, from a test of each unit."""
+    big = Value(events=(np.int64(1),), column="amount", only=Comparison(">", np.float64(5.5)))
+    region = Latch(Value(column="region", is_category=True), "first")
+    tests = [
+        Test(Latch(big, after=(0,), cleared_by=(2,)), Comparison(">=", 2)),
+        Test(Latch(Delay(events=(1,), since=0), "most"), Comparison("<", 60), holds=False),
+        Test(Latch(Event(), "last"), Comparison("in", among=(0, 2))),
+        Test(region, Comparison("in", among=("north", "7"))),
+    ]
+    output = NumberOutput(np.array([[3e9]]), np.array([[[-2.5], [1e12]]]))
+    return Model(
+        tuple("abc"), ("seconds",), (), output, (Rule(tuple(tests[:3])), Rule((tests[3],)))
+    )
+
+
 def forge(path, document):
     """Write an edited document with a checksum that fits, so that the other checks are met."""
     document = {name: value for name, value in document.items() if name != "checksum"}
@@ -65,6 +84,32 @@ def test_a_model_comes_back_to_the_bit_and_symbols_keep_their_types(seed, tmp_pa
         assert (read.structure, read.gates) == (written.structure, written.gates)
         assert_array_equal(read.moves_for(7), written.moves_for(7))
         assert_array_equal(read.initial, written.initial)
+
+
+def test_rules_and_a_number_come_back(tmp_path):
+    file.write(tmp_path / "m", file.Saved("Any", {}, model := model_of_rules(), {}))
+    read = file.read(tmp_path / "m").model
+    assert (read.rules, type(read.output)) == (model.rules, NumberOutput)
+    assert_array_equal(read.output.weights, model.output.weights)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"after":[0]', '"after":[3]', r"rules\[0\].tests\[0\].*from 0 to 2"),
+        ('"since":0', '"since":-1', r"tests\[1\].*from 0 to 2"),
+        ('"among":[0,2]', '"among":[0,"2"]', r"tests\[2\].*from 0 to 2"),
+        ('"operator":">="', '"operator":"in"', "a count in a list"),
+        ('"operator":">"', '"operator":"in"', "one category"),
+        ('"kind":"delay"', '"kind":"eval"', "set_by.kind"),
+        ("[[[-2.5],", "[[", "output.weights"),
+    ],
+)
+def test_a_bad_rule_is_named(old, new, message, tmp_path):
+    file.write(tmp_path / "m", file.Saved("Any", {}, model_of_rules(), {}))
+    document = json.loads((tmp_path / "m").read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"damaged.*{message}"):
+        file.read(forge(tmp_path / "m", document))
 
 
 def test_settings_keep_their_types():
@@ -95,8 +140,8 @@ def test_layout_and_line_endings_do_not_matter(tmp_path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "m").write_text('{"format": "latchhmm model", "version": 2, "anything": 0}')
-    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
+    (tmp_path / "m").write_text('{"format": "latchhmm model", "version": 3, "anything": 0}')
+    with pytest.raises(InputError, match=r"version 3.*Upgrade"):
         load(tmp_path / "m")
 
 
@@ -134,19 +179,19 @@ def test_a_model_that_could_not_be_read_is_not_written(tmp_path):
     ("block", "name", "value", "message"),
     [
         (2, "inputs", [7], "from 0 to 6"),
-        (2, "inputs", [-1], "from 0 to 6"),
+        (2, "inputs", [-1], r"inputs\[0\].*>= 0"),
         (0, "inputs", [0, 2, 1], "ascending"),
         (2, "moves", [[[0.5, 0.6]]], "sum to 1"),
-        (2, "moves", [[[0, True]]], "finite numbers"),
-        (2, "moves", [[0, 1]], "shape"),
+        (2, "moves", [[[0, True]]], r"moves\[0\]\[0\]\[1\].*bool"),
+        (2, "moves", [[0, 1]], r"moves\[0\].*length"),
         (2, "components", [["latch", 3]], "output.weights"),
-        (2, "components", [["latch", 10**9]], "size of a component"),
-        (2, "components", [["latch", 2]] * 17, "more than 16 components"),
-        (2, "components", [["eval", 2]], "unknown kind"),
-        (2, "surprise", 1, "unknown entry"),
+        (2, "components", [["latch", 10**9]], "components.*<= 2048"),
+        (2, "components", [["latch", 2]] * 17, "components.*<= 16"),
+        (2, "components", [["eval", 2]], "components.*eval"),
+        (2, "surprise", 1, "unknown field `surprise`"),
         (3, "gates", [[3, 0]], "earlier, crisp block"),
         (3, "gates", [[0, 0]], "earlier, crisp block"),
-        (3, "gates", [[2, 2]], "from 0 to 1"),
+        (3, "gates", [[2, 2]], "a state of"),
         (3, "moves", [[[0.5, 0.5]]], "has gates but is not crisp"),
     ],
 )

@@ -14,10 +14,10 @@ from sklearn.exceptions import NotFittedError
 from latchhmm.atomic import StrPath
 from latchhmm.data.events import Events, encode
 from latchhmm.data.symbols import Symbol
-from latchhmm.errors import LatchWarning
+from latchhmm.errors import InputError, LatchWarning
 from latchhmm.estimators import settings
 from latchhmm.explain.evidence import Evidence
-from latchhmm.model import fields, file
+from latchhmm.model import file
 from latchhmm.model.parameters import Model
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -57,8 +57,9 @@ class Estimator(BaseEstimator, ABC):
 
     @classmethod
     def _from_saved(cls, saved: file.Saved) -> Self:
-        stored = fields.record(saved.settings, "settings", (), cls._get_param_names())
-        estimator = cls(**{name: settings.from_json(value) for name, value in stored.items()})
+        if unknown := saved.settings.keys() - cls._get_param_names():
+            raise InputError(f"settings has an unknown entry {min(unknown)!r:.40}")
+        estimator = cls(**{name: settings.from_json(x) for name, x in saved.settings.items()})
         estimator._check_settings()
         Evidence.of(saved.model, saved.evidence)
         estimator.model_ = saved.model

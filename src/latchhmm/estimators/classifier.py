@@ -23,8 +23,8 @@ from latchhmm.learning.interrupts import deferred_interrupt
 from latchhmm.learning.labelled.learning import Goal, learn
 from latchhmm.learning.structure import memory
 from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model import fields
 from latchhmm.model.parameters import Model
+from latchhmm.stored import Record, checked
 
 _MOST_CLASSES = 200
 
@@ -208,7 +208,7 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
         return {}
 
     def _restore(self, training: dict[str, Any]) -> None:
-        fields.record(training, "training", ())
+        checked(training, Record, "training")
         model: Model = self.model_
         if model.output.n_contexts != 1 or len(model.output_symbols) < 2:
             raise InputError("a classifier's output must have one context and two classes or more")

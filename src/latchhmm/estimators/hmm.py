@@ -18,9 +18,16 @@ from latchhmm.learning.stepwise.independent import fit_approximate, resume_appro
 from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
 from latchhmm.learning.structure import memory
 from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model import dense, fields
+from latchhmm.model import dense
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Model
+from latchhmm.stored import Count, Finite, Record, checked
+
+
+class _Training(Record):
+    history: list[Finite]
+    converged: bool
+    n_updates: Count
 
 
 class _HMM(SequenceModel):
@@ -129,12 +136,9 @@ class _HMM(SequenceModel):
             raise InputError("its output must have a context for each input")
         if any(block.gates for block in model.blocks):
             raise InputError(f"the blocks of {type(self).__name__} have no gates")
-        fields.record(training, "training", ("history", "converged", "n_updates"))
-        settings.check_flag("converged", training["converged"])
-        history = fields.items(training["history"], "history")
-        self.history_ = fields.numbers(history, "history", (len(history),))
-        self.converged_ = training["converged"]
-        self.n_updates_ = fields.whole(training["n_updates"], "n_updates", 0, 2**63)
+        record: _Training = checked(training, _Training, "training")
+        self.history_ = np.array(record.history)
+        self.converged_, self.n_updates_ = record.converged, record.n_updates
 
     def __sklearn_clone__(self) -> Self:
         """A model given as `init` must stay fitted."""

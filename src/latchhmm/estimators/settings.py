@@ -3,13 +3,17 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from latchhmm.data.symbols import plain
 from latchhmm.errors import InputError
-from latchhmm.model import fields
+from latchhmm.stored import Record, checked
+
+
+class _Mapping(Record):
+    dict: list[tuple[Any, Any]]
 
 
 def check_whole(name: str, value: Any, least: int, *also: str | None) -> None:
@@ -68,12 +72,10 @@ def from_json(value: Any) -> Any:
         return [from_json(part) for part in value]
     if not isinstance(value, dict):
         return value
-    kind = "tuple" if "tuple" in value else "dict"
-    parts = from_json(fields.items(fields.record(value, "a setting", [kind])[kind], "a setting"))
-    if kind == "tuple":
-        return tuple(parts)
-    pairs = (fields.pair(part, "each entry of a setting") for part in parts)
-    return {plain(key): part for key, part in pairs}
+    if "tuple" in value:
+        return tuple(from_json(checked(value, dict[Literal["tuple"], list], "a setting")["tuple"]))
+    pairs = checked(value, _Mapping, "a setting").dict
+    return {plain(from_json(key)): from_json(part) for key, part in pairs}
 
 
 def _is_number(value: Any, kind: type) -> bool:

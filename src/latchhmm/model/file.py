@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from latchhmm import atomic
+from latchhmm import atomic, stored
 from latchhmm.errors import InputError
-from latchhmm.model import fields, limits, serialising
+from latchhmm.model import limits, serialising
 from latchhmm.model.parameters import Model
 from latchhmm.reading.schema import LogSchema
 
 FORMAT = "latchhmm model"
-VERSION = 1
+VERSION = 2
 
 
 class Saved(NamedTuple):
@@ -21,6 +21,17 @@ class Saved(NamedTuple):
     training: dict[str, Any]  # what it keeps of the fit, besides the model
     reading: dict[str, Any] | None = None  # a `LogSchema`
     evidence: dict[str, Any] | None = None
+
+
+class _Document(stored.Record):
+    format: str
+    version: Literal[1, 2]  # Version 2 only added entries, so one reader serves both.
+    estimator: str
+    settings: dict[str, Any]
+    model: dict[str, Any]
+    training: dict[str, Any]
+    reading: dict[str, Any] | None
+    evidence: dict[str, Any] | None
 
 
 def write(path: atomic.StrPath, saved: Saved) -> None:
@@ -46,12 +57,12 @@ def read(path: atomic.StrPath) -> Saved:
     if type(version) is int and version > VERSION:
         raise InputError(
             f"{path} has model format version {version!s:.20}, and this latchhmm reads "
-            f"version {VERSION}. Upgrade latchhmm"
+            f"up to version {VERSION}. Upgrade latchhmm"
         )
     try:
-        stored = document.pop("checksum", None)
+        expected = document.pop("checksum", None)
         saved = _saved(document)
-        if stored != checksum(document):
+        if expected != checksum(document):
             raise InputError("its checksum does not match its content")
     except (ValueError, RecursionError) as error:
         raise damaged(path, error) from None
@@ -95,15 +106,8 @@ def _parsed(path: atomic.StrPath) -> dict[str, Any]:
 
 
 def _saved(document: dict[str, Any]) -> Saved:
-    fields.record(document, "the file", ("format", "version", *Saved._fields))
-    fields.whole(document["version"], "version", 1, VERSION)
-    if not isinstance(document["estimator"], str):
-        raise InputError("estimator must be text")
-    for name in ("settings", "training", "reading", "evidence"):
-        is_absent = document[name] is None and name in Saved._field_defaults
-        if not (is_absent or isinstance(document[name], dict)):
-            raise InputError(f"{name} must be an object")
-    if document["reading"] is not None:
-        LogSchema.from_json(document["reading"])
-    content = {name: document[name] for name in Saved._fields}
-    return Saved(**content)._replace(model=serialising.from_json(document["model"]))
+    record: _Document = stored.checked(document, _Document, "file")
+    if record.reading is not None:
+        LogSchema.from_json(record.reading)
+    content = {name: getattr(record, name) for name in Saved._fields}
+    return Saved(**content)._replace(model=serialising.from_json(record.model))

@@ -7,6 +7,8 @@ COMPONENTS = 16  # in one block
 VALUES = 2048  # of one component
 TABLE_CELLS = 2**26  # see `table_cells`
 WEIGHT = 1e6  # A logit of 750 is already certain, and sums of these cannot overflow.
+NUMBER = 1e300  # The same for the weights of a predicted number, which come in any unit.
+RULES = 100_000
 
 
 def table_cells(structure: Structure, n_inputs: int) -> int:

@@ -1,67 +1,97 @@
 """A Model as JSON values, and back. Kernels check no bounds, so the way back checks everything."""
 
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
+from msgspec import Meta
 
+from latchhmm import stored
+from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
-from latchhmm.model import fields, limits
-from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model import limits
+from latchhmm.model.outputs import AdditiveOutput, NumberOutput, TableOutput
 from latchhmm.model.parameters import Block, Gate, Model
-from latchhmm.model.structure import KINDS, Component, Structure
+from latchhmm.model.rules import Rule, Test
+from latchhmm.model.structure import Component, Kind, Structure
+from latchhmm.reading.limits import NESTING
+from latchhmm.stored import Count, Record
+
+_Component = tuple[Kind, Annotated[int, Meta(ge=1, le=limits.VALUES)]]
+
+
+class _Block(Record):
+    components: Annotated[list[_Component], Meta(max_length=limits.COMPONENTS)]
+    inputs: list[Count]
+    moves: list[Any]
+    gates: tuple[tuple[Count, Count], ...] = ()
+    start: list[Any] | None = None
+
+
+class _Output(Record):
+    """A table, or a bias and weights."""
+
+    table: list[Any] | None = None
+    bias: list[Any] | None = None
+    weights: list[Any] | None = None
+    is_number: bool = False
+
+
+class _Model(Record):
+    """What version 2 added has defaults, which are not written: a snapshot knows its model by
+    the checksum of this."""
+
+    input_symbols: list[Any]
+    output_symbols: Annotated[list[Any], Meta(min_length=1)]
+    blocks: list[_Block]
+    output: _Output
+    rules: Annotated[list[Rule], Meta(max_length=limits.RULES)] = []  # noqa: RUF012
 
 
 def to_json(model: Model) -> dict[str, Any]:
-    return {
-        "input_symbols": model.input_symbols,
-        "output_symbols": model.output_symbols,
-        "blocks": [_block_to_json(block) for block in model.blocks],
-        "output": {name: _lists(array) for name, array in _arrays(model.output).items()},
-    }
+    symbols = list(model.input_symbols), list(model.output_symbols)
+    blocks = [_block_record(block) for block in model.blocks]
+    record = _Model(*symbols, blocks, _output_record(model.output), list(model.rules))
+    return msgspec.to_builtins(record, enc_hook=plain)
 
 
 def from_json(value: Any) -> Model:
-    names = "input_symbols", "output_symbols", "blocks", "output"
-    value = fields.record(value, "the model", names)
-    inputs = fields.symbols(value["input_symbols"], "input_symbols")
-    outputs = fields.symbols(value["output_symbols"], "output_symbols")
-    if not outputs:
-        raise InputError("output_symbols is empty")
-    stored = fields.items(value["blocks"], "blocks")
-    structures = [_structure(block, f"blocks[{b}]") for b, block in enumerate(stored)]
+    record: _Model = stored.checked(value, _Model, "model")
+    inputs = _symbols(record.input_symbols, "input_symbols")
+    outputs = _symbols(record.output_symbols, "output_symbols")
+    structures = [_structure(block, f"blocks[{b}]") for b, block in enumerate(record.blocks)]
     # The output lists every state, so once it is read the file's size bounds their number.
-    output = _output(value["output"], structures, len(inputs), len(outputs))
+    output = _output(record, sum(structure.n_states for structure in structures))
     blocks: list[Block] = []
     cells = 0
     for b, structure in enumerate(structures):
         # A crisp block of a classifier is stepped as an automaton, on its own inputs alone.
-        n_reacting = len(fields.items(stored[b]["inputs"], f"blocks[{b}].inputs"))
+        n_reacting = len(record.blocks[b].inputs)
         _check_size(cells + limits.table_cells(structure, n_reacting))
-        block = _block(stored[b], f"blocks[{b}]", structure, len(inputs), blocks)
+        block = _block(record.blocks[b], f"blocks[{b}]", structure, len(inputs), blocks)
         is_automaton = block.is_crisp and output.n_contexts == 1
         cells += limits.table_cells(structure, n_reacting if is_automaton else len(inputs))
         _check_size(cells)
         blocks.append(block)
-    return Model(inputs, outputs, tuple(blocks), output)
+    for r, rule in enumerate(record.rules):
+        if not rule.tests:
+            raise InputError(f"rules[{r}] has no test")
+        for t, test in enumerate(rule.tests):
+            _check_test(test, f"rules[{r}].tests[{t}]", len(inputs))
+    return Model(inputs, outputs, tuple(blocks), output, tuple(record.rules))
 
 
-def _block_to_json(block: Block) -> dict[str, Any]:
-    stored: dict[str, Any] = {
-        "components": [[kind, int(size)] for kind, size in block.structure.components],
-        "inputs": block.inputs.tolist(),
-        "moves": _lists(block.moves),
-    }
-    if block.gates:
-        stored["gates"] = [[int(part) for part in gate] for gate in block.gates]
-    if block.start is not None:
-        stored["start"] = _lists(block.start)
-    return stored
+def _block_record(block: Block) -> _Block:
+    components: Any = [tuple(component) for component in block.structure.components]
+    start = None if block.start is None else _lists(block.start)
+    return _Block(components, block.inputs.tolist(), _lists(block.moves), block.gates, start)
 
 
-def _arrays(output: TableOutput | AdditiveOutput) -> dict[str, np.ndarray]:
+def _output_record(output: TableOutput | AdditiveOutput) -> _Output:
     if isinstance(output, TableOutput):
-        return {"table": output.table}
-    return {"bias": output.bias, "weights": output.weights}
+        return _Output(table=_lists(output.table))
+    bias, weights = _lists(output.bias), _lists(output.weights)
+    return _Output(bias=bias, weights=weights, is_number=isinstance(output, NumberOutput))
 
 
 def _lists(array: np.ndarray) -> Any:
@@ -71,73 +101,84 @@ def _lists(array: np.ndarray) -> Any:
     return cells.tolist()
 
 
+def _symbols(values: list[Any], place: str) -> tuple[Symbol, ...]:
+    def symbol(value: Any, depth: int) -> Symbol:
+        if depth > NESTING:
+            raise InputError(f"a symbol is nested more than {NESTING} deep")
+        is_tuple = isinstance(value, list)
+        return tuple(symbol(part, depth + 1) for part in value) if is_tuple else plain(value)
+
+    try:
+        symbols = tuple(symbol(value, 0) for value in values)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    if len(set(symbols)) < len(symbols):
+        raise InputError(f"{place} names a symbol twice")
+    return symbols
+
+
 def _check_size(cells: int) -> None:
     if cells > limits.TABLE_CELLS:
         raise InputError(f"its blocks need tables of more than {limits.TABLE_CELLS:,} numbers")
 
 
-def _structure(block: Any, place: str) -> Structure:
-    block = fields.record(block, place, ("components", "inputs", "moves"), ("gates", "start"))
-    stored = fields.items(block["components"], f"{place}.components")
-    if len(stored) > limits.COMPONENTS:
-        raise InputError(f"{place} has more than {limits.COMPONENTS} components")
-    components = []
-    for component in stored:
-        kind, size = fields.pair(component, f"a component of {place}")
-        if kind not in KINDS:
-            raise InputError(f"{place} has a component of the unknown kind {kind!r:.40}")
-        least = 1 if kind == "free" else 2
-        size = fields.whole(size, f"the size of a component of {place}", least, limits.VALUES)
-        components.append(Component(kind, size))
-    return Structure.of(*components)
+def _structure(block: _Block, place: str) -> Structure:
+    if any(size < 2 and kind != "free" for kind, size in block.components):
+        raise InputError(f"{place} has a latch of one value")
+    return Structure.of(*(Component(*component) for component in block.components))
 
 
 def _block(
-    block: dict[str, Any], place: str, structure: Structure, n_inputs: int, earlier: list[Block]
+    record: _Block, place: str, structure: Structure, n_inputs: int, earlier: list[Block]
 ) -> Block:
-    codes = [fields.whole(x, f"each of {place}.inputs", 0, n_inputs - 1) for x in block["inputs"]]
-    inputs = np.array(codes, np.int64)
-    if (np.diff(inputs) <= 0).any():
-        raise InputError(f"{place}.inputs must be ascending")
+    inputs = np.array(record.inputs, np.int64)
+    if (np.diff(inputs) <= 0).any() or (inputs >= n_inputs).any():
+        raise InputError(f"{place}.inputs must be ascending codes from 0 to {n_inputs - 1}")
     allowed = structure.rows.allowed
-    moves = fields.distributions(block["moves"], f"{place}.moves", (len(inputs), *allowed.shape))
+    moves = stored.distributions(record.moves, f"{place}.moves", (len(inputs), *allowed.shape))
     if moves[:, ~allowed].any():
         raise InputError(f"{place}.moves leads to a value that its component does not have")
     start = None
-    if "start" in block:
-        start = fields.distributions(block["start"], f"{place}.start", (structure.n_states,))
-    stored_gates = fields.items(block.get("gates", []), f"{place}.gates")
-    gates = tuple(_gate(gate, f"a gate of {place}", earlier) for gate in stored_gates)
-    result = Block(structure, inputs, moves, gates, start)
-    if gates and not result.is_crisp:
+    if record.start is not None:
+        start = stored.distributions(record.start, f"{place}.start", (structure.n_states,))
+    for b, state in record.gates:
+        if b >= len(earlier) or not earlier[b].is_crisp or state >= earlier[b].structure.n_states:
+            raise InputError(f"a gate of {place} must read a state of an earlier, crisp block")
+    block = Block(structure, inputs, moves, tuple(Gate(*gate) for gate in record.gates), start)
+    if block.gates and not block.is_crisp:
         raise InputError(f"{place} has gates but is not crisp")
-    return result
+    return block
 
 
-def _gate(gate: Any, place: str, earlier: list[Block]) -> Gate:
-    block, state = fields.pair(gate, place)
-    if type(block) is not int or not 0 <= block < len(earlier) or not earlier[block].is_crisp:
-        raise InputError(f"{place} must read an earlier, crisp block")
-    last_state = earlier[block].structure.n_states - 1
-    return Gate(block, fields.whole(state, f"the state in {place}", 0, last_state))
+def _check_test(test: Test, place: str, n_inputs: int) -> None:
+    latch, only = test.latch, test.latch.set_by.only
+    among = test.comparison.among
+    codes = (*latch.events, *(among if latch.unit == "event" else ()))
+    if not all(isinstance(code, int) and 0 <= code < n_inputs for code in codes):
+        raise InputError(f"{place} must name events by codes from 0 to {n_inputs - 1}")
+    if test.comparison.operator == "in" and latch.unit not in ("event", "category"):
+        raise InputError(f"{place} looks for a {latch.unit} in a list")
+    if only is not None and only.operator == "in" and len(only.among) != 1:
+        raise InputError(f"the trigger of {place} must list one category")
 
 
-def _output(
-    output: Any, structures: list[Structure], n_inputs: int, n_outputs: int
-) -> TableOutput | AdditiveOutput:
-    is_table = isinstance(output, dict) and "table" in output
-    names = ["table"] if is_table else ["bias", "weights"]
-    output = fields.record(output, "output", names)
-    n_contexts = len(fields.items(output[names[0]], f"output.{names[0]}"))
+def _output(model: _Model, n_states: int) -> TableOutput | AdditiveOutput:
+    output, n_outputs = model.output, len(model.output_symbols)
+    n_contexts, n_inputs = len(output.table or output.bias or ()), len(model.input_symbols)
     if n_contexts not in (1, n_inputs + 1):
         raise InputError(f"output must have 1 or {n_inputs + 1} contexts, not {n_contexts}")
-    shape = n_contexts, sum(structure.n_states for structure in structures), n_outputs
-    if is_table:
-        if len(structures) != 1:
-            raise InputError(f"an output table needs exactly one block, not {len(structures)}")
-        return TableOutput(fields.distributions(output["table"], "output.table", shape))
-    bias = fields.numbers(output["bias"], "output.bias", (n_contexts, n_outputs))
-    weights = fields.numbers(output["weights"], "output.weights", shape)
-    if max(abs(bias).max(), abs(weights).max(initial=0)) > limits.WEIGHT:
-        raise InputError(f"output has a weight beyond {limits.WEIGHT:,.0f}")
-    return AdditiveOutput(bias, weights)
+    if model.rules and (output.table or n_contexts > 1):
+        raise InputError("rules need an additive output of one context")
+    shape = n_contexts, n_states + len(model.rules), n_outputs
+    if output.table:
+        if len(model.blocks) != 1 or output != _Output(table=output.table):
+            raise InputError("an output table needs exactly one block, and no weights")
+        return TableOutput(stored.distributions(output.table, "output.table", shape))
+    bias = stored.numbers(output.bias, "output.bias", (n_contexts, n_outputs))
+    weights = stored.numbers(output.weights, "output.weights", shape)
+    limit = limits.NUMBER if output.is_number else limits.WEIGHT
+    if max(abs(bias).max(), abs(weights).max(initial=0)) > limit:
+        raise InputError(f"output has a weight beyond {limit:g}")
+    if output.is_number and n_outputs != 1:
+        raise InputError("a number has one output")
+    return (NumberOutput if output.is_number else AdditiveOutput)(bias, weights)
