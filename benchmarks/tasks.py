@@ -45,16 +45,52 @@ def stored_value(rng, n, length):
     return _plant(rng, _fillers(rng, n, length), values), values[:, 0]
 
 
-def exclusive_or(rng, n, length):
-    present = rng.random((n, 2)) < 0.5
-    symbols = rng.permuted(np.where(present, [A, B], -1), axis=1)
-    return _plant(rng, _fillers(rng, n, length), symbols), present[:, 0] ^ present[:, 1]
+def exclusive_or(rng, n, length, k=2, n_others=0):
+    """Whether an odd number of k symbols occur. The others are as rare, and mean nothing."""
+    present = rng.random((n, k + n_others)) < 0.5
+    symbols = rng.permuted(np.where(present, np.arange(k + n_others), -1), axis=1)
+    return _plant(rng, _fillers(rng, n, length), symbols), present[:, :k].sum(axis=1) % 2 == 1
 
 
-def first_after_trigger(rng, n, length):
-    """A and B are a fifth of the events each. The first of them after the trigger decides."""
+def _shuffled(rng, n, k):
+    """(n, k) symbols in a random order, and the place of each symbol."""
+    symbols = rng.permuted(np.tile(np.arange(k), (n, 1)), axis=1)
+    return symbols, symbols.argsort(axis=1).T
+
+
+def in_the_middle(rng, n, length, n_fillers=4):
+    """A, B and C occur once each. Whether B lies between the others."""
+    symbols, (a, b, c) = _shuffled(rng, n, 3)
+    return _plant(rng, _fillers(rng, n, length, n_fillers), symbols), (a < b) == (b < c)
+
+
+def cyclic_order(rng, n, length):
+    """A, B and C occur once each. Whether as ABC, BCA or CAB."""
+    symbols, (a, b, c) = _shuffled(rng, n, 3)
+    return _plant(rng, _fillers(rng, n, length), symbols), (a < b) ^ (b < c) ^ (a < c)
+
+
+def reversed_by_third(rng, n, length):
+    """Whether A comes before B, but the other way round if C occurs."""
+    symbols, (a, b, _) = _shuffled(rng, n, 3)
+    has_c = rng.random(n) < 0.5
+    symbols[(symbols == C) & ~has_c[:, None]] = -1
+    return _plant(rng, _fillers(rng, n, length), symbols), (a < b) ^ has_c
+
+
+def nested_race(rng, n, length):
+    """The first of three symbols decides which two others race from then on."""
+    symbols, places = _shuffled(rng, n, 9)
+    branch, start, cases = places[:3].argmin(axis=0), places[:3].min(axis=0), np.arange(n)
+    one, other = (places[first + 2 * branch, cases] for first in (3, 4))
+    one, other = np.where(one > start, one, 9), np.where(other > start, other, 9)
+    return _plant(rng, _fillers(rng, n, length), symbols), 2 * branch + (one < other)
+
+
+def first_after_trigger(rng, n, length, share=0.4):
+    """A and B together are `share` of the events. The first of them after the trigger decides."""
     x = _fillers(rng, n, length)
-    common = rng.random(x.shape, dtype=np.float32) < 0.4
+    common = rng.random(x.shape, dtype=np.float32) < share
     common[:, -1] = True
     x[common] = rng.integers(0, 2, common.sum())
     at = rng.integers(0, length - 1, n)

@@ -11,7 +11,6 @@ import numpy as np
 from latchhmm.inference.expectation import ParameterBatch
 from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
-from latchhmm.learning.races.latches import Race
 from latchhmm.model.structure import Structure
 
 
@@ -60,16 +59,6 @@ class Starts:
         forgets = np.array([kind != "latch" for kind, _ in structure.components], bool)
         moves += self.rng.gamma(0.5, 0.1, moves.shape) * forgets[structure.rows.component, None]
         return moves * structure.rows.allowed
-
-    def of_races(self, structure: Structure, races: list[Race]) -> ParameterBatch:
-        """One run, in which each component is one of the races."""
-        moves, rows = np.tile(structure.staying, (1, len(self.hazard), 1, 1)), structure.rows
-        for i, race in enumerate(races):
-            is_open = (rows.component == i) & ((rows.stay == 0) | (race.latest is not None))
-            for x, value in race.moves.items():
-                moves[0, x, is_open] = np.eye(structure.width)[value]
-        emit = np.tile(self.base_rates[..., None], (1, 1, 1, structure.n_states))
-        return ParameterBatch(structure, moves, emit)
 
     def around(self, run: ParameterBatch, n: int) -> ParameterBatch:
         """`n` copies of one run with every move reopened, some gently and some roughly.

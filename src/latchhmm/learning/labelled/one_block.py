@@ -1,5 +1,6 @@
 """The best single exact block for labelled cases, with grown latches as the search's scout."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,9 +27,9 @@ Alphabets = tuple[tuple[Symbol, ...], tuple[Symbol, ...]]
 _MOST_LEADS, _MOST_SPARE = 12, 30
 # A long search pays only where a few events promise a sharp rule, or nothing else is to be had.
 FEW_EVENTS, _SHARP_SHARE, _NEARLY_ALL = 6, 0.1, 0.75
-_BRIEF = Effort(patience=1, max_work=100_000_000)
-_BLIND = Effort(patience=4, max_work=600_000_000)
-_THOROUGH = Effort(max_work=2_000_000_000)
+_BRIEF = Effort(patience=1, max_work=100_000_000, tries_races=False)
+_BLIND = Effort(patience=4, max_work=600_000_000, tries_races=False)
+_THOROUGH = Effort(max_work=2_000_000_000, tries_races=False)
 
 
 class Leads(NamedTuple):
@@ -57,6 +58,23 @@ class Leads(NamedTuple):
         return np.unique(np.array(plain or rest, np.int64))
 
 
+class _Scouted(Search):
+    scout: Callable[[Candidate], np.ndarray]
+
+    def _follow_leads(self) -> bool:
+        while not self._is_perfect():
+            before, inputs = self.best, self.scout(self.best)
+            if not len(inputs):
+                return False
+            self._refine_once(np.union1d(before.view.inputs, inputs), self.problem.all_contexts)
+            if self.best.length > before.length - 1:
+                break
+        return True
+
+    def _is_settled(self, has_leads: bool, failures: int) -> bool:
+        return super()._is_settled(has_leads, max(failures, 1))
+
+
 class ExactSearch:
     def __init__(self, steps: Steps, alphabets: Alphabets, shapes: Shapes) -> None:
         self.steps, self.alphabets, self.shapes = steps, alphabets, shapes
@@ -75,7 +93,8 @@ class ExactSearch:
                 search.effort = _BRIEF if leads.grown or candidate.structure.sizes else _BLIND
             return leads.inputs
 
-        search = Search(self.steps, self.shapes, _THOROUGH, rng, control, scout)
+        search = _Scouted(self.steps, self.shapes, _THOROUGH, rng, control)
+        search.scout = scout
         if not is_only_hope and self.leads(search.best).are_diffuse:
             return search.best
         return search.run()

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from latchhmm.inference.steps import Steps
 from latchhmm.learning import logistic
@@ -151,6 +150,8 @@ class Group:
     def sums_after(self, per_output: np.ndarray, rivals: list[Race | None]) -> np.ndarray:
         """(rivals, inputs, columns): sums over the outputs from each input's first occurrence
         on, in the sequences where it comes before the rival race is decided."""
+        from scipy.sparse import csr_array  # Slow to import, and no classifier needs it.
+
         firsts, (entries, first, stop) = self.firsts, self._spans
         running = np.concatenate([np.zeros((1, per_output.shape[1])), per_output.cumsum(axis=0)])
         after = running[stop] - running[first]

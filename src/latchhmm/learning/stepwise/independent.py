@@ -18,7 +18,8 @@ from latchhmm.learning.races.latches import Group, Race
 from latchhmm.learning.stepwise.approximate_em import ApproximateEM, Ties
 from latchhmm.learning.stepwise.one_block import Fit, Plan
 from latchhmm.learning.structure import memory
-from latchhmm.learning.structure.shapes import MOST_AUTO_VALUES, Shapes
+from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.learning.structure.tuning import MOST_AUTO_VALUES
 from latchhmm.model import limits
 from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Block, Model

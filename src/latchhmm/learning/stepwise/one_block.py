@@ -18,8 +18,9 @@ from latchhmm.learning.em.starts import Starts, random_starts
 from latchhmm.learning.interrupts import deferred_interrupt, should_stop
 from latchhmm.learning.stepwise.abreast import train_abreast
 from latchhmm.learning.structure.problem import Candidate
-from latchhmm.learning.structure.search import SHORTEST_RACE, Effort, Search
+from latchhmm.learning.structure.search import Effort, Search
 from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.learning.structure.tuning import FEWEST_UPDATES
 from latchhmm.model.outputs import AdditiveOutput, TableOutput
 from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
@@ -38,8 +39,8 @@ class Plan:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it asks for Baum-Welch alone, or leaves no room for starts to race."""
-        return self.tol == 0 or self.n_restarts == 1 or self.max_iter < SHORTEST_RACE
+        """Whether it asks for Baum-Welch alone, or leaves no room for successive halving."""
+        return self.tol == 0 or self.n_restarts == 1 or self.max_iter < FEWEST_UPDATES
 
 
 class Fit(NamedTuple):

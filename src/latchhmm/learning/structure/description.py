@@ -38,6 +38,12 @@ def model_cost(runs: ParameterBatch, counts: Counts, n_all_inputs: int) -> np.nd
     )
 
 
+def entropy(counts: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The nats that the counted outputs lose under their own shares along `axis`."""
+    counts = np.maximum(counts, 1e-100, dtype=float)
+    return (counts * np.log(counts.sum(axis=axis, keepdims=True) / counts)).sum(axis=axis)
+
+
 def rewrites(runs: ParameterBatch) -> np.ndarray:
     """(runs,) bool: whether a soft latch ever leaves a value that it was committed to."""
     rows = runs.structure.rewriting

@@ -9,14 +9,10 @@ from latchhmm.inference.filtering import predict
 from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
 from latchhmm.learning.sampling import sample
+from latchhmm.learning.structure import tuning
 from latchhmm.learning.structure.problem import Candidate
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Block, Model
-
-_MOST_INPUTS = 48
-_MOST_CELLS = 4_000_000
-_MOST_STEPS = 1_000_000
-_LEAST_SEQUENCES = 1000
 
 
 class Leads(NamedTuple):
@@ -28,12 +24,15 @@ def leads_of(candidate: Candidate) -> Leads:
     """A chi-squared test for each input and context, against the luckiest that chance gives."""
     problem = candidate.view.problem
     contexts, n_inputs = problem.all_contexts, problem.steps.n_inputs
-    if n_inputs * len(contexts) * problem.steps.n_outputs > _MOST_CELLS:
+    if n_inputs * len(contexts) * problem.steps.n_outputs > tuning.LEAD_CELLS:
         return Leads(contexts[:0], contexts[:0])
-    steps = sample(problem.steps, _MOST_STEPS, _LEAST_SEQUENCES, problem.rng)
+    steps = sample(problem.steps, tuning.LEAD_STEPS, tuning.LEAD_SEQUENCES, problem.rng)
     steps = steps.only(problem.all_inputs, contexts)
     data = steps.inputs, steps.outputs, steps.offsets, steps.weights
-    seen, expected = _counts_after(*data, _predictions(candidate, steps), n_inputs, len(contexts))
+    counts = np.zeros((2, n_inputs + 1, len(contexts), steps.n_outputs))
+    scratch = np.zeros(counts[:, 0].shape), np.full((3, max(counts.shape[1:3])), -1)
+    _add_counts_after(*data, _predictions(candidate, steps), *scratch, counts)
+    seen, expected = counts[:, :-1]
     totals = steps.output_counts.sum(axis=1)
     rest = np.maximum(1 - seen.sum(axis=2) / np.maximum(totals, 1), 0)[..., None]
     # Adding 1 keeps a single surprising output from counting as a pattern.
@@ -41,7 +40,7 @@ def leads_of(candidate: Candidate) -> Leads:
     freedom = np.count_nonzero(steps.output_counts, axis=1) - 1
     excess = nats - 0.8 * freedom - math.log(n_inputs * len(contexts)) - 2
     strength = np.maximum(excess, 0).sum(axis=1)
-    inputs = np.argsort(-strength, kind="stable")[:_MOST_INPUTS]
+    inputs = np.argsort(-strength, kind="stable")[: tuning.MOST_LEADS]
     inputs = np.sort(inputs[strength[inputs] > 0])
     return Leads(inputs, contexts[(excess[inputs] > 0).any(axis=0)])
 
@@ -59,22 +58,20 @@ def _predictions(candidate: Candidate, steps: Steps) -> np.ndarray:
 
 
 @kernel
-def _counts_after(
+def _add_counts_after(
     inputs: np.ndarray,
     outputs: np.ndarray,
     offsets: np.ndarray,
     weights: np.ndarray,
     predictions: np.ndarray,
-    n_inputs: int,
-    n_contexts: int,
-) -> np.ndarray:
-    """(2, inputs, contexts, symbols): outputs seen, and expected, from each input's first
-    occurrence on."""
+    later: np.ndarray,
+    scratch: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """`counts` is (2, inputs + 1, contexts, symbols): outputs seen, and expected, from each input's
+    first occurrence on. `later` holds the same for the rest of one sequence."""
     n_symbols, row = predictions.shape[1], len(predictions)
-    counts = np.zeros((2, n_inputs + 1, n_contexts, n_symbols))
-    later = np.zeros((2, n_contexts, n_symbols))
-    first, holder = np.empty(n_inputs + 1, np.int64), np.full(n_contexts, -1)
-    met = np.empty(n_contexts, np.int64)
+    first, holder, met = scratch[0], scratch[1], scratch[2]
     for i in range(len(weights) - 1, -1, -1):
         n_met = 0
         for t in range(offsets[i + 1] - 1, offsets[i] - 1, -1):
@@ -93,4 +90,3 @@ def _counts_after(
                 for k in range(n_symbols):
                     counts[0, inputs[t], met[m], k] += later[0, met[m], k]
                     counts[1, inputs[t], met[m], k] += later[1, met[m], k]
-    return counts[:, :-1]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import xlogy
 
 from latchhmm.inference.expectation import Counts, ParameterBatch, expected_counts
 from latchhmm.inference.simd.lanes import choose_layout
@@ -12,13 +11,11 @@ from latchhmm.inference.steps import Steps
 from latchhmm.learning.control import Control
 from latchhmm.learning.em.baum_welch import maximise
 from latchhmm.learning.em.starts import Starts
-from latchhmm.learning.structure.description import model_cost, output_cost
+from latchhmm.learning.structure.description import entropy, model_cost, output_cost
+from latchhmm.learning.structure.tuning import WORK_PER_CALL
 from latchhmm.model.structure import Structure
 
-# Work is counted in arcs times steps, for eight runs: a few nanoseconds each. Limits on work,
-# unlike limits on time, give the same model on every machine.
-_WORK_PER_CALL = 60_000
-_MOST_VIEWS = 8
+_MOST_VIEWS = 8  # that are kept, since each holds a copy of the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +58,8 @@ class Problem:
         self.work = self.n_updates = 0
         self._views: dict[tuple[bytes, bytes], View] = {}
         counts = steps.output_counts
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
         # (contexts,): the description length of each context's outputs if no state bears on them
-        self.stateless = output_cost(counts[None, :, :, None])[0] - xlogy(counts, shares).sum(
-            axis=1
-        )
+        self.stateless = output_cost(counts[None, :, :, None])[0] + entropy(counts)
         self.all_inputs = np.arange(steps.n_inputs)
         self.all_contexts = np.flatnonzero((counts > 0).sum(axis=1) > 1)
 
@@ -84,7 +78,7 @@ class Problem:
         run = ParameterBatch(
             structure, np.zeros((1, 0, 0, 1)), emit / emit.sum(axis=2, keepdims=True)
         )
-        counts = Counts(xlogy(emit, run.emit).sum(axis=(1, 2, 3)), run.moves, emit)
+        counts = Counts(-entropy(emit, axis=2).sum(axis=(1, 2)), run.moves, emit)
         return Candidate(view, run, counts, float(self.stateless.sum()))
 
 
@@ -108,7 +102,7 @@ class View:
         """The work of one update."""
         per_group = len(self.steps.inputs) + 40 * self.steps.n_inputs
         outputs = 100 * self.steps.n_contexts * self.steps.n_outputs * structure.n_states
-        return _WORK_PER_CALL + -(-n_runs // 8) * (per_group * (structure.n_arcs + 10) + outputs)
+        return WORK_PER_CALL + -(-n_runs // 8) * (per_group * (structure.n_arcs + 10) + outputs)
 
     def e_step(self, runs: ParameterBatch, steps: Steps | None = None) -> Counts:
         """In float32, on all of the view's sequences or on the given sample of them."""
@@ -116,7 +110,7 @@ class View:
         problem.control.check()
         problem.n_updates += 1
         share = len(steps.inputs) / max(len(self.steps.inputs), 1)
-        problem.work += max(int(share * self.cost(runs.structure, len(runs))), _WORK_PER_CALL)
+        problem.work += max(int(share * self.cost(runs.structure, len(runs))), WORK_PER_CALL)
         specialise = runs.structure == problem.compiled
         n_lanes = max(len(runs), 8)
         layout = choose_layout(runs.structure, n_lanes, len(steps.inputs), np.float32, specialise)

@@ -7,21 +7,17 @@ so moves that the data does not need must be exactly zero.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from latchhmm.inference.expectation import ParameterBatch
 from latchhmm.learning.em.baum_welch import OverrelaxedEM
 from latchhmm.learning.em.reshaping import compacted
-from latchhmm.learning.structure.description import VISITED, output_cost
+from latchhmm.learning.structure import tuning
+from latchhmm.learning.structure.description import VISITED, entropy, output_cost
 from latchhmm.learning.structure.problem import Candidate
-
-_MOST_TESTED_INPUTS = 64
-_WORK_PER_ROUND = 40_000_000
-_WORK_PER_PRUNING = 250_000_000
 
 
 class _Edit(NamedTuple):
@@ -34,7 +30,7 @@ class _Edit(NamedTuple):
 def pruned(winner: Candidate) -> Candidate:
     """The shortest description that is within a few edits of `winner`."""
     problem = winner.view.problem
-    most_work = problem.work + _WORK_PER_PRUNING
+    most_work = problem.work + tuning.WORK_PER_PRUNING
     candidate = _focused(winner)
     candidate = _tidied(candidate if candidate.is_certain else _rounded(candidate))
     while problem.work < most_work and candidate.structure.components:
@@ -43,6 +39,12 @@ def pruned(winner: Candidate) -> Candidate:
             break
         candidate = _tidied(edited)
     return _generalised(candidate)
+
+
+def crisp(candidate: Candidate) -> Candidate:
+    """Every row takes its likeliest move."""
+    moves = np.eye(candidate.structure.width)[candidate.run.moves.argmax(axis=3)]
+    return candidate.view.best(replace(candidate.run, moves=moves), 1)
 
 
 def _focused(candidate: Candidate) -> Candidate:
@@ -58,12 +60,12 @@ def _focused(candidate: Candidate) -> Candidate:
             return kept
         reopened = narrower.starts.around(run, 8)
         reopened.moves[0], reopened.emit[0] = run.moves[0], run.emit[0]
-        climb = OverrelaxedEM(reopened, narrower.e_step)
+        em = OverrelaxedEM(reopened, narrower.e_step)
         for _ in range(12):
-            climb.update()
-            if (climb.gains < 0.1).all():
+            em.update()
+            if (em.gains < 0.1).all():
                 break
-        candidate = narrower.best(climb.runs.take([np.argmax(climb.scores)]), 0)
+        candidate = narrower.best(em.runs.take([np.argmax(em.scores)]), 0)
     return candidate
 
 
@@ -73,7 +75,7 @@ def _useful_inputs(candidate: Candidate) -> np.ndarray:
     moved = (candidate.counts.moves[0] * (1 - staying)).sum(axis=2)
     visits = candidate.counts.moves[0].sum(axis=2)
     decisiveness = (moved**2 / (visits + 1)).sum(axis=1)
-    tested = np.argsort(-decisiveness, kind="stable")[:_MOST_TESTED_INPUTS]
+    tested = np.argsort(-decisiveness, kind="stable")[: tuning.MOST_TESTED_INPUTS]
     tested = tested[moved[tested].sum(axis=1) > 0.3]
     if not len(tested):
         return view.inputs[:0]
@@ -88,8 +90,7 @@ def _useful_contexts(candidate: Candidate) -> np.ndarray:
     view, counts = candidate.view, candidate.counts.emit
     if len(view.contexts) < 2:
         return view.contexts
-    shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1e-300)
-    given_state = output_cost(counts)[0] - xlogy(counts, shares)[0].sum(axis=(1, 2))
+    given_state = output_cost(counts)[0] + entropy(counts[0], axis=1).sum(axis=1)
     saved = view.problem.stateless[view.contexts] - given_state
     # Counts from posteriors overstate what the state knows, so being strict here loses little.
     return view.contexts[(saved > 0) | (saved == saved.max())]
@@ -101,10 +102,7 @@ def _rounded(candidate: Candidate) -> Candidate:
     staying = candidate.structure.staying
     likeliest = np.eye(moves.shape[2])[moves.argmax(axis=2)]
     variants = []
-    for least_count, least_share, sure in (
-        (0.3, 0.0, 0.999), (1, 0.0, 0.99), (3, 0.0, 0.95), (10, 0.0, 0.9),
-        (1, 0.02, 0.9), (1, 0.1, 0.8), (2, 0.25, 0.6), (0.3, 0.0, 0.0),
-    ):  # fmt: skip
+    for least_count, least_share, sure in tuning.ROUNDINGS:
         kept = (counts >= least_count) & (moves >= least_share)
         variant = moves * kept + staying * (moves * ~kept).sum(axis=2, keepdims=True)
         # The prior for staying hides a certain move in a row that is seldom reached.
@@ -117,8 +115,8 @@ def _rounded(candidate: Candidate) -> Candidate:
 def _best_edit(candidate: Candidate) -> Candidate:
     """Try edits one by one, then the good ones together."""
     view, moves = candidate.view, candidate.run.moves[0]
-    affordable = 8 * max(1, _WORK_PER_ROUND // (3 * view.cost(candidate.structure, 8)))
-    edits = [edit for edit, _ in zip(_edits(candidate), range(min(affordable, 400)), strict=False)]
+    affordable = 8 * max(1, tuning.WORK_PER_EDIT_ROUND // (3 * view.cost(candidate.structure, 8)))
+    edits = list(islice(_edits(candidate), min(affordable, tuning.MOST_EDITS)))
     if not edits:
         return candidate
     singles = [_applied(moves, edit) for edit in edits]

@@ -1,14 +1,14 @@
 """The search for the one exact block with the shortest description.
 
 It follows leads, the inputs that a test of the errors points to, and then alternates two moves.
-Discovery races starts on the whole alphabet, and pruning the winner reveals the few inputs that
+Discovery trains starts on the whole alphabet, and pruning the winner reveals the few inputs that
 matter. Refinement sees those inputs alone. That makes most sequences short and equal, so it can
 afford many starts in many shapes.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,36 +17,27 @@ from latchhmm.inference.steps import Steps
 from latchhmm.learning.control import STOPS, Control
 from latchhmm.learning.em import reshaping
 from latchhmm.learning.em.starts import random_starts
-from latchhmm.learning.races.greedy import Bounds, rivals, run_best
 from latchhmm.learning.sampling import sample
+from latchhmm.learning.structure import tuning
 from latchhmm.learning.structure.description import output_cost, rewrites
+from latchhmm.learning.structure.independent import independent_start
 from latchhmm.learning.structure.leads import Leads, leads_of
 from latchhmm.learning.structure.problem import Candidate, Problem, View
-from latchhmm.learning.structure.pruning import pruned
-from latchhmm.learning.structure.shapes import MOST_AUTO_ARCS, MOST_AUTO_VALUES, Shapes
-from latchhmm.learning.structure.successive_halving import race
+from latchhmm.learning.structure.pruning import crisp, pruned
+from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.learning.structure.successive_halving import successive_halving
 from latchhmm.model.structure import Component, Structure
-
-SHORTEST_RACE = 20
-"""Updates that it takes to tell good starts from bad ones."""
-
-_RACE_STEPS = 150_000
-_RACE_SEQUENCES = 300
-_COSTLY_UPDATE = 2_000_000
-_MOST_APART = 32  # contexts
 
 
 @dataclass(frozen=True)
 class Effort:
-    n_starts: int = 16  # in each race
+    n_starts: int = 16  # that are trained side by side
     max_updates: int = 100  # of each run
     random_starts: bool = False
     patience: int = 6  # rounds of discovery that may fail in a row
-    max_work: int = 8_000_000_000  # see `Problem.work`
-
-
-Scout = Callable[[Candidate], np.ndarray]
-"""Names the inputs that seem to bear on what a candidate leaves unexplained."""
+    max_work: int = 8_000_000_000  # see `tuning`
+    tries_races: bool = True  # whether to start from independent latches too
+    is_crisp: bool = False  # whether only a crisp model will do
 
 
 class Search:
@@ -57,28 +48,33 @@ class Search:
         effort: Effort,
         rng: np.random.Generator,
         control: Control,
-        scout: Scout | None = None,
     ) -> None:
-        self.shapes, self.effort, self.scout = shapes, effort, scout
+        self.shapes, self.effort = shapes, effort
         self.problem = Problem(steps, rng, control, shapes.first)
         self.best = self.problem.no_latch()
         self.unpruned: Candidate | None = None  # the likeliest run in the first structure
         # Independent latches are tried once on some of the inputs, and once on all of them.
-        self._untried = {False, True} if scout is None and shapes.most_latches else set()
+        self._untried = {False, True} if effort.tries_races and shapes.most_latches else set()
         self._leads: Leads | None = None  # of the best candidate
         self._refined: set[tuple[bytes, bytes]] = set()
 
     def run(self) -> Candidate:
         """The best candidate found, even if time runs out or the user interrupts."""
-        try:
-            with suppress(_OutOfWorkError):
-                self._explore()
-                self._harden()
-        except STOPS as cause:
-            self.problem.control.stop(cause)
+        with self.until_stopped():
+            self.explore()
+            self.harden()
         return self.best
 
-    def _explore(self) -> None:
+    @contextmanager
+    def until_stopped(self) -> Iterator[None]:
+        """Running out of work or time, or an interrupt, ends the block and leaves `best` sound."""
+        try:
+            with suppress(_OutOfWorkError):
+                yield
+        except STOPS as cause:
+            self.problem.control.stop(cause)
+
+    def explore(self) -> None:
         problem, failures = self.problem, 0
         if not len(problem.all_contexts) or not len(problem.all_inputs):
             return
@@ -91,15 +87,15 @@ class Search:
             if self.best.is_certain:
                 self._look_elsewhere()
             elif self._tried_independent(whole, self.shapes.first):
-                self._refine(self.best.view.inputs, self.best.view.contexts)
+                self._refine_once(self.best.view.inputs, self.best.view.contexts)
             for starts in () if self.best.is_certain else self._discoveries(whole, failures):
-                self._race(whole, starts)
-                self._refine(self.best.view.inputs, self.best.view.contexts)
+                self._train(whole, starts)
+                self._refine_once(self.best.view.inputs, self.best.view.contexts)
                 if self.best.is_certain:
                     break
             failures = 0 if self.best.length < before - 1 else failures + 1
 
-    def _harden(self) -> None:
+    def harden(self) -> None:
         """A soft latch is rewritten only if hard latches cannot do as well."""
         view, misses = self.best.view, 0
         for structure in self.shapes.ladder(len(view.inputs)) if self.shapes.kind == "soft" else ():
@@ -107,17 +103,13 @@ class Search:
                 return
             starts = self._fresh(view, structure)
             starts.moves[:, :, structure.rewriting] = structure.staying[structure.rewriting]
-            misses += not self._race(view, starts) and structure.n_states >= 8
+            misses += not self._train(view, starts) and structure.n_states >= 8
 
     def _follow_leads(self) -> bool:
         """Refine on the leads' inputs while that helps. Returns whether a lead remains."""
         while not self._is_perfect():
             before = self.best.length
-            if self._leads is None and self.scout is None:
-                self._leads = leads_of(self.best)
-            elif self._leads is None and self.scout is not None:
-                self._leads = Leads(self.scout(self.best), self.problem.all_contexts)
-            assert self._leads is not None
+            self._leads = self._leads or leads_of(self.best)
             if not len(self._leads.inputs):
                 return False
             self._take_in(self._leads)
@@ -128,7 +120,9 @@ class Search:
     def _take_in(self, leads: Leads) -> None:
         view = self.best.view
         contexts = view.contexts if self.best.structure.components else view.contexts[:0]
-        self._refine(np.union1d(view.inputs, leads.inputs), np.union1d(contexts, leads.contexts))
+        self._refine_once(
+            np.union1d(view.inputs, leads.inputs), np.union1d(contexts, leads.contexts)
+        )
 
     def _is_settled(self, has_leads: bool, failures: int) -> bool:
         """A crisp model whose errors show no pattern is as good as the outputs allow."""
@@ -136,8 +130,8 @@ class Search:
             return True
         if not self.best.structure.components:
             return False
-        # Without a scout only first occurrences have been tested, so a race must fail too.
-        is_patternless = not has_leads and (self.scout is not None or failures > 0)
+        # Only first occurrences have been tested, so a round of discovery must fail too.
+        is_patternless = not has_leads and failures > 0
         return failures >= 2 or (self.best.is_crisp and is_patternless)
 
     def _is_perfect(self) -> bool:
@@ -151,8 +145,11 @@ class Search:
         others = np.setdiff1d(problem.all_contexts, self.best.view.contexts)
         view = problem.view(problem.all_inputs, others)
         small = Structure.of(*(Component(kind, min(n, 3)) for kind, n in first.components[-2:]))
-        steps = sample(view.steps, _RACE_STEPS // 3, _RACE_SEQUENCES // 6, problem.rng)
-        winner = race(view, view.starts.mixed(small, n_starts), steps, self.effort.max_updates)
+        steps = sample(
+            view.steps, tuning.HALVING_STEPS // 3, tuning.HALVING_SEQUENCES // 6, problem.rng
+        )
+        starts = view.starts.mixed(small, n_starts)
+        winner = successive_halving(view, starts, steps, self.effort.max_updates)
         # Fitting noise gains about half a nat a parameter, which is less than this.
         luck = output_cost(winner.counts.emit).sum() / 2
         if view.floor(winner) + luck < problem.stateless.sum():
@@ -166,17 +163,19 @@ class Search:
         n_outputs = int((self.problem.steps.output_counts > 0).sum(axis=1).max())
         if shapes.most_latches and failures % 2 == 0:
             # With values to spare, no two things need share one. Pruning merges the rest.
-            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, MOST_AUTO_VALUES) - 1
+            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, tuning.MOST_AUTO_VALUES) - 1
             if wide > 7 and shapes.kind == "latch":
                 yield self._fresh(whole, shapes.structure(wide))
         if failures % 2 == 1:
             yield from self._extensions(whole)
 
-    def _refine(self, inputs: np.ndarray, contexts: np.ndarray) -> None:
-        key = inputs.tobytes(), contexts.tobytes()
-        if not len(inputs) or key in self._refined:
-            return
-        self._refined.add(key)
+    def _refine_once(self, inputs: np.ndarray, contexts: np.ndarray) -> None:
+        if len(inputs) and (inputs.tobytes(), contexts.tobytes()) not in self._refined:
+            self.refine(inputs, contexts)
+
+    def refine(self, inputs: np.ndarray, contexts: np.ndarray) -> None:
+        """On these alone, try fresh starts in ever larger structures, then extend the best."""
+        self._refined.add((inputs.tobytes(), contexts.tobytes()))
         view, misses = self.problem.view(inputs, contexts), 0
         # Certain outputs need a state each, so structures with fewer states are tried last.
         n_needed = int(np.count_nonzero(view.steps.output_counts, axis=1).max())
@@ -188,38 +187,28 @@ class Search:
                 continue
             if self._tried_independent(view, structure) and self._explains(view):
                 break
-            improved = self._race(view, self._fresh(view, structure))
+            improved = self._train(view, self._fresh(view, structure))
             if len(self.best.view.inputs) < len(view.inputs) and self._explains(view):
                 view = self.best.view
-            large = structure.n_arcs > max(self.best.structure.n_arcs, 30)
+            large = structure.n_arcs > max(self.best.structure.n_arcs, tuning.SMALL_ARCS)
             misses = 0 if improved else misses + large
             if misses >= 2:
                 break
         while not self._explains(view) and any(
-            self._race(view, starts) for starts in self._extensions(view)
+            self._train(view, starts) for starts in self._extensions(view)
         ):
             pass
 
     def _tried_independent(self, view: View, structure: Structure) -> bool:
-        """Before the first costly race, try latches that ignore one another.
-
-        Baum-Welch must learn such a latch anew for each state of the others, and seldom does.
-        """
-        shapes, problem = self.shapes, self.problem
-        is_costly = view.cost(structure, self.effort.n_starts) > _COSTLY_UPDATE
-        is_whole = len(view.inputs) == len(problem.all_inputs)
-        if not is_costly or len(view.contexts) > _MOST_APART or is_whole not in self._untried:
+        """Before the first costly training, try latches that ignore one another."""
+        is_costly = view.cost(structure, self.effort.n_starts) > tuning.COSTLY_UPDATE
+        is_whole = len(view.inputs) == len(self.problem.all_inputs)
+        is_narrow = len(view.contexts) <= tuning.MOST_RACE_CONTEXTS
+        if not is_costly or not is_narrow or is_whole not in self._untried:
             return False
         self._untried.remove(is_whole)
-        steps = sample(view.steps, _RACE_STEPS, _RACE_SEQUENCES, problem.rng)
-        most = shapes.most_latches, shapes.n_values or MOST_AUTO_VALUES
-        racings = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
-        run_best(racings, replace(problem.control, progress=Control.progress))
-        races = min(racings, key=lambda racing: racing.length).races
-        joint = Structure(tuple(Component(shapes.kind, race.n_values) for race in races))
-        if races and joint.n_arcs <= max(MOST_AUTO_ARCS, shapes.first.n_arcs):
-            run = view.starts.of_races(Structure.of(*joint.components), races)
-            self._consider(view.best(run, 1))
+        if start := independent_start(view, self.shapes):
+            self._consider(view.best(start, 1))
         return True
 
     def _explains(self, view: View) -> bool:
@@ -241,31 +230,31 @@ class Search:
             values = rng.permutation(np.arange(1, size))[: max(2, size // 2)].tolist()
             larger.append(reshaping.with_split(run, i, values))
         for start in larger:
-            if start.structure.n_arcs <= max(MOST_AUTO_ARCS, 2 * shapes.first.n_arcs):
+            if start.structure.n_arcs <= max(tuning.MOST_AUTO_ARCS, 2 * shapes.first.n_arcs):
                 yield view.starts.around(start, self.effort.n_starts)
 
     def _fresh(self, view: View, structure: Structure) -> ParameterBatch:
         n_starts = self.effort.n_starts
         # Then more lanes are almost free.
-        if n_starts >= 16 and view.cost(structure, 4 * n_starts) < 600_000:
+        if n_starts >= 16 and view.cost(structure, 4 * n_starts) < tuning.CHEAP_UPDATE:
             n_starts *= 4
         if self.effort.random_starts:
             return random_starts(structure, view.steps, n_starts, self.problem.rng)
         return view.starts.mixed(structure, n_starts)
 
-    def _race(self, view: View, starts: ParameterBatch) -> bool:
+    def _train(self, view: View, starts: ParameterBatch) -> bool:
         """Train the starts against each other and prune the winner. Returns whether it is best."""
         problem, effort = self.problem, self.effort
-        steps = sample(view.steps, _RACE_STEPS, _RACE_SEQUENCES, problem.rng)
+        steps = sample(view.steps, tuning.HALVING_STEPS, tuning.HALVING_SEQUENCES, problem.rng)
         share = len(steps.inputs) / max(len(view.steps.inputs), 1)
-        expected = SHORTEST_RACE * share * view.cost(starts.structure, len(starts))
+        expected = tuning.FEWEST_UPDATES * share * view.cost(starts.structure, len(starts))
         if problem.work + expected > effort.max_work and self.unpruned is not None:
             if problem.work > effort.max_work:
                 raise _OutOfWorkError
             return False
         fraction = min(problem.work / effort.max_work, 1) ** 0.5
         problem.control.progress(f"trying {starts.structure}, best {self.best.structure}", fraction)
-        winner = race(view, starts, steps, effort.max_updates)
+        winner = successive_halving(view, starts, steps, effort.max_updates)
         self._note_unpruned(winner)
         return self._consider(winner)
 
@@ -274,6 +263,8 @@ class Search:
         if winner.view.floor(winner) > self.best.length:
             return False
         candidate = pruned(winner)
+        if self.effort.is_crisp and not candidate.is_crisp:
+            candidate = pruned(crisp(candidate))
         fits = self.shapes.holding(candidate.structure) is not None
         if not fits or candidate.length > self.best.length - 0.05:
             return False

@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 
 from latchhmm.learning.em import reshaping
+from latchhmm.learning.structure.tuning import MOST_AUTO_ARCS, MOST_AUTO_LATCHES, MOST_AUTO_VALUES
 from latchhmm.model.structure import Component, Kind, Structure
-
-MOST_AUTO_ARCS = 3200
-MOST_AUTO_VALUES = 40
-_MOST_AUTO_LATCHES = 6
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Shapes:
     def most_latches(self) -> int:
         if self.n_latches is not None:
             return self.n_latches
-        return min(self.max_latches or _MOST_AUTO_LATCHES, _MOST_AUTO_LATCHES)
+        return min(self.max_latches or MOST_AUTO_LATCHES, MOST_AUTO_LATCHES)
 
     @property
     def first(self) -> Structure:

@@ -1,22 +1,21 @@
-"""One race: many starts are trained side by side, and the laggards drop out."""
+"""Successive halving: many starts are trained side by side, and the laggards drop out."""
 
 import numpy as np
 
 from latchhmm.inference.expectation import Counts, ParameterBatch
 from latchhmm.inference.steps import Steps
 from latchhmm.learning.em.baum_welch import OverrelaxedEM
+from latchhmm.learning.structure import tuning
 from latchhmm.learning.structure.description import VISITED
 from latchhmm.learning.structure.problem import Candidate, View
 
-_MOST_UPDATES = 60
-_ROUNDING_UPDATES = (3, 5, 8, 12, 20)
-_NEARLY_CERTAIN = 0.05  # the share of outputs that the state does not decide
 
-
-def race(view: View, starts: ParameterBatch, steps: Steps, max_updates: int) -> Candidate:
+def successive_halving(
+    view: View, starts: ParameterBatch, steps: Steps, max_updates: int
+) -> Candidate:
     """The best run after training on `steps`, which is a sample of the view.
 
-    The race ends as soon as the leader, rounded, gets every output right.
+    It ends as soon as the leader, rounded, gets every output right.
     """
     latest: list[Counts] = []
 
@@ -24,25 +23,25 @@ def race(view: View, starts: ParameterBatch, steps: Steps, max_updates: int) -> 
         latest[:] = [view.e_step(runs, steps)]
         return latest[0]
 
-    climb = OverrelaxedEM(starts, e_step)
-    for update in range(1, min(max_updates, _MOST_UPDATES) + 1):
-        climb.update()
-        leader = int(np.argmax(climb.scores))
-        if update in _ROUNDING_UPDATES and (solved := _solved(view, climb.runs, latest[0])):
+    em = OverrelaxedEM(starts, e_step)
+    for update in range(1, min(max_updates, tuning.MOST_UPDATES) + 1):
+        em.update()
+        leader = int(np.argmax(em.scores))
+        if update in tuning.ROUNDING_UPDATES and (solved := _solved(view, em.runs, latest[0])):
             return solved
-        hopeful = climb.scores + 20 * climb.gains > climb.scores[leader] + 2
-        if update >= 8 and not hopeful.any():
+        hopeful = em.scores + tuning.FEWEST_UPDATES * em.gains > em.scores[leader] + 2
+        if update >= tuning.FIRST_STOP and not hopeful.any():
             break
-        if update >= 12 and update % 4 == 0:
-            climb.keep_best(max(8, len(climb.runs) // 2))
-    return view.best(climb.runs.take([np.argmax(climb.scores)]), 0)
+        if update >= tuning.FIRST_HALVING and update % tuning.HALVING_INTERVAL == 0:
+            em.keep_best(max(tuning.FEWEST_RUNS, len(em.runs) // 2))
+    return view.best(em.runs.take([np.argmax(em.scores)]), 0)
 
 
 def _solved(view: View, runs: ParameterBatch, counts: Counts) -> Candidate | None:
     """The shortest of the runs that are certain once each row takes its commonest move."""
     undecided = 1 - counts.emit.max(axis=2).sum(axis=(1, 2)) / counts.emit.sum(axis=(1, 2, 3))
-    hopefuls = np.argsort(undecided, kind="stable")[:8]
-    hopefuls = hopefuls[undecided[hopefuls] < _NEARLY_CERTAIN]
+    hopefuls = np.argsort(undecided, kind="stable")[: tuning.FEWEST_RUNS]
+    hopefuls = hopefuls[undecided[hopefuls] < tuning.NEARLY_CERTAIN]
     if not len(hopefuls):
         return None
     moved, structure = counts.moves[hopefuls], runs.structure

@@ -1,0 +1,70 @@
+"""The best single exact block for labelled cases."""
+
+import numpy as np
+
+from latchhmm.data.symbols import Symbol
+from latchhmm.inference.filtering import state_probabilities
+from latchhmm.inference.steps import Steps
+from latchhmm.learning.control import Control
+from latchhmm.learning.em import reshaping
+from latchhmm.learning.interrupts import should_stop
+from latchhmm.learning.refit import finish, in_memory
+from latchhmm.learning.structure import tuning
+from latchhmm.learning.structure.problem import Candidate
+from latchhmm.learning.structure.search import Effort, Search
+from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.learning.structure.tree import Tree, thinned
+from latchhmm.model.parameters import Block, Model, TableOutput
+
+Alphabets = tuple[tuple[Symbol, ...], tuple[Symbol, ...]]
+
+_BESIDE_RULES = Effort(max_work=tuning.WORK_BESIDE_RULES, tries_races=False, is_crisp=True)
+_ALONE = Effort(max_work=tuning.WORK_ALONE, tries_races=False)
+
+
+def best_block(
+    steps: Steps,
+    alphabets: Alphabets,
+    shapes: Shapes,
+    hints: np.ndarray,
+    is_only_hope: bool,
+    rng: np.random.Generator,
+    control: Control,
+) -> Model | None:
+    """A model of one block with a calibrated table, or None if no latch pays for itself.
+
+    `hints` are inputs that may matter, the most important first. Unless it `is_only_hope`, the
+    block is crisp, and is not looked for at all where the label has no sharp rule.
+    """
+    if not steps.n_inputs or np.count_nonzero(steps.output_counts) < 2 or should_stop(control):
+        return None
+    sample, hints = thinned(steps, rng), np.asarray(hints, np.int64)
+    tree = Tree(sample, hints, np.zeros(len(sample)))
+    if not is_only_hope and not tree.is_sharp:
+        return None
+    search = Search(steps, shapes, _ALONE if is_only_hope else _BESIDE_RULES, rng, control)
+    with search.until_stopped():
+        failures = 0
+        while len(tree.inputs) and failures <= tuning.RETRIES * tree.is_sharp:
+            before = search.best
+            search.refine(np.union1d(before.view.inputs, tree.inputs), before.view.contexts)
+            failures = 0 if search.best.length < before.length - 1 else failures + 1
+            if search.best is not before:
+                states = state_probabilities(_model(search.best, alphabets, shapes), sample)
+                tree = Tree(sample, hints, states.argmax(axis=1))
+        is_settled = search.best.structure.components and search.best.is_crisp and not tree.share
+        if is_only_hope and not is_settled:
+            search.explore()
+        search.harden()
+    if not search.best.structure.components:
+        return None
+    return finish(_model(search.best, alphabets, shapes), in_memory(steps), tie=True)
+
+
+def _model(candidate: Candidate, alphabets: Alphabets, shapes: Shapes) -> Model:
+    """In the shape that was asked for."""
+    home = shapes.holding(candidate.structure)
+    assert home is not None
+    run = reshaping.padded(candidate.run, home)
+    block = Block(home, candidate.view.inputs, run.moves[0])
+    return Model(*alphabets, (block,), TableOutput(run.emit[0].transpose(0, 2, 1)))
