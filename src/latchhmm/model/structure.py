@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 Kind = Literal["latch", "soft", "free"]
+KINDS: tuple[Kind, ...] = ("latch", "soft", "free")
 UNCOMMITTED = 0
 
 
