@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from latchhmm.cli.terminal import note
@@ -108,7 +109,10 @@ def load_log(
     from latchhmm.reading.whole_file import raise_warnings, read_log
 
     remembered = None if reading is None else LogSchema.from_json(reading)
-    log = read_log(args.data, data_options(args), remembered, labels=labels)
+    options = data_options(args)
+    if remembered is None and "model" in args:  # It was fitted on sequences, which are whole.
+        options = replace(options, whole_case=True)
+    log = read_log(args.data, options, remembered, labels=labels)
     note(log.summary)
     raise_warnings(log)
     if labels == "required" and log.labels is None and log.coded_outputs is None:
@@ -132,7 +136,8 @@ def data_options(args: argparse.Namespace) -> "Options":
         given["time"] = False
     rules = (text.rpartition("=") for text in given["bins"] or [])
     given["bins"] = {column or None: rule for column, _, rule in rules}
-    return Options.of(**given, skip_bad_rows=getattr(args, "skip_bad_rows", False))
+    given |= {name: getattr(args, name, False) for name in ("skip_bad_rows", "whole_case")}
+    return Options.of(**given)
 
 
 def _destination(name: str) -> str:

@@ -1,56 +1,116 @@
 """From checked rows to an event log: order them, cut them into cases, label and pack them."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from latchhmm.data.events import ABSENT, Column, Events, offsets_of
 from latchhmm.data.symbols import in_order
 from latchhmm.errors import InputError
+from latchhmm.reading.asking import CUT_WARNING
 from latchhmm.reading.cases import (
     Cut,
-    NothingLeftError,
     Timeline,
     ambiguous_dates,
+    changes,
     chronological,
     cut_cases,
     one_per_case,
 )
 from latchhmm.reading.coding import Coded
-from latchhmm.reading.labels import Labels, label_cases
+from latchhmm.reading.judging import Endings, elapsed
+from latchhmm.reading.labels import INCIDENT, label_cases, label_durations
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.marks import OUTCOME, PLAIN
+from latchhmm.reading.marks import OUTCOME, PLAIN, no_outcome
 from latchhmm.reading.options import Options
 from latchhmm.reading.rows import Rows
+from latchhmm.reading.selecting import LabelUse, select_cases
 from latchhmm.reading.sidefiles import read_incidents
 from latchhmm.reading.streams import split_streams, with_incidents
+from latchhmm.reading.ticks import Streams, histories_of
 from latchhmm.reading.timestamps import time_text
-from latchhmm.words import Remarks, counted, listed, quoted
+from latchhmm.words import Remarks, Tally, listed, quoted
 
-# "required" and "optional" leave out the cases that have no label or are still running.
-# "partial" keeps them with the label None, and "unused" labels nothing.
-LabelUse = Literal["required", "optional", "partial", "unused"]
+__all__ = ["LabelUse", "assemble"]
 
 
-def assemble(rows: Rows, options: Options, use: LabelUse, remarks: Remarks) -> EventLog:
-    """The log, with its labels' origin as the summary so far."""
+def assemble(
+    rows: Rows,
+    options: Options,
+    use: LabelUse,
+    remarks: Remarks,
+    span: tuple[float, float] | None = None,
+) -> EventLog:
+    """The log, with its labels' origin as the summary so far. Where `rows` are only a part of it,
+    `span` is the first and last time of the whole."""
     schema = rows.schema
     timeline, cases = _in_order(rows, options)
     dated = bool(rows.times) and rows.times[0].is_dated
+    if span is None:
+        seconds = np.array([np.nan]) if timeline.seconds is None else timeline.seconds
+        span = float(np.fmin.reduce(seconds)), float(np.fmax.reduce(seconds))
     may_go_on = np.full(len(cases), bool(schema.end))
     if options.incidents is not None:
-        timeline = _add_incidents(timeline, cases, rows, options, remarks)
+        timeline = _add_incidents(timeline, cases, rows, options, span, remarks)
+    uncut = timeline
     if schema.cuts_streams:
         timeline, cases, is_last = split_streams(timeline, cases, schema, dated, remarks)
         may_go_on = is_last & bool(schema.end)
     cut = cut_cases(timeline, None if schema.cuts_streams else schema.lead)
-    log = replace(
-        _packed(rows, timeline, cut, cases, remarks), is_dated=dated, unused=remarks.unused
-    )
+    log, n_attributes = _packed(rows, timeline, cut.kept, cases, remarks)
+    endings = _endings(timeline, cut, may_go_on, n_attributes, span[1])
     labels = None if use == "unused" else label_cases(rows, timeline, cut, cases, options, remarks)
-    return _labelled(log, labels, may_go_on & (cut.ending == PLAIN), use, remarks)
+    if schema.slower_than and timeline.seconds is not None and use != "unused":
+        starts = timeline.seconds[timeline.firsts]
+        labels = labels or label_durations(starts, endings, schema.slower_than)
+        # Of younger cases only the fast have ended, so they would understate the rate.
+        endings = endings._replace(is_known=elapsed(starts, span[1]) >= schema.slower_than)
+        if count := int(np.sum(~endings.is_known & np.isfinite(endings.seconds))):
+            remarks.notes.append(Tally(count, "case", "too recent to learn from"))
+    if options.whole_case and labels and (schema.outcome or options.incidents is not None):
+        remarks.warnings.append(CUT_WARNING)
+    log = replace(log, is_dated=dated, unused=remarks.unused, endings=endings)
+    log, stays = select_cases(log, labels, use, remarks)
+    if not stays.all() or schema.has_point:
+        log = log.take(stays)
+        outputs = None if log.coded_outputs is None else _only_used(log.coded_outputs)
+        log = replace(log, coded=_only_used(log.coded), coded_outputs=outputs)
+    if schema.forecasts_streams:
+        last_rows = timeline.rows[cut.kept][np.roll(changes(timeline.case[cut.kept]), -1)]
+        log = replace(log, streams=_streams(rows, uncut, last_rows[stays], span))
+    return log
+
+
+def _endings(
+    timeline: Timeline, cut: Cut, may_go_on: np.ndarray, n_attributes: np.ndarray, log_end: float
+) -> Endings:
+    seconds = np.nan if timeline.seconds is None else timeline.seconds[cut.lasts]
+    n_plain = offsets_of(timeline.marks == PLAIN)
+    return Endings(
+        np.where(may_go_on & (cut.ending == PLAIN), np.inf, seconds),
+        n_plain[cut.lasts + 1] - n_plain[timeline.firsts] + n_attributes,
+        n_attributes,
+        cut.ending >= OUTCOME,
+        np.ones(len(may_go_on), bool),
+        log_end,
+    )
+
+
+def _streams(
+    rows: Rows, timeline: Timeline, last_rows: np.ndarray, span: tuple[float, float]
+) -> Streams:
+    """`last_rows` has the row of each window's last event."""
+    inputs, stream, cleared = histories_of(timeline, rows.schema)
+    everything = np.ones(len(inputs.rows), bool)
+    packed, n_attributes = _packed(rows, inputs, everything, [""] * len(stream), Remarks())
+    position = np.zeros(len(rows.marks), np.int64)
+    position[inputs.rows] = np.arange(len(inputs.rows)) + np.cumsum(n_attributes)[inputs.case]
+    outcomes = timeline.take(timeline.marks >= OUTCOME)
+    names = (no_outcome(rows.schema.outcome), *rows.schema.outcome, INCIDENT)
+    lasts = position[last_rows]
+    return Streams(
+        packed.coded, stream, cleared, outcomes, names, span, lasts, np.arange(len(lasts))
+    )
 
 
 def _in_order(rows: Rows, options: Options) -> tuple[Timeline, list[str]]:
@@ -69,12 +129,16 @@ def _in_order(rows: Rows, options: Options) -> tuple[Timeline, list[str]]:
 
 
 def _add_incidents(
-    timeline: Timeline, streams: list[str], rows: Rows, options: Options, remarks: Remarks
+    timeline: Timeline,
+    streams: list[str],
+    rows: Rows,
+    options: Options,
+    span: tuple[float, float],
+    remarks: Remarks,
 ) -> Timeline:
-    assert timeline.seconds is not None
     mark = OUTCOME + len(rows.schema.outcome)
     incidents = read_incidents(options, rows.schema, streams, mark, remarks)
-    first, last = np.nanmin(timeline.seconds), np.nanmax(timeline.seconds)
+    first, last = span
     reach = sum(filter(None, (rows.schema.window, rows.schema.gap, rows.schema.lead)))
     if not ((incidents.seconds > first) & (incidents.seconds <= last + reach)).any():
         dated = rows.times[0].is_dated
@@ -86,23 +150,24 @@ def _add_incidents(
 
 
 def _packed(
-    rows: Rows, timeline: Timeline, cut: Cut, cases: list[str], remarks: Remarks
-) -> EventLog:
-    """Each case's attributes, then its kept events."""
-    kept = timeline if cut.kept.all() else timeline.take(cut.kept)
+    rows: Rows, timeline: Timeline, is_kept: np.ndarray, cases: list[str], remarks: Remarks
+) -> tuple[EventLog, np.ndarray]:
+    """Each case's attributes, then its kept events; and how many attributes each has."""
+    kept = timeline if is_kept.all() else timeline.take(is_kept)
     first_rows = timeline.rows[timeline.firsts]
     symbols, seconds = Coded(rows.symbol.values, rows.symbol.codes[kept.rows]), kept.seconds
     source = kept.rows  # ABSENT for an attribute
-    lengths = np.bincount(kept.case, minlength=len(cases))
+    lengths = n_kept = np.bincount(kept.case, minlength=len(cases))
     for name, attribute in reversed(list(zip(rows.schema.attribute, rows.attributes, strict=True))):
         values, varying = one_per_case(timeline, attribute.codes, last=False)
         late = np.flatnonzero(values != attribute.codes[first_rows])
         if len(unsettled := np.union1d(varying, late)):
-            remarks.warnings.append(
-                f"attribute {quoted(name)} changes or appears late in "
-                f"{counted(len(unsettled), 'case')} ({listed((cases[i] for i in unsettled), 3)}). "
+            before = f"attribute {quoted(name)} changes or appears late in"
+            rest = (
+                f"({listed((cases[i] for i in unsettled), 3)}). "
                 "Its first value is used: make sure that it was known at the start"
             )
+            remarks.warnings.append(Tally(len(unsettled), "case", "", before, rest))
         has_value = values != ABSENT
         at = offsets_of(lengths)[:-1][has_value]
         codes = np.insert(symbols.codes, at, len(symbols.values) + values[has_value])
@@ -110,7 +175,7 @@ def _packed(
         if seconds is not None and timeline.seconds is not None:
             seconds = np.insert(seconds, at, timeline.seconds[timeline.firsts][has_value])
         source = np.insert(source, at, ABSENT)
-        lengths += has_value
+        lengths = lengths + has_value
     offsets = offsets_of(lengths)
     columns = {
         name: Column(np.append(column.values, np.nan)[source], column.categories)
@@ -123,7 +188,7 @@ def _packed(
         log = replace(log, coded_outputs=_sequences(Coded(rows.output.values, outputs), offsets))
     if rows.times:
         log = replace(log, starts=np.array([reading.seconds[first_rows] for reading in rows.times]))
-    return log
+    return log, lengths - n_kept
 
 
 def _sequences(column: Coded, offsets: np.ndarray) -> Events:
@@ -133,40 +198,3 @@ def _sequences(column: Coded, offsets: np.ndarray) -> Events:
 def _only_used(coded: Events) -> Events:
     used = np.flatnonzero(np.bincount(coded.codes + 1, minlength=1)[1:])
     return coded.recode(in_order({coded.symbols[code] for code in used.tolist()}))
-
-
-def _labelled(
-    log: EventLog, labels: Labels | None, running: np.ndarray, use: LabelUse, remarks: Remarks
-) -> EventLog:
-    leaves_out = use in ("required", "optional")
-    if running.any():
-        fate = " left out" if leaves_out else ""
-        remarks.notes.append(f"{counted(running.sum(), 'case')} still running{fate}")
-    known = ~running
-    if labels is not None:
-        codes = np.where(running, ABSENT, labels.coded.codes)
-        if (unlabelled := known & (codes == ABSENT)).any() and leaves_out:
-            examples = listed((log.cases[i] for i in np.flatnonzero(unlabelled)), 3)
-            message = f"{counted(unlabelled.sum(), 'case')} with no label left out"
-            remarks.notes.append(message)
-            remarks.warnings.append(f"{message} ({examples})")
-        known &= ~unlabelled
-        values = [*labels.coded.values, None]
-        per_case = [values[code] for code in codes.tolist()]
-        tally = Counter(label for label in per_case if label is not None)
-        classes = ", ".join(f"{label!s:.40} {count:,}" for label, count in tally.most_common(5))
-        log = replace(
-            log,
-            labels=per_case,
-            positive=labels.positive and [name for name in labels.positive if name in tally],
-            summary=f"label {labels.origin} ({classes}{', ...' if len(tally) > 5 else ''})",
-        )
-    if leaves_out and not known.any():
-        raise NothingLeftError(
-            "every case is still running or has no label: check --end and --outcome"
-        )
-    if leaves_out and not known.all():
-        log = log.take(known)
-        outputs = None if log.coded_outputs is None else _only_used(log.coded_outputs)
-        log = replace(log, coded=_only_used(log.coded), coded_outputs=outputs)
-    return log

@@ -21,7 +21,8 @@ GIVEAWAY = 0.99  # the share of cases in which an event and a class must go toge
 
 def log_warnings(log: EventLog) -> Iterator[str]:
     rows = np.flatnonzero([label is not None for label in log.labels or []])
-    if log.labels and len(rows):
+    # A forecast is not judged on the cut cases, in which these checks would look.
+    if log.labels and len(rows) and not (log.schema.is_number or log.schema.question.has_stage):
         labels = Coded(log.labels, rows.astype(np.int32)).renamed(log.labels)
         labelled = log.coded if len(rows) == len(log) else log.coded.take(rows)
         yield from label_warnings(labelled, labels)

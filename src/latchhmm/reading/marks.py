@@ -12,6 +12,11 @@ END = 1
 OUTCOME = 2  # Outcome number i is OUTCOME + i.
 
 
+def no_outcome(outcomes: Collection[str]) -> str:
+    """The label of a case that has none of them."""
+    return "not other" if "other" in outcomes else "other"
+
+
 def marked_names(schema: LogSchema) -> list[tuple[str, str, int]]:
     """(option, name or expression, mark), with those that take precedence first."""
     return [

@@ -41,6 +41,7 @@ class Options:
     skip_bad_rows: bool = False
     use: tuple[str, ...] = ()
     use_all: bool = False
+    whole_case: bool = False
 
     @staticmethod
     def of(**given: Any) -> "Options":
@@ -93,7 +94,38 @@ class Options:
             changes["file_order"] = False
         if "event" in changes and changes["event"] != remembered.event:
             changes["lifecycle"] = None
-        return replace(remembered, **changes)
+        sources = set(self.label_sources)
+        if sources:
+            changes["forecasts"] = sources <= {"outcome", "incidents", "remaining_time"}
+            if not sources <= {"outcome", "incidents"}:
+                changes = {"within": None} | changes
+        schema = replace(remembered, **changes)
+        # What was fitted on whole cases, or on the output of each step, cannot forecast.
+        is_fresh = remembered == LogSchema()
+        may_forecast = (is_fresh or remembered.forecasts) and not (self.whole_case or schema.output)
+        if not may_forecast and self.labels is None:
+            schema = schema.whole_case()
+        _check_question(schema)
+        return schema
+
+
+def _check_question(schema: LogSchema) -> None:
+    point = next((flag(name) for name in POINTS if getattr(schema, name)), None)
+    if schema.within and (not schema.forecasts or schema.remaining_time):
+        raise InputError("--within is the horizon of a forecast: it needs --outcome or --incidents")
+    if schema.within and schema.lead and schema.lead >= schema.within:
+        raise InputError("--lead must be shorter than --within, or no outcome could count")
+    if point and schema.forecasts_streams:
+        raise InputError(f"{point} is for cases. A stream is judged by the clock")
+    for name in ("outcome", "end", "ignore"):
+        if schema.at_event in getattr(schema, name):
+            raise InputError(
+                f"--at-event {quoted(schema.at_event)} is also {flag(name)}, so it is no step"
+            )
+    if point and schema.output:
+        raise InputError(f"{point} judges a case once, but --output has a target at every step")
+    if schema.at_age and schema.slower_than and schema.at_age >= schema.slower_than:
+        raise InputError("--at-age must be shorter than --slower-than, or every case is slow")
 
 
 def _text(value: Any, option: str) -> str:

@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, Literal, get_args
 
+from latchhmm.data.question import Question
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.asking import sentence
 from latchhmm.reading.stamps import STAMPS
 from latchhmm.reading.timestamps import DATE_ORDERS, check_time_format
 from latchhmm.words import flag, quoted
@@ -77,6 +79,8 @@ class LogSchema:
             raise InputError(f"{quoted(self.stamp)} is not a kind of timestamp")
         if self.pattern is not None:
             compiled(self.pattern, "pattern")
+        if self.raw and self.at_event is not None:
+            compiled(self.at_event, "at_event")
         for name in ("keep", "outcome", "end", "ignore") if self.raw else ("keep",):
             for expression in getattr(self, name):
                 compiled(expression, name)
@@ -89,6 +93,51 @@ class LogSchema:
     def has_point(self) -> bool:
         """Whether each case is judged once, before its end."""
         return any(getattr(self, name) for name in POINTS)
+
+    @property
+    def is_number(self) -> bool:
+        return self.remaining_time or self.target is not None
+
+    @property
+    def forecasts_streams(self) -> bool:
+        return self.forecasts and self.cuts_streams and not self.remaining_time
+
+    @property
+    def horizon(self) -> float | None:
+        """A stream's is by default its window or gap, after any lead that would use it all up."""
+        if self.within or not self.forecasts_streams:
+            return self.within
+        reach, lead = self.window or self.gap or 0, self.lead or 0
+        return reach if lead < reach else lead + reach
+
+    @property
+    def question(self) -> Question:
+        streams = self.forecasts_streams
+        if streams or self.has_point:
+            judged: Any = "stream" if streams else "point"
+        else:
+            judged = "every step" if self.forecasts else "end"
+        return Question(
+            judged,
+            is_forecast=self.forecasts,
+            horizon=self.horizon,
+            look_back=self.window if streams else None,
+            uses_time=self.uses_time or streams,
+            is_duration=self.remaining_time,
+            sentence=sentence(self),
+        )
+
+    def whole_case(self) -> "LogSchema":
+        """The same, but with an outcome as the label of its whole, cut case."""
+        is_labelled = self.label or self.target or self.slower_than
+        asks_outcome = self.forecasts or (self.outcome and not is_labelled)
+        for name in ("within", *POINTS, "remaining_time") if asks_outcome else ():
+            if getattr(self, name):
+                raise InputError(
+                    f"{flag(name)} asks for a forecast, so it does not go with --whole-case, or "
+                    "with a model that was fitted on whole cases"
+                )
+        return replace(self, forecasts=False)
 
     @property
     def named_columns(self) -> list[str]:

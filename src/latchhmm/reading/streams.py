@@ -11,7 +11,7 @@ from latchhmm.reading.cases import NothingLeftError, Timeline, changes
 from latchhmm.reading.marks import END, IGNORED, OUTCOME, PLAIN
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.timestamps import time_text
-from latchhmm.words import Remarks, counted
+from latchhmm.words import Remarks, Tally
 
 
 class Incidents(NamedTuple):
@@ -60,8 +60,9 @@ def split_streams(
 
     # An ending that starts a case has nothing before it to learn from.
     alone = starts & (marks != PLAIN)
-    if n_alone := np.count_nonzero(alone & (marks >= OUTCOME)):
-        remarks.notes.append(f"{counted(n_alone, 'outcome')} with no events before left out")
+    n_alone = int(np.sum(alone & (marks >= OUTCOME)))
+    if n_alone and not schema.forecasts_streams:
+        remarks.notes.append(Tally(n_alone, "outcome", "with no events before left out"))
     is_last = np.roll(changes(stream[starts]), -1)[~alone[starts]]
     starts &= ~alone
     if not starts.any():

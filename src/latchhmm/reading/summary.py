@@ -52,9 +52,11 @@ def describe_roles(
         roles.append("in file order")
     roles += [f"attribute {listed(schema.attribute)}"] * bool(schema.attribute)
     roles += [f"{quoted(name)} in {len(edges) + 1} bins" for name, edges in schema.bins.items()]
-    for name in ("window", "gap", "lead"):
+    for name in ("window", "gap", "lead", "within", "at_age"):
         if seconds := getattr(schema, name):
-            roles.append(f"{name} {duration_text(seconds)}")
+            roles.append(f"{name.replace('_', ' ')} {duration_text(seconds)}")
+    roles += [f"at step {schema.at_step}"] * bool(schema.at_step)
+    roles += [f"at {quoted(schema.at_event)}"] * bool(schema.at_event)
     used = ["time"] * schema.uses_time + [listed(schema.use, 6)] * bool(schema.use)
     roles += [f"using {' and '.join(used)}"] * bool(used)
     roles += [f"output {quoted(schema.output)}"] * bool(schema.output)

@@ -198,7 +198,7 @@ def _are_raw(tables: Sequence[Table], wanted: LogSchema) -> bool:
 def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
     if options.labels is not None or options.incidents is not None:
         return False
-    others = wanted.outcome, wanted.slower_than, wanted.output, wanted.target, wanted.remaining_time
+    others = wanted.outcome, wanted.slower_than, wanted.output, wanted.target, wanted.forecasts
     return bool(wanted.label) or not any(others)
 
 

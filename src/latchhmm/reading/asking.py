@@ -1,0 +1,55 @@
+"""The question that a log's settings ask, in one sentence."""
+
+from typing import TYPE_CHECKING
+
+from latchhmm.words import duration_text, quoted
+
+if TYPE_CHECKING:
+    from latchhmm.reading.schema import LogSchema
+
+CUT_WARNING = (
+    "the outcome cuts its own case short while other cases run on, so a case's length and last "
+    "events can give its label away, and a model of whole cases looks better than it is"
+)
+
+
+def sentence(schema: "LogSchema") -> str:
+    return f"{_when(schema)}: {_what(schema)}?"
+
+
+def _when(schema: "LogSchema") -> str:
+    if schema.forecasts_streams:
+        if schema.window:
+            return f"At any time, from the last {duration_text(schema.window)}"
+        return f"At any time, from the events since a silence of {duration_text(schema.gap or 0)}"
+    if schema.at_step:
+        return f"After a case's first {schema.at_step:,} events".replace(" 1 events", " event")
+    if schema.at_age:
+        return f"When a case is {duration_text(schema.at_age)} old"
+    if schema.at_event:
+        return f"When {quoted(schema.at_event)} first occurs in a case"
+    return "After each event of a case" if schema.forecasts else "From a whole case"
+
+
+def _what(schema: "LogSchema") -> str:
+    if schema.remaining_time:
+        return f"how long is it until {_either(schema.end) or 'its last event'}"
+    if schema.forecasts:
+        when = f"within {duration_text(schema.horizon)}" if schema.horizon else "later"
+        if schema.lead:
+            when += f", with at least {duration_text(schema.lead)} of warning"
+        if len(schema.outcome) > 1:
+            return f"will {_either(schema.outcome)} come {when}, and which first"
+        return f"will {_either(schema.outcome) or 'an incident'} come {when}"
+    if schema.slower_than:
+        verb = "will it take" if schema.has_point else "did it take"
+        return f"{verb} longer than {duration_text(schema.slower_than)}"
+    if column := schema.target or schema.label:
+        return f"what is its {quoted(column)}"
+    if schema.output:
+        return f"what is {quoted(schema.output)} at each step"
+    return f"was it cut by {_either(schema.outcome)}" if schema.outcome else "what is its label"
+
+
+def _either(names: tuple[str, ...]) -> str:
+    return " or ".join(map(quoted, names))

@@ -1,0 +1,238 @@
+"""Moments against a plain reference, which judges one case at a time."""
+
+import math
+import warnings
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from latchhmm import InputError, LatchWarning, read_events
+
+pytestmark = pytest.mark.filterwarnings("ignore::latchhmm.LatchWarning")
+POINTS = [{}, {"at_step": 2}, {"at_age": 4}, {"at_event": "b"}]
+
+
+def random_cases(seed, n=40):
+    """Times are few whole numbers, so that ties and exact horizons are common."""
+    rng = np.random.default_rng(seed)
+    cases = {}
+    for i in range(n):
+        names = rng.choice(list("abcXYEi"), 9, p=[0.3, 0.25, 0.2, 0.06, 0.05, 0.07, 0.07]).tolist()
+        times = (rng.integers(30) + np.cumsum(rng.integers(4, size=9))).tolist()
+        cases[f"c{i}"] = list(zip(names, times, strict=True))[: rng.integers(1, 10)]
+    return cases
+
+
+def read(cases, **options):
+    rows = [(case, name, time) for case, events in cases.items() for name, time in events]
+    frame = pl.DataFrame(rows, schema=["case", "event", "time"], orient="row")
+    return read_events(frame, time_format="seconds", **options)
+
+
+def listing(log):
+    """For each moment: its case, the events seen, its time and its target."""
+    found = log.examples()
+    assert (np.diff(found.moments.case) >= 0).all()
+    targets = [found.classes[t] for t in found.targets] if found.classes else found.targets
+    names = [log.cases[group] for group in found.groups]
+    prefixes = map("".join, found.moments.prefixes())
+    return list(zip(names, prefixes, found.moments.now, targets, strict=True))
+
+
+def reference(cases, end=None, within=None, lead=0, remaining_time=False, **point):
+    log_end = max(time for events in cases.values() for _, time in events)
+    outcomes = [] if remaining_time else ["X", "Y"]
+    for case, events in cases.items():
+        stop = next((i for i, (name, _) in enumerate(events) if name in [*outcomes, end]), None)
+        running = ("", math.inf if end else events[-1][1])
+        ending, ends_at = running if stop is None else events[stop]
+        steps = [event for event in events[:stop] if event[0] != "i"]
+        moments = [(steps[: i + 1], time) for i, (_, time) in enumerate(steps)]
+        if "at_step" in point:
+            moments = [m for m in moments if len(m[0]) == point["at_step"]]
+        if "at_event" in point:
+            moments = [m for m in moments if m[0][-1][0] == point["at_event"]][:1]
+        if "at_age" in point and steps:
+            now = steps[0][1] + point["at_age"]
+            is_open = now < ends_at and now <= log_end
+            moments = [([step for step in steps if step[1] <= now], now)] * is_open
+        for seen, now in moments:
+            if now + within > log_end if within else ends_at == math.inf:
+                continue
+            if ending in outcomes and ends_at - now < lead:
+                continue
+            comes = ending in outcomes and ends_at - now <= (within or math.inf)
+            target = ends_at - now if remaining_time else ending if comes else "other"
+            yield case, "".join(name for name, _ in seen), now, target
+
+
+@pytest.mark.parametrize("point", POINTS, ids=str)
+@pytest.mark.parametrize("end", [None, "E"])
+@pytest.mark.parametrize(
+    "asked", [{}, {"within": 5}, {"lead": 2}, {"within": 5, "lead": 2}, {"remaining_time": True}]
+)
+def test_moments_are_those_of_the_reference(point, end, asked):
+    outcome = None if "remaining_time" in asked else ["X", "Y"]
+    for seed in range(2):
+        cases = random_cases(seed)
+        log = read(cases, outcome=outcome, end=end, ignore="i", **point, **asked)
+        expected = list(reference(cases, end, **point, **asked))
+        assert listing(log) == expected
+        assert listing(read(cases, like=log)) == expected
+        if point:
+            assert ["".join(events) for events in log.sequences] == [m[1] for m in expected]
+            assert log.labels == [m[3] for m in expected]
+
+
+@pytest.mark.parametrize("point", POINTS, ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_changing_the_future_never_changes_an_earlier_moment(point, seed):
+    cases, others, today = random_cases(seed), random_cases(seed + 100), 22
+    changed = {
+        case: [event for event in events if event[1] <= today]
+        + [(name, today + 1 + time) for name, time in others[case]]
+        for case, events in cases.items()
+    }
+
+    def until(cases, latest, width):
+        log = read(cases | {"z": [("a", 200)]}, outcome="X", end="E", within=5, **point)
+        return [moment[:width] for moment in listing(log) if moment[2] <= latest]
+
+    assert until(cases, today, 3) == until(changed, today, 3) != []
+    assert until(cases, today - 5, 4) == until(changed, today - 5, 4) != []
+
+
+def test_an_outcome_says_how_far_off_it_is():
+    cases = {"p": [("a", 0), ("b", 3), ("c", 9), ("X", 9)], "q": [("a", 1), ("a", 50)]}
+    found = read(cases, outcome="X", within=7).examples()
+    assert found.classes == ("X", "other")
+    assert found.targets.tolist() == [1, 0, 0, 1]
+    np.testing.assert_equal(found.seconds_left, [np.nan, 6, 0, np.nan])
+    assert found.steps_left.tolist() == [-1, 1, 0, -1]
+    assert found.outcome_id.tolist() == [-1, 0, 0, -1]
+
+
+def test_attributes_are_no_steps():
+    frame = pl.DataFrame({"case": list("pppq"), "event": list("abXa"), "kind": list("uuuv")})
+    log = read_events(frame, outcome="X", attribute="kind")
+    assert log.examples().moments.seen.tolist() == [2, 3, 2]
+    assert log.examples().steps_left.tolist() == [1, 0, -1]
+    first = read_events(frame, outcome="X", attribute="kind", at_step=1)
+    assert first.sequences == [["kind=u", "a"], ["kind=v", "a"]]
+
+
+def test_an_open_case_is_slow_and_a_recent_one_is_not_learnt_from():
+    cases = {
+        "fast": [("a", 0), ("E", 10)],
+        "slow": [("a", 0), ("b", 11), ("E", 12)],
+        "open": [("a", 90), ("b", 91)],
+        "recent": [("a", 95), ("E", 96)],
+        "recent and open": [("a", 91), ("b", 100)],
+    }
+    log = read(cases, slower_than=10, end="E")
+    assert [(m[0], m[3]) for m in listing(log)] == [
+        ("fast", "fast"),
+        ("slow", "slow"),
+        ("open", "slow"),
+    ]
+    assert "1 case too recent to learn from" in log.summary
+    second = read(cases, slower_than=10, end="E", at_step=2)
+    assert (second.cases, second.labels) == (["open"], ["slow"])
+    assert "1 case slow already left out" in second.summary
+
+
+@pytest.mark.parametrize("point", POINTS, ids=str)
+def test_every_case_is_predicted(point):
+    cases = random_cases(0)
+    trained = read(cases, outcome="X", end="E", **point)
+    log = read(cases, like=trained)
+    moments = log.moments()
+    assert log.cases == list(cases)
+    judged = dict(zip(log.cases, zip(moments.prefixes(), moments.now, strict=True), strict=True))
+    for case, (_, seen, now, _) in {m[0]: m for m in listing(trained)}.items():
+        assert judged[case] == (list(seen), now)
+
+
+def test_folds_are_of_cases_and_share_the_end_of_the_log():
+    from sklearn.model_selection import train_test_split
+
+    log = read(random_cases(1), outcome="X", end="E", within=5)
+    train, test, labels, _ = train_test_split(log, log.labels, random_state=0)
+    assert train.labels == labels
+    assert Counter(listing(train) + listing(test)) == Counter(listing(log))
+    assert log[3].cases == [log.cases[3]]
+
+
+def test_only_the_cut_sequences_warn():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        log = read(random_cases(0), outcome="X")
+        log.examples(), log.moments(), log.labels
+        assert read(random_cases(0), outcome="X", at_step=1).sequences
+    with pytest.warns(LatchWarning, match="can give its label away"):
+        sequences = log.sequences
+    whole = log.examples(whole_case=True)
+    assert list(whole.moments.prefixes()) == sequences
+    assert [whole.classes[target] for target in whole.targets] == log.labels
+    assert (whole.question.judged, whole.question.is_forecast) == ("end", False)
+
+
+def test_what_was_fitted_on_whole_cases_is_judged_on_them():
+    class Released:
+        reading_ = {"case": "case", "event": ["event"], "time": ["time"], "outcome": ["X"]}  # noqa: RUF012
+
+    assert read(random_cases(0), like=Released, outcome="Y").schema.question.judged == "end"
+    with pytest.raises(InputError, match="fitted on whole cases"):
+        read(random_cases(0), like=Released, within=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "sentence"),
+    [
+        ({"outcome": "X"}, "After each event of a case: will 'X' come later?"),
+        (
+            {"outcome": ["X", "Y"], "within": 5, "at_step": 1},
+            "After a case's first event: will 'X' or 'Y' come within 5s, and which first?",
+        ),
+        ({"slower_than": 9, "at_age": 2}, "When a case is 2s old: will it take longer than 9s?"),
+        (
+            {"remaining_time": True, "end": "E", "at_event": "b"},
+            "When 'b' first occurs in a case: how long is it until 'E'?",
+        ),
+        (
+            {"outcome": "X", "window": 60, "lead": 5},
+            "At any time, from the last 1m: will 'X' come within 1m, with at least 5s of warning?",
+        ),
+    ],
+)
+def test_the_question_is_one_sentence(options, sentence):
+    assert read(random_cases(0), **options).schema.question.sentence == sentence
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"within": 5}, "needs --outcome or --incidents"),
+        ({"within": 5, "remaining_time": True}, "needs --outcome or --incidents"),
+        ({"outcome": "X", "remaining_time": True}, "both give labels"),
+        ({"outcome": "X", "at_step": 1, "at_age": 1}, "choose one"),
+        ({"outcome": "X", "at_step": 0}, "from 1"),
+        ({"outcome": "X", "at_step": 1.5}, "whole number"),
+        ({"outcome": "X", "at_step": 50}, "every case is left out.*--at-step"),
+        ({"outcome": "X", "at_event": "bb"}, "'bb' matches no event"),
+        ({"outcome": "X", "at_event": "X"}, "--at-event 'X' is also"),
+        ({"outcome": "X", "within": 2, "lead": 2}, "shorter than --within"),
+        ({"outcome": "X", "within": 500}, "Give a shorter --within"),
+        ({"outcome": "X", "window": 5, "at_step": 1}, "judged by the clock"),
+        ({"outcome": "X", "within": 5, "time": False}, "--within needs times"),
+        ({"remaining_time": True, "time": False}, "--remaining-time needs times"),
+        ({"slower_than": 5, "at_age": 5}, "every case is slow"),
+        ({"slower_than": 5, "use": "time"}, "give its label away"),
+        ({}, "no labels"),
+    ],
+)
+def test_senseless_questions_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        read(random_cases(0), **options).examples()
