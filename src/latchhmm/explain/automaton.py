@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from latchhmm.explain.conditions import Codes
+from latchhmm.model.registers import Codes
 
 Word: TypeAlias = tuple[int, ...]
 

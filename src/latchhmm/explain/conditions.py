@@ -1,12 +1,21 @@
 """The language that rules are stated in. Events are codes of the model's input symbols."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from latchhmm.data.symbols import Symbol
+from msgspec import to_builtins
 
-Codes: TypeAlias = tuple[int, ...]
+from latchhmm.data.symbols import Symbol
+from latchhmm.model.latches import Latch
+from latchhmm.model.registers import Codes
+from latchhmm.model.rules import Rule
+from latchhmm.model.rules import Test as LatchTest
+from latchhmm.model.triggers import TIME_MARGIN, Comparison, Event
+
+_EVENT_FIELDS = "events", "previous", "since", "after", "until", "cleared_by"
 
 
 @dataclass(frozen=True)
@@ -84,9 +93,53 @@ class InState:
     holds: bool = True
 
 
-Test: TypeAlias = Occurs | Last | InState
+Test: TypeAlias = Occurs | Last | InState | LatchTest
 Condition: TypeAlias = tuple[tuple[Test, ...], ...]
 """Holds if all the tests of any one alternative do."""
+
+
+def condition_of(rule: Rule, n_inputs: int) -> Condition:
+    """What needs no time and no value is stated as occurrences, as a block's states are."""
+    return (tuple(_stated(test, tuple(range(n_inputs))) for test in rule.tests),)
+
+
+def count_range(test: LatchTest) -> tuple[int, float]:
+    """The least and the most that a count may be."""
+    low, high = test.comparison.bounds()
+    if low > -math.inf:
+        return (max(math.ceil(low), 0), math.inf) if test.holds else (0, math.ceil(low) - 1)
+    if high < math.inf:
+        return (0, math.floor(high)) if test.holds else (math.floor(high) + 1, math.inf)
+    return 0, math.inf if test.holds else -1
+
+
+def _stated(test: LatchTest, every_event: Codes) -> Test:
+    latch, trigger = test.latch, test.latch.set_by
+    if not isinstance(trigger, Event) or trigger.only is not None:
+        return test
+    events, is_bare = trigger.events or every_event, not (latch.after or latch.until)
+    previous = () if trigger.previous is None else (trigger.previous,)
+    if latch.keeps == "count":
+        low, high = count_range(test)
+        times, holds = (low, True) if high == math.inf else (int(high) + 1, False)
+        if times > 0 and not latch.cleared_by:
+            after = (Occurrence(latch.after),) if latch.after else ()
+            return Occurs(Occurrence(events, after, latch.until, (), previous, times), holds)
+        if times == 1 and is_bare and not previous:
+            return Last(events, tuple(sorted({*events, *latch.cleared_by})), holds)
+    elif is_bare and not previous and (listed := {*events} & {*test.comparison.among}):
+        chosen, others = (tuple(x for x in events if (x in listed) == side) for side in (1, 0))
+        if latch.keeps == "last":
+            return Last(chosen, events, test.holds)
+        if latch.keeps == "first":
+            return Occurs(Occurrence(chosen, unless=others), test.holds)
+    return test
+
+
+def json_version(conditions: Iterable[Condition]) -> int:
+    """A reader of version 1 knows occurrences, last events and machines."""
+    tests = (test for condition in conditions for tests in condition for test in tests)
+    return 2 if any(isinstance(test, LatchTest) for test in tests) else 1
 
 
 def condition_json(condition: Condition, symbols: tuple[Symbol, ...]) -> list[list[dict[str, Any]]]:
@@ -101,6 +154,30 @@ def _test_json(test: Test, symbols: tuple[Symbol, ...]) -> dict[str, Any]:
         stated = {"last": [symbols[code] for code in test.events]}
         if len(test.among) < len(symbols):
             stated["among"] = [symbols[code] for code in test.among]
+    elif isinstance(test, LatchTest):
+        among = [
+            symbols[int(x)] if test.latch.unit == "event" else x for x in test.comparison.among
+        ]
+        stated = {"latch": _latch_json(test.latch, symbols)}
+        stated |= _comparison_json(test.comparison, test.margin) | ({"in": among} if among else {})
     else:
         stated = {"machine": str(test.block), "states": list(test.states)}
     return stated if test.holds else {"not": stated}
+
+
+def _latch_json(latch: Latch, symbols: tuple[Symbol, ...]) -> dict[str, Any]:
+    """Its fields beside its trigger's, with events by name."""
+    stated, trigger = to_builtins(latch), latch.set_by
+    stated = {"keeps": latch.keeps} | stated.pop("set_by") | stated
+    for key in stated.keys() & _EVENT_FIELDS:
+        codes = stated[key]
+        stated[key] = symbols[codes] if isinstance(codes, int) else [symbols[x] for x in codes]
+    if trigger.only is not None:
+        stated["only"] = _comparison_json(trigger.only, TIME_MARGIN * trigger.is_duration)
+    return stated
+
+
+def _comparison_json(comparison: Comparison, margin: float) -> dict[str, Any]:
+    if comparison.operator in ("in", "known"):
+        return {"in": list(comparison.among)} if comparison.among else {}
+    return {comparison.operator: comparison.threshold} | ({"margin": margin} if margin else {})

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from latchhmm.explain.conditions import Codes
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.graph import Edge
 from latchhmm.explain.meanings import Meanings
@@ -16,6 +15,7 @@ from latchhmm.explain.names import CLOSE, OPEN, capitalised, joined, percent, sh
 from latchhmm.explain.rules import MOST_SHOWN, odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.explain.wording import say_step
+from latchhmm.model.registers import Codes
 from latchhmm.words import counted
 
 _MOST_STATES = 40

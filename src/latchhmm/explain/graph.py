@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.explain.automaton import Automaton, has_cycle, reachable
-from latchhmm.explain.conditions import Codes, Occurrence, Occurs
+from latchhmm.explain.conditions import Occurrence, Occurs
 from latchhmm.model.parameters import Block
+from latchhmm.model.registers import Codes
 
 _MOST_DOUBT = 0.15
 _LEAST_MOVE = 1e-6

@@ -6,7 +6,8 @@ from operator import and_
 import numpy as np
 
 from latchhmm.data.events import Events
-from latchhmm.explain.conditions import Codes, Occurrence, Occurs
+from latchhmm.explain.conditions import Occurrence, Occurs
+from latchhmm.model.registers import Codes
 
 
 class Matcher:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.explain.conditions import Codes, Condition, InState, Occurrence, Occurs
+from latchhmm.explain.conditions import Condition, InState, Occurrence, Occurs
 from latchhmm.explain.evidence import Evidence
 from latchhmm.explain.graph import Graph
 from latchhmm.explain.names import Names
@@ -14,6 +14,7 @@ from latchhmm.explain.sketches import Sketch
 from latchhmm.explain.wording import say
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Block, Model
+from latchhmm.model.registers import Codes
 from latchhmm.model.structure import Structure
 
 _MOST_STEPS = 12

@@ -7,7 +7,7 @@ names apart, and no name can pass for part of the sentence.
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from latchhmm.data.symbols import Symbol
@@ -17,6 +17,7 @@ from latchhmm.words import listed
 
 OPEN, CLOSE = "\x02", "\x03"
 _MOST_LISTED = 5
+_OWN_WORDS = {"a", "an", "and", "event", "known", "no", "not", "or", "the", "unknown"}
 # What a terminal would obey, what XML forbids, and the marks that reverse the direction of text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -30,7 +31,8 @@ def unmarked(sentence: str, mark: str = "`") -> str:
 
 
 def capitalised(sentence: str) -> str:
-    return sentence[:1].upper() + sentence[1:]
+    """A column such as pH keeps its spelling."""
+    return sentence if sentence[1:2].isupper() else sentence[:1].upper() + sentence[1:]
 
 
 def joined(parts: Sequence[str], last: str) -> str:
@@ -72,7 +74,7 @@ class Names:
             if key in self._descriptions:
                 return spelled_out(str(self._descriptions[key]))
         if isinstance(symbol, tuple):
-            return " + ".join(map(self.of, symbol))
+            return _crossed(map(self.of, symbol))
         return _as_text(symbol)
 
     @staticmethod
@@ -93,7 +95,10 @@ class Names:
         return name if re.search(r"[^\W\d_]", name) else f"class {name}"
 
     def any_of(self, codes: Sequence[int]) -> str:
+        """No codes stand for all."""
         n_others = len(self.events) - len(codes)
+        if not codes:
+            return "event"
         if len(codes) > _MOST_LISTED > n_others:
             others = sorted(set(range(len(self.events))).difference(codes))
             return f"event other than {self.any_of(others)}" if others else "event"
@@ -107,7 +112,22 @@ class Names:
         text = self.any_of(codes)
         return text if text.startswith(OPEN) else f"{'any' if text == 'event' else 'an'} {text}"
 
+    def term(self, text: str) -> str:
+        """A column or a category. One plain word needs no marks."""
+        is_plain = re.fullmatch(r"\w+", text) and text.lower() not in _OWN_WORDS
+        return text if is_plain else OPEN + spelled_out(text) + CLOSE
+
+    def terms(self, texts: Sequence[str]) -> str:
+        if len(texts) <= _MOST_LISTED:
+            return joined(list(map(self.term, texts)), "or")
+        first = ", ".join(map(self.term, texts[: _MOST_LISTED - 1]))
+        return f"{first} or one of {len(texts) - _MOST_LISTED + 1:,} more"
+
 
 def _as_text(symbol: Symbol) -> str:
-    text = " + ".join(map(_as_text, symbol)) if isinstance(symbol, tuple) else str(symbol)
+    text = _crossed(map(_as_text, symbol)) if isinstance(symbol, tuple) else str(symbol)
     return spelled_out(text)
+
+
+def _crossed(parts: Iterable[str]) -> str:
+    return " + ".join(filter(None, parts))

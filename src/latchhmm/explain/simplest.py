@@ -13,7 +13,8 @@ from operator import and_
 from typing import NamedTuple
 
 from latchhmm.explain.automaton import Automaton, Language, Word, has_cycle, reachable
-from latchhmm.explain.conditions import Codes, Condition, Last, Occurrence, Occurs
+from latchhmm.explain.conditions import Condition, Last, Occurrence, Occurs
+from latchhmm.model.registers import Codes
 
 _MOST_ROUTES = 40
 _MOST_STATES = 64

@@ -1,9 +1,24 @@
 """Conditions in English."""
 
+import math
 from dataclasses import replace
 
-from latchhmm.explain.conditions import Condition, InState, Last, Occurrence, Occurs, Test
+from msgspec import structs
+
+from latchhmm.explain.conditions import (
+    Condition,
+    InState,
+    Last,
+    Occurrence,
+    Occurs,
+    Test,
+    condition_of,
+)
+from latchhmm.explain.latch_wording import say_tests, since_words
 from latchhmm.explain.names import Names, joined
+from latchhmm.explain.quantities import how_many, ordinal, times_words
+from latchhmm.model.rules import Rule
+from latchhmm.model.rules import Test as LatchTest
 
 _MOST_ALTERNATIVES = 3
 
@@ -17,15 +32,25 @@ def say(condition: Condition, names: Names) -> str:
 
 def say_not(condition: Condition, names: Names) -> str:
     if len(condition) == len(condition[0]) == 1:
-        return _test(replace(condition[0][0], holds=not condition[0][0].holds), names)
+        return _test(_negated(condition[0][0]), names)
     return f"it is not so that {say(condition, names)}"
+
+
+def _negated(test: Test) -> Test:
+    if isinstance(test, LatchTest):
+        return structs.replace(test, holds=not test.holds)
+    return replace(test, holds=not test.holds)
 
 
 def _all_of(tests: tuple[Test, ...], names: Names) -> str:
     absent = [test.moment for test in tests if isinstance(test, Occurs) and not test.holds]
+    of_latches = [test for test in tests if isinstance(test, LatchTest)]
     clauses = []
     for test in tests:
-        if not isinstance(test, Occurs):
+        if isinstance(test, LatchTest):
+            if test is (alike := [t for t in of_latches if t.latch == test.latch])[0]:
+                clauses.append(say_tests(alike, names))
+        elif not isinstance(test, Occurs):
             clauses.append(_test(test, names))
         elif test.holds:
             clauses.append(_then_nothing(test.moment, absent, names))
@@ -34,16 +59,19 @@ def _all_of(tests: tuple[Test, ...], names: Names) -> str:
         events = sorted({code for moment in bare for code in moment.events})
         clauses.append(_never(Occurrence(tuple(events)), names))
     clauses += [_never(moment, names) for moment in absent if moment not in bare]
+    if of_latches:  # What follows "after the first" could be read as coming after it too.
+        clauses.sort(key=lambda clause: clause.startswith("after "))
     return ", and ".join(clauses) or "always"
 
 
 def _then_nothing(moment: Occurrence, absent: list[Occurrence], names: Names) -> str:
     """Also says, and takes out of `absent`, what does not follow the moment."""
-    again = replace(moment, times=moment.times + 1)
-    exactly = again in absent and moment.is_plain
-    if exactly:
-        absent.remove(again)
-    text = _occurs(moment, names, exactly)
+    most: float = math.inf
+    for other in [other for other in absent if other.times > moment.times and moment.is_plain]:
+        if replace(other, times=moment.times) == moment:
+            absent.remove(other)
+            most = min(most, other.times - 1)
+    text = _occurs(moment, names, most)
     sequels = [other for other in absent if other == Occurrence(other.events, (moment,))]
     if not sequels:
         return text
@@ -53,6 +81,8 @@ def _then_nothing(moment: Occurrence, absent: list[Occurrence], names: Names) ->
 
 
 def _test(test: Test, names: Names) -> str:
+    if isinstance(test, LatchTest):
+        return say_tests([test], names)
     if isinstance(test, InState):
         return test.words if test.holds else f"it is not so that {test.words}"
     if isinstance(test, Last):
@@ -64,14 +94,18 @@ def _last(test: Last, names: Names) -> str:
     if len(test.among) == len(names.events):
         return f"the last event is {'' if test.holds else 'not '}{names.one_of(test.events)}"
     resets = sorted(set(test.among).difference(test.events))
+    if not resets:
+        return _test(Occurs(Occurrence(test.events), test.holds), names)
     if test.holds:
         return f"{names.one_of(test.events)} occurs with no {names.any_of(resets)} after it"
-    return f"every {names.any_of(test.events)} has a later {names.any_of(resets)}"
+    return f"no {names.any_of(test.events)} {since_words(resets, names)}"
 
 
-def _occurs(moment: Occurrence, names: Names, exactly: bool = False) -> str:
+def _occurs(moment: Occurrence, names: Names, most: float = math.inf) -> str:
     *earlier, _ = moment.chain
-    last = say_step(moment, names, exactly)
+    if _is_length(moment, names):
+        return f"the case has {how_many(moment.times, most, 'event')}"
+    last = say_step(moment, names, most)
     if not earlier:
         return last
     if _are_landmarks(earlier):
@@ -84,8 +118,10 @@ def _never(moment: Occurrence, names: Names) -> str:
     kind, one = names.any_of(moment.events), names.one_of(moment.events)
     simple = len(moment.after) < 2 and not moment.before and _are_landmarks(earlier)
     since = f" after {_landmarks(earlier, names)}" if simple and earlier else ""
+    if _is_length(moment, names):
+        return f"the case has {how_many(0, moment.times - 1, 'event')}"
     if simple and moment.is_plain and moment.times > 1:
-        return f"{one} occurs at most {_times(moment.times - 1)}{since}"
+        return f"{one} occurs at most {times_words(moment.times - 1)}{since}"
     if simple and moment.is_plain:
         single = len(moment.events) == 1
         return f"{one} never occurs{since}" if single else f"no {kind} occurs{since}"
@@ -96,7 +132,18 @@ def _never(moment: Occurrence, names: Names) -> str:
         return f"{one} never occurs{since} without {guard} in between"
     if simple and moment.times == 1 and not moment.unless:
         return f"{one} never directly follows {names.one_of(moment.previous)}{since}"
+    if simple:
+        step = _predicate(replace(moment, unless=(), times=1), names)
+        often = how_many(0, moment.times - 1)
+        step = f"{step} {often}" if moment.times > 1 else f"never {step}"
+        limit = f" before any {names.any_of(moment.unless)}" if moment.unless else ""
+        return f"{one} {step}{since}{' and' * bool(since and limit)}{limit}"
     return f"it is not so that {_occurs(moment, names)}"
+
+
+def _is_length(moment: Occurrence, names: Names) -> bool:
+    is_any = len(moment.events) == len(names.events) > 1
+    return is_any and moment.is_plain and not moment.after
 
 
 def _are_landmarks(steps: list[Occurrence]) -> bool:
@@ -104,29 +151,27 @@ def _are_landmarks(steps: list[Occurrence]) -> bool:
 
 
 def _landmarks(steps: list[Occurrence], names: Names) -> str:
-    first = f"the {_ordinal(steps[0].times)} {names.any_of(steps[0].events)}"
+    first = f"the {ordinal(steps[0].times)} {names.any_of(steps[0].events)}"
     later = (
-        f"{names.one_of(step.events)}{f' {_times(step.times)}' * (step.times > 1)}"
+        f"{names.one_of(step.events)}{f' {times_words(step.times)}' * (step.times > 1)}"
         for step in steps[1:]
     )
     return " and then ".join([first, *later])
 
 
-def say_step(step: Occurrence, names: Names, exactly: bool = False) -> str:
+def say_step(step: Occurrence, names: Names, most: float = math.inf) -> str:
     """One step, without the single step that it may follow."""
-    return f"{names.one_of(step.events)} {_predicate(step, names, exactly)}"
+    return f"{names.one_of(step.events)} {_predicate(step, names, most)}"
 
 
-def _predicate(step: Occurrence, names: Names, exactly: bool = False) -> str:
+def _predicate(step: Occurrence, names: Names, most: float = math.inf) -> str:
     is_race = bool(step.unless or step.before) and step.times == 1
     if step.previous:
         text = f"directly follows {names.one_of(step.previous)}"
     else:
         text = "comes" if is_race else "occurs"
-    if exactly:
-        text += f" exactly {_times(step.times)}"
-    elif step.times > 1:
-        text += f" at least {_times(step.times)}"
+    if step.times > 1 or most < math.inf:
+        text += f" {how_many(step.times, most)}"
     if len(step.after) > 1:
         text += f" once {joined([f'({_occurs(other, names)})' for other in step.after], 'and')}"
     limits = [f"before any {names.any_of(step.unless)}"] if step.unless else []
@@ -140,7 +185,7 @@ def _as_noun(moment: Occurrence, names: Names) -> str:
     *earlier, _ = moment.chain
     kind = names.any_of(moment.events)
     if not moment.after and moment.is_plain:
-        return f"the case's {_ordinal(moment.times)} {kind}"
+        return f"the case's {ordinal(moment.times)} {kind}"
     if moment.times > 1 or len(moment.after) > 1 or not _are_landmarks(earlier):
         return f"the point when ({_occurs(moment, names)})"
     since = f" after {_landmarks(earlier, names)}" if earlier else ""
@@ -149,10 +194,5 @@ def _as_noun(moment: Occurrence, names: Names) -> str:
     return f"any {kind} that{f',{since},' if since else ' itself'} {_predicate(moment, names)}"
 
 
-def _times(n: int) -> str:
-    return {1: "once", 2: "twice"}.get(n, f"{n:,} times")
-
-
-def _ordinal(n: int) -> str:
-    ending = "th" if 10 < n % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(n % 10, "th")
-    return {1: "first", 2: "second", 3: "third"}.get(n, f"{n:,}{ending}")
+def say_rule(rule: Rule, names: Names) -> str:
+    return say(condition_of(rule, len(names.events)), names)

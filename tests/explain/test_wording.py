@@ -1,0 +1,131 @@
+import json
+
+import numpy as np
+import pytest
+
+from examples.apply_rules import holding
+from latchhmm.data.moments import Moments
+from latchhmm.explain.conditions import condition_json, condition_of, json_version
+from latchhmm.explain.names import Names, unmarked
+from latchhmm.explain.quantities import duration_words
+from latchhmm.explain.wording import say_rule
+from latchhmm.inference.latching import RuleSet
+from latchhmm.model.latches import Latch
+from latchhmm.model.rules import Rule, Test
+from latchhmm.model.triggers import Age, Comparison, Delay, Event, Silence, Span, Value, Wait
+from tests import random_rules
+from tests.explain.models import additive
+
+EVENTS = "Order", "Ship", "Retry", "Reset", "GCS", "Payment"
+ORDER, SHIP, RETRY, RESET, GCS, PAYMENT = ((code,) for code in range(6))
+MINUTE, HOUR, DAY = 60, 3600, 86400
+RETRIES, AMOUNT = Latch(Event(events=RETRY)), Value(events=PAYMENT, column="amount")
+LAST_GCS = Latch(Value(events=GCS, column="value"), "last")
+REGION = Latch(Value(column="region", is_category=True, is_attribute=True), "last")
+SOON = Delay(events=SHIP, since=0, latest=True, only=Comparison("<=", 20 * MINUTE))
+
+
+def be(latch, operator, threshold=0.0, holds=True):
+    if operator == "in":
+        return Test(latch, Comparison("in", among=threshold), holds)
+    return Test(latch, Comparison(operator, threshold), holds)
+
+
+WORDS = {
+    "`Retry` occurs at least 5 times": [be(RETRIES, ">", 4.5)],
+    "`Retry` occurs at most twice": [be(RETRIES, ">=", 3, False)],
+    "`Retry` occurs between 2 and 4 times": [be(RETRIES, ">=", 2), be(RETRIES, "<", 5)],
+    "after the first `Order`, `Ship` comes before any `Reset`": [
+        be(Latch(Event(events=SHIP), after=ORDER, until=RESET), ">=", 1)
+    ],
+    "no `Retry` since the last `Reset` (or the start)": [
+        be(Latch(Event(events=RETRY), cleared_by=RESET), ">=", 1, False)
+    ],
+    "the last event is `Ship`": [be(Latch(Event(), "last"), "in", SHIP)],
+    "the case has at least 5 events": [be(Latch(Event()), ">=", 5)],
+    "the case is over 3 days old": [be(Latch(Event(), "first ago"), ">", 3 * DAY)],
+    "`Retry` occurs 3 times within 10 minutes": [
+        be(Latch(Span(events=RETRY, times=3), "least"), "<=", 10 * MINUTE)
+    ],
+    "`Retry` occurs at least 3 times in the last hour": [
+        be(Latch(Event(events=RETRY), "ago", nth=3), "<=", HOUR)
+    ],
+    "a `Payment` with amount over 500": [be(Latch(AMOUNT, "most"), ">", 500)],
+    "no `Payment` with amount over 500": [be(Latch(AMOUNT, "most"), ">", 500, False)],
+    "the highest amount of `Payment` is at most 500": [be(Latch(AMOUNT, "most"), "<=", 500)],
+    "the last `GCS` is under 13": [be(LAST_GCS, "<", 13)],
+    "the last `GCS` is at least 13 or unknown": [be(LAST_GCS, "<", 13, False)],
+    "the last `GCS` is between 9 and 12": [be(LAST_GCS, ">=", 9), be(LAST_GCS, ">", 12, False)],
+    "the last `GCS` is over 8 but at most 12": [be(LAST_GCS, ">", 8), be(LAST_GCS, "<=", 12)],
+    "region is north or `far east`": [be(REGION, "in", ("north", "far east"))],
+    "region is unknown or other than north": [be(REGION, "in", ("north",), False)],
+    "region is a1, a2, a3, a4 or one of 3 more": [
+        be(REGION, "in", tuple(f"a{i}" for i in range(1, 8)))
+    ],
+    "`Ship` comes over 2 days after the first `Order`": [
+        be(Latch(Delay(events=SHIP, since=0), "most"), ">", 2 * DAY)
+    ],
+    "`Ship` comes within 20 minutes of the latest `Order`, under 10 minutes ago": [
+        be(Latch(SOON, "ago"), "<", 10 * MINUTE)
+    ],
+    "`Ship` never comes after a wait of over 9 days": [
+        be(Latch(Wait(events=SHIP), "most"), ">", 9 * DAY, False)
+    ],
+    "`Ship` comes within 1 hour of the case's first event": [
+        be(Latch(Age(events=SHIP), "least"), "<=", HOUR)
+    ],
+    "nothing for over 1 hour after `Reset`": [be(Latch(Silence(previous=3), "most"), ">", HOUR)],
+}
+
+
+@pytest.mark.parametrize("words", WORDS)
+def test_a_rule_reads_as_its_owner_would_say_it(words):
+    names = Names(additive([], [], events=EVENTS))
+    assert unmarked(say_rule(Rule(tuple(WORDS[words])), names)) == words
+
+
+def test_durations_are_exact_and_in_human_units():
+    assert list(map(duration_words, [0.25, 5400, 6000, 30 * HOUR, 9 * DAY + HOUR])) == [
+        *("0.25 seconds", "1.5 hours", "100 minutes", "30 hours", "9 days 1 hour")
+    ]
+
+
+def test_crossed_columns_leave_out_their_empty_parts():
+    assert Names(additive([], [], events=(("Pay", ""), ("Pay", "card")))).events == [
+        *("Pay", "Pay + card")
+    ]
+
+
+def test_only_times_and_values_need_version_2():
+    versions = [json_version([condition_of(Rule(tuple(tests)), 6)]) for tests in WORDS.values()]
+    assert versions == [1] * 7 + [2] * (len(WORDS) - 7)
+
+
+def as_dicts(events, case):
+    steps = []
+    for t in range(events.offsets[case], events.offsets[case + 1]):
+        values = {
+            name: categories[int(values[t])] if categories else values[t]
+            for name, (values, categories) in events.columns.items()
+            if not np.isnan(values[t])
+        }
+        event = (*events.symbols, "unseen")[events.codes[t]]
+        steps.append({"event": event, "time": events.times[t], "values": values})
+    return steps
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_json_conditions_hold_where_the_rules_do(seed):
+    rng = np.random.default_rng(seed)
+    model, events = random_rules.random_model(rng, 150), random_rules.random_events(rng, 30, 0.1)
+    symbols, names = model.input_symbols, Names(model)
+    rules = [
+        {"id": i, "when": condition_json(condition_of(rule, 4), symbols)}
+        for i, rule in enumerate(model.rules)
+    ]
+    stated = json.loads(json.dumps({"rules": rules, "events": symbols, "machines": {}}))
+    expected = RuleSet(model.rules, 4).at(Moments.at_end(events))
+    for case, row in enumerate(expected):
+        found = [rule["id"] for rule in holding(stated, as_dicts(events, case))]
+        assert found == np.flatnonzero(row).tolist()
+    assert not any("not so that" in say_rule(rule, names) for rule in model.rules)
