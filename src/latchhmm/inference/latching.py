@@ -8,7 +8,7 @@ import numpy as np
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Moments
 from latchhmm.errors import InputError
-from latchhmm.jit import kernel
+from latchhmm.jit import inlined, kernel
 from latchhmm.model import registers as r
 from latchhmm.model.latches import Latch
 from latchhmm.model.parameters import Block
@@ -31,6 +31,16 @@ class Table(NamedTuple):
     gates: np.ndarray  # (gates, 2)
     successors: np.ndarray
     readouts: np.ndarray  # (latches, 4)
+
+
+class TestTable(NamedTuple):
+    """The distinct tests of some rules, as arrays."""
+
+    tests: np.ndarray  # (tests, 4) latch, whether it holds, start and length in `members`
+    bounds: np.ndarray  # (tests, 2)
+    members: np.ndarray  # whether each category or event is among a test's
+    first: np.ndarray  # (rules + 1,) into `tests_of_rules`
+    tests_of_rules: np.ndarray
 
 
 class Latches:
@@ -80,13 +90,14 @@ class Latches:
             )
         times, now = (events.times, moments.now) if self.uses_time else (no_times, no_times)
         held = np.empty((len(moments), len(self)))
-        data = _as(np.int32, events.codes), _as(float, times), self._values(events)
+        data = _as(np.int32, events.codes), _as(float, times), self.values(events)
         cases = _as(np.int64, events.offsets), _as(np.int64, rows), _as(bool, is_new)
         asked = _as(np.int64, moments.case), _as(np.int64, moments.seen), _as(float, now)
-        _run(*self.table, *data, *cases, *asked, states, held)
+        _run(self.table, *data, *cases, *asked, states, held)
         return held
 
-    def _values(self, events: Events) -> np.ndarray:
+    def values(self, events: Events) -> np.ndarray:
+        """(columns, events), as `step` takes them."""
         values = np.empty((len(self.registers.columns), len(events.codes)))
         for row, (name, categories) in zip(values, self.registers.columns.items(), strict=True):
             if name not in self._is_category:
@@ -123,7 +134,7 @@ class RuleSet:
             about.append((self.position[test.latch], test.holds, start, len(members[-1])))
             bounds.append(test.comparison.bounds(test.margin))
         index = {test: i for i, test in enumerate(tests)}
-        self._arrays = (
+        self.table = TestTable(
             np.array(about, np.int64).reshape(-1, 4),
             np.array(bounds, float).reshape(-1, 2),
             np.concatenate(members),
@@ -135,7 +146,7 @@ class RuleSet:
     def holding(self, held: np.ndarray) -> np.ndarray:
         """(moments, rules) bool, from what the `latches` hold."""
         holds = np.empty((len(held), self._n_rules), bool)
-        _judge(*self._arrays, held, np.empty(len(self._arrays[0]), bool), holds)
+        _judge(self.table, held, np.empty(len(self.table.tests), bool), holds)
         return holds
 
     def at(self, moments: Moments) -> np.ndarray:
@@ -205,17 +216,68 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
     )
 
 
+@inlined
+def step(table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray, t: int) -> int:
+    """Take an event of the alphabet, whose values are `values[:, t]`, into the registers `x`.
+
+    Returns the list of its pair. Between events, the register CODE holds the last one.
+    """
+    _, rank, pair_list, first, instructions, bounds, gates, successors, _ = table
+    pair = pair_list[rank[int(x[CODE]) if x[CODE] >= 0 else len(rank) - 1], rank[code]]
+    x[TIME] = time
+    for turn in range(2):
+        own = code if turn else pair
+        for k in range(first[own], first[own + 1]):
+            fires = True
+            for g in range(instructions[k, 6], instructions[k, 7]):
+                fires &= x[gates[g, 0]] == gates[g, 1]
+            if not fires:
+                continue
+            if instructions[k, 5] >= 0:
+                number = values[instructions[k, 5], t]
+            elif instructions[k, 3] == CODE:
+                number = float(code)
+            else:
+                number = x[instructions[k, 3]] - x[instructions[k, 4]]
+            if not bounds[k, 0] <= number <= bounds[k, 1]:
+                continue
+            register, operation = instructions[k, 0], instructions[k, 1]
+            old, source = x[register], instructions[k, 2]
+            if operation == LOOK_UP:
+                x[register] = successors[source + int(old)]
+                continue
+            new = number if source == NUMBER else x[source]
+            if operation == LAST or old != old:
+                x[register] = new
+            elif operation == ADD:
+                x[register] = old + new
+            elif operation != FIRST and (new < old) == (operation == LEAST):
+                x[register] = new
+    x[CODE] = code
+    return pair
+
+
+@inlined
+def read_out(readouts: np.ndarray, latch: int, x: np.ndarray) -> float:
+    """What a latch holds at the time in the register TIME."""
+    number = x[readouts[latch, 0]] - x[readouts[latch, 1]]
+    pending = x[TIME] - x[readouts[latch, 2]]
+    if pending > number or number != number:
+        number = pending
+    return number / x[readouts[latch, 3]]
+
+
+@inlined
+def passes(tests: np.ndarray, bounds: np.ndarray, members: np.ndarray, k: int, held: float) -> bool:
+    found = (bounds[k, 0] <= held) & (held <= bounds[k, 1])
+    if tests[k, 3]:
+        found = found and 0 <= held < tests[k, 3] and members[tests[k, 2] + int(held)]
+    return found == tests[k, 1]
+
+
 @kernel
 def _run(
-    initial: np.ndarray,
-    rank: np.ndarray,
-    pair_list: np.ndarray,
-    first: np.ndarray,
-    instructions: np.ndarray,
-    bounds: np.ndarray,
-    gates: np.ndarray,
-    successors: np.ndarray,
-    readouts: np.ndarray,
+    table: Table,
     codes: np.ndarray,
     times: np.ndarray,
     values: np.ndarray,
@@ -228,78 +290,29 @@ def _run(
     states: np.ndarray,
     held: np.ndarray,
 ) -> None:
-    """Between events, a case's register CODE holds its last event."""
-    m, n_inputs, has_times = 0, len(rank) - 1, len(times) > 0 or len(now) > 0
+    m, n_inputs, has_times = 0, len(table.rank) - 1, len(times) > 0 or len(now) > 0
     for i in range(len(rows)):
         x = states[rows[i]]
-        for k in range(len(initial) * is_new[i]):
-            x[k] = initial[k]
+        for k in range(len(table.initial) * is_new[i]):
+            x[k] = table.initial[k]
         for t in range(offsets[i], offsets[i + 1] + 1):
             while m < len(case) and case[m] == i and seen[m] == t - offsets[i]:
                 x[TIME] = now[m] if has_times else 0.0
-                for k in range(len(readouts)):
-                    number = x[readouts[k, 0]] - x[readouts[k, 1]]
-                    pending = x[TIME] - x[readouts[k, 2]]
-                    if pending > number or number != number:
-                        number = pending
-                    held[m, k] = number / x[readouts[k, 3]]
+                for k in range(len(table.readouts)):
+                    held[m, k] = read_out(table.readouts, k, x)
                 m += 1
-            if t == offsets[i + 1] or not 0 <= codes[t] < n_inputs:
-                continue
-            code, previous = codes[t], int(x[CODE]) if x[CODE] >= 0 else n_inputs
-            x[TIME] = times[t] if has_times else 0.0
-            for turn in range(2):
-                own = code if turn else pair_list[rank[previous], rank[code]]
-                for k in range(first[own], first[own + 1]):
-                    fires = True
-                    for g in range(instructions[k, 6], instructions[k, 7]):
-                        fires &= x[gates[g, 0]] == gates[g, 1]
-                    if not fires:
-                        continue
-                    if instructions[k, 5] >= 0:
-                        number = values[instructions[k, 5], t]
-                    elif instructions[k, 3] == CODE:
-                        number = float(code)
-                    else:
-                        number = x[instructions[k, 3]] - x[instructions[k, 4]]
-                    if not bounds[k, 0] <= number <= bounds[k, 1]:
-                        continue
-                    register, operation = instructions[k, 0], instructions[k, 1]
-                    old, source = x[register], instructions[k, 2]
-                    if operation == LOOK_UP:
-                        x[register] = successors[source + int(old)]
-                        continue
-                    new = number if source == NUMBER else x[source]
-                    if operation == LAST or old != old:
-                        x[register] = new
-                    elif operation == ADD:
-                        x[register] = old + new
-                    elif operation != FIRST and (new < old) == (operation == LEAST):
-                        x[register] = new
-            x[CODE] = code
+            if t < offsets[i + 1] and 0 <= codes[t] < n_inputs:
+                step(table, x, codes[t], times[t] if has_times else 0.0, values, t)
 
 
 @kernel
-def _judge(
-    tests: np.ndarray,
-    bounds: np.ndarray,
-    members: np.ndarray,
-    first: np.ndarray,
-    tests_of_rules: np.ndarray,
-    held: np.ndarray,
-    passes: np.ndarray,
-    holds: np.ndarray,
-) -> None:
-    """A test is its latch, whether it holds, and a span of `members` for its categories."""
+def _judge(table: TestTable, held: np.ndarray, passed: np.ndarray, holds: np.ndarray) -> None:
+    tests, bounds, members, first, tests_of_rules = table
     for m in range(len(held)):
         for k in range(len(tests)):
-            number = held[m, tests[k, 0]]
-            found = (bounds[k, 0] <= number) & (number <= bounds[k, 1])
-            if tests[k, 3]:
-                found = found and number < tests[k, 3] and members[tests[k, 2] + int(number)]
-            passes[k] = found == tests[k, 1]
+            passed[k] = passes(tests, bounds, members, k, held[m, tests[k, 0]])
         for rule in range(len(first) - 1):
             found = True
             for k in range(first[rule], first[rule + 1]):
-                found &= passes[tests_of_rules[k]]
+                found &= passed[tests_of_rules[k]]
             holds[m, rule] = found
