@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition, InState, Occurrence, Occurs
+from latchhmm.explain.conditions import Condition, InState, Occurrence, Occurs, condition_of
 from latchhmm.explain.evidence import Evidence
 from latchhmm.explain.graph import Graph
 from latchhmm.explain.names import Names
@@ -22,12 +22,17 @@ _STEP_DECIMALS = 2
 
 
 class Meanings:
-    """`evidence` is what `gather` gave, and `names` maps events to descriptions."""
+    """`evidence` and `reading` are as a model file stores them, and `names` maps events to
+    descriptions."""
 
     def __init__(
-        self, model: Model, evidence: Any = None, names: Mapping[Any, Any] | None = None
+        self,
+        model: Model,
+        evidence: Any = None,
+        names: Mapping[Any, Any] | None = None,
+        reading: dict[str, Any] | None = None,
     ) -> None:
-        self.model = model
+        self.model, self.reading = model, reading
         self.evidence, self.names = Evidence.of(model, evidence), Names(model, names)
         self.is_table = isinstance(model.output, TableOutput)
         self.is_stepwise = model.output.n_contexts > 1
@@ -100,6 +105,10 @@ class Meanings:
             condition, afterword = ((InState(b, members, self._by_number(b, states)),),), ""
         words = say(condition, self.names) + afterword
         return condition, words if block.is_crisp else f"roughly, {words}"
+
+    def describe_rule(self, position: int) -> tuple[Condition, str]:
+        condition = condition_of(self.model.rules[position], len(self.model.input_symbols))
+        return condition, say(condition, self.names)
 
     def machines(self, needed: set[int]) -> dict[str, Any]:
         """The given crisp blocks, and those that their gates read, as JSON."""
