@@ -18,18 +18,6 @@ finally:
     print(*sys.modules, file=sys.stderr)
 """
 
-LIST_COMPILATIONS = """
-import sys
-from numba import njit
-from numba.core import event
-from latchhmm.cli.main import main
-
-with event.install_recorder("numba:compile") as recorder:
-    assert main(sys.argv[1:]) == 0
-    njit(lambda: 0)()  # Shows that the recorder hears of compilations.
-print(*(e.data["dispatcher"].py_func.__name__ for _, e in recorder.buffer if e.is_start))
-"""
-
 
 def python(script, *arguments):
     done = subprocess.run(
@@ -57,5 +45,5 @@ def test_a_second_fit_compiles_nothing(tmp_path):
     (tmp_path / "log.csv").write_text("\n".join(lines))
     command = ["fit", str(tmp_path / "log.csv"), "--seed", "0", "-o"]
     assert main([*command, str(tmp_path / "first.latch")]) == 0
-    second = python(LIST_COMPILATIONS, *command, str(tmp_path / "second.latch"))
-    assert second.stdout.splitlines()[-1] == "<lambda>"
+    second = python(LIST_IMPORTS, *command, str(tmp_path / "second.latch"))
+    assert "numba" not in second.stderr.split()

@@ -11,13 +11,13 @@ from tests.inference.examples import two_valued_latch
 
 ON_A_PLAIN_CPU = """
 import numpy as np
-from numba.core.registry import cpu_target
 from latchhmm.inference import expectation
 from latchhmm.inference.simd.sweep import Layout
+from latchhmm.jit import machine
 from latchhmm.model.structure import Component, Structure
 from tests.inference.examples import *
 
-assert "+avx" not in cpu_target.target_context.codegen().magic_tuple()[2]
+assert machine.target()[1:] == ("generic", "")
 expectation.log_domain = None  # The slow path must not cover for a kernel.
 latches, free = Structure.latches(3, 2), Structure.of(Component("free", 9))
 for structure, layout, tolerance in [

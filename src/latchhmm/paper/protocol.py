@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba.core.event import install_recorder
 from sklearn.utils.parallel import Parallel, delayed
 
+from latchhmm import jit
 from latchhmm.learning.control import Progress
 from latchhmm.paper import tasks
 from latchhmm.paper.results import Result, Run
@@ -126,9 +126,9 @@ def replicate(
     runs = {}
     for system, training in entrants:
         for _ in range(2):  # Compiling is not learning: if a run compiled, it is timed again.
-            with install_recorder("numba:compiler_lock") as compilations:
-                learner = train(system, training, data, validation, generator(system.name))
-            if not compilations.buffer:
+            n_loaded = len(jit.loaded)
+            learner = train(system, training, data, validation, generator(system.name))
+            if len(jit.loaded) == n_loaded:
                 break
         learnt, fits_training = learner.error(validation) == 0, learner.error(data) == 0
         errors = {key: learner.error(test) for key, test in tests.items() if learnt}

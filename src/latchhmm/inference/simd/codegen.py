@@ -6,25 +6,17 @@ Python ints happens at once. So a loop over Python ints unrolls, and the same so
 one known shape and any shape.
 """
 
-import hashlib
-import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-from latchhmm.jit import kernel
+from latchhmm.jit import Kernel, machine
+from latchhmm.jit.entry import INDEX, INT, ArrayValue, Entry, call
+from latchhmm.jit.signature import Kind, type_of
 
-INDEX = ir.IntType(64)
 _FLUSH_DENORMALS = 0x8040
 
 
@@ -79,10 +71,8 @@ class Value:
     def total(self) -> "Value":
         """The sum over lanes, as a vector of one lane."""
         element = self.ir.type.element
-        signature = ir.FunctionType(element, [element, self.ir.type])
         name = f"llvm.vector.reduce.fadd.v{self.ir.type.count}{element.intrinsic_name}"
-        reduce = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        total = self.builder.call(reduce, [element(-0.0), self.ir], fastmath=["reassoc"])
+        total = call(self.builder, name, element, element(-0.0), self.ir, fastmath=["reassoc"])
         return Value(self.builder, self.builder.bitcast(total, ir.VectorType(element, 1)))
 
     def double(self) -> "Value":
@@ -144,7 +134,7 @@ class Variable:
 
     def __init__(self, initial: Value) -> None:
         self._builder = initial.builder
-        self._slot = cgutils.alloca_once(self._builder, initial.ir.type)
+        self._slot = _local(self._builder, initial.ir.type)
         self.value = initial
 
     @property
@@ -163,8 +153,18 @@ def each(*bounds: Any) -> Iterator[Any]:
         yield from range(*bounds)
         return
     start, stop = map(running.like, (0, *bounds)[-2:])
-    with cgutils.for_range(running.builder, stop, start=start) as loop:
-        yield Value(running.builder, loop.index)
+    builder = running.builder
+    index = Variable(Value(builder, start))
+    test, body, end = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    now = index.value
+    builder.cbranch(builder.icmp_signed("<", now.ir, stop), body, end)
+    builder.position_at_end(body)
+    yield now
+    index.value = Value(builder, builder.add(now.ir, INDEX(1), flags=["nsw"]))
+    builder.branch(test)
+    builder.position_at_end(end)
 
 
 @contextmanager
@@ -175,15 +175,14 @@ def when(condition: Value) -> Iterator[None]:
 
 def registers(like: Array, length: int) -> Array:
     """A local array. Indexed by Python ints alone, it never touches memory."""
-    storage = cgutils.alloca_once(like.builder, ir.ArrayType(like.item, length * like.lanes))
+    storage = _local(like.builder, ir.ArrayType(like.item, length * like.lanes))
     pointer = like.builder.bitcast(storage, like.item.as_pointer())
     return Array(like.builder, pointer, like.item, like.lanes)
 
 
-@cache
 def has_wide_vectors() -> bool:
-    """Whether the CPU that numba compiles for has 64-byte registers."""
-    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+    """Whether the CPU that kernels are compiled for has 64-byte registers."""
+    return machine.target().cpu == "x86-64-v4" or "+avx512f" in machine.target().features
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -196,85 +195,65 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def compile_staged(body: Callable[..., None], name: str, lanes: int) -> Any:
-    """Compile `body(*arguments)`, which gets an `Array` or a `Value` for each argument.
+    """The kernel that `body(*arguments)` emits, given an `Array` or a `Value` for each argument.
 
-    Arrays must be contiguous and must not overlap. `name` must identify the code that `body`
-    emits, since it names the cache file.
+    Arrays must be contiguous and must not overlap.
     """
 
-    @intrinsic
-    def emit(_: Any, arguments: Any) -> Any:
-        return types.none(arguments), lambda *args: _lower(body, lanes, *args)
+    def emit(builder: ir.IRBuilder) -> None:
+        body(*(_wrapped(builder, argument, lanes) for argument in builder.function.args))
 
-    # A cache file for each kernel: processes that add to one index at once can corrupt it.
-    entry = FunctionType(_entry.__code__, {"_emit": emit, "__name__": __name__})
-    entry.__qualname__ = f"{name}_{_source_digest(body.__module__)}"
-    return kernel(entry)
+    emit.__name__ = name
+    return _Staged(emit)
 
 
-_emit: Any = None  # Each compiled copy of `_entry` has its own.
+class _Staged(Kernel):
+    def compile(self, kind: Kind, symbol: str) -> bytes:
+        entry = Entry(symbol, type_of(kind))
+        if any(isinstance(x, ArrayValue) and not x.type.is_contiguous for x in entry.values):
+            raise TypeError("staged kernels take contiguous arrays")
+        values = [x.data if isinstance(x, ArrayValue) else x for x in entry.values]
+        # A function of its own, because only arguments can be declared not to overlap.
+        signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        function = ir.Function(entry.module, signature, "staged")
+        function.attributes.add("noinline")
+        locals_block, first = function.append_basic_block(), function.append_basic_block()
+        ir.IRBuilder(locals_block).branch(first)
+        self.function(builder := ir.IRBuilder(first))
+        builder.ret_void()
+        with entry.without_gil(), _denormals_flushed(entry.builder):
+            entry.builder.call(function, values)
+        entry.return_nothing()
+        return machine.object_code(binding.parse_assembly(str(entry.module)), symbol, optimise=True)
 
 
-def _entry(*arguments: Any) -> None:
-    _emit(arguments)
+def _wrapped(builder: ir.IRBuilder, argument: ir.Argument, lanes: int) -> Array | Value:
+    if not isinstance(argument.type, ir.PointerType):
+        return Value(builder, argument)
+    argument.add_attribute("noalias")
+    return Array(builder, argument, argument.type.pointee, lanes)
 
 
-@cache
-def _source_digest(module: str) -> str:
-    """Numba notices edits to this file only, so the name covers the body's file."""
-    return hashlib.sha256(inspect.getsource(sys.modules[module]).encode()).hexdigest()[:8]
-
-
-def _lower(
-    body: Callable[..., None], lanes: int, context: Any, builder: Any, signature: Any, args: Any
-) -> Any:
-    kinds = signature.args[0].types
-    values = [
-        context.make_array(kind)(context, builder, value).data
-        if isinstance(kind, types.Array)
-        else value
-        for kind, value in zip(kinds, cgutils.unpack_tuple(builder, args[0]), strict=True)
-    ]
-    # A function of its own, because only arguments can be declared not to overlap.
-    function_type = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    function = ir.Function(builder.module, function_type, builder.module.get_unique_name("staged"))
-    function.linkage = "internal"
-    function.attributes.add("noinline")
-    inner = ir.IRBuilder(function.append_basic_block())
-    arguments: list[Array | Value] = []
-    for kind, argument in zip(kinds, function.args, strict=True):
-        if isinstance(kind, types.Array):
-            if kind.layout != "C":
-                raise TypeError("staged kernels take contiguous arrays")
-            argument.add_attribute("noalias")
-            arguments.append(Array(inner, argument, context.get_data_type(kind.dtype), lanes))
-        else:
-            arguments.append(Value(inner, argument))
-    body(*arguments)
-    inner.ret_void()
-    with _denormals_flushed(builder):
-        builder.call(function, values)
-    return context.get_dummy_value()
+def _local(builder: ir.IRBuilder, of_type: ir.Type) -> ir.Value:
+    """Room in the function's first block, which LLVM then turns into registers."""
+    with builder.goto_entry_block():
+        return builder.alloca(of_type)
 
 
 @contextmanager
 def _denormals_flushed(builder: ir.IRBuilder) -> Iterator[None]:
     """Denormals are slow on x86, and states that die away pass through them."""
-    if not binding.get_process_triple().startswith("x86_64"):
+    if not machine.target().triple.startswith("x86_64"):
         yield
         return
-    word = ir.IntType(32)
-    slot = cgutils.alloca_once(builder, word)
-    signature = ir.FunctionType(ir.VoidType(), [slot.type])
-    read = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.sse.stmxcsr")
-    write = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.sse.ldmxcsr")
-    builder.call(read, [slot])
+    slot = builder.alloca(INT)
+    call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
     saved = builder.load(slot)
-    builder.store(builder.or_(saved, word(_FLUSH_DENORMALS)), slot)
-    builder.call(write, [slot])
+    builder.store(builder.or_(saved, INT(_FLUSH_DENORMALS)), slot)
+    call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
     yield
     builder.store(saved, slot)
-    builder.call(write, [slot])
+    call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
 
 
 def _constant(kind: ir.Type, number: float) -> ir.Constant:

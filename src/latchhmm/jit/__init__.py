@@ -1,0 +1,83 @@
+"""Kernels: loops that run as machine code, serially and without the GIL.
+
+Numba is their compiler and no more. What it makes is cached as plain object code, so a process
+that finds its kernels in the cache never imports it. See docs/speed.md.
+"""
+
+import os
+import pickle
+import threading
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any
+
+from latchhmm.jit.signature import Kind, kind_of
+
+loaded: list[str] = []
+"""The kernels that this process has had to load or compile, so that timings can leave that out."""
+
+_IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"  # For a debugger.
+_lock = threading.RLock()
+
+
+class Kernel:
+    """A function that gets its machine code on the first call with each kind of arguments."""
+
+    def __init__(self, function: Callable[..., Any], *, is_inlined: bool = False) -> None:
+        update_wrapper(self, function)
+        self.function, self.is_inlined = function, is_inlined
+        self._entries: dict[Kind, Callable[[tuple[Any, ...]], Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        kind = kind_of(arguments)
+        result = (self._entries.get(kind) or self._load(kind))(arguments)
+        if type(result) is bytes:
+            error, details, _ = pickle.loads(result)  # A constant in the kernel's own code.
+            raise error(*details or ())
+        return result
+
+    def compile(self, kind: Kind, symbol: str) -> bytes:
+        """Object code that defines `symbol`, an entry point for arguments of this kind."""
+        from latchhmm.jit.from_numba import object_code
+
+        return object_code(self, kind, symbol)
+
+    def _load(self, kind: Kind) -> Callable[[tuple[Any, ...]], Any]:
+        from latchhmm.jit import cache, machine
+
+        with _lock:
+            if kind not in self._entries:
+                symbol = cache.symbol_for(self, kind)
+                try:
+                    code = cache.fetch(symbol, lambda: self.compile(kind, symbol))
+                    self._entries[kind] = machine.load(symbol, code)
+                except NotImplementedError:
+                    from latchhmm.jit.from_numba import unconverted
+
+                    self._entries[kind] = unconverted(self.function)
+                loaded.append(symbol)
+        return self._entries[kind]
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What numba asks of a global, so that one kernel can call another."""
+        from latchhmm.jit.from_numba import type_of_kernel
+
+        return type_of_kernel(self)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` on first use.
+
+    It takes arrays, numbers and tuples of them, and returns nothing or one number. It checks no
+    bounds, so callers validate codes first. It may call the kernels of any file.
+    """
+    return function if _IS_DISABLED else Kernel(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and is written out within each kernel that calls it.
+
+    A call that passes a dozen arrays, and counts references to them, can cost more than its work.
+    """
+    return function if _IS_DISABLED else Kernel(function, is_inlined=True)
