@@ -35,6 +35,17 @@ def test_equal_sequences_with_different_labels_are_pointed_out(inspect):
     assert "no model gets more than 75.0%" in out
 
 
+def test_the_question_its_moments_and_the_columns_are_shown(inspect):
+    text = "case,event,cost,team\n1,A,5,u\n1,B,,v\n1,X,,v\n2,A,7,u\n"
+    _, out, err = inspect(text, "--outcome", "X", "--use", "cost")
+    assert "question After each event of a case: will 'X' come later?" in out
+    assert "moments  3 (X 66.7%, other 33.3%)" in out
+    assert "cost  numbers from 5 to 7, on 67% of events" in out
+    assert "team  not used: not asked for" in out
+    assert "warning" not in err
+    assert json.loads(inspect(text, "--target", "cost", "--json")[1])["labels"] is None
+
+
 def test_flags_reach_the_reader(inspect):
     text = "case,v,mark\n1,0,a\n1,10,b\n"
     _, out, _ = inspect(text, "--json", "--event", "v", "--event", "mark", "--bins", "v=2")

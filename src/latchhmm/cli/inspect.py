@@ -1,4 +1,4 @@
-"""Show how a log is understood: its cases, events, labels and times."""
+"""Show how a log is understood: its cases, events, labels, times, columns and question."""
 
 import argparse
 import json
@@ -6,9 +6,10 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.data import add_data_options, load_log
-from latchhmm.cli.terminal import show
+from latchhmm.cli.terminal import note, show
 
 if TYPE_CHECKING:
+    from latchhmm.data.events import Column
     from latchhmm.reading.log import EventLog
 
 MOST_ROWS = 15
@@ -37,6 +38,9 @@ def describe(log: "EventLog") -> dict[str, Any]:
     counts = np.bincount(coded.codes, minlength=len(coded.symbols))
     times = np.zeros(0) if log.times is None else log.times
     first = log.take([int(np.argmax(lengths > 0))])
+    question, labels = log.schema.question, None if log.schema.is_number else log.labels
+    # Values, times or other moments can tell equal sequences apart.
+    sees_names_only = not (coded.columns or question.uses_time or question.has_stage)
     return {
         "cases": len(log),
         "events": len(coded.codes),
@@ -49,18 +53,60 @@ def describe(log: "EventLog") -> dict[str, Any]:
         },
         "first_time": log.time_text(np.nanmin(times)) if len(times) else None,
         "last_time": log.time_text(np.nanmax(times)) if len(times) else None,
-        "labels": log.labels and dict(Counter(map(str, log.labels)).most_common()),
-        "unavoidable_errors": log.labels and unavoidable_errors(coded, log.labels),
+        "labels": labels and dict(Counter(map(str, labels)).most_common()),
+        "unavoidable_errors": labels and sees_names_only * unavoidable_errors(coded, labels),
+        "question": None if log.labels is None else question.sentence,
+        "moments": _moments(log) if log.labels and question.judged != "end" else None,
+        "columns": {name: _column(column) for name, column in coded.columns.items()},
+        "unused_columns": log.unused,
         "outputs": log.coded_outputs and len(log.coded_outputs.symbols),
         "symbol_counts": [
             {"symbol": coded.symbols[code], "count": int(counts[code])}
             for code in np.argsort(-counts, kind="stable")
         ],
-        "example": {"case": first.cases[0], "events": first.sequences[0][: EXAMPLE_STEPS + 1]},
+        "example": {"case": first.cases[0], "events": next(iter(first.coded))[: EXAMPLE_STEPS + 1]},
         "reading": log.schema.to_json(),
         "summary": log.summary,
         "warnings": log.warnings,
     }
+
+
+def _moments(log: "EventLog") -> dict[str, Any]:
+    import numpy as np
+
+    from latchhmm.reading.cases import NothingLeftError
+
+    try:
+        examples = log.examples()
+    except NothingLeftError as error:
+        note(str(error))
+        return {"count": 0, "shares": {}}
+    totals = np.bincount(examples.targets, examples.weights) if examples.classes else np.zeros(0)
+    shares = zip(examples.classes, totals / examples.weights.sum(), strict=True)
+    return {"count": len(examples), "shares": {str(name): float(x) for name, x in shares}}
+
+
+def _column(column: "Column") -> dict[str, Any]:
+    import numpy as np
+
+    values = column.values[~np.isnan(column.values)]
+    facts = {"kind": "numbers", "filled": len(values), "distinct": len(np.unique(values))}
+    if column.categories is not None:
+        return facts | {"kind": "categories"}
+    return facts | ({"least": values.min(), "most": values.max()} if len(values) else {})
+
+
+def _column_lines(facts: dict[str, Any]) -> list[str]:
+    rows = []
+    for name, column in facts["columns"].items():
+        held = f"{column['kind']}, {column['distinct']:,} different"
+        if "least" in column:
+            held = f"numbers from {column['least']:,.10g} to {column['most']:,.10g}"
+        share = column["filled"] / max(facts["events"], 1)
+        rows.append((name, f"{held}, on {share:.0%} of events"))
+    rows += [(name, f"not used: {why}") for name, why in facts["unused_columns"].items()]
+    width = max((len(name) for name, _ in rows), default=0)
+    return [f"  {_name(name):{min(width, 40)}}  {text}" for name, text in rows]
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
@@ -78,6 +124,13 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     if facts["first_time"] is not None:
         lines.append(f"time     {facts['first_time']} to {facts['last_time']}")
     lines.append(f"example  {_name(example['case'])}: {' > '.join(steps)}")
+    if facts["question"]:
+        lines.append(f"question {_name(facts['question'])}")
+    if moments := facts["moments"]:
+        shares = ", ".join(f"{_name(name)} {x:.1%}" for name, x in moments["shares"].items())
+        lines.append(f"moments  {moments['count']:,}" + f" ({shares})" * bool(shares))
+    if columns := _column_lines(facts):
+        lines += ["", "columns (--use COLUMN or --use-all lets rules test them)", *columns]
     if facts["labels"]:
         lines += ["", "labels", *_tally(list(facts["labels"].items()), facts["cases"])]
     if errors := facts["unavoidable_errors"]:

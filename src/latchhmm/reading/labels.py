@@ -67,6 +67,6 @@ def coded_numbers(numbers: np.ndarray) -> Coded:
 
 def describe_labels(origin: str, tally: Counter[Any], is_number: bool) -> str:
     if is_number:
-        return f"target {origin} ({min(tally, default=0):,.6g} to {max(tally, default=0):,.6g})"
+        return f"target {origin}"
     classes = ", ".join(f"{label!s:.40} {count:,}" for label, count in tally.most_common(5))
     return f"label {origin} ({classes}{', ...' if len(tally) > 5 else ''})"

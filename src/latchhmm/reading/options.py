@@ -55,6 +55,9 @@ class Options:
             settings |= {name: convert(given.pop(name), name) for name in names if name in given}
         if "at_step" in given:
             settings["at_step"] = _step(given.pop("at_step"))
+        for name in ("remaining_time", "use_all"):
+            if given.get(name, False) not in (True, False):
+                raise InputError(f"{name} must be True or False, not {quoted(given[name])}")
         if given.pop("remaining_time", False):
             settings["remaining_time"] = True
         if len(points := [name for name in POINTS if name in settings]) > 1:

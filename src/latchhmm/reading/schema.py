@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
@@ -13,6 +14,7 @@ from latchhmm.reading import limits
 from latchhmm.reading.asking import sentence
 from latchhmm.reading.stamps import STAMPS
 from latchhmm.reading.timestamps import DATE_ORDERS, check_time_format
+from latchhmm.stored import Finite, checked
 from latchhmm.words import flag, quoted
 
 DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
@@ -20,6 +22,7 @@ POINTS = ("at_step", "at_age", "at_event")
 
 # "decimal comma" is numbers too, among which 1,234 is under two and 1.234 is over a thousand.
 ValueKind = Literal["numbers", "decimal comma", "categories"]
+Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -30,39 +33,39 @@ class LogSchema:
     labelled it) is left out.
     """
 
-    case: str | None = None
-    event: tuple[str, ...] = ()
-    lifecycle: str | None = None
-    time: tuple[str, ...] = ()
+    case: Text | None = None
+    event: tuple[Text, ...] = ()
+    lifecycle: Text | None = None
+    time: tuple[Text, ...] = ()
     file_order: bool = False
-    time_format: str | None = None  # as the user gave it
-    date_order: str | None = None  # as the data showed it
-    label: str | None = None
-    output: str | None = None
-    attribute: tuple[str, ...] = ()
-    bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    time_format: Text | None = None  # as the user gave it
+    date_order: Text | None = None  # as the data showed it
+    label: Text | None = None
+    output: Text | None = None
+    attribute: tuple[Text, ...] = ()
+    bins: dict[Text, tuple[Finite, ...]] = field(default_factory=dict)
     raw: bool = False  # whether the events are the templates of raw lines
-    pattern: str | None = None
-    stamp: str | None = None  # the kind of timestamp in raw lines
-    templates: tuple[str, ...] = ()
-    outcome: tuple[str, ...] = ()
-    end: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
+    pattern: Text | None = None
+    stamp: Text | None = None  # the kind of timestamp in raw lines
+    templates: tuple[Text, ...] = ()
+    outcome: tuple[Text, ...] = ()
+    end: tuple[Text, ...] = ()
+    ignore: tuple[Text, ...] = ()
     slower_than: float | None = None
     window: float | None = None
     gap: float | None = None
     lead: float | None = None
-    order: str | None = None  # the column that breaks ties between equal times
-    message: str | None = None  # the column of free text that templates are made from
-    keep: tuple[str, ...] = ()  # expressions for what templates leave unmasked
+    order: Text | None = None  # the column that breaks ties between equal times
+    message: Text | None = None  # the column of free text that templates are made from
+    keep: tuple[Text, ...] = ()  # expressions for what templates leave unmasked
     forecasts: bool = False  # False: an outcome labels its whole, cut case
     within: float | None = None
     at_step: int | None = None
     at_age: float | None = None
-    at_event: str | None = None
-    target: str | None = None
+    at_event: Text | None = None
+    target: Text | None = None
     remaining_time: bool = False
-    use: dict[str, ValueKind] = field(default_factory=dict)  # the columns that rules may test
+    use: dict[Text, ValueKind] = field(default_factory=dict)  # the columns that rules may test
     uses_time: bool = False
 
     def __post_init__(self) -> None:
@@ -71,6 +74,9 @@ class LogSchema:
                 raise InputError(f"{flag(name)} must be longer than zero")
         if self.at_step is not None and not 0 < self.at_step < 2**31:
             raise InputError("--at-step counts a case's events from 1")
+        for name, edges in self.bins.items():
+            if len(edges) >= limits.BINS or any(low >= high for low, high in pairwise(edges)):
+                raise InputError(f"the bins of {quoted(name)} are too many or out of order")
         if self.time_format is not None:
             check_time_format(self.time_format)
         if self.date_order not in (None, *DATE_ORDERS):
@@ -152,15 +158,16 @@ class LogSchema:
 
     def to_json(self) -> dict[str, Any]:
         """The settings that differ from the defaults, as JSON values."""
-        settings = {item.name: getattr(self, item.name) for item in fields(self)}
-        return {name: _with_lists(value) for name, value in settings.items() if value}
+        settings = {name: value for name, value in vars(self).items() if value}
+        return msgspec.json.decode(msgspec.json.encode(settings))
 
     @staticmethod
     def from_json(settings: Any) -> "LogSchema":
         try:
-            if not isinstance(settings, dict):
-                raise InputError("they are not a JSON object")
-            return LogSchema(**{name: _checked(name, value) for name, value in settings.items()})
+            # A setting that is passed over would have the log misread.
+            for name in checked(settings, dict[str, Any], "reading").keys() - vars(LogSchema()):
+                raise InputError(f"{quoted(name)} is not a setting that this version knows")
+            return checked(settings, LogSchema, "reading")
         except InputError as error:
             raise InputError(f"the model's reading settings are damaged: {error}") from None
 
@@ -172,63 +179,3 @@ def compiled(expression: str, option: str) -> re.Pattern[str]:
         raise InputError(
             f"{flag(option)} {quoted(expression)} is not a regular expression: {error}"
         ) from None
-
-
-def _with_lists(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_lists(item) for key, item in value.items()}
-    return list(value) if isinstance(value, tuple) else value
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e308
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and value != ""
-
-
-def _are_edges(edges: Any) -> bool:
-    return (
-        isinstance(edges, list)
-        and len(edges) < limits.BINS
-        and all(map(_is_number, edges))
-        and all(float(low) < float(high) for low, high in pairwise(edges))
-    )
-
-
-_SHAPES: dict[Any, tuple[str, Callable[[Any], bool]]] = {
-    bool: ("true or false", lambda value: isinstance(value, bool)),
-    str | None: ("text", lambda value: value is None or _is_text(value)),
-    int | None: ("a whole number", lambda value: value is None or type(value) is int),
-    dict[str, ValueKind]: (
-        "a kind of value for each column",
-        lambda value: (
-            isinstance(value, dict) and all(kind in get_args(ValueKind) for kind in value.values())
-        ),
-    ),
-    float | None: ("a number", lambda value: value is None or _is_number(value)),
-    tuple[str, ...]: (
-        "a list of texts",
-        lambda value: isinstance(value, list) and all(map(_is_text, value)),
-    ),
-    dict[str, tuple[float, ...]]: (
-        "ascending edges for each column",
-        lambda value: (
-            isinstance(value, dict)
-            and all(_is_text(key) and _are_edges(edges) for key, edges in value.items())
-        ),
-    ),
-}
-
-
-def _checked(name: Any, value: Any) -> Any:
-    types = {item.name: item.type for item in fields(LogSchema)}
-    if name not in types:
-        raise InputError(f"{quoted(name)} is not a setting that this version knows")
-    expected, fits = _SHAPES[types[name]]
-    if not fits(value):
-        raise InputError(f"{name} must be {expected}, not {quoted(value)}")
-    if name == "bins":
-        return {key: tuple(map(float, edges)) for key, edges in value.items()}
-    return tuple(value) if isinstance(value, list) else value

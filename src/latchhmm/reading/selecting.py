@@ -28,7 +28,7 @@ def select_cases(
     leaves_out = use in ("required", "optional")
     moments, reached = judging.at_point(log.coded, schema, endings)
     if schema.remaining_time and use != "unused":
-        labels = Labels(coded_numbers(judging.seconds_left(moments, endings)), "seconds to go")
+        labels = Labels(coded_numbers(judging.seconds_left(moments, endings)), "remaining time")
     known, why_none = np.ones(len(log), bool), ""
 
     def leave_out(cases: np.ndarray, why: str) -> None:
