@@ -13,6 +13,7 @@ from latchhmm.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
+FOLDER_LOCK = ".lock"
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
 _MOST_LINKS = 40  # As many as Linux follows.
 
@@ -56,7 +57,8 @@ def exclusive(path: StrPath, what: str) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     target = Path(os.path.realpath(path))
-    lock = FileLock(target.with_name(f".{target.name}.lock"), blocking=False, thread_local=False)
+    beside = target / FOLDER_LOCK if target.is_dir() else target.with_name(f".{target.name}.lock")
+    lock = FileLock(beside, blocking=False, thread_local=False)
     try:
         lock.acquire()
     except Timeout:

@@ -91,8 +91,8 @@ def open_folder(
             )
         folder = Folder(store, runner, path, placement.checkpoint is not None)
         yield folder
-    if folder.is_checkpoint and folder.is_finished:
-        checkpoint.remove(path)
+        if folder.is_checkpoint and folder.is_finished:
+            checkpoint.clear(path)
 
 
 def _is_given(option: Any) -> bool:

@@ -83,6 +83,20 @@ def test_a_checkpoint_is_refused_for_other_settings_or_data(tmp_path):
     assert sorted(os.listdir(tmp_path / "checkpoint")) == before
 
 
+def test_a_second_fit_is_refused_and_the_first_goes_on(tmp_path):
+    folder, refusals = folders.rare_pair(tmp_path / "log"), []
+
+    def intrude(stage, _):
+        if stage == "sampling":
+            with pytest.raises(InputError) as refusal:
+                fit(folder)
+            refusals.append(refusal.value)
+
+    assert fit(folder, intrude).n_latches_
+    assert "checkpoint is in use by another run" in str(refusals[0])
+    assert os.listdir(tmp_path) == ["log"]
+
+
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
     folder = folders.rare_pair(tmp_path / "log")
     with pytest.raises(InputError, match="is not a checkpoint"):

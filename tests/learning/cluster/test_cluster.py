@@ -2,6 +2,10 @@
 
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -14,11 +18,15 @@ from tests import folders
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
-def client():
+def local_cluster(**options):
     addresses = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
     quiet = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **addresses, **quiet)
+    return distributed.LocalCluster(threads_per_worker=1, **addresses, **quiet, **options)
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = local_cluster(n_workers=2)
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -72,3 +80,54 @@ def test_killing_a_worker_changes_nothing(client, tmp_path):
     np.testing.assert_allclose(
         predictions(found, folder, client), predictions(expected, folder), rtol=1e-9
     )
+
+
+def test_an_adaptive_cluster_starts_its_first_worker_for_us(tmp_path):
+    with local_cluster(n_workers=0, processes=False, protocol="tcp") as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=100)
+        with distributed.Client(cluster, set_as_default=False) as client:
+            runner = Cluster(client, lambda *_: None)
+            runner.check_reach([], str(tmp_path))
+            assert runner.map("reading", abs, [-1, 2]) == [1, 2]
+
+
+def test_a_cluster_that_stays_empty_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("latchhmm.learning.cluster.cluster._WORKER_SECONDS", 0.1)
+    with (
+        local_cluster(n_workers=0) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        pytest.raises(InputError, match="no workers"),
+    ):
+        Cluster(client, print).check_reach([], str(tmp_path))
+
+
+SCHEDULER = """
+import os, time
+from tests.learning.cluster.test_cluster import local_cluster
+
+cluster = local_cluster(n_workers=1, processes=False, protocol="tcp")
+print(cluster.scheduler_address, flush=True)
+while "reading" not in str(list(cluster.scheduler.tasks)):
+    time.sleep(0.005)
+os._exit(0)
+"""
+IMPATIENT = """
+from latchhmm.cli.main import run
+from latchhmm.learning.cluster import cluster
+
+cluster._CONNECT_SECONDS = 2
+run()
+"""
+
+
+def test_a_lost_scheduler_is_one_line_of_error(tmp_path):
+    folder, root = folders.rare_pair(tmp_path / "log"), Path(__file__).parents[3]
+    with subprocess.Popen(
+        [sys.executable, "-c", SCHEDULER], cwd=root, stdout=PIPE, text=True
+    ) as it:
+        command = ["fit", folder, "-o", tmp_path / "m", "--scheduler", it.stdout.readline().strip()]
+        done = subprocess.run([sys.executable, "-c", IMPATIENT, *command], stderr=PIPE, text=True)
+        it.kill()
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: the Dask scheduler is no longer there")
+    assert done.stderr.count("\n") == 1

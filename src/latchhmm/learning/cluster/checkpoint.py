@@ -15,16 +15,31 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import polars as pl
+from msgspec import to_builtins
 
+from latchhmm import atomic
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
 from latchhmm.reading.folder.job import damaged, once
+from latchhmm.stored import Count, Record, checked
 
 VERSION = 1
 _HEADER = "checkpoint.json"
 _OURS = re.compile(
     r"\.?(checkpoint|settings|store|searched|(rows|split|part|shard|sum)-[\w-]+)\..*"
 )
+
+
+class _Header(Record):
+    version: int
+    data: str  # see `_fingerprint`
+    reading: dict[str, Any]
+    polars: str
+
+
+class _Settings(Record):
+    settings: dict[str, Any]
+    seed: Count
 
 
 @contextmanager
@@ -44,60 +59,71 @@ def scratch_folder(parent: StrPath | None) -> Iterator[str]:
 def opened(folder: StrPath, files: Sequence[str], reading: Any) -> Iterator[str]:
     """Make a checkpoint, or check that it was made from these files, read in this way."""
     folder = os.path.abspath(folder)
-    is_new = not os.path.exists(os.path.join(folder, _HEADER))
-    _make_or_check(folder, files, reading)
+    with suppress(FileExistsError):
+        os.mkdir(folder)
+    names = os.listdir(folder)
+    is_new = _HEADER not in names
+    if is_new and not all(map(_is_unfinished, names)):
+        raise InputError(f"{folder} is not a checkpoint. Name a new or an empty folder")
     try:
-        yield folder
-    except InputError:
-        if is_new:  # The same command would only be refused again.
-            remove(folder)
-        raise
+        with atomic.exclusive(folder, "checkpoint"):
+            _make_or_check(folder, files, reading)
+            try:
+                yield folder
+            except InputError:
+                if is_new:  # The same command would only be refused again.
+                    clear(folder)
+                raise
+    finally:
+        with suppress(OSError):  # It holds work to go on from, or a file of the user's.
+            os.rmdir(folder)
 
 
 def _make_or_check(folder: str, files: Sequence[str], reading: Any) -> None:
-    header = os.path.join(folder, _HEADER)
-    if not os.path.isdir(folder):
-        os.mkdir(folder)
-    if not os.path.exists(header) and not all(map(_is_unfinished, os.listdir(folder))):
-        raise InputError(f"{folder} is not a checkpoint. Name a new or an empty folder")
-    reading = json.loads(json.dumps(reading, default=str))
-    about = {"version": VERSION, "data": _fingerprint(files), "reading": reading}
-    stored = once(header, lambda: about | {"polars": pl.__version__})
-    if not isinstance(stored, dict):
-        raise damaged(header)
-    if stored.get("version") != VERSION:
+    path = os.path.join(folder, _HEADER)
+    now = _Header(VERSION, _fingerprint(files), _as_stored(reading), pl.__version__)
+    found = once(path, lambda: to_builtins(now))
+    if isinstance(found, dict) and found.get("version") != VERSION:
         raise _refusal(folder, "by another version of latchhmm")
-    if stored.get("data") != about["data"]:
+    then = _checked(found, _Header, path)
+    if then.data != now.data:
         raise _refusal(folder, "from other data")
-    if stored.get("reading") != reading:
+    if then.reading != now.reading:
         raise _refusal(folder, "with other settings for reading")
     # Parts are dealt by polars' hash, which may change with its version.
-    if stored.get("polars") != pl.__version__ and "store.json" not in os.listdir(folder):
+    if then.polars != now.polars and "store.json" not in os.listdir(folder):
         raise _refusal(folder, "with another version of polars")
 
 
 def agree_on_settings(folder: str, settings: dict[str, Any], seed: int) -> int:
     """Check that a fit goes on as it began, and return the seed that it began with."""
-    path = os.path.join(folder, "settings.json")
-    stored = once(path, lambda: {"settings": settings, "seed": seed})
-    if not isinstance(stored, dict) or type(stored.get("seed")) is not int:
-        raise damaged(path)
-    if stored.get("settings") != json.loads(json.dumps(settings)):
+    path, now = os.path.join(folder, "settings.json"), _Settings(_as_stored(settings), seed)
+    then = _checked(once(path, lambda: to_builtins(now)), _Settings, path)
+    if then.settings != now.settings:
         raise _refusal(folder, "with other settings for the model")
-    return stored["seed"]
+    return then.seed
 
 
-def remove(folder: str) -> None:
-    """The header goes last, so that a removal that is cut short leaves a usable checkpoint."""
+def clear(folder: str) -> None:
+    """The header goes last, so that clearing that is cut short leaves a usable checkpoint."""
     names = filter(_OURS.fullmatch, os.listdir(folder))
     for name in sorted(names, key=lambda name: (name == _HEADER, not name.endswith(".json"))):
         os.unlink(os.path.join(folder, name))
-    with suppress(OSError):  # It holds a file of the user's.
-        os.rmdir(folder)
+
+
+def _as_stored(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str))
+
+
+def _checked(value: Any, kind: type, path: str) -> Any:
+    try:
+        return checked(value, kind, path)
+    except InputError:
+        raise damaged(path) from None
 
 
 def _is_unfinished(name: str) -> bool:
-    return name.startswith(f".{_HEADER}.")
+    return name == atomic.FOLDER_LOCK or name.startswith(f".{_HEADER}.")
 
 
 def _fingerprint(files: Sequence[str]) -> str:

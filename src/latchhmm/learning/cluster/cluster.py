@@ -3,6 +3,7 @@
 Results come in the order of the tasks, so sums, and with them the model, are the same on both.
 """
 
+import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -68,14 +69,12 @@ class Cluster:
         self.client, self.progress = client, progress
 
     def check_reach(self, paths: Sequence[str], scratch: str) -> None:
-        try:
-            self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError:
-            raise InputError("the cluster has no workers") from None
-        try:
-            views = self.client.run(_view, [*paths[:1], *paths[-1:], scratch])
-        except ImportError:
-            raise InputError("latchhmm must be installed on every worker") from None
+        with self._in_touch():
+            self._wait_for_a_worker()
+            try:
+                views = self.client.run(_view, [*paths[:1], *paths[-1:], scratch])
+            except ImportError:
+                raise InputError("latchhmm must be installed on every worker") from None
         for worker, (version, missing) in views.items():
             if version != (own := metadata.version("latchhmm")):
                 raise InputError(f"worker {worker} has latchhmm {version}, not {own}")
@@ -90,17 +89,20 @@ class Cluster:
 
         futures = self._submit(stage, partial(_catching, function), tasks)
         results = {}
-        try:
-            for future in as_completed(futures, loop=self.client.loop):
-                results[future.key] = result = future.result()
-                if isinstance(result, Exception):
-                    raise result
-                self.progress(stage, len(results) / len(futures))
-            return [results[future.key] for future in futures]
-        except KilledWorker:
-            raise OSError(f"workers keep dying while {stage}: give them 1 GB a thread") from None
-        finally:
-            self.client.cancel(futures)
+        with self._in_touch():
+            try:
+                for future in as_completed(futures, loop=self.client.loop):
+                    results[future.key] = result = future.result()
+                    if isinstance(result, Exception):
+                        raise result
+                    self.progress(stage, len(results) / len(futures))
+                return [results[future.key] for future in futures]
+            except KilledWorker:
+                message = f"workers keep dying while {stage}: give them 1 GB a thread"
+                raise OSError(message) from None
+            finally:
+                for future in futures:
+                    future.release()
 
     def keep(self, stage: str, load: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
         """A handle on each `load(task)`, which stays on the worker that loaded it."""
@@ -111,7 +113,30 @@ class Cluster:
     def _submit(self, stage: str, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Any:
         name = f"{stage.replace(' ', '_')}-{secrets.token_hex(8)}"
         keys = [(name, i) for i in range(len(tasks))]
-        return self.client.map(function, list(tasks), key=keys) if len(tasks) else []
+        with self._in_touch():
+            return self.client.map(function, list(tasks), key=keys) if len(tasks) else []
+
+    def _wait_for_a_worker(self) -> None:
+        """By way of a task, since an adaptive cluster starts no worker until it has one. Such a
+        cluster may wait its turn in a queue, for any time."""
+        is_adaptive = getattr(self.client.cluster, "_adaptive", None) is not None
+        try:
+            self.client.submit(int, pure=False).result(None if is_adaptive else _WORKER_SECONDS)
+        except TimeoutError:
+            raise InputError(f"the cluster has had no workers for {_WORKER_SECONDS} s") from None
+
+    @contextmanager
+    def _in_touch(self) -> Iterator[None]:
+        """Dask tells of a lost scheduler by many kinds of exception."""
+        try:
+            yield
+        except Exception:
+            if self.client.status == "running":
+                raise
+            raise ConnectionError(
+                "the Dask scheduler is no longer there. With a checkpoint, the same fit on a new "
+                "one goes on from here"
+            ) from None
 
 
 def _catching(function: Callable[[Any], Any], task: Any) -> Any:
@@ -136,6 +161,9 @@ def connected(address: str | None) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'latchhmm[dask]'") from None
+    # Dask logs a traceback for each failure that it also raises.
+    for name in "distributed", "distributed.client":
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
