@@ -184,8 +184,10 @@ def test_what_was_fitted_on_whole_cases_is_judged_on_them():
         reading_ = {"case": "case", "event": ["event"], "time": ["time"], "outcome": ["X"]}  # noqa: RUF012
 
     assert read(random_cases(0), like=Released, outcome="Y").schema.question.judged == "end"
-    with pytest.raises(InputError, match="fitted on whole cases"):
-        read(random_cases(0), like=Released, within=5)
+    with pytest.warns(LatchWarning, match="--within has no effect"):
+        assert read(random_cases(0), like=Released, within=5).schema.question.horizon is None
+    with pytest.raises(InputError, match="does not go with --whole-case"):
+        read(random_cases(0), outcome="X", within=5).examples(whole_case=True)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def assemble(
         endings = endings._replace(is_known=elapsed(starts, span[1]) >= schema.slower_than)
         if count := int(np.sum(~endings.is_known & np.isfinite(endings.seconds))):
             remarks.notes.append(Tally(count, "case", "too recent to learn from"))
+    remarks.warnings += options.passed_over(schema)
     if options.whole_case and labels and (schema.outcome or options.incidents is not None):
         remarks.warnings.append(CUT_WARNING)
     log = replace(log, is_dated=dated, unused=remarks.unused, endings=endings)

@@ -69,8 +69,8 @@ class EventLog:
 
     @cached_property
     def sequences(self) -> list[list[Any]]:
-        asks_outcome = self.schema.question.has_stage and not self.schema.remaining_time
-        if asks_outcome and self.labels is not None:
+        is_cut = self.schema.question.has_stage and not self.schema.remaining_time
+        if is_cut and self.labels is not None:
             advice = "Fit on the log itself, not on its sequences, to forecast"
             warnings.warn(f"{CUT_WARNING}. {advice}", LatchWarning, stacklevel=3)
         return list(self.coded)

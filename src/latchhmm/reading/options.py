@@ -107,9 +107,19 @@ class Options:
         is_fresh = remembered == LogSchema()
         may_forecast = (is_fresh or remembered.forecasts) and not (self.whole_case or schema.output)
         if not may_forecast and self.labels is None:
+            if not is_fresh and schema.asks_outcome:  # `passed_over` tells the user.
+                schema = replace(schema, within=None, at_step=None, at_age=None, at_event=None)
             schema = schema.whole_case()
         _check_question(schema)
         return schema
+
+    def passed_over(self, schema: LogSchema) -> list[str]:
+        """Warnings for the flags of a forecast that a model of whole cases has no use for."""
+        return [
+            f"{flag(name)} has no effect, since the model was fitted on whole cases"
+            for name in ("within", *POINTS)
+            if name in self.settings and not getattr(schema, name)
+        ]
 
 
 def _check_question(schema: LogSchema) -> None:

@@ -105,6 +105,12 @@ class LogSchema:
         return self.remaining_time or self.target is not None
 
     @property
+    def asks_outcome(self) -> bool:
+        """Whether the target is a case's ending, be it forecast or not."""
+        is_labelled = self.label or self.target or self.slower_than
+        return self.forecasts or bool(self.outcome and not is_labelled)
+
+    @property
     def forecasts_streams(self) -> bool:
         return self.forecasts and self.cuts_streams and not self.remaining_time
 
@@ -135,9 +141,7 @@ class LogSchema:
 
     def whole_case(self) -> "LogSchema":
         """The same, but with an outcome as the label of its whole, cut case."""
-        is_labelled = self.label or self.target or self.slower_than
-        asks_outcome = self.forecasts or (self.outcome and not is_labelled)
-        for name in ("within", *POINTS, "remaining_time") if asks_outcome else ():
+        for name in ("within", *POINTS, "remaining_time") if self.asks_outcome else ():
             if getattr(self, name):
                 raise InputError(
                     f"{flag(name)} asks for a forecast, so it does not go with --whole-case, or "
