@@ -18,7 +18,9 @@ from latchhmm.model.parameters import Block, Model, TableOutput
 
 Alphabets = tuple[tuple[Symbol, ...], tuple[Symbol, ...]]
 
-_BESIDE_RULES = Effort(max_work=tuning.WORK_BESIDE_RULES, tries_races=False, is_crisp=True)
+_BESIDE_RULES = Effort(
+    max_work=tuning.WORK_BESIDE_RULES, tries_races=False, is_plain=True, n_steps=tuning.SHARP_STEPS
+)
 _ALONE = Effort(max_work=tuning.WORK_ALONE, tries_races=False)
 
 
@@ -45,20 +47,37 @@ def best_block(
     search = Search(steps, shapes, _ALONE if is_only_hope else _BESIDE_RULES, rng, control)
     with search.until_stopped():
         failures = 0
-        while len(tree.inputs) and failures <= tuning.RETRIES * tree.is_sharp:
+        while tree.saved and failures <= _retries(tree):
             before = search.best
-            search.refine(np.union1d(before.view.inputs, tree.inputs), before.view.contexts)
-            failures = 0 if search.best.length < before.length - 1 else failures + 1
+            failures = 0 if _improved(search, tree.inputs) else failures + 1
             if search.best is not before:
                 states = state_probabilities(_model(search.best, alphabets, shapes), sample)
                 tree = Tree(sample, hints, states.argmax(axis=1))
-        is_settled = search.best.structure.components and search.best.is_crisp and not tree.share
+        # An input that decides only a few cases is beneath the tree's notice.
+        unused = np.setdiff1d(hints[: tuning.MOST_HINTS], search.best.view.inputs)
+        if len(unused) and not search.best.is_certain:
+            _improved(search, unused)
+        is_settled = search.best.structure.components and search.best.is_crisp and not tree.saved
         if is_only_hope and not is_settled:
             search.explore()
         search.harden()
     if not search.best.structure.components:
         return None
     return finish(_model(search.best, alphabets, shapes), in_memory(steps), tie=True)
+
+
+def _improved(search: Search, leads: np.ndarray) -> bool:
+    """Search on the leads and the best model's own inputs."""
+    old, enough = search.best.view, search.best.length - 1
+    view = search.problem.view(np.union1d(old.inputs, leads), old.contexts)
+    search.extend(view)
+    search.restart(view, enough)
+    return search.best.length < enough
+
+
+def _retries(tree: Tree) -> int:
+    """Starts are random, so a rule that is plainly there deserves more of them."""
+    return tuning.RETRIES if tree.is_sharp and tree.saved > tuning.CLEAR_SAVING else 0
 
 
 def _model(candidate: Candidate, alphabets: Alphabets, shapes: Shapes) -> Model:

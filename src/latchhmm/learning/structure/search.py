@@ -6,6 +6,7 @@ matter. Refinement sees those inputs alone. That makes most sequences short and 
 afford many starts in many shapes.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ class Effort:
     patience: int = 6  # rounds of discovery that may fail in a row
     max_work: int = 8_000_000_000  # see `tuning`
     tries_races: bool = True  # whether to start from independent latches too
-    is_crisp: bool = False  # whether only a crisp model will do
+    is_plain: bool = False  # whether the model must be crisp, and in the fewest latches found
+    n_steps: int = tuning.HALVING_STEPS  # that starts are trained on
 
 
 class Search:
@@ -170,13 +172,19 @@ class Search:
             yield from self._extensions(whole)
 
     def _refine_once(self, inputs: np.ndarray, contexts: np.ndarray) -> None:
-        if len(inputs) and (inputs.tobytes(), contexts.tobytes()) not in self._refined:
-            self.refine(inputs, contexts)
+        key = inputs.tobytes(), contexts.tobytes()
+        if len(inputs) and key not in self._refined:
+            self._refined.add(key)
+            view = self.restart(self.problem.view(inputs, contexts))
+            while self.extend(view):
+                pass
 
-    def refine(self, inputs: np.ndarray, contexts: np.ndarray) -> None:
-        """On these alone, try fresh starts in ever larger structures, then extend the best."""
-        self._refined.add((inputs.tobytes(), contexts.tobytes()))
-        view, misses = self.problem.view(inputs, contexts), 0
+    def restart(self, view: View, enough: float = -math.inf) -> View:
+        """Train fresh starts in ever larger structures. Returns the view, which may have narrowed.
+
+        Once the best description is shorter than `enough`, it stops at the first costly one.
+        """
+        misses = 0
         # Certain outputs need a state each, so structures with fewer states are tried last.
         n_needed = int(np.count_nonzero(view.steps.output_counts, axis=1).max())
         for structure in sorted(
@@ -185,6 +193,9 @@ class Search:
             is_smaller = structure.n_arcs < self.best.structure.n_arcs
             if self._explains(view) and not (is_smaller and structure.n_states >= n_needed):
                 continue
+            is_costly = view.cost(structure, self.effort.n_starts) > tuning.CHEAP_UPDATE
+            if is_costly and self.best.length < enough:
+                break
             if self._tried_independent(view, structure) and self._explains(view):
                 break
             improved = self._train(view, self._fresh(view, structure))
@@ -194,10 +205,12 @@ class Search:
             misses = 0 if improved else misses + large
             if misses >= 2:
                 break
-        while not self._explains(view) and any(
-            self._train(view, starts) for starts in self._extensions(view)
-        ):
-            pass
+        return view
+
+    def extend(self, view: View) -> bool:
+        """Train starts near the best model. Returns whether one did better."""
+        extensions = () if self._explains(view) else self._extensions(view)
+        return any(self._train(view, starts) for starts in extensions)
 
     def _tried_independent(self, view: View, structure: Structure) -> bool:
         """Before the first costly training, try latches that ignore one another."""
@@ -245,10 +258,11 @@ class Search:
     def _train(self, view: View, starts: ParameterBatch) -> bool:
         """Train the starts against each other and prune the winner. Returns whether it is best."""
         problem, effort = self.problem, self.effort
-        steps = sample(view.steps, tuning.HALVING_STEPS, tuning.HALVING_SEQUENCES, problem.rng)
+        steps = sample(view.steps, effort.n_steps, tuning.HALVING_SEQUENCES, problem.rng)
         share = len(steps.inputs) / max(len(view.steps.inputs), 1)
         expected = tuning.FEWEST_UPDATES * share * view.cost(starts.structure, len(starts))
-        if problem.work + expected > effort.max_work and self.unpruned is not None:
+        has_result = self.unpruned is not None or self.best.structure.components
+        if problem.work + expected > effort.max_work and has_result:
             if problem.work > effort.max_work:
                 raise _OutOfWorkError
             return False
@@ -263,10 +277,13 @@ class Search:
         if winner.view.floor(winner) > self.best.length:
             return False
         candidate = pruned(winner)
-        if self.effort.is_crisp and not candidate.is_crisp:
+        if self.effort.is_plain and not candidate.is_crisp:
             candidate = pruned(crisp(candidate))
         fits = self.shapes.holding(candidate.structure) is not None
         if not fits or candidate.length > self.best.length - 0.05:
+            return False
+        is_larger = candidate.structure.n_latches > self.best.structure.n_latches
+        if self.effort.is_plain and is_larger and candidate.unexplained > self.best.unexplained - 1:
             return False
         self.best, self._leads = candidate, None
         return True

@@ -22,6 +22,9 @@ class Split(NamedTuple):
     parts: np.ndarray  # (cases,) the part that each falls in
 
 
+_NO_SPLIT = Split(-math.inf, frozenset(), np.zeros(0))
+
+
 class _Tests(NamedTuple):
     holds: np.ndarray  # (tests, cases) bool
     inputs: np.ndarray  # (tests, 2) those that each names
@@ -46,16 +49,21 @@ class Node:
         return self._best(_joined(_each(times > 0), *again, _orders(first, shortlist)))
 
     def after_trigger(self) -> Split:
-        """After a trigger, an input occurs or comes before another."""
+        """After a trigger's first or second occurrence, an input occurs or precedes another."""
         splits, triggers = [], self._seldom[: tuning.TRIGGERS]
         for trigger in triggers:
-            first, times = self._occurrences(self._from_start[0][trigger] + 1)
-            shortlist = self._telling(first, tuning.INPUTS_AFTER_TRIGGER)
-            tests = _joined(_each(times > 0, shortlist), _orders(first, shortlist))
-            gain, inputs, parts = self._best(tests)
-            named = inputs | {int(self.inputs[trigger])}
-            splits.append(Split(gain - math.log(len(triggers)), named, parts))
-        return max(splits, key=lambda split: split.gain)
+            since, (first, times) = np.zeros(len(self.rows), np.int32), self._from_start
+            for _ in range(tuning.TRIGGER_REPEATS):
+                if not times[trigger].any():
+                    break
+                since = since + first[trigger] + 1
+                first, times = self._occurrences(since)
+                shortlist = self._telling(first, tuning.INPUTS_AFTER_TRIGGER)
+                tests = _joined(_each(times > 0, shortlist), _orders(first, shortlist))
+                gain, inputs, parts = self._best(tests)
+                named = inputs | {int(self.inputs[trigger])}
+                splits.append(Split(gain - math.log(2 * len(triggers)), named, parts))
+        return max(splits, key=lambda split: split.gain, default=_NO_SPLIT)
 
     def interaction(self) -> Split:
         """Two tests that say nothing alone. Each may itself be an exclusive-or of two inputs."""
@@ -67,7 +75,7 @@ class Node:
         )
         varying = np.flatnonzero(tests.holds.any(axis=1) & ~tests.holds.all(axis=1))
         if not len(varying):
-            return Split(-math.inf, frozenset(), self._labels)
+            return _NO_SPLIT
         # How two tests agree among some cases of the commonest class, less how among the others.
         products = np.zeros((len(varying), len(varying)), np.float32)
         is_commonest = self._labels == self.totals.argmax()

@@ -23,9 +23,10 @@ class Tree:
         self._tested = np.union1d(common, hints[: tuning.TREE_INPUTS])
         self._leaves: dict[Node, Split | None] = {}  # each with its best split so far
         self._named: frozenset[int] = frozenset()
-        self._saved_jointly = 0.0
+        self.saved = self._saved_jointly = 0.0  # nats; jointly, by tests of several inputs
         with one_blas_thread():
             self._first_loss = self._add_leaves(np.arange(len(steps)), groups)
+            self._is_hidden = not any(self._leaves.values())  # from the plain tests
             self._grow()
 
     @property
@@ -33,18 +34,16 @@ class Tree:
         return np.array(sorted(self._named), np.int64)
 
     @property
-    def share(self) -> float:
-        """Of the roots' loss, that the splits save."""
-        return 1 - sum(leaf.loss for leaf in self._leaves) / self._first_loss if self._named else 0
-
-    @property
     def is_sharp(self) -> bool:
         """Whether the labels look like one rule and some noise, not like a sum of many causes."""
-        if self.share < tuning.FAINT_SHARE:
+        if self._is_hidden and self.saved > tuning.CLEAR_SAVING:
+            return True
+        if self.saved <= tuning.FAINT_SHARE * self._first_loss:
             return False
         signs = len(self._named) <= tuning.FEW_LEADS, self._is_noise_even
         is_joint = self._saved_jointly > tuning.JOINT_SHARE * self._first_loss
-        return is_joint or (any(signs) if self.share > tuning.SHARP_SHARE else all(signs))
+        is_large = self.saved > tuning.SHARP_SHARE * self._first_loss
+        return is_joint or (any(signs) if is_large else all(signs))
 
     @property
     def _is_noise_even(self) -> bool:
@@ -70,6 +69,7 @@ class Tree:
             del self._leaves[leaf]
             saved = leaf.loss - self._add_leaves(leaf.rows, split.parts)
             self._named |= split.inputs
+            self.saved += saved
             self._saved_jointly += saved * (len(split.inputs) > 1)
 
     def _to_probe(self, probed: set[Node]) -> Node | None:

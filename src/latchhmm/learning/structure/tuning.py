@@ -8,7 +8,7 @@ CHEAP_UPDATE = 600_000  # Below this, four times the starts take little more tim
 COSTLY_UPDATE = 2_000_000  # Above this, a greedy search of races is cheaper than Baum-Welch.
 WORK_PER_EDIT_ROUND = 40_000_000  # so that a costly problem tries only the boldest edits
 WORK_PER_PRUNING = 250_000_000  # so that pruning a hopeless run leaves work for others
-WORK_BESIDE_RULES = 600_000_000  # about a second, where other learners will have their turn
+WORK_BESIDE_RULES = 1_000_000_000  # a few seconds, where other learners will have their turn
 WORK_ALONE = 2_000_000_000  # where the block is the classifier's only model
 
 # Shapes. An update's cost grows with the arcs, and past these no fit would take seconds.
@@ -19,6 +19,7 @@ SMALL_ARCS = 30  # To fail in a structure this small says nothing of larger ones
 
 # Successive halving
 HALVING_STEPS, HALVING_SEQUENCES = 150_000, 300  # a sample that ranks starts as all the data would
+SHARP_STEPS = 30_000  # enough, where the rule is known to be sharp
 FEWEST_UPDATES = 20  # that tell good starts from bad ones
 MOST_UPDATES = 60  # Pruning finishes a run that is still creeping by then.
 ROUNDING_UPDATES = (3, 5, 8, 12, 20)  # A clean rule shows early, long before EM converges.
@@ -53,6 +54,7 @@ PROBED_SHARE = 0.05  # of the loss, that a leaf must hold to be worth the dearer
 CORRELATED_CLASSES = 8  # Shortlists look at the commonest, to keep many classes cheap.
 # Tests of pairs grow with the square of these, and tests of two pairs with the fourth power.
 ORDERED_INPUTS, TRIGGERS, INPUTS_AFTER_TRIGGER, PAIRED_INPUTS = 16, 12, 4, 24
+TRIGGER_REPEATS = 2  # Each more takes another pass over the steps, and another latch.
 PAIRED_CASES = 256  # on each side; enough to pick out an interaction with 30% of labels wrong
 
 # When the tree promises an exact rule
@@ -61,4 +63,6 @@ SHARP_SHARE, FAINT_SHARE = 0.2, 0.1  # of the loss; an exact rule saves 0.28 or 
 # 20% or 30% of two classes' labels are wrong
 JOINT_SHARE = 0.5  # of the loss, saved by tests of several inputs: what coupled latches are for
 UNEVEN_SHARE = 0.05  # of the loss left, that may come from leaves that the tree left unfinished
+MOST_HINTS = 12  # that are tried beside the tree's leads; more would make the view long again
 RETRIES = 3  # of a view, while the tree shows a rule that the starts have missed
+CLEAR_SAVING = 40.0  # nats saved by the tree; fewer would hardly pay for naming its inputs
