@@ -10,8 +10,9 @@ from latchhmm.learning.em import reshaping
 from latchhmm.learning.interrupts import should_stop
 from latchhmm.learning.refit import finish, in_memory
 from latchhmm.learning.structure import tuning
+from latchhmm.learning.structure.local_search import Effort
 from latchhmm.learning.structure.problem import Candidate
-from latchhmm.learning.structure.search import Effort, Search
+from latchhmm.learning.structure.search import Search
 from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.learning.structure.tree import Tree, thinned
 from latchhmm.model.parameters import Block, Model, TableOutput

@@ -6,43 +6,26 @@ matter. Refinement sees those inputs alone. That makes most sequences short and 
 afford many starts in many shapes.
 """
 
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from latchhmm.inference.expectation import ParameterBatch
 from latchhmm.inference.steps import Steps
-from latchhmm.learning.control import STOPS, Control
-from latchhmm.learning.em import reshaping
-from latchhmm.learning.em.starts import random_starts
+from latchhmm.learning.control import Control
 from latchhmm.learning.sampling import sample
 from latchhmm.learning.structure import tuning
-from latchhmm.learning.structure.description import output_cost, rewrites
-from latchhmm.learning.structure.independent import independent_start
+from latchhmm.learning.structure.description import output_cost
 from latchhmm.learning.structure.leads import Leads, leads_of
-from latchhmm.learning.structure.problem import Candidate, Problem, View
-from latchhmm.learning.structure.pruning import crisp, pruned
+from latchhmm.learning.structure.local_search import Effort, LocalSearch
+from latchhmm.learning.structure.problem import Candidate, View
+from latchhmm.learning.structure.pruning import pruned
 from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.learning.structure.successive_halving import successive_halving
 from latchhmm.model.structure import Component, Structure
 
 
-@dataclass(frozen=True)
-class Effort:
-    n_starts: int = 16  # that are trained side by side
-    max_updates: int = 100  # of each run
-    random_starts: bool = False
-    patience: int = 6  # rounds of discovery that may fail in a row
-    max_work: int = 8_000_000_000  # see `tuning`
-    tries_races: bool = True  # whether to start from independent latches too
-    is_plain: bool = False  # whether the model must be crisp, and in the fewest latches found
-    n_steps: int = tuning.HALVING_STEPS  # that starts are trained on
-
-
-class Search:
+class Search(LocalSearch):
     def __init__(
         self,
         steps: Steps,
@@ -51,13 +34,8 @@ class Search:
         rng: np.random.Generator,
         control: Control,
     ) -> None:
-        self.shapes, self.effort = shapes, effort
-        self.problem = Problem(steps, rng, control, shapes.first)
-        self.best = self.problem.no_latch()
-        self.unpruned: Candidate | None = None  # the likeliest run in the first structure
-        # Independent latches are tried once on some of the inputs, and once on all of them.
-        self._untried = {False, True} if effort.tries_races and shapes.most_latches else set()
-        self._leads: Leads | None = None  # of the best candidate
+        super().__init__(steps, shapes, effort, rng, control)
+        self._leads: dict[Candidate, Leads] = {}  # of the latest that was tested
         self._refined: set[tuple[bytes, bytes]] = set()
 
     def run(self) -> Candidate:
@@ -67,16 +45,8 @@ class Search:
             self.harden()
         return self.best
 
-    @contextmanager
-    def until_stopped(self) -> Iterator[None]:
-        """Running out of work or time, or an interrupt, ends the block and leaves `best` sound."""
-        try:
-            with suppress(_OutOfWorkError):
-                yield
-        except STOPS as cause:
-            self.problem.control.stop(cause)
-
     def explore(self) -> None:
+        """Alternate leads, discovery and refinement until they fail, or nothing is left to gain."""
         problem, failures = self.problem, 0
         if not len(problem.all_contexts) or not len(problem.all_inputs):
             return
@@ -97,24 +67,16 @@ class Search:
                     break
             failures = 0 if self.best.length < before - 1 else failures + 1
 
-    def harden(self) -> None:
-        """A soft latch is rewritten only if hard latches cannot do as well."""
-        view, misses = self.best.view, 0
-        for structure in self.shapes.ladder(len(view.inputs)) if self.shapes.kind == "soft" else ():
-            if not rewrites(self.best.run)[0] or misses == 3:
-                return
-            starts = self._fresh(view, structure)
-            starts.moves[:, :, structure.rewriting] = structure.staying[structure.rewriting]
-            misses += not self._train(view, starts) and structure.n_states >= 8
-
     def _follow_leads(self) -> bool:
         """Refine on the leads' inputs while that helps. Returns whether a lead remains."""
         while not self._is_perfect():
             before = self.best.length
-            self._leads = self._leads or leads_of(self.best)
-            if not len(self._leads.inputs):
+            if self.best not in self._leads:
+                self._leads = {self.best: leads_of(self.best)}
+            leads = self._leads[self.best]
+            if not len(leads.inputs):
                 return False
-            self._take_in(self._leads)
+            self._take_in(leads)
             if self.best.length > before - 1:
                 break
         return True
@@ -137,9 +99,8 @@ class Search:
         return failures >= 2 or (self.best.is_crisp and is_patternless)
 
     def _is_perfect(self) -> bool:
-        return self.best.is_certain and len(self.best.view.contexts) == len(
-            self.problem.all_contexts
-        )
+        n_ignored = len(self.problem.all_contexts) - len(self.best.view.contexts)
+        return self.best.is_certain and not n_ignored
 
     def _look_elsewhere(self) -> None:
         """The contexts that the best model ignores may be noise, or may hide another rule."""
@@ -178,123 +139,3 @@ class Search:
             view = self.restart(self.problem.view(inputs, contexts))
             while self.extend(view):
                 pass
-
-    def restart(self, view: View, enough: float = -math.inf) -> View:
-        """Train fresh starts in ever larger structures. Returns the view, which may have narrowed.
-
-        Once the best description is shorter than `enough`, it stops at the first costly one.
-        """
-        misses = 0
-        # Certain outputs need a state each, so structures with fewer states are tried last.
-        n_needed = int(np.count_nonzero(view.steps.output_counts, axis=1).max())
-        for structure in sorted(
-            self.shapes.ladder(len(view.inputs)), key=lambda one: one.n_states < n_needed
-        ):
-            is_smaller = structure.n_arcs < self.best.structure.n_arcs
-            if self._explains(view) and not (is_smaller and structure.n_states >= n_needed):
-                continue
-            is_costly = view.cost(structure, self.effort.n_starts) > tuning.CHEAP_UPDATE
-            if is_costly and self.best.length < enough:
-                break
-            if self._tried_independent(view, structure) and self._explains(view):
-                break
-            improved = self._train(view, self._fresh(view, structure))
-            if len(self.best.view.inputs) < len(view.inputs) and self._explains(view):
-                view = self.best.view
-            large = structure.n_arcs > max(self.best.structure.n_arcs, tuning.SMALL_ARCS)
-            misses = 0 if improved else misses + large
-            if misses >= 2:
-                break
-        return view
-
-    def extend(self, view: View) -> bool:
-        """Train starts near the best model. Returns whether one did better."""
-        extensions = () if self._explains(view) else self._extensions(view)
-        return any(self._train(view, starts) for starts in extensions)
-
-    def _tried_independent(self, view: View, structure: Structure) -> bool:
-        """Before the first costly training, try latches that ignore one another."""
-        is_costly = view.cost(structure, self.effort.n_starts) > tuning.COSTLY_UPDATE
-        is_whole = len(view.inputs) == len(self.problem.all_inputs)
-        is_narrow = len(view.contexts) <= tuning.MOST_RACE_CONTEXTS
-        if not is_costly or not is_narrow or is_whole not in self._untried:
-            return False
-        self._untried.remove(is_whole)
-        if start := independent_start(view, self.shapes):
-            self._consider(view.best(start, 1))
-        return True
-
-    def _explains(self, view: View) -> bool:
-        return self.best.is_certain and bool(np.isin(view.contexts, self.best.view.contexts).all())
-
-    def _extensions(self, view: View) -> Iterator[ParameterBatch]:
-        """Starts near the best model, with a latch added or values split."""
-        best, shapes, rng = self.best, self.shapes, self.problem.rng
-        if not best.structure.components:
-            return
-        run = view.adopt(best.run, best.view)
-        larger = [run]
-        if shapes.is_fixed:
-            larger = [reshaping.padded(run, shapes.first)]
-        elif best.structure.n_latches < shapes.most_latches:
-            added = Component(shapes.kind, min(3, shapes.n_values or 3))
-            larger = [reshaping.with_latch(run, added)]
-        for i, size in enumerate(best.structure.sizes):
-            values = rng.permutation(np.arange(1, size))[: max(2, size // 2)].tolist()
-            larger.append(reshaping.with_split(run, i, values))
-        for start in larger:
-            if start.structure.n_arcs <= max(tuning.MOST_AUTO_ARCS, 2 * shapes.first.n_arcs):
-                yield view.starts.around(start, self.effort.n_starts)
-
-    def _fresh(self, view: View, structure: Structure) -> ParameterBatch:
-        n_starts = self.effort.n_starts
-        # Then more lanes are almost free.
-        if n_starts >= 16 and view.cost(structure, 4 * n_starts) < tuning.CHEAP_UPDATE:
-            n_starts *= 4
-        if self.effort.random_starts:
-            return random_starts(structure, view.steps, n_starts, self.problem.rng)
-        return view.starts.mixed(structure, n_starts)
-
-    def _train(self, view: View, starts: ParameterBatch) -> bool:
-        """Train the starts against each other and prune the winner. Returns whether it is best."""
-        problem, effort = self.problem, self.effort
-        steps = sample(view.steps, effort.n_steps, tuning.HALVING_SEQUENCES, problem.rng)
-        share = len(steps.inputs) / max(len(view.steps.inputs), 1)
-        expected = tuning.FEWEST_UPDATES * share * view.cost(starts.structure, len(starts))
-        has_result = self.unpruned is not None or self.best.structure.components
-        if problem.work + expected > effort.max_work and has_result:
-            if problem.work > effort.max_work:
-                raise _OutOfWorkError
-            return False
-        fraction = min(problem.work / effort.max_work, 1) ** 0.5
-        problem.control.progress(f"trying {starts.structure}, best {self.best.structure}", fraction)
-        winner = successive_halving(view, starts, steps, effort.max_updates)
-        self._note_unpruned(winner)
-        return self._consider(winner)
-
-    def _consider(self, winner: Candidate) -> bool:
-        # Pruning cannot add to the likelihood, so a run this far behind has no chance.
-        if winner.view.floor(winner) > self.best.length:
-            return False
-        candidate = pruned(winner)
-        if self.effort.is_plain and not candidate.is_crisp:
-            candidate = pruned(crisp(candidate))
-        fits = self.shapes.holding(candidate.structure) is not None
-        if not fits or candidate.length > self.best.length - 0.05:
-            return False
-        is_larger = candidate.structure.n_latches > self.best.structure.n_latches
-        if self.effort.is_plain and is_larger and candidate.unexplained > self.best.unexplained - 1:
-            return False
-        self.best, self._leads = candidate, None
-        return True
-
-    def _note_unpruned(self, candidate: Candidate) -> None:
-        if candidate.structure == self.shapes.first and (
-            self.unpruned is None
-            or candidate.view.floor(candidate) < self.unpruned.view.floor(self.unpruned)
-        ):
-            self.unpruned = candidate
-
-
-class _OutOfWorkError(Exception):
-    pass

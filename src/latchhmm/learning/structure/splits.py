@@ -57,7 +57,7 @@ class Node:
                 if not times[trigger].any():
                     break
                 since = since + first[trigger] + 1
-                first, times = self._occurrences(since)
+                first, times = self.occurrences(since)
                 shortlist = self._telling(first, tuning.INPUTS_AFTER_TRIGGER)
                 tests = _joined(_each(times > 0, shortlist), _orders(first, shortlist))
                 gain, inputs, parts = self._best(tests)
@@ -131,9 +131,9 @@ class Node:
 
     @cached_property
     def _from_start(self) -> np.ndarray:
-        return self._occurrences(np.zeros(len(self.rows), np.int32))
+        return self.occurrences(np.zeros(len(self.rows), np.int32))
 
-    def _occurrences(self, since: np.ndarray) -> np.ndarray:
+    def occurrences(self, since: np.ndarray) -> np.ndarray:
         """(2, inputs, cases): from each case's step `since` on, the steps until each input, and
         how often it occurs. One that never does is later than any that does."""
         steps = self.steps
