@@ -20,16 +20,23 @@ def predict(model: Model, moments: Moments, workers: Workers = SERIAL) -> np.nda
     moments = _in_codes(model, moments)
 
     def of_batch(rows: slice) -> np.ndarray:
-        return model.output.read(_features(stepper, moments.between(rows)))
+        return model.output.read(_features(stepper, moments.between(rows))[0])
 
     return np.concatenate(workers.map(of_batch, _batches(model, moments)))
 
 
 def features(model: Model, moments: Moments) -> Iterator[tuple[slice, np.ndarray]]:
     """Batches of moments, with their (moments, `model.n_features`) features."""
+    return ((rows, found) for rows, found, _ in features_and_held(model, moments))
+
+
+def features_and_held(
+    model: Model, moments: Moments
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """The same, and what the latches of the model's `RuleSet` hold."""
     stepper, moments = Filter(model), _in_codes(model, moments)
     for rows in _batches(model, moments):
-        yield rows, _features(stepper, moments.between(rows))
+        yield rows, *_features(stepper, moments.between(rows))
 
 
 def _in_codes(model: Model, moments: Moments) -> Moments:
@@ -40,8 +47,9 @@ def _batches(model: Model, moments: Moments) -> list[slice]:
     return moments.batches(model.n_features + 1, _BATCH_CELLS)
 
 
-def _features(stepper: Filter, moments: Moments) -> np.ndarray:
-    found = stepper.crisp_features(moments)
+def _features(stepper: Filter, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    held = stepper.rule_set.latches.at(moments)
+    found = stepper.features_of(held)
     if stepper.soft:
         stepper.fill_graded(Steps.asking(moments), found)
-    return found
+    return found, held
