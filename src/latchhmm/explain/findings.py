@@ -1,4 +1,4 @@
-"""A classifier, taken apart into findings: sets of states that share an effect on the answer."""
+"""A model, taken apart into findings: its rules, and sets of states that share an effect."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -6,11 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition
-from latchhmm.explain.evidence import Counts
+from latchhmm.explain.conditions import Condition, condition_of
+from latchhmm.explain.evidence import Counts, Support
+from latchhmm.explain.holding import Selector
 from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.rates import Rate
 from latchhmm.explain.sketches import Sketch
-from latchhmm.model.outputs import TableOutput, softmax
+from latchhmm.explain.wording import say
+from latchhmm.model.outputs import NumberOutput, TableOutput, softmax
 
 _NO_EFFECT = 1e-12
 _LEAST_REFERENCE = 0.1
@@ -20,31 +23,71 @@ _ALIKE = 3.0  # standard errors
 @dataclass(eq=False)
 class Finding:
     meanings: Meanings = field(repr=False)
-    block: int
+    block: int  # -1 for a rule
     nodes: list[int]  # states of the block's graph
     values: np.ndarray  # (classes,) the probabilities, or what is added to the scores
+    rule: int | None = None  # its position among the model's rules
     label: int = 0  # the class to speak of
+    effect: float = 0.0  # on that class's log-odds, or on the number
+    raises: bool = True  # whether training cases had more of it than their stage explains
     importance: float = 0.0  # its share of the model's effect
     is_ordinary: bool = False  # whether it says no more than "otherwise, nothing special"
+    support: Support | None = None
 
     @cached_property
     def states(self) -> np.ndarray:
-        """Positions among the states of all blocks."""
+        """Positions among the model's features."""
+        first_state = self.meanings.model.first_state
+        if self.rule is not None:
+            return first_state[-1:] + self.rule
         members = self.meanings.graph(self.block).members
         own = [member for node in self.nodes for member in members[node]]
-        return self.meanings.model.first_state[self.block] + np.array(own)
+        return first_state[self.block] + np.array(own)
 
     @cached_property
     def description(self) -> tuple[Condition, str]:
+        if self.rule is not None:
+            model = self.meanings.model
+            condition = condition_of(model.rules[self.rule], len(model.input_symbols))
+            return condition, say(condition, self.meanings.names)
         return self.meanings.describe(self.block, self.nodes)
 
     @property
     def is_approximate(self) -> bool:
-        return not self.meanings.model.blocks[self.block].is_crisp
+        return self.rule is None and not self.meanings.model.blocks[self.block].is_crisp
+
+    @property
+    def is_stage(self) -> bool:
+        """Whether it only says how far a case has got, where cases are judged at many stages."""
+        if self.rule is None or not self.meanings.evidence.question.has_stage:
+            return False
+        return self.meanings.model.rules[self.rule].is_stage
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether it held up or, where nothing was tested, could have."""
+        if self.support is not None:
+            return self.support.is_finding
+        return not (self.is_ordinary or self.is_stage)
 
     @property
     def sketch(self) -> Sketch | None:
-        return self.meanings.sketch(self.block, self.nodes[0])
+        return self.meanings.sketch(self.block, self.nodes[0]) if self.nodes else None
+
+    @property
+    def selector(self) -> Selector:
+        tests = None if self.sketch is None else self.sketch.tests
+        return Selector(tuple(self.states.tolist()), self.label, tests)
+
+    @property
+    def rate(self) -> Rate | None:
+        """As it was when the model was fitted."""
+        if self.support is not None:
+            return self.support.rate
+        if (measured := self.meanings.evidence.measured) is None:
+            return None
+        own = self.counted(measured) if self.sketch is None else self.sketch.counts
+        return Rate.of_counts(own, measured.classes, self.label)
 
     def counted(self, counts: Counts) -> np.ndarray:
         """(classes,): the cases in which it holds."""
@@ -53,10 +96,11 @@ class Finding:
 
 class Findings:
     """With a table output, exactly one finding holds and gives the probabilities. With an
-    additive output, each that holds adds its values to `base`."""
+    additive output, each that holds adds its values to `base`. Those `shown` come first."""
 
     def __init__(self, meanings: Meanings) -> None:
         self.meanings, output = meanings, meanings.model.output
+        self.is_number = isinstance(output, NumberOutput)
         self.all: list[Finding] = []
         if isinstance(output, TableOutput):
             groups = self._groups(0)
@@ -66,7 +110,10 @@ class Findings:
             self.base = output.bias[0].copy()
             for b in range(len(meanings.model.blocks)):
                 self._add_relative(self._groups(b))
+            weights = output.weights[0, meanings.model.first_state[-1] :]
+            self.all += [Finding(meanings, -1, [], row, i) for i, row in enumerate(weights)]
         self._rank()
+        self.shown = [finding for finding in self.all if finding.is_shown]
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -76,9 +123,9 @@ class Findings:
         return self.base if self.meanings.is_table else softmax(self.base[None])[0]
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
-        """(classes,): what `scores` do to each class against the rest, in a typical case."""
+        """(classes,): what `scores` do to each class against the rest, or to the number."""
         if len(scores) == 1:
-            return np.zeros(1)
+            return scores * self.is_number
         others = np.where(np.eye(len(scores), dtype=bool), -np.inf, np.log(self.shares + 1e-12))
         total = np.logaddexp.reduce
         return scores - total(others + scores, axis=1) + total(others, axis=1)
@@ -111,16 +158,19 @@ class Findings:
         """By Pratt's measure: a finding's effect times its covariance with the classes."""
         evidence, is_table = self.meanings.evidence, self.meanings.is_table
         trained, gains = evidence.trained, []
+        supports = {support.features: support for support in evidence.supports or ()}
+        by_feature = None if trained is None else _excess(trained, self.shares)
         for finding in self.all:
             effect = finding.values - (self.shares if is_table else finding.values @ self.shares)
-            excess = effect
-            if trained is not None:
-                counts = finding.counted(trained)
-                excess = counts - counts.sum() * self.shares
+            effect = finding.values if self.is_number else effect
+            excess = effect if by_feature is None else by_feature[finding.states].sum(axis=0)
             gains.append(float(effect @ excess))
             raised = np.where(effect > 0, effect * np.maximum(excess, 1e-12), -1)
-            only = len(evidence.positive) == 1
-            finding.label = evidence.positive[0] if only else int(raised.argmax())
+            y = evidence.positive[0] if len(evidence.positive) == 1 else int(raised.argmax())
+            finding.support = supports.get(tuple(finding.states.tolist()))
+            finding.label = y = y if finding.support is None else finding.support.label
+            finding.raises = bool(excess[y] > 0)
+            finding.effect = float((effect if is_table else self.log_odds(finding.values))[y])
         total = np.abs(gains).sum() or 1.0
         for finding, gain in zip(self.all, gains, strict=True):
             finding.importance = float(abs(gain) / total)
@@ -129,7 +179,7 @@ class Findings:
         gain_of = dict(zip(self.all, gains, strict=True))
         # In a table, what lowers the class of interest is only what is left when nothing raises it.
         lowers = {f: is_table and f.values[f.label] < self.shares[f.label] for f in self.all}
-        self.all.sort(key=lambda f: (f.is_ordinary, lowers[f], -gain_of[f]))
+        self.all.sort(key=lambda f: (not f.is_shown, f.is_stage, f.is_ordinary, lowers[f], -gain_of[f]))
 
     def _mark_ordinary(self, trained: Counts) -> None:
         """The commonest finding, if it is one of no interest, and those that look the same."""
@@ -148,3 +198,9 @@ class Findings:
         if all(finding.is_ordinary for finding in self.all):
             for finding in self.all:
                 finding.is_ordinary = False
+
+
+def _excess(trained: Counts, shares: np.ndarray) -> np.ndarray:
+    if trained.excess is not None:
+        return np.reshape(trained.excess, trained.states.shape)
+    return trained.states - trained.states.sum(axis=1, keepdims=True) * shares

@@ -21,14 +21,20 @@ class Ranking(NamedTuple):
 
     @classmethod
     def of(cls, scores: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> Self:
+        ranking = cls.merged(scores, inside, outside)
+        if len(ranking.scores) <= _MOST_SCORES:
+            return ranking
+        rounded = 1 / (1 + np.exp(-logit_steps(scores) / _STEPS_PER_LOGIT))
+        return cls.merged(rounded, inside, outside)  # Bounds memory; only near-ties become ties.
+
+    @classmethod
+    def merged(cls, scores: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> Self:
         distinct, index = np.unique(scores, return_inverse=True)
-        if len(distinct) > _MOST_SCORES:  # Bounds memory; only near-ties become ties.
-            p = np.clip(scores, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
-            steps = np.round(np.log(p / (1 - p)) * _STEPS_PER_LOGIT)
-            distinct, index = np.unique(steps, return_inverse=True)
-            distinct = 1 / (1 + np.exp(-distinct / _STEPS_PER_LOGIT))
         n = len(distinct)
         return cls(distinct, np.bincount(index, inside, n), np.bincount(index, outside, n))
+
+    def __add__(self, other: "Ranking") -> "Ranking":  # type: ignore[override]
+        return Ranking.merged(*map(np.concatenate, zip(self, other, strict=True)))
 
     @property
     def auc(self) -> float | None:
@@ -63,18 +69,16 @@ class Quality:
         weights = np.ones(n) if weights is None else np.asarray(weights, float)
         labels = np.asarray(labels, np.int64)
         cells = np.bincount(labels * k + probabilities.argmax(axis=1), weights, k * k)
-        of_truth = np.maximum(probabilities[np.arange(n), labels], _SMALLEST_PROBABILITY)
         rankings = (
             Ranking.of(probabilities[:, y], weights * (labels == y), weights * (labels != y))
             for y in range(k)
         )
-        return cls(cells.reshape(k, k), float(weights @ -np.log(of_truth)), tuple(rankings))
+        total_loss = float(weights @ log_losses(probabilities, labels))
+        return cls(cells.reshape(k, k), total_loss, tuple(rankings))
 
     def __add__(self, other: "Quality") -> "Quality":
-        rankings = (
-            Ranking.of(*map(np.concatenate, zip(mine, theirs, strict=True)))
-            for mine, theirs in zip(self.rankings, other.rankings, strict=True)
-        )
+        pairs = zip(self.rankings, other.rankings, strict=True)
+        rankings = (Ranking.of(*mine + theirs) for mine, theirs in pairs)
         total_loss = self.total_loss + other.total_loss
         return Quality(self.confusion + other.confusion, total_loss, tuple(rankings))
 
@@ -132,10 +136,11 @@ def whole_if_possible(count: float) -> float:
     return round(count) if abs(count - round(count)) < 1e-6 else count
 
 
-def interval(hits: float, cases: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a share."""
-    z = 1.959963984540054
-    centre = (hits + z * z / 2) / (cases + z * z)
-    spread = max(hits * (cases - hits), 0.0) / cases if cases else 0.0
-    half = z * (spread + z * z / 4) ** 0.5 / (cases + z * z)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
+def log_losses(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], _SMALLEST_PROBABILITY))
+
+
+def logit_steps(probabilities: np.ndarray) -> np.ndarray:
+    """Whole numbers in the same order, between -2^18 and 2^18."""
+    p = np.clip(probabilities, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+    return np.round(np.log(p / (1 - p)) * _STEPS_PER_LOGIT)

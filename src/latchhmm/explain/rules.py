@@ -1,51 +1,31 @@
 """A model as a list of sentences, the most important first."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, overload
+from functools import reduce
+from operator import add
+from typing import Any, overload
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition, InState, condition_json
-from latchhmm.explain.evidence import Counts
+from latchhmm.explain.conditions import Condition, InState, condition_json, json_version
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, percent, unmarked
-from latchhmm.explain.quality import interval, whole_if_possible
+from latchhmm.explain.quality import whole_if_possible
+from latchhmm.explain.quantities import rough_amount
+from latchhmm.explain.rate_wording import RateWords, effect_words, odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.words import counted
 
-JSON_VERSION = 1
 MOST_SHOWN = 8
-
-
-class Support(NamedTuple):
-    """How often one class was seen in some cases, and in all."""
-
-    cases: float
-    share: float | None
-    interval: tuple[float, float]
-    overall: float
-    is_approximate: bool  # whether cases were counted in part
-
-    @classmethod
-    def of(cls, own: np.ndarray, everywhere: Counts, y: int, is_approximate: bool) -> "Support":
-        cases, hits = float(own.sum()), float(own[y])
-        overall = float(everywhere.classes[y] / everywhere.classes.sum())
-        share = hits / cases if cases >= 0.5 else None
-        return cls(whole_if_possible(cases), share, interval(hits, cases), overall, is_approximate)
-
-    def words(self, label: str) -> str:
-        cases = "about " * self.is_approximate + counted(round(self.cases), "case")
-        low, high = map(percent, self.interval)
-        share = percent(self.share or 0.0)
-        return f"{label} in {share} of {cases} ({low} to {high}; {percent(self.overall)} overall)"
+OTHER_RULES = "The model's other rules, of which nothing is claimed"
 
 
 class Rule:
     """One sentence. `str(rule)` gives it whole, and `to_json()` its parts."""
 
-    def __init__(self, finding: Finding | StepFinding, findings: Findings | None) -> None:
-        self._finding, self._findings, self._meanings = finding, findings, finding.meanings
+    def __init__(self, finding: Finding | StepFinding) -> None:
+        self._finding, self._meanings = finding, finding.meanings
 
     @property
     def condition(self) -> str:
@@ -54,21 +34,24 @@ class Rule:
 
     @property
     def consequence(self) -> str:
-        """What is seen in those cases."""
-        if isinstance(self._finding, StepFinding):
-            return unmarked(self._finding.consequence)
-        assert self._findings is not None
-        finding, support = self._finding, support_of(self._finding)
-        label, effect = (
-            self._meanings.names.label(finding.label),
-            effect_of(finding, self._findings),
-        )
-        if support is None or support.share is None:
-            source = "" if support is None else " by the model; no such case was counted"
-            odds = "" if self._meanings.is_table else "the odds of "
-            return f"{odds}{label} {effect}{source}"
-        seen = support.words(label)
-        return seen if self._meanings.is_table else f"{seen}; odds {effect}"
+        """What is seen in those cases or, unless it is a finding, what the model makes of it."""
+        return self._consequence(with_odds=False)
+
+    def _consequence(self, with_odds: bool) -> str:
+        finding, is_table = self._finding, self._meanings.is_table
+        if isinstance(finding, StepFinding):
+            return unmarked(finding.consequence)
+        rate, effect = finding.rate, effect_words(finding)
+        if rate is None or not (finding.is_shown or is_table):
+            return effect
+        if rate.share is None:
+            return f"{effect} by the model; no such case was counted"
+        seen = str(RateWords(finding, rate))
+        if len(finding.values) == 1:
+            return f"{effect}; {seen}"
+        if not is_table and (with_odds or finding.support is None):
+            return f"{seen}; odds {odds_words(finding.effect)}"
+        return seen
 
     def to_json(self) -> dict[str, Any]:
         finding, model = self._finding, self._meanings.model
@@ -81,9 +64,15 @@ class Rule:
             return stated | finding.to_json()
         stated["probabilities" if self._meanings.is_table else "scores"] = finding.values.tolist()
         stated |= {"class": model.output_symbols[finding.label], "importance": finding.importance}
-        if (support := support_of(finding)) is not None:
-            stated |= {"cases": support.cases, "share": support.share, "overall": support.overall}
-            stated["interval"] = list(support.interval)
+        if finding.is_stage:
+            stated["stage"] = True
+        if finding.support is not None:
+            stated |= {"held_up": finding.support.held_up, "finding": finding.is_shown}
+        if (rate := finding.rate) is not None:
+            stated |= {"cases": whole_if_possible(rate.cases), "share": rate.share}
+            stated |= {"overall": rate.usual, "interval": list(rate.sample.interval)}
+            ahead = {"seconds_ahead": rate.seconds_ahead, "events_ahead": rate.steps_ahead}
+            stated |= {key: value for key, value in ahead.items() if value is not None}
         if finding.sketch is not None:
             stated["likeness"] = finding.sketch.likeness
         return stated
@@ -96,13 +85,13 @@ class Rule:
 
 
 class Rules(Sequence[Rule]):
-    """All of a model's rules. Printing shows the most important, and says what is left out."""
+    """All of a model's rules, findings first. Printing shows those, and says what is left out."""
 
     def __init__(self, meanings: Meanings) -> None:
         self._meanings = meanings
         self._findings = None if self._meanings.is_stepwise else Findings(self._meanings)
         found = step_findings(self._meanings) if self._findings is None else self._findings.all
-        self._rules = [Rule(finding, self._findings) for finding in found]
+        self._rules = [Rule(finding) for finding in found]
 
     def __len__(self) -> int:
         return len(self._rules)
@@ -120,34 +109,39 @@ class Rules(Sequence[Rule]):
     __repr__ = __str__
 
     def text(self, most: int | None = MOST_SHOWN) -> str:
-        """The `most` most important rules, or with None every one."""
-        n_shown = len(self) if most is None else min(most, len(self))
-        if most is not None and self._findings is not None:
-            n_shown = n_worth_showing(self._findings, most)
+        """The `most` most important findings, or with None every rule."""
+        findings = self._findings
+        n_findings = len(self if findings is None else findings.shown)
+        n_shown = len(self) if most is None else min(most, n_findings)
         width, lines = len(str(n_shown)), []
         for number, rule in enumerate(self[:n_shown], 1):
-            lines += [f"{number:{width}}. {rule.condition}:", f"{'':{width}}  {rule.consequence}"]
-        if self._findings is None:
+            consequence = rule._consequence(with_odds=most is None)
+            lines += [f"{number:{width}}. {rule.condition}:", f"{'':{width}}  {consequence}"]
+        if findings is None:
             return "\n".join([*lines, "", *step_notes(self._meanings, n_shown, len(self))])
-        if not self:
-            return "\n".join(no_latch(self._findings))
-        if rest := remainder(self._findings, n_shown):
+        if n_shown > n_findings and self._meanings.evidence.supports is not None:
+            lines.insert(2 * n_findings, f"\n{OTHER_RULES}:")
+        if not n_findings:
+            return "\n".join([*no_finding(findings), *lines])
+        if rest := remainder(findings, n_shown):
             lines.append(f"All other cases: {rest}")
-        return "\n".join([*lines, "", *notes(self._findings, n_shown)])
+        return "\n".join([*lines, "", *notes(findings, n_shown)])
 
     def to_json(self) -> dict[str, Any]:
         """Every rule, as JSON values. If `exact` is true, they alone give the predictions."""
-        meanings, model = self._meanings, self._meanings.model
+        meanings, model, findings = self._meanings, self._meanings.model, self._findings
         conditions: list[Condition] = [rule._finding.description[0] for rule in self]
         tests = [test for condition in conditions for tests in condition for test in tests]
-        combine = "pick" if meanings.is_table else "add"
+        combine = "step"
+        if findings is not None:
+            combine = "pick" if meanings.is_table else "sum" if findings.is_number else "add"
         return {
-            "version": JSON_VERSION,
+            "version": json_version(conditions),
             "exact": model.is_crisp and (meanings.is_table or not meanings.is_stepwise),
-            "combine": "step" if meanings.is_stepwise else combine,
+            "combine": combine,
             "classes": list(model.output_symbols),
             "held_out": meanings.evidence.held_out,
-            "base": None if self._findings is None else self._findings.base.tolist(),
+            "base": None if findings is None else findings.base.tolist(),
             "rules": [rule.to_json() for rule in self],
             "events": list(model.input_symbols),
             "machines": meanings.machines({t.block for t in tests if isinstance(t, InState)}),
@@ -158,60 +152,53 @@ def condition_words(finding: Finding | StepFinding) -> str:
     return capitalised(finding.description[1])
 
 
-def support_of(finding: Finding) -> Support | None:
-    measured = finding.meanings.evidence.measured
-    if measured is None:
+def remainder(findings: Findings, n_shown: int) -> RateWords | None:
+    """For the whole cases that no shown rule of a table covers."""
+    meanings, rest = findings.meanings, findings.all[n_shown:]
+    if not meanings.is_table or meanings.evidence.question.has_stage:
         return None
-    if finding.sketch is not None:
-        return Support.of(finding.sketch.counts, measured, finding.label, False)
-    return Support.of(finding.counted(measured), measured, finding.label, finding.is_approximate)
-
-
-def effect_of(finding: Finding, findings: Findings) -> str:
-    """The probability that it gives, or what it does to the odds."""
-    if findings.meanings.is_table:
-        return percent(finding.values[finding.label])
-    return odds_words(findings.log_odds(finding.values)[finding.label])
-
-
-def odds_words(log_odds: float) -> str:
-    factor = np.exp(min(abs(log_odds), 20))
-    size = f"{factor:,.{0 if factor >= 10 else 1 if factor >= 1.2 else 2}f}"
-    size = "over a million" if factor > 1e6 else size
-    return f"{'multiplied' if log_odds >= 0 else 'divided'} by {size}"
-
-
-def n_worth_showing(findings: Findings, most: int) -> int:
-    return min(most, sum(not finding.is_ordinary for finding in findings.all))
-
-
-def remaining_support(findings: Findings, n_shown: int) -> tuple[int, Support] | None:
-    """A class, and its share in the cases that no shown rule of a table covers."""
-    evidence, rest = findings.meanings.evidence, findings.all[n_shown:]
-    if not findings.meanings.is_table or evidence.measured is None or not rest:
+    # Sketches may overlap, and leave gaps.
+    if meanings.graph(0).automaton is None or len({finding.label for finding in rest}) != 1:
         return None
-    if findings.meanings.graph(0).automaton is None:  # Sketches may overlap, and leave gaps.
-        return None
-    own = np.sum([finding.counted(evidence.measured) for finding in rest], axis=0)
-    y = evidence.positive[0] if len(evidence.positive) == 1 else int(own.argmax())
-    support = Support.of(own, evidence.measured, y, rest[0].is_approximate)
-    return None if support.share is None else (y, support)
+    rates = [rate for finding in rest if (rate := finding.rate) is not None]
+    rate = reduce(add, rates) if rates else None
+    return None if rate is None or rate.share is None else RateWords(rest[0], rate)
 
 
-def remainder(findings: Findings, n_shown: int) -> str:
-    if (found := remaining_support(findings, n_shown)) is None:
-        return ""
-    return found[1].words(findings.meanings.names.label(found[0]))
-
-
-def no_latch(findings: Findings) -> list[str]:
-    shares = findings.shares
-    largest = np.argsort(-shares, kind="stable")[:5]
-    listed = ", ".join(f"{findings.meanings.names.label(y)} {percent(shares[y])}" for y in largest)
+def no_finding(findings: Findings) -> list[str]:
+    """Why there is none, and what the model does instead."""
+    evidence = findings.meanings.evidence
+    others = [finding for finding in findings.all if not finding.is_stage]
+    if not others and findings.all:
+        stage = "how busy the log is" if evidence.question.look_back else "how far a case has got"
+        return [
+            f"No finding: no rule held up, so nothing is known to predict this beyond {stage}.",
+            "The model knows that alone.",
+        ]
+    if not others:
+        what = "move the number" if findings.is_number else "tell the classes apart"
+        return [
+            f"No latch: no event, and no order of events, was found to {what}.",
+            f"Every case gets the same answer. {_constant(findings)}.",
+        ]
+    rules = f"The model's {counted(len(others), 'rule')}, which --all lists,"
+    if not evidence.held_out:
+        return ["No finding: there were too few cases to test any rule.", f"{rules} may be chance."]
+    baseline = "the stage alone" if evidence.question.has_stage else "one answer for every case"
+    verdict = "better" if evidence.beats_baseline else "no clearly better"
     return [
-        "No latch: no event, and no order of events, was found to tell the classes apart.",
-        f"Every case gets the same answer. The classes: {listed}{', ...' * (len(shares) > 5)}.",
+        "No finding: no single rule held up on the held-out cases.",
+        f"{rules} together {'does' if len(others) == 1 else 'do'} {verdict} there than {baseline}.",
     ]
+
+
+def _constant(findings: Findings) -> str:
+    meanings, shares = findings.meanings, findings.shares
+    if findings.is_number:
+        return f"It is {rough_amount(findings.base[0], meanings.evidence.question.is_duration)}"
+    largest = np.argsort(-shares, kind="stable")[:5]
+    listed = ", ".join(f"{meanings.names.label(y)} {percent(shares[y])}" for y in largest)
+    return f"The classes: {listed}{', ...' * (len(shares) > 5)}"
 
 
 def notes(findings: Findings, n_shown: int) -> Iterator[str]:
@@ -219,20 +206,32 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
     meanings, evidence, rest = findings.meanings, findings.meanings.evidence, findings.all[n_shown:]
     if any(not finding.is_ordinary for finding in rest):
         share = percent(sum(finding.importance for finding in findings.all[:n_shown]))
-        yield f"These {n_shown} of {len(findings.all):,} rules carry {share} of the model's effect."
-    if not meanings.is_table:
-        yield "Rules add up: each one that holds changes the odds, whatever the others do."
+        these = f"These {n_shown} of" if n_shown > 1 else "This one of"
+        yield (
+            f"{these} {len(findings.all):,} rules {'carry' if n_shown > 1 else 'carries'} {share} "
+            "of the model's effect; --all lists the rest."
+        )
+    if not meanings.is_table and len(findings.all) > 1:
+        changed = "number" if findings.is_number else "odds"
+        yield f"Rules add up: each one that holds changes the {changed}, whatever the others do."
     if rough := [finding for finding in findings.all if finding.is_approximate]:
         share = percent(min(sum(finding.importance for finding in rough), 1.0))
         yield (
             f'Rules that begin "Roughly" carry {share} of the effect. Their words are the '
             "nearest to a latch that is set by degrees."
         )
-    if evidence.measured is not None:
+    if evidence.trained is not None and evidence.quality is not None:
         kind = "held-out" if evidence.held_out else "training"
-        cases = counted(round(evidence.measured.classes.sum()), f"{kind} case")
-        caution = "" if evidence.held_out else " None was held out, so the figures flatter."
-        yield f"Counted on {cases}, with 95% intervals.{caution}"
+        cases = counted(round(evidence.quality["cases"]), f"{kind} case")
+        where = {
+            "every step": f"{cases}, each when the rule first holds",
+            "stream": f"{kind} time, whenever the rule starts to hold",
+        }.get(evidence.question.judged, cases)
+        yield f"Counted on {where}, with 95% intervals."
+        if not evidence.held_out:
+            yield "None was held out, so the figures flatter."
+        elif evidence.supports is not None:
+            yield "Each finding held up there, at a 1% chance of any false one."
     yield "Rules show what goes with an outcome, not what causes it."
 
 

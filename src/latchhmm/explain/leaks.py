@@ -1,0 +1,227 @@
+"""Ways in which a log can give its answers away, so that good figures would mean nothing."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from latchhmm.data.events import Events
+from latchhmm.data.moments import Examples
+from latchhmm.data.symbols import Symbol
+from latchhmm.explain.cohort import Cohort, dense
+from latchhmm.explain.names import percent, spelled_out
+from latchhmm.explain.performance import losses
+from latchhmm.explain.rates import Size
+from latchhmm.inference.prediction import predict
+from latchhmm.model.parameters import Model
+from latchhmm.reading.schema import LogSchema
+from latchhmm.stored import Count, Record
+from latchhmm.words import counted, listed
+
+_LEAST_CASES = 10
+_NEARLY_ALWAYS = 0.95
+_SAME_INSTANT = 1.0  # second, since many logs round to one
+_SHARE_OF_WAIT = 0.01  # In a fast process, an instant is this much of the usual time to go.
+_MOST_LEFT = 0.3  # of the labels' entropy, once an event that ends cases is known
+_BEYOND_CHANCE = 14.0  # nats: once in a million, as every column is tried
+_LEAST_COPIES = 0.2  # of the held-out cases
+_MOST_NAMED = 8
+
+
+class Leak(Record):
+    kind: Literal["with outcome", "before outcome", "last event", "column", "copies"]
+    names: list[str]  # of the events or the column
+    share: Size
+    cases: Count
+    cure: str  # the flags that remove it
+
+    def __str__(self) -> str:
+        names, share, many = listed(self.names, _MOST_NAMED), percent(self.share), self.names[1:]
+        cases, times = counted(self.cases, "case"), counted(self.cases, "time")
+        fault = {
+            "with outcome": f"{names} {'are' if many else 'is'} recorded together with the "
+            f"outcome ({share} of {times}), and so cannot warn of it",
+            "before outcome": f"{names} {'come' if many else 'comes'} directly before the outcome "
+            f"({share} of {times}), and may be part of it",
+            "last event": f"the last event gives the label away in {share} of {cases}: {names}",
+            "column": f"column {names} gives the label away: it alone tells it in {share} of "
+            f"{cases} checked. If it is only known later, it must not be used",
+            "copies": f"{share} of {cases} held out are copies of training cases, and the model "
+            "does not do as well on the others, so its figures flatter it",
+        }[self.kind]
+        return spelled_out(f"{fault}. {self.cure}")
+
+
+def leaks(
+    examples: Examples,
+    schema: LogSchema | None,
+    measured: Model,
+    baseline: Model,
+    is_held_out: np.ndarray | None,
+) -> list[Leak]:
+    """In all of a log's examples. The models saw none of those that the booleans mark."""
+    question, schema = examples.question, schema or LogSchema()
+    found = [*_with_outcome(examples, schema)]
+    if question.judged != "stream":
+        cohort = Cohort(examples)
+        found += _columns(cohort)
+        if question.judged == "end" and examples.classes:
+            found += _last_events(examples, schema)
+        if is_held_out is not None and is_held_out.any():
+            found += _copies(examples, measured, baseline, is_held_out)
+    return found
+
+
+def _with_outcome(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
+    moments, events, left = examples.moments, examples.events, examples.seconds_left
+    if left is not None and events.times is not None and moments.now is not None:
+        if not (comes := left >= 0).any():
+            return
+        instant = min(_SAME_INSTANT, _SHARE_OF_WAIT * float(np.median(left[comes])))
+        # NumPy orders complex numbers as pairs: here by case, and then by time.
+        outcomes = np.unique((moments.case + 1j * (moments.now + np.nan_to_num(left)))[comes])
+        own = events.owners + 1j * (events.times - 1e-3 * instant)
+        gaps = np.append(outcomes, -1)[np.searchsorted(outcomes, own)] - own
+        is_with = (gaps.real == 0) & (gaps.imag <= 1.01 * instant)
+    elif examples.steps_left is not None:
+        lasts = events.offsets[moments.case] + moments.seen - 1
+        is_with = np.isin(np.arange(len(events.codes)), lasts[examples.steps_left == 0])
+    else:
+        return
+    n_symbols, is_known = len(events.symbols), events.codes >= 0
+    together, total = (
+        np.bincount(events.codes[marked], minlength=n_symbols)
+        for marked in (is_with & is_known, is_known)
+    )
+    codes = np.flatnonzero((together >= _LEAST_CASES) & (together >= _NEARLY_ALWAYS * total))
+    if len(codes):
+        symbols = [events.symbols[code] for code in codes[np.argsort(-total[codes], kind="stable")]]
+        lead = "" if left is None else f", or --lead {2 * _SAME_INSTANT:.0f}s" * (instant >= 1)
+        yield Leak(
+            "before outcome" if left is None else "with outcome",
+            list(map(_name, symbols)),
+            float(together[codes].sum() / total[codes].sum()),
+            int(total[codes].sum()),
+            f"Give {_ignoring(symbols, schema)}{lead}",
+        )
+
+
+def _last_events(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
+    """Events that mostly come last and then tell the label, where they tell most that there is."""
+    moments, events, n_classes = examples.moments, examples.events, len(examples.classes)
+    n_symbols, is_known = len(events.symbols), events.codes >= 0
+    ends = np.where(moments.seen > 0, events.offsets[moments.case] + moments.seen - 1, -1)
+    last = np.append(events.codes, -1)[ends] % (n_symbols + 1)
+    table = np.zeros((n_symbols + 1, n_classes))
+    np.add.at(table, (last, examples.targets), 1)
+    sizes = table.sum(axis=1)
+    occurrences = np.bincount(events.codes[is_known], minlength=n_symbols + 1)
+    tells = (table.max(axis=1) >= _NEARLY_ALWAYS * sizes) & (sizes >= _LEAST_CASES)
+    tells &= (2 * sizes > occurrences) & (occurrences > 0)
+    unexplained = _entropy(table[tells]) + _entropy(table[~tells].sum(axis=0, keepdims=True))
+    is_ordered = np.median(moments.seen) > 1  # A case of one event has no ending of its own.
+    if is_ordered and unexplained < _MOST_LEFT * _entropy(table.sum(axis=0, keepdims=True)):
+        symbols = [events.symbols[code] for code in np.argsort(-sizes) if tells[code]]
+        cure = f"Give {_ignoring(symbols, schema)}, or judge every case at one point with --at-step"
+        share = float(sizes[tells].sum() / len(examples))
+        yield Leak("last event", list(map(_name, symbols)), share, len(examples), cure)
+
+
+def _columns(cohort: Cohort) -> Iterator[Leak]:
+    """By the value that each case has at its first moment, against the target at its last."""
+    examples, events = cohort.examples, cohort.examples.events
+    if not events.columns:
+        return
+    firsts = np.flatnonzero(~cohort.follows)
+    targets = examples.targets[firsts if not examples.classes else np.roll(firsts, -1) - 1]
+    case = cohort.moments.case[firsts]
+    distinct = np.unique(events.digests()[case], return_index=True)[1]  # Copies agree anyway.
+    starts, targets = events.offsets[case[distinct]], targets[distinct]
+    stops = starts + cohort.moments.seen[firsts[distinct]]
+    for name, column in events.columns.items():
+        known = np.append(-1, np.flatnonzero(~np.isnan(column.values)))
+        latest = known[np.searchsorted(known, stops) - 1]
+        values = np.where(latest >= starts, np.append(column.values, np.inf)[latest], np.inf)
+        told = _by_equal_values(values, targets) if examples.classes else None
+        if told is None and column.categories is None:
+            told = _by_size(values, targets, len(examples.classes))
+        if told is not None:
+            yield Leak("column", [name], *told, "Leave it out: name the others with --use")
+
+
+def _by_equal_values(values: np.ndarray, labels: np.ndarray) -> tuple[float, int] | None:
+    """Whether a case nearly always has the label of the one before it with the same value."""
+    order = np.argsort(values, kind="stable")
+    repeats = values[order][1:] == values[order][:-1]
+    later, earlier = labels[order][1:][repeats], labels[order][:-1][repeats]
+    shares = np.bincount(labels) / len(labels)
+    is_surprising = -np.log(shares[later[later == earlier]]).sum() >= _BEYOND_CHANCE
+    by_chance = len(later) * (1 - shares @ shares)
+    wrong = int((later != earlier).sum())
+    if is_surprising and 10 * len(later) >= len(labels) and wrong <= (1 - _NEARLY_ALWAYS) * by_chance:
+        return 1 - wrong / len(later), len(later)
+    return None
+
+
+def _by_size(values: np.ndarray, targets: np.ndarray, n_classes: int) -> tuple[float, int] | None:
+    """Whether the order of the values nearly gives that of the numbers, or parts the classes."""
+    is_known = np.isfinite(values)
+    if 2 * is_known.sum() < len(values) or is_known.sum() < 2 * _LEAST_CASES:
+        return None
+    values, targets = values[is_known], targets[is_known]
+    if n_classes:
+        ordered = np.random.default_rng(0).permutation(len(values))  # lest ties keep a file's order
+        labels = targets[ordered[np.argsort(values[ordered], kind="stable")]]
+        return _by_equal_values(np.zeros(len(labels)), labels)
+    ranks = np.array([dense(values), dense(targets)], float)
+    correlation = abs(np.corrcoef(ranks)[0, 1]) if ranks.any(axis=1).all() else 0.0
+    return (float(correlation), len(values)) if correlation**2 > 0.99 else None
+
+
+def _copies(
+    examples: Examples, measured: Model, baseline: Model, is_held_out: np.ndarray
+) -> Iterator[Leak]:
+    """Short cases are often equal by nature. Those count neither as copies nor against them."""
+    events, case = examples.events, examples.moments.case
+    digests, held = events.digests(), np.unique(case[is_held_out])
+    is_known = np.isin(digests, digests[np.unique(case[~is_held_out])])
+    if is_known[held].mean() < _LEAST_COPIES:
+        return
+    is_copy = is_known & (_surprise(events) > np.log(100 * len(events)))
+    if is_copy[held].mean() < _LEAST_COPIES:
+        return
+    scored = examples.take(np.flatnonzero(is_held_out))
+    blind, own = (losses(predict(one, scored.moments), scored) for one in (baseline, measured))
+    on_copies, on_new = ((blind - own)[marks[case[is_held_out]]] for marks in (is_copy, ~is_known))
+    is_flattered = on_copies.sum() > 3 * np.linalg.norm(on_copies)
+    if is_flattered and (len(on_new) < _LEAST_CASES or on_new.mean() < on_copies.mean() / 4):
+        cure = "Remove the copies, or hold out the latest cases with --split time"
+        yield Leak("copies", [], float(is_copy[held].mean()), len(held), cure)
+
+
+def _surprise(events: Events) -> np.ndarray:
+    """(cases,): in nats, to a Markov chain of the log's own events."""
+    codes, owners = events.codes.astype(np.int64) + 1, events.owners
+    previous = np.where(np.diff(owners, prepend=-1) == 0, np.roll(codes, 1) + 1, 0)
+    pair = dense(previous * (len(events.symbols) + 1) + codes)
+    chances = np.bincount(pair)[pair] / np.bincount(previous)[previous]
+    return np.bincount(owners, -np.log(chances), len(events))
+
+
+def _entropy(table: np.ndarray) -> float:
+    """The total, in nats, of each row's counts."""
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+    return float(-(table * np.log(np.maximum(shares, 1e-300))).sum())
+
+
+def _name(symbol: Symbol) -> str:
+    return "+".join(map(str, symbol)) if isinstance(symbol, tuple) else str(symbol)
+
+
+def _ignoring(symbols: list[Symbol], schema: LogSchema) -> str:
+    names = list(map(_name, symbols[:_MOST_NAMED]))
+    if schema.raw:  # The flag takes an expression, and a template has masks in its text.
+        names = [re.escape(max(re.split("<[^<>]*>", name), key=len).strip()) for name in names]
+    return " ".join(f"--ignore {shlex.quote(name)}" for name in names)

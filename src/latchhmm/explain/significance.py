@@ -1,0 +1,71 @@
+"""Telling a difference from chance. Counts may be fractions, as effective sample sizes are."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+LEVEL = 0.01
+"""The chance of any false claim, among all that are tried together."""
+
+_Z_95 = 1.959963984540054
+_MOST_TERMS = 100_000  # of a tail, by when they are far below its rounding error
+
+
+class Sample(NamedTuple):
+    mean: float
+    size: float  # how many independent cases it is worth
+    variance: float | None = None  # of a number; None for a share
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """95%"""
+        if self.variance is None:
+            return interval(self.mean * self.size, self.size)
+        half = _Z_95 * math.sqrt(self.variance / max(self.size - 2, 0.1))  # near Student's t
+        return self.mean - half, self.mean + half
+
+
+def interval(hits: float, cases: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a share."""
+    z = _Z_95
+    centre = (hits + z * z / 2) / (cases + z * z)
+    spread = max(hits * (cases - hits), 0.0) / cases if cases else 0.0
+    half = z * (spread + z * z / 4) ** 0.5 / (cases + z * z)
+    return max(centre - half, 0.0), min(centre + half, 1.0)
+
+
+def p_higher(one: Sample, other: Sample) -> float:
+    """The chance that `one` would lie this far above `other`, were they drawn alike."""
+    if one.mean <= other.mean or min(one.size, other.size) <= 0:
+        return 1.0
+    if one.variance is None or other.variance is None:
+        high, low = min(one.mean, 1.0), max(other.mean, 0.0)
+        return fisher(
+            high * one.size, (1 - high) * one.size, low * other.size, (1 - low) * other.size
+        )
+    # A few cases may agree by chance, so neither is taken to vary less than both together.
+    pooled = (one.variance * one.size + other.variance * other.size) / (one.size + other.size)
+    error = sum(max(sample.variance or 0.0, pooled) / sample.size for sample in (one, other))
+    freedom = min(one.size, other.size) - 1
+    if freedom < 1:
+        return 1.0
+    t_squared = (one.mean - other.mean) ** 2 / (error + 1e-18 * (one.mean**2 + other.mean**2))
+    z_squared = (freedom - 0.5) * math.log1p(t_squared / freedom)  # Student's t, as a normal
+    return math.erfc(math.sqrt(z_squared / 2)) / 2
+
+
+def fisher(a: float, b: float, c: float, d: float) -> float:
+    """Fisher's exact test: the chance of `a` or more in [[a, b], [c, d]], given its margins."""
+    margins = sum(math.lgamma(n + 1) for n in (a + b, c + d, a + c, b + d))
+    log_first = margins - sum(math.lgamma(n + 1) for n in (a, b, c, d, a + b + c + d))
+    k = np.arange(min(math.ceil(min(b, c)), _MOST_TERMS))
+    ratios = (b - k) * (c - k) / ((a + k + 1) * (d + k + 1))
+    return min(math.exp(log_first) * (1 + float(np.cumprod(ratios).sum())), 1.0)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Which are significant, with a chance of `LEVEL` that any is so falsely."""
+    order = np.argsort(p_values, kind="stable")
+    passes = p_values[order] * np.arange(len(order), 0, -1) <= LEVEL
+    return np.logical_and.accumulate(passes)[np.argsort(order)]
