@@ -1,20 +1,24 @@
-"""Measure a model on labelled cases."""
+"""Measure a model on a log, and say which of its rules have changed there."""
 
 import argparse
 import json
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from latchhmm.cli.data import add_data_options, load_log
-from latchhmm.cli.figures import class_lines, prefix_lines, quality_text
+from latchhmm.cli import figures
 from latchhmm.cli.folders import add_data_argument, add_work_options, is_streamed, open_data
 from latchhmm.cli.predict import predicts_steps, read_model, warn_of_unseen
 from latchhmm.cli.terminal import progress_bar, show
 from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
+    from latchhmm.data.question import Question
     from latchhmm.estimators.scoring import Score
+    from latchhmm.explain.findings import Findings
     from latchhmm.model.file import Saved
+
+    Scored = tuple[int, Question, Score]  # with the log's number of cases
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,56 +30,90 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from latchhmm.explain.drift import changes
+    from latchhmm.explain.findings import Findings
+    from latchhmm.explain.meanings import Meanings
+
     saved = read_model(args)
-    n_cases, score = (_streamed if is_streamed(args) else _in_memory)(args, saved)
+    meanings = Meanings(saved.model, saved.evidence)
+    findings = None if predicts_steps(saved) else Findings(meanings)
+    if findings is None:
+        n_cases, question, score = _steps(args, saved)
+    else:
+        n_cases, question, score = (_streamed if is_streamed(args) else _cases)(args, saved, findings)
     _check_labels(saved, score)
-    facts = _facts(saved, n_cases, score)
+    quality = score.to_json()
+    has_labels, found = len(quality) > 1, []
+    if findings is not None and score.rates is not None:
+        found = changes(findings, score.rates, quality["cases"], has_labels)
+    if not question.has_stage:
+        quality["cases"] = quality["cases"] + score.unknown.total() if findings else n_cases
+    facts = figures.figures_json(saved.model, quality, score.unknown.total())
+    facts |= {"rules": [one.to_json() for one in found]} if findings else {"outputs": score.total}
     if args.json:
         return show(json.dumps(facts, indent=2))
-    steps = f"{facts['outputs']:,} outputs of " if "outputs" in facts else ""
-    show(f"On {steps}{n_cases:,} case{'s' * (n_cases != 1)}: {quality_text(facts)}")
-    show("\n".join(["", *class_lines(facts["classes"])]))
-    if "auc_by_prefix" in facts:
-        show("\n".join(["", *prefix_lines(facts["auc_by_prefix"])]))
+
+    where = f"On {'' if findings else f'{score.total:,} outputs of '}"
+    where += figures.extent(quality, question)
+    parts = [[f"{where}, with no labels to measure the model by."]]
+    if has_labels:
+        parts = [[*figures.quality_lines(where, quality, question)]]
+    if found:  # A change is the first thing to know.
+        parts.insert(0 if found[0].drifted else 1, [*figures.drift_lines(found)])
+    if "classes" in facts and not question.has_stage:
+        parts.append(figures.class_lines(facts["classes"]))
+    if "auc_by_prefix" in quality:
+        parts.append(figures.prefix_lines(quality["auc_by_prefix"]))
+    show("\n\n".join(map("\n".join, parts)))
 
 
-def _in_memory(args: argparse.Namespace, saved: "Saved") -> tuple[int, "Score"]:
-    from latchhmm.estimators.scoring import Score, positions
+def _steps(args: argparse.Namespace, saved: "Saved") -> "Scored":
+    from latchhmm.estimators.scoring import Score
+    from latchhmm.inference.workers import Workers
+
+    log = load_log(args, saved.reading, labels="required")
+    warn_of_unseen(saved, log.coded.symbols)
+    if log.coded_outputs is None:
+        raise InputError("this model predicts an output at every step: give --output")
+    with Workers(args.jobs) as workers:
+        score = Score.of_steps(saved.model, log.coded, log.coded_outputs, workers=workers)
+    return len(log), log.schema.question, score
+
+
+def _cases(args: argparse.Namespace, saved: "Saved", findings: "Findings") -> "Scored":
+    from latchhmm.estimators.scoring import Scorer, examples_of, in_terms_of
     from latchhmm.explain.split import recall
     from latchhmm.inference.workers import Workers
 
-    log, model = load_log(args, saved.reading, labels="required"), saved.model
+    log, model = load_log(args, saved.reading, labels="optional"), saved.model
     warn_of_unseen(saved, log.coded.symbols)
-    with Workers(args.jobs) as workers:
-        if predicts_steps(saved):
-            if log.coded_outputs is None:
-                raise InputError("this model predicts an output at every step: give --output")
-            return len(log), Score.of_steps(model, log.coded, log.coded_outputs, workers=workers)
-        if log.labels is None:
-            raise InputError(
-                "this model predicts a label for each case: give --label, not --output"
-            )
-        classes = list(dict.fromkeys(log.labels))
-        labels, early = positions(log.labels, classes), bool(saved.settings.get("early"))
-        score = Score.of_cases(model, log.coded, classes, labels, prefixes=early, workers=workers)
-    split, truth = (saved.evidence or {}).get("split"), positions(classes, model.output_symbols)
-    if recall(model, split, log.coded, truth[labels]) is not None:
+    if log.labels is None and log.coded_outputs is not None:
+        raise InputError("this model predicts a label for each case: give --label, not --output")
+    examples, has_labels = examples_of(log), log.labels is not None
+    if has_labels and bool(examples.classes) == findings.is_number:
+        wanted = "a number: give --target" if findings.is_number else "a class: give --label"
+        raise InputError(f"this model predicts {wanted}")
+    if recall(model, findings.meanings.evidence.split, in_terms_of(model, examples)[0]) is not None:
         _warn("the model learnt from these very cases, so these figures flatter it")
-    return len(log), score
+    scorer = Scorer.of(findings, has_labels, bool(saved.settings.get("early")))
+    with Workers(args.jobs) as workers:
+        return len(log), examples.question, scorer(examples, workers)
 
 
-def _streamed(args: argparse.Namespace, saved: "Saved") -> tuple[int, "Score"]:
+def _streamed(args: argparse.Namespace, saved: "Saved", findings: "Findings") -> "Scored":
     from latchhmm.estimators.folder import score
+    from latchhmm.estimators.scoring import Scorer
 
+    scorer = Scorer.of(findings, prefixes=bool(saved.settings.get("early")))
     with progress_bar() as progress, open_data(args, saved.reading, "required", progress) as folder:
         warn_of_unseen(saved, folder.store.symbols)
-        return folder.store.n_cases, score(saved.model, folder, bool(saved.settings.get("early")))
+        return folder.store.n_cases, folder.store.schema.question, score(scorer, folder)
 
 
 def _check_labels(saved: "Saved", score: "Score") -> None:
     from latchhmm.words import counted, listed
 
-    if not score.quality.cases:
+    if score.performance is None:
         raise InputError(
             f"the model knows {listed(saved.model.output_symbols, 5)}, but the data has "
             + (f"only {listed(score.unknown, 5)}" if score.unknown else "none of them")
@@ -90,30 +128,3 @@ def _check_labels(saved: "Saved", score: "Score") -> None:
 
 def _warn(message: str) -> None:
     warnings.warn(message, LatchWarning, stacklevel=2)
-
-
-def _facts(saved: "Saved", n_cases: int, score: "Score") -> dict[str, Any]:
-    quality = score.quality
-    facts = {
-        **quality.to_json(),
-        "cases": n_cases,
-        "accuracy": score.accuracy,
-        "unknown_labels": score.unknown.total(),
-        "classes": [
-            {
-                "class": label,
-                "cases": round(quality.confusion[y].sum()),
-                "precision": quality.precision(y),
-                "recall": quality.recall(y),
-            }
-            for y, label in enumerate(saved.model.output_symbols)
-        ],
-    }
-    if predicts_steps(saved):
-        facts["outputs"] = score.total
-    if saved.settings.get("early"):
-        facts["auc_by_prefix"] = [
-            {"events": length, "cases": round(of_prefix.cases), "auc": of_prefix.auc}
-            for length, of_prefix in sorted(score.by_prefix.items())
-        ]
-    return facts

@@ -1,15 +1,139 @@
-"""Figures of quality as lines of text, for `fit` and `evaluate`."""
+"""Figures of quality as text and as JSON, for `fit` and `evaluate`."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from latchhmm.words import counted
+
+if TYPE_CHECKING:
+    from latchhmm.data.question import Question
+    from latchhmm.explain.alarms import AlarmFigures
+    from latchhmm.explain.drift import Change
+    from latchhmm.explain.performance import Figures, PrefixFigures
+    from latchhmm.model.parameters import Model
 
 MOST_CLASSES = 20
-_BAR_WIDTH = 24
+_WATCH_THRESHOLD = 0.5
 
 
-def quality_text(quality: dict[str, Any]) -> str:
-    auc = "" if quality["auc"] is None else f", AUC {_share(quality['auc'])}"
-    return f"accuracy {_share(quality['accuracy'])}, log-loss {quality['log_loss']:.4f}{auc}"
+def fit_text(model: "Model", stored: Any, split: str) -> str:
+    """What `fit` prints below the rules. `stored` is the model's evidence."""
+    from latchhmm.explain.evidence import Evidence
+
+    evidence = Evidence.of(model, stored)
+    assert evidence.quality is not None
+    where = "On " + extent(evidence.quality, evidence.question, "held-out", evidence.unit)
+    if not evidence.held_out:
+        training = extent(evidence.quality, evidence.question, "training", evidence.unit)
+        where = f"With too few cases to hold some out, on the {training}"
+    elif split == "time":
+        where += ", the latest"
+    lines = ["", *quality_lines(where, evidence.quality, evidence.question, evidence.baseline)]
+    if evidence.sample is not None:
+        lines.append(
+            f"The search saw a sample of {evidence.sample:,} cases, and the model was then fitted "
+            "to all."
+        )
+    return "\n".join(lines)
+
+
+def fit_json(model: "Model", stored: Any) -> dict[str, Any]:
+    """`evaluate`'s keys for the held-out cases, and more."""
+    import msgspec
+
+    from latchhmm.explain.drift import changes
+    from latchhmm.explain.findings import Findings
+    from latchhmm.explain.meanings import Meanings
+
+    meanings = Meanings(model, stored)
+    evidence = meanings.evidence
+    assert evidence.quality is not None
+    facts = figures_json(model, evidence.quality, 0)
+    if evidence.supports is not None:
+        findings = Findings(meanings)
+        rates = [rate for finding in findings.all if (rate := finding.rate) is not None]
+        found = changes(findings, rates, evidence.quality["cases"], has_labels=True)
+        facts["rules"] = [change.to_json() for change in found]
+    leaks = [msgspec.to_builtins(leak) | {"text": str(leak)} for leak in evidence.leaks]
+    return facts | {"baseline": evidence.baseline, "held_out": evidence.held_out, "leaks": leaks}
+
+
+def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str, Any]:
+    """With a row for each class."""
+    if "confusion" not in figures:
+        return dict(figures)
+    table, rows = figures["confusion"], []
+    for y, label in enumerate(model.output_symbols):
+        right, actual, called = table[y][y], sum(table[y]), sum(row[y] for row in table)
+        precision, recall = (right / whole if whole else None for whole in (called, actual))
+        rows.append({"class": label, "cases": round(actual), "precision": precision, "recall": recall})
+    return {**figures, "unknown_labels": n_unknown, "classes": rows}
+
+
+def extent(figures: "Figures", question: "Question", kind: str = "", unit: str = "case") -> str:
+    """Such as "200 held-out cases at 1,900 moments"."""
+    unit = "moment" if question.judged == "stream" else unit
+    cases = counted(round(figures["cases"]), f"{kind} {unit}".strip())
+    if question.judged == "every step" and "moments" in figures:
+        return f"{cases} at {counted(round(figures['moments']), 'moment')}"
+    return cases
+
+
+def quality_lines(
+    where: str, figures: "Figures", question: "Question", baseline: "Figures | None" = None
+) -> Iterator[str]:
+    from latchhmm.explain.quantities import rough_amount
+
+    def stated(title: str, key: str, is_compared: bool = True) -> str:
+        values = [one.get(key) for one in (figures, baseline if is_compared else None) if one]
+        own, *others = (say(key, value) for value in values)
+        return f"{title} {own}{''.join(f' (baseline {other})' for other in others)}"
+
+    def say(key: str, value: Any) -> str:
+        if key in ("mae", "rmse"):
+            return rough_amount(value, question.is_duration, digits=3)
+        return f"{value:.4f}" if key == "log_loss" else _share(value)
+
+    if "mae" in figures:
+        parts = [stated("mean absolute error", "mae"), stated("RMSE", "rmse")]
+    else:
+        parts = [stated("accuracy", "accuracy", False), stated("log-loss", "log_loss")]
+        parts += [stated("AUC", "auc", question.has_stage)] * (figures["auc"] is not None)
+    yield f"{where}: {', '.join(parts)}"
+    peers, stage = "cases at the same stage", "how far a case has got"
+    if question.judged == "stream":
+        peers, stage = "moments that are as busy", "how busy the log is"
+    notes = [f"AUC compares {peers}."] * ("pooled_auc" in figures)
+    if baseline is not None:
+        knows = f"knows only {stage}" if question.has_stage else "gives every case the same answer"
+        notes.append(f"The baseline {knows}.")
+    yield from [" ".join(notes)] * bool(notes)
+    if question.judged == "stream":
+        yield from _alarm_lines(figures.get("alarms", []))
+
+
+def _alarm_lines(rows: "list[AlarmFigures]") -> Iterator[str]:
+    """At `watch`'s threshold and, where that misses most, at the one with the best F1 score."""
+    from latchhmm.explain.names import percent
+    from latchhmm.explain.quantities import rough_duration
+
+    def f1(row: "AlarmFigures") -> float:
+        false = row["flagged"] - row["right"]
+        return 2 * row["caught"] / (row["caught"] + row["outcomes"] + false)
+
+    rows = [row for row in rows if row["outcomes"]]
+    shown = [row for row in rows if row["threshold"] == _WATCH_THRESHOLD]
+    if shown and 2 * shown[0]["caught"] < shown[0]["outcomes"]:
+        best = max(rows, key=f1)
+        shown += [best] * (f1(best) > f1(shown[0]))
+    for row in shown:
+        lead, false = row["lead_seconds"], row["false_per_day"] or 0.0
+        ahead = "" if lead is None else f", with a median lead time of {rough_duration(lead)}"
+        yield (
+            f"At a threshold of {row['threshold']:g}: {percent(row['caught'] / row['outcomes'])} of "
+            f"{counted(round(row['outcomes']), 'incident')} caught{ahead}, and "
+            f"{false:,.{0 if false >= 10 or not false else 2}f} false alarms a day."
+        )
 
 
 def class_lines(classes: Sequence[dict[str, Any]]) -> list[str]:
@@ -24,19 +148,26 @@ def class_lines(classes: Sequence[dict[str, Any]]) -> list[str]:
     return lines
 
 
-def prefix_lines(prefixes: Sequence[dict[str, Any]]) -> list[str]:
+def prefix_lines(prefixes: "Sequence[PrefixFigures]") -> list[str]:
     rows = [[f"{p['events']:,}", f"{p['cases']:,}", _share(p["auc"]), ""] for p in prefixes]
     title = "AUC after the first events, of the cases that have as many:"
     return [title, *_table(["events", "cases", "AUC", ""], rows)]
 
 
-def size_lines(curve: Sequence[Sequence[float]], cases: str) -> list[str]:
-    worst = max(loss for _, loss in curve) or 1.0
-    rows = [
-        [f"{n_latches:,.0f}", f"{loss:.4f}", "#" * round(_BAR_WIDTH * loss / worst)]
-        for n_latches, loss in curve
-    ]
-    return [f"Quality against size, on {cases}:", *_table(["latches", "log-loss", ""], rows)]
+def drift_lines(found: "list[Change]") -> Iterator[str]:
+    """The rules that changed, and then the findings that did not."""
+    from latchhmm.explain.drift import verdict
+    from latchhmm.explain.rules import MOST_SHOWN
+
+    yield verdict(found)
+    changed = [change for change in found if change.drifted]
+    steady = [change for change in found if change.finding.is_shown and not change.drifted]
+    for change in *changed[: 2 * MOST_SHOWN], *steady[:MOST_SHOWN]:
+        now, then = change.words()
+        yield f"{change.number:3}. {change.to_json()['text']}:"
+        yield f"     {'CHANGED: ' * change.drifted}now {now}; was {then}"
+    if changed[2 * MOST_SHOWN :] or steady[MOST_SHOWN:]:
+        yield "     --json lists every rule."
 
 
 def _share(value: float | None) -> str:

@@ -15,8 +15,9 @@ import numpy as np
 import polars as pl
 
 from latchhmm.atomic import StrPath, replacing
+from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.estimators.scoring import Score, probabilities, unseen_warning
+from latchhmm.estimators.scoring import Score, Scorer, probabilities, unseen_warning
 from latchhmm.learning.cluster import checkpoint
 from latchhmm.learning.cluster.cluster import Cluster, Threads
 from latchhmm.learning.cluster.shards import in_groups
@@ -177,16 +178,16 @@ def _results(shard: Shard) -> str:
     return f"{os.path.splitext(shard.path)[0]}.predicted"
 
 
-def score(model: Model, folder: Folder, prefixes: bool) -> Score:
-    task = partial(_score, model, tuple(folder.store.classes), prefixes)
+def score(scorer: Scorer, folder: Folder) -> Score:
+    task = partial(_score, scorer, tuple(folder.store.classes))
     rounds = in_groups(in_groups(folder.store.shards), _SCORES_AT_ONCE)
     scores = (found for groups in rounds for found in folder.runner.map("scoring", task, groups))
     return reduce(operator.add, scores)
 
 
-def _score(model: Model, classes: tuple[Any, ...], prefixes: bool, shards: list[Shard]) -> Score:
+def _score(scorer: Scorer, classes: tuple[Any, ...], shards: list[Shard]) -> Score:
     scores = (
-        Score.of_cases(model, shard.sequences(), classes, shard.labels(classes), prefixes=prefixes)
+        scorer(Examples.of_cases(shard.sequences(), shard.labels(classes), classes))
         for shard in shards
     )
     return reduce(operator.add, scores)

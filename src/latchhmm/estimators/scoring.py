@@ -1,21 +1,28 @@
 """A model's predictions for cases read from files, and how good they are. Scores add up."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT, Events, spans
-from latchhmm.explain import evidence
+from latchhmm.data.events import ABSENT, Events
+from latchhmm.data.moments import Examples, Moments
+from latchhmm.explain.cohort import Cohort, in_parts
+from latchhmm.explain.findings import Findings
+from latchhmm.explain.holding import Selector, holding
+from latchhmm.explain.performance import Figures, Performance, added, prefix_lengths
 from latchhmm.explain.quality import Quality
+from latchhmm.explain.rates import Rate
+from latchhmm.inference import prediction
 from latchhmm.inference.filtering import at_end, at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers
-from latchhmm.learning.cases import Cases
 from latchhmm.model.parameters import Model
 from latchhmm.reading.cells import as_text
+from latchhmm.reading.log import EventLog
 from latchhmm.words import listed
 
 
@@ -44,48 +51,42 @@ def probabilities(
     model: Model, sequences: Events, *, every_step: bool = False, workers: Workers = SERIAL
 ) -> np.ndarray:
     """(cases or events, classes), from the inputs alone."""
-    table = np.append(positions(sequences.symbols, model.input_symbols), np.int32(ABSENT))
-    known = Events(model.input_symbols, table[sequences.codes], sequences.offsets)
+    known = in_codes_of(model, sequences)
     return predict(model, (at_every_step if every_step else at_end)(model, known), workers)
 
 
-def measure(model: Model, sketches: dict[str, Any], cases: Cases) -> tuple[Any, ...]:
-    """Evidence that adds up: cases by class, by state and by sketch, and the quality."""
-    counts, found = evidence.count(model, cases)
-    by_sketch = evidence.count_sketches(model, sketches, cases)
-    return counts.classes, counts.states, by_sketch, Quality.of(found, cases.labels, cases.weights)
+def in_codes_of(model: Model, events: Events) -> Events:
+    table = np.append(positions(events.symbols, model.input_symbols), np.int32(ABSENT))
+    return replace(events, symbols=model.input_symbols, codes=table[events.codes])
+
+
+def examples_of(log: EventLog) -> Examples:
+    """Without labels, the moments at which it would be scored, with no class and a target of 0."""
+    if log.labels is not None:
+        return log.examples()
+    question = log.schema.question
+    if log.streams is not None:
+        return replace(log.streams.examples(log.schema), classes=(), seconds_left=None)
+    moments = Moments.at_every_step(log.coded) if question.has_stage else log.moments()
+    return Examples(moments, np.zeros(len(moments)), (), np.ones(len(moments)), moments.case, question)
+
+
+def in_terms_of(model: Model, examples: Examples) -> tuple[Examples, Counter[Any]]:
+    """Those whose label the model knows, and how often each other label occurs."""
+    moments = replace(examples.moments, events=in_codes_of(model, examples.events))
+    if not examples.classes:
+        return replace(examples, moments=moments), Counter()
+    truth = positions(examples.classes, model.output_symbols)[examples.targets].astype(np.int64)
+    unknown = _counted(examples.classes, examples.targets[truth == ABSENT])
+    examples = replace(examples, moments=moments, targets=truth, classes=model.output_symbols)
+    return examples.take(np.flatnonzero(truth != ABSENT)) if unknown else examples, unknown
 
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    quality: Quality  # of the cases whose label the model knows
-    unknown: Counter[Any]  # how often each other label occurs
-    by_prefix: dict[int, Quality]  # after this many events, of the cases that have as many
-
-    @classmethod
-    def of_cases(
-        cls,
-        model: Model,
-        sequences: Events,
-        classes: Sequence[Any],
-        labels: np.ndarray,
-        *,
-        prefixes: bool = False,
-        workers: Workers = SERIAL,
-    ) -> Self:
-        """`labels` holds positions in `classes`."""
-        truth = positions(classes, model.output_symbols)[labels]
-        by_prefix = {}
-        for length in _prefix_lengths() if prefixes else ():
-            if not len(rows := np.flatnonzero((sequences.lengths >= length) & (truth != ABSENT))):
-                break
-            events, offsets = spans(sequences.offsets[rows], np.full(len(rows), length))
-            starts = Events(sequences.symbols, sequences.codes[events], offsets)
-            by_prefix[length] = Quality.of(
-                probabilities(model, starts, workers=workers), truth[rows]
-            )
-        found = probabilities(model, sequences, workers=workers)
-        return cls(*_measured(found, truth, classes, labels), by_prefix)
+    performance: Performance | None = None  # of the moments whose label the model knows
+    unknown: Counter[Any] = field(default_factory=Counter)  # how often each other label occurs
+    rates: list[Rate] | None = None  # of each of `Findings.all`
 
     @classmethod
     def of_steps(
@@ -95,13 +96,18 @@ class Score:
         found = probabilities(model, inputs, every_step=True, workers=workers)
         found, labels = (part[outputs.codes != ABSENT] for part in (found, outputs.codes))
         truth = positions(outputs.symbols, model.output_symbols)[labels]
-        return cls(*_measured(found, truth, outputs.symbols, labels), {})
+        quality = Quality.of(found[truth != ABSENT], truth[truth != ABSENT])
+        unknown = _counted(outputs.symbols, labels[truth == ABSENT])
+        return cls(Performance(quality.cases, quality) if quality.cases else None, unknown)
 
     def __add__(self, other: "Score") -> "Score":
-        by_prefix = dict(self.by_prefix)
-        for length, quality in other.by_prefix.items():
-            by_prefix[length] = by_prefix[length] + quality if length in by_prefix else quality
-        return Score(self.quality + other.quality, self.unknown + other.unknown, by_prefix)
+        return Score(*map(added, vars(self).values(), vars(other).values()))
+
+    @property
+    def quality(self) -> Quality:
+        assert self.performance is not None
+        assert self.performance.quality is not None
+        return self.performance.quality
 
     @property
     def total(self) -> int:
@@ -112,19 +118,50 @@ class Score:
         """A label that the model never saw is a mistake."""
         return float(np.trace(self.quality.confusion)) / self.total
 
-
-def _measured(
-    found: np.ndarray, truth: np.ndarray, classes: Sequence[Any], labels: np.ndarray
-) -> tuple[Quality, Counter[Any]]:
-    known = truth != ABSENT
-    others, counts = np.unique(labels[~known], return_counts=True)
-    unknown = Counter(
-        {classes[y]: n for y, n in zip(others.tolist(), counts.tolist(), strict=True)}
-    )
-    return Quality.of(found[known], truth[known]), unknown
+    def to_json(self) -> Figures:
+        assert self.performance is not None
+        figures = self.performance.to_json()
+        return figures | {"accuracy": self.accuracy} if self.unknown else figures
 
 
-def _prefix_lengths() -> Iterator[int]:
-    yield from (1, 2, 3, 4, 5, 7)
-    for power in count():
-        yield from (length * 10**power for length in (10, 15, 20, 30, 50, 70))
+class Scorer(NamedTuple):
+    """Scores examples, here or on a worker."""
+
+    model: Model
+    selectors: list[Selector]
+    positive: list[int]
+    has_labels: bool
+    prefixes: bool  # whether whole cases are also judged by their first events
+
+    @classmethod
+    def of(cls, findings: Findings, has_labels: bool = True, prefixes: bool = False) -> Self:
+        meanings, selectors = findings.meanings, [finding.selector for finding in findings.all]
+        if not has_labels:
+            selectors = [selector._replace(label=0) for selector in selectors]
+        return cls(meanings.model, selectors, meanings.evidence.positive, has_labels, prefixes)
+
+    def __call__(self, examples: Examples, workers: Workers = SERIAL) -> Score:
+        known, unknown = in_terms_of(self.model, examples)
+        parts = (self._score(part, workers) for part in in_parts(known) if len(part))
+        return reduce(add, parts, Score(unknown=unknown))
+
+    def _score(self, examples: Examples, workers: Workers) -> Score:
+        cohort, holds = Cohort(examples), holding(self.model, self.selectors, examples.moments)
+        labels = [selector.label for selector in self.selectors]
+        rates = [Rate.of(cohort, *pair) for pair in zip(holds, labels, strict=True)]
+        if not self.has_labels:
+            return Score(Performance(cohort.n_subjects), rates=rates)
+        answers = prediction.predict(self.model, examples.moments, workers)
+        performance = Performance.of(cohort, answers, self.positive)
+        if self.prefixes and not examples.question.has_stage:
+            case, seen = examples.moments.case, examples.moments.seen
+            for length in prefix_lengths(int(seen.max())):
+                rows = np.flatnonzero(seen >= length)
+                starts = examples.events.take(case[rows], np.full(len(rows), length))
+                answers = prediction.predict(self.model, Moments.at_end(starts), workers)
+                performance.by_prefix[length] = Quality.of(answers, examples.targets[rows])
+        return Score(performance, rates=rates)
+
+
+def _counted(classes: Sequence[Any], labels: np.ndarray) -> Counter[Any]:
+    return Counter({classes[y]: n for y, n in enumerate(np.bincount(labels).tolist()) if n})

@@ -12,7 +12,8 @@ from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.graph import Edge
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, capitalised, joined, percent, shortened, unmarked
-from latchhmm.explain.rules import MOST_SHOWN, odds_words
+from latchhmm.explain.rate_wording import odds_words
+from latchhmm.explain.rules import MOST_SHOWN
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.explain.wording import say_step
 from latchhmm.model.registers import Codes

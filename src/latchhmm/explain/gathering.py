@@ -117,7 +117,7 @@ def _measure(
 
 def _agrees(finding: Finding, rate: Rate) -> bool:
     """Whether its rate points the same way as its weight, and as it did in training."""
-    return (rate.total - rate.expected) * (1 if finding.raises else -1) > 0 and (
+    return (rate.total - rate.usual * rate.cases) * (1 if finding.raises else -1) > 0 and (
         finding.meanings.is_table or (finding.effect > 0) == finding.raises
     )
 

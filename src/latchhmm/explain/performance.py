@@ -116,7 +116,7 @@ def added(one: Any, other: Any) -> Any:
     """The sum of two shards' results. Lists add by position, dicts by key, and None is nothing."""
     if one is None or other is None:
         return other if one is None else one
-    if isinstance(one, dict):
+    if type(one) is dict:
         return {key: added(one.get(key), other.get(key)) for key in one | other}
     return list(map(added, one, other)) if isinstance(one, list) else one + other
 

@@ -47,9 +47,16 @@ def duration_words(seconds: float) -> str:
 
 def rough_duration(seconds: float) -> str:
     """In one unit, to two or three digits."""
-    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
-    number = seconds / size
-    return _of_unit(round(number) if number >= 10 else float(f"{number:.2g}"), unit)
+    return rough_amount(seconds, is_duration=True)
+
+
+def rough_amount(number: float, is_duration: bool, digits: int = 2) -> str:
+    """A number, or with `is_duration` seconds, to at least `digits` digits."""
+    units = _UNITS if is_duration else ()
+    unit, size = next((pair for pair in units if abs(number) >= 2 * pair[1]), ("second", 1))
+    number /= size
+    number = round(number) if abs(number) >= 10 ** (digits - 1) else float(f"{number:.{digits}g}")
+    return _of_unit(number, unit) if is_duration else number_words(number)
 
 
 def _in_next_unit(seconds: float, size: int) -> str | None:

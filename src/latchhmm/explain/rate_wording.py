@@ -17,7 +17,7 @@ class RateWords:
         question, is_share = finding.meanings.evidence.question, rate.squares is None
 
         def say(value: float) -> str:
-            return percent(value) if is_share else rough_amount(value, question.is_duration)
+            return percent(value) if is_share else rough_amount(value, question.is_duration, 3)
 
         self.rate, self.share = rate, say(rate.share or 0.0)
         is_inexact = finding.is_approximate and finding.sketch is None and finding.support is None

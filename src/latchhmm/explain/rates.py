@@ -21,7 +21,7 @@ class Rate(Record):
 
     cases: Size
     total: Sum  # the cases of the rule's class, or the sum of their numbers
-    expected: Sum  # the same, had they been like all cases at their stages
+    usual: Sum  # the share, or the mean, among all cases at their stages
     clumping: Size  # the sum of the squared sizes of their blocks
     squares: Size | None = None  # of numbers
     seconds_ahead: Size | None = None  # the median warning, where the outcome did come
@@ -31,6 +31,7 @@ class Rate(Record):
     def of(cls, cohort: Cohort, holds: np.ndarray, label: int) -> Self:
         examples, rows = cohort.examples, cohort.onsets(holds)
         weights, targets = cohort.copies[rows], examples.targets[rows]
+        compared = rows if len(rows) else slice(None)
         values = targets == label if examples.classes else targets
         seconds, steps = (
             median(left[rows[values]]) if examples.classes and left is not None else None
@@ -39,7 +40,7 @@ class Rate(Record):
         return cls(
             float(weights.sum()),
             float(weights @ values),
-            float(weights @ cohort.usual[rows, label]),
+            float(np.average(cohort.usual[compared, label], weights=cohort.copies[compared])),
             cohort.blocks.variance(weights, rows),
             None if examples.classes else float(weights @ values**2),
             seconds,
@@ -50,14 +51,13 @@ class Rate(Record):
     def of_counts(cls, own: np.ndarray, everywhere: np.ndarray, label: int) -> Self:
         """From the (classes,) independent cases in which it holds, and all that there are."""
         cases = float(own.sum())
-        expected = cases * float(everywhere[label] / everywhere.sum())
-        return cls(cases, float(own[label]), expected, cases)
+        return cls(cases, float(own[label]), float(everywhere[label] / everywhere.sum()), cases)
 
     def __add__(self, other: "Rate") -> "Rate":
         return Rate(
             self.cases + other.cases,
             self.total + other.total,
-            self.expected + other.expected,
+            mixed((self.usual, self.cases), (other.usual, other.cases)) or self.usual,
             self.clumping + other.clumping,
             None if self.squares is None else self.squares + (other.squares or 0.0),
             mixed((self.seconds_ahead, self.total), (other.seconds_ahead, other.total)),
@@ -124,7 +124,7 @@ def median(values: np.ndarray) -> float | None:
     return float(known[(len(known) - 1) // 2]) if len(known) else None
 
 
-def mixed(*medians: tuple[float | None, float]) -> float | None:
-    """Medians do not add up. Shards are alike, so their weighted mean stands in."""
-    known = [(value, weight) for value, weight in medians if value is not None and weight > 0]
+def mixed(*parts: tuple[float | None, float]) -> float | None:
+    """The weighted mean of those that are known. Shards are alike, so it serves for medians too."""
+    known = [(value, weight) for value, weight in parts if value is not None and weight > 0]
     return sum(v * w for v, w in known) / sum(w for _, w in known) if known else None
