@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from benchmarks import tasks
+from examples.apply_rules import holding
 from latchhmm import (
     MIOFHMM,
     InputError,
@@ -16,7 +17,6 @@ from latchhmm import (
     read_events,
 )
 from latchhmm.estimators import folder as folder_module
-from latchhmm.explain.evidence import count, count_sketches, with_counts
 from latchhmm.inference.filtering import at_end, predict
 from latchhmm.learning.cases import Cases
 from latchhmm.learning.cluster import cluster, shards
@@ -107,12 +107,12 @@ def test_rules_are_counted_on_all_held_out_cases(tmp_path):
     classifier = fit_folder(LatchClassifier(1, 2, random_state=0), folder, split="time")
     model, evidence, log = classifier.model_, classifier.evidence_, whole(folder)
     latest = log.take(np.arange(4000 - evidence["quality"]["cases"], 4000))
-    truth = np.array([label == "True" for label in latest.labels], int)
-    cases = Cases(latest.coded, truth, np.ones(len(latest)))
+    stated = classifier.rules().to_json()
+    holds = np.array([stated["rules"][0] in holding(stated, case) for case in latest.sequences])
     assert not model.is_crisp
-    np.testing.assert_allclose(evidence["measured"]["states"], count(model, cases)[0].states, 1e-6)
-    sketches = evidence["sketches"]
-    assert sketches == with_counts(sketches, count_sketches(model, sketches, cases))
+    assert stated["rules"][0]["cases"] == holds.sum()
+    truth = np.equal(latest.labels, stated["rules"][0]["class"])
+    assert stated["rules"][0]["share"] == pytest.approx(truth[holds].mean())
 
 
 def test_predictions_come_in_batches_in_the_order_of_the_files(tmp_path, monkeypatch):

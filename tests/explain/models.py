@@ -3,9 +3,9 @@
 import numpy as np
 
 from latchhmm.data.events import encode
-from latchhmm.explain.evidence import gather
+from latchhmm.data.moments import Examples
+from latchhmm.explain.gathering import gather
 from latchhmm.inference.filtering import at_end, predict
-from latchhmm.learning.cases import Cases
 from latchhmm.model.outputs import AdditiveOutput, TableOutput
 from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.structure import Component, Structure
@@ -112,8 +112,20 @@ def sampled(model, n, seed=0, longest=10):
     rng = np.random.default_rng(seed)
     X = sequences(rng, n, model.input_symbols, longest)
     labels = (rng.random((n, 1)) > predicted(model, X).cumsum(axis=1)[:, :-1]).sum(axis=1)
-    return Cases(encode(X), labels, np.ones(n))
+    return Examples.of_cases(encode(X), labels, model.output_symbols)
+
+
+def constant(model, examples):
+    sizes = np.bincount(examples.targets, examples.weights, len(examples.classes)) + 0.5
+    output = AdditiveOutput(np.log(sizes)[None], np.zeros((1, 0, len(sizes))))
+    return Model(model.input_symbols, model.output_symbols, (), output)
+
+
+def evidence(model, trained, held_out, positive=None):
+    """As a model file keeps it, had the model been learnt from `trained`."""
+    models = model, model, constant(model, trained)
+    return gather(*models, len(model.rules), trained, held_out, positive).to_json()
 
 
 def measured(model, n=2000):
-    return gather(model, sampled(model, n), sampled(model, n, seed=1), [1])
+    return evidence(model, sampled(model, n), sampled(model, n, seed=1), [1])

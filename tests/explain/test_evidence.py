@@ -1,39 +1,50 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from latchhmm import InputError
-from latchhmm.explain import evidence, split
-from latchhmm.explain.evidence import Evidence, gather
+from latchhmm.explain import cohort, gathering, split
+from latchhmm.explain.evidence import Evidence
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
-from latchhmm.learning.cases import Cases
 from tests.explain import models
 
 MODEL = models.additive([models.latch("A"), models.soft_latch({"B": 0.5})], [2, 1])
 
 
-def test_a_weight_counts_as_so_many_cases(monkeypatch):
+def leaves(value):
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return [leaf for part in parts for leaf in leaves(part)]
+    return [value]
+
+
+def test_a_weight_counts_as_so_many_cases():
     cases = models.sampled(MODEL, 50)
-    weighted = Cases(cases.sequences, cases.labels, np.full(50, 3.0))
-    repeated = cases.take(np.repeat(np.arange(50), 3))
-    expected = gather(MODEL, repeated, repeated, None)
-    monkeypatch.setattr(evidence, "_BATCH_CELLS", 30)
-    found = gather(MODEL, weighted, weighted, None)
-    assert found["measured"] == expected["measured"]
-    assert found["event_rates"] == pytest.approx(expected["event_rates"])
-    assert found["quality"]["log_loss"] == pytest.approx(expected["quality"]["log_loss"])
+    weighted = replace(cases, weights=np.full(50, 3.0))
+    rows = np.repeat(np.arange(50), 3)
+    repeated = cases.of_cases(cases.events.take(rows), cases.targets[rows], cases.classes)
+    found, expected = (models.evidence(MODEL, one, one) for one in (weighted, repeated))
     assert found["quality"]["cases"] == 150
+    assert leaves(found) == pytest.approx(leaves(expected), abs=1e-5)
+
+
+def test_parts_add_up_to_the_whole(monkeypatch):
+    whole = models.measured(MODEL)
+    monkeypatch.setattr(cohort, "_MOST_AT_ONCE", 300)
+    parts = models.measured(MODEL)
+    for stored in whole, parts:
+        for support in stored["supports"]:
+            assert support["rate"].pop("usual") == pytest.approx(0.35, abs=0.1)
+    assert leaves(parts) == pytest.approx(leaves(whole))
 
 
 def test_a_sample_of_many_training_cases_stands_for_all(monkeypatch):
-    cases = models.sampled(MODEL, 3000)
-    whole = gather(MODEL, cases, cases, None)["trained"]["states"]
-    monkeypatch.setattr(evidence, "_MOST_TO_RANK_BY", 1000)
-    np.testing.assert_allclose(
-        gather(MODEL, cases, cases, None)["trained"]["states"], whole, rtol=0.2
-    )
+    whole = models.measured(MODEL, 3000)["trained"]["states"]
+    monkeypatch.setattr(gathering, "_MOST_TO_RANK_BY", 1000)
+    np.testing.assert_allclose(models.measured(MODEL, 3000)["trained"]["states"], whole, rtol=0.2)
 
 
 def places(value, path=()):
@@ -62,16 +73,16 @@ def test_damage_anywhere_is_refused_or_harmless(junk):
 
 def test_counts_that_do_not_add_up_are_refused():
     stored = models.measured(MODEL, 50)
-    stored["measured"]["states"][1][1] += 5
-    with pytest.raises(InputError, match="measured counts do not add up"):
+    stored["trained"]["states"][1][1] += 5
+    with pytest.raises(InputError, match="trained counts do not add up"):
         Evidence.of(MODEL, stored)
 
 
 def test_held_out_cases_are_recalled_for_the_very_same_log_only():
     cases, mask = models.sampled(MODEL, 21), np.arange(21) % 4 == 0
-    stored = json.loads(json.dumps(split.remember(MODEL, cases.sequences, cases.labels, mask)))
-    turned = cases.take(np.arange(21)[::-1])
-    assert (split.recall(MODEL, stored, cases.sequences, cases.labels) == mask).all()
-    assert split.recall(MODEL, stored, cases.sequences, 1 - cases.labels) is None
-    assert split.recall(MODEL, stored, turned.sequences, turned.labels) is None
-    assert split.recall(MODEL, stored | {"held_out": 7}, cases.sequences, cases.labels) is None
+    stored = json.loads(json.dumps(split.remember(MODEL, cases, mask)))
+    turned = cases.of_cases(cases.events.take(np.arange(21)[::-1]), cases.targets, cases.classes)
+    assert (split.recall(MODEL, stored, cases) == mask).all()
+    assert split.recall(MODEL, stored, replace(cases, targets=1 - cases.targets)) is None
+    assert split.recall(MODEL, stored, turned) is None
+    assert split.recall(MODEL, stored | {"held_out": 7}, cases) is None

@@ -5,7 +5,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from latchhmm.explain import quality
-from latchhmm.explain.quality import Quality, interval
+from latchhmm.explain.quality import Quality
+from latchhmm.explain.significance import interval
 
 
 def scored(n_classes, n=400):

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from examples.apply_rules import holding, probabilities
-from latchhmm.explain.evidence import gather
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
 from latchhmm.model.outputs import TableOutput
@@ -132,9 +131,9 @@ def test_grown_latches_are_told_with_their_gates():
 def test_support_is_counted_on_the_held_out_cases():
     model = models.race_after_trigger()
     held_out = models.sampled(model, 700, seed=5)
-    rules = rules_of(model, gather(model, models.sampled(model, 2000), held_out, None))
-    covered = np.array([bool(re.match("[^A]*A[^BC]*B", "".join(x))) for x in held_out.sequences])
-    first, share = rules[0].to_json(), held_out.labels[covered].mean()
+    rules = rules_of(model, models.evidence(model, models.sampled(model, 2000), held_out, None))
+    covered = np.array([bool(re.match("[^A]*A[^BC]*B", "".join(x))) for x in held_out.events])
+    first, share = rules[0].to_json(), held_out.targets[covered].mean()
     assert (first["cases"], first["class"]) == (covered.sum(), "fraud")
     assert first["share"] == pytest.approx(share)
     assert first["interval"][0] < share < first["interval"][1]
@@ -148,7 +147,7 @@ def test_support_is_counted_on_the_held_out_cases():
 
 def test_counts_on_training_cases_say_so():
     model = models.race_after_trigger()
-    text = str(rules_of(model, gather(model, models.sampled(model, 30), None, [1])))
+    text = str(rules_of(model, models.evidence(model, models.sampled(model, 30), None, [1])))
     assert "30 training cases" in text
     assert "held-out cases" not in text
 
@@ -190,7 +189,7 @@ def test_with_several_classes_each_rule_names_its_own():
     rows = np.array([[[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]]])
     model = Model(models.EVENTS, (0, 1, 2), (RACE,), TableOutput(rows))
     cases = models.sampled(model, 1000)
-    rules = rules_of(model, gather(model, cases, cases, None))
+    rules = rules_of(model, models.evidence(model, cases, cases, None))
     assert {rule.condition: rule.consequence[:7] for rule in rules} == {
         "No `A` or `B` occurs": "class 0",
         "`A` comes before any `B`": "class 1",
@@ -220,8 +219,10 @@ def test_an_approximate_rule_is_counted_as_it_is_written(seed):
     moves = leaks + structure.staying * (1 - leaks.sum(axis=2, keepdims=True))
     model = additive([Block(structure, np.arange(6), moves)], [rng.normal(size=8)])
     held_out = models.sampled(model, 200, seed=1)
-    stated = rules_of(model, gather(model, models.sampled(model, 500), held_out, [1])).to_json()
+    stated = rules_of(
+        model, models.evidence(model, models.sampled(model, 500), held_out, [1])
+    ).to_json()
     sketched = [rule for rule in stated["rules"] if "likeness" in rule]
     assert np.mean([rule["likeness"] for rule in sketched]) > 0.6
     for rule in sketched:
-        assert rule["cases"] == sum(rule in holding(stated, case) for case in held_out.sequences)
+        assert rule["cases"] == sum(rule in holding(stated, case) for case in held_out.events)

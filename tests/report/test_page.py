@@ -8,7 +8,6 @@ import pytest
 
 from latchhmm import IOHMM, EventLog
 from latchhmm.data.events import encode
-from latchhmm.explain.evidence import gather
 from latchhmm.explain.split import remember
 from latchhmm.report.page import write_report
 from tests.explain import models
@@ -19,12 +18,12 @@ LONG = tuple(f"org.example.storage.DataNode$PacketResponder.terminating.{i:023}"
 def fitted(model, n=400, longest=10):
     """Evidence as a fit leaves it, and the log that it came from, with an event every hour."""
     cases, mask = models.sampled(model, n, longest=longest), np.arange(n) % 4 == 0
-    evidence = gather(model, *(cases.take(np.flatnonzero(m)) for m in (~mask, mask)), [1])
-    evidence["split"] = remember(model, cases.sequences, cases.labels, mask)
+    evidence = models.evidence(model, *(cases.take(np.flatnonzero(m)) for m in (~mask, mask)), [1])
+    evidence["split"] = remember(model, cases, mask)
     evidence["size_curve"] = [[0, 0.5], [model.n_latches, 0.1]]
-    labels = [model.output_symbols[y] for y in cases.labels]
-    times = 3600.0 * np.arange(len(cases.sequences.codes))
-    return evidence, EventLog([f"c{i}" for i in range(n)], cases.sequences, labels, times=times)
+    labels = [model.output_symbols[y] for y in cases.targets]
+    times = 3600.0 * np.arange(len(cases.events.codes))
+    return evidence, EventLog([f"c{i}" for i in range(n)], cases.events, labels, times=times)
 
 
 @pytest.fixture

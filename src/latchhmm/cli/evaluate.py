@@ -5,8 +5,8 @@ import json
 import warnings
 from typing import TYPE_CHECKING
 
-from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli import figures
+from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.folders import add_data_argument, add_work_options, is_streamed, open_data
 from latchhmm.cli.predict import predicts_steps, read_model, warn_of_unseen
 from latchhmm.cli.terminal import progress_bar, show
@@ -40,7 +40,9 @@ def run(args: argparse.Namespace) -> None:
     if findings is None:
         n_cases, question, score = _steps(args, saved)
     else:
-        n_cases, question, score = (_streamed if is_streamed(args) else _cases)(args, saved, findings)
+        n_cases, question, score = (_streamed if is_streamed(args) else _cases)(
+            args, saved, findings
+        )
     _check_labels(saved, score)
     quality = score.to_json()
     has_labels, found = len(quality) > 1, []

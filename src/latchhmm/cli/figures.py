@@ -66,7 +66,9 @@ def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str
     for y, label in enumerate(model.output_symbols):
         right, actual, called = table[y][y], sum(table[y]), sum(row[y] for row in table)
         precision, recall = (right / whole if whole else None for whole in (called, actual))
-        rows.append({"class": label, "cases": round(actual), "precision": precision, "recall": recall})
+        rows.append(
+            {"class": label, "cases": round(actual), "precision": precision, "recall": recall}
+        )
     return {**figures, "unknown_labels": n_unknown, "classes": rows}
 
 
@@ -128,9 +130,10 @@ def _alarm_lines(rows: "list[AlarmFigures]") -> Iterator[str]:
         shown += [best] * (f1(best) > f1(shown[0]))
     for row in shown:
         lead, false = row["lead_seconds"], row["false_per_day"] or 0.0
+        caught = percent(row["caught"] / row["outcomes"])
         ahead = "" if lead is None else f", with a median lead time of {rough_duration(lead)}"
         yield (
-            f"At a threshold of {row['threshold']:g}: {percent(row['caught'] / row['outcomes'])} of "
+            f"At a threshold of {row['threshold']:g}: {caught} of "
             f"{counted(round(row['outcomes']), 'incident')} caught{ahead}, and "
             f"{false:,.{0 if false >= 10 or not false else 2}f} false alarms a day."
         )

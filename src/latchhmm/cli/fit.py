@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.explain import add_names_option, load_names
-from latchhmm.cli.figures import quality_text, size_lines
+from latchhmm.cli.figures import fit_text
 from latchhmm.cli.folders import (
     add_data_argument,
     add_work_options,
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     names = load_names(args)
     estimator, log = (_streamed if is_streamed(args) else _in_memory)(args)
     show(str(estimator.rules(names=names)))
-    show("\n".join(_measurements(estimator.evidence_, args.split)))
+    show(fit_text(estimator.model_, estimator.evidence_, args.split))
     note(f"saved the model as {args.out}")
     if args.report and log is not None:
         from latchhmm.report.page import write_report
@@ -80,24 +80,3 @@ def _streamed(args: argparse.Namespace) -> tuple[Any, "EventLog | None"]:
         report_cases = fit_stored(estimator, data, args.split)
         estimator.save(args.out)  # before the checkpoint goes
         return estimator, report_cases() if args.report else None
-
-
-def _measurements(evidence: dict[str, Any], split: str) -> list[str]:
-    quality, unit = evidence["quality"], evidence.get("unit", "case")
-    count = f"{quality['cases']:,.0f}"
-    if not evidence["held_out"]:
-        where = f"With too few cases to hold some out, on the {count} training {unit}s"
-    elif split == "time":
-        where = f"On {count} held-out {unit}s, the latest"
-    else:
-        where = f"On {count} held-out {unit}s"
-    lines = ["", f"{where}: {quality_text(quality)}"]
-    if "sample" in evidence:
-        lines.append(
-            f"The search saw a sample of {evidence['sample']:,} cases, and the probabilities were "
-            "then fitted to all."
-        )
-    if len(curve := evidence.get("size_curve") or []) > 1:
-        cases = "the held-out cases of the sample" if "sample" in evidence else "held-out cases"
-        lines += ["", *size_lines(curve, cases)]
-    return lines

@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from latchhmm.data.events import Events, encode
+from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
 from latchhmm.estimators import labels, settings
 from latchhmm.estimators.base import Estimator, occurring, warn
 from latchhmm.estimators.explaining import Explaining
 from latchhmm.explain import split
-from latchhmm.explain.evidence import gather
+from latchhmm.explain.gathering import gather
 from latchhmm.inference.filtering import at_end, predict
 from latchhmm.inference.workers import Workers
 from latchhmm.learning.blas import one_blas_thread
@@ -23,6 +24,7 @@ from latchhmm.learning.interrupts import deferred_interrupt
 from latchhmm.learning.labelled.learning import Goal, learn
 from latchhmm.learning.structure import memory
 from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Model
 from latchhmm.stored import Record, checked
 
@@ -117,15 +119,15 @@ class LatchClassifier(Explaining, ClassifierMixin, Estimator):
                 learnt = learn(training, measuring, alphabets, goal, rng, control)
             if not learnt.is_measured:
                 training, measuring = cases.take(np.flatnonzero(cases.weights)), None
-            evidence = gather(learnt.measured, training, measuring, positive)
-        evidence["size_curve"] = [list(point) for point in learnt.size_curve]
+            scored = None if measuring is None else _examples(measuring, classes)
+            models = learnt.finished, learnt.measured, _constant(learnt.measured, training)
+            evidence = gather(*models, 0, _examples(training, classes), scored, positive)
+        evidence.size_curve = [(n, loss) for n, loss in learnt.size_curve]
         marks = withheld > 0
         if measuring is not None and (withheld == cases.weights)[marks].all():
-            evidence["split"] = split.remember(
-                learnt.measured, cases.sequences, cases.labels, marks
-            )
+            evidence.split = split.remember(learnt.measured, _examples(cases, classes), marks)
         self._adopt(learnt.finished)
-        self.evidence_, self._stopped = evidence, control.stopped
+        self.evidence_, self._stopped = evidence.to_json(), control.stopped
         if control.stopped:
             warn(f"the fit stopped early because {control.stopped}; it keeps its best model so far")
         elif learnt.is_doubtful:
@@ -228,6 +230,16 @@ def _cases(X: Any, y: Any, sample_weight: Any) -> tuple[tuple[Any, ...], Cases]:
         raise InputError("every sequence is empty, so there is nothing to learn from")
     weights = labels.case_weights(sample_weight, len(sequences))
     return classes, Cases(sequences.recode(seen), positions, weights)
+
+
+def _examples(cases: Cases, classes: tuple[Any, ...]) -> Examples:
+    return Examples.of_cases(cases.sequences, cases.labels, classes, cases.weights)
+
+
+def _constant(model: Model, cases: Cases) -> Model:
+    sizes = np.bincount(cases.labels, cases.weights, len(model.output_symbols)) + 0.5
+    output = AdditiveOutput(np.log(sizes)[None], np.zeros((1, 0, len(sizes))))
+    return replace(model, blocks=(), output=output)
 
 
 def _divided(

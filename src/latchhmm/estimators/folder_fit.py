@@ -1,10 +1,9 @@
 """Fitting a classifier to a log on disk: the search sees a sample, and the output sees all."""
 
-import operator
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.base import clone
 from latchhmm.atomic import StrPath
 from latchhmm.data.symbols import Symbol
 from latchhmm.estimators import settings
-from latchhmm.estimators.classifier import LatchClassifier
+from latchhmm.estimators.classifier import LatchClassifier, _constant, _examples
 from latchhmm.estimators.fitting import fit_labels, fit_log
 from latchhmm.estimators.folder import (
     Folder,
@@ -24,8 +23,7 @@ from latchhmm.estimators.folder import (
     reading_options,
 )
 from latchhmm.estimators.loading import load
-from latchhmm.estimators.scoring import measure
-from latchhmm.explain.evidence import Counts, gather, with_counts
+from latchhmm.explain.gathering import gather
 from latchhmm.learning.blas import one_blas_thread
 from latchhmm.learning.cases import HELD_OUT_SHARE, Cases
 from latchhmm.learning.cluster import checkpoint, shards
@@ -147,11 +145,19 @@ def _finish(
         trained, held_out = (
             cases.take(np.flatnonzero(sample.held_out == is_it)) for is_it in (0, 1)
         )
-        evidence = _recounted(
-            gather(measured, trained, held_out, found["positive"]), measured, sums
+        evidence = gather(
+            finished,
+            measured,
+            _constant(measured, trained),
+            0,
+            _examples(trained, reader.classes),
+            _examples(held_out, reader.classes),
+            found["positive"],
+            lambda task: sums.over_held_out(partial(_on_cases, task, reader.classes)),
         )
     classifier._adopt(finished)
-    classifier.evidence_ = evidence | {"size_curve": found["size_curve"], "sample": len(labels)}
+    evidence.size_curve, evidence.sample = found["size_curve"], len(labels)
+    classifier.evidence_ = evidence.to_json()
     classifier.reading_ = store.schema.to_json()
 
 
@@ -170,15 +176,5 @@ def _knowing(model: Model, symbols: tuple[Symbol, ...]) -> Model:
     return replace(model, input_symbols=tuple(dict.fromkeys([*model.input_symbols, *symbols])))
 
 
-def _recounted(evidence: dict[str, Any], model: Model, sums: Sums) -> dict[str, Any]:
-    """The sample's evidence, with the counts of all held-out cases."""
-    sketches = evidence.get("sketches", {})
-    parts = zip(*sums.over_held_out(partial(measure, model, sketches)), strict=True)
-    classes, states, by_sketch, quality = (reduce(operator.add, terms) for terms in parts)
-    calibration = np.column_stack(quality.calibration(evidence["positive"]))
-    return evidence | {
-        "quality": quality.to_json(),
-        "calibration": np.round(calibration, 6).tolist(),
-        "measured": Counts(classes, states).to_json(),
-        "sketches": with_counts(sketches, by_sketch),
-    }
+def _on_cases(task: Callable[..., Any], classes: tuple[Symbol, ...], cases: Cases) -> Any:
+    return task(_examples(cases, classes))

@@ -68,7 +68,9 @@ def examples_of(log: EventLog) -> Examples:
     if log.streams is not None:
         return replace(log.streams.examples(log.schema), classes=(), seconds_left=None)
     moments = Moments.at_every_step(log.coded) if question.has_stage else log.moments()
-    return Examples(moments, np.zeros(len(moments)), (), np.ones(len(moments)), moments.case, question)
+    return Examples(
+        moments, np.zeros(len(moments)), (), np.ones(len(moments)), moments.case, question
+    )
 
 
 def in_terms_of(model: Model, examples: Examples) -> tuple[Examples, Counter[Any]]:

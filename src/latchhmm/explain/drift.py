@@ -50,7 +50,9 @@ class Change(NamedTuple):
         return say(self.rate, self.new), say(self.finding.rate, self.old)
 
 
-def changes(findings: Findings, rates: list[Rate], n_cases: float, has_labels: bool) -> list[Change]:
+def changes(
+    findings: Findings, rates: list[Rate], n_cases: float, has_labels: bool
+) -> list[Change]:
     """For each of `findings.all` and its new rate. Those that drifted come first."""
     quality = findings.meanings.evidence.quality or {}
 
@@ -63,7 +65,14 @@ def changes(findings: Findings, rates: list[Rate], n_cases: float, has_labels: b
         return Sample(min(rate.cases / everywhere, 1.0), everywhere * independence)
 
     found = [
-        Change(one, i, rate, sample(one.rate, quality.get("cases", 0)), sample(rate, n_cases), has_labels)
+        Change(
+            one,
+            i,
+            rate,
+            sample(one.rate, quality.get("cases", 0)),
+            sample(rate, n_cases),
+            has_labels,
+        )
         for i, (one, rate) in enumerate(zip(findings.all, rates, strict=True), 1)
     ]
     p_values = {

@@ -54,13 +54,13 @@ class Support(Record):
 class StoredSketch(Record):
     tests: Any
     likeness: Size
-    counts: list[Size] = []  # by class, in files that have no `supports`
+    counts: tuple[Size, ...] = ()  # by class, in files that have no `supports`
 
 
 class Evidence(Record, dict=True):
     """A model that was never measured has only the defaults."""
 
-    positive: list[Count] = []
+    positive: list[Count] = msgspec.field(default_factory=list)
     question: Question = Question()
     held_out: bool = False  # False: everything was measured on the training cases
     quality: Figures | None = None
@@ -70,7 +70,7 @@ class Evidence(Record, dict=True):
     trained: Counts | None = None  # ranks the rules
     supports: list[Support] | None = None
     measured: Counts | None = None  # in their place in files of release 0.1.0, which tested nothing
-    leaks: list[Leak] = []
+    leaks: list[Leak] = msgspec.field(default_factory=list)
     per_case: list[Size] | None = msgspec.field(default=None, name="event_rates")  # (inputs,)
     stored_sketches: dict[str, StoredSketch] = msgspec.field(default={}, name="sketches")
     size_curve: list[tuple[Size, Size]] | None = None  # latches and log-loss
@@ -113,7 +113,9 @@ class Evidence(Record, dict=True):
     def sketches(self) -> dict[int, Sketch]:
         """By state, among all blocks'."""
         return {
-            int(state): Sketch(tests_from_json(s.tests, sys.maxsize), s.likeness, np.array(s.counts))
+            int(state): Sketch(
+                tests_from_json(s.tests, sys.maxsize), s.likeness, np.array(s.counts)
+            )
             for state, s in self.stored_sketches.items()
         }
 

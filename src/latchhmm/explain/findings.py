@@ -179,7 +179,9 @@ class Findings:
         gain_of = dict(zip(self.all, gains, strict=True))
         # In a table, what lowers the class of interest is only what is left when nothing raises it.
         lowers = {f: is_table and f.values[f.label] < self.shares[f.label] for f in self.all}
-        self.all.sort(key=lambda f: (not f.is_shown, f.is_stage, f.is_ordinary, lowers[f], -gain_of[f]))
+        self.all.sort(
+            key=lambda f: (not f.is_shown, f.is_stage, f.is_ordinary, lowers[f], -gain_of[f])
+        )
 
     def _mark_ordinary(self, trained: Counts) -> None:
         """The commonest finding, if it is one of no interest, and those that look the same."""

@@ -27,7 +27,9 @@ def holding(model: Model, selectors: Sequence[Selector], moments: Moments) -> np
     firsts = np.cumsum([0, *(len(selector.features) for selector in selectors)])[:-1]
     for rows, found in features(model, moments) if selectors and len(moments) else ():
         shares = found.T[columns]
-        holds[:, rows] = (np.add.reduceat(shares, firsts) if len(firsts) < len(columns) else shares) > 0.5
+        holds[:, rows] = (
+            np.add.reduceat(shares, firsts) if len(firsts) < len(columns) else shares
+        ) > 0.5
     if any(selector.sketch for selector in selectors):
         matcher = Matcher(moments.events.recode(model.input_symbols))
         stops = moments.events.offsets[moments.case] + moments.seen

@@ -1,4 +1,7 @@
-"""Ways in which a log can give its answers away, so that good figures would mean nothing."""
+"""Ways in which a log can give its answers away, so that good figures would mean nothing.
+
+Reading itself warns of a column, or of one event, that tells the label.
+"""
 
 import re
 import shlex
@@ -10,7 +13,7 @@ import numpy as np
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.data.symbols import Symbol
-from latchhmm.explain.cohort import Cohort, dense
+from latchhmm.explain.cohort import dense
 from latchhmm.explain.names import percent, spelled_out
 from latchhmm.explain.performance import losses
 from latchhmm.explain.rates import Size
@@ -25,14 +28,13 @@ _NEARLY_ALWAYS = 0.95
 _SAME_INSTANT = 1.0  # second, since many logs round to one
 _SHARE_OF_WAIT = 0.01  # In a fast process, an instant is this much of the usual time to go.
 _MOST_LEFT = 0.3  # of the labels' entropy, once an event that ends cases is known
-_BEYOND_CHANCE = 14.0  # nats: once in a million, as every column is tried
 _LEAST_COPIES = 0.2  # of the held-out cases
 _MOST_NAMED = 8
 
 
 class Leak(Record):
-    kind: Literal["with outcome", "before outcome", "last event", "column", "copies"]
-    names: list[str]  # of the events or the column
+    kind: Literal["with outcome", "before outcome", "last event", "copies"]
+    names: list[str]  # of the events
     share: Size
     cases: Count
     cure: str  # the flags that remove it
@@ -46,8 +48,6 @@ class Leak(Record):
             "before outcome": f"{names} {'come' if many else 'comes'} directly before the outcome "
             f"({share} of {times}), and may be part of it",
             "last event": f"the last event gives the label away in {share} of {cases}: {names}",
-            "column": f"column {names} gives the label away: it alone tells it in {share} of "
-            f"{cases} checked. If it is only known later, it must not be used",
             "copies": f"{share} of {cases} held out are copies of training cases, and the model "
             "does not do as well on the others, so its figures flatter it",
         }[self.kind]
@@ -65,8 +65,6 @@ def leaks(
     question, schema = examples.question, schema or LogSchema()
     found = [*_with_outcome(examples, schema)]
     if question.judged != "stream":
-        cohort = Cohort(examples)
-        found += _columns(cohort)
         if question.judged == "end" and examples.classes:
             found += _last_events(examples, schema)
         if is_held_out is not None and is_held_out.any():
@@ -127,57 +125,6 @@ def _last_events(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
         cure = f"Give {_ignoring(symbols, schema)}, or judge every case at one point with --at-step"
         share = float(sizes[tells].sum() / len(examples))
         yield Leak("last event", list(map(_name, symbols)), share, len(examples), cure)
-
-
-def _columns(cohort: Cohort) -> Iterator[Leak]:
-    """By the value that each case has at its first moment, against the target at its last."""
-    examples, events = cohort.examples, cohort.examples.events
-    if not events.columns:
-        return
-    firsts = np.flatnonzero(~cohort.follows)
-    targets = examples.targets[firsts if not examples.classes else np.roll(firsts, -1) - 1]
-    case = cohort.moments.case[firsts]
-    distinct = np.unique(events.digests()[case], return_index=True)[1]  # Copies agree anyway.
-    starts, targets = events.offsets[case[distinct]], targets[distinct]
-    stops = starts + cohort.moments.seen[firsts[distinct]]
-    for name, column in events.columns.items():
-        known = np.append(-1, np.flatnonzero(~np.isnan(column.values)))
-        latest = known[np.searchsorted(known, stops) - 1]
-        values = np.where(latest >= starts, np.append(column.values, np.inf)[latest], np.inf)
-        told = _by_equal_values(values, targets) if examples.classes else None
-        if told is None and column.categories is None:
-            told = _by_size(values, targets, len(examples.classes))
-        if told is not None:
-            yield Leak("column", [name], *told, "Leave it out: name the others with --use")
-
-
-def _by_equal_values(values: np.ndarray, labels: np.ndarray) -> tuple[float, int] | None:
-    """Whether a case nearly always has the label of the one before it with the same value."""
-    order = np.argsort(values, kind="stable")
-    repeats = values[order][1:] == values[order][:-1]
-    later, earlier = labels[order][1:][repeats], labels[order][:-1][repeats]
-    shares = np.bincount(labels) / len(labels)
-    is_surprising = -np.log(shares[later[later == earlier]]).sum() >= _BEYOND_CHANCE
-    by_chance = len(later) * (1 - shares @ shares)
-    wrong = int((later != earlier).sum())
-    if is_surprising and 10 * len(later) >= len(labels) and wrong <= (1 - _NEARLY_ALWAYS) * by_chance:
-        return 1 - wrong / len(later), len(later)
-    return None
-
-
-def _by_size(values: np.ndarray, targets: np.ndarray, n_classes: int) -> tuple[float, int] | None:
-    """Whether the order of the values nearly gives that of the numbers, or parts the classes."""
-    is_known = np.isfinite(values)
-    if 2 * is_known.sum() < len(values) or is_known.sum() < 2 * _LEAST_CASES:
-        return None
-    values, targets = values[is_known], targets[is_known]
-    if n_classes:
-        ordered = np.random.default_rng(0).permutation(len(values))  # lest ties keep a file's order
-        labels = targets[ordered[np.argsort(values[ordered], kind="stable")]]
-        return _by_equal_values(np.zeros(len(labels)), labels)
-    ranks = np.array([dense(values), dense(targets)], float)
-    correlation = abs(np.corrcoef(ranks)[0, 1]) if ranks.any(axis=1).all() else 0.0
-    return (float(correlation), len(values)) if correlation**2 > 0.99 else None
 
 
 def _copies(

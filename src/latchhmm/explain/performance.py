@@ -64,7 +64,9 @@ class Performance:
         if cohort.question.judged == "every step":
             for length in prefix_lengths(int(cohort.moments.seen.max(initial=0))):
                 if len(rows := np.flatnonzero(cohort.moments.seen == length)):
-                    found.by_prefix[length] = Quality.of(answers[rows], targets[rows], weights[rows])
+                    found.by_prefix[length] = Quality.of(
+                        answers[rows], targets[rows], weights[rows]
+                    )
         return replace(found, alarms=Alarms.of(cohort, answers, positive))
 
     def __add__(self, other: "Performance") -> "Performance":

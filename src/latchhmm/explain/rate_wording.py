@@ -34,7 +34,9 @@ class RateWords:
         self.warning = warning_words(rate) if finding.raises else ""
 
     def __str__(self) -> str:
-        return f"{self.seen} ({self.interval}; {self.usual}){f', {self.warning}' * bool(self.warning)}"
+        return (
+            f"{self.seen} ({self.interval}; {self.usual}){f', {self.warning}' * bool(self.warning)}"
+        )
 
 
 def noun_of(question: Question) -> str:

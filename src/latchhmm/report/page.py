@@ -20,6 +20,7 @@ from latchhmm.explain.diagram import diagram_of
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, percent, shortened, spelled_out
+from latchhmm.explain.rate_wording import RateWords, effect_words
 from latchhmm.explain.stepwise import step_findings
 from latchhmm.model.parameters import Model
 from latchhmm.reading.log import EventLog
@@ -37,8 +38,7 @@ _MOST_WARNINGS = 20
 
 class RuleRow(NamedTuple):
     condition: str
-    label: str
-    support: rules.Support | None
+    seen: RateWords | None
     effect: str
 
 
@@ -89,20 +89,21 @@ def _case_facts(study: Study) -> dict[str, Any]:
 
 def _rule_facts(findings: Findings) -> dict[str, Any]:
     def row(finding: Finding) -> RuleRow:
-        label, effect = names.label(finding.label), rules.effect_of(finding, findings)
-        words, support = rules.condition_words(finding), rules.support_of(finding)
-        return RuleRow(words, label, support, effect)
+        rate = finding.rate
+        seen = RateWords(finding, rate) if rate and rate.share is not None else None
+        return RuleRow(rules.condition_words(finding), seen, effect_words(finding))
 
-    names, n_shown = findings.meanings.names, rules.n_worth_showing(findings, rules.MOST_SHOWN)
-    otherwise = None
-    if rest := rules.remaining_support(findings, n_shown):
-        otherwise = RuleRow("All other cases", names.label(rest[0]), rest[1], "")
+    n_shown = min(len(findings.shown), rules.MOST_SHOWN)
+    rest = rules.remainder(findings, n_shown)
+    otherwise = rest and RuleRow("All other cases", rest, "")
     return {
         "rules": list(map(row, findings.all[:_MOST_RULES])),
         "n_rules": len(findings.all),
         "n_shown": n_shown,
         "otherwise": otherwise,
-        "notes": list(rules.notes(findings, n_shown)) if findings.all else rules.no_latch(findings),
+        "notes": list(rules.notes(findings, n_shown))
+        if findings.all
+        else rules.no_finding(findings),
     }
 
 

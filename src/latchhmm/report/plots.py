@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from latchhmm.explain.quality import Calibration, interval
+from latchhmm.explain.quality import Calibration
+from latchhmm.explain.significance import interval
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 16, 10, 40
 _MOST_POINTS = 300
@@ -73,6 +74,7 @@ def calibration(bins: Calibration) -> Markup:
 
 
 def size_curve(curve: np.ndarray, chosen: int) -> Markup:
+    curve = np.array(curve)
     sizes = np.unique(curve[:, 0])
     losses = [curve[curve[:, 0] == size, 1].min() for size in sizes]
     top = max(sizes[-1], chosen, 1)

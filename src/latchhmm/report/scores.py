@@ -37,7 +37,7 @@ def scores_of(study: Study) -> list[Scores]:
     evidence, found = study.meanings.evidence, []
     n_classes, mask = len(study.meanings.model.output_symbols), study.held_out
     if evidence.quality is not None:
-        figures = {MODEL: evidence.quality}
+        figures = {MODEL: dict(evidence.quality)}
         kind, note = "training", "None was held out, so these figures flatter the model."
         if evidence.held_out:
             kind, note = (
@@ -48,7 +48,8 @@ def scores_of(study: Study) -> list[Scores]:
             figures |= _rivals(*baselines(study.cases, mask, n_classes))
             note += " The baselines learnt from the same training cases, but see no order."
         title = f"On {counted(round(evidence.quality['cases']), f'{kind} case')}"
-        found.append(Scores(title, note, figures, _classes(study, figures), evidence.calibration))
+        bins = Calibration(*np.transpose(evidence.calibration)) if evidence.calibration else None
+        found.append(Scores(title, note, figures, _classes(study, figures), bins))
     if study.has_labels and mask is None:
         quality = Quality.of(study.probabilities, study.sample.labels)
         figures = {MODEL: quality.to_json()} | _rivals(*cross_validated(study.sample, n_classes))

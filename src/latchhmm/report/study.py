@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from latchhmm.data.events import ABSENT
+from latchhmm.data.moments import Examples, Moments
 from latchhmm.estimators.scoring import positions
-from latchhmm.explain.evidence import final_states
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.matching import Matcher
+from latchhmm.explain.holding import holding
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.split import recall
 from latchhmm.inference.filtering import at_end, predict
@@ -25,7 +25,9 @@ class Study:
         model, evidence = meanings.model, meanings.evidence
         labels = positions(log.labels or [None] * len(log), model.output_symbols).astype(np.int64)
         self.cases = Cases(log.coded, labels, np.ones(len(log)))
-        self.held_out = recall(model, evidence.split, log.coded, labels)
+        self.held_out = recall(
+            model, evidence.split, Examples.of_cases(log.coded, labels, model.output_symbols)
+        )
         """Marks them if this is the log that the model learnt from; otherwise None."""
         self.rows = at_most(self._fairest_rows(), _MOST_STUDIED)
         """The cases that examples and gaps are drawn from."""
@@ -48,11 +50,8 @@ class Study:
 
     def holds(self, finding: Finding) -> np.ndarray:
         """(cases of the sample,) bool"""
-        model = self.meanings.model
-        if (sketch := finding.sketch) is not None:
-            return Matcher(self.sample.sequences.recode(model.input_symbols)).passes(sketch.tests)
-        batches = (states[:, finding.states] for _, states in final_states(model, self.sample))
-        return np.concatenate([batch.sum(axis=1) > 0.5 for batch in batches])
+        moments = Moments.at_end(self.sample.sequences)
+        return holding(self.meanings.model, [finding.selector], moments)[0]
 
     def _fairest_rows(self) -> np.ndarray:
         if self.held_out is not None and self.held_out.any():
