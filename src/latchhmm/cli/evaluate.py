@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
         )
     _check_labels(saved, score)
     quality = score.to_json()
-    has_labels, found = len(quality) > 1, []
+    has_labels, found = "log_loss" in quality or "mae" in quality, []
     if findings is not None and score.rates is not None:
         found = changes(findings, score.rates, quality["cases"], has_labels)
     if not question.has_stage:

@@ -41,7 +41,7 @@ class Figures(TypedDict, total=False):
 @dataclass(frozen=True, eq=False)
 class Performance:
     cases: float  # in a stream, moments
-    quality: Quality | None = None  # of classes
+    quality: Quality | None = None  # of classes; with no labels, there is only `cases`
     errors: np.ndarray | None = None  # of numbers: the sums of the weights, sizes and squares
     by_stage: dict[int, Ranking] = field(default_factory=dict)  # of each class, stage after stage
     by_prefix: dict[int, Quality] = field(default_factory=dict)  # after this many events
@@ -73,12 +73,11 @@ class Performance:
         return Performance(*map(added, vars(self).values(), vars(other).values()))
 
     def to_json(self) -> Figures:
-        figures = Figures(cases=whole_if_possible(self.cases))
+        figures, moments = Figures(cases=whole_if_possible(self.cases)), self.cases
         if self.errors is not None:
             moments, sizes, squares = self.errors.tolist()
             figures |= {"mae": sizes / moments, "rmse": (squares / moments) ** 0.5}
-        else:
-            assert self.quality is not None
+        elif self.quality is not None:
             figures, moments = cast(Figures, self.quality.to_json()) | figures, self.quality.cases
         if self.by_stage or abs(moments - self.cases) > 1e-6 * moments:
             figures["moments"] = whole_if_possible(moments)

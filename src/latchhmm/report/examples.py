@@ -35,9 +35,9 @@ def examples_of(study: Study) -> list[Example]:
         row = rows[np.argsort(study.sample.sequences.lengths[rows], kind="stable")[len(rows) // 2]]
         story = tell_case(study.meanings, study.log, int(study.rows[row]), study.findings)
         verdict = "Right" if y == guess else "Mistake"
-        if evidence.positive == (y,):
+        if evidence.positive == [y]:
             verdict = "Caught" if y == guess else "Missed"
-        elif evidence.positive == (guess,):
+        elif evidence.positive == [guess]:
             verdict = "False alarm"
         if study.has_labels:
             examples.append(Example(verdict, y != guess, y, guess, story))
