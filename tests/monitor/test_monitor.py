@@ -1,5 +1,6 @@
 import datetime
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ from latchhmm.reading.schema import LogSchema
 from tests.live_models import KINDS, a_then_b, classifier, in_batch, random_model
 from tests.reading.logs import as_csv, as_jsonl, read
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:more than 100 cases")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:more than 100 cases", "ignore:.* later than allowed"
+)
 
 
 def watching(schema=None, **settings):
@@ -88,12 +91,13 @@ def random_rows(rng, n_rows=300):
 
 def assert_live_equals_batch(content, options, rng):
     log = read(content, like=read(content, **options))
+    schema = replace(log.schema, forecasts=False)
     model = random_model(np.random.default_rng(rng.randrange(99)), log.coded.symbols)
-    monitor = Monitor(classifier(model, log.schema), threshold=0.4)
+    monitor = Monitor(classifier(model, schema), threshold=0.4)
     cuts = sorted([*rng.sample(range(len(content)), 4), *rng.sample(range(3000, 5000), 12)])
     pieces = [content[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
     alerts = [alert for piece in pieces for alert in monitor.feed(piece)]
-    expected = first_crossings(model, log.cases, log.sequences, 0.4, len(log.schema.attribute))
+    expected = first_crossings(model, log.cases, list(log.coded), 0.4, len(log.schema.attribute))
     assert len(expected) > 5
     assert by_case_and_class(alerts) == pytest.approx(expected, abs=1e-12)
 
@@ -191,7 +195,7 @@ def test_an_idle_case_is_dropped():
 @pytest.mark.parametrize("how", ["end", "idle", "max_cases"])
 def test_memory_is_bounded_and_a_busy_case_keeps_its_state(monkeypatch, how):
     monkeypatch.setattr(tracking, "REMEMBERED_ENDINGS", 100)
-    monkeypatch.setattr(tracking, "_SWEEP_AFTER", 100)
+    monkeypatch.setattr(tracking, "SWEEP_AFTER", 100)
     settings = {} if how == "end" else {how: 100}
     monitor = watching(LogSchema(end=("Done",)), **settings)
     monitor.feed("case,event,time\nbusy,A,0\n")

@@ -11,8 +11,12 @@ def packed(keys):
     return Keys(text, offsets_of(np.array([len(key) for key in keys], np.int64)))
 
 
+def no_cases():
+    return OpenCases(Keys.none(), np.zeros((0, 1)), np.zeros((0, 1), np.uint8))
+
+
 def test_it_behaves_as_a_dict_through_growing_and_dropping():
-    rng, table, plain = random.Random(0), OpenCases.empty(1, 1, np.uint8), {}
+    rng, table, plain = random.Random(0), no_cases(), {}
     for step in range(40):
         keys = [bytes(rng.choices(b"ab\0", k=rng.randrange(8))) for _ in range(rng.randrange(200))]
         found = table.find(packed(keys), add=False)
@@ -32,5 +36,5 @@ def test_it_behaves_as_a_dict_through_growing_and_dropping():
 def test_ids_with_equal_hashes_stay_apart():
     # Among this many, some thirty pairs share the 32 bits that a bucket keeps.
     keys = packed([b"%x" % (i * 0x9E3779B97F4A7C15 % 2**64) for i in range(500_000)])
-    table = OpenCases.empty(1, 1, np.uint8)
+    table = no_cases()
     assert (table.find(keys, add=True) == np.arange(500_000)).all()

@@ -62,7 +62,7 @@ def signed(content):
         (lambda whole: whole[:60], "not JSON"),
         (lambda whole: whole[:-40], "cut off"),
         (lambda whole: whole.replace(b"k1", b"k9"), "checksum"),
-        (lambda whole: whole.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (lambda whole: whole.replace(b'"version": 1', b'"version": 3'), "Upgrade"),
         (lambda whole: signed(whole[:-33] + b"\x07"), "state that the model does not have"),
         (lambda whole: signed(whole[:-32].replace(b"k1", b"k2")), "names a case twice"),
         (lambda whole: signed(whole[:-32].replace(b'"cases": 2', b'"cases": 9')), "size"),

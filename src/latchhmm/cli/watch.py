@@ -7,9 +7,10 @@ import os
 import signal
 import sys
 import time
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from latchhmm.atomic import check_writable
+from latchhmm.atomic import check_writable, exclusive
 from latchhmm.cli.data import add_data_options, data_options
 from latchhmm.cli.explain import add_names_option, load_names
 from latchhmm.cli.feeding import arriving, deferred_signals
@@ -45,6 +46,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--idle", metavar="DURATION", help="drop a case after this long a silence, such as 12h"
     )
     parser.add_argument(
+        "--lateness",
+        metavar="DURATION",
+        help="how far a line may be behind the latest time in the log (default 0s)",
+    )
+    parser.add_argument(
         "--max-cases",
         type=int,
         metavar="N",
@@ -61,15 +67,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     monitor = _monitor(args)
-    note(monitor.meaning)
-    if sys.stdin is not None and sys.stdin.isatty():
-        note("Reading events from the keyboard. Pipe a log in, as in: tail -n +1 -F log | ...")
-    with deferred_signals() as caught:
-        try:
+    if args.snapshot:
+        check_writable(args.snapshot)
+    with exclusive(args.snapshot, "snapshot") if args.snapshot else nullcontext():
+        if args.snapshot and os.path.exists(args.snapshot):
+            monitor.restore(args.snapshot)
+            note(f"{args.snapshot}: {len(monitor):,} open")
+        note(monitor.meaning)
+        if sys.stdin is not None and sys.stdin.isatty():
+            note("Reading events from the keyboard. Pipe a log in, as in: tail -n +1 -F log | ...")
+        with deferred_signals() as caught:
             _follow(monitor, args.snapshot, caught)
-        finally:
-            if args.snapshot:
-                monitor.save(args.snapshot)
     note(monitor.summary)
     if signal.SIGINT in caught:
         raise KeyboardInterrupt
@@ -91,32 +99,44 @@ def _monitor(args: argparse.Namespace) -> "Monitor":
         threshold=args.threshold,
         positive=args.positive,
         idle=args.idle,
+        lateness=args.lateness,
         max_cases=MAX_CASES if args.max_cases is None else args.max_cases,
         names=load_names(args),
     )
     monitor._read_with(data_options(args))
-    if args.snapshot:
-        check_writable(args.snapshot)
-        if os.path.exists(args.snapshot):
-            monitor.restore(args.snapshot)
-            note(f"{args.snapshot}: {len(monitor):,} open")
     return monitor
 
 
 def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None:
-    saved_at, has_news = time.monotonic(), False
-    for piece in arriving(lambda: bool(caught)):
-        if piece:
-            _score(monitor, piece)
-            has_news = True
-        if snapshot and has_news and time.monotonic() - saved_at >= SNAPSHOT_SECONDS:
-            try:
-                monitor.save(snapshot)
-            except (OSError, InputError) as error:  # A full disk is no reason to stop alerting.
-                note(f"warning: the snapshot was not saved: {error}")
-            saved_at, has_news = time.monotonic(), False
-    if not caught:  # After a signal, the last line may be only half written.
-        _score(monitor, b"", final=True)
+    """A snapshot counts every alert before it as sent, so none is saved once one may be lost."""
+    saved_at, saved_lines, has_news = time.monotonic(), 0, False
+    try:
+        for piece in arriving(lambda: bool(caught)):
+            if piece:
+                _score(monitor, piece)
+                has_news = True
+            if snapshot and has_news and time.monotonic() - saved_at >= SNAPSHOT_SECONDS:
+                try:
+                    monitor.save(snapshot)
+                    saved_lines = monitor._last_line
+                except (OSError, InputError) as error:  # A full disk is no reason to stop alerting.
+                    note(f"warning: the snapshot was not saved: {error}")
+                saved_at, has_news = time.monotonic(), False
+        if not caught:  # After a signal, the last line may be only half written.
+            _score(monitor, b"", final=True)
+    except InputError:  # The input was refused between two batches.
+        if snapshot:
+            monitor.save(snapshot)
+        raise
+    except OSError:
+        if snapshot:
+            note(
+                f"Some alerts may be unwritten, so {snapshot} stays as it was last saved. On "
+                f"restarting, send this input again from line {saved_lines + 1:,}."
+            )
+        raise
+    if snapshot:
+        monitor.save(snapshot)
 
 
 def _score(monitor: "Monitor", piece: bytes, final: bool = False) -> None:

@@ -96,6 +96,15 @@ class Latches:
         _run(self.table, *data, *cases, *asked, states, held)
         return held
 
+    def held_in(self, states: np.ndarray) -> np.ndarray:
+        """(cases, latches): what each holds, from (cases, registers), at the time in TIME."""
+        n_cases, no_codes = len(states), np.zeros(0, np.int32)
+        rows, none, now = np.arange(n_cases), np.zeros(n_cases + 1, np.int64), states[:, TIME]
+        data = no_codes, np.zeros(0), np.zeros((0, 0)), none, rows, np.zeros(n_cases, bool)
+        held = np.empty((n_cases, len(self)))
+        _run(self.table, *data, rows, none[1:], now.copy(), states.copy(), held)
+        return held
+
     def values(self, events: Events) -> np.ndarray:
         """(columns, events), as `step` takes them."""
         values = np.empty((len(self.registers.columns), len(events.codes)))

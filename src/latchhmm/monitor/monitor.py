@@ -2,9 +2,7 @@
 
 import math
 import time as system_time
-import warnings
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,19 +10,22 @@ import numpy as np
 import polars as pl
 
 from latchhmm.atomic import StrPath
-from latchhmm.data.events import ABSENT, offsets_of
+from latchhmm.data.events import offsets_of
 from latchhmm.data.symbols import plain
-from latchhmm.errors import InputError, LatchWarning
+from latchhmm.errors import InputError
 from latchhmm.explain.reasons import Reasons
+from latchhmm.model.registers import TIME
 from latchhmm.monitor import online, snapshot
+from latchhmm.monitor.batches import Encoder
+from latchhmm.monitor.notices import Notices
 from latchhmm.monitor.open_cases import Keys
+from latchhmm.monitor.rows import LAST_TIME, PROGRESS, REPEAT, START_TIME
 from latchhmm.monitor.tracking import Tracker
 from latchhmm.monitor.watched import Watched
 from latchhmm.reading.cells import as_text, tidy
 from latchhmm.reading.live.clock import seconds_of
 from latchhmm.reading.live.reader import Arrivals, LiveReader
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.marks import PLAIN, symbol_marker
 from latchhmm.reading.options import Options, as_seconds
 from latchhmm.reading.streams import case_name
 from latchhmm.reading.times import FIRST_UNIX_TIME
@@ -34,14 +35,15 @@ from latchhmm.words import counted, quoted
 Alert = dict[str, Any]
 
 MAX_CASES = 2_000_000
-_MOST_UNSEEN = 10  # names to warn about
 
 
 class Monitor:
     """Follow many cases at once, and alert when a class of interest becomes likely.
 
-    An alert is a dict with `case`, `class`, `probability` and `reason`. A case alerts once for
-    each class. `len(monitor)` counts the open cases, and `case in monitor` asks about one.
+    An alert is a dict with `case`, `class`, `probability` and `reason`. One that the passing of
+    time raised also has that `time`. A case alerts once for each class, and a stream that is
+    forecast again and again. `len(monitor)` counts the open cases, and `case in monitor` asks
+    about one.
 
     Parameters
     ----------
@@ -50,15 +52,17 @@ class Monitor:
     positive : the class or classes of interest. By default, the model's own.
     idle : drop a case after a silence this long, such as "12h". Events' own times count,
         or the clock where they have none.
+    lateness : how far an event may be behind the latest time so far, such as "5m". Silences are
+        judged this much later. By default, events are expected in order of time.
     max_cases : with more open cases than this, those silent for longest are dropped.
     names : descriptions to use in reasons, in place of the events' codes.
-    like : the EventLog that a model fitted in Python learnt from, which says how to read lines
-        and which events end a case. A model from `latchhmm fit` knows that already.
+    like : the EventLog whose sequences the model was fitted on, which says how to read lines and
+        which events end a case. A model that was fitted on the log itself knows that already.
 
     Attributes
     ----------
     classes_ : the classes, in the order of `predict_proba`.
-    meaning : a sentence on how to read the probabilities.
+    meaning : how to read the probabilities.
     """
 
     def __init__(
@@ -68,44 +72,37 @@ class Monitor:
         threshold: float = 0.5,
         positive: Any = None,
         idle: Any = None,
+        lateness: Any = None,
         max_cases: int = MAX_CASES,
         names: Mapping[Any, str] | None = None,
         like: EventLog | None = None,
     ) -> None:
-        _check_settings(threshold, max_cases)
-        self._idle = math.inf if idle is None else as_seconds(idle, "idle")
-        if not self._idle > 0:
-            raise InputError("--idle must be longer than zero")
+        idle = math.inf if idle is None else as_seconds(idle, "idle")
+        lateness = 0.0 if lateness is None else as_seconds(lateness, "lateness")
+        _check_settings(threshold, max_cases, idle, lateness)
         self._watched = watched = Watched.of(model, like)
-        self.classes_, self.meaning = list(watched.model.output_symbols), watched.meaning
-        policy = online.Policy(float(threshold), watched.positions(positive), 0.0, 0.0, False)
-        self._tracker = Tracker(online.OnlineFilter(watched.model), policy, int(max_cases))
+        policy = watched.policy(float(threshold), positive, int(max_cases), idle, lateness)
+        self.classes_, self.meaning = list(watched.model.output_symbols), watched.meaning(policy)
+        self._tracker = Tracker(watched.rows, policy)
         self._reasons = Reasons(watched.model, names, watched.evidence)
-        self._unseen: set[Any] = set()
-        self._warned: set[str] = set()
-        self._n_events = self._n_alerts = self._n_bad = 0
+        self._notices, self._last_line = Notices(), 0
         self._read_with(Options())
 
-    def update(self, case: Any, event: Any, time: Any = None) -> list[Alert]:
+    def update(
+        self, case: Any, event: Any, time: Any = None, values: Mapping[str, Any] | None = None
+    ) -> list[Alert]:
         """Take one event, named as in the training sequences, and return the alerts it raises.
 
-        `time` is a datetime, its text, or seconds since 1970. By default it is now.
+        `time` is a datetime, its text, or seconds since 1970. By default it is now. `values` has
+        the event's value in each column that the rules test; one that is left out is missing.
         """
-        event = plain(event)
-        seconds = system_time.time() if time is None else seconds_of(time, self._reader.schema)
-        mark = self._mark_of(event)
-        code = self._code(event, mark == PLAIN)
-        self._n_events += 1
-        events = np.array([[code]], np.int32), np.array([mark], np.int32), np.array([seconds])
-        crossings = self._tracker.advance(Keys.one(_key(case)), *events)
-        is_dated = seconds >= FIRST_UNIX_TIME
-        alerts = [
-            a
-            for found in crossings
-            for a in self._alerts(found, [case] * len(found.events), is_dated)
-        ]
-        self._warn_of_losses()
-        return alerts
+        key = _key(case)
+        alerts = self._take_one(key, self._encoder.one(plain(event), self._seconds(time), values))
+        return [alert | {"case": case} if alert["case"] == key else alert for alert in alerts]
+
+    def advance(self, time: Any = None) -> list[Alert]:
+        """Say that `time` has come, by default now, and return the alerts that this raises."""
+        return self._take_one("", self._encoder.no_event(self._seconds(time)))
 
     def feed(self, data: bytes | str, *, final: bool = False) -> list[Alert]:
         """Take the next piece of a log, and return the alerts that its lines raise.
@@ -120,9 +117,15 @@ class Monitor:
 
     def predict_proba(self, case: Any) -> np.ndarray:
         """(classes,): what the classifier gives for the events of an open case so far."""
-        cases, rows = self._tracker.cases, [self._row(case)]
-        states = self._tracker.filter.states(cases.numbers[rows], cases.flags[rows])
-        return self._watched.model.output.read(states)[0]
+        tracker, policy = self._tracker, self._tracker.policy
+        if (row := tracker.row_of(_key(case))) is None:
+            raise KeyError(f"case {quoted(case)} is not open")
+        numbers = tracker.cases.numbers[[row]]
+        if numbers[0, PROGRESS] < policy.point:  # At its point, a case's clock has stopped.
+            at_age = numbers[0, START_TIME] + policy.at_age
+            now = at_age if math.isfinite(at_age) else numbers[0, LAST_TIME]
+            numbers[0, tracker.rows.layout.registers + TIME] = now
+        return self._watched.model.output.read(tracker.rows.read(numbers)[1])[0]
 
     def close(self, case: Any) -> None:
         """Forget a case, if it is open. Another event with its id starts a new one."""
@@ -130,7 +133,10 @@ class Monitor:
             self._tracker.forget(row)
 
     def save(self, path: StrPath) -> None:
-        """Write a snapshot of the open cases, whole or not at all."""
+        """Write a snapshot of the open cases, whole or not at all.
+
+        It counts every alert so far as sent, so pass them on first.
+        """
         snapshot.write(path, self._tracker, self._reader.header, self._reader.clock.latest)
 
     def restore(self, path: StrPath) -> None:
@@ -140,11 +146,14 @@ class Monitor:
     @property
     def summary(self) -> str:
         """One line on what this monitor has seen."""
-        counts = [counted(self._n_events, "event"), counted(self._n_alerts, "alert")]
+        notices = self._notices
+        counts = [counted(notices.n_events, "event"), counted(notices.n_alerts, "alert")]
         losses = (
-            (self._n_bad, "bad line", "skipped"),
+            (notices.n_bad, "bad line", "skipped"),
             (self._reader.n_unmatched, "line", "with no case left out"),
-            (int(self._tracker.totals[online.N_LATE]), "event", "out of order"),
+            (notices.n_unseen, "event", "not seen in training"),
+            (notices.n_late, "event", "later than allowed"),
+            (int(self._tracker.totals[online.N_DISORDERED]), "event", "out of order"),
             (self._tracker.n_evicted, "case", "dropped for room"),
         )
         counts += [f"{counted(n, noun)} {fate}" for n, noun, fate in losses if n]
@@ -162,102 +171,87 @@ class Monitor:
     def _read_with(self, options: Options) -> None:
         """Lay the command line's reading flags over what the model remembers."""
         self._reader = LiveReader(self._watched.schema, options)
-        schema = self._reader.schema
-        self._mark_of = lru_cache(2**12)(symbol_marker(schema))
-        self._tracker.policy = self._tracker.policy._replace(
-            silence=float(min(self._idle, schema.gap or math.inf)),
-            window=float(schema.window or math.inf),
-            is_stream=schema.cuts_streams,
-        )
+        self._encoder = Encoder(self._watched, self._reader.schema, self._notices)
 
     def _has_read_nothing(self) -> bool:
-        return not self._n_events and self._n_bad + self._reader.n_unmatched > 0
+        return not self._notices.n_events and self._notices.n_bad + self._reader.n_unmatched > 0
 
-    def _row(self, case: Any) -> int:
-        if (row := self._tracker.row_of(_key(case))) is None:
-            raise KeyError(f"case {quoted(case)} is not open")
-        return row
+    def _seconds(self, time: Any) -> float:
+        return system_time.time() if time is None else seconds_of(time, self._reader.schema)
+
+    def _take_one(self, key: str, batch: online.Batch) -> list[Alert]:
+        found = self._take(Keys.one(key), batch, batch.seconds[0] >= FIRST_UNIX_TIME)
+        self._tell()
+        return [alert for _, alert in found]
 
     def _batches(self, data: bytes | str, final: bool) -> Iterator[list[Alert]]:
         for found, bad_lines in self._reader.read_ahead(data, final=final):
-            for arrivals in found:
-                yield list(self._score(arrivals))
-            self._n_bad += len(bad_lines)
+            yield from map(self._take_lines, found)
             for number, reason in bad_lines:
-                _warn(f"line {number} skipped: {reason}")
-        self._warn_of_losses()
+                self._notices.skip(number, reason)
+        self._tell()
 
-    def _score(self, arrivals: Arrivals) -> Iterator[Alert]:
-        n_events, columns = len(arrivals.lines), [*arrivals.attributes, arrivals.symbols]
-        inputs = np.empty((n_events, len(columns)), np.int32)
-        for i, column in enumerate(columns):
-            is_used = np.zeros(len(column.values) + 1, bool)
-            is_used[column.codes[arrivals.marks == PLAIN]] = True
-            inputs[:, i] = column.spread(list(map(self._code, column.values, is_used)), ABSENT)
-        seconds = (
-            np.full(n_events, system_time.time()) if arrivals.seconds is None else arrivals.seconds
-        )
-        self._n_events += n_events
-        for found in self._tracker.advance(_keys(arrivals.cases), inputs, arrivals.marks, seconds):
-            cases = arrivals.cases.gather(found.events).to_list()
-            places = {"line": arrivals.lines[found.events].tolist()}
-            if arrivals.times is not None:
-                places["time"] = [tidy(as_text(t)) for t in arrivals.times.gather(found.events)]
-            for i, alert in enumerate(self._alerts(found, cases, self._reader.clock.is_dated)):
-                yield alert | {name: values[i] for name, values in places.items()}
+    def _take_lines(self, arrivals: Arrivals) -> list[Alert]:
+        batch = self._encoder.lines(arrivals)
+        found = self._take(_keys(arrivals.cases), batch, self._reader.clock.is_dated)
+        events, self._last_line = [i for i, _ in found], int(arrivals.lines[-1])
+        places = {"line": arrivals.lines[events].tolist()}
+        if found and arrivals.times is not None:
+            places["time"] = [tidy(as_text(time)) for time in arrivals.times.gather(events)]
+        for name, column in places.items():
+            for (_, alert), value in zip(found, column, strict=True):
+                alert[name] = alert.pop(name, value)
+        return [alert for _, alert in found]
 
-    def _alerts(self, found: online.Crossings, cases: list[Any], is_dated: bool) -> Iterator[Alert]:
-        self._n_alerts += len(cases)
-        states = self._tracker.filter.states(found.numbers, found.flags)
-        for i, (case, label) in enumerate(zip(cases, found.classes.tolist(), strict=True)):
-            if self._tracker.policy.is_stream:
-                start, repeat = found.numbers[i, [online.START_TIME, online.REPEAT]]
-                case = case_name(_key(case), time_text(start, is_dated), int(repeat))
-            yield {
+    def _take(self, keys: Keys, batch: online.Batch, is_dated: bool) -> list[tuple[int, Alert]]:
+        """The alerts in order, each with the position of the event that brought it."""
+        tracker, found = self._tracker, list[tuple[tuple[int, bool, float], Alert]]()
+        if tracker.minds_lateness:
+            self._notices.count_late(tracker.delays(batch.seconds), tracker.policy.lateness)
+        for crossings in tracker.advance(keys, batch):
+            times = crossings.numbers[:, tracker.rows.layout.registers + TIME].tolist()
+            order = zip(
+                crossings.events.tolist(), (~crossings.is_timed).tolist(), times, strict=True
+            )
+            found += zip(order, self._alerts(crossings, times, is_dated), strict=True)
+        self._notices.n_alerts += len(found)
+        found.sort(key=lambda pair: (pair[0], pair[1]["case"]))
+        return [(order[0], alert) for order, alert in found]
+
+    def _alerts(
+        self, found: online.Crossings, times: list[float], is_dated: bool
+    ) -> Iterator[Alert]:
+        keys, policy = self._tracker.cases.keys, self._tracker.policy
+        _, features = self._tracker.rows.read(found.numbers)
+        probabilities = self._watched.model.output.read(features)
+        for i, label in enumerate(found.classes.tolist()):
+            case = keys.name(found.rows[i])
+            if policy.is_stream and not self._watched.schema.forecasts_streams:
+                start, repeat = found.numbers[i, [START_TIME, REPEAT]]
+                case = case_name(case, time_text(start, is_dated), int(repeat))
+            alert = {
                 "case": case,
                 "class": self.classes_[label],
-                "probability": float(found.probabilities[i]),
-                "reason": self._reasons.because(states[i], label),
+                "probability": float(probabilities[i, label]),
+                "reason": self._reasons.because(features[i], label),
             }
+            yield alert | {"time": time_text(times[i], is_dated)} if found.is_timed[i] else alert
 
-    def _code(self, symbol: Any, is_used: bool) -> int:
-        code = self._watched.codes.get(symbol, ABSENT)
-        is_news = code == ABSENT and is_used and symbol not in self._unseen
-        if is_news and len(self._unseen) < _MOST_UNSEEN:
-            self._unseen.add(symbol)
-            more = " Further ones are not reported." * (len(self._unseen) == _MOST_UNSEEN)
-            _warn(f"{quoted(symbol)} was not seen in training, so it changes nothing.{more}")
-        return code
-
-    def _warn_of_losses(self) -> None:
+    def _tell(self) -> None:
         tracker = self._tracker
-        if tracker.totals[online.N_LATE]:
-            self._warn_once(
-                "some events come after later ones of their case. They are scored in order of "
-                "arrival, whereas training and `predict` sort by time"
-            )
-        if tracker.n_evicted:
-            self._warn_once(
-                f"more than {tracker.max_cases:,} cases are open, so those silent for longest are "
-                "dropped. Raise --max-cases, or let cases finish with --end or --idle"
-            )
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            _warn(message)
+        n_disordered = int(tracker.totals[online.N_DISORDERED])
+        self._notices.tell(n_disordered, tracker.n_evicted, tracker.policy.max_cases)
 
 
-def _check_settings(threshold: Any, max_cases: Any) -> None:
+def _check_settings(threshold: Any, max_cases: Any, idle: float, lateness: float) -> None:
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
         raise InputError(f"--threshold must be a probability from 0 to 1, not {threshold!r}")
     if not (isinstance(max_cases, Integral) and int(max_cases) >= 1):
         raise InputError(f"--max-cases must be at least 1, not {max_cases!r}")
-
-
-def _warn(message: str) -> None:
-    # `warnings.warn` would remember every message for ever, to show each only once.
-    warnings.warn_explicit(message, LatchWarning, "latchhmm.Monitor", 0)
+    if not idle > 0:
+        raise InputError("--idle must be longer than zero")
+    if not 0 <= lateness < math.inf:
+        raise InputError("--lateness must be a duration of zero or more")
 
 
 def _key(case: Any) -> str:

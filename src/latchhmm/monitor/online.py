@@ -1,307 +1,250 @@
-"""Filtering many cases at once, an event at a time, from a row of state for each."""
+"""The monitor's loop: it opens and ends cases, steps their latches, lets time pass, and alerts."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from latchhmm.data.events import ABSENT
-from latchhmm.jit import kernel
-from latchhmm.model.outputs import TableOutput
-from latchhmm.model.parameters import Block, Model
-from latchhmm.monitor.open_cases import OpenCases
-from latchhmm.reading.marks import END, IGNORED
+from latchhmm.inference.latching import step
+from latchhmm.jit import inlined, kernel
+from latchhmm.model.registers import TIME
+from latchhmm.model.triggers import TIME_MARGIN
+from latchhmm.monitor import timers
+from latchhmm.monitor.rows import (
+    DUE,
+    FINISHED,
+    LAST_TIME,
+    OPEN,
+    PROGRESS,
+    REPEAT,
+    SCORES,
+    SERIAL,
+    START_TIME,
+    STATUS,
+    TICK,
+    UNUSED,
+    Tables,
+    answer,
+    move_graded,
+    review,
+)
+from latchhmm.reading.marks import END, IGNORED, PLAIN
 
-# A case's `numbers` are these, then the crisp blocks' score for each class, then the state
-# probabilities of the other blocks. REPEAT counts a stream's cases that start at one time.
-LAST_TIME, START_TIME, REPEAT, LAST_EVENT, SCORES = range(5)
-# Its `flags` are these, with one for each class that has alerted, then each block's state.
-STATUS, IS_SCORED, ALERTED = range(3)
-UNUSED, OPEN, FINISHED = range(3)
-# The running totals.
-N_EVENTS, N_OPEN, N_LATE = range(3)
+CLOCK_ONLY = IGNORED - 1
+"""The mark of a line that tells the time and nothing else."""
 
-_CROSSINGS_AT_ONCE = 1024
+N_EVENTS, N_OPEN, N_DISORDERED, N_TIMERS, N_FOUND = TOTALS = range(5)
+
 _LOOK_AHEAD = 16
-_NEGLIGIBLE = 1e-290  # Smaller numbers are slow to compute with.
+_ROUNDING = 1e-12  # Probabilities this close are equal: running sums round unlike `predict`'s.
 
 
 class Policy(NamedTuple):
+    """Durations are in seconds, and infinite where there is none."""
+
     threshold: float
     positive: np.ndarray  # the classes to alert on
-    silence: float  # A longer one starts the case afresh.
-    window: float
+    at_start: np.ndarray  # (classes,) what a forecast must exceed besides; empty for no such rule
+    is_additive: bool
+    max_cases: int
+    lateness: float
+    silence: float  # A longer one starts the case afresh,
+    window: float  # and so does this age.
     is_stream: bool  # whether a new case starts after an ending
+    horizon: float  # After this, or a fall below the threshold, a class may alert again.
+    point: float  # the progress at which a case is judged, once
+    at_age: float  # the age that counts as progress
 
 
-class EventBatch(NamedTuple):
-    rows: np.ndarray  # (events,) in the table of open cases
+class Batch(NamedTuple):
     inputs: np.ndarray  # (events, attributes + 1) codes; the attributes open a case
     marks: np.ndarray
     seconds: np.ndarray
+    values: np.ndarray  # (columns, events + 1): the last are NaN, for attributes
+    progress: np.ndarray  # (events,) whether each counts towards the point
+
+
+class State(NamedTuple):
+    numbers: np.ndarray  # (rows, numbers)
+    levels: np.ndarray  # (rows, terms)
+    fresh: np.ndarray  # the same two, for one case with no events
+    fresh_levels: np.ndarray
+    heap: np.ndarray
+    totals: np.ndarray
+    p: np.ndarray  # (2, classes) scratch
 
 
 class Crossings(NamedTuple):
-    """Each time that a class first reached the threshold, with the case as it was then."""
+    """Each time that a class reached the threshold, with the case as it was then."""
 
-    events: np.ndarray
+    events: np.ndarray  # which event did it, or showed that the time had come
+    rows: np.ndarray
     classes: np.ndarray
-    probabilities: np.ndarray
+    is_timed: np.ndarray
     numbers: np.ndarray
-    flags: np.ndarray
-
-
-class Spreading(NamedTuple):
-    """The blocks that are not crisp, indexed by the inputs that move them."""
-
-    first: np.ndarray  # (inputs + 1,) into `triggers`
-    triggers: np.ndarray  # (triggers, 5) first state, states, first arc, arcs, first probability
-    arcs: np.ndarray  # (arcs of all blocks, 2) source and target
-    probabilities: np.ndarray
-
-    @classmethod
-    def of(cls, model: Model, first_number: int) -> "Spreading":
-        triggers, arcs, probabilities = [], [np.zeros((0, 2), np.uint32)], [np.zeros(0)]
-        n_arcs = n_probabilities = 0
-        for block in (block for block in model.blocks if not block.is_crisp):
-            shape = block.structure
-            for code in block.inputs.tolist():
-                about = first_number, shape.n_states, n_arcs, shape.n_arcs, n_probabilities
-                triggers.append((code, *about))
-                n_probabilities += shape.n_arcs
-            arcs.append(np.column_stack([shape.arcs.source, shape.arcs.target]).astype(np.uint32))
-            probabilities.append(block.arc_probabilities.ravel())
-            first_number, n_arcs = first_number + shape.n_states, n_arcs + shape.n_arcs
-        table = np.array(sorted(triggers), np.int64).reshape(-1, 6)
-        first = np.searchsorted(table[:, 0], np.arange(len(model.input_symbols) + 1))
-        tables = table[:, 1:], np.concatenate(arcs), np.concatenate(probabilities)
-        return cls(first, *map(np.ascontiguousarray, tables))
-
-
-class Readout(NamedTuple):
-    is_additive: bool
-    weights: np.ndarray  # (states of all blocks, classes)
-    first_state: np.ndarray
-    spread_weights: np.ndarray  # (classes, states of the blocks that are not crisp)
-    fresh: np.ndarray  # the numbers of a case with no events
-
-
-class Triggers(NamedTuple):
-    """The crisp blocks of a model, indexed by the inputs that move them.
-
-    Within an input, later blocks come first, so each gate sees the state before that input.
-    """
-
-    first: np.ndarray  # (inputs + 2,) into the next two
-    block: np.ndarray  # (triggers,)
-    first_successor: np.ndarray  # (triggers,) into `successors`
-    successors: np.ndarray  # the next state, for each trigger and state of its block
-    first_gate: np.ndarray  # (blocks + 1,) into `gates`
-    gates: np.ndarray  # (gates, 2) block and state
-
-    @classmethod
-    def of(cls, blocks: tuple[Block, ...], n_inputs: int) -> "Triggers":
-        crisp = [(b, block) for b, block in enumerate(blocks) if block.is_crisp][::-1]
-        none = np.zeros(0, np.int64)
-        inputs = np.concatenate([none, *(block.inputs for _, block in crisp)])
-        successors = np.concatenate([none, *(block.successors.ravel() for _, block in crisp)])
-        about = np.array([(b, *block.successors.shape) for b, block in crisp], np.int64)
-        index, n_triggers, n_states = about.reshape(-1, 3).T
-        sizes, order = np.repeat(n_states, n_triggers), np.argsort(inputs, kind="stable")
-        return cls(
-            np.searchsorted(inputs[order], np.arange(n_inputs + 2)),
-            np.repeat(index, n_triggers)[order],
-            (np.cumsum(sizes) - sizes)[order],
-            successors,
-            np.cumsum([0, *(len(block.gates) for block in blocks)]),
-            np.array([gate for block in blocks for gate in block.gates], np.int64).reshape(-1, 2),
-        )
-
-
-class OnlineFilter:
-    """For a model with one output context."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, output = model, model.output
-        self._n_classes = n_classes = len(model.output_symbols)
-        is_crisp = np.array([block.is_crisp for block in model.blocks], bool)
-        self._crisp = np.flatnonzero(is_crisp)
-        self._spread = np.flatnonzero(np.repeat(~is_crisp, np.diff(model.first_state)))
-        is_table = isinstance(output, TableOutput)
-        weights = output.table[0] if isinstance(output, TableOutput) else output.weights[0]
-        scores = weights[model.first_state[self._crisp]].sum(axis=0)
-        scores = scores + (0 if isinstance(output, TableOutput) else output.bias[0])
-        spread_weights = weights[self._spread]
-        if not is_table:  # Only differences count, which saves the sum for the first class.
-            spread_weights = spread_weights - spread_weights[:, :1]
-        initial = [block.initial for block in model.blocks if not block.is_crisp]
-        self._readout = Readout(
-            not is_table,
-            np.array(weights, float, order="C"),
-            model.first_state,
-            np.array(spread_weights.T, float, order="C"),
-            np.concatenate([np.zeros(SCORES), scores, *initial]),
-        )
-        self._triggers = Triggers.of(model.blocks, len(model.input_symbols))
-        self._spreading = Spreading.of(model, SCORES + n_classes)
-        # What each flag must stay below.
-        self.flag_limits = np.array(
-            [FINISHED + 1, 2, *[2] * n_classes, *np.diff(model.first_state)]
-        )
-        self._crossings = self._buffers()
-
-    def no_cases(self) -> OpenCases:
-        flag_type = np.min_scalar_type(int(self.flag_limits.max()) - 1)
-        return OpenCases.empty(len(self._readout.fresh), len(self.flag_limits), flag_type)
-
-    def _buffers(self) -> Crossings:
-        size, like = _CROSSINGS_AT_ONCE + self._n_classes, self.no_cases()
-        return Crossings(
-            *(np.zeros(size, dtype) for dtype in (np.int64, np.int64, float)),
-            *(np.zeros((size, part.shape[1]), part.dtype) for part in (like.numbers, like.flags)),
-        )
-
-    def advance(
-        self, cases: OpenCases, events: EventBatch, policy: Policy, totals: np.ndarray
-    ) -> Iterator[Crossings]:
-        """Apply the events in order. Each result is overwritten by the next."""
-        tables = self._triggers, self._spreading, self._readout
-        state, done = (cases.numbers, cases.flags, totals), 0
-        while done < len(events.rows):
-            done, n_found = _advance(*tables, policy, events, done, *state, self._crossings)
-            if n_found:
-                yield Crossings(*(part[:n_found] for part in self._crossings))
-
-    def states(self, numbers: np.ndarray, flags: np.ndarray) -> np.ndarray:
-        """(cases, states of all blocks end to end): p(s_b | inputs so far), from cases' rows."""
-        states = np.zeros((len(numbers), self.model.first_state[-1]))
-        values = flags[:, ALERTED + self._n_classes + self._crisp]
-        np.put_along_axis(states, self.model.first_state[self._crisp] + values, 1.0, axis=1)
-        states[:, self._spread] = numbers[:, SCORES + self._n_classes :]
-        return states
 
 
 @kernel
-def _advance(
-    triggers: Triggers,
-    spreading: Spreading,
-    readout: Readout,
+def advance(
+    tables: Tables,
     policy: Policy,
-    events: EventBatch,
+    batch: Batch,
+    rows: np.ndarray,
     begin: int,
-    numbers: np.ndarray,
-    flags: np.ndarray,
-    totals: np.ndarray,
+    state: State,
     found: Crossings,
-) -> tuple[int, int]:
-    """Stops once `found` is full. Returns the next event, and the number of crossings."""
-    first, block, first_successor, successors, first_gate, gates = triggers
-    first_spread, spreads, arcs, arc_probabilities = spreading
-    is_additive, weights, first_state, spread_weights, fresh = readout
-    threshold, positive, silence, window, is_stream = policy
-    rows, inputs, marks, seconds = events
-    n_classes, n_attributes = weights.shape[1], inputs.shape[1] - 1
-    states, alphas = ALERTED + n_classes, SCORES + n_classes
-    before, after, p = np.empty(len(fresh)), np.empty(len(fresh)), np.empty(n_classes)
-    index: Any = np.uint64  # An unsigned index needs no test for counting from the end.
+) -> int:
+    """Take the events from `begin`, whose cases are in `rows`. Returns the first not taken: it
+    stops when `found` or the heap is full, or too many cases are open.
 
-    def start_case(r: int, now: float) -> None:
-        is_repeat = flags[r, STATUS] != UNUSED and numbers[r, START_TIME] == now
-        repeat = numbers[r, REPEAT] + 1 if is_repeat else 1.0
-        for j in range(len(fresh)):
-            numbers[r, j] = fresh[j]
-        for j in range(flags.shape[1]):
-            flags[r, j] = 0
-        numbers[r, LAST_TIME] = numbers[r, START_TIME] = now
-        numbers[r, REPEAT], flags[r, STATUS] = repeat, OPEN
+    Before an event come the timers that its time has passed: all cases' by more than the allowed
+    lateness, and its own case's by any amount.
+    """
+    numbers, levels, _, _, heap, totals, _ = state
+    i, end, room = begin, begin + len(rows), len(found.rows) - len(policy.positive)
+    while i < end and totals[N_FOUND] < room and totals[N_TIMERS] < len(heap):
+        if (i - begin) % _LOOK_AHEAD == 0:
+            found.numbers[-1, 0] = _prefetch(state, rows[i - begin : i - begin + _LOOK_AHEAD])
+        r, time = rows[i - begin], batch.seconds[i] + TIME_MARGIN
+        if totals[N_TIMERS] and heap[0, 0] <= time - policy.lateness:
+            due, r = heap[0, 0], int(heap[0, 1])
+            timers.drop_earliest(heap, totals[N_TIMERS])
+            totals[N_TIMERS] -= 1
+            if numbers[r, DUE] != due or numbers[r, STATUS] != OPEN:
+                continue
+            is_timed = True
+        else:
+            is_timed = numbers[r, STATUS] == OPEN and numbers[r, DUE] <= time
+            is_timed &= batch.marks[i] != CLOCK_ONLY
+        row, was_due = numbers[r], numbers[r, DUE] if numbers[r, STATUS] == OPEN else math.inf
+        if is_timed:
+            is_judged = _wake(tables, policy, row, levels[r])
+        else:
+            is_judged = _arrive(tables, policy, batch, i, state, r)
+        if row[STATUS] == OPEN and row[DUE] != was_due and row[DUE] < math.inf:
+            timers.push(heap, totals[N_TIMERS], row[DUE], float(r))
+            totals[N_TIMERS] += 1
+        if is_judged:
+            _judge(tables, policy, state, r, i, is_timed, found)
+        i += not is_timed
+        if totals[N_OPEN] > policy.max_cases and not is_timed:
+            break
+    return i
 
-    def move_crisp(r: int, x: int) -> bool:
-        has_moved = False
-        for k in range(first[x], first[x + 1]):
-            b = block[k]
-            old = flags[r, states + b]
-            new = successors[first_successor[k] + old]
-            is_open = new != old
-            for g in range(first_gate[b], first_gate[b + 1]):
-                is_open &= flags[r, states + gates[g, 0]] == gates[g, 1]
-            if is_open:
-                has_moved, flags[r, states + b] = True, new
-                for y in range(n_classes):
-                    others = numbers[r, SCORES + y] - weights[first_state[b] + old, y]
-                    numbers[r, SCORES + y] = others + weights[first_state[b] + new, y]
-        return has_moved
 
-    def move_spread(r: int, x: int) -> bool:
-        for k in range(first_spread[x], first_spread[x + 1]):
-            at, n_states, arc, n_arcs = spreads[k, 0], spreads[k, 1], spreads[k, 2], spreads[k, 3]
-            for s in range(n_states):
-                before[s], after[s] = numbers[r, index(at + s)], 0.0
-            for a in range(n_arcs):
-                source, target = arcs[index(arc + a), 0], arcs[index(arc + a), 1]
-                after[target] += before[source] * arc_probabilities[index(spreads[k, 4] + a)]
-            for s in range(n_states):
-                numbers[r, index(at + s)] = after[s] if after[s] > _NEGLIGIBLE else 0.0
-        return first_spread[x + 1] > first_spread[x]
+@inlined
+def _prefetch(state: State, rows: np.ndarray) -> float:
+    """Loads with no branch between them wait for memory together. The sum keeps them alive."""
+    total = 0.0
+    for r in rows:
+        for j in range(0, state.numbers.shape[1], 8):
+            total += state.numbers[r, j]
+        for j in range(0, state.levels.shape[1], 64):
+            total += state.levels[r, j]
+        total += state.numbers[r, -1]
+    return total
 
-    def predict(r: int) -> None:
-        top, total = -np.inf, 0.0
-        for y in range(n_classes):
-            score = numbers[r, SCORES + y]
-            for s in range(spread_weights.shape[1] if y or not is_additive else 0):
-                score += numbers[r, index(alphas + s)] * spread_weights[y, s]
-            p[y], top = score, max(top, score)
-        if is_additive:
-            for y in range(n_classes):
-                p[y] = 1.0 if p[y] == top else np.exp(p[y] - top)
-                total += p[y]
-            for y in range(n_classes):
-                p[y] /= total
 
-    n_found = 0
-    for i in range(begin, len(rows)):
-        if n_found >= _CROSSINGS_AT_ONCE:
-            return i, n_found
-        if i % _LOOK_AHEAD == 0:  # Loads with no branch between them wait for memory together.
-            touched = 0.0
-            for ahead in rows[i : i + _LOOK_AHEAD]:
-                for j in range(0, len(fresh), 8):
-                    touched += numbers[ahead, j]
-                touched += numbers[ahead, -1] + flags[ahead, 0] + flags[ahead, -1]
-            found.probabilities[-1] = touched  # a spare place, or the loads would be dropped
-        r, now, mark = index(rows[i]), seconds[i], marks[i]
-        totals[N_EVENTS] += 1
-        numbers[r, LAST_EVENT] = totals[N_EVENTS]
-        was_open = flags[r, STATUS] == OPEN
-        is_stale = now - numbers[r, LAST_TIME] > silence or now >= numbers[r, START_TIME] + window
-        has_ended = flags[r, STATUS] == FINISHED and not (is_stream or is_stale)
-        if has_ended or (mark == IGNORED and is_stream):
+@inlined
+def _is_stale(policy: Policy, row: np.ndarray, now: float) -> bool:
+    return now - row[LAST_TIME] > policy.silence or now >= row[START_TIME] + policy.window
+
+
+@inlined
+def _wake(tables: Tables, policy: Policy, row: np.ndarray, levels: np.ndarray) -> bool:
+    """Move a case's clock on to its DUE. Returns whether to judge it."""
+    point = row[START_TIME] + policy.at_age
+    now, row[PROGRESS] = min(row[DUE], point), row[PROGRESS] + (row[DUE] > point + TIME_MARGIN)
+    row[tables.layout.registers + TIME], row[DUE] = now, math.inf
+    has_changed = review(tables, len(tables.terms.first) - 3, row, levels)
+    return _settle(policy, row, has_changed) and not _is_stale(policy, row, now)
+
+
+@inlined
+def _settle(policy: Policy, row: np.ndarray, has_news: bool) -> bool:
+    """Whether to judge a case. One with a point is judged there, and then left alone."""
+    if row[PROGRESS] >= policy.point:
+        row[DUE] = math.inf
+        return True
+    # Events at the very age still count.
+    row[DUE] = min(row[DUE], row[START_TIME] + policy.at_age + TICK)
+    return has_news and policy.point == math.inf
+
+
+@inlined
+def _arrive(tables: Tables, policy: Policy, batch: Batch, i: int, state: State, r: int) -> bool:
+    """Take event i into row r. Returns whether to judge the case."""
+    row, levels, totals, layout = state.numbers[r], state.levels[r], state.totals, tables.layout
+    now, mark = batch.seconds[i], batch.marks[i]
+    totals[N_EVENTS] += 1
+    if mark == CLOCK_ONLY:
+        return False
+    row[SERIAL], was_open = totals[N_EVENTS], row[STATUS] == OPEN
+    is_stale = _is_stale(policy, row, now)
+    if row[STATUS] == FINISHED and not (policy.is_stream or is_stale):
+        return False
+    if mark >= END:
+        totals[N_OPEN] -= was_open
+        row[STATUS], row[LAST_TIME] = FINISHED, now
+        return False
+    is_new = is_stale or not was_open
+    if is_new:
+        totals[N_OPEN] += not was_open
+        repeat = row[REPEAT] + 1 if row[STATUS] != UNUSED and row[START_TIME] == now else 1.0
+        for j in range(len(row)):
+            row[j] = state.fresh[0, j]
+        for j in range(len(levels)):
+            levels[j] = state.fresh_levels[0, j]
+        row[STATUS], row[SERIAL], row[REPEAT] = OPEN, totals[N_EVENTS], repeat
+        row[LAST_TIME] = row[START_TIME] = now
+    totals[N_DISORDERED] += now < row[LAST_TIME]
+    row[LAST_TIME] = now = max(now, row[LAST_TIME])  # so that no wait is negative
+    if row[PROGRESS] >= policy.point:
+        return False
+    x, n_attributes = row[layout.registers :], batch.inputs.shape[1] - 1
+    is_late, x[TIME] = x[TIME] > now, now
+    if is_late:  # Timers have run past this event.
+        review(tables, len(tables.terms.first) - 3, row, levels)
+    for j in range(0 if is_new else n_attributes, n_attributes + (mark == PLAIN)):
+        code = batch.inputs[i, j]
+        if code != ABSENT:
+            own = i if j == n_attributes else len(batch.marks)
+            pair = step(tables.latches, x, code, now, batch.values, own)
+            move_graded(tables.graded, row[layout.graded :], code)
+            for turn in range(2):
+                review(tables, code if turn else pair, row, levels)
+    row[PROGRESS] += batch.progress[i]
+    return _settle(policy, row, mark == PLAIN)
+
+
+@inlined
+def _judge(
+    tables: Tables, policy: Policy, state: State, r: int, i: int, is_timed: bool, found: Crossings
+) -> None:
+    row, layout, weights = state.numbers[r], tables.layout, tables.graded.weights
+    p, typical, muted, alpha = state.p[0], state.p[1], row[layout.muted :], row[layout.graded :]
+    now = row[layout.registers + TIME]
+    for y in range(len(p)):
+        score = row[SCORES + y]
+        for s in range(weights.shape[1]):
+            score += alpha[s] * weights[y, s]
+        p[y] = score
+    answer(p, policy.is_additive)
+    for y in policy.positive:
+        if p[y] < policy.threshold * (1 - _ROUNDING):
+            muted[y] = muted[y] if policy.horizon == math.inf else -math.inf
             continue
-        if mark >= END:
-            totals[N_OPEN] -= was_open
-            flags[r, STATUS], numbers[r, LAST_TIME] = FINISHED, now
+        if now < muted[y]:
             continue
-        has_moved, is_new = False, is_stale or not was_open
-        if is_new:
-            totals[N_OPEN] += not was_open
-            start_case(r, now)
-        totals[N_LATE] += now < numbers[r, LAST_TIME]
-        numbers[r, LAST_TIME] = max(now, numbers[r, LAST_TIME])
-        for j in range(0 if is_new else n_attributes, n_attributes + (mark != IGNORED)):
-            if inputs[i, j] != ABSENT:
-                has_moved |= move_crisp(r, inputs[i, j])
-                has_moved |= move_spread(r, inputs[i, j])
-        if mark != IGNORED and (has_moved or not flags[r, IS_SCORED]):
-            flags[r, IS_SCORED] = 1
-            predict(r)
-            for k in range(len(positive)):
-                y = positive[k]
-                if p[y] >= threshold and not flags[r, ALERTED + y]:
-                    flags[r, ALERTED + y] = 1
-                    found.events[n_found], found.classes[n_found] = i, y
-                    found.probabilities[n_found] = p[y]
-                    for j in range(len(fresh)):
-                        found.numbers[n_found, j] = numbers[r, j]
-                    for j in range(flags.shape[1]):
-                        found.flags[n_found, j] = flags[r, j]
-                    n_found += 1
-    return len(rows), n_found
+        if len(policy.at_start):
+            for other in range(len(p)):
+                typical[other] = row[SCORES + len(p) + other]
+            answer(typical, policy.is_additive)
+            if p[y] <= max(policy.at_start[y], typical[y]) * (1 + _ROUNDING):
+                continue
+        muted[y], k = now + policy.horizon, state.totals[N_FOUND]
+        found.events[k], found.rows[k], found.classes[k], found.is_timed[k] = i, r, y, is_timed
+        for j in range(len(row)):
+            found.numbers[k, j] = row[j]
+        state.totals[N_FOUND] += 1

@@ -4,7 +4,7 @@ Python's dict would cost more time and memory for each case than its state does.
 """
 
 import secrets
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,18 +26,20 @@ class Keys(NamedTuple):
         text = np.frombuffer(bytearray(key, "utf-8", "backslashreplace"), np.uint8)
         return cls(text, np.array([0, len(text)]))
 
+    @classmethod
+    def none(cls) -> "Keys":
+        return cls(np.zeros(0, np.uint8), np.zeros(1, np.int64))
+
+    def name(self, i: int) -> str:
+        return self.text[self.offsets[i] : self.offsets[i + 1]].tobytes().decode(errors="replace")
+
 
 class OpenCases:
-    """Row r of `numbers` and of `flags` belongs to key r. A new row is all zeros."""
+    """Row r of `numbers` and of `levels` belongs to key r. A new row is all zeros."""
 
-    def __init__(self, keys: Keys, numbers: np.ndarray, flags: np.ndarray) -> None:
-        self._seed = np.uint64(secrets.randbits(64))  # so that no choice of ids can collide
-        self._fill(keys, numbers, flags)
-
-    @classmethod
-    def empty(cls, n_numbers: int, n_flags: int, flag_type: Any) -> "OpenCases":
-        keys = Keys(np.zeros(0, np.uint8), np.zeros(1, np.int64))
-        return cls(keys, np.zeros((0, n_numbers)), np.zeros((0, n_flags), flag_type))
+    def __init__(self, keys: Keys, numbers: np.ndarray, levels: np.ndarray) -> None:
+        self._seed = secrets.randbits(63)  # so that no choice of ids can collide
+        self._fill(keys, numbers, levels)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -52,28 +54,28 @@ class OpenCases:
         return self._numbers[: len(self)]
 
     @property
-    def flags(self) -> np.ndarray:
-        return self._flags[: len(self)]
+    def levels(self) -> np.ndarray:
+        return self._levels[: len(self)]
 
     def find(self, keys: Keys, *, add: bool) -> np.ndarray:
         """(keys,): the row of each key. One that is not there is added, or else MISSING."""
+        hashes, rows = np.empty((2, len(keys.offsets) - 1), np.int64)
         if add:
-            self._reserve(
-                len(self) + len(keys.offsets) - 1, self._offsets[len(self)] + len(keys.text)
-            )
+            n_bytes = self._offsets[len(self)] + keys.offsets[-1] - keys.offsets[0]
+            self._reserve(len(self) + len(rows), n_bytes)
         table = self._buckets, self._text, self._offsets
-        rows, self._n_rows = _find(*table, len(self), *keys, self._seed, add)
+        self._n_rows = _find(*table, len(self), *keys, self._seed, add, hashes, rows)
         return rows
 
     def keep(self, rows: np.ndarray) -> None:
         """Drop every other row. Those that stay are numbered afresh."""
         starts = self._offsets[rows]
         positions, offsets = spans(starts, self._offsets[rows + 1] - starts)
-        self._fill(Keys(self._text[positions], offsets), self._numbers[rows], self._flags[rows])
+        self._fill(Keys(self._text[positions], offsets), self._numbers[rows], self._levels[rows])
 
-    def _fill(self, keys: Keys, numbers: np.ndarray, flags: np.ndarray) -> None:
+    def _fill(self, keys: Keys, numbers: np.ndarray, levels: np.ndarray) -> None:
         self._text, self._offsets = keys.text.copy(), keys.offsets.copy()
-        self._numbers, self._flags = numbers, flags
+        self._numbers, self._levels = numbers, levels
         self._buckets = np.zeros(_n_buckets(len(numbers)), np.uint64)
         self._n_rows = 0
         self.find(keys, add=True)
@@ -81,12 +83,13 @@ class OpenCases:
     def _reserve(self, n_rows: int, n_bytes: int) -> None:
         if n_rows > len(self._numbers):
             self._numbers = _grown(self.numbers, 2 * n_rows)
-            self._flags = _grown(self.flags, 2 * n_rows)
+            self._levels = _grown(self.levels, 2 * n_rows)
             self._offsets = _grown(self.keys.offsets, 2 * n_rows + 1)
         if n_bytes > len(self._text):
             self._text = _grown(self.keys.text, 2 * n_bytes)
         if _n_buckets(n_rows) > len(self._buckets):
-            self._buckets = _spread(self._buckets, _n_buckets(n_rows))
+            old, self._buckets = self._buckets, np.zeros(_n_buckets(n_rows), np.uint64)
+            _rehash(old, self._buckets)
 
 
 def _n_buckets(n_rows: int) -> int:
@@ -102,16 +105,15 @@ def _grown(array: np.ndarray, length: int) -> np.ndarray:
 
 
 @kernel
-def _spread(buckets: np.ndarray, size: int) -> np.ndarray:
+def _rehash(buckets: np.ndarray, larger: np.ndarray) -> None:
     """A bucket holds a hash in its upper half and its row plus one in the lower, or is zero."""
-    larger = np.zeros(size, np.uint64)
+    size = len(larger)
     for bucket in buckets:
         if bucket:
             at = np.int64(bucket >> np.uint64(32)) & (size - 1)
             while larger[at]:
                 at = (at + 1) & (size - 1)
             larger[at] = bucket
-    return larger
 
 
 @kernel
@@ -122,13 +124,14 @@ def _find(
     n_rows: int,
     wanted: np.ndarray,
     bounds: np.ndarray,
-    seed: np.uint64,
+    seed: int,
     add: bool,
-) -> tuple[np.ndarray, int]:
+    hashes: np.ndarray,
+    rows: np.ndarray,
+) -> int:
     n_keys, mask, half = len(bounds) - 1, len(buckets) - 1, np.uint64(32)
-    hashes, rows = np.empty(n_keys, np.int64), np.empty(n_keys, np.int64)
     for i in range(n_keys):
-        mixed = seed
+        mixed = np.uint64(seed)
         for j in range(bounds[i], bounds[i + 1]):
             mixed = (mixed ^ (mixed >> half) ^ wanted[j]) * np.uint64(0x9E3779B97F4A7C15)
         hashes[i] = mixed >> half
@@ -157,4 +160,4 @@ def _find(
             buckets[at] = (np.uint64(hashes[i]) << half) | np.uint64(n_rows + 1)
             rows[i] = n_rows
             n_rows += 1
-    return rows, n_rows
+    return n_rows

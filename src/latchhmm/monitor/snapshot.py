@@ -1,92 +1,108 @@
-"""A monitor's open cases as a file: a line of JSON, four arrays, and a checksum."""
+"""A monitor's open cases as a file: a line of JSON, the cases' arrays, and a checksum."""
 
 import hashlib
 import json
-from typing import Any
+import math
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 
-from latchhmm import atomic
+from latchhmm import atomic, stored
 from latchhmm.errors import InputError
-from latchhmm.model import fields, file, serialising
-from latchhmm.model.parameters import Model
-from latchhmm.monitor import online
+from latchhmm.model import file, serialising
+from latchhmm.model.registers import CODE, TIME
+from latchhmm.monitor import online, rows, tracking
 from latchhmm.monitor.open_cases import Keys, OpenCases
+from latchhmm.monitor.rows import Rows
 from latchhmm.monitor.tracking import Tracker
+from latchhmm.stored import Finite
 
 FORMAT = "latchhmm snapshot"
-VERSION = 1
+VERSION = 2
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _LONGEST_HEAD = 2**25
-_ENTRIES = (
-    "format",
-    "version",
-    "model",
-    "cases",
-    "key_bytes",
-    "events",
-    "recent",
-    "header",
-    "time",
-)
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class _Head(stored.Record):
+    format: str
+    version: Literal[1, 2]
+    model: str
+    cases: _Count
+    key_bytes: _Count
+    events: _Count
+    recent: list[Finite]
+    header: str | None  # This and the next let the reader go on where it stopped.
+    time: Finite | None
+    latest: Finite | None = None
+    sweep_in: Annotated[int, msgspec.Meta(ge=1, le=2**53)] | None = None
 
 
 def write(path: atomic.StrPath, tracker: Tracker, header: str | None, time: float | None) -> None:
-    """`header` and `time` are what the reader needs to go on where it stopped."""
     atomic.check_writable(path)
-    tracker.sweep()
-    cases = tracker.cases
-    head = {
-        "format": FORMAT,
-        "version": VERSION,
-        "model": _fingerprint(tracker.filter.model),
-        "cases": len(cases),
-        "key_bytes": len(cases.keys.text),
-        "events": int(tracker.totals[online.N_EVENTS]),
-        "recent": tracker.recent.tolist(),
-        "header": header,
-        "time": time,
-    }
-    arrays = (part.astype(part.dtype.newbyteorder("<"), copy=False) for part in _arrays(cases))
-    parts: list[Any] = [json.dumps(head).encode() + b"\n", *(array.ravel() for array in arrays)]
+    keys, n_events = tracker.cases.keys, int(tracker.totals[online.N_EVENTS])
+    about = _fingerprint(tracker.rows), len(tracker.cases), len(keys.text), n_events
+    latest = None if tracker.latest == -math.inf else tracker.latest
+    recent, sweep_in = tracker.recent.tolist(), tracker.sweep_at - n_events
+    record = _Head(FORMAT, 2, *about, recent, header, time, latest, sweep_in)
+    head = json.dumps(msgspec.to_builtins(record))
     digest = hashlib.sha256()
     with atomic.replacing(path) as stream:
-        for part in parts:
+
+        def put(part: Any) -> None:
             stream.write(part)
             digest.update(part)
+
+        for part in f"{head}\n".encode(), keys.text, keys.offsets.astype("<i8"):
+            put(part)
+        for numbers in np.array_split(tracker.cases.numbers, len(tracker.cases) // 2**14 + 1):
+            put(numbers[:, tracker.rows.stored].astype("<f8").ravel())
         stream.write(digest.digest())
 
 
 def read(path: atomic.StrPath, tracker: Tracker) -> tuple[str | None, float | None]:
     """Give `tracker` the snapshot's cases, or leave it as it is and raise InputError."""
-    head, body = _parts(path)
-    if head.get("model") != _fingerprint(tracker.filter.model):
+    first, body = _parts(path)
+    is_old = first["version"] == 1
+    if first.get("model") != (_fingerprint_1 if is_old else _fingerprint)(tracker.rows):
         raise InputError(
             f"the snapshot {path} was made with another model. Use that model, or remove the "
             "snapshot to start with no open cases"
         )
     try:
-        fields.record(head, "its first line", _ENTRIES)
-        cases = _cases(head, body, tracker.filter)
-        n_events = fields.whole(head["events"], "events", 0, 2**53)
-        recent = fields.items(head["recent"], "recent")
-        times = fields.numbers(recent, "recent", (len(recent),))
-        time = None if head["time"] is None else float(fields.numbers(head["time"], "time", ()))
-        if not isinstance(head["header"], str | None):
-            raise InputError("header must be text")
+        head: _Head = stored.checked(first, _Head, "its first line")
+        keys, numbers = (_cases_1 if is_old else _cases)(head, body, tracker.rows)
+        _check(keys, numbers, tracker.rows)
+        cases = OpenCases(keys, numbers, tracker.rows.rescore(numbers))
+        if len(cases) != head.cases:
+            raise InputError("it names a case twice")
     except InputError as error:
         raise _damaged(path, error) from None
-    tracker.cases, tracker.recent, tracker.totals[online.N_EVENTS] = cases, times, n_events
-    tracker.sweep()
-    return head["header"], time
+    tracker.adopt(cases)
+    tracker.recent, tracker.totals[online.N_EVENTS] = np.array(head.recent, float), head.events
+    tracker.latest = max(head.recent, default=-math.inf) if head.latest is None else head.latest
+    tracker.sweep_at = head.events + (head.sweep_in or tracking.SWEEP_AFTER)
+    return head.header, head.time
 
 
-def _fingerprint(model: Model) -> str:
-    return file.checksum(json.loads(json.dumps(serialising.to_json(model))))
+def _fingerprint(own: Rows) -> str:
+    """Of what each number in a row means and how it is scored, however the model was saved."""
+    model, registers = own.model, own.latches.registers
+    meaning = model.input_symbols, model.output_symbols, registers.instructions, registers.columns
+    digest = hashlib.sha256(json.dumps(meaning, default=int).encode())
+    weights = own.tables.terms.weights[:, : len(model.output_symbols)]
+    at_start = getattr(model.output, "bias", ())
+    blocks = [part for block in model.blocks for part in (block.inputs, block.moves, block.initial)]
+    for array in at_start, weights, own.latches.table.readouts, *own.tables.tests, *blocks:
+        digest.update((np.ravel(array) + 0.0).astype("<f8"))  # The sum makes -0 into 0.
+    return digest.hexdigest()
 
 
-def _arrays(cases: OpenCases) -> tuple[np.ndarray, ...]:
-    return cases.keys.text, cases.keys.offsets, cases.numbers, cases.flags
+def _fingerprint_1(own: Rows) -> str:
+    """A model of version 1 still serialises as it did."""
+    return file.checksum(json.loads(json.dumps(serialising.to_json(own.model))))
 
 
 def _damaged(path: atomic.StrPath, cause: object) -> InputError:
@@ -106,10 +122,10 @@ def _parts(path: atomic.StrPath) -> tuple[dict[str, Any], memoryview]:
         head = json.loads(first)
     except (ValueError, RecursionError):
         raise _damaged(path, "its first line is not JSON") from None
-    if head.get("version") != VERSION:
+    if head.get("version") not in (1, VERSION):
         raise InputError(
             f"{path} has snapshot version {head.get('version')!r:.20}, and this latchhmm reads "
-            f"version {VERSION}. Upgrade latchhmm"
+            f"up to version {VERSION}. Upgrade latchhmm"
         )
     digest = hashlib.sha256(first)
     digest.update(rest[:-_DIGEST_BYTES])
@@ -118,27 +134,59 @@ def _parts(path: atomic.StrPath) -> tuple[dict[str, Any], memoryview]:
     return head, rest[:-_DIGEST_BYTES]
 
 
-def _cases(head: dict[str, Any], body: memoryview, model_filter: online.OnlineFilter) -> OpenCases:
-    """Kernels check no bounds, so whatever they use as an index is checked here."""
-    n_cases, n_bytes = (
-        fields.whole(head[key], key, 0, len(body)) for key in ("cases", "key_bytes")
-    )
-    likes = _arrays(model_filter.no_cases())
-    counts = n_bytes, n_cases + 1, n_cases * likes[2].shape[1], n_cases * likes[3].shape[1]
-    starts = np.cumsum([0, *(n * like.itemsize for n, like in zip(counts, likes, strict=True))])
-    if starts[-1] != len(body):
+def _arrays(head: _Head, body: memoryview, *kinds: tuple[Any, int]) -> tuple[Keys, np.ndarray]:
+    """The cases' ids, and a table for each (type, width) side by side."""
+    sizes = [head.key_bytes, 8 * (head.cases + 1)]
+    sizes += [np.dtype(kind).itemsize * width * head.cases for kind, width in kinds]
+    if sum(sizes) != len(body):
         raise InputError("its size does not fit its number of cases")
-    text, offsets, numbers, flags = (
-        np.frombuffer(body, like.dtype.newbyteorder("<"), count, start)
-        .astype(like.dtype)
-        .reshape(-1, *like.shape[1:])
-        for like, count, start in zip(likes, counts, starts, strict=False)
-    )
-    if offsets[0] != 0 or offsets[-1] != n_bytes or (offsets[1:] < offsets[:-1]).any():
+    text, offsets, *parts = np.split(np.frombuffer(body, np.uint8), np.cumsum(sizes[:-1]))
+    tables = [p.view(kind).reshape(-1, n) for p, (kind, n) in zip(parts, kinds, strict=True)]
+    keys = Keys(text.copy(), offsets.view("<i8").astype(np.int64))
+    return keys, np.hstack(tables) if len(tables) > 1 else tables[0]
+
+
+def _cases(head: _Head, body: memoryview, own: Rows) -> tuple[Keys, np.ndarray]:
+    keys, kept = _arrays(head, body, ("<f8", len(own.stored)))
+    numbers = np.repeat(own.fresh, head.cases, axis=0)
+    numbers[:, own.stored] = kept
+    return keys, numbers
+
+
+def _cases_1(head: _Head, body: memoryview, own: Rows) -> tuple[Keys, np.ndarray]:
+    """Version 1 had floats: four about the case, a score for each class, and the graded states.
+    Then came small integers: the status, one not needed, which classes had alerted, and a state
+    for each block."""
+    model, layout = own.model, own.layout
+    n_classes, n_graded = len(model.output_symbols), layout.registers - layout.graded
+    largest = max(2, int(np.diff(model.first_state).max(initial=0)) - 1)
+    floats = "<f8", 4 + n_classes + n_graded
+    flags = np.min_scalar_type(largest).newbyteorder("<"), 2 + n_classes + len(model.blocks)
+    keys, old = _arrays(head, body, floats, flags)
+    edges = np.cumsum([4, n_classes, n_graded, 2, n_classes])
+    about, _, graded, status, alerted, states = np.split(old, edges, axis=1)
+    numbers = np.repeat(own.fresh, head.cases, axis=0)
+    numbers[:, [rows.LAST_TIME, rows.START_TIME, rows.REPEAT, rows.SERIAL]] = about
+    numbers[:, rows.STATUS], numbers[:, layout.registers + TIME] = status[:, 0], about[:, 0]
+    numbers[:, layout.muted : layout.graded] = np.where(alerted, np.inf, -np.inf)
+    numbers[:, layout.graded : layout.registers] = graded
+    is_crisp = np.array([block.is_crisp for block in model.blocks], bool)
+    numbers[:, layout.registers + own.tables.terms.blocks[:, 0]] = states[:, is_crisp]
+    return keys, numbers
+
+
+def _check(keys: Keys, numbers: np.ndarray, own: Rows) -> None:
+    """Kernels check no bounds, so whatever they use as an index is checked here."""
+    text, offsets = keys
+    if offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] < offsets[:-1]).any():
         raise InputError("its case ids are out of place")
-    if not np.isfinite(numbers).all() or (flags >= model_filter.flag_limits).any():
+    x, model = numbers[:, own.layout.registers :], own.model
+    states = x[:, own.tables.terms.blocks[:, 0]]
+    n_states = [block.structure.n_states for block in model.blocks if block.is_crisp]
+    x[:, :TIME] = own.latches.table.initial[:TIME]  # the constants
+    is_possible = ((states >= 0) & (states < n_states)).all(axis=1)
+    is_possible &= ~(x[:, CODE] >= len(model.input_symbols))
+    is_open = numbers[:, rows.STATUS] == rows.OPEN
+    if not (np.isfinite(numbers[:, : rows.DUE]).all() and is_possible[is_open].all()):
         raise InputError("a case is in a state that the model does not have")
-    cases = OpenCases(Keys(text, offsets), numbers, flags)
-    if len(cases) != n_cases:
-        raise InputError("it names a case twice")
-    return cases
+    numbers[~is_open, rows.DUE :] = own.fresh[0, rows.DUE :]

@@ -1,38 +1,92 @@
-"""Which cases are open. Those that are finished or idle are swept out now and then."""
+"""Which cases are open. Those that are finished or idle are swept out now and then.
+
+Sweeps come after set numbers of events, so that nothing depends on how the input is cut.
+"""
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from latchhmm.monitor import online
-from latchhmm.monitor.online import Crossings, EventBatch, OnlineFilter, Policy
-from latchhmm.monitor.open_cases import MISSING, Keys
+from latchhmm.monitor import online, timers
+from latchhmm.monitor.online import Batch, Crossings, Policy, State
+from latchhmm.monitor.open_cases import MISSING, Keys, OpenCases
+from latchhmm.monitor.rows import (
+    DUE,
+    FINISHED,
+    LAST_TIME,
+    OPEN,
+    PROGRESS,
+    SERIAL,
+    START_TIME,
+    STATUS,
+    TICK,
+    UNUSED,
+    Rows,
+)
 
 REMEMBERED_ENDINGS = 100_000  # so that what follows an ending does not open a case
-_SWEEP_AFTER = 4096  # events, or as many as there are rows, which keeps the cost constant
-_RECENT = 16
+SWEEP_AFTER = 4096  # events, or as many as there are rows, which keeps the cost constant
+_RECENT = 16  # A sweep goes by the earliest of so many times, lest a wrong date empty the table.
+_CROSSINGS_AT_ONCE = 1024
+_LEAST_LOOKED_UP = 256
 
 
 class Tracker:
-    def __init__(self, model_filter: OnlineFilter, policy: Policy, max_cases: int) -> None:
-        self.filter, self.policy, self.max_cases = model_filter, policy, max_cases
-        self.cases = model_filter.no_cases()
-        self.totals = np.zeros(3, np.int64)
+    def __init__(self, rows: Rows, policy: Policy) -> None:
+        self.rows, self.policy = rows, policy
+        self.totals = np.zeros(len(online.TOTALS), np.int64)
         self.recent = np.zeros(0)  # the times of the last few events
+        self.latest = -math.inf  # of all times so far
+        self.sweep_at = SWEEP_AFTER
         self.n_evicted = 0
-        self._swept_at = 0
+        self._p = np.zeros((2, len(rows.model.output_symbols)))
+        size = _CROSSINGS_AT_ONCE + len(self._p[0])
+        columns = (np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.int64, bool))
+        self._found = Crossings._make([*columns, np.zeros((size, rows.fresh.shape[1]))])
+        self.adopt(OpenCases(Keys.none(), rows.fresh[:0], rows.fresh_levels[:0]))
 
-    def advance(
-        self, keys: Keys, inputs: np.ndarray, marks: np.ndarray, seconds: np.ndarray
-    ) -> Iterator[Crossings]:
-        events = EventBatch(self.cases.find(keys, add=True), inputs, marks, seconds)
-        yield from self.filter.advance(self.cases, events, self.policy, self.totals)
-        self.recent = np.concatenate([self.recent, seconds[-_RECENT:]])[-_RECENT:]
-        n_events, n_open, _ = self.totals.tolist()
-        is_due = n_events - self._swept_at > max(_SWEEP_AFTER, len(self.cases))
-        if is_due or n_open > self.max_cases:
-            self.sweep()
+    @cached_property
+    def minds_lateness(self) -> bool:
+        """Whether one case's time can matter to another."""
+        policy = self.policy
+        return self.rows.has_timers or min(policy.silence, policy.window, policy.at_age) < math.inf
+
+    def adopt(self, cases: OpenCases) -> None:
+        """Take cases that were rescored, and so know nothing of a point."""
+        self.cases, numbers, policy = cases, cases.numbers, self.policy
+        due = np.minimum(numbers[:, DUE], numbers[:, START_TIME] + policy.at_age + TICK)
+        numbers[:, DUE] = np.where(numbers[:, PROGRESS] < policy.point, due, np.inf)
+        self.totals[online.N_OPEN] = np.count_nonzero(numbers[:, STATUS] == OPEN)
+        self._set_timers()
+
+    def advance(self, keys: Keys, batch: Batch) -> Iterator[Crossings]:
+        """Take the events in order. Each result, and its rows, last only until the next."""
+        rows, totals, done = self.rows, self.totals, 0
+        while done < len(batch.marks):
+            # An eviction numbers the rows afresh, so few cases call for few look-ups at a time.
+            most = self.policy.max_cases + _LEAST_LOOKED_UP
+            stop = done + min(most, self.sweep_at - int(totals[online.N_EVENTS]))
+            own = self.cases.find(Keys(keys.text, keys.offsets[done : stop + 1]), add=True)
+            cases, totals[online.N_FOUND] = (self.cases.numbers, self.cases.levels), 0
+            state = State(*cases, rows.fresh, rows.fresh_levels, self._heap, totals, self._p)
+            stop = online.advance(rows.tables, self.policy, batch, own, done, state, self._found)
+            times, done = batch.seconds[done:stop], stop
+            self.recent = np.concatenate([self.recent, times[-_RECENT:]])[-_RECENT:]
+            n_events, n_open, _, n_timers, n_found = totals.tolist()
+            if n_found:
+                yield Crossings(*(part[:n_found] for part in self._found))
+            if n_events >= self.sweep_at or (len(times) and n_open > self.policy.max_cases):
+                self._sweep()
+            elif n_timers == len(self._heap):
+                self._set_timers()
+
+    def delays(self, seconds: np.ndarray) -> np.ndarray:
+        """Note the times of the next events. Returns how far each is behind the latest."""
+        latest = np.maximum(np.maximum.accumulate(seconds), self.latest)
+        self.latest = float(latest[-1])
+        return latest - seconds
 
     def row_of(self, key: str) -> int | None:
         """The row of a case that is open."""
@@ -43,35 +97,39 @@ class Tracker:
         return int(np.count_nonzero(self._are_open(slice(None))))
 
     def forget(self, row: int) -> None:
-        self.cases.flags[row, online.STATUS] = online.UNUSED
+        self.cases.numbers[row, STATUS] = UNUSED
         self.totals[online.N_OPEN] -= 1
 
-    def sweep(self) -> None:
-        self._swept_at = int(self.totals[online.N_EVENTS])
-        status = self.cases.flags[:, online.STATUS]
-        # The earliest recent time, so that one wrong date does not empty the table.
-        is_live = ~self._are_stale(slice(None), self.recent.min(initial=math.inf))
-        opened = np.flatnonzero(is_live & (status == online.OPEN))
-        ended = np.flatnonzero(is_live & (status == online.FINISHED))
-        if len(opened) > self.max_cases:
-            n_kept = self.max_cases - self.max_cases // 10
-            self.n_evicted += len(opened) - n_kept
-            opened = self._latest(opened, n_kept)
+    def _sweep(self) -> None:
+        status, most = self.cases.numbers[:, STATUS], self.policy.max_cases
+        is_live = ~self._are_stale(slice(None), self.recent.min())
+        opened = np.flatnonzero(is_live & (status == OPEN))
+        ended = np.flatnonzero(is_live & (status == FINISHED))
+        if len(opened) > most:
+            self.n_evicted += len(opened) - (most - most // 10)
+            opened = self._newest(opened, most - most // 10)
         self.totals[online.N_OPEN] = len(opened)
-        kept = np.concatenate([opened, self._latest(ended, REMEMBERED_ENDINGS)])
+        kept = np.concatenate([opened, self._newest(ended, REMEMBERED_ENDINGS)])
+        self.sweep_at = int(self.totals[online.N_EVENTS]) + max(SWEEP_AFTER, len(kept))
         if len(kept) < len(self.cases):
             self.cases.keep(np.sort(kept))
+            self._set_timers()
 
-    def _latest(self, rows: np.ndarray, count: int) -> np.ndarray:
+    def _set_timers(self) -> None:
+        numbers = self.cases.numbers
+        due = np.where(numbers[:, STATUS] == OPEN, numbers[:, DUE], np.inf)
+        self._heap, self.totals[online.N_TIMERS] = timers.heap_of(due)
+
+    def _newest(self, rows: np.ndarray, count: int) -> np.ndarray:
         if len(rows) <= count:
             return rows
-        return rows[np.argpartition(-self.cases.numbers[rows, online.LAST_EVENT], count)[:count]]
+        return rows[np.argpartition(-self.cases.numbers[rows, SERIAL], count)[:count]]
 
     def _are_open(self, rows: np.ndarray | slice) -> np.ndarray:
-        is_open = self.cases.flags[rows, online.STATUS] == online.OPEN
+        is_open = self.cases.numbers[rows, STATUS] == OPEN
         return is_open & ~self._are_stale(rows, self.recent[-1] if len(self.recent) else -math.inf)
 
-    def _are_stale(self, rows: np.ndarray | slice, now: float) -> np.ndarray:
-        numbers = self.cases.numbers[rows]
-        is_silent = now - numbers[:, online.LAST_TIME] > self.policy.silence
-        return is_silent | (now >= numbers[:, online.START_TIME] + self.policy.window)
+    def _are_stale(self, rows: np.ndarray | slice, time: float) -> np.ndarray:
+        numbers, policy, now = self.cases.numbers, self.policy, time - self.policy.lateness
+        is_silent = now - numbers[rows, LAST_TIME] > policy.silence
+        return is_silent | (now >= numbers[rows, START_TIME] + policy.window)

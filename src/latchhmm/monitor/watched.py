@@ -1,7 +1,8 @@
 """What a monitor needs to know of a classifier, from the estimator or straight from its file."""
 
+import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +11,10 @@ import numpy as np
 from latchhmm.errors import InputError
 from latchhmm.explain.evidence import Evidence
 from latchhmm.model import file
+from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Model
+from latchhmm.monitor.online import Policy
+from latchhmm.monitor.rows import Rows
 from latchhmm.reading.cells import as_text
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
@@ -39,33 +43,77 @@ class Watched:
             raise InputError(
                 "this model has an output at every step. A monitor needs one that labels cases"
             )
+        if isinstance(model.output, NumberOutput):
+            raise InputError(
+                "this model predicts a number, and a monitor alerts on a class. To be warned of "
+                "cases that will take long, fit with --slower-than and --early"
+            )
         if like is not None and not isinstance(like, EventLog):
             raise InputError(f"like must be an EventLog, not {type(like).__name__}")
-        schema = LogSchema.from_json(reading or {}) if like is None else like.schema
+        schema = LogSchema.from_json(reading or {})
+        if like is not None:  # The log may ask for a forecast that the model never learnt.
+            is_asked = schema.forecasts or like.schema.has_point
+            schema = like.schema if is_asked else replace(like.schema, forecasts=False, within=None)
         return cls(model, schema, evidence, bool(settings.get("early")))
 
-    @property
-    def meaning(self) -> str:
-        if self.is_early:
-            return "This model was trained for early warning: it forecasts how a case will end."
-        return (
-            'This model was not trained for early warning, so a probability means "if the case '
-            'ended now". To forecast how a running case will end, fit with --early.'
+    @cached_property
+    def rows(self) -> Rows:
+        if not self.schema.question.has_stage:
+            return Rows(self.model)
+        if (counts := Evidence.of(self.model, self.evidence).trained) is not None:
+            return Rows(self.model, counts.states.sum(axis=1) / counts.classes.sum())
+        return Rows(self.model, Rows(self.model).fresh_features[0])
+
+    def policy(
+        self, threshold: float, positive: Any, max_cases: int, idle: float, lateness: float
+    ) -> Policy:
+        schema, output, never = self.schema, self.model.output, math.inf
+        is_endless = schema.forecasts_streams
+        at_start = output.read(self.rows.fresh_features)[0]
+        return Policy(
+            threshold,
+            self._positions(positive),
+            at_start if schema.question.has_stage else np.zeros(0),
+            is_additive=isinstance(output, AdditiveOutput),
+            max_cases=min(max_cases, 2**53),
+            lateness=lateness,
+            silence=float(min(idle, schema.gap or never)),
+            window=never if is_endless else float(schema.window or never),
+            is_stream=schema.cuts_streams,
+            horizon=float(schema.horizon or never) if is_endless else never,
+            point=float(schema.at_step or 1) if schema.has_point else never,
+            at_age=float(schema.at_age or never),
         )
 
-    @cached_property
-    def codes(self) -> dict[Any, int]:
-        """Lines hold text, so an input such as 7 also answers to "7"."""
-        own = {symbol: code for code, symbol in enumerate(self.model.input_symbols)}
-        return {_spelt(symbol): code for symbol, code in own.items()} | own
+    def meaning(self, policy: Policy) -> str:
+        question, model = self.schema.question, self.model
+        if question.judged == "end" and self.is_early:
+            return "This model was trained for early warning: it forecasts how a case will end."
+        if question.judged == "end":
+            return (
+                'This model was not trained for early warning, so a probability means "if the case '
+                'ended now". To forecast how a running case will end, fit with --early.'
+            )
+        asked = f"This model answers the question: {question.sentence}"
+        if not question.has_stage:
+            return asked
+        if not model.blocks and all(rule.is_stage for rule in model.rules):
+            return f"{asked} It has found nothing but how far a case has got, so it never alerts."
+        y = policy.positive[policy.at_start[policy.positive].argmax()]
+        if (start := policy.at_start[y]) < policy.threshold:
+            return asked
+        return (
+            f"{asked} Every case starts at {start:.0%} for {quoted(model.output_symbols[y])}"
+            ", which reaches --threshold, so a case alerts only once its events raise that."
+        )
 
-    def positions(self, positive: Any) -> np.ndarray:
+    def _positions(self, positive: Any) -> np.ndarray:
         """Of the classes that are named, or else of the model's own classes of interest."""
         if positive is None:
             return np.array(Evidence.of(self.model, self.evidence).positive, np.int64)
         classes = self.model.output_symbols
         own = {symbol: position for position, symbol in enumerate(classes)}
-        known = {form(symbol): at for form in (str, _spelt) for symbol, at in own.items()} | own
+        known = {form(symbol): at for form in (str, spelt) for symbol, at in own.items()} | own
         is_several = isinstance(positive, list | set | np.ndarray) or (
             isinstance(positive, tuple) and positive not in known
         )
@@ -78,8 +126,8 @@ class Watched:
         return np.unique([known[name] for name in names]).astype(np.int64)
 
 
-def _spelt(symbol: Any) -> Any:
-    return tuple(map(_spelt, symbol)) if isinstance(symbol, tuple) else as_text(symbol)
+def spelt(symbol: Any) -> Any:
+    return tuple(map(spelt, symbol)) if isinstance(symbol, tuple) else as_text(symbol)
 
 
 def _is_in(name: Any, known: dict[Any, int]) -> bool:

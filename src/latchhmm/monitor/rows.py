@@ -1,0 +1,242 @@
+"""An open case as a row of numbers, and how its scores follow its latches.
+
+A case's scores are running sums. An event looks again only at the tests that read a register it
+may have changed, and the passing of time only at those that read the clock.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.data.events import offsets_of
+from latchhmm.inference.filtering import Filter
+from latchhmm.inference.latching import Table, TestTable, passes, read_out
+from latchhmm.jit import inlined, kernel
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Model
+from latchhmm.model.registers import NOTHING, TIME
+
+# A row starts with these. SERIAL numbers its last event among all. REPEAT counts a stream's cases
+# that start at one time, and PROGRESS the steps towards an --at-* point. DUE is the earliest that
+# time alone can change a test. The scores come next, and then the parts that `Layout` places.
+STATUS, LAST_TIME, START_TIME, REPEAT, SERIAL, PROGRESS, DUE, SCORES = range(8)
+UNUSED, OPEN, FINISHED = range(3)
+
+TICK = 1e-6  # seconds: times are exact to this
+_NEGLIGIBLE = 1e-290  # Smaller numbers are slow to compute with.
+
+
+class Layout(NamedTuple):
+    muted: int  # for each class, the time until which it does not alert again
+    graded: int  # the probability of each state of the blocks that are not crisp
+    registers: int
+
+
+class Terms(NamedTuple):
+    """What the scores add up: the rules' tests, and then the crisp blocks.
+
+    A case's `levels` are these as last seen: whether each test passed, and each block's state.
+    """
+
+    first: np.ndarray  # (lists + 3,) into `listed`: for each list of `Table`, the timed, and all
+    listed: np.ndarray
+    clocks: np.ndarray  # (tests,) the register that a test measures the present from, or NOTHING
+    first_rule: np.ndarray  # (tests + 1,) into `rules`
+    rules: np.ndarray  # those that have each test
+    blocks: np.ndarray  # (crisp blocks, 2) the register, and the first row of `weights`
+    weights: np.ndarray  # (features, scores)
+
+
+class Graded(NamedTuple):
+    """The blocks that are not crisp, indexed by the inputs that move them."""
+
+    first: np.ndarray  # (inputs + 1,) into `moves`
+    moves: np.ndarray  # (moves, 5) first state, states, first arc, arcs, first probability
+    arcs: np.ndarray  # (arcs of all blocks, 2) source and target
+    probabilities: np.ndarray
+    weights: np.ndarray  # (classes, their states)
+    scratch: np.ndarray  # (their states,)
+
+
+class Tables(NamedTuple):
+    layout: Layout
+    latches: Table
+    tests: TestTable
+    terms: Terms
+    graded: Graded
+
+
+class Rows:
+    """The rows of a model with one output context.
+
+    Given the `typical` value of each feature, a row has a second set of scores: those of a case
+    that is typical in all but its stage.
+    """
+
+    def __init__(self, model: Model, typical: np.ndarray | None = None) -> None:
+        self.model, self._filter, output = model, Filter(model), model.output
+        self.latches, n_classes = self._filter.rule_set.latches, len(model.output_symbols)
+        if isinstance(output, TableOutput):
+            weights, bias = output.table[0], np.zeros(n_classes)
+        else:
+            weights, bias = output.weights[0], output.bias[0]
+        is_graded = np.array([not block.is_crisp for block in model.blocks], bool)
+        self._graded = np.flatnonzero(np.repeat(is_graded, np.diff(model.first_state)))
+        graded = _graded(model, weights[self._graded])
+        if typical is not None:
+            is_stage = np.zeros(model.n_features, bool)
+            is_stage[model.first_state[-1] :] = [rule.is_stage for rule in model.rules]
+            bias = np.append(bias, bias + typical[~is_stage] @ weights[~is_stage])
+            weights = np.hstack([weights, weights * is_stage[:, None]])
+        terms = _terms(self._filter, weights)
+        self._bias = bias + weights[terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
+        ends = np.cumsum([SCORES + len(bias), n_classes, len(self._graded)]).tolist()
+        self.layout = Layout(*ends)
+        tests = self._filter.rule_set.table
+        self.tables = Tables(self.layout, self.latches.table, tests, terms, graded)
+        initial = [block.initial for block in model.blocks if not block.is_crisp]
+        never = np.full(n_classes, -np.inf)
+        parts = np.zeros(self.layout.muted), never, *initial, self.latches.table.initial
+        self.fresh = np.concatenate(parts)[None]
+        self.fresh_levels = self.rescore(self.fresh)
+        # The rest of a row follows from these.
+        self.stored = np.r_[:DUE, self.layout.muted : self.fresh.shape[1]]
+
+    @property
+    def has_timers(self) -> bool:
+        return bool((self.tables.terms.clocks != NOTHING).any())
+
+    @property
+    def fresh_features(self) -> np.ndarray:
+        """(1, features): those of a case with no events."""
+        return self.read(self.fresh)[1]
+
+    def rescore(self, numbers: np.ndarray) -> np.ndarray:
+        """Work out the scores and DUE of rows from their registers. Returns their levels."""
+        terms = self.tables.terms
+        most = int(np.diff(self.model.first_state).max(initial=2)) - 1
+        shape = len(numbers), len(terms.clocks) + len(terms.blocks)
+        levels = np.zeros(shape, np.min_scalar_type(most))
+        numbers[:, DUE], numbers[:, SCORES : self.layout.muted] = np.inf, self._bias
+        _rescore(self.tables, numbers, levels)
+        return levels
+
+    def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the rows' latches hold and their features, as `predict` finds them."""
+        held = self.latches.held_in(numbers[:, self.layout.registers :])
+        features = self._filter.features_of(held)
+        features[:, self._graded] = numbers[:, self.layout.graded : self.layout.registers]
+        return held, features
+
+
+def _terms(model_filter: Filter, weights: np.ndarray) -> Terms:
+    table, tests = model_filter.rule_set.latches.table, model_filter.rule_set.table
+    n_tests, n_latches = len(tests.tests), len(model_filter.rule_set.position)
+    readouts = np.vstack([table.readouts[tests.tests[:, 0]], table.readouts[n_latches:]])
+    clocks = np.where(readouts[:, 0] == TIME, readouts[:, 1], readouts[:, 2])
+    writes = np.zeros((len(table.first) - 1, len(table.initial)), bool)
+    writes[np.repeat(np.arange(len(writes)), np.diff(table.first)), table.instructions[:, 0]] = True
+    everything = np.ones(len(readouts), bool)
+    lists = np.vstack([writes[:, readouts].any(axis=2), clocks != NOTHING, everything])
+    rule_of = np.repeat(np.arange(len(tests.first) - 1), np.diff(tests.first))
+    test, rule = np.unique([tests.tests_of_rules, rule_of], axis=1)
+    first_states = model_filter.model.first_state[model_filter.crisp]
+    return Terms(
+        offsets_of(lists.sum(axis=1)),
+        np.nonzero(lists)[1].copy(),
+        clocks[:n_tests].copy(),
+        np.searchsorted(test, np.arange(n_tests + 1)),
+        rule.copy(),
+        np.column_stack([readouts[n_tests:, 0], first_states]),
+        np.array(weights, float, order="C"),
+    )
+
+
+def _graded(model: Model, weights: np.ndarray) -> Graded:
+    moves, arcs, probabilities = [], [np.zeros((0, 2), np.uint32)], [np.zeros(0)]
+    n_states = n_arcs = n_probabilities = 0
+    for block in (block for block in model.blocks if not block.is_crisp):
+        shape = block.structure
+        for code in block.inputs.tolist():
+            moves.append((code, n_states, shape.n_states, n_arcs, shape.n_arcs, n_probabilities))
+            n_probabilities += shape.n_arcs
+        arcs.append(np.column_stack([shape.arcs.source, shape.arcs.target]).astype(np.uint32))
+        probabilities.append(block.arc_probabilities.ravel())
+        n_states, n_arcs = n_states + shape.n_states, n_arcs + shape.n_arcs
+    table = np.array(sorted(moves), np.int64).reshape(-1, 6)
+    first = np.searchsorted(table[:, 0], np.arange(len(model.input_symbols) + 1))
+    arrays = table[:, 1:], np.concatenate(arcs), np.concatenate(probabilities), weights.T
+    return Graded(first, *(array.copy() for array in (*arrays, np.zeros(n_states))))
+
+
+@inlined
+def move_graded(graded: Graded, alpha: np.ndarray, code: int) -> None:
+    first, moves, arcs, probabilities, _, after = graded
+    for k in range(first[code], first[code + 1]):
+        before = alpha[moves[k, 0] : moves[k, 0] + moves[k, 1]]
+        own_arcs, own_probabilities = arcs[moves[k, 2] :], probabilities[moves[k, 4] :]
+        for a in range(moves[k, 3]):
+            after[own_arcs[a, 1]] += before[own_arcs[a, 0]] * own_probabilities[a]
+        for s in range(len(before)):
+            before[s], after[s] = after[s] if after[s] > _NEGLIGIBLE else 0.0, 0.0
+
+
+@inlined
+def review(tables: Tables, which: int, row: np.ndarray, levels: np.ndarray) -> bool:
+    """Look again at a list of terms, and bring DUE forward. Returns whether a rule changed."""
+    first, listed, clocks, first_rule, rules, blocks, weights = tables.terms
+    tests, bounds, members, first_test, tests_of_rules = tables.tests
+    x, scores, has_changed = row[tables.layout.registers :], row[SCORES:], False
+    for j in range(first[which], first[which + 1]):
+        k = listed[j]
+        if k >= len(tests):
+            state, start = int(x[blocks[k - len(tests), 0]]), blocks[k - len(tests), 1]
+            for y in range(weights.shape[1] if state != levels[k] else 0):
+                scores[y] = scores[y] - weights[start + levels[k], y] + weights[start + state, y]
+            levels[k] = state
+            continue
+        held = read_out(tables.latches.readouts, tests[k, 0], x)
+        if clocks[k] != NOTHING and held <= bounds[k, 1]:
+            crossing = x[clocks[k]] + bounds[k, 0 if held < bounds[k, 0] else 1]
+            if crossing < row[DUE]:
+                row[DUE] = min(row[DUE], _next_tick(crossing, x[TIME]))
+        level = passes(tests, bounds, members, k, held)
+        if level != levels[k]:
+            levels[k] = 1
+            for r in range(first_rule[k], first_rule[k + 1]):
+                rule, others_pass = rules[r], 1
+                for t in range(first_test[rule], first_test[rule + 1]):
+                    others_pass &= levels[tests_of_rules[t]]
+                feature = len(weights) - (len(first_test) - 1) + rule
+                for y in range(weights.shape[1] * others_pass):
+                    scores[y] += weights[feature, y] if level else -weights[feature, y]
+                    has_changed = True
+            levels[k] = level
+    return has_changed
+
+
+@inlined
+def _next_tick(time: float, now: float) -> float:
+    """Rounding up makes tests change together that cross together. It is always after `now`."""
+    return max(np.ceil(time * 1e6) / 1e6, now + max(TICK, abs(now) * 2**-51))
+
+
+@inlined
+def answer(scores: np.ndarray, is_additive: bool) -> None:
+    """Turn scores into probabilities."""
+    if is_additive:
+        top, total = -math.inf, 0.0
+        for y in range(len(scores)):
+            top = max(top, scores[y])
+        for y in range(len(scores)):
+            scores[y] = 1.0 if scores[y] == top else math.exp(scores[y] - top)
+            total += scores[y]
+        for y in range(len(scores)):
+            scores[y] /= total
+
+
+@kernel
+def _rescore(tables: Tables, numbers: np.ndarray, levels: np.ndarray) -> None:
+    for r in range(len(numbers)):
+        review(tables, len(tables.terms.first) - 2, numbers[r], levels[r])
