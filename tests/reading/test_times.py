@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError
-from latchhmm.reading.times import read_times
+from latchhmm.reading.time_parsing import read_times
 from tests.reading.logs import read
 
 

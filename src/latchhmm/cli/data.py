@@ -134,8 +134,6 @@ def data_options(args: argparse.Namespace) -> "Options":
         raise InputError("--time and --no-time contradict each other")
     if args.no_time:
         given["time"] = False
-    rules = (text.rpartition("=") for text in given["bins"] or [])
-    given["bins"] = {column or None: rule for column, _, rule in rules}
     given |= {name: getattr(args, name, False) for name in ("skip_bad_rows", "whole_case")}
     return Options.of(**given)
 

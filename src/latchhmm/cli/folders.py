@@ -115,6 +115,6 @@ def _is_same(path: str, other: str) -> bool:
 def _would_be_read(path: str, folder: str) -> bool:
     if not os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), "")):
         return False
-    from latchhmm.reading.folder.files import is_table
+    from latchhmm.reading.folder.files import would_be_read
 
-    return is_table(path)
+    return would_be_read(path, folder)

@@ -23,9 +23,10 @@ from latchhmm.learning.cluster.cluster import Cluster, Threads
 from latchhmm.learning.cluster.shards import in_groups
 from latchhmm.learning.control import Progress
 from latchhmm.model.parameters import Model
-from latchhmm.reading.folder.building import Store, build
+from latchhmm.reading.folder.building import build
 from latchhmm.reading.folder.files import list_files
 from latchhmm.reading.folder.shard import Shard
+from latchhmm.reading.folder.store import Store
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.whole_file import read_events
@@ -66,11 +67,14 @@ def open_folder(
 ) -> Iterator[Folder]:
     """The shards last as long as the block. Those of a checkpoint also outlast its failure."""
     remarks, remembered = Remarks(), None if reading is None else LogSchema.from_json(reading)
-    files, progress = list_files(sources, remarks), placement.progress
+    is_raw = "pattern" in options.settings or (remembered is not None and remembered.raw)
+    files, progress = list_files(sources, remarks, is_raw), placement.progress
     inputs = files
-    if isinstance(options.labels, str | os.PathLike):
-        inputs = [*files, *list_files([options.labels], remarks)[:1]]
-        options = replace(options, labels=os.path.abspath(os.path.expanduser(options.labels)))
+    for name in "labels", "incidents":
+        if isinstance(side := getattr(options, name), str | os.PathLike):
+            inputs = [*files, *list_files([side], remarks)[:1]]
+            whole_path: Any = os.path.abspath(os.path.expanduser(side))
+            options = replace(options, **{name: whole_path})
     runner: Threads | Cluster = Threads(placement.n_jobs, progress)
     if placement.client is not None:
         runner = Cluster(placement.client, progress)

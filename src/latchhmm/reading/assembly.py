@@ -6,7 +6,6 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, Column, Events, offsets_of
 from latchhmm.data.symbols import in_order
-from latchhmm.errors import InputError
 from latchhmm.reading.asking import CUT_WARNING
 from latchhmm.reading.cases import (
     Cut,
@@ -28,7 +27,6 @@ from latchhmm.reading.selecting import LabelUse, select_cases
 from latchhmm.reading.sidefiles import read_incidents
 from latchhmm.reading.streams import split_streams, with_incidents
 from latchhmm.reading.ticks import Streams, histories_of
-from latchhmm.reading.timestamps import time_text
 from latchhmm.words import Remarks, Tally, listed, quoted
 
 __all__ = ["LabelUse", "assemble"]
@@ -51,7 +49,9 @@ def assemble(
         span = float(np.fmin.reduce(seconds)), float(np.fmax.reduce(seconds))
     may_go_on = np.full(len(cases), bool(schema.end))
     if options.incidents is not None:
-        timeline = _add_incidents(timeline, cases, rows, options, span, remarks)
+        mark = OUTCOME + len(schema.outcome)
+        incidents = read_incidents(options, schema, cases, mark, span, remarks)
+        timeline = with_incidents(timeline, incidents)
     uncut = timeline
     if schema.cuts_streams:
         timeline, cases, is_last = split_streams(timeline, cases, schema, dated, remarks)
@@ -119,35 +119,14 @@ def _in_order(rows: Rows, options: Options) -> tuple[Timeline, list[str]]:
     case, readings = rows.case, rows.times
     if len(usable) < len(rows.usable):
         case, readings = case.take(usable), [reading.take(usable) for reading in readings]
-    column = " ".join(rows.schema.time)
+    column, ties = " ".join(rows.schema.time), [key[usable] for key in rows.ties]
     if len(readings) > 1 and options.incidents is not None:
         raise ambiguous_dates(column, readings, "which events come before an incident")
-    order = chronological(case.codes, readings, column, bool(rows.schema.durations))
+    order = chronological(case.codes, readings, ties, column, bool(rows.schema.durations))
     seconds = readings[0].seconds[order] if readings else None
     return Timeline(
         usable[order], case.codes[order], rows.marks[usable[order]], seconds
     ), case.values
-
-
-def _add_incidents(
-    timeline: Timeline,
-    streams: list[str],
-    rows: Rows,
-    options: Options,
-    span: tuple[float, float],
-    remarks: Remarks,
-) -> Timeline:
-    mark = OUTCOME + len(rows.schema.outcome)
-    incidents = read_incidents(options, rows.schema, streams, mark, remarks)
-    first, last = span
-    reach = sum(filter(None, (rows.schema.window, rows.schema.gap, rows.schema.lead)))
-    if not ((incidents.seconds > first) & (incidents.seconds <= last + reach)).any():
-        dated = rows.times[0].is_dated
-        raise InputError(
-            f"none of the --incidents falls within the log, which runs from "
-            f"{time_text(first, dated)} to {time_text(last, dated)}"
-        )
-    return with_incidents(timeline, incidents)
 
 
 def _packed(

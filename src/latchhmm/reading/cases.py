@@ -47,16 +47,20 @@ def changes(values: np.ndarray) -> np.ndarray:
 
 
 def chronological(
-    case: np.ndarray, readings: Sequence[Times], column: str, measures_time: bool
+    case: np.ndarray,
+    readings: Sequence[Times],
+    ties: Sequence[np.ndarray],
+    column: str,
+    measures_time: bool,
 ) -> np.ndarray:
-    """Positions in order of case, then time, then file. Every reading must agree on them."""
+    """Positions in order of case, then time, `ties` and file. Every reading must agree on them."""
     if not readings:
-        return _sorting([case])
-    order = _sorting([case, readings[0].seconds, readings[0].remainder])
+        return _sorting([case, *ties])
+    order = _sorting([case, readings[0].seconds, readings[0].remainder, *ties])
     within = ~changes(case[order])[1:]
     for rival in readings[1:]:
         effect = None
-        if not np.array_equal(order, _sorting([case, rival.seconds, rival.remainder])):
+        if not np.array_equal(order, _sorting([case, rival.seconds, rival.remainder, *ties])):
             effect = "the order of events"
         elif measures_time and np.diff((rival.seconds - readings[0].seconds)[order])[within].any():
             effect = "how far apart events are"

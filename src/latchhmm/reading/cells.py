@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 import unicodedata
+import uuid
 from typing import Any
 
 PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
@@ -19,9 +20,11 @@ def tidy(text: str) -> str:
 
 
 def as_text(value: Any) -> str:
-    """A typed value as a text file would hold it. A missing or nested value is empty."""
+    """A typed value as a text file would hold it. A missing value, or an object, is empty."""
     if isinstance(value, str):
         return value
+    if isinstance(value, list) and value and {*map(type, value)} <= {str, int}:
+        return str([str(item) for item in value])  # as a list of ids is written
     if value is None or isinstance(value, list | dict):
         return ""
     if isinstance(value, bool):
@@ -32,7 +35,9 @@ def as_text(value: Any) -> str:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        text = value.decode(errors="backslashreplace")
+        is_text = text.isprintable() and text.encode() == value
+        return str(uuid.UUID(bytes=value)) if len(value) == 16 and not is_text else text
     return str(value)
 
 

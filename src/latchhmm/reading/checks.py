@@ -42,9 +42,9 @@ def symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
         yield (
             f"the events {where} are nearly all unique ({n_symbols:,} different in {n_events:,}), "
             "so there is little to learn from. Choose a column that says what kind of event each "
-            "row is (--event), cut numbers into --bins, or read free text with --pattern"
+            "row is (--event), cut numbers into --bins, or make templates of free text (--message)"
         )
-    if not schema.raw:
+    if not schema.makes_templates:
         # Short symbols are codes, in which `a` and `A` differ on purpose.
         words = (symbol for symbol in coded.symbols if isinstance(symbol, str) and len(symbol) > 2)
         yield from _near_twins(words, "events")

@@ -66,6 +66,8 @@ def as_strings(series: pl.Series) -> pl.Series:
     """A column of any plain type, spelt as `as_text` spells one value."""
     if series.dtype == pl.String:
         return series
+    if series.dtype == pl.Time:
+        return series.dt.to_string()
     if not (series.dtype.is_float() or series.dtype in (pl.Binary, pl.Duration)):
         return series.cast(pl.String)
     values, codes = distinct(series)

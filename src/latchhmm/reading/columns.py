@@ -3,62 +3,102 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
+import numpy as np
 import polars as pl
+import polars.selectors as cs
 
+from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
-from latchhmm.reading.cells import tidy
-from latchhmm.reading.header import POSSIBLE_NAMES, USUAL_NAMES, known_keys, name_key
+from latchhmm.reading.cells import as_number, tidy
+from latchhmm.reading.coding import texts
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.header import ORDER_NAMES, POSSIBLE_NAMES, USUAL_NAMES, known_keys, name_key
+from latchhmm.reading.marks import COMPLETE, UNFINISHED
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.times import joined, share_of_dates
+from latchhmm.reading.time_columns import completed, time_by_content
+from latchhmm.reading.times import ONE_DAY
 from latchhmm.words import flag, listed, quoted
 
 SAMPLE_ROWS = 200
+ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order")
+
+
+def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
+    """Rows from all over, at uneven steps, so that none keeps in step with a pattern."""
+    if len(frame) <= SAMPLE_ROWS:
+        return frame
+    return frame[np.sort(np.arange(SAMPLE_ROWS) * 0.6180339887 % 1 * len(frame)).astype(np.int64)]
 
 
 def choose_columns(
-    sample: pl.DataFrame,
-    wanted: LogSchema,
-    given: Collection[str],
-    source: str,
-    *,
-    find_label: bool,
+    table: Table, wanted: LogSchema, given: Collection[str], *, find_label: bool
 ) -> LogSchema:
-    """`wanted`, with its columns named as `sample` names them, and the open ones worked out.
+    """`wanted`, with its columns named as `table` names them, and the open ones worked out.
 
     A setting in `given` came from the user and must be there. Any other is remembered from
     another file, whose usual name for a role may differ from this one's.
     """
-    chooser = _Chooser(sample, wanted, given, source)
+    chooser = _Chooser(sample_of(table.frame), wanted, given, table.name)
     # Named columns first, so that none of them is guessed for another role.
-    case, event, time, label = (chooser.named(role) for role in ("case", "event", "time", "label"))
-    attribute, output = chooser.named("attribute"), chooser.named("output")
-    lifecycle = chooser.named("lifecycle")
-    case = case or chooser.guess("case")
-    if not event:
-        event = chooser.guess("event")
-        lifecycle = lifecycle or chooser.guess("lifecycle")
-    missing = ["case"] * (not case and not wanted.cuts_streams) + ["event"] * (not event)
-    if missing:
-        hint = " A log with no cases needs --window or --gap." if missing == ["case"] else ""
-        if len(missing) == 2:
-            hint = " If each line is a whole sequence, give --input-format sequences."
-        raise InputError(
-            f"{source}: cannot tell which column holds the {' and which the '.join(missing)}. "
-            f"Give {' and '.join(map(flag, missing))}, from: {listed(sample.columns, 30)}.{hint}"
+    found = {role: chooser.named(role) for role in ("message", *ROLES)}
+    if found["message"] and found["event"][-1:] != found["message"]:
+        found["event"] = (
+            *(n for n in found["event"] if n != found["message"][0]),
+            *found["message"],
         )
-    if find_label:
-        label = label or chooser.guess("label")
+    found["case"] = found["case"] or chooser.guess("case")
+    if not found["event"]:
+        found["event"] = chooser.guess("event")
+        found["lifecycle"] = found["lifecycle"] or chooser.guess_lifecycle()
+    needed = ("event",) if wanted.cuts_streams else ("case", "event")
+    if missing := [role for role in needed if not found[role]]:
+        raise InputError(
+            f"{table.name}: cannot tell which column holds the {' and which the '.join(missing)}. "
+            f"Give {' and '.join(map(flag, missing))}, from: {listed(table.frame.columns, 30)}."
+            + _hint(table, missing)
+        )
+    found["label"] = (found["label"] or chooser.guess("label")) if find_label else ()
+    found["time"] = () if wanted.file_order else chooser.whole_time(found["time"])
+    if found["time"] and not found["order"]:
+        found["order"] = chooser.guess_order()
+    several = ("event", "time", "attribute")
+    settings: dict[str, Any] = {r: n if r in several else _one(n) for r, n in found.items()}
+    return replace(wanted, **settings)
+
+
+def _hint(table: Table, missing: list[str]) -> str:
+    if missing == ["case"]:
+        return " A log with no cases needs --window or --gap."
+    top = {cell for column in table.frame.head(SAMPLE_ROWS).select(cs.string()) for cell in column}
+    if table.separator and 2 * len(top.intersection(table.header)) >= len(set(table.header)):
+        separator = "tab" if table.separator == "\t" else quoted(table.separator)
+        return (
+            " If there is no header and each line is a whole sequence, give "
+            f"--input-format sequences --separator {separator}."
+        )
+    if len(missing) == 1 and find_column("message", table.frame.columns):
+        return " For a column of free text, give --message."
+    return " A table with a column for each step must be unpivoted (melted) to one event a row."
+
+
+def as_remembered(choice: LogSchema, remembered: LogSchema) -> LogSchema:
+    """Symbols keep the spelling of the columns that a model knows."""
+    known = list(dict.fromkeys([*remembered.attribute, *remembered.bins]))
     return replace(
-        wanted,
-        case=_one(case),
-        event=event,
-        lifecycle=_one(lifecycle),
-        time=() if wanted.file_order else time or chooser.guess_time(),
-        label=_one(label) if find_label else None,
-        output=_one(output),
-        attribute=attribute,
+        choice,
+        event=tuple(find_column(name, known) or name for name in choice.event),
+        attribute=tuple(find_column(name, known) or name for name in choice.attribute),
+        output=choice.output and (find_column(choice.output, known) or choice.output),
     )
+
+
+def holds_stages(column: pl.Series) -> bool:
+    """Whether the values are those of a lifecycle, such as `start` and `complete`."""
+    values = {text.lower() for text in texts(column).values} if column.dtype == pl.String else set()
+    return values <= {*COMPLETE, *UNFINISHED} and len(values) > 1 and bool(values & {*COMPLETE})
 
 
 def find_column(name: str, names: Sequence[str]) -> str | None:
@@ -102,19 +142,18 @@ class _Chooser:
 
     def named(self, role: str) -> tuple[str, ...]:
         """The columns asked for in this role, or none if they are to be worked out."""
-        setting = getattr(self.wanted, role) or ()
-        asked = (setting,) if isinstance(setting, str) else setting
+        asked = self.wanted.columns(role)
         found = [find_column(name, self.sample.columns) for name in asked]
         if None not in found:
-            return self._take([name for name in found if name])
+            return self._take([name for name in found if name], role)
         absent = asked[found.index(None)]
         if role not in self.given:
             is_usual = role in USUAL_NAMES and name_key(absent) in known_keys(role)
             if role == "event" and is_usual and len(asked) == 1:
                 return self.guess(role) or self._refuse(role, absent)
             if role == "lifecycle":
-                return self.guess(role)
-            if role in ("time", "label", "output") or (role == "case" and is_usual):
+                return self.guess_lifecycle()
+            if role in ("time", "order", "label", "output") or (role == "case" and is_usual):
                 return ()
         return self._refuse(role, absent)
 
@@ -126,33 +165,48 @@ class _Chooser:
         )
 
     def guess(self, role: str) -> tuple[str, ...]:
-        name = usual_column(role, self.free, self.source)
-        return self._take([name] if name else [])
+        possible = POSSIBLE_NAMES.get(role, "").split()
+        names = [n for n in self.free if name_key(n) not in possible or self._is_filled(n)]
+        name = usual_column(role, names, self.source)
+        return self._take([name] if name else [], role)
 
-    def guess_time(self) -> tuple[str, ...]:
+    def _is_filled(self, name: str) -> bool:
+        column = self.sample[name]
+        if column.dtype.is_nested() or not len(column):
+            return True
+        return np.mean(texts(column).codes != ABSENT) > 0.5
+
+    def guess_lifecycle(self) -> tuple[str, ...]:
+        names = (n for n in self.free if not n.startswith("case:") and holds_stages(self.sample[n]))
+        return self.guess("lifecycle") or self._take(list(islice(names, 1)), "lifecycle")
+
+    def guess_order(self) -> tuple[str, ...]:
+        names = (name for name in self.free if name_key(name) in ORDER_NAMES.split())
+        numbered = (n for n in names if not np.isnan([*map(as_number, self._values(n))]).any())
+        return self._take(list(islice(numbered, 1)), "order")
+
+    def _values(self, name: str) -> list[str]:
+        return [""] if self.sample[name].dtype.is_nested() else texts(self.sample[name]).values
+
+    def whole_time(self, named: tuple[str, ...]) -> tuple[str, ...]:
+        """The columns that hold the time, with any part that the named one lacks."""
         names = [name for name in self.free if not name.startswith("case:")]
-        best = usual_column("time", names, self.source)
-        dated = [name for name in names if share_of_dates(self.sample[name]) > 0.5]
+        if len(named) > 1 or (named and self.wanted.time_format == ONE_DAY):
+            return named
+        best = _one(named) or usual_column("time", names, self.source)
         if best is None:
-            return self._take(self._date_and_clock(dated) or [*filter(None, [self._only(dated)])])
-        # `Start Time` may be only the time of day, and then `Start Date` is the rest.
-        key = name_key(best)
-        twin = key.replace("time", "date") if "time" in key else key.replace("date", "time")
-        others = [name for name in names if name_key(name) == twin and name != best]
-        return self._take(self._date_and_clock([*others[:1], best]) or [best])
+            candidates = time_by_content(self.sample, names)
+            _only([found[-1] for found in candidates], "time", self.source)
+            if len(found := candidates[0] if candidates else []) != 1:
+                return self._take(found, "time")
+            best = found[0]
+        others = [name for name in names if name != best]
+        return self._take(completed(self.sample, best, others, is_named=bool(named)), "time")
 
-    def _only(self, dated: list[str]) -> str | None:
-        return _only(dated, "time", self.source)
-
-    def _date_and_clock(self, names: list[str]) -> list[str]:
-        for date, clock in (names, names[::-1]) if len(names) == 2 else ():
-            if share_of_dates(joined(self.sample[date], self.sample[clock])) > 0.5:
-                return [date, clock]
-        return []
-
-    def _take(self, names: list[str]) -> tuple[str, ...]:
+    def _take(self, names: list[str], role: str) -> tuple[str, ...]:
         for name in names:
-            if self.sample[name].dtype.is_nested():
+            dtype = self.sample[name].dtype
+            if dtype.is_nested() and not (role == "case" and dtype == pl.List):
                 raise InputError(
                     f"{self.source}: column {quoted(name)} holds lists, but a log has one event "
                     "a row. Explode it first"

@@ -18,7 +18,7 @@ USUAL_NAMES = {
     "task taskname symbol eventid eventtemplate eventcode activityid",
     "time": "timetimestamp timestamp eventtimestamp eventtime datetime completetimestamp time "
     "starttimestamp starttime startdate completetime endtimestamp endtime enddate eventdate "
-    "date ts",
+    "dateandtime date ts",
     "label": "label caselabel outcome caseoutcome class",
     "lifecycle": "lifecycletransition lifecycle",
 }
@@ -29,6 +29,11 @@ POSSIBLE_NAMES = {
     "instanceid applicationid claimid accountid deviceid visitid",
     "event": "operation type status state step input",
 }
+# A column of numbers with such a name orders events of equal time.
+ORDER_NAMES = (
+    "sorting sort sortkey sortorder sortindex sortingkey sortingcolumn activitysorting eventorder "
+    "eventindex batcheventindex eventsequence sequencenumber sequenceno seqno seqnum"
+)
 
 
 class Header(NamedTuple):

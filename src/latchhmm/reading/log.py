@@ -17,7 +17,7 @@ from latchhmm.reading.cases import NothingLeftError
 from latchhmm.reading.marks import no_outcome
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.ticks import Streams
-from latchhmm.reading.timestamps import time_text
+from latchhmm.reading.times import time_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,6 +11,14 @@ PLAIN = 0
 END = 1
 OUTCOME = 2  # Outcome number i is OUTCOME + i.
 
+# The stages of an activity, as XES names them and as other tools spell them.
+COMPLETE = ("complete", "completed")
+UNFINISHED = (
+    *("schedule", "scheduled", "assign", "assigned", "reassign", "start", "started", "suspend"),
+    *("suspended", "resume", "resumed", "withdraw", "withdrawn", "abort", "aborted", "ate_abort"),
+    *("pi_abort", "abort_activity", "abort_case", "autoskip", "manualskip"),
+)
+
 
 def no_outcome(outcomes: Collection[str]) -> str:
     """The label of a case that has none of them."""
@@ -34,13 +42,17 @@ def name_marker(schema: LogSchema) -> Callable[[Collection[str]], int]:
 
 def symbol_marker(schema: LogSchema) -> Callable[[Any], int]:
     """Marks an event that comes as a symbol, and not as a row or a line."""
-    by_line, by_name = line_marker(schema) if schema.raw else None, name_marker(schema)
+    by_line, by_name = line_marker(schema) if schema.makes_templates else None, name_marker(schema)
 
     def mark_of(symbol: Any) -> int:
         parts = [as_text(part) for part in (symbol if isinstance(symbol, tuple) else [symbol])]
         whole = "+".join(parts)
-        unstaged = [whole.rpartition("+")[0], f"{whole}+complete"] if schema.lifecycle else []
-        return by_line(whole) if by_line else by_name({*parts, whole, *unstaged})
+        if by_line:
+            return by_line(whole)
+        name, _, stage = whole.rpartition("+") if schema.lifecycle else ("", "", "")
+        is_unfinished = stage.lower() in UNFINISHED and by_name([name]) != IGNORED
+        unstaged = [name] * (not is_unfinished) + [f"{whole}+complete"] * bool(schema.lifecycle)
+        return by_name({*parts, whole, *unstaged})
 
     return mark_of
 

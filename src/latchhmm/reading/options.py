@@ -96,7 +96,7 @@ class Options:
         if "time" in changes:
             changes["file_order"] = False
         if "event" in changes and changes["event"] != remembered.event:
-            changes["lifecycle"] = None
+            changes = {"lifecycle": None, "message": None} | changes
         sources = set(self.label_sources)
         if sources:
             changes["forecasts"] = sources <= {"outcome", "incidents", "remaining_time"}
@@ -180,6 +180,11 @@ def _separator(value: Any) -> str:
 
 def _bin_rules(bins: Any) -> dict[str | None, BinRule]:
     rules = {}
+    if isinstance(bins, str | list | tuple):  # as on the command line
+        written = (
+            str(rule).rpartition("=") for rule in ([bins] if isinstance(bins, str) else bins)
+        )
+        bins = {column or None: rule for column, _, rule in written}
     for column, rule in bins.items() if isinstance(bins, Mapping) else [(None, bins)]:
         match = re.fullmatch(r"(\d{1,9})(?::(uniform|quantile))?", str(rule))
         if not match or not 2 <= int(match[1]) <= limits.BINS:

@@ -10,7 +10,7 @@ from latchhmm.reading.coding import Coded, as_strings, texts
 from latchhmm.reading.header import known_keys, name_key
 from latchhmm.reading.schema import ValueKind
 from latchhmm.reading.stack import Stack
-from latchhmm.reading.times import share_of_dates
+from latchhmm.reading.time_parsing import share_of_dates
 from latchhmm.reading.values import as_values, category, decimal_mark, is_filled
 from latchhmm.words import Remarks, quoted
 
@@ -30,7 +30,7 @@ class Sample:
     """Whole cases from all over the log, by which to judge its columns."""
 
     def __init__(self, stack: Stack, roles: dict[str, str]) -> None:
-        self.stack, case = stack, stack.cases(Remarks())
+        self.stack, case = stack, stack.cases
         self.has_cases = len(case.values) >= MANY
         keys = case.codes if self.has_cases else np.arange(stack.n_rows)
         self.rows = np.flatnonzero(keys % (stack.n_rows // SAMPLE_ROWS + 1) == 0)

@@ -1,6 +1,8 @@
-"""From tables to checked rows, each with its case, its symbol and its time."""
+"""The one row decoder: from the cells of tables to each row's case, symbol, time and values.
 
-import difflib
+A whole file, a part of a folder and the latest lines of a live log all come through here.
+"""
+
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -11,81 +13,117 @@ from latchhmm.data.events import ABSENT, Column
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.bins import find_edges
-from latchhmm.reading.cells import as_number, tidy
+from latchhmm.reading.cells import as_number
+from latchhmm.reading.clock import Clock, may_be_spreadsheet_days, unreadable
 from latchhmm.reading.coding import Coded, crossed, texts
 from latchhmm.reading.columns import find_column
-from latchhmm.reading.marks import IGNORED, OUTCOME, marked_names
-from latchhmm.reading.naming import attribute_symbol, binner, name_events, not_a_number
+from latchhmm.reading.marks import IGNORED, PLAIN, line_marker, marked_names
+from latchhmm.reading.masking import masker
+from latchhmm.reading.naming import attribute_symbol, binner, name_events
 from latchhmm.reading.options import BinRule, Options
-from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.ordering import check_order, tie_breakers
+from latchhmm.reading.schema import MASKING, LogSchema
 from latchhmm.reading.stack import Stack
 from latchhmm.reading.templates import learn_templates, template_finder
-from latchhmm.reading.times import Times, may_be_spreadsheet_days, read_times, unreadable
-from latchhmm.reading.timestamps import DATE_ORDERS
+from latchhmm.reading.times import DATE_ORDERS, Times
 from latchhmm.reading.values import read_column
-from latchhmm.words import Remarks, flag, listed, quoted
+from latchhmm.words import Remarks, listed, quoted
+
+_BINNED = ("event", "attribute", "output")
 
 
 @dataclass(frozen=True)
 class Rows:
-    case: Coded
+    stack: Stack
+    schema: LogSchema  # with the bins, the templates and the order of dates filled in
     symbol: Coded
     marks: np.ndarray
-    times: list[Times]  # none without a time column, and several if its dates are ambiguous
-    label: Coded | None
-    output: Coded | None
-    attributes: list[Coded]
-    usable: np.ndarray  # False for the rows that are blank or were skipped
-    schema: LogSchema  # with the bins, the templates and the order of dates filled in
     known: Collection[str]  # what --outcome, --end and --ignore are able to match
+    times: list[Times]  # none without a time column, and several if its dates are ambiguous
+    written: pl.Series | None  # the times' own text
+    attributes: list[Coded]
+    output: Coded | None
     values: dict[str, Column]  # of the columns that rules may test
-    target: Column | None
+    # These take whole cases, which a live log does not have:
+    label: Coded | None = None
+    target: Column | None = None
+    ties: tuple[np.ndarray, ...] = ()  # further keys to sort by, after the time
+
+    @property
+    def case(self) -> Coded:
+        return self.stack.cases
+
+    @property
+    def usable(self) -> np.ndarray:
+        """False for the rows that are blank or bad."""
+        return self.stack.usable
 
 
-def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> Rows:
-    case = stack.cases(remarks)
+def decode(
+    stack: Stack, schema: LogSchema, options: Options, clock: Clock, remarks: Remarks
+) -> Rows:
+    """Decode each row by itself. Those that are bad are rejected in `stack`."""
     cells = {
-        role: [texts(stack.column(role, i)) for i in range(len(_names(schema, role)))]
-        for role in ("event", "attribute", "output")
+        role: [texts(stack.column(role, i)) for i in range(len(schema.columns(role)))]
+        for role in _BINNED
     }
     no_event = np.all([column.codes == ABSENT for column in cells["event"]], axis=0)
     stack.drop_blank(no_event)
-    _drop_repeated_headers(stack, case, cells["event"][0], schema)
-    stack.reject(case.codes == ABSENT, lambda _: f"no case in column {quoted(schema.case)}")
-    stack.reject(no_event, lambda _: f"no event in column {quoted(schema.event[0])}")
-    times = _read_times(stack, schema, options) if schema.time else []
-    schema = replace(schema, bins=_apply_bins(cells, stack, schema, options.bins))
-    stack.settle(options.skip_bad_rows, remarks)
-
+    _drop_repeated_headers(stack, cells["event"][0], schema)
+    if case := schema.case:
+        no_case = stack.ids.str.len_bytes().to_numpy() == 0
+        stack.reject(no_case, lambda _: f"no case in column {quoted(case)}")
+    stack.reject(no_event, lambda _: f"no event in column {quoted(stack.choices[0].event[0])}")
+    written = stack.column("time") if schema.time else None
+    times = [] if written is None else _read_times(written, stack, schema, clock)
     if len(times) == 1 and times[0].style in DATE_ORDERS:
         schema = replace(schema, date_order=times[0].style)
-    if schema.raw:
-        symbol, marks, schema = _name_lines(stack, cells["event"][0], schema)
-        known: Collection[str] = [name for _, name, mark in marked_names(schema) if mark in marks]
-    else:
-        symbol, marks, known = _name_events(stack, cells["event"], schema)
+    if schema.bins or options.bins:
+        schema = replace(schema, bins=_apply_bins(cells, stack, schema, options.bins))
+    for role in _BINNED if not clock.is_live else ():
+        for name, column in zip(schema.columns(role), cells[role], strict=True):
+            if role != "event" or not (schema.raw or name == schema.message):
+                _check_size(column, f"column {quoted(name)}")
+
+    symbol, marks, known = _name_rows(stack, cells["event"], schema, clock.is_live)
     attributes = [
         column.renamed([attribute_symbol(name, value, schema) for value in column.values])
         for name, column in zip(schema.attribute, cells["attribute"], strict=True)
     ]
-    for name, column in zip(schema.attribute, attributes, strict=True):
-        _check_size(column, f"column {quoted(name)}")
-    if schema.output:
-        _check_size(cells["output"][0], f"column {quoted(schema.output)}")
-    return Rows(
-        case,
-        symbol,
-        np.where(stack.is_event, marks, IGNORED),
-        times,
-        label_values(stack.column("label"), stack.tables[0].is_frame) if schema.label else None,
-        cells["output"][0] if schema.output else None,
-        attributes,
-        stack.usable,
-        schema,
-        known,
-        {name: read_column(stack, name, kind, remarks) for name, kind in schema.use.items()},
-        read_column(stack, schema.target, "numbers", remarks) if schema.target else None,
+    values = {name: read_column(stack, name, kind, remarks) for name, kind in schema.use.items()}
+    marks, output = np.where(stack.is_event, marks, IGNORED), next(iter(cells["output"]), None)
+    return Rows(stack, schema, symbol, marks, known, times, written, attributes, output, values)
+
+
+def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> Rows:
+    """Decode rows among which every case is whole, and so has a label and an order."""
+    if schema.makes_templates and not schema.templates:
+        schema = with_templates(schema, count_lines(stack, schema))
+    rows = decode(stack, schema, options, Clock(schema, options), remarks)
+    if rows.times:
+        check_order(stack, rows.times[0], schema, remarks)
+    return replace(
+        rows,
+        label=_labels(stack) if schema.label else None,
+        target=read_column(stack, schema.target, "numbers", remarks) if schema.target else None,
+        ties=tie_breakers(stack, rows.times, schema, remarks),
     )
+
+
+def count_lines(stack: Stack, schema: LogSchema) -> dict[str, int]:
+    """How often each masked line or message occurs."""
+    lines = texts(stack.column("event", len(schema.event) - 1))
+    lines = lines if schema.raw else lines.map(masker(schema))
+    return dict(zip(lines.values, np.bincount(lines.codes + 1)[1:].tolist(), strict=True))
+
+
+def with_templates(schema: LogSchema, counts: dict[str, int]) -> LogSchema:
+    if len(counts) > limits.SYMBOLS:
+        raise InputError(
+            f"the text, with its numbers masked, has {len(counts):,} different lines, and the "
+            f"limit is {limits.SYMBOLS:,}. Cut it down to the part that says what happened"
+        )
+    return replace(schema, templates=learn_templates(counts), masking=MASKING)
 
 
 def label_values(column: pl.Series, keep_type: bool) -> Coded:
@@ -98,29 +136,27 @@ def label_values(column: pl.Series, keep_type: bool) -> Coded:
     return labels
 
 
-def _names(schema: LogSchema, role: str) -> tuple[str, ...]:
-    return (schema.output,) if role == "output" and schema.output else getattr(schema, role) or ()
+def _labels(stack: Stack) -> Coded:
+    """`NA` is a label, except beside another on the rows of one case, as R writes a gap."""
+    labels = label_values(stack.column("label"), stack.tables[0].is_frame)
+    if "NA" not in labels.values:
+        return labels
+    is_na, case = labels.codes == labels.values.index("NA"), stack.cases.codes
+    is_gap = is_na & np.isin(case, case[~is_na & (labels.codes != ABSENT)])
+    return Coded(labels.values, np.where(is_gap, ABSENT, labels.codes)).take(np.arange(len(case)))
 
 
-def _drop_repeated_headers(stack: Stack, case: Coded, event: Coded, schema: LogSchema) -> None:
+def _drop_repeated_headers(stack: Stack, event: Coded, schema: LogSchema) -> None:
     """Files that were joined end to end repeat their header."""
-    names = [(event, schema.event[0]), *([(case, schema.case)] if schema.case else [])]
-    if stack.tables[0].header and all(name in column.values for column, name in names):
-        is_header = [column.codes == column.values.index(name) for column, name in names]
-        stack.usable &= ~np.all(is_header, axis=0)
+    if stack.tables[0].header and schema.event[0] in event.values:
+        is_header = event.codes == event.values.index(schema.event[0])
+        stack.usable &= ~(is_header & (stack.ids == (schema.case or "")).to_numpy())
 
 
-def _read_times(stack: Stack, schema: LogSchema, options: Options) -> list[Times]:
-    column = stack.column("time")
-    style, usual_order = schema.time_format, schema.date_order
-    is_remembered = "time_format" not in options.settings
-    if is_remembered and style in DATE_ORDERS:
-        style, usual_order = None, style
-    times = read_times(column, style, usual_order)
-    if is_remembered and style and np.isnan(times[0].seconds).all():
-        times = read_times(column, None, usual_order)
-    name = " ".join(schema.time)
-    if style is None and schema.durations and may_be_spreadsheet_days(times[0]):
+def _read_times(column: pl.Series, stack: Stack, schema: LogSchema, clock: Clock) -> list[Times]:
+    times, name = clock.read(column, stack.files), " ".join(schema.time)
+    is_measured = schema.durations and not schema.time_format and not clock.is_live
+    if is_measured and may_be_spreadsheet_days(times[0]):
         raise InputError(
             f"the numbers in column {quoted(name)} could be seconds or a spreadsheet's days, which "
             "changes how far apart events are. Give --time-format seconds or spreadsheet"
@@ -135,7 +171,7 @@ def _apply_bins(
     cells: dict[str, list[Coded]], stack: Stack, schema: LogSchema, rules: dict[str | None, BinRule]
 ) -> dict[str, tuple[float, ...]]:
     """Replace the numbers in `cells` by the names of their bins, and return the edges."""
-    places = [(role, i, name) for role in cells for i, name in enumerate(_names(schema, role))]
+    places = [(role, i, name) for role in cells for i, name in enumerate(schema.columns(role))]
     names = list(dict.fromkeys(name for *_, name in places))
     asked = {}
     for column, rule in rules.items():
@@ -173,32 +209,37 @@ def _edges(
 
 def _binned(column: Coded, name: str, edges: tuple[float, ...], stack: Stack) -> Coded:
     binned = column.map(binner(name, edges))
-    bad = (binned.codes == ABSENT) & (column.codes != ABSENT)
-    stack.reject(bad, lambda row: not_a_number(name, column.values[column.codes[row]]))
+
+    def reason(row: int) -> str:
+        text = quoted(column.values[column.codes[row]])
+        return f"{text} in column {quoted(name)} is not a number, so it has no bin"
+
+    stack.reject((binned.codes == ABSENT) & (column.codes != ABSENT), reason)
     return binned
 
 
-def _name_lines(
-    stack: Stack, lines: Coded, schema: LogSchema
-) -> tuple[Coded, np.ndarray, LogSchema]:
-    if not schema.templates:
-        _check_size(lines, "the text, with its numbers masked,")
-        counts = np.bincount(lines.codes + 1)[1:].tolist()
-        templates = learn_templates(dict(zip(lines.values, counts, strict=True)))
-        schema = replace(schema, templates=templates)
-    marks = np.concatenate([table.marks for table in stack.tables if table.marks is not None])
-    return lines.map(template_finder(schema.templates)), marks, schema
-
-
-def _name_events(
-    stack: Stack, columns: list[Coded], schema: LogSchema
-) -> tuple[Coded, np.ndarray, set[str]]:
-    for name, column in zip(schema.event, columns, strict=True):
-        _check_size(column, f"column {quoted(name)}")
-    stages = [texts(stack.column("lifecycle"))] if schema.lifecycle else []
-    joint = crossed([*columns, *stages])
-    _check_size(joint, f"the crossing of {listed(schema.event)}")
-    return name_events(joint, len(columns), schema)
+def _name_rows(
+    stack: Stack, columns: list[Coded], schema: LogSchema, is_live: bool
+) -> tuple[Coded, np.ndarray, Collection[str]]:
+    """Each row's symbol and mark, and the names that an option could call them."""
+    *others, text = columns
+    if schema.makes_templates:
+        lines = text if schema.raw else text.map(masker(schema))
+        columns = [*others, lines.map(template_finder(schema.templates, schema.masking))]
+    if schema.raw:
+        symbol, marks = columns[0], stack.named("mark").to_numpy()
+        known = set[str]()
+    else:
+        stages = [texts(stack.column("lifecycle"))] if schema.lifecycle else []
+        joint = crossed([*columns, *stages])
+        if not is_live:
+            _check_size(joint, f"the crossing of {listed(schema.event)}")
+        symbol, marks, known = name_events(joint, len(columns), schema)
+    if schema.message and (mark_of := line_marker(schema)):
+        marks = np.where(marks == PLAIN, text.spread([*map(mark_of, text.values)], PLAIN), marks)
+    if schema.makes_templates:
+        known |= {name for _, name, mark in marked_names(schema) if mark in marks}
+    return symbol, marks, known
 
 
 def _check_size(column: Coded, what: str) -> None:
@@ -206,25 +247,5 @@ def _check_size(column: Coded, what: str) -> None:
         raise InputError(
             f"{what} has {len(column.values):,} different values, and the limit is "
             f"{limits.SYMBOLS:,}. Choose a column that says what kind of event each row is "
-            "(--event), or cut numbers into --bins"
+            "(--event), cut numbers into --bins, or make templates of free text (--message)"
         )
-
-
-def check_names_occur(
-    schema: LogSchema, options: Options, known: Collection[str], remarks: Remarks
-) -> None:
-    for option, name, mark in marked_names(schema):
-        if option not in options.settings or name in known or tidy(name) in known:
-            continue
-        message = f"{flag(option)} {quoted(name)} matches no {'line' if schema.raw else 'event'}"
-        if not schema.raw:
-            spelling = {other.casefold(): other for other in sorted(known) if other}
-            close = difflib.get_close_matches(name.casefold(), spelling)
-            message += (
-                f". Did you mean {listed(spelling[key] for key in close)}?"
-                if close
-                else f". The events are: {listed(spelling.values())}"
-            )
-        if mark >= OUTCOME:
-            raise InputError(message)
-        remarks.warnings.append(message)

@@ -13,11 +13,12 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.asking import sentence
 from latchhmm.reading.stamps import STAMPS
-from latchhmm.reading.timestamps import DATE_ORDERS, check_time_format
+from latchhmm.reading.times import DATE_ORDERS, check_time_format
 from latchhmm.stored import Finite, checked
 from latchhmm.words import flag, quoted
 
 DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
+MASKING = 2  # the version of it that new templates need
 POINTS = ("at_step", "at_age", "at_event")
 
 # "decimal comma" is numbers too, among which 1,234 is under two and 1.234 is over a thousand.
@@ -48,6 +49,7 @@ class LogSchema:
     pattern: Text | None = None
     stamp: Text | None = None  # the kind of timestamp in raw lines
     templates: tuple[Text, ...] = ()
+    masking: int | None = None  # the version of the masking that they need; None is the first
     outcome: tuple[Text, ...] = ()
     end: tuple[Text, ...] = ()
     ignore: tuple[Text, ...] = ()
@@ -81,6 +83,8 @@ class LogSchema:
             check_time_format(self.time_format)
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"{quoted(self.date_order)} is not an order of dates")
+        if self.masking not in (None, MASKING):
+            raise InputError(f"{self.masking} is not a version of the masking of lines")
         if self.stamp not in (None, *STAMPS):
             raise InputError(f"{quoted(self.stamp)} is not a kind of timestamp")
         if self.pattern is not None:
@@ -150,9 +154,18 @@ class LogSchema:
         return replace(self, forecasts=False)
 
     @property
+    def makes_templates(self) -> bool:
+        return self.raw or self.message is not None
+
+    def columns(self, role: str) -> tuple[str, ...]:
+        """Those in a role such as "case" or "event", of which there may be none, one or more."""
+        names = getattr(self, role) or ()
+        return (names,) if isinstance(names, str) else names
+
+    @property
     def named_columns(self) -> list[str]:
         """Those by which a header is recognised."""
-        return [*filter(None, [self.case, self.label]), *self.event, *self.time]
+        return [*filter(None, [self.case, self.label, self.message]), *self.event, *self.time]
 
     @property
     def durations(self) -> list[str]:

@@ -1,7 +1,8 @@
 """The second file that may label a log: a label for each case, or the times of incidents."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
 from latchhmm.reading.cases import ambiguous_dates
 from latchhmm.reading.cells import as_text
+from latchhmm.reading.clock import Clock
 from latchhmm.reading.coding import Coded, as_strings, texts
 from latchhmm.reading.columns import find_column, usual_column
 from latchhmm.reading.formats.detect import read_table
@@ -20,8 +22,9 @@ from latchhmm.reading.rows import label_values
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.stack import Stack
 from latchhmm.reading.streams import Incidents
-from latchhmm.reading.times import read_times, share_of_dates
-from latchhmm.words import Remarks, counted, listed, quoted
+from latchhmm.reading.time_parsing import read_times, share_of_dates
+from latchhmm.reading.times import FIRST_UNIX_TIME, time_text
+from latchhmm.words import Remarks, Tally, counted, listed, quoted
 
 
 def labels_from_file(
@@ -67,15 +70,13 @@ def labels_from_file(
             f"and the log has {listed(cases, 3)}"
         )
     if n_unused := len(label_of) - np.count_nonzero(codes != ABSENT):
-        remarks.notes.append(f"{counted(n_unused, 'label')} of cases not in the log")
+        remarks.notes.append(Tally(int(n_unused), "label", "of cases not in the log"))
     return Coded(labels.values, codes)
 
 
-def conflict_warning(cases: Sequence[str], where: str) -> str:
-    return (
-        f"conflicting labels in {where} for {counted(len(cases), 'case')} "
-        f"({listed(cases, 3)}). The last label of each is used"
-    )
+def conflict_warning(cases: Sequence[str], where: str) -> Tally:
+    examples = f"({listed(cases, 3)}). The last label of each is used"
+    return Tally(len(cases), "case", "", f"conflicting labels in {where} for", examples)
 
 
 def _labels_in_order(table: Table, n_cases: int) -> Coded:
@@ -91,10 +92,43 @@ def _labels_in_order(table: Table, n_cases: int) -> Coded:
     return Coded(labels.values, codes)
 
 
+class IncidentList(NamedTuple):
+    streams: Coded  # ABSENT for an incident of every stream
+    seconds: np.ndarray
+
+
 def read_incidents(
-    options: Options, schema: LogSchema, streams: list[str], mark: int, remarks: Remarks
+    options: Options,
+    schema: LogSchema,
+    streams: list[str],
+    mark: int,
+    span: tuple[float, float],
+    remarks: Remarks,
 ) -> Incidents:
     """An incident ends the case of the stream that it names, or else of every stream."""
+    found = options.incidents  # The parts of a folder are given it ready.
+    if not isinstance(found, IncidentList):
+        found = load_incidents(options, schema, streams, span, remarks)
+    code_of = {name: code for code, name in enumerate(streams)}
+    named = found.streams.spread(
+        [code_of.get(name, ABSENT) for name in found.streams.values], ABSENT
+    )
+    own, shared = named != ABSENT, found.seconds[found.streams.codes == ABSENT]
+    return Incidents(
+        np.concatenate([named[own], np.repeat(np.arange(len(streams)), len(shared))]),
+        np.concatenate([found.seconds[own], np.tile(shared, len(streams))]),
+        mark,
+    )
+
+
+def load_incidents(
+    options: Options,
+    schema: LogSchema,
+    streams: list[str],
+    span: tuple[float, float],
+    remarks: Remarks,
+) -> IncidentList:
+    """`streams` and `span`, the first and last time, are those of the whole log."""
     table = _side_table(options.incidents, LogSchema(case=schema.case))
     names = table.frame.columns
     time = usual_column("time", names, table.name)
@@ -108,10 +142,9 @@ def read_incidents(
     stream = _stream_column(table, rest, schema, streams) if schema.case else None
     stack = Stack([table], [LogSchema(case=stream, time=(time,))])
     column = stack.column("time")
-    readings = read_times(column, None, schema.date_order)
-    if schema.time_format:
-        as_the_log = read_times(column, schema.time_format)
-        readings = readings if np.isnan(as_the_log[0].seconds).all() else as_the_log
+    clock = Clock(replace(schema, raw=False), Options())
+    clock.latest = span[0]
+    readings = clock.read(column)
     if len(readings) > 1:
         raise ambiguous_dates(f"{time} of {table.name}", readings, "when the incidents were")
     seconds = readings[0].seconds
@@ -119,21 +152,22 @@ def read_incidents(
     stack.reject(np.isnan(seconds), lambda row: f"cannot read {quoted(column[row])} as a time")
     stack.settle(options.skip_bad_rows, remarks)
 
-    code_of = {name: code for code, name in enumerate(streams)}
-    ids = texts(stack.column("case"))
-    named = ids.spread([code_of.get(name, len(streams)) for name in ids.values], ABSENT)
-    if n_unknown := np.count_nonzero(stack.usable & (named == len(streams))):
+    ids, known = texts(stack.column("case")), set(streams)
+    is_known = ids.spread([name in known for name in ids.values], True, bool)
+    if n_unknown := np.count_nonzero(stack.usable & ~is_known):
         remarks.warnings.append(
             f"{table.name}: {counted(n_unknown, 'incident')} left out for naming a stream that "
             "is not in the log"
         )
-    own = stack.usable & (named != ABSENT) & (named < len(streams))
-    shared = seconds[stack.usable & (named == ABSENT)]
-    return Incidents(
-        np.concatenate([named[own], np.repeat(np.arange(len(streams)), len(shared))]),
-        np.concatenate([seconds[own], np.tile(shared, len(streams))]),
-        mark,
-    )
+    rows, (first, last) = np.flatnonzero(stack.usable & is_known), span
+    reach = sum(filter(None, (schema.window, schema.gap, schema.lead)))
+    if not ((seconds[rows] > first) & (seconds[rows] <= last + reach)).any():
+        dated = last >= FIRST_UNIX_TIME
+        raise InputError(
+            f"none of the --incidents falls within the log, which runs from "
+            f"{time_text(first, dated)} to {time_text(last, dated)}"
+        )
+    return IncidentList(ids.take(rows), seconds[rows])
 
 
 def _stream_column(

@@ -10,7 +10,7 @@ from latchhmm.data.events import ABSENT
 from latchhmm.reading.cases import NothingLeftError, Timeline, changes
 from latchhmm.reading.marks import END, IGNORED, OUTCOME, PLAIN
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.timestamps import time_text
+from latchhmm.reading.times import time_text
 from latchhmm.words import Remarks, Tally
 
 

@@ -17,17 +17,19 @@ def summarise(
     schema, first = log.schema, tables[0]
     source = first.name if len(tables) == 1 else f"{len(tables)} files"
     kinds = ", ".join(dict.fromkeys(table.kind for table in tables))
-    counts = (
-        f"{counted(len(log), 'case')}, {counted(len(log.coded.codes), 'event')}, "
-        f"{counted(len(log.coded.symbols), 'template' if schema.raw else 'symbol')}"
-    )
+    counts = describe_size(len(log), len(log.coded.codes), len(log.coded.symbols), schema)
     roles = describe_roles(schema, first.has_columns, readings, log.cases[0])
     roles += [log.summary] * bool(log.summary)
-    notes = [*notes, *_left_out(log.unused)]
+    notes = [*notes, *describe_unused(log.unused)]
     return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
 
 
-def _left_out(unused: dict[str, str]) -> list[str]:
+def describe_size(n_cases: int, n_events: int, n_symbols: int, schema: LogSchema) -> str:
+    symbols = counted(n_symbols, "template" if schema.makes_templates else "symbol")
+    return f"{counted(n_cases, 'case')}, {counted(n_events, 'event')}, {symbols}"
+
+
+def describe_unused(unused: dict[str, str]) -> list[str]:
     """The columns that --use-all passed over."""
     reasons = dict.fromkeys(why for why in unused.values() if why != NOT_ASKED)
     names = {why: [name for name in unused if unused[name] == why] for why in reasons}
@@ -49,7 +51,8 @@ def describe_roles(
         column = " + ".join(map(quoted, schema.time)) if has_columns else "from each line"
         roles.append(f"time {column}" + f" ({style})" * bool(style))
     else:
-        roles.append("in file order")
+        roles += ["in file order"] * (not schema.order)
+    roles += [f"ordered by {quoted(schema.order)}"] * bool(schema.order)
     roles += [f"attribute {listed(schema.attribute)}"] * bool(schema.attribute)
     roles += [f"{quoted(name)} in {len(edges) + 1} bins" for name, edges in schema.bins.items()]
     for name in ("window", "gap", "lead", "within", "at_age"):

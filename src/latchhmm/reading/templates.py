@@ -9,52 +9,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 
-from latchhmm.reading.cells import tidy
-from latchhmm.reading.timestamps import MONTHS
+from latchhmm.reading.masking import MOST_WORDS, WILDCARD
 
-WILDCARD = "<*>"
-MOST_WORDS = 40
-MOST_CHARACTERS = 2000
 _FEWEST_VALUES, _MANY_VALUES, _SURELY_VALUES = 5, 30, 500
 _RARE = 3  # lines for each word
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_PIECE = re.compile(r"[^\s=,;()\[\]{}<>\"'|]+")
-_DAY_OR_MONTH = "|".join(["Mon|Tue|Wed|Thu|Fri|Sat|Sun", *(name[:3].title() for name in MONTHS)])
-_VARIABLE = re.compile(
-    r"\d|^[/~]\S*/|^\w+://|\w@\w|^[A-Za-z]:\\"  # a number, path, address or mailbox
-    r"|^(?:[0-9a-fA-F]{2}[:-]){3}|^[a-fA-F]{8,}$"  # hexadecimal that happens to have no digit
-    rf"|^(?:{_DAY_OR_MONTH})$"
-)
-_NAMED_VALUE = re.compile(r"[A-Za-z_]{2,}[.:]|[A-Za-z_]{2,}[.:]?$|")
-_RUN = re.compile(r"<\*>(?:[ ,;:|]*<\*>)+")
-_SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 # A word such as these is never merged away, since it is what the reader is looking for.
 _TELLING = re.compile(
     r"err|fail|fatal|warn|info|debug|trace|notice|crit|severe|alert|panic|exception|denied|"
     r"refused|reject|accept|success|succeed|time-?d?out|start|stop|abort|cancel|complete",
     re.IGNORECASE,
 )
-
-
-def masked(text: str) -> str:
-    # Lines that differ only in their digits share an entry in the cache.
-    return _masked(text[:MOST_CHARACTERS].encode().translate(_SAME_DIGITS))
-
-
-@lru_cache(maxsize=2**16)
-def _masked(line: bytes) -> str:
-    text = _PIECE.sub(_mask_piece, tidy(_COLOUR.sub("", line.decode())))
-    return " ".join(_RUN.sub(WILDCARD, " ".join(text.split())).split()[:MOST_WORDS]) or WILDCARD
-
-
-def _mask_piece(match: re.Match[str]) -> str:
-    piece = match[0]
-    if not _VARIABLE.search(piece):
-        return piece
-    name = _NAMED_VALUE.match(piece)
-    keeps_name = name and name[0] != piece and not re.search("[/@]|[a-z]\\.[a-z]", piece)
-    return (name[0] if name and keeps_name else "") + WILDCARD
 
 
 def learn_templates(lines: Collection[str]) -> tuple[str, ...]:
@@ -94,7 +59,8 @@ def _may_vary(words: tuple[str, ...], position: int) -> bool:
     return sum(word[:1].isalpha() for word in others) >= 3
 
 
-def template_finder(templates: Iterable[str]) -> Callable[[str], str]:
+@lru_cache(4)
+def template_finder(templates: Iterable[str], masking: int | None) -> Callable[[str], str]:
     """Maps a masked line to the most specific template that fits, or else to itself."""
     shapes: dict[int, dict[tuple[int, ...], dict[tuple[str, ...], str]]] = defaultdict(dict)
     for template in sorted(templates, key=lambda text: text.split(" ").count(WILDCARD)):

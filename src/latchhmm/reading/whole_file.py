@@ -10,17 +10,17 @@ from typing import Any, Literal, TypeAlias
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.reading.assembly import LabelUse, assemble
 from latchhmm.reading.checks import log_warnings
-from latchhmm.reading.columns import SAMPLE_ROWS, choose_columns, find_column
 from latchhmm.reading.formats.detect import read_table
-from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.naming import check_names_occur
 from latchhmm.reading.options import Options
-from latchhmm.reading.rows import check_names_occur, read_rows
+from latchhmm.reading.plan import check_process, no_line_matches, plan_reading
+from latchhmm.reading.rows import read_rows
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.stack import Stack
 from latchhmm.reading.summary import summarise
 from latchhmm.reading.value_columns import choose_values
-from latchhmm.words import Remarks, added_up, flag, listed, quoted
+from latchhmm.words import Remarks, Tally, added_up
 
 Names: TypeAlias = str | Sequence[str]
 Duration: TypeAlias = str | float | datetime.timedelta
@@ -73,8 +73,8 @@ def read_events(
     Parameters
     ----------
     source : a path, an open file, a pandas or polars frame, or a list of them.
-    case, event, time, label : columns. Several `event` columns are crossed into tuples, two
-        `time` columns are a date and a time of day, and `time=False` keeps the file's order.
+    case, event, time, label : columns. Several `event` columns are crossed into tuples, several
+        `time` columns are the parts of one time, and `time=False` keeps the file's order.
     like : an EventLog, or a model saved by `latchhmm fit`, whose settings apply where none is
         given. Every case is then kept, and one whose label is not known has the label None.
     labels : a file, frame or dict with a label for each case.
@@ -122,43 +122,25 @@ def raise_warnings(log: EventLog) -> None:
 def read_log(
     sources: Sequence[Any], options: Options, remembered: LogSchema | None, *, labels: LabelUse
 ) -> EventLog:
+    check_process()
     _check_sources(sources)
     wanted = options.over(remembered or LogSchema())
     tables = [read_table(source, options, wanted) for source in sources]
-    remarks = Remarks(
-        [note for table in tables for note in table.remarks.notes],
-        [warning for table in tables for warning in table.remarks.warnings],
-    )
+    remarks = Remarks()
     schema, choices = plan_reading(tables, options, remembered, labels, remarks)
-    rows = read_rows(Stack(tables, choices), schema, options, remarks)
+    stack = Stack(tables, choices)
+    for table in tables:
+        remarks.add(table.remarks)
+    if schema.raw and not stack.n_rows:
+        raise no_line_matches(tables[0].name, schema)
+    rows = read_rows(stack, choose_values(stack, schema, options, remarks), options, remarks)
+    stack.settle(options.skip_bad_rows, remarks)
     check_names_occur(rows.schema, options, rows.known, remarks)
-    if rows.times and rows.times[0].take(rows.usable).mixes_zones:
-        remarks.warnings.append(
-            f"some times in column {quoted(schema.time[0])} have a zone and some have none. "
-            "Those with none are taken as UTC"
-        )
+    if n_shared := stack.count_shared(rows.case):
+        remarks.notes.append(Tally(n_shared, "case", "spread over several files"))
     log = assemble(rows, options, labels, remarks)
     summary = summarise(log, tables, rows.times, added_up(remarks.notes))
     return replace(log, summary=summary, warnings=added_up([*remarks.warnings, *log_warnings(log)]))
-
-
-def plan_reading(
-    tables: Sequence[Table],
-    options: Options,
-    remembered: LogSchema | None,
-    labels: LabelUse,
-    remarks: Remarks,
-) -> tuple[LogSchema, list[LogSchema]]:
-    """One schema for the whole log, and the columns that each table has for it."""
-    wanted = options.over(remembered or LogSchema())
-    stamp = next((table.stamp for table in tables if table.stamp), None)
-    wanted = replace(wanted, raw=_are_raw(tables, wanted), stamp=stamp)
-    finds_label = labels != "unused" and _label_is_a_column(wanted, options)
-    choices = [_choose(table, wanted, options, finds_label) for table in tables]
-    schema = _agreed(tables, choices, remembered or LogSchema(), remarks)
-    schema = choose_values(Stack(tables, choices), schema, options, remarks)
-    _check_times_suffice(schema, wanted, options, remarks)
-    return schema, choices
 
 
 def _schema_of(like: Any) -> LogSchema:
@@ -181,71 +163,3 @@ def _check_sources(sources: Sequence[Any]) -> None:
     if len(set(paths)) < len(paths):
         twice = next(path for path in paths if paths.count(path) > 1)
         raise InputError(f"{os.path.basename(twice)} is given twice, which would double its events")
-
-
-def _are_raw(tables: Sequence[Table], wanted: LogSchema) -> bool:
-    raw = wanted.raw or wanted.pattern is not None or any(t.marks is not None for t in tables)
-    for table in tables:
-        if raw and table.marks is None:
-            raise InputError(f"{table.name} is {table.kind}, but raw lines of text are needed here")
-    if raw and wanted.event and not wanted.raw:
-        raise InputError(
-            f"{tables[0].name} is raw text, so it has no column {listed(wanted.event)}"
-        )
-    return raw
-
-
-def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
-    if options.labels is not None or options.incidents is not None:
-        return False
-    others = wanted.outcome, wanted.slower_than, wanted.output, wanted.target, wanted.forecasts
-    return bool(wanted.label) or not any(others)
-
-
-def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool) -> LogSchema:
-    if not table.frame.width:
-        line, reason = min(table.faults, default=(1, "there are no events"))
-        raise InputError(f"{table.place(line)}: {reason}")
-    sample = table.frame.gather_every(len(table.frame) // SAMPLE_ROWS + 1)
-    return choose_columns(sample, wanted, options.settings, table.name, find_label=finds_label)
-
-
-def _agreed(
-    tables: Sequence[Table], choices: Sequence[LogSchema], remembered: LogSchema, remarks: Remarks
-) -> LogSchema:
-    """One schema for all the files. Symbols keep the spelling of columns that a model knows."""
-    roles = ("case", "lifecycle", "time", "label", "output")
-    filled = {role: next(filter(None, (getattr(c, role) for c in choices)), None) for role in roles}
-    schema = replace(choices[0], **{role: names for role, names in filled.items() if names})
-    for table, choice in zip(tables, choices, strict=True):
-        if choice.event != schema.event and not find_column(choice.event[0], schema.event):
-            remarks.notes.append(f"event {listed(choice.event)} in {table.name}")
-    known = list(dict.fromkeys([*remembered.attribute, *remembered.bins]))
-    return replace(
-        schema,
-        event=tuple(find_column(name, known) or name for name in schema.event),
-        attribute=tuple(find_column(name, known) or name for name in schema.attribute),
-        output=schema.output and (find_column(schema.output, known) or schema.output),
-    )
-
-
-def _check_times_suffice(
-    schema: LogSchema, wanted: LogSchema, options: Options, remarks: Remarks
-) -> None:
-    needs = [*schema.durations, *["incidents"] * (options.incidents is not None)]
-    if len(schema.time) > 2:
-        raise InputError("--time takes one column, or two: a date and a time of day")
-    if needs and not schema.time:
-        how = "a group (?P<time>...) in --pattern" if schema.raw else "--time"
-        raise InputError(
-            f"{flag(needs[0])} needs times, and none were found. Point to them with {how}"
-        )
-    if options.incidents is not None and not schema.cuts_streams:
-        raise InputError("--incidents needs --window or --gap, to make cases with no incident too")
-    if "lead" in options.settings and not schema.outcome and options.incidents is None:
-        raise InputError("--lead needs --outcome or --incidents")
-    if wanted.time and not schema.time and not wanted.file_order:
-        remarks.warnings.append(
-            f"the model was trained in order of {listed(wanted.time)}, but this data has no "
-            "times. Its events are taken in file order"
-        )

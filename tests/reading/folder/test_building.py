@@ -23,7 +23,7 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(building, "PART_ROWS", (125, 125))
     monkeypatch.setattr(building, "SPILL_ROWS", (200, 200))
     monkeypatch.setattr(pieces, "PARQUET_ROWS", 90)
-    monkeypatch.setattr(pieces, "CSV_BYTES", 2000)
+    monkeypatch.setattr(pieces, "TEXT_BYTES", 2000)
 
 
 @pytest.fixture
@@ -236,9 +236,7 @@ def test_a_quote_left_open_is_named_by_its_line_in_the_file(folder):
     assert_refused_alike(folder)
 
 
-@pytest.mark.parametrize(
-    "given", [{"bins": 3}, {"output": "country"}, {"labels": {"1": "x"}}, {"pattern": "x"}]
-)
+@pytest.mark.parametrize("given", [{"bins": 3}, {"output": "country"}, {"labels": {"1": "x"}}])
 def test_what_needs_the_whole_log_in_memory_is_refused(folder, given):
     write(folder, random_rows())
     with pytest.raises(InputError, match="cannot be used on a log that is streamed"):
@@ -246,7 +244,7 @@ def test_what_needs_the_whole_log_in_memory_is_refused(folder, given):
 
 
 @pytest.mark.parametrize(
-    "content", ["case,event\n1,a\n".encode("utf-16"), b'{"case": 1, "event": "a"}\n']
+    "content", ["case,event\n1,a\n".encode("utf-16"), b'[{"case": 1, "event": "a"}]\n']
 )
 def test_other_formats_are_refused(folder, content):
     (folder / "log.csv").write_bytes(content)
@@ -269,7 +267,7 @@ def test_folders_are_searched_and_other_files_reported(folder):
     remarks = Remarks()
     assert list_files([folder], remarks) == [str(folder / "day=1" / "0000")]
     assert remarks.warnings == [
-        f"1 file in {folder} left out for being neither Parquet nor CSV ('notes.txt')",
+        f"1 file in {folder} left out for being other than Parquet or CSV ('notes.txt')",
         f"1 file in {folder} left out for being empty ('failed.csv')",
     ]
     with pytest.raises(InputError, match="given twice"):

@@ -13,9 +13,9 @@ from latchhmm.data.events import Events, offsets_of
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
 from latchhmm.learning.cases import HELD_OUT_SHARE, Cases
-from latchhmm.reading.folder.building import Store
 from latchhmm.reading.folder.job import Runner
 from latchhmm.reading.folder.shard import Shard
+from latchhmm.reading.folder.store import Store
 from latchhmm.reading.log import EventLog
 
 SAMPLE_CASES = 40_000

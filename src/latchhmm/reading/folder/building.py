@@ -2,55 +2,49 @@
 
 import math
 import os
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from latchhmm.data.symbols import Symbol, in_order
 from latchhmm.errors import InputError
-from latchhmm.reading import limits
 from latchhmm.reading.assembly import LabelUse
-from latchhmm.reading.folder import splitting
-from latchhmm.reading.folder.encoding import encode, settle_bad_rows, shard_name
-from latchhmm.reading.folder.files import is_parquet
-from latchhmm.reading.folder.job import Job, Runner, once
-from latchhmm.reading.folder.labelling import deal_labels
+from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack
+from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, Runner, once
+from latchhmm.reading.folder.labelling import deal_labels, find_incidents
 from latchhmm.reading.folder.pieces import first_rows
-from latchhmm.reading.folder.shard import Shard
-from latchhmm.reading.folder.splitting import Spilled
+from latchhmm.reading.folder.splitting import Source, Spilled, Split, split
+from latchhmm.reading.folder.store import Store, StoreFile, merged
+from latchhmm.reading.naming import check_names_occur
 from latchhmm.reading.options import Options
-from latchhmm.reading.rows import check_names_occur
+from latchhmm.reading.plan import check_process, no_line_matches, plan_reading
+from latchhmm.reading.rows import with_templates
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.timestamps import DATE_ORDERS
-from latchhmm.reading.whole_file import plan_reading
+from latchhmm.reading.stack import Stack, settle
+from latchhmm.reading.times import DATE_ORDERS
+from latchhmm.reading.value_columns import choose_values
 from latchhmm.words import Remarks, counted, listed, quoted
 
 # The least and the most. Each spill has a slice for each part, so both grow with the log, as far
 # as memory allows, lest those slices become many and tiny.
 PART_ROWS = 500_000, 1_000_000
 SPILL_ROWS = 800_000, 2_000_000
-_COUNT = re.compile(r"(\d[\d,]*) (case|row|outcome)s?\b([^(]*)")
 _IN_MEMORY = "Name the files rather than their folder, to read them in memory"
 
-Facts = list[dict[str, Any]]
+
+class _Survey(NamedTuple):
+    layout: str  # equal for files with the same columns
+    kind: str
+    unit: str
+    n_rows: int  # about
 
 
-@dataclass(frozen=True)
-class Store:
-    """A log on disk. The attributes that an EventLog also has mean the same."""
-
-    shards: list[Shard]
-    n_cases: int
-    n_events: int
-    symbols: tuple[Symbol, ...]
-    classes: dict[Any, int]  # how many cases have each label; empty if there are no labels
-    positive: list[Any] | None
+class _Plan(NamedTuple):
     schema: LogSchema
-    summary: str
-    warnings: list[str]
+    choices: list[LogSchema]
+    remarks: Remarks
+    has_plain_times: bool  # whether each part can tell their style by itself
 
 
 def build(
@@ -62,33 +56,25 @@ def build(
     runner: Runner,
 ) -> Store:
     """Read `files` as `read_log` would. What an earlier run left in `scratch` is not redone."""
+    check_process()
     wanted = options.over(remembered or LogSchema())
     _refuse_what_needs_memory(options, wanted)
     job = Job(scratch, options, wanted, wanted, use)
-    facts = once(job.path("store.json"), lambda: _build(job, files, remembered, runner))
+    stored = once(
+        job.path("store.json"), partial(_build, job, files, remembered, runner), StoreFile
+    )
     for name in os.listdir(scratch):
         if name.startswith(("rows-", "split-", "part-")):
             os.unlink(job.path(name))
-    schema = LogSchema.from_json(facts.pop("recipe"))
-    return Store(
-        **facts
-        | {
-            "shards": [Shard(job.path(shard_name(part))) for part in facts["shards"]],
-            "symbols": _symbols([facts]),
-            "classes": dict(facts["classes"]),
-            "schema": schema,
-        }
-    )
+    return stored.opened(scratch)
 
 
 def _refuse_what_needs_memory(options: Options, wanted: LogSchema) -> None:
     needs = {
         "--labels, other than a file,": not isinstance(options.labels, str | None),
         "--labels, with --window or --gap,": options.labels is not None and wanted.cuts_streams,
-        "--incidents": options.incidents is not None,
         "--bins": options.bins,
         "--output": wanted.output,
-        "raw text": wanted.raw or wanted.pattern,
     }
     for what, is_asked in needs.items():
         if is_asked:
@@ -97,147 +83,132 @@ def _refuse_what_needs_memory(options: Options, wanted: LogSchema) -> None:
 
 def _build(
     job: Job, files: Sequence[str], remembered: LogSchema | None, runner: Runner
-) -> dict[str, Any]:
+) -> StoreFile:
     surveys = runner.map("looking at the files", partial(_survey, job), files)
-    examples = {layout: path for path, (layout, *_) in zip(files, surveys, strict=True)}
-    for path, (layout, _, n_rows) in reversed(list(zip(files, surveys, strict=True))):
-        examples[layout] = path if n_rows > 1 else examples[layout]
-    plan = partial(_plan, job, remembered)
-    [(schema, choices, remarks)] = runner.map("choosing columns", plan, [[*examples.values()]])
-    total = sum(n_rows for *_, n_rows in surveys)
-    n_parts = max(math.ceil(total / _within(total // 400, *PART_ROWS)), 1)
-    if schema.case is None and n_parts > 1:
-        raise InputError(f"a log with no case column cannot be cut into parts. {_IN_MEMORY}")
-    job = replace(job, schema=schema, n_parts=n_parts, spill_rows=_within(total // 50, *SPILL_ROWS))
+    examples = {survey.layout: path for path, survey in zip(files, surveys, strict=True)}
+    for path, survey in reversed(list(zip(files, surveys, strict=True))):
+        examples[survey.layout] = path if survey.n_rows > 1 else examples[survey.layout]
+    [plan] = runner.map("choosing columns", partial(_plan, job, remembered), [[*examples.values()]])
+    job, remarks = _sized(replace(job, schema=plan.schema), surveys), plan.remarks
 
-    choice_of, n_waiting = dict(zip(examples, choices, strict=True)), math.inf
-    groups: list[list[splitting.Source]] = []
-    for number, (path, (layout, _, n_rows)) in enumerate(zip(files, surveys, strict=True)):
+    choice_of = dict(zip(examples, plan.choices, strict=True))
+    splits = runner.map("reading", partial(split, job), _groups(job, files, surveys, choice_of))
+    for some in splits:
+        remarks.add(some.remarks)
+    spilled = Spilled.of(splits, has_headers=surveys[0].unit == "line" and not job.schema.raw)
+    if job.schema.makes_templates and not job.schema.templates:
+        job = replace(job, schema=_with_templates(job.schema, splits, files[0]))
+    if job.options.use or job.options.use_all:
+        [(schema, chosen)] = runner.map("choosing values", partial(_values, job), [spilled])
+        job, remarks.unused = replace(job, schema=schema), {}
+        remarks.add(chosen)
+    if job.schema.time and (job.schema.durations or not plan.has_plain_times):
+        job = _with_times_settled(job, spilled, runner)
+    if job.options.labels is not None and job.use != "unused":
+        remarks.add(deal_labels(job, spilled, runner))
+    if job.options.incidents is not None:
+        job = find_incidents(job, spilled, runner, remarks)
+    parts = runner.map("encoding", partial(encode, job, spilled), range(job.n_parts))
+    _one_style([part.style for part in parts], job.schema)
+
+    _settle([*splits, *parts], files, surveys, job.options, remarks)
+    check_names_occur(job.schema, job.options, {n for part in parts for n in part.known}, remarks)
+    name = files[0] if len(files) == 1 else counted(len(files), "file")
+    return merged(f"{name} ({', '.join(dict.fromkeys(s.kind for s in surveys))})", parts, remarks)
+
+
+def _survey(job: Job, path: str) -> _Survey:
+    table, n_rows = first_rows(path, job.options, job.wanted)
+    return _Survey(str(table.frame.schema), table.kind, table.unit, n_rows)
+
+
+def _plan(job: Job, remembered: LogSchema | None, paths: Sequence[str]) -> _Plan:
+    tables, remarks = [first_rows(path, job.options, job.wanted)[0] for path in paths], Remarks()
+    schema, choices = plan_reading(tables, job.options, remembered, job.use, remarks)
+    stack = Stack(tables, choices)
+    # The first rows show which columns there are. What they hold is judged later, on whole cases.
+    schema = choose_values(stack, schema, replace(job.options, use=(), use_all=False), remarks)
+    choose_values(stack, schema, replace(job.options, use_all=False), Remarks())
+    times = stack.column("time")
+    is_plain = times.dtype.is_temporal() or times.cast(str).str.contains(r"^\s*\d{4}").all()
+    return _Plan(schema, choices, remarks, is_plain)
+
+
+def _sized(job: Job, surveys: Sequence[_Survey]) -> Job:
+    def within(value: int, least: int, most: int) -> int:
+        return min(max(value, least), most)
+
+    total = sum(survey.n_rows for survey in surveys)
+    n_parts = max(math.ceil(total / within(total // 400, *PART_ROWS)), 1)
+    if job.schema.case is None and n_parts > 1:
+        raise InputError(f"a log with no case column cannot be cut into parts. {_IN_MEMORY}")
+    return replace(job, n_parts=n_parts, spill_rows=within(total // 50, *SPILL_ROWS))
+
+
+def _groups(
+    job: Job, files: Sequence[str], surveys: Sequence[_Survey], choice_of: dict[str, LogSchema]
+) -> list[list[Source]]:
+    """Files that together fill a spill."""
+    groups: list[list[Source]] = []
+    n_waiting = math.inf
+    for number, (path, survey) in enumerate(zip(files, surveys, strict=True)):
         if n_waiting >= job.spill_rows:
             groups.append([])
             n_waiting = 0
-        groups[-1].append(splitting.Source(number, path, choice_of[layout]))
-        n_waiting += n_rows
-    splits = runner.map("reading", partial(splitting.split, job), groups)
-    spilled = _spilled(splits, files)
-    if job.options.labels is not None and job.use != "unused":
-        splits.append(deal_labels(job, spilled, runner))
-    parts = _encode_all(job, spilled, runner)
-
-    remarks.notes += _added_up(_all(splits + parts, "notes"))
-    remarks.warnings += _added_up(_all(splits + parts, "warnings"))
-    settle_bad_rows(job, files, splits + parts, remarks)
-    check_names_occur(schema, job.options, set(_all(parts, "known")), remarks)
-    name = files[0] if len(files) == 1 else counted(len(files), "file")
-    kinds = ", ".join(dict.fromkeys(kind for _, kind, _ in surveys))
-    return _whole(f"{name} ({kinds})", parts, remarks)
+        groups[-1].append(Source(number, path, choice_of[survey.layout]))
+        n_waiting += survey.n_rows
+    return groups
 
 
-def _within(value: int, least: int, most: int) -> int:
-    return min(max(value, least), most)
+def _with_templates(schema: LogSchema, splits: Sequence[Split], name: str) -> LogSchema:
+    counts = Counter[str]()
+    for some in splits:
+        counts.update(some.lines)
+    if not counts:
+        raise no_line_matches(name, schema)
+    return with_templates(schema, counts)
 
 
-def _survey(job: Job, path: str) -> tuple[str, str, int]:
-    table, n_rows = first_rows(path, job.options, job.wanted)
-    return str(table.frame.schema), table.kind, n_rows
+def _values(job: Job, spilled: Spilled) -> tuple[LogSchema, Remarks]:
+    """A part is a random sample of whole cases, so its verdict on a column serves for all."""
+    stacks = (part_stack(job, spilled, part) for part in range(job.n_parts))
+    stack, remarks = next(filter(None, stacks), None), Remarks()
+    return choose_values(stack, job.schema, job.options, remarks) if stack else job.schema, remarks
 
 
-def _plan(
-    job: Job, remembered: LogSchema | None, paths: Sequence[str]
-) -> tuple[LogSchema, list[LogSchema], Remarks]:
-    tables, remarks = [first_rows(path, job.options, job.wanted)[0] for path in paths], Remarks()
-    return *plan_reading(tables, job.options, remembered, job.use, remarks), remarks
+def _with_times_settled(job: Job, spilled: Spilled, runner: Runner) -> Job:
+    """One part's dates may settle the order of another's, and all must know where the log ends."""
+    task = partial(look_at_times, job, spilled)
+    parts = [spans for spans in runner.map("reading times", task, range(job.n_parts)) if spans]
+    style = _one_style([spans[0][0] for spans in parts if len(spans) == 1], job.schema)
+    if style in DATE_ORDERS:
+        job = replace(job, schema=replace(job.schema, date_order=style))
+    order = job.schema.date_order
+    own = [next((span for span in spans if span[0] == order), spans[0]) for spans in parts]
+    return replace(job, span=(min(s[1] for s in own), max(s[2] for s in own))) if own else job
 
 
-def _spilled(splits: Facts, files: Sequence[str]) -> Spilled:
-    if len({facts["hash"] for facts in splits}) > 1:
-        raise InputError("the workers hash differently: give them all one version of polars")
-    n_types = Counter(name for name, _ in set(map(tuple, _all(splits, "types"))))
-    mixed = [name for name, count in n_types.items() if count > 1]
-    return Spilled(_all(splits, "spills"), mixed, not is_parquet(files[0]))
-
-
-def _encode_all(job: Job, spilled: Spilled, runner: Runner) -> Facts:
-    """One style of time holds throughout, so one part's dates may settle another's."""
-    parts = runner.map("encoding", partial(encode, job, spilled, False), range(job.n_parts))
-    if len(styles := sorted({facts.get("style") for facts in parts} - {None})) > 1:
+def _one_style(styles: Sequence[str | None], schema: LogSchema) -> str | None:
+    if len(found := sorted(set(filter(None, styles)))) > 1:
         raise InputError(
-            f"the times in column {quoted(job.schema.time[0])} are written in several styles "
-            f"({listed(styles)}). Give --time-format, and --skip-bad-rows to leave out the others"
+            f"the times in column {quoted(schema.time[0])} are written in several styles "
+            f"({listed(found)}). Give --time-format, and --skip-bad-rows to leave out the others"
         )
-    if styles and styles[0] in DATE_ORDERS:
-        job = replace(job, schema=replace(job.schema, date_order=styles[0]))
-    waiting = [facts["part"] for facts in parts if facts.get("undecided")]
-    for facts in runner.map("encoding", partial(encode, job, spilled, True), waiting):
-        parts[facts["part"]] = facts
-    return parts
+    return next(iter(found), None)
 
 
-def _all(facts: Facts, key: str) -> list[Any]:
-    return [item for some in facts for item in some.get(key) or []]
-
-
-def _added_up(messages: Iterable[str]) -> list[str]:
-    """Messages that differ only in a count and in their examples become one, with the sum."""
-    first: dict[Any, str] = {}
-    totals: Counter[Any] = Counter()
-    for message in messages:
-        match = _COUNT.search(message)
-        key = (message[: match.start()], match[2], match[3]) if match else message
-        first.setdefault(key, message)
-        totals[key] += int(match[1].replace(",", "")) if match else 0
-    return [
-        _COUNT.sub(counted(totals[key], key[1]) + r"\3", message, 1) if totals[key] else message
-        for key, message in first.items()
-    ]
-
-
-def _symbols(facts: Facts) -> tuple[Symbol, ...]:
-    return in_order({tuple(s) if isinstance(s, list) else s for s in _all(facts, "symbols")})
-
-
-def _whole(source: str, parts: Facts, remarks: Remarks) -> dict[str, Any]:
-    """The fields of a Store, as JSON values."""
-    filled = [facts for facts in parts if "cases" in facts]
-    if not filled:
-        raise InputError(next(facts["why_empty"] for facts in parts if facts.get("why_empty")))
-    if any(facts["has_label_column"] for facts in filled):
-        # Where a part has no label at all, reading took it for a log without labels.
-        if n_unlabelled := sum(f["cases"] for f in filled if not f["has_label_column"]):
-            message = f"{counted(n_unlabelled, 'case')} with no label left out"
-            remarks.notes = _added_up([*remarks.notes, message])
-            remarks.warnings = [w for w in remarks.warnings if not w.endswith("are no labels")]
-        filled = [facts for facts in filled if facts["has_label_column"]]
-    symbols, classes = _symbols(filled), Counter[Any]()
-    if len(symbols) > limits.SYMBOLS:
-        raise InputError(
-            f"the log has {len(symbols):,} different events, and the limit is {limits.SYMBOLS:,}. "
-            "Choose a column that says what kind of event each row is (--event)"
-        )
-    for label, count in _all(filled, "labels"):
-        classes[label] += count
-    first = next((facts for facts in filled if facts["style"]), filled[0])
-    n_cases, n_events = (sum(facts[key] for facts in filled) for key in ("cases", "events"))
-    sizes = counted(n_cases, "case"), counted(n_events, "event"), counted(len(symbols), "symbol")
-    roles = [*first["roles"], *_label_summary(first, classes)]
-    return {
-        "shards": [facts["part"] for facts in filled],
-        "n_cases": n_cases,
-        "n_events": n_events,
-        "symbols": symbols,
-        "classes": [(label, classes[label]) for label in in_order(classes)],
-        "positive": None if first["positive"] is None else sorted(set(_all(filled, "positive"))),
-        "recipe": first["recipe"],
-        "summary": "; ".join([f"{source}: {', '.join(sizes)}", ", ".join(roles), *remarks.notes]),
-        "warnings": [*remarks.warnings, *_all(filled, "doubts")],
-    }
-
-
-def _label_summary(part: dict[str, Any], classes: Counter[Any]) -> list[str]:
-    """The part's own summary, with the counts of the whole log."""
-    if not classes:
-        return []
-    label, count = part["labels"][0]
-    origin = part["label_summary"].rpartition(f" ({label!s:.40} {count:,}")[0]
-    tally = ", ".join(f"{label!s:.40} {count:,}" for label, count in classes.most_common(5))
-    return [f"{origin} ({tally}{', ...' if len(classes) > 5 else ''})"]
+def _settle(
+    tasks: Sequence[Findings],
+    files: Sequence[str],
+    surveys: Sequence[_Survey],
+    options: Options,
+    remarks: Remarks,
+) -> None:
+    """Stop at the first bad row of the whole log, or count them all."""
+    first = f"{files[0]} has no events"
+    if faults := [fault for found in tasks for fault in found.faults]:
+        place, reason = min(faults)
+        number, line = divmod(place, 1 << LINE_BITS)
+        first = f"{files[number]}, {surveys[number].unit} {line}: {reason}"
+    n_bad, has_rows = sum(found.n_bad for found in tasks), any(found.has_rows for found in tasks)
+    settle(first, n_bad, has_rows, options.skip_bad_rows, remarks)

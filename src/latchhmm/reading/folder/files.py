@@ -2,16 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
 from latchhmm.words import Remarks, counted, listed
 
-_TABLE = re.compile(r"\.(parquet|pq|(csv|tsv)(\.gz)?)$", re.IGNORECASE)
+# A folder stands for the first of these kinds that it holds, since notes often lie beside data.
+_KINDS = {
+    "Parquet or CSV": re.compile(r"\.(parquet|pq|(csv|tsv)(\.gz)?)$", re.IGNORECASE),
+    "JSON": re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE),
+    "text logs": re.compile(r"(\.log|syslog|messages)([.-][\d-]+)?(\.gz)?$", re.IGNORECASE),
+}
 
 
-def list_files(sources: Sequence[StrPath], remarks: Remarks) -> list[str]:
+def list_files(sources: Sequence[StrPath], remarks: Remarks, is_raw: bool = False) -> list[str]:
     """The files that are named, and the tables in the folders that are, as absolute paths."""
     files: list[str] = []
     for source in sources:
@@ -19,7 +24,7 @@ def list_files(sources: Sequence[StrPath], remarks: Remarks) -> list[str]:
             raise InputError("only files and folders can be streamed, not a frame or a pipe")
         path = os.path.abspath(os.path.expanduser(source))
         if os.path.isdir(path):
-            files += _tables_in(path, os.fspath(source), remarks)
+            files += _tables_in(path, os.fspath(source), is_raw, remarks)
         elif os.path.isfile(path):
             files.append(path)
         else:
@@ -39,15 +44,27 @@ def is_parquet(path: str) -> bool:
         return stream.read(4) == b"PAR1"
 
 
-def is_table(path: str) -> bool:
-    """Whether a folder that holds this file stands for it."""
-    return bool(_TABLE.search(path)) or (os.path.isfile(path) and is_parquet(path))
+def _kind_of(path: str) -> str | None:
+    kind = next((kind for kind, names in _KINDS.items() if names.search(path)), None)
+    return kind or (next(iter(_KINDS)) if os.path.isfile(path) and is_parquet(path) else None)
 
 
-def _tables_in(folder: str, name: str, remarks: Remarks) -> list[str]:
+def _kind_in(kinds: Collection[str | None], is_raw: bool) -> str | None:
+    return next((kind for kind in [*_KINDS][-1 if is_raw else 0 :] if kind in kinds), None)
+
+
+def would_be_read(path: str, folder: str) -> bool:
+    """Whether the folder would stand for this file too, if it held it."""
+    kind = _kind_of(path)
+    return kind is not None and kind == _kind_in({kind, *map(_kind_of, _walk(folder))}, False)
+
+
+def _tables_in(folder: str, name: str, is_raw: bool, remarks: Remarks) -> list[str]:
+    kinds = {path: _kind_of(path) for path in _walk(folder)}
+    kind = _kind_in(kinds.values(), is_raw)
     tables, others, empty = [], [], []
-    for path in _walk(folder):
-        if not is_table(path):
+    for path in kinds:
+        if kind is None or kinds[path] != kind:
             others.append(os.path.relpath(path, folder))
         elif os.path.getsize(path):
             tables.append(path)
@@ -55,10 +72,9 @@ def _tables_in(folder: str, name: str, remarks: Remarks) -> list[str]:
             empty.append(os.path.relpath(path, folder))
     if not tables:
         found = f" (it has {listed(others + empty, 3)})" if others + empty else ""
-        raise InputError(
-            f"{name} holds no Parquet or CSV data{found}. Name other kinds of file one by one"
-        )
-    for names, fault in (others, "neither Parquet nor CSV"), (empty, "empty"):
+        wanted = ".log files" if is_raw else "Parquet or CSV data, and no JSON or .log files"
+        raise InputError(f"{name} holds no {wanted}{found}. Name other kinds of file one by one")
+    for names, fault in (others, f"other than {kind}"), (empty, "empty"):
         if names:
             how_many, examples = counted(len(names), "file"), listed(names, 3)
             remarks.warnings.append(f"{how_many} in {name} left out for being {fault} ({examples})")

@@ -3,14 +3,18 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+import msgspec
+import numpy as np
 
 from latchhmm.atomic import write_text
 from latchhmm.errors import InputError
 from latchhmm.reading.assembly import LabelUse
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
+from latchhmm.words import Remarks
 
 LINE_BITS = 40
 """A row's place is its file's number shifted by this, plus its line. Places order all rows."""
@@ -32,19 +36,30 @@ class Job:
     use: LabelUse
     n_parts: int = 1
     spill_rows: int = 0
+    span: tuple[float, float] | None = None  # the first and last time, where they matter
 
     def path(self, name: str) -> str:
         return os.path.join(self.scratch, name)
 
 
-def once(path: str, compute: Callable[[], Any]) -> Any:
-    """The JSON value that `compute` gives, or that it gave before a run was killed."""
+@dataclass
+class Findings:
+    """What a task noticed in its rows."""
+
+    remarks: Remarks = field(default_factory=Remarks)
+    faults: list[tuple[int, str]] = field(default_factory=list)  # the first few: place and reason
+    n_bad: int = 0
+    has_rows: bool = False
+
+
+def once(path: str, compute: Callable[[], Any], kind: Any = Any) -> Any:
+    """What `compute` gives, or gave before a run was killed. It is kept as JSON of this type."""
     if not os.path.exists(path):
-        write_text(path, json.dumps(compute()))
+        write_text(path, json.dumps(msgspec.to_builtins(compute(), enc_hook=np.generic.item)))
     try:
         with open(path, "rb") as stream:
-            return json.load(stream)
-    except ValueError:
+            return msgspec.convert(json.load(stream), kind)
+    except (ValueError, msgspec.ValidationError):
         raise damaged(path) from None
 
 

@@ -1,8 +1,7 @@
-"""Labels from a second file: it is matched to all the cases at once, then dealt to their parts."""
+"""Labels or incidents from a second file, which is matched to the cases of all parts at once."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -10,16 +9,32 @@ from latchhmm.reading.coding import tidied
 from latchhmm.reading.folder.job import Job, Runner, once
 from latchhmm.reading.folder.splitting import PLACE, Spilled, read_part
 from latchhmm.reading.options import Options
-from latchhmm.reading.sidefiles import labels_from_file
+from latchhmm.reading.sidefiles import labels_from_file, load_incidents
 from latchhmm.words import Remarks
 
 
-def deal_labels(job: Job, spilled: Spilled, runner: Runner) -> dict[str, Any]:
+def deal_labels(job: Job, spilled: Spilled, runner: Runner) -> Remarks:
     """Leave each part's labels in the scratch folder, and return the remarks on the file."""
     runner.map("listing the cases", partial(_list_cases, job, spilled), range(job.n_parts))
-    return runner.map(
-        "labelling", partial(once, job.path("part-labels.json")), [partial(_deal, job)]
-    )[0]
+    task = partial(once, job.path("part-dealt.json"), kind=Remarks)
+    return runner.map("labelling", task, [partial(_deal, job)])[0]
+
+
+def find_incidents(job: Job, spilled: Spilled, runner: Runner, remarks: Remarks) -> Job:
+    """The job, with the incidents themselves in place of their file."""
+    if job.span is None:  # No row could be read.
+        return job
+    streams = runner.map(
+        "listing the streams", partial(_list_streams, job, spilled), range(job.n_parts)
+    )
+    names = [name for some in streams for name in some]
+    incidents = load_incidents(job.options, job.schema, names, job.span, remarks)
+    return replace(job, options=replace(job.options, incidents=incidents))
+
+
+def _list_streams(job: Job, spilled: Spilled, part: int) -> list[str]:
+    frame, case = read_part(job, spilled, part), job.schema.case
+    return [] if frame is None else tidied(frame[case].unique()).to_list() if case else [""]
 
 
 def with_labels_of(job: Job, part: int) -> Options:
@@ -34,13 +49,14 @@ def _list_cases(job: Job, spilled: Spilled, part: int) -> None:
     def first_places() -> dict[str, int]:
         if (frame := read_part(job, spilled, part)) is None:
             return {}
-        rows = frame.select("case", PLACE).unique("case", keep="first", maintain_order=True)[::-1]
-        return dict(zip(tidied(rows["case"]), rows[PLACE], strict=True))
+        case = str(job.schema.case)
+        rows = frame.select(case, PLACE).unique(case, keep="first", maintain_order=True)[::-1]
+        return dict(zip(tidied(rows[case]), rows[PLACE], strict=True))
 
     once(_cases_path(job, part), first_places)
 
 
-def _deal(job: Job) -> dict[str, Any]:
+def _deal(job: Job) -> Remarks:
     ids: list[str] = []
     places, sizes = [], []
     for part in range(job.n_parts):
@@ -58,12 +74,12 @@ def _deal(job: Job) -> dict[str, Any]:
         own = {case: labels.values[code] for case, code in pairs if code >= 0}
         once(_labels_path(job, part), own.copy)
         start += size
-    return asdict(remarks)
+    return remarks
 
 
 def _cases_path(job: Job, part: int) -> str:
-    return job.path(f"part-{part}-cases.json")
+    return job.path(f"part-cases-{part}.json")
 
 
 def _labels_path(job: Job, part: int) -> str:
-    return job.path(f"part-{part}-labels.json")
+    return job.path(f"part-labels-{part}.json")

@@ -4,25 +4,29 @@ A spill file holds the rows of a few pieces: the offsets of its parts, then each
 """
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from latchhmm.atomic import replacing
 from latchhmm.data.events import offsets_of
+from latchhmm.errors import InputError
 from latchhmm.reading.coding import as_strings, tidied
-from latchhmm.reading.folder.job import LINE_BITS, Job, damaged, once
+from latchhmm.reading.columns import find_column
+from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, damaged, once
 from latchhmm.reading.folder.pieces import blank_rows, pieces
-from latchhmm.reading.formats.table import Table
+from latchhmm.reading.rows import count_lines
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.stack import Stack
 
-PLACE = "place"
-_ROLES = ("case", "event", "lifecycle", "time", "label", "output", "attribute")
+PLACE = " place"  # No column of a log has this name, since theirs are tidy.
+_ROLES = ("case", "event", "lifecycle", "time", "order", "label", "attribute")
 
 
 class Source(NamedTuple):
@@ -31,48 +35,75 @@ class Source(NamedTuple):
     choice: LogSchema  # which of its columns play which part
 
 
+@dataclass
+class Split(Findings):
+    """What one task of the first pass left."""
+
+    spills: list[str] = field(default_factory=list)
+    types: set[tuple[str, str]] = field(default_factory=set)  # columns, and the types that they had
+    lines: dict[str, int] = field(default_factory=dict)  # masked, and counted to learn templates
+    probe: int = 0  # a hash that every worker must agree on
+
+
 class Spilled(NamedTuple):
-    """What the first pass left."""
+    """What the whole first pass left."""
 
     names: list[str]
     as_text: list[str]  # columns whose type differs between files
-    may_repeat_header: bool
+    has_headers: bool  # which may repeat among the rows
+
+    @staticmethod
+    def of(splits: Sequence[Split], *, has_headers: bool) -> "Spilled":
+        if len({some.probe for some in splits}) > 1:
+            raise InputError("the workers hash differently: give them all one version of polars")
+        n_types = Counter(name for name, _ in {pair for some in splits for pair in some.types})
+        mixed = [name for name, count in n_types.items() if count > 1]
+        return Spilled([name for some in splits for name in some.spills], mixed, has_headers)
 
 
-def spilled_columns(schema: LogSchema) -> LogSchema:
-    """The names that columns have in a spill file, whatever each source called them."""
-    names: dict[str, Any] = {role: role if getattr(schema, role) else None for role in _ROLES}
-    for role in "event", "attribute":
-        names[role] = tuple(f"{role} {i}" for i in range(len(getattr(schema, role))))
-    names["time"] = ("time",) * bool(schema.time)
-    return LogSchema(**names)
+def split(job: Job, sources: Sequence[Source]) -> Split:
+    """Spill the rows of the sources."""
+    return once(
+        job.path(f"split-at-{sources[0].number}.json"), partial(_split, job, sources), Split
+    )
 
 
-def split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
-    """Spill the rows of the sources, and return the files' names with what was noticed."""
-    return once(job.path(f"split-{sources[0].number}.json"), lambda: _split(job, sources))
-
-
-def _split(job: Job, sources: Sequence[Source]) -> dict[str, Any]:
-    facts: dict[str, Any] = {"notes": [], "warnings": [], "n_bad": 0, "faults": []}
-    spiller = _Spiller(job, f"rows-{sources[0].number}")
-    for source in sources:
-        needed = [name for role in _ROLES for name in _names(source.choice, role)]
-        for table in pieces(source.path, job.options, job.wanted, dict.fromkeys(needed)):
-            start = source.number << LINE_BITS
-            facts["notes"] += table.remarks.notes
-            facts["warnings"] += table.remarks.warnings
-            facts["n_bad"] += len(table.faults)
-            facts["faults"] += [(start + line, why) for line, why in sorted(table.faults)[:1]]
-            frame = _by_role(table, source.choice, job.schema)
-            frame = frame.with_columns(pl.Series(PLACE, table.lines + start))
-            if blank := blank_rows(table):
+def _split(job: Job, sources: Sequence[Source]) -> Split:
+    found, lines, schema = Split(), Counter[str](), job.schema
+    spiller = _Spiller(job, f"rows-at-{sources[0].number}")
+    values = [*schema.use, *job.options.use, *schema.columns("target"), *["mark"] * schema.raw]
+    for number, path, choice in sources:
+        roles = [name for role in _ROLES for name in choice.columns(role)]
+        wanted = None if job.options.use_all else [*roles, *values]
+        for table in pieces(path, job.options, schema if schema.raw else job.wanted, roles, wanted):
+            stack, start = Stack([table], [choice]), number << LINE_BITS
+            found.remarks.add(table.remarks)
+            found.n_bad += len(table.faults)
+            found.faults += [(start + line, reason) for _, line, reason in stack.faults(1)]
+            if schema.makes_templates and not schema.templates:
+                lines.update(count_lines(stack, schema))
+            rest = [c.name for c in table.frame if c.name not in roles and not c.dtype.is_nested()]
+            frame = _as_named(stack, schema, [*values, *rest * job.options.use_all])
+            frame = frame.with_columns(pl.Series(PLACE, stack.tables[0].lines + start))
+            if blank := blank_rows(stack.tables[0]):
                 frame = frame.filter(~np.isin(np.arange(len(frame)), blank))
             spiller.add(frame)
     spiller.flush()
-    types = {(name, str(dtype)) for schema in spiller.schemas for name, dtype in schema.items()}
-    probe = str(pl.Series(["latch"]).hash()[0])
-    return facts | {"spills": spiller.names, "types": sorted(types), "hash": probe}
+    types = {(name, str(dtype)) for some in spiller.schemas for name, dtype in some.items()}
+    probe = pl.Series(["latch"]).hash()[0]
+    return replace(found, spills=spiller.names, types=types, lines=lines, probe=probe)
+
+
+def _as_named(stack: Stack, schema: LogSchema, values: Sequence[str]) -> pl.DataFrame:
+    """The columns under the schema's names, whatever this file calls them. A time is one column."""
+    columns = dict[str, pl.Series]()
+    for role in _ROLES:
+        for i, name in enumerate(schema.columns(role)[: 1 if role == "time" else None]):
+            columns.setdefault(name, stack.column(role, i))
+    own = stack.tables[0].frame.columns
+    for name in filter(None, (find_column(wanted, own) for wanted in values)):
+        columns.setdefault(name, stack.named(name))
+    return pl.DataFrame(columns)
 
 
 class _Spiller:
@@ -89,7 +120,11 @@ class _Spiller:
         if self.schemas[-1:] != [frame.schema]:
             self.flush()
             self.schemas.append(frame.schema)
-        texts = (column for column in frame if column.dtype == pl.String and column.name != "time")
+        texts = (
+            column
+            for column in frame
+            if column.dtype == pl.String and column.name not in self.job.schema.time
+        )
         coded = [column.cast(pl.Categorical(self._codes[column.name])) for column in texts]
         self._waiting.append(frame.with_columns(coded))
         if sum(map(len, self._waiting)) >= self.job.spill_rows:
@@ -99,26 +134,13 @@ class _Spiller:
         if self._waiting:
             self.names.append(f"{self.stem}-{len(self.names)}.spill")
             frame, self._waiting = pl.concat(self._waiting, rechunk=True), []
-            _write(self.job.path(self.names[-1]), frame, self.job.n_parts)
+            _write(self.job.path(self.names[-1]), frame, self.job)
             self._codes.clear()
 
 
-def _names(schema: LogSchema, role: str) -> tuple[str, ...]:
-    names = getattr(schema, role) or ()
-    return (names,) if isinstance(names, str) else names
-
-
-def _by_role(table: Table, choice: LogSchema, schema: LogSchema) -> pl.DataFrame:
-    stack, spilled = Stack([table], [choice]), spilled_columns(schema)
-    return pl.DataFrame(
-        stack.column(role, i).alias(name)
-        for role in _ROLES
-        for i, name in enumerate(_names(spilled, role))
-    )
-
-
-def _write(path: str, frame: pl.DataFrame, n_parts: int) -> None:
-    part = _part_of_rows(frame, n_parts)
+def _write(path: str, frame: pl.DataFrame, job: Job) -> None:
+    n_parts, case = job.n_parts, job.schema.case
+    part = _parts(frame[case], n_parts) if case and n_parts > 1 else np.zeros(len(frame), np.uint8)
     frame = frame[np.argsort(part, kind="stable")]
     edges = offsets_of(np.bincount(part, minlength=n_parts)).tolist()
     with replacing(path) as stream:
@@ -132,10 +154,7 @@ def _write(path: str, frame: pl.DataFrame, n_parts: int) -> None:
         stream.write(np.array(offsets, "<i8").tobytes())
 
 
-def _part_of_rows(frame: pl.DataFrame, n_parts: int) -> np.ndarray:
-    if n_parts == 1:
-        return np.zeros(len(frame), np.uint8)
-    ids = frame["case"]
+def _parts(ids: pl.Series, n_parts: int) -> np.ndarray:
     if isinstance(ids.dtype, pl.Categorical):
         values = ids.drop_nulls().unique()
         table = np.zeros(len(values) + 1, np.uint64)
@@ -168,7 +187,7 @@ def read_part(job: Job, spilled: Spilled, part: int) -> pl.DataFrame | None:
         except (ValueError, pl.exceptions.PolarsError):
             raise damaged(path) from None
     plain = [pl.DataFrame(_plain(column, as_text) for column in frame) for frame in frames]
-    return pl.concat(plain, rechunk=True) if plain else None
+    return pl.concat(plain, how="diagonal", rechunk=True) if plain else None
 
 
 def _plain(column: pl.Series, as_text: Sequence[str]) -> pl.Series:

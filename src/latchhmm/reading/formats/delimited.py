@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -12,12 +13,12 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.reading.header import SEPARATORS, Header
-from latchhmm.words import counted, quoted
+from latchhmm.words import Tally, quoted
 
 OPEN_QUOTE = "a quote opens a field and does not close it"
 
 
-def read_delimited(data: bytes, name: str, header: Header) -> Table:
+def read_delimited(data: bytes, name: str, header: Header, first_line: int = 1) -> Table:
     """`data` is UTF-8 with LF line ends."""
     separator = header.separator
     start = 0
@@ -26,12 +27,13 @@ def read_delimited(data: bytes, name: str, header: Header) -> Table:
     body = data[start:]
     kind = {",": "CSV", "\t": "TSV"}.get(separator)
     kind = kind or f"CSV with {SEPARATORS.get(separator, quoted(separator))}"
-    table = Table(name, kind, pl.DataFrame(), np.zeros(0, np.int64))
+    table = Table(name, kind, pl.DataFrame(), np.zeros(0, np.int64), separator=separator)
+    header = header._replace(row=header.row + first_line - 1)
     if not read_regular(table, body, header):
         with long_fields():
             _read_carefully(table, body, header)
     table.frame.columns = column_names(table.header, name)
-    if data[:start].strip(b" \t\n,;|"):
+    if data[:start].strip(b" \t\n,;|") and first_line == 1:
         table.remarks.notes.append(f"header on line {header.row + 1}")
     return table
 
@@ -95,6 +97,12 @@ def _read_carefully(table: Table, body: bytes, header: Header) -> None:
     table.header = next(records, (0, []))[1]
     if table.faults:
         raise InputError(f"{table.place(table.faults[0][0])}: {table.faults[0][1]}")
+    if _lacks_last_name(len(table.header), _records(table, body, header)):
+        table.header.append("")
+        table.remarks.warnings.append(
+            f"every row of {table.name} has one field more than the header. It is taken to be a "
+            f"last column, 'column {len(table.header)}'"
+        )
     width = len(column_names(table.header, table.name))
     columns: list[list[str]] = [[] for _ in range(width)]
     lines, short = [], []
@@ -115,13 +123,24 @@ def _read_carefully(table: Table, body: bytes, header: Header) -> None:
         table.faults.append((short.pop(), "the last row stops early, as if the file was cut off"))
         lines.pop()
     if short:
-        table.remarks.warnings.append(
-            f"{counted(len(short), 'row')} had fewer fields than the header (first: "
-            f"{table.place(short[0])}). The missing fields were taken to be the last ones"
-        )
+        first = f" (first: {table.place(short[0])}). The missing ones were taken to be the last"
+        fewer = "had fewer fields than the header"
+        table.remarks.warnings.append(Tally(len(short), "row", fewer, "", first))
     cells_by_column = {str(i): column[: len(lines)] for i, column in enumerate(columns)}
     table.frame = pl.DataFrame(cells_by_column, dict.fromkeys(cells_by_column, pl.String))
     table.lines = np.array(lines, np.int64)
+
+
+def _lacks_last_name(width: int, records: Iterator[tuple[int, list[str]]]) -> bool:
+    """Not where the first fields count the rows: R leaves out the name of that column."""
+    firsts, lasts = [], ""
+    for _, cells in islice(records, 1, None):
+        if "".join(cells).strip():
+            if len(cells) != width + 1:
+                return False
+            firsts.append(cells[0])
+            lasts = lasts or cells[-1].strip()
+    return bool(lasts) and not (all(map(str.isdecimal, firsts)) and len({*firsts}) == len(firsts))
 
 
 def too_many_fields(found: int, width: int) -> str:

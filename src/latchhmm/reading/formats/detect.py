@@ -1,21 +1,19 @@
 """Choosing a reader. Content decides, and the file's name only where content cannot."""
 
 import re
-from collections.abc import Collection
 from typing import Any
 
 from latchhmm.errors import InputError
 from latchhmm.reading.formats.delimited import read_delimited
 from latchhmm.reading.formats.frames import is_frame, read_frame, read_parquet
-from latchhmm.reading.formats.jsonl import read_json_array, read_jsonl
+from latchhmm.reading.formats.jsonl import read_json
 from latchhmm.reading.formats.lines import looks_like_abbadingo, read_abbadingo, read_sequences
-from latchhmm.reading.formats.raw import read_raw
+from latchhmm.reading.formats.raw import find_stamp, read_raw
 from latchhmm.reading.formats.source import as_utf8, check_line_lengths, read_source
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.formats.xes import read_xes
 from latchhmm.reading.header import TITLE_ROWS, Header, find_header
 from latchhmm.reading.options import Options
-from latchhmm.reading.rawlines import find_stamp
 from latchhmm.reading.schema import LogSchema
 
 _HEAD_BYTES = 2**18
@@ -34,7 +32,19 @@ def read_table(
     """With `tables_only`, text is never taken for sequences or for a raw log."""
     if is_frame(source):
         return read_frame(source)
-    name, data = read_source(source)
+    return read_content(*read_source(source), options, schema, tables_only=tables_only)
+
+
+def read_content(
+    name: str,
+    data: bytes,
+    options: Options,
+    schema: LogSchema,
+    *,
+    tables_only: bool = False,
+    first_line: int = 1,
+) -> Table:
+    """`first_line` numbers the lines of a piece from within a file."""
     for signature, what in _UNREAD.items():
         if re.match(signature, data):
             raise InputError(f"{name} is {what}")
@@ -51,7 +61,7 @@ def read_table(
     data, encoding = as_utf8(data, name, options.encoding)
     if not data or data.isspace():
         raise InputError(f"{name} is empty")
-    table = _read_text(data, name, named, options, schema, tables_only)
+    table = _read_text(data, name, options, schema, tables_only, first_line)
     if encoding != "UTF-8":
         table.kind += f" in {encoding}"
     if encoding == "cp1252" and options.encoding is None:
@@ -64,11 +74,12 @@ def read_table(
 def _read_text(
     data: bytes,
     name: str,
-    named: Collection[str],
     options: Options,
     schema: LogSchema,
     tables_only: bool,
+    first_line: int,
 ) -> Table:
+    named = schema.named_columns
     lines = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:TITLE_ROWS]
     header = find_header(lines, named, options.separator or _stated_separator(lines[0]))
     kind = options.input_format or _text_format(data, name, lines, header, options, schema)
@@ -80,14 +91,12 @@ def _read_text(
         return read_sequences(data, name, options.separator)
     if kind == "abbadingo":
         return read_abbadingo(data, name)
-    if kind == "jsonl" and re.match(rb"\s*\[\s*\{", data):
-        return read_json_array(data, name)
-    check_line_lengths(data, name)
     if kind == "jsonl":
-        return read_jsonl(data, name)
+        return read_json(data, name, named, first_line)
+    check_line_lengths(data, name, first_line)
     if kind == "raw":
-        return read_raw(data, name, schema)
-    return read_delimited(data, name, header)
+        return read_raw(data, name, schema, first_line)
+    return read_delimited(data, name, header, first_line)
 
 
 def _stated_separator(line: str) -> str | None:

@@ -1,6 +1,9 @@
 """Typed tables: Parquet files, and pandas or polars frames."""
 
 import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,14 +33,27 @@ def read_frame(source: Any) -> Table:
 
 
 def read_parquet(data: bytes, name: str) -> Table:
-    try:
-        scan = pl.scan_parquet(io.BytesIO(data))
-        if scan.select(pl.len()).collect().item() > limits.PARQUET_ROWS:
+    with parquet_scan(io.BytesIO(data), name) as (scan, n_rows):
+        if n_rows > limits.PARQUET_ROWS:
             raise InputError(f"{name} has more than {limits.PARQUET_ROWS:,} rows, the limit")
-        return _table(name, "Parquet", scan.collect(), first_row=1)
+        return parquet_table(scan, name)
+
+
+@contextmanager
+def parquet_scan(source: str | io.BytesIO, name: str) -> Iterator[tuple[pl.LazyFrame, int]]:
+    """The file, and how many rows it has."""
+    # Or polars would refuse a zone such as +05:30. Instants are stored in UTC whatever it is.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    try:
+        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        yield scan, scan.select(pl.len()).collect().item()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} is a cut-off or damaged Parquet file: {reason:.200}") from None
+
+
+def parquet_table(scan: pl.LazyFrame, name: str, start: int = 0, size: int | None = None) -> Table:
+    return _table(name, "Parquet", scan.slice(start, size).collect(), first_row=start + 1)
 
 
 def _table(name: str, kind: str, frame: pl.DataFrame, first_row: int) -> Table:
@@ -53,6 +69,8 @@ def _flattened(column: pl.Series) -> list[pl.Series]:
         return [leaf for part in parts for leaf in _flattened(part)]
     if column.dtype == pl.Object:
         return [from_objects(column.to_list()).alias(column.name)]
+    if getattr(column.dtype, "time_zone", None):
+        return [column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))]  # type: ignore[attr-defined]
     if column.dtype.is_float():
         return [column.fill_nan(None)]
     return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column]
@@ -72,7 +90,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 def _from_series(series: Any) -> pl.Series:
     if getattr(series.dtype, "tz", None) is not None:
-        return pl.Series(series.dt.tz_convert(None).dt.as_unit("ns").to_numpy())
+        series = series.dt.tz_convert(None)
+        series = series.astype(f"datetime64[{series.dt.unit}]")
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufmM":
         in_seconds = series.dtype.kind in "mM" and series.dt.unit == "s"
         return pl.Series((series.dt.as_unit("ms") if in_seconds else series).to_numpy())

@@ -1,6 +1,10 @@
-"""JSON Lines, or one JSON array of objects. A nested key becomes a column such as `user.id`."""
+"""JSON Lines, or JSON with a list of objects. A nested key is a column such as `user.id`."""
 
 import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,48 +13,94 @@ import polars as pl
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.cells import as_text
+from latchhmm.reading.formats.source import check_line_lengths
 from latchhmm.reading.formats.table import Records, Table, column_names
+from latchhmm.reading.header import USUAL_NAMES, header_score, name_key
 
 _DECODER = json.JSONDecoder()
+_VALUE = re.compile(r"\S")
 _NO_OBJECT = "not a JSON object"
 _TOO_DEEP = f"values are nested more than {limits.NESTING} deep"
 
 
-def read_jsonl(data: bytes, name: str) -> Table:
+def read_json(data: bytes, name: str, named: Collection[str], first_line: int) -> Table:
+    """A record on each line, or else documents that are records or hold a list of them."""
+    first = None
+    with suppress(BadJson):
+        first = parse_record(re.match(rb"\s*(.*)", data)[1].decode())  # type: ignore[index]
+    if first is None or _records_in(first, named, name):
+        try:
+            return _read_documents(data.decode(), name, named)
+        except BadJson as error:
+            if re.match(rb"\s*(\[\s*\{|\{\s*\n)", data):
+                raise InputError(f"{name}: {error}") from None
+    check_line_lengths(data, name, first_line)
     if table := read_flat(data, name):
-        return table
+        return replace(table, lines=table.lines + first_line - 1)
     records, faults = Records(name), []
-    for line, text in enumerate(data.decode().split("\n"), 1):
+    for line, text in enumerate(data.decode().split("\n"), first_line):
         if text.strip():
             try:
                 records.add(flattened(parse_record(text)), line)
             except BadJson as error:
                 faults.append((line, str(error)))
-    table = records.table("JSON Lines")
-    table.faults = faults
-    return table
+    return replace(records.table("JSON Lines"), faults=faults)
 
 
-def read_json_array(data: bytes, name: str) -> Table:
-    records, place = Records(name), name
+def _read_documents(text: str, name: str, named: Collection[str]) -> Table:
+    records, at = Records(name), 0
+    while start := _VALUE.search(text, at):
+        document, at = _decoded(text, start.start())
+        is_object = isinstance(document, dict)
+        inner = _records_in(document, named, name) if is_object else document
+        # What stands beside the list holds for all of it, unless it is the file's only wrapper.
+        is_alone = not records.lines and not _VALUE.search(text, at)
+        outer = flattened(document) if is_object and inner and not is_alone else {}
+        for item in inner if isinstance(inner, list) else [document]:
+            try:
+                records.add(outer | flattened(item), len(records.lines) + 1)
+            except BadJson as error:
+                raise InputError(f"{name}, record {len(records.lines) + 1}: {error}") from None
+    return replace(records.table("JSON"), unit="record")
+
+
+def _records_in(document: dict[str, Any], named: Collection[str], name: str) -> list[Any] | None:
+    """The list of objects under one of the keys, if it is they that look like events."""
+    if {"objectTypes", "objects"} <= document.keys() or "ocel:events" in document:
+        raise InputError(
+            f"{name} is an object-centric log (OCEL), whose events have no one case. Flatten it on "
+            "a type of object, or export it as OCEL's CSV and name that type's column with --case"
+        )
     try:
-        for number, item in enumerate(parse_json(data.decode()), 1):
-            place = f"{name}, record {number}"
-            records.add(flattened(item), number)
-    except BadJson as error:
-        raise InputError(f"{place}: {error}") from None
-    table = records.table("JSON")
-    table.unit = "record"
-    return table
+        own = flattened(document)
+        lists = [
+            (header_score([*flattened(found[0]), ""], named), found) for found in _lists(document)
+        ]
+    except BadJson:
+        return None
+    events = USUAL_NAMES["event"].split()
+    if not lists or any(name_key(key) in events and cell for key, cell in own.items()):
+        return None
+    score, found = max(lists, key=lambda pair: (pair[0], len(pair[1])))
+    own_score = header_score([*(key for key in own if own[key]), ""], named)
+    return found if score > own_score or (not own_score and len(lists) == 1) else None
+
+
+def _lists(document: dict[str, Any]) -> Iterator[list[Any]]:
+    for value in document.values():
+        if isinstance(value, dict):
+            yield from _lists(value)
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield value
 
 
 class BadJson(ValueError):
     """Says what is wrong, but not where."""
 
 
-def parse_json(text: str) -> Any:
+def _decoded(text: str, start: int) -> tuple[Any, int]:
     try:
-        return json.loads(text)
+        return _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, " if "\n" in text.strip() else ""
         raise BadJson(f"not JSON ({error.msg}: {where}column {error.colno})") from None
@@ -61,12 +111,9 @@ def parse_json(text: str) -> Any:
 
 
 def parse_record(line: str) -> dict[str, Any]:
-    try:  # Much of the time of `json.loads` goes on what it does around the parsing.
-        record, end = _DECODER.raw_decode(line)
-    except (ValueError, RecursionError):
-        end = -1
+    record, end = _decoded(line := line.strip(), 0)
     if end != len(line):
-        record = parse_json(line)
+        raise BadJson(f"not JSON (Extra data: column {end + 1})")
     if type(record) is not dict:
         raise BadJson(_NO_OBJECT)
     return record
@@ -95,7 +142,7 @@ def read_flat(data: bytes, name: str) -> Table | None:
     if data.count(b"{") != n_lines or b":[" in data or b": [" in data or b"[[" in data:
         return None
     try:
-        first = parse_json((data[: data.find(b"\n")] if n_lines > 1 else data).decode())
+        first = parse_record((data[: data.find(b"\n")] if n_lines > 1 else data).decode())
         names = column_names(first, name)
         if n_lines * len(names) != data.count(b'":') or b'" :' in data:
             return None

@@ -1,55 +1,160 @@
-"""A text log as a table of case, masked line and time."""
+"""A text log as a table: each line's case, its masked text, its time and its mark."""
+
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
+from latchhmm.reading import limits
 from latchhmm.reading.formats.table import Table
-from latchhmm.reading.rawlines import LineParser, RawLine, find_stamp
-from latchhmm.reading.schema import LogSchema
-from latchhmm.words import counted, quoted
+from latchhmm.reading.marks import PLAIN, line_marker
+from latchhmm.reading.masking import WILDCARD, has_first_masking, masker
+from latchhmm.reading.schema import LogSchema, compiled
+from latchhmm.reading.stamps import REST, STAMP_WITHIN, STAMPS, stamp_finder
+from latchhmm.words import Tally
 
 SAMPLE_LINES = 200
+UNEXPLAINED = 0.01  # the share of lines that may be joined or left out without a warning
+_LEADING_WILDCARD = f"{WILDCARD} "
+_TRACE = re.compile(
+    r"\s|Caused by:|Traceback \(|During handling of|The above exception|\.\.\. \d+ "
+    r"|[\w.$]+(?:Error|Exception)(?::|$)"
+)
+# Syslog puts the host between the time and the program, which may have its process in brackets.
+_HOST = re.compile(
+    r" (?![A-Z]{3,8} |(?i:debug|info|warn|error)\w* )[\w.-]+(?= [\w./()-]+(\[\d+\])?: )"
+)
+_SYSLOG_HOST = re.compile(r" (?![A-Z]{3,8} )[\w.-]+(?= [^:]{1,60}: )")
+_Row = tuple[str, str, str | None, int]
 
 
-def read_raw(data: bytes, name: str, schema: LogSchema) -> Table:
+def find_stamp(lines: Sequence[str], usual: str | None = None) -> str | None:
+    """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
+    heads = [line[:STAMP_WITHIN] for line in lines if line.strip() and not _TRACE.match(line)]
+    starts = {
+        kind: [match.start() for head in heads if (match := stamp_finder(kind).search(head))]
+        for kind in STAMPS
+    }
+    most = max(map(len, starts.values()))
+    if not most or 4 * most < len(heads):
+        return None
+    common = [kind for kind in STAMPS if len(starts[kind]) >= 0.9 * most]
+    leftmost = min(common, key=lambda kind: sum(starts[kind]) / len(starts[kind]))
+    return usual if usual in common else leftmost
+
+
+def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Table:
     lines = data.decode().split("\n")
-    stamp = find_stamp(lines[:SAMPLE_LINES], schema.stamp)
-    parser = LineParser(schema, stamp)
+    parser = LineParser(schema, find_stamp(lines[:SAMPLE_LINES], schema.stamp))
     if not parser.finds_cases and not schema.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
             "a line, or --window or --gap to cut it into cases by time. If each line is a whole "
             "sequence, give --input-format sequences"
         )
-    rows: list[RawLine] = []
-    numbers = []
-    n_continued = n_unmatched = 0
-    above = None
-    for number, line in enumerate(lines, 1):
-        if not line or line.isspace():
-            continue
-        if row := parser.parse(line):
-            above = row if row.case or not parser.finds_cases else None
-            if above:
-                rows.append(above)
-                numbers.append(number)
-        elif above and (mark := parser.mark_below(above, line)) != above.mark:
-            above = rows[-1] = above._replace(mark=mark)
-        n_continued += bool(above and not row)
-        n_unmatched += not above
-    if not rows:
-        raise InputError(f"{name}: --pattern {quoted(schema.pattern)} finds a case in no line")
-    cases, texts, times, marks = zip(*rows, strict=True)
-    columns = {"case": cases} if parser.finds_cases else {}
-    columns |= {"event": texts} | ({"time": times} if parser.finds_times else {})
-    frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    table = Table(name, "raw lines", frame, np.array(numbers), marks=np.array(marks, np.int32))
-    table.has_columns, table.stamp = False, stamp
-    if n_continued:
-        table.remarks.notes.append(f"{counted(n_continued, 'line')} joined to the line above")
-    if n_unmatched:
-        table.remarks.notes.append(f"{counted(n_unmatched, 'line')} with no case left out")
-    if n_unmatched > len(rows):
-        table.remarks.warnings.append(f"most lines of {name} have no case id: check --pattern")
+    table = parser.table(enumerate(lines, first_line), name)
+    for lost, fate, cure in (
+        (parser.joined, "joined to the line above", "For another kind of time, give --pattern"),
+        (parser.unmatched, "with no case left out", "If they matter, change --pattern"),
+    ):
+        odd = [number for number in lost if not _TRACE.match(lines[number - first_line])]
+        table.remarks.notes += [Tally(len(lost), "line", fate)] * bool(lost)
+        if len(odd) > UNEXPLAINED * len(table.lines):
+            first = f" (first: {table.place(odd[0])}). {cure}"
+            after = f"{fate} that no stack trace explains"
+            table.remarks.warnings.append(Tally(len(odd), "line", after, "", first))
     return table
+
+
+def last_entry(data: bytes) -> int:
+    """Where the last line starts that is no part of a stack trace."""
+    end = len(data)
+    while end > len(data) - limits.LINE_BYTES and (start := data.rfind(b"\n", 0, end - 1) + 1):
+        if not _TRACE.match(data[start:end].decode(errors="ignore")):
+            return start
+        end = start
+    return len(data)
+
+
+class LineParser:
+    """The case id is the pattern's group `case`, or its first unnamed group, or all of it.
+
+    A line with no time of its own goes on from the one above, as in a stack trace.
+    """
+
+    def __init__(self, schema: LogSchema, stamp: str | None) -> None:
+        self._kind, self._is_first = stamp, has_first_masking(schema)
+        self._stamp = stamp_finder(stamp, self._is_first) if stamp else None
+        self._mask, self._mark_of = masker(schema), line_marker(schema)
+        self._pattern = None if schema.pattern is None else compiled(schema.pattern, "pattern")
+        names = self._pattern.groupindex if self._pattern else {}
+        n_groups = self._pattern.groups if self._pattern else 0
+        unnamed = [group for group in range(1, n_groups + 1) if group not in names.values()]
+        self._time_group = names.get("time")
+        self._case_group = names.get("case", next(iter(unnamed), None if "time" in names else 0))
+        self.finds_cases = self._pattern is not None and self._case_group is not None
+        self.finds_times = stamp is not None or self._time_group is not None
+        self.joined: list[int] = []  # the numbers of such lines in the latest table
+        self.unmatched: list[int] = []
+        self._above: _Row | None = None
+
+    def table(self, lines: Iterable[tuple[int, str]], name: str) -> Table:
+        """The rows of these numbered lines, which go on from those of the last call."""
+        rows: list[_Row] = []
+        numbers, above = [], self._above
+        self.joined, self.unmatched = [], []
+        for number, line in lines:
+            if not line or line.isspace():
+                continue
+            if row := self._parse(line):
+                above = row = row if row[0] or not self.finds_cases else None
+            elif above:
+                self.joined.append(number)
+                if self._mark_of and above[3] == PLAIN and (mark := self._mark_of(line)) > PLAIN:
+                    above = (*above[:3], mark)  # An ending may be named in a trace.
+                    # If the line above has gone already, the ending is an event of its own.
+                    rows[-1:], row = ([above], None) if rows else ([], above)
+            if row:
+                rows.append(row)
+                numbers.append(number)
+            elif not above:
+                self.unmatched.append(number)
+        self._above = above
+        wanted = {"case": self.finds_cases, "event": True, "time": self.finds_times, "mark": True}
+        frame = pl.DataFrame(
+            pl.Series(role, [row[i] for row in rows], pl.Int32 if role == "mark" else pl.String)
+            for i, role in enumerate(wanted)
+            if wanted[role]
+        )
+        table = Table(name, "raw lines", frame, np.array(numbers, np.int64))
+        table.is_raw, table.has_columns, table.stamp = True, False, self._kind
+        return table
+
+    def _parse(self, line: str) -> _Row | None:
+        match = self._pattern.search(line) if self._pattern else None
+        case = match[self._case_group] if match and self._case_group is not None else ""
+        start = middle = end = 0  # of the time, of its rest, and of all
+        if self._time_group is not None:
+            if match and (rest := REST.match(line, match.end(self._time_group))):
+                start, (middle, end) = match.start(self._time_group), rest.span()
+        elif self._stamp and (stamp := self._stamp.search(line, 0, STAMP_WITHIN)):
+            (start, middle), end = stamp.span(1), stamp.end()
+        if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
+            return None
+        time, cut = line[start:end] or None, middle if self._is_first else end
+        if time and not self._is_first:
+            host = (_SYSLOG_HOST if self._kind == "syslog" else _HOST).match(line, end)
+            if host and (self._kind == "syslog" or "T" in time[:11] or host[1]):
+                cut = host.end()
+        # A digit stands in, so that an id takes along whatever is joined to it, as a number does.
+        first, last = match.span(self._case_group or 0) if case and match else (0, 0)
+        if not time or not case:
+            text = f"{line[: start + first]}0{line[cut + last :]}" if time or case else line
+        elif first < start:
+            text = f"{line[:first]}0{line[last:start]}0{line[max(cut, last) :]}"
+        else:
+            text = f"{line[:start]}0{line[cut:first]}0{line[max(cut, last) :]}"
+        mark = self._mark_of(line) if self._mark_of else PLAIN
+        return case, self._mask(text).removeprefix(_LEADING_WILDCARD), time, mark

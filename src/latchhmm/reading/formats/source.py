@@ -1,26 +1,21 @@
 """From a path or a stream to bytes, and from bytes to UTF-8 with plain line ends."""
 
-import codecs
 import gzip
 import io
+import math
 import os
 import re
 import sys
 import zlib
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-    codecs.BOM_UTF8: "UTF-8",
-}
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "utf_32": "UTF-32", "cp1252": "cp1252"}
 TOO_LONG = f"longer than {limits.LINE_BYTES // limits.MEBIBYTE} MiB, the limit for one line"
 
 
@@ -77,13 +72,18 @@ def _pieces(stream: Any, name: str) -> Iterator[bytes]:
 
 
 def _gunzipped(packed: bytes, name: str) -> bytes:
-    try:
-        with gzip.open(io.BytesIO(packed)) as stream:
-            data = stream.read(limits.TRUSTED_BYTES)
-            if len(data) < limits.TRUSTED_BYTES:
-                return data
-            measure_unpacked(stream, len(data), len(packed), name)
+    with unpacking(name), gzip.open(io.BytesIO(packed)) as stream:
+        data = stream.read(limits.TRUSTED_BYTES)
+        if len(data) < limits.TRUSTED_BYTES:
+            return data
+        measure_unpacked(stream, len(data), len(packed), name)
         return gzip.decompress(packed)
+
+
+@contextmanager
+def unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
     except EOFError:
         raise InputError(f"{name} is cut off: its compressed data ends too early") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -104,36 +104,40 @@ def measure_unpacked(stream: IO[bytes] | gzip.GzipFile, size: int, packed: int, 
     return size
 
 
-def marked_encoding(data: bytes) -> str | None:
-    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
+def encoding_of(data: bytes) -> str | None:
+    """None if it is not text. Left to choose among all encodings, the library guesses wrong."""
+    if data.isascii():  # It needs no decoding, so the library need not be loaded.
+        return "UTF-8"
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(data, cp_isolation=[*_ENCODINGS], threshold=math.inf)
+    # Its own favourite can be cp1252 for good UTF-8, so the order is ours.
+    fitting = {name for match in found for name in match.could_be_from_charset}
+    return next((shown for name, shown in _ENCODINGS.items() if name in fitting), None)
 
 
 def as_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     """The text in UTF-8 with LF line ends, and the encoding that it had."""
-    marked = marked_encoding(data)
-    if encoding is None and not marked and 4 * data[:4096].count(0) > len(data[:4096]):
-        raise InputError(f"{name} is not text, or is UTF-16 with no mark: give --encoding")
-    for used in [encoding] if encoding else [marked] if marked else ["UTF-8", "cp1252"]:
-        try:
-            if used != "UTF-8" or not data.isascii():
-                data = data.decode(used).removeprefix("\ufeff").encode()
-            break
-        except LookupError:
-            raise InputError(f"--encoding {used!r} is not an encoding of text") from None
-        except UnicodeError as error:
-            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            if getattr(error, "reason", "") == "unexpected end of data":
-                raise InputError(f"{name}, line {line}: cut off within a character") from None
-    else:
-        raise InputError(f"{name}, line {line}: the text is not {used}. Give --encoding")
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data, used
+    used = encoding or encoding_of(data)
+    try:
+        if used and (used != "UTF-8" or not data.isascii()):
+            data = data.decode(used).removeprefix("\ufeff").encode()
+    except LookupError:
+        raise InputError(f"--encoding {used!r} is not an encoding of text") from None
+    except UnicodeError as error:
+        raise InputError(f"{name} is not {used} throughout ({error}). Check --encoding") from None
+    if not used or 4 * data[:4096].count(0) > len(data[:4096]):
+        raise InputError(f"{name} is not text in UTF-8, cp1252 or marked UTF-16: give --encoding")
+    return plain_line_ends(data), used
 
 
-def check_line_lengths(data: bytes, name: str) -> None:
+def plain_line_ends(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def check_line_lengths(data: bytes, name: str, first_line: int) -> None:
     if (start := find_long_line(data)) is not None:
-        line = data.count(b"\n", 0, start) + 1
+        line = data.count(b"\n", 0, start) + first_line
         raise InputError(f"{name}, line {line}: {TOO_LONG}")
 
 

@@ -25,8 +25,10 @@ class Table:
     remarks: Remarks = field(default_factory=Remarks)
     whole_cases: bool = False  # whether a case cannot go on in another file
     empty_cases: list[int] = field(default_factory=list)  # rows that stand for a case of no events
-    marks: np.ndarray | None = None  # (rows,) for raw lines: what each means for its case
+    is_raw: bool = False
     stamp: str | None = None  # for raw lines: their kind of timestamp
+    separator: str | None = None
+    classifiers: dict[str, list[str]] = field(default_factory=dict)  # that an XES file declares
     is_frame: bool = False
     has_columns: bool = True  # False where the reader made the columns up
 
@@ -34,18 +36,14 @@ class Table:
         return f"{self.name}, {self.unit} {line}"
 
     def blank(self, rows: np.ndarray) -> np.ndarray:
-        return blank_rows(self.frame, rows)
-
-
-def blank_rows(frame: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
-    """Which of the given rows hold nothing at all."""
-    blank = np.ones(len(rows), bool)
-    for column in frame[rows]:
-        empty = column.is_null()
-        if column.dtype == pl.String:
-            empty |= column.str.contains(r"^[\s\x00\x1a]*$").fill_null(True)
-        blank &= empty.to_numpy()
-    return blank
+        """Which of the given rows hold nothing at all."""
+        blank = np.ones(len(rows), bool)
+        for column in self.frame[rows]:
+            empty = column.is_null()
+            if column.dtype == pl.String:
+                empty |= column.str.contains(r"^[\s\x00\x1a]*$").fill_null(True)
+            blank &= empty.to_numpy()
+        return blank
 
 
 def column_names(header: Iterable[str | None], source: str) -> list[str]:

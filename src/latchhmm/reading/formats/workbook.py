@@ -19,6 +19,8 @@ from latchhmm.reading.header import TITLE_ROWS, find_header, header_score
 from latchhmm.words import listed, quoted
 
 _CELL_NAME = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]+)["']""")
+_EMPTY_CELL = re.compile(rb"<(?:\w+:)?c\s[^<>]*(?:/>|>\s*</(?:\w+:)?c>)")
+_EMPTY_ROW = re.compile(rb"<(?:\w+:)?row\s[^<>]*(?:/>|>\s*</(?:\w+:)?row>)")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, KeyError, ValueError)
 
 
@@ -92,7 +94,10 @@ def _check_archive(data: bytes, name: str) -> None:
             if member.filename.endswith((".xml", ".rels")) and b"<!ENTITY" in xml:
                 raise InputError(f"{name}: XML entities are refused")
             if b"sheetData" in xml:
-                n_cells += _area(xml)
+                area = _area(xml)
+                if area > limits.SHEET_CELLS:  # Cells that are only formatted take no room.
+                    area = _area(_EMPTY_ROW.sub(b"", _EMPTY_CELL.sub(b"", xml)))
+                n_cells += area
             if n_cells > limits.SHEET_CELLS:
                 raise InputError(
                     f"{name} spreads over more than {limits.SHEET_CELLS:,} cells, the limit. "

@@ -1,5 +1,6 @@
 """XES, the XML format of process mining. A trace's attributes become columns named `case:...`."""
 
+import re
 from collections import Counter
 from typing import NoReturn
 from xml.parsers import expat
@@ -7,6 +8,7 @@ from xml.parsers import expat
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.formats.table import Records, Table
+from latchhmm.words import counted
 
 CASE_ID = "case:concept:name"
 
@@ -25,8 +27,16 @@ def read_xes(data: bytes, name: str, encoding: str | None = None) -> Table:
         raise
     except (LookupError, ValueError) as error:
         raise InputError(f"{name}: {error}. Give --encoding") from None
+    for event, line in [] if reader.n_traces else reader.strays:
+        reader.records.add(event, line)
     table = reader.records.table("XES")
-    table.whole_cases, table.empty_cases = True, reader.empty_cases
+    table.whole_cases, table.empty_cases = bool(reader.n_traces), reader.empty_cases
+    table.classifiers = reader.classifiers
+    if reader.n_traces and reader.strays:
+        table.remarks.warnings.append(
+            f"{counted(len(reader.strays), 'event')} outside any trace left out (first: "
+            f"{table.place(reader.strays[0][1])})"
+        )
     if reader.n_renamed:
         table.remarks.warnings.append(
             f"{name}: {reader.n_renamed:,} traces repeat an earlier trace's name. "
@@ -40,6 +50,8 @@ class _Reader:
         self.records = Records(name)
         self.empty_cases: list[int] = []
         self.n_renamed = 0
+        self.strays: list[tuple[dict[str, str], int]] = []  # events outside traces, and their lines
+        self.classifiers: dict[str, list[str]] = {}
         self.parser = expat.ParserCreate(encoding)
         self.parser.StartElementHandler = self._open
         self.parser.EndElementHandler = self._close
@@ -48,7 +60,7 @@ class _Reader:
         self._trace: dict[str, str] = {}
         self._trace_line = 0
         self._events: list[tuple[dict[str, str], int]] = []
-        self._n_traces = 0
+        self.n_traces = 0
         self._ids: Counter[str] = Counter()
 
     def _refuse(self, reason: str) -> NoReturn:
@@ -65,6 +77,14 @@ class _Reader:
         if depth == 4 and path[2] == "event" and path[1] == "trace":
             if "key" in attributes and "value" in attributes:
                 self._events[-1][0][attributes["key"]] = attributes["value"]
+        elif path[1:2] == ["event"] and depth <= 3:
+            if depth == 2:
+                self.strays.append(({}, self.parser.CurrentLineNumber))
+            elif "key" in attributes and "value" in attributes:
+                self.strays[-1][0][attributes["key"]] = attributes["value"]
+        elif path[1:] == ["classifier"] and attributes.get("scope", "event") == "event":
+            keys = re.findall(r"'[^']*'|\S+", attributes.get("keys", ""))
+            self.classifiers[attributes.get("name", "")] = [key.strip("'") for key in keys]
         elif path[-1] == "event":
             if depth != 3 or path[1] != "trace":
                 self._refuse("an event that is not directly inside a trace")
@@ -90,8 +110,8 @@ class _Reader:
         self._events = []
 
     def _unique_id(self) -> str:
-        self._n_traces += 1
-        case = stem = self._trace.get(CASE_ID, "").strip() or f"trace {self._n_traces}"
+        self.n_traces += 1
+        case = stem = self._trace.get(CASE_ID, "").strip() or f"trace {self.n_traces}"
         self.n_renamed += case in self._ids
         while case in self._ids:
             self._ids[stem] += 1

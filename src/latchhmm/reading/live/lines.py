@@ -7,7 +7,14 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.formats.source import TOO_LONG, find_long_line, marked_encoding
+from latchhmm.reading.formats.source import TOO_LONG, encoding_of, find_long_line, plain_line_ends
+
+# A stream cannot be judged whole, so its start has to say.
+_MARKS = {
+    **dict.fromkeys([codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE], "utf-32"),
+    **dict.fromkeys([codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE], "utf-16"),
+    codecs.BOM_UTF8: "utf-8-sig",
+}
 
 
 class BadLine(NamedTuple):
@@ -63,8 +70,9 @@ class LineBuffer:
             self._head = None
             if data.startswith(b"\x1f\x8b"):
                 raise InputError("the input is compressed: pipe it through gunzip")
-            if marked := self._decoder is None and marked_encoding(data):
-                self._decoder = _decoder("utf-8-sig" if marked == "UTF-8" else marked)
+            marked = (name for mark, name in _MARKS.items() if data.startswith(mark))
+            if self._decoder is None and (name := next(marked, None)):
+                self._decoder = _decoder(name)
         if self._decoder is None:
             return data
         try:
@@ -76,7 +84,7 @@ class LineBuffer:
         if data:
             skip = self._after_return and data.startswith(b"\n")
             self._after_return, data = data.endswith(b"\r"), data[skip:]
-        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        return plain_line_ends(data)
 
     def _checked(self, text: bytes) -> bytes:
         if find_long_line(text) is None and _is_utf8(text):
@@ -86,10 +94,9 @@ class LineBuffer:
             if len(line) > limits.LINE_BYTES:
                 lines[i] = self._refused(i, TOO_LONG)
             elif not _is_utf8(line):
-                try:
-                    lines[i] = line.decode("cp1252").encode()
-                except UnicodeError:
-                    lines[i] = self._refused(i, "the text is not UTF-8. Give --encoding")
+                found = encoding_of(line)
+                reason = "the text is not UTF-8. Give --encoding"
+                lines[i] = line.decode(found).encode() if found else self._refused(i, reason)
         return b"\n".join(lines)
 
     def _refused(self, position: int, reason: str) -> bytes:

@@ -1,6 +1,6 @@
 """From arriving bytes to events, each with its case, symbol, mark and time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,23 +8,22 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from latchhmm.data.events import ABSENT
+from latchhmm.data.events import Column
 from latchhmm.errors import InputError
 from latchhmm.reading.cases import ambiguous_dates
-from latchhmm.reading.coding import Coded, crossed, texts, tidied
-from latchhmm.reading.columns import find_column
-from latchhmm.reading.formats.table import blank_rows
+from latchhmm.reading.clock import Clock
+from latchhmm.reading.coding import Coded
+from latchhmm.reading.columns import as_remembered
+from latchhmm.reading.formats.table import Table
 from latchhmm.reading.header import TITLE_ROWS, find_header
-from latchhmm.reading.live.clock import Clock
 from latchhmm.reading.live.delimited import CsvSplitter
 from latchhmm.reading.live.lines import BadLine, LineBuffer, Lines
-from latchhmm.reading.live.splitter import Cells, JsonSplitter, RawSplitter, Splitter
-from latchhmm.reading.naming import attribute_symbol, binner, name_events, not_a_number
+from latchhmm.reading.live.splitter import SOURCE, Cells, JsonSplitter, RawSplitter, Splitter
 from latchhmm.reading.options import Options
+from latchhmm.reading.rows import decode
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.templates import template_finder
-from latchhmm.reading.times import joined, unreadable
-from latchhmm.words import flag
+from latchhmm.reading.stack import Stack
+from latchhmm.words import Remarks, added_up, flag
 
 PIECE_BYTES = 2**21
 _SPLITTERS: dict[str, type[Splitter]] = {
@@ -32,7 +31,6 @@ _SPLITTERS: dict[str, type[Splitter]] = {
     "jsonl": JsonSplitter,
     "raw": RawSplitter,
 }
-_Reject = Callable[[np.ndarray, Callable[[int], str]], None]
 
 
 class Arrivals(NamedTuple):
@@ -45,6 +43,7 @@ class Arrivals(NamedTuple):
     seconds: np.ndarray | None
     times: pl.Series | None  # as they were written
     lines: np.ndarray
+    values: dict[str, Column]  # of the columns that rules may test
 
     def take(self, rows: np.ndarray) -> "Arrivals":
         return Arrivals(
@@ -55,6 +54,7 @@ class Arrivals(NamedTuple):
             None if self.seconds is None else self.seconds[rows],
             None if self.times is None else self.times.gather(rows),
             self.lines[rows],
+            {name: Column(c.values[rows], c.categories) for name, c in self.values.items()},
         )
 
 
@@ -63,14 +63,14 @@ class LiveReader:
 
     def __init__(self, remembered: LogSchema, options: Options) -> None:
         self.schema = replace(options.over(remembered), label=None, output=None)
-        self.clock = Clock(self.schema, options)
+        self.clock = Clock(self.schema, options, is_live=True)
+        self.warnings: list[str] = []  # the first that there were, such as of text among numbers
         self.earlier_header: str | None = None  # serves if the input starts with none
         self._options = options
         self._bad: list[BadLine] = []
         self._buffer = LineBuffer(options.encoding, self._bad)
         self._splitter: Splitter | None = None
-        self._template_of = template_finder(self.schema.templates)
-        self._binners = {name: binner(name, edges) for name, edges in self.schema.bins.items()}
+        self._chosen = self.schema, self.schema
         _check_options(self.schema, options)
 
     @property
@@ -132,62 +132,33 @@ class LiveReader:
             self._splitter.header = self.earlier_header if splitter is CsvSplitter else None
 
     def _arrivals(self, cells: Cells) -> Arrivals:
-        frame, lines, choice, marks = cells
-        usable = np.ones(len(frame), bool)
+        frame, lines, choice = cells
+        stack, schema = Stack([Table(SOURCE, "", frame, lines)], [choice]), self._schema_of(choice)
+        remarks = Remarks()
+        rows = decode(stack, schema, Options(), self.clock, remarks)
+        if len(rows.times) > 1 and schema.durations:
+            effect = "where a case ends" if schema.cuts_streams else "how far apart events are"
+            reason = str(ambiguous_dates(" ".join(choice.time), rows.times, effect))
+            stack.reject(rows.times[0].seconds != rows.times[1].seconds, lambda _: reason)
+        self._bad += [BadLine(line, reason) for _, line, reason in stack.faults()]
+        self.warnings = self.warnings or added_up(remarks.warnings)
+        seconds, lines = rows.times[0].seconds if rows.times else None, stack.tables[0].lines
+        arrivals = Arrivals(
+            stack.ids,
+            rows.symbol,
+            rows.attributes,
+            rows.marks,
+            seconds,
+            rows.written,
+            lines,
+            rows.values,
+        )
+        return arrivals if rows.usable.all() else arrivals.take(np.flatnonzero(rows.usable))
 
-        def reject(bad: np.ndarray, reason: Callable[[int], str]) -> None:
-            for row in np.flatnonzero(bad & usable).tolist():
-                self._bad.append(BadLine(int(lines[row]), reason(row)))
-                usable[row] = False
-
-        events = [texts(frame[name]) for name in choice.event]
-        no_event = np.all([column.codes == ABSENT for column in events], axis=0)
-        if len(suspects := np.flatnonzero(no_event)):
-            usable[suspects[blank_rows(frame, suspects)]] = False
-        cases = tidied(frame[choice.case]) if choice.case else pl.repeat("", len(frame), eager=True)
-        if choice.case:
-            reject((cases == "").to_numpy(), lambda _: f"no case in column {choice.case!r}")
-        reject(no_event, lambda _: f"no event in column {choice.event[0]!r}")
-        times = frame[choice.time[0]] if choice.time else None
-        if times is not None and len(choice.time) == 2:
-            times = joined(times, frame[choice.time[1]])
-        seconds = None if times is None else self._seconds(times, choice, reject)
-        if marks is None:
-            events = [
-                self._binned(column, name, reject)
-                for column, name in zip(events, choice.event, strict=True)
-            ]
-            stages = [texts(frame[choice.lifecycle])] if choice.lifecycle else []
-            symbols, marks, _ = name_events(crossed([*events, *stages]), len(events), self.schema)
-        else:
-            symbols = events[0].map(self._template_of)
-        attributes = [
-            self._attribute(texts(frame[name]), known, reject)
-            for name, known in zip(choice.attribute, self.schema.attribute, strict=True)
-        ]
-        arrivals = Arrivals(cases, symbols, attributes, marks, seconds, times, lines)
-        return arrivals if usable.all() else arrivals.take(np.flatnonzero(usable))
-
-    def _seconds(self, column: pl.Series, choice: LogSchema, reject: _Reject) -> np.ndarray:
-        readings, name = self.clock.read(column), " ".join(choice.time)
-        seconds = readings[0].seconds
-        reject(np.isnan(seconds), lambda row: unreadable(column[row : row + 1], name, readings[0]))
-        if len(readings) > 1 and self.schema.cuts_streams:
-            reason = str(ambiguous_dates(name, readings, "where a case ends"))
-            reject(seconds != readings[1].seconds, lambda _: reason)
-        return seconds
-
-    def _binned(self, column: Coded, name: str, reject: _Reject) -> Coded:
-        if (known := find_column(name, list(self._binners))) is None:
-            return column
-        binned = column.map(self._binners[known])
-        bad = (binned.codes == ABSENT) & (column.codes != ABSENT)
-        reject(bad, lambda row: not_a_number(name, column.values[column.codes[row]]))
-        return binned
-
-    def _attribute(self, column: Coded, name: str, reject: _Reject) -> Coded:
-        binned = self._binned(column, name, reject)
-        return binned.map(lambda value: attribute_symbol(name, value, self.schema))
+    def _schema_of(self, choice: LogSchema) -> LogSchema:
+        if self._chosen[0] is not choice:
+            self._chosen = choice, as_remembered(choice, self.schema)
+        return self._chosen[1]
 
 
 def _check_options(schema: LogSchema, options: Options) -> None:

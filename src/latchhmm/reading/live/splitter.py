@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,12 @@ from latchhmm.errors import InputError
 from latchhmm.reading.columns import choose_columns, find_column
 from latchhmm.reading.formats.frames import from_objects
 from latchhmm.reading.formats.jsonl import BadJson, flattened, parse_record
-from latchhmm.reading.formats.table import Records
+from latchhmm.reading.formats.raw import LineParser
+from latchhmm.reading.formats.table import Records, Table
 from latchhmm.reading.live.lines import BadLine, Lines
 from latchhmm.reading.options import Options
-from latchhmm.reading.rawlines import LineParser, RawLine
 from latchhmm.reading.schema import LogSchema
+from latchhmm.words import quoted
 
 SOURCE = "the input"
 
@@ -28,7 +28,6 @@ class Cells(NamedTuple):
     frame: pl.DataFrame
     lines: np.ndarray  # (rows,)
     choice: LogSchema  # names the frame's columns
-    marks: np.ndarray | None = None  # (rows,) for raw lines
 
 
 class Splitter(ABC):
@@ -45,8 +44,10 @@ class Splitter(ABC):
         """Add to `bad` the lines that cannot be split."""
 
     def choose(self, sample: pl.DataFrame) -> None:
-        given = self.options.settings
-        choice = choose_columns(sample, self.wanted, given, SOURCE, find_label=False)
+        table = Table(SOURCE, "", sample, np.arange(len(sample)))
+        choice = choose_columns(table, self.wanted, self.options.settings, find_label=False)
+        for name in (name for name in choice.use if not find_column(name, sample.columns)):
+            raise InputError(f"{SOURCE} has no column {quoted(name)}, which the model tests")
         if self.wanted.cuts_streams and not choice.time:
             raise InputError(f"{SOURCE} has no times, which the model needs. Give --time")
         self.choice = choice
@@ -75,12 +76,14 @@ class JsonSplitter(Splitter):
             yield Cells(frame, np.array(numbers), self.choice)
 
     def _settle(self, record: dict[str, str]) -> dict[str, str]:
-        absent = [name for name in self.wanted.attribute if not find_column(name, list(record))]
+        optional = [*self.wanted.attribute, *self.wanted.use]
+        absent = [name for name in optional if not find_column(name, list(record))]
         sample, record = Records(SOURCE), record | dict.fromkeys(absent, "")
         sample.add(record, 1)
         frame = sample.table("JSON Lines").frame
         self.choose(frame)
         used = {*self.choice.named_columns, *self.choice.attribute, self.choice.lifecycle}
+        used |= {find_column(name, frame.columns) for name in self.wanted.use}
         return {name: key for name, key in zip(frame.columns, record, strict=True) if name in used}
 
 
@@ -105,33 +108,15 @@ def _nested(record: dict[str, Any], key: str) -> Any:
 class RawSplitter(Splitter):
     def __init__(self, wanted: LogSchema, options: Options, bad: list[BadLine]) -> None:
         super().__init__(wanted, options, bad)
-        self._parser = parser = LineParser(wanted, wanted.stamp)
-        self._above: RawLine | None = None
+        self._parser = LineParser(wanted, wanted.stamp)
         self.choice = replace(
             wanted,
-            case="case" if parser.finds_cases else None,
-            event=("text",),
-            time=("time",) if parser.finds_times and not wanted.file_order else (),
+            case="case" if self._parser.finds_cases else None,
+            event=("event",),
+            time=("time",) if self._parser.finds_times and not wanted.file_order else (),
         )
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
-        parser, above = self._parser, self._above
-        rows, numbers = [], []
-        for number, line in lines.numbered():
-            if not line or line.isspace():
-                continue
-            if row := parser.parse(line):
-                above = row = row if row.case or not parser.finds_cases else None
-            elif above and (mark := parser.mark_below(above, line)) != above.mark:
-                # The line above has been scored already, so the ending is an event of its own.
-                above = row = above._replace(mark=mark)
-            self.n_unmatched += not above
-            if row:
-                rows.append(row)
-                numbers.append(number)
-        self._above = above
-        if rows:
-            cases, texts, times, marks = (list(map(itemgetter(i), rows)) for i in range(4))
-            columns = {"case": cases, "text": texts, "time": times}
-            frame = pl.DataFrame([pl.Series(*column, pl.String) for column in columns.items()])
-            yield Cells(frame, np.array(numbers), self.choice, np.array(marks, np.int32))
+        table = self._parser.table(lines.numbered(), SOURCE)
+        self.n_unmatched += len(self._parser.unmatched)
+        yield Cells(table.frame, table.lines, self.choice)
