@@ -3,9 +3,11 @@
 import numpy as np
 
 from latchhmm.data.events import offsets_of
+from latchhmm.data.observations import Observations
 from latchhmm.inference import reference
-from latchhmm.inference.expectation import Counts, ParameterBatch
+from latchhmm.inference.expectation import Counts, ParameterBatch, expected_counts
 from latchhmm.inference.log_domain import Chain
+from latchhmm.inference.simd.lanes import choose_layout
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Block
 from latchhmm.model.structure import KINDS, Component, Structure
@@ -61,7 +63,20 @@ def chain_of(runs, run=0):
     start, trans, _ = dense_of(runs, run)
     source, target, _ = runs.structure.arcs
     table = np.ascontiguousarray(trans[:, source, target])
-    return Chain(start, table, runs.emit[run].reshape(-1, len(start)), source, target)
+    with np.errstate(divide="ignore"):
+        return Chain(start, table, np.log(runs.emit[run]).reshape(-1, len(start)), source, target)
+
+
+def observations_of(steps):
+    symbols = np.where(steps.outputs < 0, -1, steps.outputs % steps.n_outputs).astype(np.int32)
+    inputs, none = steps.inputs.copy(), np.zeros((len(symbols), 0))
+    inputs[inputs == steps.n_inputs] = -1
+    return Observations(steps.offsets, inputs, (symbols,), none, none)
+
+
+def log_likelihoods(runs, steps):
+    layout = choose_layout(runs.structure, len(runs), len(steps.inputs), np.float64)
+    return expected_counts(runs, steps, layout)[1]
 
 
 def sequences_of(steps):

@@ -13,6 +13,7 @@ from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 from tests.inference.examples import (
     block_of,
+    observations_of,
     random_runs,
     random_steps,
     random_structure,
@@ -49,9 +50,9 @@ def test_the_filter_and_its_smoother_agree_with_plain_twins(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     steps = random_steps(rng, [7, 0, 1, 12, 5])
     model = random_model(rng, steps, 3)
-    inference = Approximate(model)
-    predicted, smoothed = inference.predictions(steps), inference.posteriors(steps)
-    paths = inference.paths(steps)
+    inference = Approximate(model, observations_of(steps))
+    (predicted,), smoothed = inference.forecasts(), inference.posteriors()
+    paths = inference.paths()
     for i, (x, y) in enumerate(sequences_of(steps)):
         own, (predictions, messages) = slice(*steps.offsets[i : i + 2]), plain_filter(model, x, y)
         assert_allclose(predicted[own], predictions, atol=1e-9)
@@ -73,7 +74,9 @@ def test_the_states_of_one_block_are_exact():
     model = random_model(rng, random_steps(rng, [1]), 1)
     truth = reference.forward_backward(*to_dense(model), *next(iter(sequences_of(steps))))
     steps = Steps(steps.inputs, steps.outputs, steps.offsets, steps.weights, 3, 4, 3)
-    assert_allclose(Approximate(model).posteriors(steps)[0], truth.gamma, atol=1e-9)
+    assert_allclose(
+        Approximate(model, observations_of(steps)).posteriors()[0], truth.gamma, atol=1e-9
+    )
 
 
 def test_a_value_that_fell_far_behind_can_still_win():
@@ -82,7 +85,11 @@ def test_a_value_that_fell_far_behind_can_still_win():
     model = Model((0,), (0, 1), (block,), AdditiveOutput(np.zeros((2, 2)), weights))
     y = np.repeat([0, 1], [1000, 2000]).astype(np.int32)
     steps = Steps(0 * y, y, np.array([0, 3000]), np.ones(1), 1, 2, 2)
-    assert_allclose(Approximate(model).predictions(steps)[[1998, 2999], 1], [0.1, 0.9], atol=0.01)
+    assert_allclose(
+        Approximate(model, observations_of(steps)).forecasts()[0][[1998, 2999], 1],
+        [0.1, 0.9],
+        atol=0.01,
+    )
 
 
 def test_samples_follow_the_joint_model():
@@ -90,7 +97,9 @@ def test_samples_follow_the_joint_model():
     model, x = random_model(rng, random_steps(rng, [1]), 2), np.array([1, 2, 1], np.int32)
     steps = Steps(np.tile(x, n), np.full(3 * n, -1), 3 * np.arange(n + 1), np.ones(n), 3, 4, 3)
     outcomes, counts = np.unique(
-        sample_outputs(model, steps, rng).reshape(n, 3), axis=0, return_counts=True
+        sample_outputs(model, observations_of(steps), rng)[0].reshape(n, 3),
+        axis=0,
+        return_counts=True,
     )
     scores = [reference.forward_backward(*to_dense(model), x, y).log_likelihood for y in outcomes]
     assert_allclose(counts / n, np.exp(scores), atol=0.012)

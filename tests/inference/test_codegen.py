@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from latchhmm.inference.expectation import log_likelihoods
 from latchhmm.inference.simd.codegen import aligned_zeros
-from tests.inference.examples import two_valued_latch
+from tests.inference.examples import log_likelihoods, two_valued_latch
 
 ON_A_PLAIN_CPU = """
 import numpy as np

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from latchhmm.inference import expectation
-from latchhmm.inference.expectation import ParameterBatch, expected_counts, log_likelihoods
+from latchhmm.inference.expectation import ParameterBatch, expected_counts
 from latchhmm.inference.simd import lanes
 from latchhmm.inference.simd.lanes import chunks_of
 from latchhmm.inference.simd.sweep import Layout
@@ -13,6 +13,7 @@ from latchhmm.inference.workers import Workers
 from latchhmm.model.structure import Component, Structure
 from tests.inference.examples import (
     assert_same_counts,
+    log_likelihoods,
     random_runs,
     random_steps,
     random_structure,

@@ -42,7 +42,7 @@ def test_counts_match_the_reference(problem):
     runs, steps = problem
     chain, (scores, _, gamma, xi) = chain_of(runs), zip(*smoothed(runs, steps), strict=True)
     weights, seen = np.repeat(steps.weights, steps.lengths)[:, None], steps.output_steps
-    on_arcs, on_outputs = np.zeros_like(chain.table), np.zeros_like(chain.emit)
+    on_arcs, on_outputs = np.zeros_like(chain.table), np.zeros_like(chain.log_emit)
     np.add.at(on_arcs, steps.inputs, weights * np.concatenate(xi)[:, chain.source, chain.target])
     np.add.at(on_outputs, steps.outputs[seen], (weights * np.concatenate(gamma))[seen])
     found = log_domain.counts(chain, steps, np.arange(len(steps)))

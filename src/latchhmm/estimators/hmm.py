@@ -1,151 +1,24 @@
 """The input-output hidden Markov models: one engine, with three kinds of state."""
 
-from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT, Events, encode
-from latchhmm.data.symbols import Symbol
-from latchhmm.errors import InputError
 from latchhmm.estimators import settings
-from latchhmm.estimators.base import occurring, warn
-from latchhmm.estimators.sequential import SequenceModel, outputs_for
-from latchhmm.inference.steps import Steps
-from latchhmm.inference.workers import Workers
-from latchhmm.learning.control import Control, Progress
-from latchhmm.learning.stepwise.independent import fit_approximate, resume_approximate
-from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
-from latchhmm.learning.structure import memory
+from latchhmm.estimators.trainable import Trainable
 from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.model import dense
-from latchhmm.model.outputs import TableOutput
-from latchhmm.model.parameters import Model
-from latchhmm.stored import Count, Finite, Record, checked
+
+# What "auto" may try, where it chooses by BIC.
+_AUTO_STATES = range(1, 33)
+_AUTO_LATCHES = range(1, 4)
+_AUTO_VALUES = range(2, 6)
 
 
-class _Training(Record):
-    history: list[Finite]
-    converged: bool
-    n_updates: Count
-
-
-class _HMM(SequenceModel):
-    _SIZE_NAMES: ClassVar[tuple[str, str]]  # the settings for how many components, and how large
-
-    init: Any
-    n_restarts: int
-    max_iter: int
-    tol: float
-    max_time: float | None
-
-    def fit(self, X: Any, Y: Any, *, progress: Progress | None = None) -> Self:
-        """Maximise p(Y | X). `Y[i][t]` is the output at step t of `X[i]`, or None.
-
-        `progress` is called with the name of the stage and the fraction that is done.
-        """
-        self._check_settings()
-        origin = None if isinstance(self.init, str) else self._origin()
-        return self._train(X, Y, origin, self.max_time, progress)
-
-    def _train(
-        self,
-        X: Any,
-        Y: Any,
-        origin: Model | None,
-        max_time: float | None,
-        progress: Progress | None,
-    ) -> Self:
-        rng = settings.generator(self.random_state)
-        inputs, outputs = _training_data(X, Y, origin)
-        is_random = origin is None and self.init == "random"
-        plan = Plan(self._shapes(), self.n_restarts, self.max_iter, self.tol, is_random)
-        with Workers(self.n_jobs) as workers:
-            control = Control(workers, max_time, progress or Control.progress)
-            fit = self._fit(Steps.paired(inputs, outputs), origin, plan, rng, control)
-        self._adopt(Model(inputs.symbols, outputs.symbols, fit.blocks, fit.output))
-        self.history_, self.converged_, self.n_updates_ = fit.history, fit.converged, fit.n_updates
-        if control.stopped:
-            warn(f"the fit stopped early because {control.stopped}; it keeps its best model so far")
-        elif not dense.components(self.model_):
-            warn("no earlier input was found to bear on the outputs, so the model has no latch")
-        return self
-
-    @abstractmethod
-    def _shapes(self) -> Shapes: ...
-
-    def _fit(
-        self,
-        steps: Steps,
-        origin: Model | None,
-        plan: Plan,
-        rng: np.random.Generator,
-        control: Control,
-    ) -> Fit:
-        if origin is not None:
-            return resume_exact(origin, steps, plan, rng, control)
-        memory.check_fits(plan.shapes, steps, plan.n_restarts, *self._SIZE_NAMES)
-        return fit_exact(steps, plan, rng, control)
-
-    def _origin(self) -> Model:
-        """The model given as `init`. Its shape stands, unless a setting contradicts it."""
-        model, defaults = self.init._fitted(), type(self)()
-        for name, its in self.init._fitted_settings().items():
-            own = getattr(self, name, None)
-            if own not in (getattr(defaults, name, None), its):
-                raise InputError(f"{name} is {own!r}, but the model given as init has {its!r}")
-        return model
-
-    def _fitted_settings(self) -> dict[str, Any]:
-        """The settings that describe the fitted shape."""
-        kinds = [kind for kind, _ in dense.components(self.model_)]
-        width = max((block.structure.width for block in self.model_.blocks), default=1)
-        return {
-            "n_latches": self.model_.n_latches,
-            "n_factors": len(kinds),
-            "n_states": width,
-            "n_values": width,
-            "n_free": kinds.count("free"),
-            "soft": "soft" in kinds,
-            "inference": "exact" if isinstance(self.model_.output, TableOutput) else "approximate",
-        }
-
-    def _check_settings(self) -> None:
-        is_named = isinstance(self.init, str) and self.init in ("sticky", "random")
-        if not is_named and not (
-            isinstance(self.init, type(self)) and hasattr(self.init, "model_")
-        ):
-            raise InputError(
-                f"init must be 'sticky', 'random' or a fitted {type(self).__name__}, "
-                f"not {self.init!r:.60}"
-            )
-        settings.check_whole("n_restarts", self.n_restarts, 1)
-        settings.check_whole("max_iter", self.max_iter, 1)
-        settings.check_number("tol", self.tol)
-        settings.check_number("max_time", self.max_time, None)
-        settings.check_jobs(self.n_jobs)
-        settings.check_seed(self.random_state)
-
-    def _training_record(self) -> dict[str, Any]:
-        history = self.history_.tolist()
-        return {"history": history, "converged": self.converged_, "n_updates": self.n_updates_}
-
-    def _restore(self, training: dict[str, Any]) -> None:
-        model = self.model_
-        if model.output.n_contexts != len(model.input_symbols) + 1 or not model.input_symbols:
-            raise InputError("its output must have a context for each input")
-        if any(block.gates for block in model.blocks):
-            raise InputError(f"the blocks of {type(self).__name__} have no gates")
-        record: _Training = checked(training, _Training, "training")
-        self.history_ = np.array(record.history)
-        self.converged_, self.n_updates_ = record.converged, record.n_updates
-
-    def __sklearn_clone__(self) -> Self:
-        """A model given as `init` must stay fitted."""
-        return super().__sklearn_clone__().set_params(init=self.init)
-
-
-class MIOFHMM(_HMM):
+class MIOFHMM(Trainable):
     """Hochreiter and Mozer's memory-based input-output factorial HMM. One latch is their MIOHMM.
 
     A latch starts uncommitted, at value 0. An input may commit it to another value, for good.
@@ -158,6 +31,9 @@ class MIOFHMM(_HMM):
     soft : whether a latch may be rewritten, where the data pays for that.
     inference : "exact" couples the latches, at a cost exponential in their number.
         "approximate" keeps them independent and adds their effects, at a linear cost.
+    emission : "categorical", "gaussian" or "poisson", or a tuple of them for several outputs.
+    learn_start : whether the first step's state has a distribution of its own, on which that
+        step's input has no effect. `X=None` implies it.
     init : "sticky", the paper's "random", or a fitted model to continue from.
     n_restarts : starts that are trained side by side.
     max_iter : the most updates of any one run.
@@ -172,7 +48,7 @@ class MIOFHMM(_HMM):
     history_ : log-likelihood plus log-prior after each update of the final run.
     converged_ : whether that run met `tol` before `max_iter`.
     n_updates_ : the updates of the whole fit. Starts that run side by side count once.
-    n_latches_, n_parameters_, input_symbols_, output_symbols_
+    n_latches_, n_states_, n_parameters_, input_symbols_, output_symbols_
     """
 
     _SIZE_NAMES = "n_latches", "n_values"
@@ -185,6 +61,8 @@ class MIOFHMM(_HMM):
         n_free: int = 0,
         soft: bool = False,
         inference: str = "exact",
+        emission: str | Sequence[str] = "categorical",
+        learn_start: bool = False,
         init: Any = "sticky",
         n_restarts: int = 16,
         max_iter: int = 100,
@@ -195,6 +73,7 @@ class MIOFHMM(_HMM):
     ) -> None:
         self.n_latches, self.n_values = n_latches, n_values
         self.n_free, self.soft, self.inference = n_free, soft, inference
+        self.emission, self.learn_start = emission, learn_start
         self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
         self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
 
@@ -202,22 +81,14 @@ class MIOFHMM(_HMM):
     def n_latches_(self) -> int:
         return self._fitted().n_latches
 
-    def _fit(
-        self,
-        steps: Steps,
-        origin: Model | None,
-        plan: Plan,
-        rng: np.random.Generator,
-        control: Control,
-    ) -> Fit:
-        if origin is not None and not isinstance(origin.output, TableOutput):
-            return resume_approximate(origin, steps, plan, control)
-        if self.inference == "approximate":
-            return fit_approximate(steps, plan, rng, control)
-        return super()._fit(steps, origin, plan, rng, control)
-
-    def _shapes(self) -> Shapes:
-        return Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
+    def _shapes(self, are_searched: bool) -> list[Shapes]:
+        shapes = Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
+        if are_searched:
+            return [shapes]
+        counts = [shapes.n_latches] if shapes.n_latches else _AUTO_LATCHES
+        sizes = [shapes.n_values] if shapes.n_values else _AUTO_VALUES
+        pairs = sorted(product(counts, sizes), key=lambda pair: pair[1] ** pair[0])
+        return [replace(shapes, n_latches=count, n_values=size) for count, size in pairs]
 
     def _check_settings(self) -> None:
         settings.check_whole("n_latches", self.n_latches, 1, "auto")
@@ -228,7 +99,7 @@ class MIOFHMM(_HMM):
         super()._check_settings()
 
 
-class IOFHMM(_HMM):
+class IOFHMM(Trainable):
     """An input-output factorial HMM: `n_factors` components of `n_values` values, all arcs open.
 
     The other parameters, the attributes and the methods are those of `MIOFHMM`.
@@ -241,6 +112,8 @@ class IOFHMM(_HMM):
         n_factors: int = 2,
         n_values: int = 3,
         *,
+        emission: str | Sequence[str] = "categorical",
+        learn_start: bool = False,
         init: Any = "sticky",
         n_restarts: int = 16,
         max_iter: int = 100,
@@ -250,11 +123,12 @@ class IOFHMM(_HMM):
         random_state: Any = None,
     ) -> None:
         self.n_factors, self.n_values = n_factors, n_values
+        self.emission, self.learn_start = emission, learn_start
         self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
         self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
 
-    def _shapes(self) -> Shapes:
-        return Shapes(0, int(self.n_values), n_free=int(self.n_factors))
+    def _shapes(self, are_searched: bool) -> list[Shapes]:
+        return [Shapes(0, int(self.n_values), n_free=int(self.n_factors))]
 
     def _check_settings(self) -> None:
         settings.check_whole("n_factors", self.n_factors, 1)
@@ -262,9 +136,10 @@ class IOFHMM(_HMM):
         super()._check_settings()
 
 
-class IOHMM(_HMM):
+class IOHMM(Trainable):
     """Bengio and Frasconi's input-output HMM: one component of `n_states` values, all arcs open.
 
+    With `X=None` it is the ordinary HMM. `n_states="auto"` picks the number with the lowest BIC.
     The other parameters, the attributes and the methods are those of `MIOFHMM`.
     """
 
@@ -272,8 +147,10 @@ class IOHMM(_HMM):
 
     def __init__(
         self,
-        n_states: int = 5,
+        n_states: int | str = 5,
         *,
+        emission: str | Sequence[str] = "categorical",
+        learn_start: bool = False,
         init: Any = "sticky",
         n_restarts: int = 16,
         max_iter: int = 100,
@@ -283,6 +160,7 @@ class IOHMM(_HMM):
         random_state: Any = None,
     ) -> None:
         self.n_states = n_states
+        self.emission, self.learn_start = emission, learn_start
         self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
         self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
 
@@ -297,25 +175,10 @@ class IOHMM(_HMM):
         estimator.history_, estimator.converged_, estimator.n_updates_ = np.zeros(0), False, 0
         return estimator
 
-    def _shapes(self) -> Shapes:
-        return Shapes(0, int(self.n_states), n_free=1)
+    def _shapes(self, are_searched: bool) -> list[Shapes]:
+        sizes = _AUTO_STATES if self.n_states == "auto" else [int(self.n_states)]
+        return [Shapes(0, size, n_free=1) for size in sizes]
 
     def _check_settings(self) -> None:
-        settings.check_whole("n_states", self.n_states, 1)
+        settings.check_whole("n_states", self.n_states, 1, "auto")
         super()._check_settings()
-
-
-def _training_data(X: Any, Y: Any, origin: Model | None) -> tuple[Events, Events]:
-    inputs = encode(X)
-    outputs = outputs_for(inputs, Y)
-    if not len(inputs):
-        raise InputError("X is empty: there are no sequences to learn from")
-    if (outputs.codes == ABSENT).all():
-        raise InputError("Y has no outputs to learn from")
-    known = ((), ()) if origin is None else (origin.input_symbols, origin.output_symbols)
-    return _over(known[0], inputs), _over(known[1], outputs)
-
-
-def _over(known: tuple[Symbol, ...], sequences: Events) -> Events:
-    """The sequences over the alphabet of the known symbols, and then the others that occur."""
-    return sequences.recode(tuple(dict.fromkeys([*known, *occurring(sequences)])))

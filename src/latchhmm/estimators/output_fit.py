@@ -9,6 +9,7 @@ import numpy as np
 from latchhmm.data.events import ABSENT
 from latchhmm.errors import LatchWarning
 from latchhmm.estimators import settings
+from latchhmm.estimators.observing import Arguments
 from latchhmm.estimators.scoring import Score
 from latchhmm.learning.cases import HELD_OUT_SHARE
 from latchhmm.learning.control import Progress
@@ -31,7 +32,9 @@ def fit_outputs(hmm: Any, log: EventLog, held_out: np.ndarray | None, progress: 
         left = hmm.max_time and max(hmm.max_time - (time.monotonic() - started), 1e-3)
         with warnings.catch_warnings():  # The first fit has said all there is to say.
             warnings.simplefilter("ignore", LatchWarning)
-            hmm._train(log.coded, log.coded_outputs, first, left, progress)
+            hmm._train(
+                Arguments.of(("categorical",), log.coded, log.coded_outputs), first, left, progress
+            )
     assert measured.coded_outputs is not None
     score = Score.of_steps(first, measured.coded, measured.coded_outputs)
     quality = {

@@ -11,17 +11,19 @@ probabilities. Time and memory are linear in the blocks. With crisp blocks, all 
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from latchhmm.inference import log_domain
-from latchhmm.inference.exact import NEXT_TO_IMPOSSIBLE, chain_of
-from latchhmm.inference.filtering import numbered
+from latchhmm.data.events import ABSENT
+from latchhmm.data.observations import Observations
+from latchhmm.inference import filtering
+from latchhmm.inference.exact import NEXT_TO_IMPOSSIBLE, Trellis
+from latchhmm.inference.simd.lanes import choose_layout
 from latchhmm.inference.steps import Steps
-from latchhmm.inference.workers import Workers
+from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.jit import kernel
 from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Model
@@ -46,12 +48,9 @@ class _Arcs(NamedTuple):
     log_probability: np.ndarray
 
 
-class Approximate:
-    """The same queries as `Exact`."""
-
+class AssumedDensity:
     def __init__(self, model: Model) -> None:
-        assert isinstance(model.output, AdditiveOutput)
-        self.model, self.output, self.arcs = model, model.output, _arcs_of(model)
+        self.model, self.output, self.arcs = model, additive(model), _arcs_of(model)
 
     def filter(self, steps: Steps, *, predict: bool = False, record: bool = False) -> Filtered:
         """Predictions and chances are left empty unless asked for."""
@@ -64,7 +63,8 @@ class Approximate:
         start = np.concatenate([np.zeros(0), *(block.initial for block in self.model.blocks)])
         bias, weights = map(np.ascontiguousarray, (self.output.bias, self.output.weights))
         data = steps.inputs, steps.outputs, steps.offsets
-        _filter(self.arcs, first_state, start, bias, weights, *data, filtered)
+        scratch = np.empty((3, len(start))), np.empty((4, steps.n_outputs))
+        _filter(self.arcs, first_state, start, bias, weights, *data, *scratch, filtered)
         return filtered
 
     def messages(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
@@ -80,24 +80,46 @@ class Approximate:
         edges = np.flatnonzero(np.diff(cells // _BATCH_CELLS)) + 1
         return [steps.between(*rows) for rows in pairwise([0, *edges, len(steps)])]
 
-    def log_likelihoods(self, steps: Steps, workers: Workers) -> np.ndarray:
-        return self.filter(steps).log_likelihoods
 
-    def predictions(self, steps: Steps) -> np.ndarray:
-        return self.filter(steps, predict=True).predictions
+@dataclass(frozen=True, eq=False)
+class Approximate:
+    """The same queries as `Exact`."""
 
-    def posteriors(self, steps: Steps) -> list[np.ndarray]:
-        return [log_domain.posteriors(*each) for each in self._chains(steps)]
+    model: Model
+    data: Observations
+    workers: Workers = SERIAL
 
-    def paths(self, steps: Steps) -> list[np.ndarray]:
-        return [log_domain.likeliest_paths(*each) for each in self._chains(steps)]
+    def log_likelihoods(self) -> np.ndarray:
+        return AssumedDensity(self.model).filter(self._steps()).log_likelihoods
 
-    def _chains(self, steps: Steps) -> Iterator[tuple[log_domain.Chain, Steps]]:
-        messages = np.concatenate([self.messages(batch)[0] for batch in self.batches(steps)])
-        ranked = replace(numbered(steps), n_contexts=len(messages), n_outputs=1)
-        of_blocks = np.split(messages, self.model.first_state[1:], axis=1)[:-1]
-        for block, emit in zip(self.model.blocks, of_blocks, strict=True):
-            yield chain_of(block, steps.n_inputs, emit), ranked
+    def posteriors(self) -> list[np.ndarray]:
+        return [trellis.posteriors() for trellis in self._trellises()]
+
+    def paths(self) -> list[np.ndarray]:
+        return [trellis.paths() for trellis in self._trellises()]
+
+    def forecasts(self) -> list[np.ndarray]:
+        return [AssumedDensity(self.model).filter(self._steps(), predict=True).predictions]
+
+    def _steps(self) -> Steps:
+        n_inputs, n_outputs = len(self.model.input_symbols), len(self.model.output_symbols)
+        x, (y,) = self.data.contexts(n_inputs), self.data.outputs
+        y, weights = np.where(y == ABSENT, y, x * n_outputs + y), np.ones(len(self.data))
+        return Steps(x, y, self.data.offsets, weights, n_inputs, n_inputs + 1, n_outputs)
+
+    def _trellises(self) -> Iterator[Trellis]:
+        steps, inference = self._steps(), AssumedDensity(self.model)
+        messages = np.concatenate([inference.messages(b)[0] for b in inference.batches(steps)])
+        of_blocks = np.split(np.log(messages), self.model.first_state[1:], axis=1)[:-1]
+        ranks = filtering.numbered(steps).outputs
+        for block, logs in zip(self.model.blocks, of_blocks, strict=True):
+            layout = choose_layout(block.structure, 1, 0, np.float64, False)
+            yield Trellis.of(block, self.data, steps.n_inputs, (ranks, logs), layout)
+
+
+def additive(model: Model) -> AdditiveOutput:
+    """The output of a model for approximate inference."""
+    return cast(AdditiveOutput, model.output)
 
 
 def _arcs_of(model: Model) -> _Arcs:
@@ -127,14 +149,15 @@ def _filter(
     inputs: np.ndarray,
     outputs: np.ndarray,
     offsets: np.ndarray,
+    by_state: np.ndarray,
+    by_output: np.ndarray,
     filtered: Filtered,
 ) -> None:
     """Marginals are kept in logs too, so that a latch's value is never lost to underflow."""
     scores, predictions, chances = filtered
     n_outputs, row = bias.shape[1], 0
-    q, log_q, scratch = np.empty(len(start)), np.empty(len(start)), np.empty(len(start))
-    logits, p = np.empty(n_outputs), np.empty(n_outputs)
-    others, given = np.empty(n_outputs), np.empty(n_outputs)
+    q, log_q, scratch = by_state[0], by_state[1], by_state[2]
+    logits, p, others, given = by_output[0], by_output[1], by_output[2], by_output[3]
     for i in range(len(offsets) - 1):
         for s in range(len(start)):
             q[s], log_q[s] = start[s], math.log(start[s])

@@ -1,61 +1,96 @@
-"""States and predictions given outputs too, for a model of one block with an output table."""
+"""Likelihoods, posteriors and paths of one block, from the vector kernel wherever that is exact."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from latchhmm.data.observations import Observations
 from latchhmm.inference import log_domain
-from latchhmm.inference.expectation import ParameterBatch, log_likelihoods
+from latchhmm.inference.expectation import is_sound, scaled
+from latchhmm.inference.simd.lanes import Lanes, choose_layout
+from latchhmm.inference.simd.sweep import Layout, Task
 from latchhmm.inference.steps import Steps
-from latchhmm.inference.workers import Workers
-from latchhmm.model.outputs import TableOutput
+from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.parameters import Block, Model
 
 NEXT_TO_IMPOSSIBLE = 1e-300
 """Stands for an output probability of zero, so that an impossible output is passed over."""
 
-
-def run_of(model: Model) -> ParameterBatch:
-    assert isinstance(model.output, TableOutput)
-    (block,) = model.blocks
-    moves, emit = block.moves_for(len(model.input_symbols)), model.output.table.transpose(0, 2, 1)
-    return ParameterBatch(
-        block.structure, moves[None], np.ascontiguousarray(emit)[None], block.start
-    )
+# If every state leads to every other this easily, none that underflows can matter later.
+_MIXING = 1e-100
+_BATCH_CELLS = 1 << 17  # so that a batch's numbers for each step stay in the cache
+_STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
 
 
-def chain_of(block: Block, n_inputs: int, emit: np.ndarray) -> log_domain.Chain:
-    """`emit` is (output codes, states)."""
-    source, target, _ = block.structure.arcs
-    table = np.tile((source == target).astype(float), (n_inputs + 1, 1))
-    table[block.inputs] = block.arc_probabilities
-    return log_domain.Chain(block.initial, table, np.ascontiguousarray(emit), source, target)
+@dataclass(frozen=True, eq=False)
+class Trellis:
+    """One block on some sequences. Results have a row a step, but for `log_likelihoods`."""
 
+    lanes: Lanes
+    log_emit: np.ndarray  # (output codes, states)
+    steps: Steps
 
-class Exact:
-    """Results have a row for each step, except `log_likelihoods`, which has one a sequence."""
+    @classmethod
+    def of(
+        cls,
+        block: Block,
+        data: Observations,
+        n_inputs: int,
+        evidence: tuple[np.ndarray, np.ndarray],
+        layout: Layout,
+    ) -> "Trellis":
+        """`evidence` is as from `Output.log_likelihoods`."""
+        (x, moves, start), (y, log_emit) = block.moves_along(data, n_inputs), evidence
+        steps = Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(log_emit), 1)
+        lanes = Lanes(block.structure, moves[None], layout, start)
+        return cls(lanes, np.ascontiguousarray(log_emit), steps)
 
-    def __init__(self, model: Model) -> None:
-        assert isinstance(model.output, TableOutput)
-        self.model, (self.block,) = model, model.blocks
-        emit = model.output.table.transpose(0, 2, 1).reshape(-1, self.block.structure.n_states)
-        self.chain = chain_of(self.block, len(model.input_symbols), emit)
+    @cached_property
+    def chain(self) -> log_domain.Chain:
+        return self.lanes.chain(0, 0, self.log_emit)
 
-    def log_likelihoods(self, steps: Steps, workers: Workers) -> np.ndarray:
-        return log_likelihoods(run_of(self.model), steps, workers)[0]
+    def log_likelihoods(self) -> np.ndarray:
+        structure, steps = self.lanes.structure, self.steps
+        mixes = (
+            structure.n_arcs == structure.n_states**2
+            and self.lanes.table[:, :-1].min(initial=1) >= _MIXING
+            and np.isfinite(self.log_emit.min(initial=0))
+            and steps.inputs.max(initial=0) < steps.n_inputs
+        )
+        scores, shifts, sound = self._sweep(
+            "likelihood" if mixes else "bounds", self.lanes.zeros(0, 0)
+        )
+        if not mixes and len(rows := np.flatnonzero(~sound)):
+            scores[rows] = log_domain.counts(self.chain, steps, rows)[0]
+        return scores + shifts
 
-    def predictions(self, steps: Steps) -> np.ndarray:
-        """p(y_t | inputs to t, outputs before t)"""
-        states = self._forgiving(log_domain.predicted_states, steps)
-        return self.model.output.read(states, steps.inputs)
+    def posteriors(self) -> np.ndarray:
+        """p(s_t | all inputs and outputs)"""
+        found = self.lanes.zeros(len(self.steps.inputs), self.lanes.structure.n_states)
+        *_, sound = self._sweep("posteriors", found)
+        gamma = np.ascontiguousarray(found[..., 0])
+        if not sound.all():
+            redone = self._forgiving(log_domain.posteriors, self.steps.take(np.flatnonzero(~sound)))
+            gamma[~sound.repeat(self.steps.lengths)] = redone
+        return gamma
 
-    def posteriors(self, steps: Steps) -> list[np.ndarray]:
-        """For each block, p(s_t | all inputs and outputs)."""
-        return [self._forgiving(log_domain.posteriors, steps)]
+    def predicted_states(self) -> np.ndarray:
+        """p(s_t | inputs to t, outputs before t)"""
+        return self._forgiving(log_domain.predicted_states, self.steps)
 
-    def paths(self, steps: Steps) -> list[np.ndarray]:
-        """For each block, its state on the likeliest path."""
-        return [self._forgiving(log_domain.likeliest_paths, steps)]
+    def paths(self) -> np.ndarray:
+        return self._forgiving(log_domain.likeliest_paths, self.steps)
+
+    def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each sequence's log-likelihood under the lowered `log_emit`, what the lowering took
+        from it, and whether the backward pass bears it out."""
+        emit, shifts = scaled(self.lanes, self.log_emit[..., None], self.steps)
+        totals = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit).totals[..., 0]
+        scores = np.log(totals[:, 0]) + totals[:, 1] * math.log(2)
+        return scores, shifts[:, 0], is_sound(totals[:, 2], np.float64, self.steps)
 
     def _forgiving(
         self, query: Callable[[log_domain.Chain, Steps], np.ndarray], steps: Steps
@@ -66,6 +101,45 @@ class Exact:
         if failed.any():
             sequence = np.repeat(np.arange(len(steps)), steps.lengths)
             rows = np.unique(sequence[failed])
-            floored = self.chain._replace(emit=np.maximum(self.chain.emit, NEXT_TO_IMPOSSIBLE))
-            result[np.isin(sequence, rows)] = query(floored, steps.take(rows))
+            floored = np.nan_to_num(self.log_emit, neginf=math.log(NEXT_TO_IMPOSSIBLE))
+            chain = self.chain._replace(log_emit=floored)
+            result[np.isin(sequence, rows)] = query(chain, steps.take(rows))
         return result
+
+
+@dataclass(frozen=True, eq=False)
+class Exact:
+    """The queries of a model of one block, on data in its codes. Lists have an entry a block."""
+
+    model: Model
+    data: Observations
+    workers: Workers = SERIAL
+
+    def log_likelihoods(self) -> np.ndarray:
+        return self._over_batches(Trellis.log_likelihoods)
+
+    def posteriors(self) -> list[np.ndarray]:
+        return [self._over_batches(Trellis.posteriors)]
+
+    def paths(self) -> list[np.ndarray]:
+        return [self._over_batches(Trellis.paths)]
+
+    def forecasts(self) -> list[np.ndarray]:
+        """For each emission, of each step's output given the inputs so far and earlier outputs."""
+        states = self._over_batches(Trellis.predicted_states)
+        return self.model.output.forecasts(states, self.data)
+
+    def _over_batches(self, query: Callable[[Trellis], np.ndarray]) -> np.ndarray:
+        model, data, (block,) = self.model, self.data, self.model.blocks
+        structure, n_inputs = block.structure, len(model.input_symbols)
+        layout = choose_layout(structure, 1, len(data.inputs), np.float64)
+        width = structure.n_arcs if data.transition_covariates.size else structure.n_states
+        table_rows = n_inputs * len(model.output_symbols)
+
+        def of_batch(batch: Observations) -> np.ndarray:
+            evidence = model.output.log_likelihoods(batch)
+            return query(Trellis.of(block, batch, n_inputs, evidence, layout))
+
+        batches = data.batches(max(_BATCH_CELLS // width, _STEPS_PER_TABLE_ROW * table_rows))
+        results = self.workers.map(of_batch, batches)
+        return np.concatenate(results) if len(results) > 1 else results[0]

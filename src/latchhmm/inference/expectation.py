@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.inference import log_domain
-from latchhmm.inference.simd.lanes import Lanes, choose_layout, chunks_of
+from latchhmm.inference.simd.lanes import Lanes, chunks_of
 from latchhmm.inference.simd.sweep import Layout
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import SERIAL, Workers
+from latchhmm.jit import kernel
+from latchhmm.model.emissions.exponential import exponentiate
 from latchhmm.model.structure import Structure
 
 # How far beta's total may be from 1 through rounding alone: at any length, and more for each step.
@@ -83,31 +85,68 @@ def expected_counts(
     return counts, scores
 
 
-def log_likelihoods(runs: ParameterBatch, steps: Steps, workers: Workers = SERIAL) -> np.ndarray:
-    """(runs, sequences): log p(outputs | inputs), in float64."""
-    layout = choose_layout(runs.structure, len(runs), len(steps.inputs), np.float64)
-    return expected_counts(runs, steps, layout, workers)[1]
+def lane_counts(
+    lanes: Lanes, log_emit: np.ndarray, steps: Steps
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The E-step of one full group of runs in float64, from (output codes, states, lanes) logs.
+
+    Returns (runs,) log-likelihoods, the counts of moves, and counts like `log_emit`.
+    """
+    emit, shifts = scaled(lanes, log_emit, steps)
+    part = _sweep_chunk(lanes, emit[None], steps, (slice(0, 1), slice(0, len(steps))), log_emit)
+    arc_counts = np.minimum(part.arc_counts, _MOST_COUNTED[np.float64])
+    scores = np.einsum("sr,s->r", part.scores[0] + shifts, steps.weights)
+    return scores, lanes.move_counts(arc_counts), part.emit_counts[0]
+
+
+def scaled(lanes: Lanes, log_emit: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    """Densities may lie beyond the range of floats, so each row of (output codes, states, runs)
+    loses its largest value, in place. One run fills every lane.
+
+    Returns the exponentials, and (sequences, runs) what each sequence lost.
+    """
+    tops, shifts = np.empty(log_emit[:, 0].shape), np.zeros((len(steps), log_emit.shape[2]))
+    _lower(log_emit, tops)
+    _add_up(tops, steps.outputs, steps.offsets, shifts)
+    emit = lanes.zeros(*log_emit.shape[:2])
+    emit[:] = log_emit
+    exponentiate(emit.reshape(-1))
+    return emit, shifts
+
+
+def is_sound(beta_totals: np.ndarray, dtype: Any, steps: Steps) -> np.ndarray:
+    """Whether underflow has cost a sequence no path that matters."""
+    at_any_length, per_step = _ROUNDING[dtype]
+    return np.abs(beta_totals - 1) < at_any_length + per_step * steps.longest
 
 
 class _SinglePrecisionError(ArithmeticError):
     """A path that matters underflowed in float32."""
 
 
-def _sweep_chunk(lanes: Lanes, emit: np.ndarray, steps: Steps, task: tuple[slice, slice]) -> _Part:
+def _sweep_chunk(
+    lanes: Lanes,
+    emit: np.ndarray,
+    steps: Steps,
+    task: tuple[slice, slice],
+    log_emit: np.ndarray | None = None,
+) -> _Part:
+    """`log_emit`, for one group, has what `emit` lost to underflow."""
     groups, chunk = task
     emit = emit[groups]
     emit_counts = lanes.zeros(*emit.shape[:-1])
     arc_counts, totals = lanes.sweep_groups("counts", groups, steps, chunk, emit_counts, emit)
     part = _Part(np.log(totals[:, :, 0]) + totals[:, :, 1] * math.log(2), arc_counts, emit_counts)
-    at_any_length, per_step = _ROUNDING[lanes.layout.dtype]
-    sound = np.abs(totals[:, :, 2] - 1) < at_any_length + per_step * steps.longest
+    sound = is_sound(totals[:, :, 2], lanes.layout.dtype, steps)
     if not sound.all():
         if lanes.layout.dtype is np.float32:
             raise _SinglePrecisionError
         rows = np.arange(chunk.start, chunk.stop)
         for i in np.flatnonzero(~sound.all(axis=(1, 2))):
             of_group = _Part(*(array[i] for array in part))
-            _redo(lanes, groups.start + i, emit[i], steps, rows, sound[i].all(axis=1), of_group)
+            with np.errstate(divide="ignore"):
+                both = emit[i], np.log(emit[i]) if log_emit is None else log_emit
+            _redo(lanes, groups.start + i, *both, steps, rows, sound[i].all(axis=1), of_group)
     return part
 
 
@@ -115,6 +154,7 @@ def _redo(
     lanes: Lanes,
     group: int,
     emit: np.ndarray,
+    log_emit: np.ndarray,
     steps: Steps,
     rows: np.ndarray,
     sound: np.ndarray,
@@ -125,8 +165,30 @@ def _redo(
     emit_counts[:] = 0
     arc_counts[:] = lanes.sweep("counts", group, steps, rows[sound], emit_counts, emit).arc_counts
     for lane in range(min(lanes.layout.lanes, lanes.n_runs - group * lanes.layout.lanes)):
-        table = lanes.table[group, ..., lane].copy()
-        chain = log_domain.Chain(lanes.start, table, emit[..., lane].copy(), *lanes.arcs[:2])
+        chain = lanes.chain(group, lane, log_emit[..., lane])
+        table = chain.table
         scores[~sound, lane], on_arcs, on_outputs = log_domain.counts(chain, steps, rows[~sound])
         arc_counts[..., lane] += np.divide(on_arcs, table, out=on_arcs, where=table > 1e-300)
         emit_counts[..., lane] += on_outputs
+
+
+@kernel
+def _lower(logs: np.ndarray, tops: np.ndarray) -> None:
+    for i in range(len(logs)):
+        for run in range(logs.shape[2]):
+            top = -1e300  # Finite, so that an impossible output stays impossible.
+            for s in range(logs.shape[1]):
+                top = max(top, logs[i, s, run])
+            for s in range(logs.shape[1]):
+                logs[i, s, run] -= top
+            tops[i, run] = top
+
+
+@kernel
+def _add_up(tops: np.ndarray, outputs: np.ndarray, offsets: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(sums)):
+        for run in range(sums.shape[1]):
+            total = 0.0
+            for t in range(offsets[i], offsets[i + 1]):
+                total += tops[outputs[t], run] if outputs[t] >= 0 else 0.0
+            sums[i, run] = total

@@ -2,37 +2,35 @@
 
 import numpy as np
 
-from latchhmm.inference.exact import chain_of
-from latchhmm.inference.steps import Steps
+from latchhmm.data.observations import Observations
 from latchhmm.jit import kernel
-from latchhmm.model.outputs import TableOutput, softmax
 from latchhmm.model.parameters import Block, Model
 
 
-def sample_outputs(model: Model, steps: Steps, rng: np.random.Generator) -> np.ndarray:
-    """(steps,) positions in `output_symbols`. The model has a context an input, and no gates."""
-    x, output = steps.inputs, model.output
-    if isinstance(output, TableOutput):
-        chances = output.table[x, _sample_states(model.blocks[0], steps, rng)]
-    else:
-        logits = output.bias[x]
-        for block, first in zip(model.blocks, model.first_state, strict=False):
-            logits += output.weights[x, first + _sample_states(block, steps, rng)]
-        chances = softmax(logits)
-    cumulative = chances.cumsum(axis=1)
-    return (cumulative <= rng.random((len(x), 1)) * cumulative[:, -1:]).sum(axis=1)
+def sample_outputs(model: Model, data: Observations, rng: np.random.Generator) -> list[np.ndarray]:
+    """For each emission, (steps,) codes or numbers. The model has no gates."""
+    states = np.zeros((len(data.inputs), len(model.blocks)), np.int64)
+    for b, block in enumerate(model.blocks):
+        states[:, b] = model.first_state[b] + _walk(block, data, len(model.input_symbols), rng)
+    emissions = model.output.emissions(model.output_symbols)
+    forecasts = model.output.forecasts_in(states, data)
+    return [part.sample(rows, rng) for part, rows in zip(emissions, forecasts, strict=True)]
 
 
-def _sample_states(block: Block, steps: Steps, rng: np.random.Generator) -> np.ndarray:
-    start, table, _, source, target = chain_of(block, steps.n_inputs, np.zeros((0, 0)))
-    first_out = np.searchsorted(source, np.arange(len(start) + 1))
-    origins = rng.choice(len(start), len(steps), p=start / start.sum())
-    draws = rng.random(len(steps.inputs))
-    return _walk(table, first_out, target, steps.inputs, steps.offsets, origins, draws)
+def _walk(block: Block, data: Observations, n_inputs: int, rng: np.random.Generator) -> np.ndarray:
+    x, moves, start = block.moves_along(data, n_inputs)
+    structure, states = block.structure, np.empty(len(x), np.int64)
+    moves = np.concatenate([moves, structure.staying[None]])
+    table = Block(structure, np.arange(len(moves)), moves).arc_probabilities
+    start = np.eye(1, structure.n_states)[0] if start is None else start
+    first_out = np.searchsorted(structure.arcs.source, np.arange(len(start) + 1))
+    origins, draws = rng.choice(len(start), len(data), p=start / start.sum()), rng.random(len(x))
+    _follow(table, first_out, structure.arcs.target, x, data.offsets, origins, draws, states)
+    return states
 
 
 @kernel
-def _walk(
+def _follow(
     table: np.ndarray,
     first_out: np.ndarray,
     target: np.ndarray,
@@ -40,8 +38,8 @@ def _walk(
     offsets: np.ndarray,
     origins: np.ndarray,
     draws: np.ndarray,
-) -> np.ndarray:
-    states = np.empty(len(inputs), np.int64)
+    states: np.ndarray,
+) -> None:
     for i in range(len(origins)):
         state = origins[i]
         for t in range(offsets[i], offsets[i + 1]):
@@ -52,4 +50,3 @@ def _walk(
                     state = target[arc]
                     left -= table[inputs[t], arc]
             states[t] = state
-    return states

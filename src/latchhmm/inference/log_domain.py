@@ -17,11 +17,11 @@ _SAFE_SUM = 1e-280
 
 
 class Chain(NamedTuple):
-    """One model, as plain probabilities."""
+    """One model."""
 
     start: np.ndarray  # (states,)
     table: np.ndarray  # (inputs + 1, arcs)
-    emit: np.ndarray  # (output codes, states)
+    log_emit: np.ndarray  # (output codes, states)
     source: np.ndarray  # (arcs,)
     target: np.ndarray  # (arcs,)
 
@@ -32,38 +32,63 @@ class _Logs(NamedTuple):
     emit: np.ndarray
 
 
+class _Scratch(NamedTuple):
+    """For a run of steps."""
+
+    alpha: np.ndarray  # (steps + 1, states)
+    beta: np.ndarray  # (steps + 1, states)
+    prior: np.ndarray  # (steps, states) alpha before each output
+    rows: np.ndarray  # (4, states)
+
+    @classmethod
+    def of(cls, n_steps: int, n_states: int) -> "_Scratch":
+        return cls(*(np.zeros((n, n_states)) for n in (n_steps + 1, n_steps + 1, n_steps, 4)))
+
+
 def predicted_states(chain: Chain, steps: Steps) -> np.ndarray:
     """(steps, states): p(s_t | inputs to t, outputs before t). NaN after an impossible output."""
-    return _states(chain, _logs(chain), steps.inputs, steps.outputs, steps.offsets, False)
+    return _states(chain, steps, False)
 
 
 def posteriors(chain: Chain, steps: Steps) -> np.ndarray:
     """(steps, states): p(s_t | all inputs and outputs). NaN for an impossible sequence."""
-    return _states(chain, _logs(chain), steps.inputs, steps.outputs, steps.offsets, True)
+    return _states(chain, steps, True)
 
 
 def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
     """(steps,): the Viterbi path of joint states; -1 throughout an impossible sequence."""
-    logs, path = _logs(chain), np.empty(len(steps.inputs), np.int64)
-    for start, end in zip(steps.offsets[:-1], steps.offsets[1:], strict=True):
-        _viterbi(chain, logs, steps.inputs[start:end], steps.outputs[start:end], path[start:end])
+    order, path = np.lexsort((chain.source, chain.target)), np.empty(len(steps.inputs), np.int64)
+    first_in = np.searchsorted(chain.target[order], np.arange(len(chain.start) + 1))
+    arcs = first_in.astype(np.uint32), chain.source[order].astype(np.uint32)
+    logs = _logs(chain._replace(table=chain.table.take(order, axis=1)))
+    delta = np.empty((steps.longest + 1, len(chain.start)))
+    _viterbi(logs, *arcs, steps.inputs, steps.outputs, steps.offsets, delta, path)
     return path
 
 
 def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """Log-likelihoods of the sequences `rows`, and their expected arc and output counts."""
-    logs, on_arcs, on_outputs = _logs(chain), np.zeros_like(chain.table), np.zeros_like(chain.emit)
-    scores = np.empty(len(rows))
-    for index, row in enumerate(rows):
+    logs, scores = _logs(chain), np.empty(len(rows))
+    on_arcs, on_outputs = np.zeros_like(chain.table), np.zeros_like(chain.log_emit)
+    scratch = _Scratch.of(math.isqrt(steps.longest) + 1, len(chain.start))
+    checkpoints = np.empty_like(scratch.alpha)
+    for i, row in enumerate(rows):
         span = slice(*steps.offsets[row : row + 2])
         x, y, weight = steps.inputs[span], steps.outputs[span], steps.weights[row]
-        scores[index] = _count(chain, logs, x, y, weight, on_arcs, on_outputs)
+        scores[i] = _count(chain, logs, x, y, weight, scratch, checkpoints, on_arcs, on_outputs)
     return scores, on_arcs, on_outputs
 
 
 def _logs(chain: Chain) -> _Logs:
     with np.errstate(divide="ignore"):
-        return _Logs(np.log(chain.start), np.log(chain.table), np.log(chain.emit))
+        return _Logs(np.log(chain.start), np.log(chain.table), chain.log_emit)
+
+
+def _states(chain: Chain, steps: Steps, smooth: bool) -> np.ndarray:
+    logs, scratch = _logs(chain), _Scratch.of(steps.longest, len(chain.start))
+    states = np.empty((len(steps.inputs), len(chain.start)))
+    _fill_states(chain, logs, steps.inputs, steps.outputs, steps.offsets, smooth, scratch, states)
+    return states
 
 
 @kernel
@@ -112,14 +137,12 @@ def _carry(
 
 
 @kernel
-def _forward(
-    chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, alpha: np.ndarray, prior: np.ndarray
-) -> float:
+def _forward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Scratch) -> float:
     """From `alpha[0]`, fill `alpha[t + 1]` after each output and `prior[t]` before it."""
-    scratch, score = np.empty((2, alpha.shape[1])), 0.0
+    alpha, prior, score = scratch.alpha, scratch.prior, 0.0
     for t in range(len(x)):
         table, log_table = chain.table[x[t]], logs.table[x[t]]
-        _carry(alpha[t], table, log_table, chain.source, chain.target, prior[t], scratch)
+        _carry(alpha[t], table, log_table, chain.source, chain.target, prior[t], scratch.rows)
         for s in range(alpha.shape[1]):
             alpha[t + 1, s] = prior[t, s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
         if y[t] >= 0 and score > -np.inf:
@@ -128,15 +151,15 @@ def _forward(
 
 
 @kernel
-def _backward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, beta: np.ndarray) -> None:
+def _backward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Scratch) -> None:
     """From `beta[len(x)]`, fill the rest. Each row is right up to a constant."""
-    scratch, later = np.empty((2, beta.shape[1])), np.empty(beta.shape[1])
+    beta, later = scratch.beta, scratch.rows[2]
     for t in range(len(x) - 1, -1, -1):
         for s in range(len(later)):
             later[s] = beta[t + 1, s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
         _normalise(later)
         table, log_table = chain.table[x[t]], logs.table[x[t]]
-        _carry(later, table, log_table, chain.target, chain.source, beta[t], scratch)
+        _carry(later, table, log_table, chain.target, chain.source, beta[t], scratch.rows)
 
 
 @kernel
@@ -146,28 +169,31 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
-def _states(
-    chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, offsets: np.ndarray, smooth: bool
-) -> np.ndarray:
-    n_states = len(chain.start)
-    states = np.empty((len(x), n_states))
+def _fill_states(
+    chain: Chain,
+    logs: _Logs,
+    x: np.ndarray,
+    y: np.ndarray,
+    offsets: np.ndarray,
+    smooth: bool,
+    scratch: _Scratch,
+    states: np.ndarray,
+) -> None:
+    alpha, beta, prior, _ = scratch
     for i in range(len(offsets) - 1):
-        span = slice(offsets[i], offsets[i + 1])
-        result = states[span]
-        alpha = np.empty((len(result) + 1, n_states))
+        first, stop = offsets[i], offsets[i + 1]
         _copy(logs.start, alpha[0])
-        _forward(chain, logs, x[span], y[span], alpha, result)
+        _forward(chain, logs, x[first:stop], y[first:stop], scratch)
         if smooth:
-            beta = np.zeros(alpha.shape)
-            _backward(chain, logs, x[span], y[span], beta)
-            for t in range(len(result)):
-                for s in range(n_states):
-                    result[t, s] = alpha[t + 1, s] + beta[t + 1, s]
-                _normalise(result[t])
-        for t in range(len(result)):
-            for s in range(n_states):
-                result[t, s] = math.exp(result[t, s])
-    return states
+            beta[stop - first, :] = 0.0
+            _backward(chain, logs, x[first:stop], y[first:stop], scratch)
+            for t in range(stop - first):
+                for s in range(states.shape[1]):
+                    prior[t, s] = alpha[t + 1, s] + beta[t + 1, s]
+                _normalise(prior[t])
+        for t in range(stop - first):
+            for s in range(states.shape[1]):
+                states[first + t, s] = math.exp(prior[t, s])
 
 
 @kernel
@@ -177,30 +203,31 @@ def _count(
     x: np.ndarray,
     y: np.ndarray,
     weight: float,
+    scratch: _Scratch,
+    checkpoints: np.ndarray,
     on_arcs: np.ndarray,
     on_outputs: np.ndarray,
 ) -> float:
     """Keeps alpha every sqrt(T) steps, and redoes the steps between on the way back."""
     n_states, segment = len(chain.start), int(math.sqrt(len(x))) + 1
     n_segments = -(-len(x) // segment)
-    checkpoints = np.empty((n_segments, n_states))
-    alpha, beta = np.empty((segment + 1, n_states)), np.zeros((segment + 1, n_states))
-    prior, gamma = np.empty((segment, n_states)), np.empty(n_states)
+    alpha, beta, prior, gamma = scratch.alpha, scratch.beta, scratch.prior, scratch.rows[3]
+    beta[0, :] = 0.0
     _copy(logs.start, alpha[0])
     score = 0.0
     for k in range(n_segments):
         xs, ys = x[k * segment : (k + 1) * segment], y[k * segment : (k + 1) * segment]
         _copy(alpha[0], checkpoints[k])
-        score += _forward(chain, logs, xs, ys, alpha, prior)
+        score += _forward(chain, logs, xs, ys, scratch)
         if score == -np.inf:
             return score
         _copy(alpha[len(xs)], alpha[0])
     for k in range(n_segments - 1, -1, -1):
         xs, ys = x[k * segment : (k + 1) * segment], y[k * segment : (k + 1) * segment]
         _copy(checkpoints[k], alpha[0])
-        _forward(chain, logs, xs, ys, alpha, prior)
+        _forward(chain, logs, xs, ys, scratch)
         _copy(beta[0], beta[len(xs)])
-        _backward(chain, logs, xs, ys, beta)
+        _backward(chain, logs, xs, ys, scratch)
         for t in range(len(xs)):
             for s in range(n_states):
                 gamma[s] = alpha[t + 1, s] + beta[t + 1, s]
@@ -217,20 +244,37 @@ def _count(
 
 
 @kernel
-def _viterbi(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, path: np.ndarray) -> None:
-    best, following = logs.start.copy(), np.empty(len(logs.start))
-    came_from = np.zeros((len(x), len(best)), np.int32)
-    for t in range(len(x)):
-        following[:] = -np.inf
-        for arc in range(len(chain.source)):
-            score = best[chain.source[arc]] + logs.table[x[t], arc]
-            if score > following[chain.target[arc]]:
-                following[chain.target[arc]] = score
-                came_from[t, chain.target[arc]] = chain.source[arc]
-        for s in range(len(best)):
-            best[s] = following[s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
-    state = np.argmax(best)
-    possible = best[state] > -np.inf
-    for t in range(len(x) - 1, -1, -1):
-        path[t] = state if possible else -1
-        state = came_from[t, state]
+def _viterbi(
+    logs: _Logs,
+    first_in: np.ndarray,
+    source: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    offsets: np.ndarray,
+    delta: np.ndarray,
+    path: np.ndarray,
+) -> None:
+    """Arcs are in order of their targets. Only the states on the path need to know which arc
+    was their best, so that is worked out on the way back."""
+    table, emit = logs.table, logs.emit
+    for i in range(len(offsets) - 1):
+        first, n_steps = offsets[i], offsets[i + 1] - offsets[i]
+        _copy(logs.start, delta[0])
+        for t in range(n_steps):
+            row, output = x[first + t], y[first + t]
+            for s in range(delta.shape[1]):
+                best = -np.inf
+                for arc in range(first_in[s], first_in[s + 1]):
+                    score = delta[t, source[arc]] + table[row, arc]
+                    best = score if score > best else best
+                delta[t + 1, s] = best + emit[output, s] if output >= 0 else best
+        state = 0
+        for s in range(delta.shape[1]):
+            state = s if delta[n_steps, s] > delta[n_steps, state] else state
+        is_possible = delta[n_steps, state] > -np.inf
+        for t in range(n_steps - 1, -1, -1):
+            path[first + t], row, best = state if is_possible else -1, x[first + t], -np.inf
+            for arc in range(first_in[state], first_in[state + 1]):
+                score = delta[t, source[arc]] + table[row, arc]
+                state = int(source[arc]) if score > best else state
+                best = score if score > best else best

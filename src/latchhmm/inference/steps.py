@@ -8,6 +8,7 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.data.moments import Moments
+from latchhmm.data.observations import Observations
 from latchhmm.jit import kernel
 
 
@@ -38,6 +39,12 @@ class Steps:
         y[outputs.codes == ABSENT] = ABSENT
         weights = np.ones(len(inputs))
         return cls(x, y, inputs.offsets, weights, n_inputs, n_inputs + 1, n_outputs)
+
+    @classmethod
+    def unanswered(cls, data: Observations, n_inputs: int) -> Self:
+        """The inputs alone."""
+        x, y = data.contexts(n_inputs), np.full_like(data.inputs, ABSENT)
+        return cls(x, y, data.offsets, np.ones(len(data)), n_inputs, 1, 1)
 
     @classmethod
     def labelled(

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
@@ -16,7 +15,7 @@ from latchhmm.model.structure import Component, Structure
 class Dense(NamedTuple):
     start: np.ndarray  # (states,) p(s) before any input
     trans: np.ndarray  # (inputs, states, states) p(s' | s, x)
-    emit: np.ndarray  # (inputs, states, outputs) p(y | s', x)
+    emit: Any  # (inputs, states, outputs) p(y | s', x), or a mean and sd; a tuple for several
 
 
 def n_joint_states(model: Model) -> int:
@@ -39,12 +38,7 @@ def to_dense(model: Model) -> Dense:
         size = trans.shape[1] * block.structure.n_states
         trans = np.einsum("xab,xcd->xacbd", trans, block.dense(n_inputs))
         trans = trans.reshape(n_inputs, size, size)
-    if isinstance(model.output, TableOutput):
-        return Dense(start, trans, model.output.table[:-1].copy())
-    logits = model.output.bias[:-1, None]
-    for weights in np.split(model.output.weights[:-1], model.first_state[1:], axis=1)[:-1]:
-        logits = (logits[:, :, None] + weights[:, None]).reshape(n_inputs, -1, n_outputs)
-    return Dense(start, trans, softmax(logits, axis=2))
+    return Dense(start, trans, model.output.by_joint_state(model.first_state, n_inputs))
 
 
 def check_joint_size(n_cells: int, method: str) -> None:

@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT
+from latchhmm.data.observations import Observations
+from latchhmm.data.symbols import Symbol
 from latchhmm.jit import kernel
+from latchhmm.model.emissions import Categorical, Emission
 
 
 class Residuals(NamedTuple):
@@ -18,6 +22,10 @@ class Residuals(NamedTuple):
 
 
 class Output(ABC):
+    """The methods after `read` serve models with an output at every step."""
+
+    is_exact: ClassVar[bool] = False  # whether it is a mixture over the states of one block
+
     @property
     @abstractmethod
     def n_contexts(self) -> int: ...
@@ -27,6 +35,26 @@ class Output(ABC):
         """(rows, outputs), from (rows, features): the probability of each state of each block,
         and then whether each rule holds. Without `contexts`, every row is in the first."""
 
+    def emissions(self, symbols: tuple[Symbol, ...]) -> tuple[Emission, ...]:
+        """What comes out at a step. Unless it is a regression, it has no parameters."""
+        return (Categorical("y", symbols, self.n_contexts, 1, np.zeros((0, 0))),)
+
+    def log_likelihoods(self, data: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """If `is_exact`: each step's row, or ABSENT, of (rows, states) log p(outputs | state)."""
+        raise NotImplementedError
+
+    def forecasts(self, features: np.ndarray, data: Observations) -> list[np.ndarray]:
+        """For each emission, (steps, its `forecast_names`), from (steps, features)."""
+        return [self.read(features, data.contexts(self.n_contexts - 1))]
+
+    @abstractmethod
+    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
+        """The same where the states are known: (steps, blocks) positions among the features."""
+
+    @abstractmethod
+    def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
+        """(inputs, joint states, `forecast_names`), or a tuple of those for several emissions."""
+
 
 @dataclass(frozen=True, eq=False)
 class TableOutput(Output):
@@ -34,12 +62,27 @@ class TableOutput(Output):
 
     table: np.ndarray  # (contexts, states, outputs)
 
+    is_exact = True
+
     @property
     def n_contexts(self) -> int:
         return len(self.table)
 
     def read(self, features: np.ndarray, contexts: np.ndarray | None = None) -> np.ndarray:
         return expected_rows(features, contexts, self.table)
+
+    def log_likelihoods(self, data: Observations) -> tuple[np.ndarray, np.ndarray]:
+        _, n_states, n_outputs = self.table.shape
+        (y,), contexts = data.outputs, data.contexts(self.n_contexts - 1)
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.table.transpose(0, 2, 1).reshape(-1, n_states))
+        return np.where(y == ABSENT, y, contexts * n_outputs + y), logs
+
+    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
+        return [self.table[data.inputs, states[:, 0]]]
+
+    def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
+        return self.table[:n_inputs].copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +103,16 @@ class AdditiveOutput(Output):
     def read(self, features: np.ndarray, contexts: np.ndarray | None = None) -> np.ndarray:
         bias = self.bias[0 if contexts is None else contexts]
         return self.link(bias + expected_rows(features, contexts, self.weights))
+
+    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
+        added = (self.weights[data.inputs, of_block] for of_block in states.T)
+        return [self.link(sum(added, self.bias[data.inputs]))]
+
+    def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
+        scores, n_outputs = self.bias[:n_inputs, None], self.bias.shape[1]
+        for weights in np.split(self.weights[:n_inputs], first_state[1:], axis=1)[:-1]:
+            scores = (scores[:, :, None] + weights[:, None]).reshape(n_inputs, -1, n_outputs)
+        return self.link(scores.reshape(-1, n_outputs)).reshape(scores.shape)
 
     @staticmethod
     def link(scores: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latchhmm.data.observations import Observations
 from latchhmm.data.symbols import Symbol
 from latchhmm.model.outputs import AdditiveOutput, TableOutput
 from latchhmm.model.rules import Rule
@@ -70,6 +71,12 @@ class Block:
         moves = np.tile(self.structure.staying, (n_inputs, 1, 1))
         moves[self.inputs] = self.moves
         return moves
+
+    def moves_along(
+        self, data: Observations, n_inputs: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each step's table, or one past the last to stay; the tables; and `start`."""
+        return data.contexts(n_inputs), self.moves_for(n_inputs), self.start
 
     def dense(self, n_inputs: int) -> np.ndarray:
         """(n_inputs, states, states): p(s' | s, x) while the gates hold."""

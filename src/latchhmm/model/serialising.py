@@ -9,9 +9,10 @@ from msgspec import Meta
 from latchhmm import stored
 from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
-from latchhmm.model import limits
+from latchhmm.model import limits, stored_regressions
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput, TableOutput
 from latchhmm.model.parameters import Block, Gate, Model
+from latchhmm.model.regression import has_regressions
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Component, Kind, Structure
 from latchhmm.reading.limits import NESTING
@@ -48,7 +49,17 @@ class _Model(Record):
     rules: Annotated[list[Rule], Meta(max_length=limits.RULES)] = []  # noqa: RUF012
 
 
+class _RegressionModel(Record):
+    input_symbols: list[Any]
+    components: Annotated[list[_Component], Meta(max_length=limits.COMPONENTS)]
+    regressions: stored_regressions.Regressions
+
+
 def to_json(model: Model) -> dict[str, Any]:
+    if has_regressions(model):
+        components: Any = [tuple(part) for part in model.blocks[0].structure.components]
+        parts = list(model.input_symbols), components, stored_regressions.to_record(model)
+        return msgspec.to_builtins(_RegressionModel(*parts), enc_hook=plain)
     symbols = list(model.input_symbols), list(model.output_symbols)
     blocks = [_block_record(block) for block in model.blocks]
     record = _Model(*symbols, blocks, _output_record(model.output), list(model.rules))
@@ -56,6 +67,8 @@ def to_json(model: Model) -> dict[str, Any]:
 
 
 def from_json(value: Any) -> Model:
+    if isinstance(value, dict) and "regressions" in value:
+        return _regression_model(stored.checked(value, _RegressionModel, "model"))
     record: _Model = stored.checked(value, _Model, "model")
     inputs = _symbols(record.input_symbols, "input_symbols")
     outputs = _symbols(record.output_symbols, "output_symbols")
@@ -79,6 +92,12 @@ def from_json(value: Any) -> Model:
         for t, test in enumerate(rule.tests):
             _check_test(test, f"rules[{r}].tests[{t}]", len(inputs))
     return Model(inputs, outputs, tuple(blocks), output, tuple(record.rules))
+
+
+def _regression_model(record: _RegressionModel) -> Model:
+    inputs, structure = _symbols(record.input_symbols, "input_symbols"), _structure(record, "model")
+    symbols = [_symbols(part.symbols, "symbols") for part in record.regressions.emissions]
+    return stored_regressions.from_record(record.regressions, inputs, symbols, structure)
 
 
 def _block_record(block: Block) -> _Block:
@@ -122,7 +141,7 @@ def _check_size(cells: int) -> None:
         raise InputError(f"its blocks need tables of more than {limits.TABLE_CELLS:,} numbers")
 
 
-def _structure(block: _Block, place: str) -> Structure:
+def _structure(block: _Block | _RegressionModel, place: str) -> Structure:
     if any(size < 2 and kind != "free" for kind, size in block.components):
         raise InputError(f"{place} has a latch of one value")
     return Structure.of(*(Component(*component) for component in block.components))

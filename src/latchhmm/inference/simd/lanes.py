@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latchhmm.inference.log_domain import Chain
 from latchhmm.inference.simd.codegen import aligned_zeros, has_wide_vectors
 from latchhmm.inference.simd.sweep import (
     DENSE_BATCH,
@@ -127,6 +128,11 @@ class Lanes:
             : self.n_runs
         ]
 
+    def chain(self, group: int, lane: int, log_emit: np.ndarray) -> Chain:
+        """One run, for the algorithms that work in logs."""
+        table, log_emit = self.table[group, ..., lane].copy(), np.ascontiguousarray(log_emit)
+        return Chain(self.start, table, log_emit, self.arcs.source, self.arcs.target)
+
     def sweep(
         self,
         task: Task,
@@ -180,7 +186,7 @@ class Lanes:
             weights=weights,
             start=self.start,
             table=table,
-            emit=table if emit is None else emit,  # Read for counts only.
+            emit=table if emit is None else emit,  # Some tasks never read it.
             arc_counts=counts,
             at_outputs=at_outputs,
             totals=totals,

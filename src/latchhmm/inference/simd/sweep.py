@@ -22,10 +22,13 @@ from latchhmm.inference.simd.codegen import (
 )
 from latchhmm.model.structure import Structure
 
-Task = Literal["counts", "states", "gradient"]
+Task = Literal["counts", "posteriors", "bounds", "likelihood", "states", "gradient"]
 """What happens at a step with an output.
 
 - counts: condition on it, as Baum-Welch does, and add the posterior to its row of `at_outputs`.
+- posteriors: condition on it. Count nothing, but write each step's posterior to `at_outputs`.
+- bounds: condition on it, and go back only to see whether the likelihood is sound.
+- likelihood: condition on it. There is no backward pass.
 - states: write alpha to the output's row of `at_outputs`. There is no backward pass.
 - gradient: add that row of `at_outputs` to beta, which makes `arc_counts` a gradient.
 """
@@ -37,6 +40,8 @@ DENSE_BATCH = 8
 # Beta never sinks below this, so it bounds the true beta from above. Without a floor, a path that
 # is poor at both ends of a sequence and best in between would vanish from alpha and beta alike.
 _BETA_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
+# For the same reason, beta takes an output's probability to be this much more than it is.
+_EMIT_FLOOR = {np.float32: -0.0, np.float64: 1e-299}
 _DENSE_VECTORS = 6  # Sums held at once: twelve of AVX2's sixteen registers.
 
 
@@ -130,6 +135,9 @@ class _Sweep:
     def __init__(self, task: Task, layout: Layout, arguments: Arguments, graph: Graph) -> None:
         self.task, self.layout, self.a, self.graph = task, layout, arguments, graph
         self.tile = tile = layout.tile
+        self.conditions = task not in ("states", "gradient")
+        self.goes_back = task not in ("states", "likelihood")
+        self.counts_arcs = task in ("counts", "gradient")
         self.n_states, self.n_arcs = arguments.n_states, arguments.n_arcs
         self.beta, self.earlier_beta = arguments.beta, arguments.beta + self.n_states
         self.certain: set[int] = set()  # Loops on states whose latches are all committed.
@@ -164,10 +172,10 @@ class _Sweep:
             weight = a.weights.in_lanes(1)[i].spread(lanes)
             for s in each(self.n_states):
                 a.checkpoints[s] = a.start.in_lanes(1)[s].spread(lanes)
-                self.beta[s] = weight if self.task == "counts" else self.zero
+                self.beta[s] = weight if self.conditions else self.zero
             self.mantissa.value, self.exponent.value = a.totals.filled(1.0), a.totals.filled(0.0)
             self.sequence(a.starts[i], a.ends[i], a.totals + 3 * i)
-            if self.task == "counts":
+            if self.conditions and self.goes_back:
                 # This is 1, unless alpha lost to underflow a path that mattered later.
                 mass = self.dot(a.checkpoints, self.beta)
                 a.totals[3 * i + 2] = (mass / weight).double()
@@ -176,7 +184,7 @@ class _Sweep:
         """Forward over the segments, then back over them, redoing alpha from its checkpoint."""
         a, n_states = self.a, self.n_states
         last = (end - start - 1) // a.segment
-        for turn in each(last + 1 if self.task == "states" else 2 * last + 1):
+        for turn in each(2 * last + 1 if self.goes_back else last + 1):
             segment = turn.minimum(2 * last - turn)
             first = start + segment * a.segment
             n_steps = (end - first).minimum(a.segment)
@@ -187,7 +195,7 @@ class _Sweep:
                 self.copy(a.alpha + n_steps * n_states, a.checkpoints + (segment + 1) * n_states)
             with when(last >= turn):
                 totals[0], totals[1] = self.mantissa.value, self.exponent.value
-            if self.task != "states":
+            if self.goes_back:
                 with when(turn >= last):
                     for back in each(1, n_steps + 1):
                         self.backward(first + n_steps - back, n_steps - back)
@@ -201,7 +209,7 @@ class _Sweep:
         with when(y >= 0):
             if self.task == "states":
                 self.copy(alpha, a.at_outputs + y * self.n_states)
-            elif self.task == "counts":
+            elif self.conditions:
                 emit = a.emit + y * self.n_states
                 evidence = self.dot(alpha, emit)
                 a.scales[t] = scale = 1.0 / evidence
@@ -213,16 +221,21 @@ class _Sweep:
     def backward(self, step: Value, t: Value) -> None:
         a, y = self.a, self.a.outputs[step]
         earlier_alpha = a.alpha + t * self.n_states
+        if self.task == "posteriors":
+            at_step = a.at_outputs + step * self.n_states
+            for alpha, beta, at in self.by_state(earlier_alpha + self.n_states, self.beta, at_step):
+                at[0] = alpha[0] * beta[0]
         with when(y >= 0):
             at_output, emit = a.at_outputs + y * self.n_states, a.emit + y * self.n_states
             rows = self.by_state(earlier_alpha + self.n_states, self.beta, at_output, emit)
             for alpha, beta, at, p in rows:
                 if self.task == "gradient":
                     beta[0] += at[0]
-                else:
+                    continue
+                if self.task == "counts":
                     at[0] += alpha[0] * beta[0]
-                    factor = p[0] * a.scales[t].spread_to(p)
-                    beta[0] = beta[0] * factor + _BETA_FLOOR[self.layout.dtype]
+                factor = (p[0] + _EMIT_FLOOR[self.layout.dtype]) * a.scales[t].spread_to(p)
+                beta[0] = beta[0] * factor + _BETA_FLOOR[self.layout.dtype]
         self.retreat(a.inputs[step], earlier_alpha)
         self.copy(self.earlier_beta, self.beta)
 
@@ -252,7 +265,7 @@ class _Sweep:
                 table, counts = self.a.table + first, self.a.arc_counts + first
                 for arc, s, later in self.tile_arcs():
                     totals[s].value += self.times(beta[later], table, arc)
-                    if arc not in self.certain:
+                    if self.counts_arcs and arc not in self.certain:
                         counts[arc] += alpha[s] * beta[later]
             for s, total in enumerate(totals):
                 self.earlier_beta[source * size + s] = total.value
@@ -297,7 +310,7 @@ class _DenseSweep(_Sweep):
 
     def group(self) -> None:
         super().group()
-        if self.task != "states":
+        if self.counts_arcs:
             for x in each(self.a.n_inputs):
                 with when(self.a.n_waiting[x] >= 1):
                     self.count(x)
@@ -331,6 +344,8 @@ class _DenseSweep(_Sweep):
             row = self.row(a.table + x * self.n_arcs, source)
             total = sum((row[v] * beta[v] for v in vectors[1:]), row[0] * beta[0])
             self.earlier_beta[source] = total.total()
+        if not self.counts_arcs:
+            return
         waiting, slot = self.row(a.waiting, x * (2 * DENSE_BATCH)), a.n_waiting[x]
         for v in vectors:
             self.row(waiting, 2 * slot)[v] = self.row(earlier_alpha, 0)[v]

@@ -66,13 +66,9 @@ def baum_welch(
     tol: float,
     prior: Prior = DEFAULT_PRIOR,
     stop: Callable[[ParameterBatch], bool] = lambda runs: False,
-    counts: Counts | None = None,
 ) -> Trained:
-    """Update until no run gains more than `tol` of its objective, or `max_iter` times.
-
-    `counts`, if they are known for `runs`, save the first E-step.
-    """
-    counts = e_step(runs) if counts is None else counts
+    """Update until no run gains more than `tol` of its objective, or `max_iter` times."""
+    counts = e_step(runs)
     history = [counts.log_likelihood + log_prior(runs, prior)]
     converged = np.zeros(len(runs), bool)
     for _ in range(max_iter):

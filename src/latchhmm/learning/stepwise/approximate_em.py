@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from latchhmm.inference.approximate import Approximate
+from latchhmm.inference.approximate import AssumedDensity, additive
 from latchhmm.inference.expectation import Counts, ParameterBatch, expected_counts
 from latchhmm.inference.filtering import numbered
 from latchhmm.inference.simd.lanes import choose_layout
@@ -21,7 +21,6 @@ from latchhmm.learning.control import Control
 from latchhmm.learning.em.baum_welch import log_prior, maximise
 from latchhmm.learning.interrupts import deferred_interrupt, should_stop
 from latchhmm.learning.races.latches import PENALTY
-from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 
@@ -71,12 +70,13 @@ class ApproximateEM:
 
     def _update(self) -> None:
         model, leader = self.model, self.ties.leader
-        assert isinstance(model.output, AdditiveOutput)
         found = expected(model, self.steps, self.control)
         gradient, curvature = np.zeros((2, *found.gradient.shape))
         np.add.at(gradient, leader, found.gradient)
         np.add.at(curvature, leader, found.curvature)
-        step = (gradient[leader] - PENALTY * model.output.weights) / (curvature[leader] + PENALTY)
+        step = (gradient[leader] - PENALTY * additive(model).weights) / (
+            curvature[leader] + PENALTY
+        )
         is_weighed = np.repeat(self.ties.is_weighed, np.diff(model.first_state), axis=1)
         # Every block and every output makes up the same error, so they must share the step.
         sharers = 1 + np.sqrt(self.ties.is_weighed.sum(axis=1))[:, None, None]
@@ -88,7 +88,7 @@ class ApproximateEM:
                 replace(block, moves=block.moves + share * (target - block.moves))
                 for block, target in zip(model.blocks, targets, strict=True)
             )
-            output = replace(model.output, weights=model.output.weights + self._stride * step)
+            output = replace(model.output, weights=additive(model).weights + self._stride * step)
             tried = replace(model, blocks=blocks, output=output)
             if (objective := self._objective(tried)) >= self.objective:
                 self.model, self.objective = tried, objective
@@ -98,9 +98,8 @@ class ApproximateEM:
 
     def _objective(self, model: Model) -> float:
         """Log-likelihood plus log-prior."""
-        assert isinstance(model.output, AdditiveOutput)
-        scores = Approximate(model).filter(self.steps).log_likelihoods
-        weights = model.output.weights[np.unique(self.ties.leader)]
+        scores = AssumedDensity(model).filter(self.steps).log_likelihoods
+        weights = additive(model).weights[np.unique(self.ties.leader)]
         of_moves = sum(log_prior(_as_run(block))[0] for block in model.blocks if not block.is_crisp)
         return float(
             (scores * self.steps.weights).sum() + of_moves - PENALTY * (weights**2).sum() / 2
@@ -109,8 +108,7 @@ class ApproximateEM:
 
 def expected(model: Model, steps: Steps, control: Control) -> Expected:
     """The E-step, in batches of sequences so that the messages fit in memory."""
-    assert isinstance(model.output, AdditiveOutput)
-    weights, first_state = np.ascontiguousarray(model.output.weights), model.first_state
+    weights, first_state = np.ascontiguousarray(additive(model).weights), model.first_state
     total = Expected(
         [np.zeros(b.moves.shape) for b in model.blocks], *np.zeros((2, *weights.shape))
     )
@@ -121,7 +119,7 @@ def expected(model: Model, steps: Steps, control: Control) -> Expected:
         structure: np.stack([model.blocks[b].moves_for(steps.n_inputs) for b in members])
         for structure, members in alike.items()
     }
-    inference = Approximate(model)
+    inference = AssumedDensity(model)
     for batch in inference.batches(steps):
         if not (n_outputs := len(batch.output_steps)):
             continue

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from latchhmm.errors import InputError
+from latchhmm.inference.approximate import additive
 from latchhmm.inference.steps import Steps
 from latchhmm.learning.control import STOPS, Control
 from latchhmm.learning.em.starts import Starts, random_starts
@@ -51,11 +52,10 @@ def crisp_races(steps: Steps, shapes: Shapes, control: Control) -> Model:
 
 def resume_approximate(model: Model, steps: Steps, plan: Plan, control: Control) -> Fit:
     """The alphabets of `steps` begin with the model's own. New inputs move nothing."""
-    assert isinstance(model.output, AdditiveOutput)
     contexts = np.minimum(np.arange(steps.n_contexts), len(model.input_symbols))
     wider = 0, steps.n_outputs - len(model.output_symbols)
-    bias = np.pad(model.output.bias[contexts], [(0, 0), wider], "minimum")
-    weights = np.pad(model.output.weights[contexts], [(0, 0), (0, 0), wider])
+    bias = np.pad(additive(model).bias[contexts], [(0, 0), wider], "minimum")
+    weights = np.pad(additive(model).weights[contexts], [(0, 0), (0, 0), wider])
     model = _model(steps, model.blocks, bias, weights)
     return _finished(model, Ties.open(model), steps.merged(), plan, control, 0)
 
@@ -173,10 +173,9 @@ def _loosened(
     control: Control,
 ) -> tuple[Model, Ties, int]:
     """The best of the crisp model, its trained reopening, and that rounded again."""
-    assert isinstance(crisp.output, AdditiveOutput)
     per_parameter = 0.5 * math.log(1 + steps.weights.sum()) + 1
     baseline = ApproximateEM(crisp, ties, steps, control).objective
-    blocks, weights = list(map(_reopened, crisp.blocks)), crisp.output.weights.copy()
+    blocks, weights = list(map(_reopened, crisp.blocks)), additive(crisp).weights.copy()
     wider = Ties(ties.leader, ties.is_weighed.copy())
     varies = (steps.output_counts > 0).sum(axis=1) > 1
     for b in range(len(blocks) - shapes.n_free, len(blocks)):
@@ -186,7 +185,7 @@ def _loosened(
         wider.is_weighed[:, b] = np.isin(ties.leader, ties.leader[varies])
         noise = rng.normal(0, 0.5, weights[:, states].shape)[ties.leader]
         weights[:, states] = noise * wider.is_weighed[:, b, None, None]
-    loose = _model(steps, tuple(blocks), crisp.output.bias, weights)
+    loose = _model(steps, tuple(blocks), additive(crisp).bias, weights)
     if loose.is_crisp:
         return crisp, ties, 0
     trainer = ApproximateEM(loose, wider, steps, control)

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.inference.exact import run_of
 from latchhmm.inference.expectation import Counts, ParameterBatch, expected_counts
 from latchhmm.inference.simd.lanes import choose_layout
 from latchhmm.inference.steps import Steps
@@ -16,7 +15,6 @@ from latchhmm.learning.em import reshaping
 from latchhmm.learning.em.baum_welch import DEFAULT_PRIOR, baum_welch
 from latchhmm.learning.em.starts import Starts, random_starts
 from latchhmm.learning.interrupts import deferred_interrupt, should_stop
-from latchhmm.learning.stepwise.abreast import train_abreast
 from latchhmm.learning.structure.problem import Candidate
 from latchhmm.learning.structure.search import Effort, Search
 from latchhmm.learning.structure.shapes import Shapes
@@ -26,7 +24,7 @@ from latchhmm.model.parameters import Block, Model
 from latchhmm.model.structure import Structure
 
 _MOST_WORK = 4_000_000_000
-_NEVER = 1e-3  # An expected count below this is no sighting.
+NEVER = 1e-3  # An expected count below this is no sighting.
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,9 @@ def resume_exact(
     model: Model, steps: Steps, plan: Plan, rng: np.random.Generator, control: Control
 ) -> Fit:
     """Baum-Welch from `model`. The alphabets of `steps` begin with the model's own."""
-    run, steps = run_of(model), steps.merged()
+    (block,), table, steps = model.blocks, cast(TableOutput, model.output).table, steps.merged()
+    moves, emit = block.moves_for(len(model.input_symbols)), table.transpose(0, 2, 1)
+    run = ParameterBatch(block.structure, moves[None], emit[None], block.start)
     n_old, n_new = len(model.input_symbols), steps.n_inputs - len(model.input_symbols)
     moves = run.moves
     if n_new:
@@ -120,11 +120,7 @@ def _train(
         return should_stop(control)
 
     with deferred_interrupt(control):
-        if plan.tol == 0:
-            sizes = len(steps.inputs), layout.lanes
-            trained = train_abreast(runs, e_step, plan.max_iter, stop, *sizes, control.workers)
-        else:
-            trained = baum_welch(runs, e_step, plan.max_iter, plan.tol, stop=stop)
+        trained = baum_welch(runs, e_step, plan.max_iter, plan.tol, stop=stop)
     best = int(np.argmax(trained.history[-1]))
     run, history = trained.runs.take([best]), trained.history[:, best].copy()
     run = replace(run, emit=_backed_off(run.emit[0], trained.counts.emit[best])[None])
@@ -140,6 +136,6 @@ def _backed_off(emit: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """p(y | s, x), but p(y | s) for a pair never seen with an output. Arrays are (x, y, s)."""
     by_state = counts.sum(axis=0)
     overall = by_state.sum(axis=1, keepdims=True)
-    by_state = np.where(by_state.sum(axis=0) < _NEVER, overall, by_state) + DEFAULT_PRIOR.output
-    is_unseen = counts.sum(axis=1, keepdims=True) < _NEVER
+    by_state = np.where(by_state.sum(axis=0) < NEVER, overall, by_state) + DEFAULT_PRIOR.output
+    is_unseen = counts.sum(axis=1, keepdims=True) < NEVER
     return np.where(is_unseen, by_state / by_state.sum(axis=0), emit)

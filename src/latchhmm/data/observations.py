@@ -1,0 +1,56 @@
+"""What the HMM classes read: at each step an input, some outputs, and some covariates."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from latchhmm.data.events import ABSENT
+
+NO_INPUTS = ((),)
+"""The input symbols of a model that has none: every step has the same, empty one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Sequence i is the steps `offsets[i]:offsets[i + 1]`."""
+
+    offsets: np.ndarray  # (sequences + 1,) int64
+    inputs: np.ndarray  # (steps,) int32 codes, or ABSENT for an input that training never had
+    outputs: tuple[np.ndarray, ...]  # each (steps,): int32 codes or ABSENT, or floats or NaN
+    transition_covariates: np.ndarray  # (steps, columns)
+    emission_covariates: np.ndarray  # (steps, columns)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def has_output(self) -> np.ndarray:
+        """(steps,)"""
+        return np.logical_or.reduce([is_given(y) for y in self.outputs])
+
+    def contexts(self, unknown: int) -> np.ndarray:
+        """(steps,): the inputs, with the code `unknown` for ABSENT."""
+        return np.where(self.inputs == ABSENT, np.int32(unknown), self.inputs)
+
+    def split(self, per_step: np.ndarray) -> list[np.ndarray]:
+        return [per_step[start:end] for start, end in pairwise(self.offsets.tolist())]
+
+    def batches(self, n_steps: int) -> list["Observations"]:
+        """Views of consecutive sequences, each with about `n_steps` steps or one sequence."""
+        edges = np.flatnonzero(np.diff(self.offsets[:-1] // max(n_steps, 1))) + 1
+        return [self._between(*rows) for rows in pairwise([0, *edges, len(self)])]
+
+    def _between(self, first: int, stop: int) -> "Observations":
+        steps = slice(self.offsets[first], self.offsets[stop])
+        return Observations(
+            self.offsets[first : stop + 1] - self.offsets[first],
+            self.inputs[steps],
+            tuple(y[steps] for y in self.outputs),
+            self.transition_covariates[steps],
+            self.emission_covariates[steps],
+        )
+
+
+def is_given(outputs: np.ndarray) -> np.ndarray:
+    return ~np.isnan(outputs) if outputs.dtype.kind == "f" else outputs != ABSENT

@@ -1,0 +1,222 @@
+"""From the lists, arrays and frames that users hold to `Observations`, or a clear error."""
+
+from collections.abc import Mapping, Sequence, Set
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latchhmm.data.events import Events, encode, offsets_of
+from latchhmm.data.observations import NO_INPUTS
+from latchhmm.errors import InputError
+from latchhmm.model.emissions import EMISSIONS
+
+_FEW_CODES = 1 << 16  # An array of integers up to this is coded by a table, not by hashing.
+
+
+class Columns(NamedTuple):
+    """Some values for each step of some sequences."""
+
+    names: tuple[str, ...] | None  # None where they came without
+    values: Sequence[Any]  # for each column, (steps,) floats, or `Events` for symbols
+    offsets: np.ndarray
+
+
+class Arguments(NamedTuple):
+    """What a method was called with, checked and of matching lengths. None was left out."""
+
+    inputs: Events
+    outputs: Columns | None
+    transition_covariates: Columns | None
+    emission_covariates: Columns | None
+
+    @classmethod
+    def of(
+        cls,
+        kinds: tuple[str, ...],
+        X: Any,
+        Y: Any,
+        transition_covariates: Any = None,
+        emission_covariates: Any = None,
+    ) -> "Arguments":
+        inputs = None if X is None else _inputs(X)
+        parts = {
+            "X": inputs,
+            "Y": None if Y is None else _outputs(Y, kinds),
+            "transition_covariates": _covariates(transition_covariates, "transition_covariates"),
+            "emission_covariates": _covariates(emission_covariates, "emission_covariates"),
+        }
+        given = {name: part.offsets for name, part in parts.items() if part is not None}
+        if not given:
+            raise InputError(
+                "nothing says how long the sequences are. Give Y, or for X a None at each step: "
+                "[[None] * 100]"
+            )
+        (first, offsets), *others = given.items()
+        for name, own in others:
+            _check_lengths(first, np.diff(offsets), name, np.diff(own))
+        if inputs is None:
+            parts["X"] = Events(NO_INPUTS, np.zeros(offsets[-1], np.int32), offsets)
+        return cls(*parts.values())  # type: ignore[arg-type]
+
+
+def _check_lengths(first: str, expected: np.ndarray, name: str, lengths: np.ndarray) -> None:
+    if len(lengths) != len(expected):
+        raise InputError(
+            f"{first} has {len(expected):,} sequences, but {name} has {len(lengths):,}"
+        )
+    if len(unlike := np.flatnonzero(lengths != expected)):
+        i, hint = unlike[0], ". Give None for a step with no output" * (name == "Y")
+        raise InputError(
+            f"{first}[{i}] has length {expected[i]:,}, but {name}[{i}] has length "
+            f"{lengths[i]:,}{hint}"
+        )
+
+
+def _inputs(X: Any) -> Events:
+    """None at every step means no inputs."""
+    if isinstance(X, list | tuple | np.ndarray) and _begins_with_none(X):
+        inputs = encode(X, allow_none=True)
+        if not inputs.symbols:
+            return Events(NO_INPUTS, np.zeros_like(inputs.codes), inputs.offsets)
+    return _symbols(X, "X", False)
+
+
+def _begins_with_none(X: Any) -> bool:
+    rows = (row for row in X if isinstance(row, list | tuple | np.ndarray))
+    return next(chain.from_iterable(rows), 0) is None
+
+
+def _symbols(data: Any, name: str, allow_none: bool) -> Events:
+    is_grid = isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iu"
+    if not (is_grid and data.size and data.min() >= 0 and data.max() < _FEW_CODES):
+        return encode(data, name, allow_none=allow_none)
+    occurs = np.zeros(int(data.max()) + 1, bool)
+    occurs[data] = True
+    codes = (np.cumsum(occurs, dtype=np.int32) - 1)[data.ravel()]
+    offsets = np.arange(len(data) + 1) * data.shape[1]
+    return Events(tuple(np.flatnonzero(occurs).tolist()), codes, offsets)
+
+
+def _outputs(Y: Any, kinds: tuple[str, ...]) -> Columns:
+    if kinds == ("categorical",) and not isinstance(Y, Columns):
+        events = _symbols(Y, "Y", True)
+        return Columns(None, [events], events.offsets)
+    names, values, offsets = Y if isinstance(Y, Columns) else _columns(Y, "Y")
+    if len(values) != len(kinds) and offsets[-1]:
+        raise InputError(
+            f"Y has {len(values)} outputs at a step, but emission names {len(kinds)}. "
+            'Give one kind for each output, as in emission=("gaussian", "categorical")'
+        )
+    columns: list[Any] = []
+    for k, kind in enumerate(kinds):
+        column, part = values[k] if offsets[-1] else np.zeros(0), f"[{k}]" * (len(kinds) > 1)
+        if kind == "categorical":
+            columns.append(column if isinstance(column, Events) else _coded(column, offsets))
+        else:
+            columns.append(_floats(column, offsets, "Y", part))
+            is_bad, wanted = EMISSIONS[kind].refuses(columns[-1])
+            _refuse(is_bad, columns[-1], offsets, "Y", part, f"a {kind} output must be {wanted}")
+    return Columns(names, columns, offsets)
+
+
+def _coded(column: np.ndarray, offsets: np.ndarray) -> Events:
+    """Beside numbers, a missing symbol may be NaN too."""
+    symbols = column.astype(object)
+    symbols[column != column] = None
+    coded = encode(
+        [part.tolist() for part in np.split(symbols, offsets[1:-1])], "Y", allow_none=True
+    )
+    return Events(coded.symbols, coded.codes, offsets)
+
+
+def _covariates(data: Any, name: str) -> Columns | None:
+    if data is None:
+        return None
+    names, values, offsets = data if isinstance(data, Columns) else _columns(data, name)
+    floats = np.empty((len(values), offsets[-1]))
+    for j, column in enumerate(values):
+        part = f"[{j if names is None else repr(names[j])}]"
+        floats[j] = _floats(column, offsets, name, part)
+        need = "a covariate must be a finite number at every step: fill it in, or leave it out"
+        _refuse(~np.isfinite(floats[j]), floats[j], offsets, name, part, need)
+    return Columns(names, floats, offsets)  # type: ignore[arg-type]
+
+
+def _columns(data: Any, name: str) -> Columns:
+    """Each sequence is (steps, columns), or (steps,) for one column. A step may be None."""
+    if isinstance(data, np.ndarray) and data.ndim in (2, 3) and data.dtype.kind in "biuf":
+        table = data.reshape(len(data) * data.shape[1], data.shape[2] if data.ndim == 3 else 1)
+        return Columns(None, list(table.T), np.arange(len(data) + 1) * data.shape[1])
+    is_table = hasattr(data, "columns")
+    if is_table or isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__iter__"):
+        cure = ". Give one table for each sequence" * is_table
+        raise InputError(f"{name} must be a list of sequences, not {type(data).__name__}{cure}")
+    sequences = list(data)
+    tables = [_table(sequence, f"{name}[{i}]") for i, sequence in enumerate(sequences)]
+    offsets = offsets_of(np.array([len(table) for table in tables], np.int64))
+    # A sequence of nothing but None has no width of its own.
+    wide = [i for i, table in enumerate(tables) if any(cell is not None for cell in table.flat)]
+    first = wide[0] if wide else 0
+    width, names = (tables[first].shape[1], _names(sequences[first])) if tables else (0, None)
+    for i in wide:
+        own = _names(sequences[i])
+        if tables[i].shape[1] != width or own != names:
+            raise InputError(
+                f"{name}[{i}] has the columns {own or tables[i].shape[1]}, "
+                f"but {name}[{first}] has {names or width}"
+            )
+    tables = [t if t.shape[1] == width else np.full((len(t), width), None) for t in tables]
+    return Columns(names, list(np.concatenate(tables).T) if tables else [], offsets)
+
+
+def _names(sequence: Any) -> tuple[str, ...] | None:
+    if hasattr(sequence, "columns"):
+        return tuple(map(str, sequence.columns))
+    name = getattr(sequence, "name", None)
+    return (name,) if name and isinstance(name, str) else None
+
+
+def _table(sequence: Any, place: str) -> np.ndarray:
+    if isinstance(sequence, str | bytes) or not hasattr(sequence, "__len__"):
+        raise InputError(
+            f"{place} is {sequence!r:.40}, not a sequence. Put a single sequence in a list: [y]"
+        )
+    if hasattr(sequence, "to_numpy") or isinstance(sequence, np.ndarray):
+        table = np.asarray(sequence)
+        if table.dtype.kind in "biuf" and table.ndim <= 2:
+            return table if table.ndim == 2 else table[:, None]
+        sequence = table.tolist()
+    types = set(map(type, sequence))
+    if types <= {float, int}:
+        return np.array(sequence, float if float in types else object)[:, None]
+    steps = [s if isinstance(s, tuple | list | np.ndarray | None) else (s,) for s in sequence]
+    width = next((len(step) for step in steps if step is not None), 1)
+    table = np.full((len(steps), width), None)
+    for t, step in enumerate(steps):
+        if step is not None and len(step) != width:
+            raise InputError(f"{place}[{t}] has {len(step)} values, but earlier steps have {width}")
+        for j, value in enumerate(() if step is None else step):
+            table[t, j] = value
+    return table
+
+
+def _floats(column: Any, offsets: np.ndarray, name: str, part: str) -> np.ndarray:
+    """None becomes NaN."""
+    if column.dtype == object:
+        numbers = int | float | np.integer | np.floating | np.bool_ | None
+        if not all(issubclass(kind, numbers) for kind in set(map(type, column))):
+            is_bad = np.array([not isinstance(value, numbers) for value in column])
+            _refuse(is_bad, column, offsets, name, part, "it must be a number")
+    return np.ascontiguousarray(column, float)
+
+
+def _refuse(
+    is_bad: np.ndarray, column: np.ndarray, offsets: np.ndarray, name: str, part: str, need: str
+) -> None:
+    if is_bad.any():
+        step = int(is_bad.argmax())
+        i = int(np.searchsorted(offsets, step, side="right")) - 1
+        value = column[step : step + 1].tolist()[0]
+        shown = "NaN" if value != value else f"{value!r:.40}"
+        raise InputError(f"{name}[{i}][{step - offsets[i]}]{part} is {shown}, but {need}")

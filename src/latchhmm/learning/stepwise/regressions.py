@@ -1,0 +1,84 @@
+"""Fitting one exact block whose moves and outputs are regressions."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from latchhmm.data.observations import Observations
+from latchhmm.errors import InputError
+from latchhmm.inference.exact import Exact
+from latchhmm.learning.blas import one_blas_thread
+from latchhmm.learning.control import Control
+from latchhmm.learning.em.regression_em import RegressionEM, joined
+from latchhmm.learning.em.regression_starts import fitted, regression_starts
+from latchhmm.learning.em.squarem import squarem
+from latchhmm.learning.interrupts import deferred_interrupt, should_stop
+from latchhmm.learning.stepwise.one_block import NEVER, Fit, Plan
+from latchhmm.learning.structure import memory
+from latchhmm.model.regression import Given, RegressionOutput, Transitions, regression_model
+
+_COPIES = 8  # of a chunk's largest table: logs, probabilities, their lanes and their counts
+
+
+def fit_regressions(
+    transitions: Transitions,
+    output: RegressionOutput,
+    data: Observations,
+    plan: Plan,
+    rng: np.random.Generator | None,
+    control: Control,
+) -> Fit:
+    """From random starts, or without `rng`, from the parameters that are given."""
+    n_runs = 1 if rng is None else plan.n_restarts
+    _check_fits(transitions, output, data, control.workers.n_threads)
+    problem = RegressionEM(transitions, output, data, n_runs, control.workers)
+
+    def stop(n_updates: int) -> bool:
+        control.progress(f"Baum-Welch, {transitions.structure}", n_updates / plan.max_iter)
+        return should_stop(control)
+
+    with one_blas_thread(), deferred_interrupt(control):
+        if rng is None:
+            starts = joined([part.theta for part in (transitions, *output.parts)], 1)
+        else:
+            starts = regression_starts(transitions, output, data, n_runs, plan.random_starts, rng)
+        best = squarem(problem.update, starts, plan.max_iter, plan.tol, stop)
+        transitions, parts = problem.parts(best.theta[None])
+        output = replace(output, parts=parts)
+        if parts[0].n_contexts > 1:
+            output = _backed_off(transitions, output, data)
+    return Fit((transitions.block(),), cast(Any, output), *best[1:])
+
+
+def _backed_off(
+    transitions: Transitions, output: RegressionOutput, data: Observations
+) -> RegressionOutput:
+    """A state that was never seen with some input and an output takes its fit to all inputs."""
+    model = regression_model(tuple(range(transitions.n_inputs)), transitions, output)
+    (gamma,), design, parts = Exact(model, data).posteriors(), output.design(data), []
+    for part, y in zip(output.parts, data.outputs, strict=True):
+        given, part = Given.of(y, design), part.having(part.theta.copy())
+        pooled = fitted(replace(part, n_contexts=1), Given.of(y, design.pooled()), gamma)
+        is_unseen = given.design.sums(gamma[given.rows])[:, :1, None] < NEVER
+        np.copyto(part.coefficients, pooled.coefficients, where=is_unseen)
+        parts.append(part)
+    return replace(output, parts=tuple(parts))
+
+
+def _check_fits(
+    transitions: Transitions, output: RegressionOutput, data: Observations, n_threads: int
+) -> None:
+    """A chunk is at least one sequence, and a Newton step needs a matrix for each regression."""
+    structure, parts = transitions.structure, (transitions, *output.parts)
+    per_step = structure.n_arcs if transitions.covariates.names else structure.n_states
+    of_steps = int(np.diff(data.offsets).max()) * per_step * n_threads
+    sloped = [part for part in parts if part.n_features > 1]
+    of_matrices = sum(part.theta.size * part.n_features * part.n_predictors for part in sloped)
+    of_designs = len(data.inputs) * sum(part.n_features**2 for part in sloped)
+    needed = 8 * (4 * _COPIES * (of_steps + of_matrices) + of_designs)
+    if needed > memory.memory_bytes() // 2:
+        raise InputError(
+            f"this fit would need about {needed / 2**30:,.0f} GB, which is too much for memory. "
+            "Use fewer states or covariates, or cut the longest sequences into pieces"
+        )

@@ -1,0 +1,96 @@
+"""The design matrix of a generalised linear model that has coefficients for each context."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Covariates(NamedTuple):
+    """Coefficients act on standard scores, so that no start, prior or step depends on units."""
+
+    names: tuple[str, ...] = ()
+    centres: tuple[float, ...] = ()
+    scales: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, names: tuple[str, ...], values: np.ndarray) -> "Covariates":
+        scales = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
+        return cls(names, tuple(values.mean(axis=0).tolist()), tuple(scales.tolist()))
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        """(rows, 1 + covariates): a one, for the intercept, and then the standard scores."""
+        features = np.ones((len(values), 1 + len(self.names)))
+        features[:, 1:] = (values - self.centres) / self.scales
+        return features
+
+    def in_own_units(self, coefficients: np.ndarray) -> np.ndarray:
+        """(contexts, features, ...) coefficients, for the covariates as they were given."""
+        change = np.diag(1 / np.array([1.0, *self.scales]))
+        change[0, 1:] = -np.divide(self.centres, self.scales)
+        return np.einsum("gf,cf...->cg...", change, coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A row's features multiply the coefficients of its own context."""
+
+    contexts: np.ndarray  # (rows,)
+    features: np.ndarray  # (rows, features)
+    n_contexts: int
+
+    def __len__(self) -> int:
+        return len(self.contexts)
+
+    def take(self, rows: np.ndarray) -> "Design":
+        return Design(self.contexts[rows], self.features[rows], self.n_contexts)
+
+    def pooled(self) -> "Design":
+        return Design(np.zeros_like(self.contexts), self.features, 1)
+
+    def crossed(self, codes: np.ndarray, n_codes: int) -> "Design":
+        """With a context for each pair of a context and a row's code."""
+        return Design(self.contexts * n_codes + codes, self.features, self.n_contexts * n_codes)
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """(contexts, features, ...) to (rows, ...)."""
+        if self.features.shape[1] == 1:
+            return coefficients[:, 0].take(self.contexts, axis=0)
+        flat = coefficients.reshape(self._matrix.shape[1], -1)
+        return (self._matrix @ flat).reshape(len(self), *coefficients.shape[2:])
+
+    def sums(self, weights: np.ndarray) -> np.ndarray:
+        """(rows, ...) to (contexts, features, ...): the weighted sum of each feature."""
+        return self._summed(self._matrix, weights)
+
+    def outer_sums(self, weights: np.ndarray) -> np.ndarray:
+        """(rows, ...) to (contexts, features, features, ...): the same for their products."""
+        pair = np.zeros((self.features.shape[1],) * 2, np.int64)
+        left, right = np.triu_indices(len(pair))
+        pair[left, right] = pair[right, left] = np.arange(len(left))
+        return self._summed(self._products, weights)[:, pair]
+
+    def _summed(self, matrix: Any, weights: np.ndarray) -> np.ndarray:
+        sums = matrix.T @ weights.reshape(len(self), np.prod(weights.shape[1:], dtype=int))
+        return sums.reshape(self.n_contexts, len(sums) // self.n_contexts, *weights.shape[1:])
+
+    @cached_property
+    def _matrix(self) -> Any:
+        return self._spread(self.features)
+
+    @cached_property
+    def _products(self) -> Any:
+        left, right = np.triu_indices(self.features.shape[1])
+        return self._spread(self.features[:, left] * self.features[:, right])
+
+    def _spread(self, values: np.ndarray) -> Any:
+        """(rows, contexts * columns), with each row's values in its context's columns."""
+        if self.n_contexts == 1:
+            return values
+        from scipy.sparse import csr_array
+
+        width = values.shape[1]
+        columns = (self.contexts[:, None] * width + np.arange(width)).ravel()
+        parts = values.ravel(), columns, np.arange(len(self) + 1) * width
+        return csr_array(parts, shape=(len(self), self.n_contexts * width))

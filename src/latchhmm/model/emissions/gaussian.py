@@ -1,0 +1,120 @@
+"""A real number, with a mean that is linear in the covariates."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from latchhmm.errors import InputError
+from latchhmm.jit import kernel
+from latchhmm.model.emissions.base import Emission, Estimate, Statistics, named, solved
+from latchhmm.model.emissions.design import Covariates, Design
+
+_PRIOR_OUTPUTS = 1e-3  # The prior's weight, which decides the variance of a state that is empty.
+_JITTER = 1e-9  # of the information, for a context that is empty or covariates that are collinear
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Emission):
+    """`theta` is for standard scores, and ends in the log of a variance that contexts share.
+
+    The prior adds `least_squares` to each state's sum of squares, so no variance can collapse
+    onto one output or a run of equal ones.
+    """
+
+    kind = "gaussian"
+
+    centre: float
+    scale: float
+    least_squares: float
+
+    @classmethod
+    def constants(cls, y: np.ndarray) -> dict[str, float]:
+        # The small steps from one output to the next show the noise, or the rounding, within a
+        # state. The spread of all outputs would swamp states that are narrow and far apart.
+        scale = float(y.std()) if np.ptp(y) else 1.0
+        steps = abs(np.diff(y)) / scale
+        small = np.quantile(steps[steps > 0], 0.1) if steps.any() else 1.0
+        least_squares = 0.1 * max(float(small), 1e-6) ** 2
+        return {"centre": float(y.mean()), "scale": scale, "least_squares": least_squares}
+
+    def check(self) -> None:
+        if not (self.scale > 0 and self.least_squares > 0 and abs(self.theta[-1]).max() < 700):
+            raise InputError(f"the variances of {self.name!r} must be positive and finite")
+
+    @property
+    def n_parameters(self) -> int:
+        return super().n_parameters + 1
+
+    def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        residuals = design.times(self.coefficients[:, :, 0])
+        logs, log_variance = np.empty_like(residuals), self.theta[-1]
+        peak = -(log_variance + math.log(2 * math.pi * self.scale**2)) / 2
+        _score((y - self.centre) / self.scale, peak, np.exp(-log_variance) / 2, residuals, logs)
+        return logs, residuals
+
+    def statistics(
+        self, y: np.ndarray, design: Design, gamma: np.ndarray, residuals: np.ndarray
+    ) -> Statistics:
+        precision, squares = np.exp(-self.theta[-1]), np.zeros(gamma.shape[1])
+        _weigh(gamma, residuals, squares)
+        products = design.outer_sums(gamma)
+        of_means = design.sums(residuals).reshape(-1, len(squares)) * precision
+        of_variance = (squares * precision - products[:, 0, 0].sum(axis=0)) / 2
+        return Statistics(np.vstack([of_means, of_variance]), products)
+
+    def maximise(self, statistics: Statistics) -> np.ndarray:
+        gradient, products = statistics
+        variance, weight = np.exp(self.theta[-1]), products[:, 0, 0].sum(axis=0)
+        sums = (gradient[:-1] * variance).reshape(self.n_contexts, self.n_features, -1)
+        jitter = np.eye(self.n_features)[..., None] * _JITTER * (1 + products[:, :1, :1])
+        step = solved(products + jitter, sums)
+        squares = (2 * gradient[-1] + weight) * variance - (step * sums).sum(axis=(0, 1))
+        variance = (np.maximum(squares, 0) + self.least_squares) / (weight + _PRIOR_OUTPUTS)
+        return np.vstack([self.theta[:-1] + step.reshape(-1, len(weight)), np.log(variance)])
+
+    def log_prior(self) -> np.ndarray:
+        return -(_PRIOR_OUTPUTS * self.theta[-1] + self.least_squares * np.exp(-self.theta[-1])) / 2
+
+    def forecasts(self, design: Design) -> np.ndarray:
+        means = self.centre + self.scale * design.times(self.coefficients[:, :, 0])
+        return np.stack(np.broadcast_arrays(means, self._deviations), axis=1)
+
+    def sample(self, forecasts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(*forecasts.T)
+
+    def estimates(self, covariates: Covariates) -> Iterator[Estimate]:
+        coefficients = self.scale * self.coefficients[:, :, 0]
+        coefficients[:, 0] += self.centre
+        if covariates.names:
+            yield from named(coefficients, covariates, "mean")
+        else:
+            yield from (Estimate(c, "mean", means) for c, (means,) in enumerate(coefficients))
+        yield Estimate(None, "sd", self._deviations)
+
+    @property
+    def _deviations(self) -> np.ndarray:
+        return self.scale * np.exp(self.theta[-1] / 2)
+
+
+@kernel
+def _score(
+    y: np.ndarray, peak: np.ndarray, sharpness: np.ndarray, means: np.ndarray, logs: np.ndarray
+) -> None:
+    """Fill `logs`, and turn `means` into residuals: one pass, where NumPy would take four."""
+    for i in range(len(y)):
+        value = y[i]
+        for k in range(len(peak)):
+            residual = value - means[i, k]
+            means[i, k], logs[i, k] = residual, peak[k] - sharpness[k] * residual * residual
+
+
+@kernel
+def _weigh(gamma: np.ndarray, residuals: np.ndarray, squares: np.ndarray) -> None:
+    """Add up the weighted squares, and weigh the residuals in place."""
+    for i in range(len(gamma)):
+        for k in range(len(squares)):
+            weighted = gamma[i, k] * residuals[i, k]
+            squares[k] += weighted * residuals[i, k]
+            residuals[i, k] = weighted
