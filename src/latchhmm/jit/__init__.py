@@ -13,8 +13,8 @@ from typing import Any
 
 from latchhmm.jit.signature import Kind, kind_of
 
-loaded: list[str] = []
-"""The kernels that this process has had to load or compile, so that timings can leave that out."""
+loaded: dict[str, bytes] = {}
+"""The object code that this process has loaded, by its symbol."""
 
 _IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"  # For a debugger.
 _lock = threading.RLock()
@@ -51,11 +51,11 @@ class Kernel:
                 try:
                     code = cache.fetch(symbol, lambda: self.compile(kind, symbol))
                     self._entries[kind] = machine.load(symbol, code)
+                    loaded[symbol] = code
                 except NotImplementedError:
                     from latchhmm.jit.from_numba import unconverted
 
                     self._entries[kind] = unconverted(self.function)
-                loaded.append(symbol)
         return self._entries[kind]
 
     @property

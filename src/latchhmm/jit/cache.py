@@ -5,6 +5,7 @@ So nothing is ever stale, and any number of versions and processes can share a f
 
 import hashlib
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -47,9 +48,21 @@ def fetch(symbol: str, compile: Callable[[], bytes]) -> bytes:
     code = compile()
     with suppress(OSError, RuntimeError):
         user_folder().mkdir(0o700, parents=True, exist_ok=True)
-        with atomic.replacing(user_folder() / symbol) as stream:
-            stream.write(_signed(symbol, code))
+        _write(user_folder(), symbol, code)
     return code
+
+
+def ship(kernels: dict[str, bytes]) -> None:
+    """Make these the kernels that come with the package."""
+    shutil.rmtree(SHIPPED, ignore_errors=True)
+    SHIPPED.mkdir()
+    for symbol, code in kernels.items():
+        _write(SHIPPED, symbol, code)
+
+
+def _write(folder: Path, symbol: str, code: bytes) -> None:
+    with atomic.replacing(folder / symbol) as stream:
+        stream.write(_signed(symbol, code))
 
 
 def _signed(symbol: str, code: bytes) -> bytes:
