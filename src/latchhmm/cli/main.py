@@ -4,6 +4,7 @@ A command imports numerical libraries inside `run`, so that `--help` is instant.
 """
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -71,4 +72,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    sys.exit(main())
+    status = main()
+    gc.freeze()  # Or Python spends a fifth of a short command on collecting its own modules.
+    sys.exit(status)

@@ -11,6 +11,7 @@ recurrent ones, so the gradient that the 1997 algorithm carries forward in time 
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -55,15 +56,11 @@ def train_epoch(
             output[1 + c] += step * cells[c]
 
 
-@kernel
 def last_outputs(weights: Weights, inputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """(sequences,): y at the end of each."""
-    hidden, output = weights
-    cells, slopes = np.empty(N_CELLS), np.empty(hidden.shape)
-    outputs = np.empty(len(offsets) - 1)
-    for i in range(len(outputs)):
-        outputs[i] = _forward(hidden, output, inputs[offsets[i] : offsets[i + 1]], cells, slopes)
-    return outputs
+    cells, slopes = np.empty(N_CELLS), np.empty(weights.hidden.shape)
+    sequences = (inputs[first:stop] for first, stop in pairwise(offsets))
+    return np.array([_forward(*weights, sequence, cells, slopes) for sequence in sequences])
 
 
 @kernel
