@@ -43,3 +43,64 @@ class Counts(TransformerMixin, BaseEstimator):
     def _bigrams(self, rows, codes):
         within = rows[1:] == rows[:-1]
         return rows[1:][within], (codes[:-1] * self.width_ + codes[1:])[within]
+
+
+def measures(train, test):
+    """Two tables, and which columns are categories, from the `Events` of two logs.
+
+    They hold what our latches can: counts and bigrams; for each event its first time, how long ago
+    its last was and the longest wait before and after it; the first, last, least, most, mean and
+    total of each number, at each event and at any; and the first and last of each category.
+    """
+    counts = Counts(300).fit(list(train))
+    tables = [_summaries(part.recode(train.symbols), train) for part in (train, test)]
+    names = [name for name, column in tables[0].items() if np.unique(column).size > 1]
+    left, right = (
+        np.column_stack([*(table[name] for name in names), counts.transform(list(part))])
+        for table, part in zip(tables, (train, test), strict=True)
+    )
+    kept = np.sort(np.unique(np.nan_to_num(left, nan=-1e99), axis=1, return_index=True)[1])
+    is_category = np.array([i < len(names) and names[i][0] == "category" for i in kept])
+    return left[:, kept], right[:, kept], is_category
+
+
+def _summaries(events, train):
+    owners, table = events.owners, {}
+
+    def summarise(name, values, where, kinds):
+        known = np.flatnonzero(where & ~np.isnan(values))
+        cases, starts, sizes = np.unique(owners[known], return_index=True, return_counts=True)
+        own = values[known]
+        ways = {
+            "first": lambda: own[starts],
+            "last": lambda: own[starts + sizes - 1],
+            "least": lambda: np.minimum.reduceat(own, starts),
+            "most": lambda: np.maximum.reduceat(own, starts),
+            "total": lambda: np.add.reduceat(own, starts),
+            "mean": lambda: np.add.reduceat(own, starts) / sizes,
+        }
+        for kind in kinds or ways:
+            table[*name, kind] = column = np.full(len(events), np.nan)
+            column[cases] = ways[kind]() if len(own) else 0
+
+    places = [np.full(len(owners), True), *(events.codes == x for x in range(len(train.symbols)))]
+    summarise(("category", "event"), np.maximum(events.codes, 0.0), places[0], ["last"])
+    for name, column in events.columns.items():
+        if column.categories is not None:
+            codes = column.recode(train.columns[name].categories)
+            summarise(("category", name), codes, places[0], ["first", "last"])
+            continue
+        for x, where in enumerate(places):
+            summarise(("number", name, x), column.values, where, None)
+    if (times := events.times) is not None:
+        waits = np.where(np.diff(owners, prepend=-1), np.nan, np.diff(times, prepend=0))
+        ages, ago = (
+            times - times[events.offsets[owners]],
+            times[events.offsets[owners + 1] - 1] - times,
+        )
+        for x, where in enumerate(places):
+            summarise(("age", x), ages, where, ["first", "last"])
+            summarise(("ago", x), ago, where, ["last"])
+            summarise(("wait", x), waits, where, ["most", "last"])
+            summarise(("silence", x), np.roll(waits, -1), where, ["most"])
+    return table

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from latchhmm.estimators.folder_fit import fit_folder
     from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
+    from latchhmm.estimators.regressor import LatchRegressor
     from latchhmm.monitor.monitor import Monitor
     from latchhmm.reading.log import EventLog
     from latchhmm.reading.whole_file import read_events
@@ -28,6 +29,7 @@ __all__ = [
     "EventLog",
     "InputError",
     "LatchClassifier",
+    "LatchRegressor",
     "LatchWarning",
     "Monitor",
     "fit_folder",
@@ -43,6 +45,7 @@ _HOMES = {
     "IOFHMM": "estimators.hmm",
     "IOHMM": "estimators.hmm",
     "LatchClassifier": "estimators.classifier",
+    "LatchRegressor": "estimators.regressor",
     "MIOFHMM": "estimators.hmm",
     "Monitor": "monitor.monitor",
     "fit_folder": "estimators.folder_fit",

@@ -1,11 +1,12 @@
 """Learn a model from a log, print its rules and its quality, and save it."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+import json
+from typing import TYPE_CHECKING
 
 from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.explain import add_names_option, load_names
-from latchhmm.cli.figures import fit_text
+from latchhmm.cli.figures import fit_json, fit_text
 from latchhmm.cli.folders import (
     add_data_argument,
     add_work_options,
@@ -13,10 +14,15 @@ from latchhmm.cli.folders import (
     is_streamed,
     open_data,
 )
-from latchhmm.cli.model_options import add_model_options, make_estimator
+from latchhmm.cli.model_options import add_model_options, model_settings
 from latchhmm.cli.terminal import note, progress_bar, show
+from latchhmm.errors import InputError, warn
+from latchhmm.words import listed
 
 if TYPE_CHECKING:
+    from latchhmm.estimators.fit_settings import FitSettings
+    from latchhmm.estimators.fitting import Fitted
+    from latchhmm.model.file import Saved
     from latchhmm.reading.log import EventLog
 
 
@@ -30,6 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="random",
         help="measure on a random fifth of the cases (default), or on the latest",
     )
+    parser.add_argument(
+        "--whole-case",
+        action="store_true",
+        help="label each case by its outcome and cut it there, which can give the label away",
+    )
+    parser.add_argument("--json", action="store_true", help="print the held-out figures as JSON")
     add_names_option(parser)
     add_model_options(parser)
     add_work_options(parser).add_argument(
@@ -46,37 +58,86 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.out, args.report], [args.names])
     names = load_names(args)
-    estimator, log = (_streamed if is_streamed(args) else _in_memory)(args)
-    show(str(estimator.rules(names=names)))
-    show(fit_text(estimator.model_, estimator.evidence_, args.split))
+    fit = _streamed if is_streamed(args) else _in_memory if args.read_output is None else _of_steps
+    saved, log = fit(args)
+    if args.json:
+        show(json.dumps(fit_json(saved.model, saved.evidence), indent=2))
+    else:
+        show(model_text(saved, names, args.split))
     note(f"saved the model as {args.out}")
     if args.report and log is not None:
         from latchhmm.report.page import write_report
 
-        write_report(args.report, estimator.model_, estimator.evidence_, log, names=names)
+        write_report(args.report, saved.model, saved.evidence, log, names=names)
         note(f"wrote the report to {args.report}")
 
 
-def _in_memory(args: argparse.Namespace) -> tuple[Any, "EventLog"]:
-    estimator = make_estimator(args)
+def model_text(saved: "Saved", names: dict[str, str] | None = None, split: str = "random") -> str:
+    """The question, the findings and the figures."""
+    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.rules import Rules
+
+    meanings = Meanings(saved.model, saved.evidence, names)
+    question = meanings.evidence.question.sentence
+    parts = [f"{question}\n"] * bool(question) + [str(Rules(meanings))]
+    return "\n".join([*parts, fit_text(saved.model, saved.evidence, split)])
+
+
+def _in_memory(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
+    from latchhmm.estimators.fit_settings import FitSettings
     from latchhmm.estimators.fitting import fit_log
 
-    log = load_log(args, labels="required")
+    given, log = FitSettings(**model_settings(args)), load_log(args, labels="required")
+    _name_unused(log)
     with progress_bar() as progress:
-        fit_log(estimator, log, args.split, progress)
-    estimator.save(args.out)
-    return estimator, log
+        fitted = fit_log(given, log, args.split, progress)
+    return _save(args.out, fitted, given), log
 
 
-def _streamed(args: argparse.Namespace) -> tuple[Any, "EventLog | None"]:
-    estimator = make_estimator(args)
+def _streamed(args: argparse.Namespace) -> tuple["Saved", "EventLog | None"]:
+    from latchhmm.estimators.fit_settings import FitSettings
     from latchhmm.estimators.folder_fit import fit_stored
 
+    given = FitSettings(**model_settings(args))
     checkpoint = f"{args.out}.checkpoint" if args.checkpoint == "" else args.checkpoint
     with (
         progress_bar() as progress,
         open_data(args, None, "required", progress, checkpoint) as data,
     ):
-        report_cases = fit_stored(estimator, data, args.split)
-        estimator.save(args.out)  # before the checkpoint goes
-        return estimator, report_cases() if args.report else None
+        fitted, report_cases = fit_stored(given, data, args.split)
+        saved = _save(args.out, fitted, given)  # before the checkpoint goes
+        return saved, report_cases() if args.report else None
+
+
+def _of_steps(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
+    from latchhmm.estimators.hmm import MIOFHMM
+    from latchhmm.estimators.output_fit import fit_outputs
+    from latchhmm.learning.folds import HELD_OUT_SHARE
+    from latchhmm.model import file
+
+    hmm, log = MIOFHMM(**model_settings(args)), load_log(args, labels="required")
+    if log.labels is not None:
+        raise InputError("the log has both labels and --output: choose one to learn")
+    with progress_bar() as progress:
+        fit_outputs(
+            hmm, log, log.latest(HELD_OUT_SHARE) if args.split == "time" else None, progress
+        )
+    hmm.reading_ = log.schema.to_json()
+    hmm.save(args.out)
+    return file.read(args.out), log
+
+
+def _save(path: str, fitted: "Fitted", given: "FitSettings") -> "Saved":
+    from latchhmm.model import file
+
+    for message in fitted.warnings:
+        warn(message)
+    file.write(path, saved := fitted.saved(given))
+    return saved
+
+
+def _name_unused(log: "EventLog") -> None:
+    from latchhmm.reading.value_columns import NOT_ASKED
+
+    if unasked := [name for name, why in log.unused.items() if why == NOT_ASKED]:
+        note(f"not used: {listed(unasked, 8)}. Rules may test them with --use COLUMN or --use-all")

@@ -7,7 +7,7 @@ from typing import Any
 
 from latchhmm.errors import InputError
 
-_ONLY_FOR_LABELS = ("max_latches", "early", "positive")
+_ONLY_FOR_LABELS = ("max_latches", "max_rules", "early", "positive")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--latches", type=_whole(1, "auto"), metavar="N", help="exactly this many latches")
     add("--values", type=_whole(2, "auto"), metavar="N", help="of each latch, counting 'not set'")
     add("--max-latches", type=_whole(1), metavar="N", help="at most this many latches")
+    add("--max-rules", type=_whole(1), metavar="N", help="the whole model is at most N rules")
     add("--early", action="store_true", help="learn from every prefix, to score unfinished cases")
     add("--positive", metavar="CLASS", help="the class of interest, for rules and alerts")
     add("--soft", action="store_true", help="let a latch be rewritten where the data pays for it")
@@ -22,17 +23,19 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--inference",
         choices=("exact", "approximate"),
-        help="a few coupled latches, or many whose effects add up",
+        help="a few coupled latches, or graded latches too",
     )
     add("--max-time", type=_seconds, metavar="SECONDS", help="end the search after this long")
     add("--seed", type=_whole(0), default=0, metavar="N", help="for the split and the search")
 
 
-def make_estimator(args: argparse.Namespace) -> Any:
+def model_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The estimator's arguments."""
     given = {
         "n_latches": args.latches,
         "n_values": args.values,
         "max_latches": args.max_latches,
+        "max_rules": args.max_rules,
         "early": args.early or None,
         "positive": args.positive,
         "soft": args.soft or None,
@@ -43,17 +46,11 @@ def make_estimator(args: argparse.Namespace) -> Any:
         "random_state": args.seed,
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    if args.read_output is None:
-        from latchhmm.estimators.classifier import LatchClassifier
-
-        return LatchClassifier(**settings)
-    for name in _ONLY_FOR_LABELS:
+    for name in () if args.read_output is None else _ONLY_FOR_LABELS:
         if name in settings:
             flag = f"--{name.replace('_', '-')}"
             raise InputError(f"{flag} is for a label on each case, so it cannot go with --output")
-    from latchhmm.estimators.hmm import MIOFHMM
-
-    return MIOFHMM(**settings)
+    return settings
 
 
 def _whole(least: int, word: str | None = None) -> Callable[[str], int | str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from itertools import chain, count, pairwise
+from itertools import chain, compress, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +57,12 @@ class Events:
         """(events,): the case of each."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    def occurring(self) -> tuple[Symbol, ...]:
+        """Some cases keep the alphabet of all, so not every symbol need occur."""
+        occurs = np.zeros(len(self.symbols) + 1, bool)  # ABSENT lands in the last.
+        occurs[self.codes] = True
+        return tuple(compress(self.symbols, occurs))
+
     def split(self, per_event: np.ndarray) -> list[np.ndarray]:
         """Cut an array with a row per event into one array per case."""
         return [per_event[start:end] for start, end in pairwise(self.offsets.tolist())]
@@ -85,15 +91,17 @@ class Events:
         table = np.array([*(code_of.get(s, ABSENT) for s in self.symbols), ABSENT], np.int32)
         return replace(self, symbols=symbols, codes=table[self.codes])
 
-    def digests(self) -> np.ndarray:
+    def digests(self, rows: Any = slice(-1), lengths: np.ndarray | None = None) -> np.ndarray:
         """(cases,) uint64: equal for cases of the same events, waits and values, and otherwise
-        only by a chance of one in 2^64. Drop `times` first to compare without them."""
+        only by a chance of one in 2^64. Drop `times` first to compare without them.
+        `rows` and `lengths` are as in `take`."""
         starts = np.repeat(self.offsets[:-1], self.lengths)
         steps = _mixed((np.arange(len(starts)) - starts << 32) + self.codes + 2)
         ages = [] if self.times is None else [self.times - self.times[starts]]
         for values in *ages, *(column.values for column in self.columns.values()):
             steps = _mixed(steps + np.nan_to_num(values + 0.0, nan=np.inf).view(np.uint64))
-        return np.diff(np.append(np.uint64(0), np.cumsum(steps))[self.offsets])
+        sums, first = np.append(np.uint64(0), np.cumsum(steps)), self.offsets[rows]
+        return sums[first + (self.lengths if lengths is None else lengths)] - sums[first]
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:

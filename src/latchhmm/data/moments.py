@@ -115,6 +115,18 @@ class Examples:
     def n_groups(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))
 
+    def at_every_step(self) -> tuple[Self, np.ndarray]:
+        """Whole cases' targets, asked for after each event, and the example that each came from.
+        A case with no event keeps its one moment."""
+        counts = np.maximum(self.moments.seen, 1)
+        rows = np.repeat(np.arange(len(self)), counts)
+        seen = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
+        seen = np.minimum(seen, self.moments.seen[rows])
+        moments = Moments.after(self.events, self.moments.case[rows], seen)
+        arrays = self.targets[rows], self.classes, self.weights[rows], self.groups[rows]
+        question = replace(self.question, judged="every step")
+        return type(self)(moments, *arrays, question), rows
+
     def take(self, rows: np.ndarray) -> Self:
         """The examples at the ascending positions `rows`."""
         arrays = {

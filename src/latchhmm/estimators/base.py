@@ -1,10 +1,6 @@
 """What every estimator shares: its fitted model, its file, and its view of new inputs."""
 
-import os
-import warnings
 from abc import ABC, abstractmethod
-from inspect import currentframe
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +10,11 @@ from sklearn.exceptions import NotFittedError
 from latchhmm.atomic import StrPath
 from latchhmm.data.events import Events, encode
 from latchhmm.data.symbols import Symbol
-from latchhmm.errors import InputError, LatchWarning
+from latchhmm.errors import InputError, warn
 from latchhmm.estimators import settings
 from latchhmm.explain.evidence import Evidence
 from latchhmm.model import file
 from latchhmm.model.parameters import Model
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Estimator(BaseEstimator, ABC):
@@ -96,23 +90,8 @@ class Estimator(BaseEstimator, ABC):
         return tags
 
 
-def occurring(sequences: Events) -> list[Symbol]:
-    """A subset of some sequences keeps their alphabet, so not every symbol need occur."""
-    occurs = np.zeros(len(sequences.symbols) + 1, bool)  # ABSENT lands in the last.
-    occurs[sequences.codes] = True
-    return list(compress(sequences.symbols, occurs))
-
-
 def unseen_symbols(given: Events, known: tuple[Symbol, ...]) -> str:
     """The first few symbols that occur in `given` and are not known; empty if there is none."""
     unknown = set(given.symbols).difference(known)
-    names = [f"{s!r:.40}" for s in (occurring(given) if unknown else ()) if s in unknown]
+    names = [f"{s!r:.40}" for s in (given.occurring() if unknown else ()) if s in unknown]
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
-def warn(message: str) -> None:
-    """A LatchWarning that points at the caller's line, however deep in the package it arises."""
-    frame, level = currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, LatchWarning, stacklevel=level)

@@ -8,8 +8,8 @@ import numpy as np
 from latchhmm.data.events import ABSENT, Events
 from latchhmm.data.observations import NO_INPUTS, Observations, is_given
 from latchhmm.data.symbols import Symbol
-from latchhmm.errors import InputError
-from latchhmm.estimators.base import occurring, unseen_symbols, warn
+from latchhmm.errors import InputError, warn
+from latchhmm.estimators.base import unseen_symbols
 from latchhmm.estimators.observing import Arguments, Columns
 from latchhmm.model.emissions import EMISSIONS
 from latchhmm.model.emissions.design import Covariates
@@ -143,4 +143,4 @@ def _array(column: Events | np.ndarray) -> np.ndarray:
 def _over(known: tuple[Symbol, ...], column: Any) -> Any:
     if not isinstance(column, Events):
         return column
-    return column.recode(tuple(dict.fromkeys([*known, *occurring(column)])))
+    return column.recode(tuple(dict.fromkeys([*known, *column.occurring()])))

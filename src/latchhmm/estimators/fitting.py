@@ -1,35 +1,209 @@
-"""Fitting an estimator to a log that is in memory, and measuring it on held-out cases."""
+"""A fit from end to end: question, moments, model, evidence. It needs no scikit-learn."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from latchhmm.data.events import Events
+from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.estimators.output_fit import fit_outputs
-from latchhmm.learning.cases import HELD_OUT_SHARE
-from latchhmm.learning.control import Progress
+from latchhmm.estimators import labels, settings
+from latchhmm.estimators.fit_settings import FitSettings
+from latchhmm.explain import split
+from latchhmm.explain.evidence import Evidence
+from latchhmm.explain.gathering import gather
+from latchhmm.explain.leaks import leaks
+from latchhmm.inference.workers import Workers
+from latchhmm.learning import folds
+from latchhmm.learning.blas import one_blas_thread
+from latchhmm.learning.control import Control, Progress
+from latchhmm.learning.fit import FitResult, fit, refitted
+from latchhmm.learning.interrupts import deferred_interrupt
+from latchhmm.learning.learners import Goal, is_faultless, labelled_steps
+from latchhmm.learning.refit import in_memory
+from latchhmm.learning.select import Finished
+from latchhmm.learning.structure import memory
+from latchhmm.model.file import Saved
+from latchhmm.model.outputs import NumberOutput, TableOutput
+from latchhmm.model.parameters import Model
+from latchhmm.model.triggers import Value
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
+
+MOST_CLASSES = 200
+# On a small log a real gain need not show in a fifth of the cases. A model stands if validation
+# saved this many nats, as luck does once in 400 times, and the held-out cases do not refute it.
+_CLEAR_SAVING, _REFUTED = 6.0, -2.0
 
 
-def fit_log(estimator: Any, log: EventLog, split: str, progress: Progress) -> None:
-    """`split` is "random" or "time". The estimator remembers how the log was read."""
-    held_out = log.latest(HELD_OUT_SHARE) if split == "time" else None
-    if log.coded_outputs is None:
-        fit_labels(estimator, log, held_out, progress)
-    elif log.labels is not None:
-        raise InputError("the log has both labels and --output: choose one to learn")
-    else:
-        fit_outputs(estimator, log, held_out, progress)
-    estimator.reading_ = log.schema.to_json()
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    evidence: Evidence
+    reading: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
+    stopped: str | None = None  # why the search was cut short, if it was
+
+    def saved(self, given: FitSettings) -> Saved:
+        is_number = isinstance(self.model.output, NumberOutput)
+        name, stored = (
+            "LatchRegressor" if is_number else "LatchClassifier",
+            given.to_json(is_number),
+        )
+        return Saved(name, stored, self.model, {}, self.reading, self.evidence.to_json())
 
 
-def fit_labels(
-    classifier: Any, log: EventLog, held_out: np.ndarray | None, progress: Progress
-) -> None:
-    """Unless the classifier names the classes of interest, they are the log's outcomes."""
-    given = classifier.positive
-    try:
-        classifier.positive = log.positive if given is None else given
-        classifier.fit(log.coded, log.labels, held_out=held_out, progress=progress)
-    finally:
-        classifier.positive = given
+def fit_log(
+    given: FitSettings, log: EventLog, by: str = "random", progress: Progress | None = None
+) -> Fitted:
+    """`by` says which fifth is held out: a "random" one, or the latest by "time"."""
+    examples = log.examples()
+    marks = None
+    if by == "time" and examples.question.judged == "stream":
+        marks = examples.groups >= np.quantile(np.unique(examples.groups), 1 - folds.HELD_OUT_SHARE)
+    elif by == "time":
+        # Cases too recent to be examples must not use up the share.
+        used, position = np.unique(examples.groups, return_inverse=True)
+        marks = log.take(used).latest(folds.HELD_OUT_SHARE)[position]
+    return fit_examples(given, examples, marks, progress, log.schema, log.positive)
+
+
+def fit_examples(
+    given: FitSettings,
+    examples: Examples,
+    is_held_out: np.ndarray | None,
+    progress: Progress | None,
+    schema: LogSchema | None = None,
+    outcomes: list[Any] | None = None,
+) -> Fitted:
+    """Unless the settings name the classes of interest, they are the `outcomes`."""
+    rng = settings.generator(given.random_state)
+    examples = folds.with_copies_grouped(_checked(examples))
+    held_out = (
+        folds.held_out_weights(examples, rng)
+        if is_held_out is None
+        else examples.weights * is_held_out
+    )
+    if given.early and examples.question.judged == "end":
+        examples, case = examples.at_every_step()
+        held_out = held_out[case]
+    goal = given.goal(examples)
+    positive = labels.positive(given.positive, outcomes, examples.classes)
+    with Workers(given.n_jobs) as workers, one_blas_thread():
+        control = Control(workers, given.max_time, progress or Control.progress)
+        result = learn(examples, held_out, goal, rng, control)
+        if result.shares is not None or goal.class_weights is not None:
+            totals = in_memory(result.trained), in_memory(examples)
+            result = refitted(result, *totals, result.shares, goal)
+        marks = None if result.held_out is None else held_out > 0
+        found = leaks(examples, schema, result.chosen.measured, result.baseline.measured, marks)
+        model, evidence = standing(result, goal, positive)
+    evidence.leaks = found
+    if marks is not None and (held_out == examples.weights)[marks].all():
+        evidence.split = split.remember(model, examples, marks)
+    warnings = [*cautions(model, evidence, result, control.stopped)]
+    return Fitted(
+        model,
+        evidence,
+        None if schema is None else reading_for(model, schema),
+        warnings,
+        control.stopped,
+    )
+
+
+def learn(
+    examples: Examples, held_out: np.ndarray, goal: Goal, rng: np.random.Generator, control: Control
+) -> FitResult:
+    _check_classes(examples, examples.weights > held_out)
+    if goal.is_block_only or goal.shapes.n_values or goal.shapes.n_free:
+        some = examples.take(np.arange(min(len(examples), 1000)))
+        memory.check_fits(goal.block_shapes, labelled_steps(some), 16, "n_latches", "n_values")
+    with deferred_interrupt(control):
+        result = fit(examples, held_out, goal, rng, control)
+        if _lacks_examples(result):
+            again = fit(examples, 0 * held_out, goal, rng, control)
+            result = again if is_faultless(again.chosen.model, examples) else result
+    return result
+
+
+def standing(
+    result: FitResult, goal: Goal, positive: list[int] | None, over_shards: Callable | None = None
+) -> tuple[Model, Evidence]:
+    """The chosen model if anything of it holds up, and otherwise that of the stage alone."""
+
+    def evidence_for(one: Finished) -> Evidence:
+        models = one.model, one.measured, result.baseline.measured
+        return gather(
+            *models, one.n_proposed, result.trained, result.held_out, positive, over_shards
+        )
+
+    model, evidence = result.chosen.model, evidence_for(result.chosen)
+    is_validated = result.saving > _CLEAR_SAVING and (evidence.advantage or 0) > _REFUTED
+    stands = evidence.has_finding or evidence.beats_baseline or is_validated
+    if not (stands or goal.is_block_only or result.held_out is None or _is_blind(model)):
+        model, evidence = result.baseline.model, evidence_for(result.baseline)
+    evidence.size_curve = [*result.size_curve]
+    return model, evidence
+
+
+def cautions(
+    model: Model, evidence: Evidence, result: FitResult, stopped: str | None
+) -> Iterator[str]:
+    yield from map(str, evidence.leaks)
+    if stopped:
+        yield f"the fit stopped early because {stopped}; it keeps its best model so far"
+    elif result.is_doubtful:
+        yield "the model fits every case, but there are too few cases to rule out chance"
+    elif _is_blind(model) and model.rules:
+        yield "nothing tells more than how far a case has got, so the model knows only that"
+    elif _is_blind(model):
+        yield "no event bears on the label beyond chance, so the model has no latch"
+
+
+def reading_for(model: Model, schema: LogSchema) -> dict[str, Any]:
+    """New data need bring only what the rules test."""
+    latches = [test.latch for rule in model.rules for test in rule.tests]
+    columns = {latch.set_by.column for latch in latches if isinstance(latch.set_by, Value)}
+    use = {name: kind for name, kind in schema.use.items() if name in columns}
+    tests_time = any(latch.is_timed or latch.set_by.is_duration for latch in latches)
+    return replace(schema, use=use, uses_time=schema.uses_time and tests_time).to_json()
+
+
+def _is_blind(model: Model) -> bool:
+    is_moved = any(len(block.inputs) for block in model.blocks)
+    return not is_moved and all(rule.is_stage for rule in model.rules)
+
+
+def _lacks_examples(result: FitResult) -> bool:
+    """Whether the labels follow an exact rule, part of which shows in held-out cases alone."""
+    model = result.chosen.measured
+    if result.held_out is None or not isinstance(model.output, TableOutput):
+        return False
+    return not is_faultless(model, result.held_out) and is_faultless(model, result.trained)
+
+
+def _checked(examples: Examples) -> Examples:
+    """Over the events that occur, so that any other is unseen when predicting."""
+    if len(examples.classes) > MOST_CLASSES:
+        raise InputError(
+            f"there are {len(examples.classes):,} distinct labels, and the limit is "
+            f"{MOST_CLASSES}. A label must be a class: for a number, use --target or LatchRegressor"
+        )
+    events: Events = examples.events.recode(examples.events.occurring())
+    if not events.symbols:
+        raise InputError("every sequence is empty, so there is nothing to learn from")
+    return replace(examples, moments=replace(examples.moments, events=events))
+
+
+def _check_classes(examples: Examples, is_training: np.ndarray) -> None:
+    if not is_training.any():
+        raise InputError("every case is held out, so there is nothing to learn from")
+    present = examples.targets[is_training]
+    if examples.classes and (present == present[0]).all():
+        which = "case" if len(examples.classes) == 1 else "training case"
+        raise InputError(
+            f"every {which} has the label {examples.classes[present[0]]!r:.60}, "
+            "and learning needs two classes or more"
+        )

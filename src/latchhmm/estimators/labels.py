@@ -7,12 +7,8 @@ import numpy as np
 
 from latchhmm.data.events import encode
 from latchhmm.data.symbols import Symbol
-from latchhmm.errors import InputError
-from latchhmm.learning.cases import HELD_OUT_SHARE
-from latchhmm.learning.sampling import shuffled_by_group
-
-LEAST_TO_HOLD_OUT = 100
-"""With fewer cases than this, all of them are needed for learning."""
+from latchhmm.errors import InputError, warn
+from latchhmm.words import listed
 
 
 def encode_labels(y: Any, n_cases: int) -> tuple[tuple[Symbol, ...], np.ndarray]:
@@ -64,17 +60,45 @@ def case_weights(sample_weight: Any, n_cases: int) -> np.ndarray:
     return weights / min(weights[weights > 0].mean(), 1.0)
 
 
+def numbers(y: Any, n_cases: int) -> np.ndarray:
+    try:
+        values = np.array(y, float)
+    except (TypeError, ValueError):
+        raise InputError("y must be a list of numbers, one for each sequence") from None
+    if values.shape not in ((n_cases,), (n_cases, 1)):
+        raise InputError(f"X has {n_cases:,} sequences but y has shape {values.shape}")
+    if len(bad := np.flatnonzero(~(abs(values) < 1e100))):
+        raise InputError(f"y[{bad[0]}] is {values.flat[bad[0]]}, not a number that can be learnt")
+    return values.ravel()
+
+
 def class_weights(setting: Any, classes: Sequence[Symbol], totals: np.ndarray) -> np.ndarray | None:
     """(classes,), from scikit-learn's `class_weight` and each class's total weight."""
     if setting is None:
         return None
     if not isinstance(setting, Mapping):
         return np.divide(totals.mean(), totals, out=np.ones(len(totals)), where=totals > 0)
-    weights = np.ones(len(classes))
-    weights[positions(list(setting), classes, "class_weight")] = list(setting.values())
+    kinds = {isinstance(one, str) for one in classes}
+    absent = [one for one in setting if one not in classes and isinstance(one, str) in kinds]
+    if absent:  # A fold of a cross-validation may lack a rare class.
+        warn(f"class_weight names {listed(absent)}, which no case here has")
+    named, weights = [one for one in setting if one not in absent], np.ones(len(classes))
+    weights[positions(named, classes, "class_weight")] = [setting[one] for one in named]
     if not weights @ totals:
         raise InputError("every class_weight is zero")
     return weights
+
+
+def positive(named: Any, outcomes: list[Any] | None, classes: Sequence[Symbol]) -> list[int] | None:
+    """The positions of the classes of interest: those named, or else a log's outcomes."""
+    names = np.ravel(np.array(named, object))
+    are_codes = bool(classes) and all(type(one) is int for one in classes)
+    if are_codes and len(names) and all(isinstance(one, str) for one in names):
+        # cross_val_predict and VotingClassifier recode labels, and `positive` changes only words.
+        warn(f"positive names {listed(names)}, but the labels are numbers, so it is passed over")
+    elif named is not None:
+        return positions(named, classes, "positive") or None
+    return [classes.index(one) for one in outcomes or () if one in classes] or None
 
 
 def positions(named: Any, classes: Sequence[Symbol], setting: str) -> list[int]:
@@ -89,31 +113,8 @@ def positions(named: Any, classes: Sequence[Symbol], setting: str) -> list[int]:
     return [classes.index(one) for one in named]
 
 
-def held_out_weights(
-    given: Any, labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """(cases,): how much of each row's weight is held out.
-
-    A row that counts several cases is divided as they would be. Weights that are not whole, or
-    that depend on the class alone, stand for importance, and dividing them would leak cases.
-    """
-    by_class = np.zeros(labels.max() + 1)
-    by_class[labels] = weights
-    are_counts = (weights % 1 == 0).all() and (weights != by_class[labels]).any()
-    if given is None and are_counts and LEAST_TO_HOLD_OUT <= weights.sum() < 2**53:
-        return rng.binomial(weights.astype(np.int64), HELD_OUT_SHARE).astype(float)
-    return weights * held_out_cases(given, labels, rng)
-
-
-def held_out_cases(given: Any, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(cases,) bool: the given marks, or a share of each class."""
-    if given is not None:
-        marks = np.asarray(given)
-        if marks.dtype != bool or marks.shape != labels.shape:
-            raise InputError(f"held_out must be {len(labels):,} booleans, one for each sequence")
-        return marks
-    marks = np.zeros(len(labels), bool)
-    if len(labels) >= LEAST_TO_HOLD_OUT:
-        order, rank = shuffled_by_group(labels, rng)
-        marks[order] = rank + 1 <= HELD_OUT_SHARE * np.bincount(labels)[labels[order]] + 0.3
-    return marks
+def marks(held_out: Any, n_cases: int) -> np.ndarray:
+    given = np.asarray(held_out)
+    if given.dtype != bool or given.shape != (n_cases,):
+        raise InputError(f"held_out must be {n_cases:,} booleans, one for each sequence")
+    return given

@@ -8,7 +8,13 @@ from latchhmm.errors import InputError
 from latchhmm.model import file
 
 # A file picks from this table, and so can never name a module of its own choosing.
-_HOMES = {"LatchClassifier": "classifier", "MIOFHMM": "hmm", "IOFHMM": "hmm", "IOHMM": "hmm"}
+_HOMES = {
+    "LatchClassifier": "classifier",
+    "LatchRegressor": "regressor",
+    "MIOFHMM": "hmm",
+    "IOFHMM": "hmm",
+    "IOHMM": "hmm",
+}
 
 
 def load(path: StrPath) -> Any:

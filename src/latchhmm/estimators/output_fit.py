@@ -11,8 +11,8 @@ from latchhmm.errors import LatchWarning
 from latchhmm.estimators import settings
 from latchhmm.estimators.observing import Arguments
 from latchhmm.estimators.scoring import Score
-from latchhmm.learning.cases import HELD_OUT_SHARE
 from latchhmm.learning.control import Progress
+from latchhmm.learning.folds import HELD_OUT_SHARE
 from latchhmm.reading.log import EventLog
 
 _LEAST_TO_SPLIT = 20

@@ -11,9 +11,9 @@ import numpy as np
 from latchhmm.data.events import Events
 from latchhmm.data.observations import NO_INPUTS, Observations
 from latchhmm.data.symbols import Symbol
-from latchhmm.errors import InputError
+from latchhmm.errors import InputError, warn
 from latchhmm.estimators import coding, settings
-from latchhmm.estimators.base import Estimator, warn
+from latchhmm.estimators.base import Estimator
 from latchhmm.estimators.observing import Arguments
 from latchhmm.inference import filtering
 from latchhmm.inference.approximate import Approximate

@@ -9,9 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from latchhmm.data.observations import NO_INPUTS, Observations
-from latchhmm.errors import InputError
+from latchhmm.errors import InputError, warn
 from latchhmm.estimators import coding, settings
-from latchhmm.estimators.base import warn
 from latchhmm.estimators.describing import Describing
 from latchhmm.estimators.observing import Arguments
 from latchhmm.inference.exact import Exact

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.inference.steps import Steps
+from latchhmm.data.moments import Examples
+from latchhmm.model.outputs import AdditiveOutput, NumberOutput, Residuals
 
 LEAST_PENALTY = 0.1
 _MOST_CURVATURES = 8
+_ROUNDING = 0.1  # of a typical error
 
 
 class Slopes(NamedTuple):
@@ -23,36 +25,39 @@ class Slopes(NamedTuple):
     curvature: np.ndarray  # (logits or 1, features, features); empty unless asked for
 
 
-class Residuals(NamedTuple):
-    losses: np.ndarray  # (rows,) weighted
-    first: np.ndarray  # (logits, rows): the derivatives of the loss by each logit
-    second: np.ndarray  # (logits, rows)
+Loss = Callable[[np.ndarray, np.ndarray, np.ndarray], Residuals]
+"""From (scores, rows), targets and weights."""
+
+residuals = AdditiveOutput.residuals
+
+
+def loss_for(examples: Examples) -> Loss:
+    """The time that remains has a long tail and is judged by its absolute error, so it gets a
+    median where another number gets a mean."""
+    if examples.classes:
+        return residuals
+    return _absolute_error if examples.question.is_duration else NumberOutput.residuals
+
+
+def spread(numbers: np.ndarray) -> float:
+    return float(abs(numbers - np.median(numbers)).mean()) or 1.0
+
+
+def _absolute_error(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Residuals:
+    """Rounded near zero. The second derivative is that of a parabola that lies above it."""
+    errors = scores - targets
+    size = np.sqrt(errors**2 + _ROUNDING**2)
+    return Residuals(weights * (size[0] - _ROUNDING), weights * errors / size, weights / size)
 
 
 def n_logits(n_classes: int) -> int:
-    return 1 if n_classes == 2 else n_classes
+    return 1 if n_classes <= 2 else n_classes
 
 
 def logits_of(probabilities: np.ndarray) -> np.ndarray:
     """From (rows, classes) to (logits, rows)."""
     logs = np.log(np.maximum(probabilities.T, 1e-30))
     return logs[1:] - logs[:1] if len(logs) == 2 else logs - logs.mean(axis=0)
-
-
-def log_probabilities(logits: np.ndarray) -> np.ndarray:
-    """From (logits, rows) to (classes, rows)."""
-    full = np.zeros((max(len(logits), 2), logits.shape[1]))
-    full[-len(logits) :] = logits
-    full -= full.max(axis=0)
-    return full - np.log(np.exp(full).sum(axis=0))
-
-
-def residuals(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Residuals:
-    logs = log_probabilities(logits)
-    p = np.exp(logs[-len(logits) :])
-    truth = np.arange(len(logs))[-len(logits) :, None] == labels
-    losses = -weights * logs[labels, np.arange(len(labels))]
-    return Residuals(losses, weights * (p - truth), weights * p * (1 - p))
 
 
 def slopes(features: np.ndarray, errors: Residuals, curved: bool) -> Slopes:
@@ -80,18 +85,19 @@ def inverse(curvature: np.ndarray, penalties: np.ndarray) -> np.ndarray:
 
 def fit(
     features: np.ndarray,
-    steps: Steps,
+    loss: Loss,
+    targets: np.ndarray,
+    weights: np.ndarray,
     start: np.ndarray,
     penalties: np.ndarray,
-    offset: np.ndarray | float = 0.0,
 ) -> np.ndarray:
-    """The coefficients for labelled `steps`, whose (features, cases) are in memory."""
+    """The coefficients for (features, rows) that are in memory."""
 
     def evaluate(point: np.ndarray, curved: bool) -> Slopes:
-        logits = offset + point.T.astype(features.dtype) @ features
-        return slopes(features, residuals(logits, steps.labels, steps.weights), curved)
+        scores = (point.T.astype(features.dtype) @ features).astype(float)
+        return slopes(features, loss(scores, targets, weights), curved)
 
-    return minimise(evaluate, start, penalties, tolerance=0.1)
+    return minimise(evaluate, start, penalties, tolerance=0.05)
 
 
 def minimise(

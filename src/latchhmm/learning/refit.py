@@ -1,140 +1,100 @@
-"""Refitting a classifier's output on more data than the search saw. Its blocks stay as they are.
+"""Refitting an output on more data than the learners saw. Blocks and rules stay as they are.
 
 Data is reached only through a `Total`, so the same code serves memory, disk and a cluster.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from itertools import pairwise
 
 import numpy as np
-from scipy.special import gammaln
 
-from latchhmm.inference.filtering import Filter
-from latchhmm.inference.steps import Steps
-from latchhmm.learning import logistic
+from latchhmm.data.moments import Examples
+from latchhmm.inference import prediction
+from latchhmm.learning import logistic, tables
 from latchhmm.learning.additive import Additive
-from latchhmm.model.outputs import TableOutput
+from latchhmm.model.outputs import AdditiveOutput, TableOutput
 from latchhmm.model.parameters import Model
 
 Total = Callable[..., tuple[np.ndarray, ...]]
-"""`total(function, *arguments)` is the sum over shards of `function(steps, *arguments)`."""
+"""`total(function, *arguments)` is the sum over shards of `function(examples, *arguments)`."""
 
-_BATCH_CELLS = 1 << 22
-_PSEUDO_CASES = 0.3  # for each class, shared out at the base rates
-_TABLE_UPDATES = 8
-
-
-def in_memory(steps: Steps) -> Total:
-    return lambda function, *arguments: function(steps, *arguments)
+# A weight is drawn to what the sample gave, as if that were known to 0.1. Without that, a little
+# more data would undo the shrinkage of weak rules.
+_PRIOR_PRECISION = 100.0
+_MOST_STEPS = 8
 
 
-def finish(
-    model: Model, total: Total, class_weights: np.ndarray | None = None, tie: bool = False
+def in_memory(examples: Examples) -> Total:
+    return lambda function, *arguments: function(examples, *arguments)
+
+
+def refit(
+    model: Model,
+    total: Total,
+    shares: np.ndarray | None = None,
+    class_weights: np.ndarray | None = None,
+    tie: bool = False,
 ) -> Model:
-    """Weights that are zero stay zero, and states with equal outputs keep equal ones.
-
-    With `tie`, which states share an output is decided afresh.
-    """
+    """An additive output is refitted only if it has seen but `shares` of each class. States of a
+    table with equal outputs keep equal ones, or with `tie` are grouped afresh."""
     if isinstance(model.output, TableOutput):
-        return _finish_table(model, total, class_weights, tie)
-    start = Additive.of(model).coefficients
-    used = np.flatnonzero(start[1:].any(axis=1))
-    penalties = np.append(logistic.LEAST_PENALTY, np.ones(len(used)))
-
-    def evaluate(point: np.ndarray, curved: bool) -> logistic.Slopes:
-        return logistic.Slopes(*total(_slopes, model, used, point, curved))
-
-    rows, coefficients = np.append(0, used + 1), np.zeros_like(start)
-    coefficients[rows] = logistic.minimise(evaluate, start[rows], penalties, 0.1, max_steps=12)
-    refitted = Additive(model.blocks, coefficients).model(model.input_symbols, model.output_symbols)
-    return reweighted(refitted, class_weights)
+        table = model.output.table[0] / (1.0 if shares is None else shares)
+        counts_for = lambda table: total(_state_counts, model, table)[0]  # noqa: E731
+        table = tables.fitted(table, counts_for, model.is_crisp, class_weights, tie)
+        return replace(model, output=TableOutput(table[None]))
+    if shares is not None:
+        model = _refit_weights(_reweighted(model, 1 / shares), total)
+    return model if class_weights is None else _reweighted(model, class_weights)
 
 
-def reweighted(model: Model, class_weights: np.ndarray | None) -> Model:
-    """An additive model as it would be if each class were that many times as common."""
-    if class_weights is None:
-        return model
-    assert not isinstance(model.output, TableOutput)
-    bias = model.output.bias + np.log(np.maximum(class_weights, 1e-30))
-    return replace(model, output=replace(model.output, bias=bias))
+def _reweighted(model: Model, class_weights: np.ndarray) -> Model:
+    """As it would be if each class were that many times as common."""
+    assert isinstance(model.output, AdditiveOutput)
+    logs = np.log(np.maximum(class_weights, 1e-30))
+    return replace(model, output=replace(model.output, bias=model.output.bias + logs - logs.max()))
 
 
-def _finish_table(model: Model, total: Total, class_weights: np.ndarray | None, tie: bool) -> Model:
-    assert isinstance(model.output, TableOutput)
-    table = model.output.table[0]
-    groups = np.unique(table, axis=0, return_inverse=True)[1].ravel()
-    for update in range(1 if model.is_crisp else _TABLE_UPDATES):
-        (counts,) = total(_state_counts, model, table)
-        if tie and update == 0:
-            groups = _alike(counts)
-        if class_weights is not None:
-            counts *= class_weights * counts.sum() / (counts @ class_weights).sum()
-        shared = (groups[:, None] == groups) @ counts
-        shared += _PSEUDO_CASES * counts.shape[1] * _base_rates(counts)
-        table = shared / shared.sum(axis=1, keepdims=True)
-    return replace(model, output=TableOutput(table[None]))
+def _refit_weights(model: Model, total: Total) -> Model:
+    start = Additive.of(model)
+    rows = np.append(0, np.flatnonzero(start.coefficients[1:].any(axis=1)) + 1)
+    is_number = len(model.output_symbols) == 1
+    # A number is measured in units of the largest effect, so that the prior means the same.
+    scale = float(abs(start.coefficients[rows[len(rows) > 1 :]]).max() or 1.0) if is_number else 1.0
+    origin = start.coefficients[rows] / scale
+
+    def evaluate(change: np.ndarray, curved: bool) -> logistic.Slopes:
+        return logistic.Slopes(*total(_slopes, model, rows[1:] - 1, origin + change, scale, curved))
+
+    penalties = np.append(1e-6, np.full(len(rows) - 1, _PRIOR_PRECISION))
+    change = logistic.minimise(evaluate, 0 * origin, penalties, 0.5, _MOST_STEPS)
+    coefficients = start.coefficients.copy()
+    coefficients[rows] = (origin + change) * scale
+    classes = () if is_number else model.output_symbols
+    return start._replace(coefficients=coefficients).model(model.input_symbols, classes)
 
 
-def _base_rates(counts: np.ndarray) -> np.ndarray:
-    by_class = counts.sum(axis=0) + 0.5
-    return by_class / by_class.sum()
-
-
-def _alike(counts: np.ndarray) -> np.ndarray:
-    """(states,): groups of states whose labels are likelier under one distribution than two."""
-    visited = np.flatnonzero(counts.sum(axis=1) >= 0.5)
-    groups = np.full(len(counts), -1)
-    groups[visited] = visited
-
-    @cache
-    def evidence(*members: int) -> float:
-        pooled, prior = counts[list(members)].sum(axis=0), np.full(counts.shape[1], _PSEUDO_CASES)
-        each = (gammaln(pooled + prior) - gammaln(prior)).sum()
-        return each - gammaln(pooled.sum() + prior.sum()) + gammaln(prior.sum())
-
-    # Only states that predict the same class may share, so no prediction changes.
-    for y in np.unique(counts[visited].argmax(axis=1)):
-        states = visited[counts[visited].argmax(axis=1) == y]
-        states = states[np.argsort(counts[states, y] / counts[states].sum(axis=1))]
-        chain: list[tuple[int, ...]] = [(int(s),) for s in states]
-        while len(chain) > 1:
-            pairs = pairwise(chain)
-            gains = [evidence(*a, *b) - evidence(*a) - evidence(*b) for a, b in pairs]
-            if gains[k := int(np.argmax(gains))] < -1:
-                break
-            chain[k : k + 2] = [chain[k] + chain[k + 1]]
-            groups[list(chain[k])] = chain[k][0]
-    return groups
-
-
-def _state_counts(steps: Steps, model: Model, table: np.ndarray) -> tuple[np.ndarray]:
+def _state_counts(examples: Examples, model: Model, table: np.ndarray) -> tuple[np.ndarray]:
     """(states, classes): the expected cases of each class in each state."""
     counts = np.zeros(table.shape)
-    for states, labels, weights in _batches(steps, model):
+    for rows, states in prediction.features(model, examples.moments):
+        labels = examples.targets[rows]
         joint = states * np.maximum(table.T[labels], 1e-300)
-        np.add.at(counts.T, labels, joint * (weights / joint.sum(axis=1))[:, None])
+        np.add.at(counts.T, labels, joint * (examples.weights[rows] / joint.sum(axis=1))[:, None])
     return (counts,)
 
 
 def _slopes(
-    steps: Steps, model: Model, used: np.ndarray, point: np.ndarray, curved: bool
+    examples: Examples,
+    model: Model,
+    used: np.ndarray,
+    point: np.ndarray,
+    scale: float,
+    curved: bool,
 ) -> tuple[np.ndarray, ...]:
-    parts = []
-    for states, labels, weights in _batches(steps, model):
-        features = np.concatenate([np.ones((1, len(states))), states[:, used].T])
-        errors = logistic.residuals(point.T @ features, labels, weights)
+    loss, parts = logistic.loss_for(examples), []
+    targets = examples.targets if examples.classes else examples.targets / scale
+    for rows, found in prediction.features(model, examples.moments):
+        features = np.concatenate([np.ones((1, len(found))), found[:, used].T])
+        errors = loss(point.T @ features, targets[rows], examples.weights[rows])
         parts.append(logistic.slopes(features, errors, curved))
     return tuple(np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
-
-
-def _batches(steps: Steps, model: Model) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The state probabilities, labels and weights of a bounded number of outputs at a time."""
-    stepper = Filter(model)
-    done = np.searchsorted(steps.output_steps, steps.offsets[:-1])
-    batch = done * int(model.first_state[-1] + 1) // _BATCH_CELLS
-    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(steps)]
-    for first, stop in pairwise(edges):
-        part = steps.between(first, stop) if len(edges) > 2 else steps
-        yield stepper.states(part), part.outputs[part.output_steps], part.output_weights

@@ -8,6 +8,8 @@ from latchhmm.model import registers as r
 from latchhmm.model.registers import Codes, Readout, Registers, When
 from latchhmm.model.triggers import MOST_REPEATS, AnyTrigger, Event, Value
 
+Keeps = Literal["count", "first", "last", "least", "most", "total", "mean", "ago", "first ago"]
+
 _OPERATIONS = {"first": r.FIRST, "last": r.LAST, "least": r.LEAST, "most": r.MOST}
 
 
@@ -21,9 +23,7 @@ class Latch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     """
 
     set_by: AnyTrigger
-    keeps: Literal[
-        "count", "first", "last", "least", "most", "total", "mean", "ago", "first ago"
-    ] = "count"
+    keeps: Keeps = "count"
     after: Codes = ()
     until: Codes = ()
     cleared_by: Codes = ()

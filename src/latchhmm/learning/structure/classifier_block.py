@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from latchhmm.data.events import Events
+from latchhmm.data.moments import Examples
 from latchhmm.data.symbols import Symbol
 from latchhmm.inference.filtering import state_probabilities
 from latchhmm.inference.steps import Steps
 from latchhmm.learning.control import Control
 from latchhmm.learning.em import reshaping
 from latchhmm.learning.interrupts import should_stop
-from latchhmm.learning.refit import finish, in_memory
+from latchhmm.learning.refit import in_memory, refit
 from latchhmm.learning.structure import tuning
 from latchhmm.learning.structure.local_search import Effort
 from latchhmm.learning.structure.problem import Candidate
@@ -64,7 +66,9 @@ def best_block(
         search.harden()
     if not search.best.structure.components:
         return None
-    return finish(_model(search.best, alphabets, shapes), in_memory(steps), tie=True)
+    cases = Events(alphabets[0], steps.inputs, steps.offsets)
+    examples = Examples.of_cases(cases, steps.labels, alphabets[1], steps.weights)
+    return refit(_model(search.best, alphabets, shapes), in_memory(examples), tie=True)
 
 
 def _improved(search: Search, leads: np.ndarray) -> bool:

@@ -1,0 +1,142 @@
+"""Rules of time and value planted in synthetic logs, with 5% of the training labels wrong.
+
+A fit has found the rule if it is right on 98% of fresh cases with clean labels, from at most four
+rules that together name the rule's events and columns. On noise it must print no finding.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+import polars as pl
+
+from latchhmm import LatchClassifier, LatchWarning, read_events
+
+HOUR = 3600
+FILLERS = [f"Filler {i}" for i in range(8)]
+
+
+def _case(rng, *planted):
+    """Events in a random order, their hours, and an amount for each."""
+    events = rng.permutation([*planted, *rng.choice(FILLERS, rng.integers(6, 20))]).tolist()
+    hours = rng.exponential(rng.uniform(2, 8), len(events)).cumsum()
+    return events, np.round(hours * HOUR) / HOUR, rng.lognormal(5.5, 0.8, len(events)).round(2)
+
+
+def _places(events, name):
+    return [t for t, event in enumerate(events) if event == name]
+
+
+def _some(rng, name, mean):
+    return [name] * rng.poisson(mean)
+
+
+def delay(rng):
+    events, hours, amounts = _case(rng, "Order", "Order", *_some(rng, "Order", 0.5))
+    first, *later = _places(events, "Order")
+    events[ship := later[rng.integers(len(later))]] = "Ship"
+    return events, hours, amounts, "north", hours[ship] - hours[first] > 27
+
+
+def amount_after(rng):
+    events, hours, amounts = _case(rng, *_some(rng, "Review", 1.5), *_some(rng, "Payment", 3))
+    start = min(_places(events, "Review"), default=len(events))
+    holds = any(t > start and amounts[t] > 400 for t in _places(events, "Payment"))
+    return events, hours, amounts, "north", holds
+
+
+def none_since(rng):
+    events, hours, amounts = _case(rng, *_some(rng, "Reset", 2), *_some(rng, "Log in", 3))
+    resets, logins = _places(events, "Reset"), _places(events, "Log in")
+    return events, hours, amounts, "north", max(resets, default=-1) > max(logins, default=-1)
+
+
+def three_within(rng):
+    events, hours, amounts = _case(rng, *_some(rng, "Retry", 5))
+    at = hours[_places(events, "Retry")]
+    return events, hours, amounts, "north", bool((at[2:] - at[:-2] < 12).any())
+
+
+def silence(rng):
+    events, hours, amounts = _case(rng, *_some(rng, "Alarm", 2))
+    waits = np.diff(hours, append=hours[-1])[_places(events, "Alarm")]
+    return events, hours, amounts, "north", bool((waits > 7).any())
+
+
+def attribute_and_order(rng):
+    events, hours, amounts = _case(rng, "Check", "Approve")
+    region = rng.choice(["north", "east", "south", "west", "centre"])
+    holds = region in ("north", "east") and events.index("Approve") < events.index("Check")
+    return events, hours, amounts, region, holds
+
+
+TASKS = {
+    "a delay between two events": (delay, ["Order", "Ship"]),
+    "an amount at one event after another": (amount_after, ["Payment", "Review", "amount"]),
+    "none since the last": (none_since, ["Reset", "Log in"]),
+    "three within a time": (three_within, ["Retry"]),
+    "a silence": (silence, ["Alarm"]),
+    "an attribute and an order": (attribute_and_order, ["region", "Check", "Approve"]),
+}
+
+
+def frame(task, rng, n_cases, wrong=0.0):
+    events, hours, amounts, regions, labels = zip(*(task(rng) for _ in range(n_cases)), strict=True)
+    case = np.repeat(np.arange(n_cases), list(map(len, events)))
+    seconds = np.round(np.concatenate(hours) * HOUR) + rng.integers(10**7, size=n_cases)[case]
+    columns = {
+        "case": case,
+        "event": np.concatenate(events),
+        "timestamp": (seconds + 1.7e9).astype(np.int64),
+        "amount": np.concatenate(amounts),
+        "region": np.array(regions)[case],
+        "label": (np.array(labels) ^ (rng.random(n_cases) < wrong))[case],
+    }
+    return pl.DataFrame(columns)
+
+
+def attempt(name, seed, n_cases=3000):
+    """Whether it found the rule, the model, and the seconds that it took."""
+    (task, named), rng = TASKS[name], np.random.default_rng(seed)
+    log = read_events(frame(task, rng, n_cases, wrong=0.05), use_all=True)
+    start = time.process_time()
+    model = LatchClassifier(n_jobs=1, random_state=seed).fit(log)
+    seconds, rules = time.process_time() - start, model.rules()
+    text = " ".join(rule.condition for rule in rules)
+    accuracy = model.score(read_events(frame(task, rng, 1000), like=model))
+    return accuracy >= 0.98 and len(rules) <= 4 and all(x in text for x in named), model, seconds
+
+
+def on_noise(seed, n_cases=2000):
+    """The same for 50 columns of noise and random labels."""
+    rng = np.random.default_rng(seed)
+    table = frame(silence, rng, n_cases, wrong=0.5)
+    case, n = table["case"].to_numpy(), len(table)
+    kinds = (
+        lambda: rng.normal(size=n).round(3),
+        lambda: rng.normal(size=n_cases).round(3)[case],
+        lambda: rng.choice(list("abcdefgh"), n_cases)[case],
+    )
+    noise = {f"noise {i}": kinds[i % 3]() for i in range(50)}
+    log = read_events(table.with_columns(pl.DataFrame(noise)), use_all=True)
+    start = time.process_time()
+    model = LatchClassifier(n_jobs=1, random_state=seed).fit(log)
+    return not len(model.rules()), model, time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=20)
+    seeds = range(parser.parse_args().seeds)
+    print("| Planted | Found | Rules (median) | Fit, s (median) |\n|---|--:|--:|--:|")
+    warnings.simplefilter("ignore", LatchWarning)
+    for name in [*TASKS, "nothing: 50 columns of noise"]:
+        runs = [attempt(name, seed) if name in TASKS else on_noise(seed) for seed in seeds]
+        found, models, seconds = zip(*runs, strict=True)
+        size, took = np.median([len(model.rules()) for model in models]), np.median(seconds)
+        print(f"| {name} | {sum(found)} of {len(seeds)} | {size:.0f} | {took:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

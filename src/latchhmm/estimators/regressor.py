@@ -1,0 +1,73 @@
+"""A number for each sequence, as a scikit-learn regressor."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from latchhmm.data.events import Events
+from latchhmm.data.moments import Examples
+from latchhmm.errors import InputError
+from latchhmm.estimators import labels
+from latchhmm.estimators.supervised import Supervised
+from latchhmm.model.outputs import NumberOutput
+from latchhmm.reading.log import EventLog
+
+
+class LatchRegressor(RegressorMixin, Supervised):
+    """Learns which earlier events, values and waits add to a number, as exact rules.
+
+    It predicts a mean, or for `remaining_time` a median, in seconds.
+
+    Parameters
+    ----------
+    max_rules, max_latches : upper limits on the size of the model.
+    max_time : seconds after which the search keeps its best model so far, as it does on Ctrl-C.
+    n_jobs : threads; -1 is every core. It does not change the model.
+    random_state : a seed. One seed gives one model.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_rules: int | None = None,
+        max_latches: int | None = None,
+        max_time: float | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.max_rules = max_rules
+        self.max_latches = max_latches
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def predict(self, X: Any) -> np.ndarray:
+        """(sequences,): for a log that forecasts, from each case's events so far."""
+        return self._answers(X)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of the variance that is explained, over the sequences or a log's moments."""
+        examples, _ = self._examples(X, y, sample_weight)
+        found = self.predict(examples.moments)
+        return float(r2_score(examples.targets, found, sample_weight=examples.weights))
+
+    def _of_cases(self, events: Events, y: Any) -> Examples:
+        return Examples.of_cases(events, labels.numbers(y, len(events)), ())
+
+    def _of_log(self, log: EventLog, y: Any) -> Examples:
+        if y is not None and not log.schema.remaining_time:
+            given = [*y] if log.labels is not None and [*y] == log.labels else None
+            schema = replace(log.schema, target=log.schema.target or "y", forecasts=False)
+            log = replace(log, labels=given or labels.numbers(y, len(log)).tolist(), schema=schema)
+        if not log.schema.is_number:
+            raise InputError(
+                "the log has no number to predict: read it with target= or remaining_time=True"
+            )
+        return log.examples()
+
+    def _restore(self, training: dict[str, Any]) -> None:
+        if training or not isinstance(self.model_.output, NumberOutput):
+            raise InputError("a regressor's output must be a number")

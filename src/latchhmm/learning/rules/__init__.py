@@ -1,0 +1,1 @@
+"""The greedy learner of exact rules. `grower` is the way in."""

@@ -1,0 +1,239 @@
+"""The latches that are worth trying: a family is a few lines here."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice, permutations
+
+import numpy as np
+from msgspec.structs import replace
+
+from latchhmm.data.events import Column, Events
+from latchhmm.data.question import Question
+from latchhmm.learning.rules import settings
+from latchhmm.learning.rules.thresholds import round_durations, round_numbers
+from latchhmm.model.latches import Keeps, Latch
+from latchhmm.model.triggers import (
+    Age,
+    AnyTrigger,
+    Comparison,
+    Delay,
+    Event,
+    Silence,
+    Span,
+    Value,
+    Wait,
+)
+
+_SUMMARIES: tuple[Keeps, ...] = "last", "first", "most", "least", "mean", "total"
+_MIXED = 0.1  # of the variance, left once the event is known
+_REPEATS = 2, 3, 5, 10
+_BUSY = 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100  # events, whose span says how busy a stream is
+_MOST_OF_A_COLUMN = 24  # categories that get a count, and events that get a category
+
+
+class Candidates:
+    """In a stream with a look-back every latch holds how long ago something was. Older things
+    then stop counting by themselves, and the monitor need keep no window of events."""
+
+    def __init__(self, events: Events, question: Question) -> None:
+        self.events, self.question = events, question
+        self.is_recent = question.look_back is not None
+        self._owners, n_inputs = events.owners, len(events.symbols)
+        self.totals = np.bincount(events.codes, minlength=n_inputs)
+        pairs = np.unique(self._owners * n_inputs + events.codes)
+        self._holders = np.bincount(pairs % n_inputs, minlength=n_inputs)
+        self._repeats = self.totals >= self._holders + settings.LEAST_CASES
+        ranked = np.argsort(-self.totals, kind="stable")[: np.count_nonzero(self.totals)]
+        self.common: list[int] = ranked[: settings.MOST_COUNTED].tolist()
+
+    def of_stage(self) -> Iterator[Latch]:
+        if self.question.judged == "stream":
+            yield from (Latch(Event(), "ago", nth=n) for n in _BUSY)
+        if not self.is_recent:
+            yield Latch(Event())
+            yield from [Latch(Event(), "first ago")] * self.question.uses_time
+
+    def of_one_event(self) -> Iterator[Latch]:
+        """The plainest come first, and are kept where two hold the same."""
+        yield from (self._occurring(Event(events=(x,))) for x in self.common)
+        yield from [Latch(Event(), "last")] * (not self.is_recent)
+        described = [x for x in self.common if self.totals[x] >= settings.LEAST_CASES]
+        del described[settings.MOST_DESCRIBED :]
+        for name, column in self.events.columns.items():
+            yield from self._of_column(name, column, described)
+        for x in described if self.question.uses_time else ():
+            yield from self._of_times(x)
+        if self.question.uses_time and not self.is_recent:
+            yield from (Latch(Silence(), "most"), Latch(Wait(), "last"), Latch(Wait(), "mean"))
+
+    def of_neighbours(self, most: int) -> Iterator[Latch]:
+        """The commonest pairs of events of which one directly follows the other."""
+        codes, n_inputs = self.events.codes.astype(np.int64), len(self.totals)
+        within = self._owners[1:] == self._owners[:-1]
+        pairs, counts = np.unique((codes[:-1] * n_inputs + codes[1:])[within], return_counts=True)
+        order = np.argsort(-counts, kind="stable")[:most]
+        for pair in pairs[order[counts[order] >= settings.LEAST_CASES]].tolist():
+            yield self._occurring(Event(events=(pair % n_inputs,), previous=pair // n_inputs))
+
+    def of_two_events(self, ranked: Sequence[int]) -> Iterator[Latch]:
+        """For every pair of `ranked`, those of the first few events first."""
+        ranked = ranked[: settings.MOST_DESCRIBED]
+        follows = self._follows(ranked)
+        for i, j in sorted(
+            permutations(range(len(ranked)), 2), key=lambda ij: np.prod(ij) + sum(ij)
+        ):
+            if follows[i, j]:
+                yield from self._of_pair(ranked[i], ranked[j], is_ordered=not follows[j, i])
+
+    def affordable(self, latches: Iterator[Latch], most: int) -> Iterator[Latch]:
+        steps = 0
+        for latch in islice(latches, min(most, settings.MOST_PAIRS)):
+            if (steps := steps + self.totals[latch.set_by.events[0]]) > settings.MOST_STEPS:
+                return
+            yield latch
+
+    def near(self, latch: Latch, others: Sequence[int]) -> Iterator[Latch]:
+        """Latches that differ from this one in a single part."""
+        trigger = latch.set_by
+        others = [x for x in others if x not in latch.events]
+        if isinstance(trigger, Span):
+            yield from (replace(latch, set_by=replace(trigger, times=n)) for n in range(2, 11))
+        if latch.keeps == "ago":
+            yield from (replace(latch, nth=n) for n in range(1, 11))
+        if trigger.only is not None and trigger.only.operator != "in":
+            scaled = trigger.only.threshold * np.geomspace(0.4, 2.5, 21)
+            rounded = round_durations if trigger.is_duration else round_numbers
+            for threshold in np.unique(rounded(*np.sort([scaled / 1.05, scaled * 1.05], axis=0))):
+                only = replace(trigger.only, threshold=float(threshold))
+                yield replace(latch, set_by=replace(trigger, only=only))
+        if not trigger.events:
+            return
+        if self.is_recent:
+            for x in others:
+                yield from self._of_pair(x, trigger.events[0], is_ordered=False)
+        elif isinstance(trigger, Delay):
+            for changed in trigger, replace(trigger, latest=not trigger.latest):
+                yield from (Latch(changed, keeps) for keeps in ("first", "last", "least", "most"))
+        elif not isinstance(trigger, Span) and not latch.is_timed and trigger.previous is None:
+            yield from _with_another_event(latch, others)
+
+    def _occurring(self, trigger: AnyTrigger) -> Latch:
+        return Latch(trigger, "ago" if self.is_recent else "count")
+
+    def _of_times(self, x: int) -> Iterator[Latch]:
+        at, repeats = (x,), [n for n in _REPEATS if self._repeats[x]]
+        if self.is_recent:
+            yield from (Latch(Event(events=at), "ago", nth=n) for n in repeats)
+            return
+        yield Latch(Age(events=at), "first")
+        yield Latch(Event(events=at), "ago")
+        yield Latch(Silence(previous=x), "most")
+        yield Latch(Wait(events=at), "most")
+        yield from (Latch(Span(events=at, times=n), "least") for n in repeats[:3])
+        if self.question.has_stage:
+            yield from (Latch(Event(events=at), "ago", nth=n) for n in repeats[1:2])
+
+    def _of_column(self, name: str, column: Column, described: list[int]) -> Iterator[Latch]:
+        values, categories = column
+        anywhere = Value(column=name, is_category=categories is not None)
+        carriers = self._carriers[name]
+        if carriers is None and not self.is_recent:
+            yield Latch(replace(anywhere, is_attribute=True), "last")
+            return
+        at = [replace(anywhere, events=(x,)) for x in described if x in (carriers or ())]
+        if categories is not None:
+            counts = np.bincount(values[~np.isnan(values)].astype(np.int64))
+            for code in np.argsort(-counts, kind="stable")[:_MOST_OF_A_COLUMN].tolist():
+                only = Comparison("in", among=(categories[code],))
+                yield self._occurring(replace(anywhere, only=only))
+            if not self.is_recent:
+                yield from (Latch(one, "last") for one in [anywhere, *at[:_MOST_OF_A_COLUMN]])
+                yield Latch(anywhere, "first")
+        elif self.is_recent:
+            for trigger in at if self._is_mixed(values) else [anywhere, *at]:
+                yield from self._of_extremes(trigger, values)
+        else:
+            for trigger in (
+                at if self._is_mixed(values) else [anywhere, *at[: len(at) * (len(at) > 1)]]
+            ):
+                is_single = trigger.events and not self._repeats[trigger.events[0]]
+                yield from (Latch(trigger, keeps) for keeps in _SUMMARIES[: 1 if is_single else 6])
+
+    def _is_mixed(self, values: np.ndarray) -> bool:
+        """Whether the event says most of what a number is, as where each has its own unit."""
+        known = ~np.isnan(values)
+        codes, sizes = self.events.codes[known], np.log1p(abs(values[known]))
+        means = np.bincount(codes, sizes) / np.maximum(np.bincount(codes), 1)
+        return bool((sizes - means[codes]).var() < _MIXED * sizes.var())
+
+    def _of_extremes(self, trigger: Value, values: np.ndarray) -> Iterator[Latch]:
+        own = values[self.events.codes == trigger.events[0]] if trigger.events else values
+        if not len(own := own[~np.isnan(own)]):
+            return
+        for share in 0.01, 0.1, 0.3:
+            for operator, middle in (">", 1 - share), ("<", share):
+                low, high = np.quantile(own, [[middle - share / 3], [middle + share / 3]])
+                only = Comparison(operator, float(round_numbers(low, high)[0]))  # type: ignore[arg-type]
+                yield Latch(replace(trigger, only=only), "ago")
+
+    def _of_pair(self, a: int, b: int, is_ordered: bool) -> Iterator[Latch]:
+        """`b` comes after `a` in some cases and, if `is_ordered`, hardly ever before."""
+        event, delay = Event(events=(b,)), Delay(events=(b,), since=a, latest=True)
+        if (look_back := self.question.look_back) is not None:
+            limits = look_back / np.array([1, 3, 12])
+            for limit in round_durations(0.7 * limits, limits).tolist():
+                yield Latch(replace(delay, only=Comparison("<=", limit)), "ago")
+            return
+        if not is_ordered:
+            yield Latch(event, after=(a,))
+            yield Latch(event, until=(a,))
+            yield from [Latch(event, cleared_by=(a,))] * bool(self._repeats[[a, b]].any())
+            for name, carriers in self._carriers.items():
+                if b in (carriers or ()) and self.events.columns[name].categories is None:
+                    yield Latch(Value(events=(b,), column=name), "most", after=(a,))
+        if self.question.uses_time:
+            yield Latch(replace(delay, latest=False), "first")
+            if self._repeats[[a, b]].any():
+                yield from (Latch(delay, "least"), Latch(delay, "most"))
+
+    @cached_property
+    def _carriers(self) -> dict[str, set[int] | None]:
+        """The events that have a value in each column; None where it is a case's attribute."""
+        found: dict[str, set[int] | None] = {}
+        for name, (values, _) in self.events.columns.items():
+            known = np.flatnonzero(~np.isnan(values))
+            differs = (np.diff(self._owners[known]) == 0) & (np.diff(values[known]) != 0)
+            counts = np.bincount(self.events.codes[known])
+            carriers = set(np.flatnonzero(counts >= settings.LEAST_CASES).tolist())
+            is_early = (known == self.events.offsets[self._owners[known]]).any()
+            found[name] = carriers if differs.any() or not is_early else None
+        return found
+
+    def _follows(self, ranked: Sequence[int]) -> np.ndarray:
+        """[i, j]: whether enough cases have event j at some point after event i."""
+        if self.question.judged == "stream":
+            return np.ones((len(ranked), len(ranked)), bool)
+        rank = np.full(len(self.totals), len(ranked))
+        rank[list(ranked)] = np.arange(len(ranked))
+        shape, steps = (len(ranked) + 1, len(self.events)), np.arange(len(self._owners))
+        first, last = np.full(shape, len(steps), np.int32), np.full(shape, -1, np.int32)
+        cells = rank[self.events.codes] * shape[1] + self._owners
+        first.ravel()[cells[::-1]], last.ravel()[cells] = steps[::-1], steps
+        counts = [np.count_nonzero(row < last, axis=1) for row in first]
+        return np.array(counts) >= settings.LEAST_CASES
+
+
+def _with_another_event(latch: Latch, others: Sequence[int]) -> Iterator[Latch]:
+    """Each variant still reads as one clause."""
+    trigger, is_count = latch.set_by, latch.keeps == "count" and isinstance(latch.set_by, Event)
+    if latch.unit == "number":
+        yield from (replace(latch, keeps=keeps) for keeps in _SUMMARIES)
+    for x in others:
+        if not latch.cleared_by:
+            yield replace(latch, after=(x,))
+        if is_count and not latch.cleared_by:
+            yield replace(latch, until=tuple(sorted((*latch.until, x))))
+        if is_count and not (latch.after or latch.until):
+            yield replace(latch, cleared_by=tuple(sorted((*latch.cleared_by, x))))
+        if is_count and len(trigger.events) < 4:
+            yield replace(latch, set_by=Event(events=tuple(sorted((*trigger.events, x)))))

@@ -1,0 +1,125 @@
+"""A beam search for the conjunctions that would explain most of a model's errors."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from latchhmm.learning.rules import settings, thresholds
+from latchhmm.learning.rules.binning import Binned
+from latchhmm.learning.rules.splitting import Conjunction, Scan, Term
+from latchhmm.model.outputs import Residuals
+from latchhmm.model.rules import Test
+from latchhmm.model.triggers import Comparison
+
+
+def saving(slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """The nats that a weight of its own would save."""
+    return slope**2 / (np.maximum(curvature, 0) + settings.DAMPING + abs(slope) * settings.SKEW) / 2
+
+
+class Proposer:
+    """For one set of errors, over the moments that `is_used` marks."""
+
+    def __init__(
+        self, binned: Binned, is_used: np.ndarray, errors: Residuals, level: float, turn: int
+    ) -> None:
+        self.binned, self.level, self._is_used = binned, level, is_used
+        width = settings.MOST_SCANNED_CLASSES
+        scores = np.roll(np.arange(len(errors.first)), -turn * width)[:width]
+        self._slopes = np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
+        self._whole = self._slopes.sum(axis=0)
+
+    def scan(self, parent: Conjunction, features: np.ndarray) -> Scan:
+        return Scan(self.binned, features, self._under(parent), self._slopes, self.level)
+
+    def children(self, parent: Conjunction, scan: Scan, n: int) -> Iterator[Conjunction]:
+        return (parent.plus(term) for k in scan.best(n) for term in scan.sides(k))
+
+    def proposals(
+        self, features: np.ndarray, parents: Iterable[Conjunction], is_thorough: bool
+    ) -> list[Conjunction]:
+        """Single tests, and extensions of the best of them and of `parents`.
+
+        A test that says nothing alone may matter under another. If `is_thorough`, every feature
+        is tried under the best test, and not only the promising ones.
+        """
+        root = self.scan(Conjunction(), features)
+        found = list(self.children(Conjunction(), root, settings.STUMPS))
+        promising = root.leaders(settings.PROMISING)
+        beam = found[: 2 * settings.BEAM]
+        beam += [parent for parent in parents if len(parent.terms) < settings.MOST_TESTS]
+        for length in range(2, settings.MOST_TESTS + 1):
+            longer: list[Conjunction] = []
+            for rank, parent in enumerate(beam):
+                is_wide = is_thorough and rank < 2
+                longer += self.children(
+                    parent, self.scan(parent, features if is_wide else promising), 2
+                )
+            found += longer
+            longer = list({one.key: one for one in longer if len(one.terms) == length}.values())
+            holds = np.array([one.holds for one in longer], float).reshape(-1, len(self._slopes))
+            worth = self._gains(holds @ self._slopes) - [
+                self.level**2 * one.charge for one in longer
+            ]
+            beam = [longer[i] for i in np.argsort(worth)[::-1][: settings.BEAM]]
+        return list({one.key: one for one in found}.values())
+
+    def rounded(self, others: Conjunction, term: Term) -> Term:
+        """The term with its best threshold, at any precision that pays for its digits."""
+        latch, comparison = term.test.latch, term.test.comparison
+        if comparison.operator in ("in", "known"):
+            return term
+        held = self.binned.held([latch])[:, 0]
+        under = self._under(others)
+        rows = np.flatnonzero(under & ~np.isnan(held))
+        rows = rows[np.argsort(held[rows], kind="stable")]
+        values, total = held[rows], under @ self._slopes
+        below = np.concatenate([np.zeros((1, len(total))), np.cumsum(self._slopes[rows], axis=0)])
+        part = below[-1] - below if comparison.operator in (">", ">=") else below
+        gains = self._gains(part if term.test.holds else total - part)
+        cuts = np.flatnonzero(values[1:] > values[:-1]) + 1
+        if not len(cuts):
+            return term
+        cut = cuts[np.argmax(gains[cuts])]
+        best, chosen = -np.inf, term.test
+        for rank, test in self._near(term.test, values[cut - 1], values[cut]):
+            low, high = test.comparison.bounds(test.margin)
+            at = (
+                np.searchsorted(values, low)
+                if high == np.inf
+                else np.searchsorted(values, high, "right")
+            )
+            if (worth := gains[at] - settings.DIGIT_CHARGE * rank) > best:
+                best, chosen = worth, test
+        low, high = chosen.comparison.bounds(chosen.margin)
+        return Term(chosen, ((low <= held) & (held <= high)) == chosen.holds, term.charge)
+
+    def _under(self, parent: Conjunction) -> np.ndarray:
+        return self._is_used & parent.holds if parent.terms else self._is_used
+
+    def _near(self, test: Test, below: float, above: float) -> Iterator[tuple[float, Test]]:
+        """Tests with round thresholds about the gap, each with its rank in roundness."""
+        unit, limit = test.latch.unit, self.binned.look_back or np.inf
+        middle = min((below + above) / 2, limit)
+        if unit == "duration":
+            steps = thresholds.DURATIONS[self.binned.least_duration <= thresholds.DURATIONS]
+            steps = steps[min(np.count_nonzero(steps > 2 * middle), len(steps) - 1) :]
+        else:
+            steps = thresholds.number_steps(np.array(middle or above))
+            steps = steps[steps >= 1] if unit == "count" else steps
+        is_high = test.comparison.operator in (">", ">=")
+        operators = (">=",) if unit == "count" else (">", ">=") if is_high else ("<", "<=")
+        for rank, step in enumerate(steps):
+            for threshold in thresholds.multiples(middle // step + np.arange(2), step).tolist():
+                for operator in (
+                    operators if threshold else operators[:1] if is_high else operators[::-1]
+                ):
+                    comparison = Comparison(operator, min(threshold, limit))  # type: ignore[arg-type]
+                    yield rank, Test(test.latch, comparison, test.holds)
+
+    def _gains(self, parts: np.ndarray) -> np.ndarray:
+        n = len(self._whole) // 2
+        first, second = parts[..., :n], parts[..., n:]
+        all_first, all_second = self._whole[:n], self._whole[n:]
+        share = second / (all_second + 1e-30)
+        return saving(first - share * all_first, second * (1 - share)).sum(axis=-1)

@@ -1,0 +1,48 @@
+"""The greedy learner's constants, each with its reason. Gains and charges are in nats."""
+
+# Candidates. Every one is run over all the moments, so their number sets a fit's time.
+MOST_CELLS = 24_000_000  # moments times latches
+MOST_STEPS = 40_000_000  # instructions run for the latches that name two events
+MOST_PAIRS = 1200  # of those latches, where the two limits above would allow more
+MOST_COUNTED = 1500  # events that get a count, the commonest first
+MOST_DESCRIBED = 64  # events that also get latches for times and values
+MOST_CATEGORIES = 254  # a bin is a byte, and two are for "unknown" and "any other"
+LEAST_CASES = 4  # A latch that fewer cases set cannot pay for itself.
+
+# Charges: about the log of how many such tests were tried, so that luck seldom pays for one.
+TEST_CHARGE = 3.5
+THRESHOLD_CHARGE = 1.5
+CATEGORY_CHARGE = 0.9  # for each that a test lists, times the log of how many there are
+EVENT_CHARGE = 3.0  # for "or", and for each event past two: one more thing to keep in mind
+JOIN_CHARGE = 1.5  # for each "and"
+CLAUSE_CHARGE = 3.0  # for "after" or "before" on anything but a count
+NEGATION_CHARGES = 0.5, 3.0  # for "never", and for "unknown or not over 5"
+DIGIT_CHARGE = 0.5  # for each step by which a threshold is less round
+CLASS_CHARGE = 1.5  # for each class whose weight a rule moves, where there are over two
+
+# Scanning.
+DAMPING = 1.0  # Added to a rule's curvature, so that a handful of cases earns little.
+SKEW = 1 / 3  # So is this share of its slope, as in Bernstein's bound: a few surprises earn less.
+MOST_SCANNED_CLASSES = 8  # A scan takes the classes in turns, so its cost does not grow with them.
+MOST_TESTS = 3  # A person does not repeat a longer rule.
+MOST_LISTED = 8  # categories in one test
+BEAM = 4  # conjunctions that are extended at each length
+PROMISING = 96  # latches that are scanned under them
+STUMPS = 24  # single tests that a scan proposes
+
+# Strong rules.
+MOST_STRONG = 24  # beyond one for each class; weak rules do the rest more cheaply
+MOST_REVISED = 10  # Those that a user reads are worth a search among their neighbours.
+REVISIONS = 3  # changes to one rule in a row
+MOST_NEIGHBOURS = 16  # events that a revision may add to a latch
+ROUNDING_LOSS = 1.0  # that a rounder threshold may cost
+MOST_SHRINKAGE = 6.0  # twice the nats that a weight's penalty may come to
+LEAST_PENALTY = 0.1  # on squared weights, which keeps those of a faultless rule finite
+LUCK = 0.5  # the share of its charge that is put down to a rule's having been chosen
+
+# Weak rules. A level is the share that a rule needs of the z-score that would repay its charge.
+WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.17
+STRONG_LEVELS = 0.8, 0.6  # the same for unshrunk rules, where their number is limited
+SCANS_PER_LEVEL = 3
+RIDGE = 0.1  # a share of a weak rule's curvature, which spreads weight over similar rules
+MOST_WEAK = 800  # Prediction, SQL and the monitor all slow down with each.

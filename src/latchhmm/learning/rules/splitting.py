@@ -1,0 +1,261 @@
+"""The best test of each latch, from one histogram of the gradient over its bins."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from latchhmm.jit import kernel
+from latchhmm.learning.rules import settings
+from latchhmm.learning.rules.binning import UNKNOWN, Binned
+from latchhmm.learning.rules.settings import CATEGORY_CHARGE, DAMPING, MOST_LISTED, SKEW
+from latchhmm.model.rules import Rule, Test
+from latchhmm.model.triggers import Comparison
+
+_BINS = 256
+_ROUNDING = 1e-9  # What is left of a sum, below this, is no moment at all.
+_SMOOTHING = 5.0  # of curvature, so that a category of two cases does not head the list
+_COPIES = 4  # of the histogram, so that neighbouring rows of one bin do not wait for each other
+
+
+class Term(NamedTuple):
+    test: Test
+    holds: np.ndarray  # (moments,) bool
+    charge: float
+
+    def negated(self) -> "Term":
+        test = replace(self.test, holds=not self.test.holds)
+        is_plain = test.latch.unit == "count" or test.comparison.operator == "known"
+        return Term(test, ~self.holds, self.charge + settings.NEGATION_CHARGES[not is_plain])
+
+
+@dataclass(frozen=True, eq=False)
+class Conjunction:
+    terms: tuple[Term, ...] = ()
+
+    @cached_property
+    def rule(self) -> Rule:
+        return Rule(tuple(term.test for term in self.terms))
+
+    @cached_property
+    def key(self) -> frozenset[Test]:
+        return frozenset(term.test for term in self.terms)
+
+    @cached_property
+    def holds(self) -> np.ndarray:
+        holds = self.terms[0].holds
+        for term in self.terms[1:]:
+            holds = holds & term.holds
+        return holds
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.flatnonzero(self.holds).astype(np.int32)
+
+    @property
+    def charge(self) -> float:
+        joins = settings.JOIN_CHARGE * (len(self.terms) - 1)
+        return sum(term.charge for term in self.terms) + joins
+
+    def plus(self, term: Term) -> "Conjunction":
+        """Without the tests that the new one implies."""
+        kept = (old for old in self.terms if (term.holds > old.holds).any())
+        return Conjunction((*kept, term))
+
+    def less(self, position: int) -> "Conjunction":
+        return Conjunction(self.terms[:position] + self.terms[position + 1 :])
+
+
+class Scan:
+    """Of some features, over the moments that `is_scanned` marks.
+
+    `slopes` is (moments, 2 * scores): the first derivatives, then the second. `level` is
+    the share of a charge's z-score that is asked for."""
+
+    def __init__(
+        self,
+        binned: Binned,
+        features: np.ndarray,
+        is_scanned: np.ndarray,
+        slopes: np.ndarray,
+        level: float,
+    ) -> None:
+        self.binned, self.features = binned, features
+        rows = np.flatnonzero(is_scanned).astype(np.int32)
+        self._choices = np.empty((len(features), 3), np.int64)
+        self._members = np.empty((len(features), 2 * MOST_LISTED), np.int64)
+        gains, width = np.zeros(len(features)), slopes.shape[1]
+        if len(rows) < len(slopes):
+            slopes = slopes * is_scanned[:, None]
+        data = binned.bins, binned.layout, binned.unusual, features, rows, slopes
+        sums = np.tile(is_scanned @ slopes, (2, 1))
+        scratch = np.empty((_COPIES * _BINS, width)), sums, np.empty(_BINS)
+        _scan(*data, level**2, *scratch, gains, self._choices, self._members)
+        self.gains = gains
+        self.worth = gains - level**2 * binned.charges[features]
+
+    def best(self, n: int) -> list[int]:
+        order = np.argsort(-self.worth, kind="stable")[:n]
+        return order[self.gains[order] > 1e-3].tolist()
+
+    def leaders(self, n: int) -> np.ndarray:
+        return self.features[self.best(n)]
+
+    def sides(self, k: int) -> tuple[Term, Term]:
+        """The tests for the two sides of the k-th feature's split."""
+        binned, f = self.binned, self.features[k]
+        (latch, edges, names), bins = binned.features[f], binned.bins[f]
+        cut, is_low, has_unknown = self._choices[k].tolist()
+
+        def term(comparison: Comparison, holds: np.ndarray, more: float = 0.0) -> Term:
+            return Term(Test(latch, comparison), holds, binned.charges[f] + more)
+
+        def listing(members: list[int]) -> Term:
+            is_member = np.zeros(_BINS, bool)
+            is_member[members] = True
+            comparison = Comparison("in", among=tuple(sorted(names[b - 1] for b in members)))
+            return term(
+                comparison,
+                is_member[bins],
+                _category_charge.function(len(names) + 1) * len(members),
+            )
+
+        if names:
+            members = self._members[k, :cut].tolist()
+            if len(names) <= 2 * cut + 1 and not has_unknown and cut < len(names):
+                return listing(members), listing([*{*range(1, len(names) + 1)} - {*members}])
+            one = listing(members)
+        elif cut == UNKNOWN:
+            one = term(Comparison("known"), bins > UNKNOWN)
+        elif latch.unit == "count":
+            one = term(Comparison(">=", float(edges[cut - 1])), bins > cut, 0.5 * (cut > 1))
+        else:
+            high = term(Comparison(">", float(edges[cut - 1])), bins > cut)
+            low = term(Comparison("<=", float(edges[cut - 1])), bins - np.uint8(1) < cut)
+            if not has_unknown and binned.look_back is None:
+                return high, low
+            one = low if is_low or binned.look_back is not None else high
+        return one, one.negated()
+
+
+@kernel
+def _category_charge(n_bins: int) -> float:
+    return CATEGORY_CHARGE * math.log(n_bins)
+
+
+@kernel
+def _gain(part: np.ndarray, whole: np.ndarray) -> float:
+    """The nats saved by giving a part of some moments its own weight."""
+    gain, n_scores = 0.0, len(part) // 2
+    for k in range(n_scores):
+        share = part[n_scores + k] / (whole[n_scores + k] + 1e-30)
+        slope = part[k] - share * whole[k]
+        gain += slope * slope / (part[n_scores + k] * (1 - share) + DAMPING + abs(slope) * SKEW)
+    return gain / 2
+
+
+@kernel
+def _scan(
+    bins: np.ndarray,
+    layout: np.ndarray,
+    unusual: np.ndarray,
+    features: np.ndarray,
+    rows: np.ndarray,
+    slopes: np.ndarray,
+    price: float,
+    histogram: np.ndarray,
+    sums: np.ndarray,
+    keys: np.ndarray,
+    gains: np.ndarray,
+    choices: np.ndarray,
+    members: np.ndarray,
+) -> None:
+    """`slopes` is zero outside `rows`, and `sums[1]` is its total. A feature that is mostly in one
+    bin is visited only where it is not. `choices[k, 2]` says whether it is unknown in any row."""
+    width = slopes.shape[1]
+    for k in range(len(features)):
+        column, about = bins[features[k]], layout[features[k]]
+        size, is_category, usual, start, stop = about[0], about[1], about[2], about[3], about[4]
+        visited = unusual[start:stop] if start < stop < start + len(rows) else rows
+        histogram[: _COPIES * size] = 0
+        for i in range(len(visited) * (width == 2)):
+            row = np.uint32(visited[i])
+            b = np.uint32(i % _COPIES * size + column[row])
+            first, second = histogram[b, 0] + slopes[row, 0], histogram[b, 1] + slopes[row, 1]
+            histogram[b, 0], histogram[b, 1] = first, second
+        for i in range(len(visited) * (width > 2)):
+            row = np.uint32(visited[i])
+            b = np.uint32(i % _COPIES * size + column[row])
+            for c in range(width):
+                histogram[b, c] += slopes[row, c]
+        for c in range(width):
+            rest = sums[1, c]
+            for cell in range(size):
+                for copy in range(1, _COPIES):
+                    histogram[cell, c] += histogram[copy * size + cell, c]
+                rest -= histogram[cell, c]
+            histogram[usual, c] += rest if abs(rest) > _ROUNDING else 0.0
+        choices[k, 2] = histogram[UNKNOWN, width - 1] > 0
+        if is_category:
+            charge = price * _category_charge(size)
+            gains[k] = _best_list(histogram[:size], sums, keys, charge, choices[k], members[k])
+        else:
+            gains[k] = _best_cut(histogram[:size], sums, choices[k])
+
+
+@kernel
+def _best_cut(histogram: np.ndarray, sums: np.ndarray, choice: np.ndarray) -> float:
+    """Above bin `choice[0]`. `choice[1]` says whether the side without unknowns is the low one."""
+    part, whole, best, size = sums[0], sums[1], 0.0, len(histogram)
+    for is_low in range(1 + choice[2]):
+        part[:] = 0
+        for step in range(1, size):
+            b = step if is_low else size - step
+            if histogram[b, -1] > 0:
+                for c in range(len(part)):
+                    part[c] += histogram[b, c]
+                gain = _gain(part, whole)
+                if gain > best + 1e-6:
+                    best, choice[0], choice[1] = gain, b - 1 + is_low, is_low
+    return best
+
+
+@kernel
+def _best_list(
+    histogram: np.ndarray,
+    sums: np.ndarray,
+    keys: np.ndarray,
+    charge: float,
+    choice: np.ndarray,
+    members: np.ndarray,
+) -> float:
+    """The first `choice[0]` of `members`. Categories join a list in the order of their effect on
+    one score, from either end. The second half of `members` is scratch."""
+    part, whole, best, n_scores = sums[0], sums[1], 0.0, sums.shape[1] // 2
+    size = min(len(histogram), _BINS - 1)
+    for turn in range(2 * n_scores):
+        k, sign = turn // 2, 1 - turn % 2 * 2
+        mean = whole[k] / (whole[n_scores + k] + 1e-30)
+        for b in range(1, size):
+            curvature = histogram[b, n_scores + k]
+            keys[b] = sign * (histogram[b, k] - mean * curvature) / (curvature + _SMOOTHING)
+        part[:] = 0
+        for n in range(MOST_LISTED):
+            top, most = 0, 0.0
+            for b in range(1, size):
+                if keys[b] > most:
+                    top, most = b, keys[b]
+            if top == 0:
+                break
+            keys[top], members[MOST_LISTED + n] = 0.0, top
+            for c in range(len(part)):
+                part[c] += histogram[top, c]
+            gain = _gain(part, whole) - charge * (n + 1)
+            if gain > best:
+                best, choice[0] = gain, n + 1
+                for i in range(n + 1):
+                    members[i] = members[MOST_LISTED + i]
+    return best

@@ -1,0 +1,48 @@
+"""Choosing among the learners' candidates, by their loss on moments that they did not see."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from latchhmm.model.parameters import Model
+
+# Tolls, in nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
+BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the smallest to read.
+STRONG_TOLL = 0.5  # These have paid too.
+WEAK_TOLL = 2.5
+GRADED_TOLL = 3.0
+SIZE_TOLL = 0.0005  # a share of the loss, for each doubling of the latches
+
+
+class Finished(NamedTuple):
+    """The two share their blocks and their first `n_proposed` rules."""
+
+    measured: Model  # has not seen the held-out moments
+    model: Model  # has seen all
+    n_proposed: int = 0
+
+
+class Candidate(NamedTuple):
+    n_latches: int
+    loss: float  # nats in all, on the validation moments
+    toll: float
+    finish: Callable[[], Finished]
+
+    @property
+    def cost(self) -> float:
+        return self.loss * (1 + SIZE_TOLL * self.n_latches.bit_length()) + self.toll
+
+
+def select(candidates: Sequence[Candidate]) -> Candidate:
+    return min(candidates, key=lambda candidate: candidate.cost)
+
+
+def size_curve(
+    candidates: Sequence[Candidate], chosen: Candidate, n_latches: int, total: float
+) -> list[tuple[int, float]]:
+    """Latches and mean loss of each that beats all smaller ones, and of the one that was chosen,
+    which has `n_latches` once it is finished."""
+    points: dict[int, float] = {}
+    for one in sorted(candidates, key=lambda one: (one.n_latches, one.loss)):
+        if one is not chosen and all(one.loss < loss for loss in points.values()):
+            points[one.n_latches] = one.loss
+    return sorted((n, loss / total) for n, loss in (points | {n_latches: chosen.loss}).items())
