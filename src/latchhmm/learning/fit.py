@@ -44,7 +44,7 @@ def fit(
     chosen = candidates[-1] if goal.is_block_only or is_doubtful else select(candidates)
 
     control.progress("finishing on all cases", 0.85)
-    finished, total = chosen.finish(), folds.validation.sum()
+    finished, total = chosen.finish(), float(folds.validation.sum())
     return FitResult(
         finished,
         baseline.finish(),

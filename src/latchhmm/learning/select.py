@@ -45,4 +45,6 @@ def size_curve(
     for one in sorted(candidates, key=lambda one: (one.n_latches, one.loss)):
         if one is not chosen and all(one.loss < loss for loss in points.values()):
             points[one.n_latches] = one.loss
-    return sorted((n, loss / total) for n, loss in (points | {n_latches: chosen.loss}).items())
+    return sorted(
+        (n, float(loss / total)) for n, loss in (points | {n_latches: chosen.loss}).items()
+    )
