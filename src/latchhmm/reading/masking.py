@@ -1,27 +1,27 @@
-"""Hiding what varies in one line of text: numbers, addresses, ids and names."""
+"""Hiding what varies in one line of text, such as numbers, ids and names, but not its codes."""
 
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from http import HTTPStatus
 
 from latchhmm.reading.cells import tidy
-from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.schema import LogSchema, compiled
 from latchhmm.reading.time_shapes import MONTHS
-
-
-def has_first_masking(schema: LogSchema) -> bool:
-    return bool(schema.templates) and schema.masking is None
-
-
-def masker(schema: LogSchema) -> Callable[[str], str]:
-    return masked
-
 
 WILDCARD = "<*>"
 MOST_WORDS = 40
 MOST_CHARACTERS = 2000
+METHOD = "(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)"
+CODE_NAME = (
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # It starts a word, or a part of one such as httpCode.
+    r"(?i:(?:status|err|error|exit|ret|return)(?:code)?|code|errno|exited with|rc|signal|sqlstate)"
+)
+
+_SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_PIECE = re.compile(r"[^\s=,;()\[\]{}<>\"'|]+")
+_BETWEEN = r"\s=,;()\[\]{}<>\"'|"
+_FIRST_PIECE = re.compile(rf"[^{_BETWEEN}]+")
 _DAY_OR_MONTH = "|".join(["Mon|Tue|Wed|Thu|Fri|Sat|Sun", *(name[:3].title() for name in MONTHS)])
 _VARIABLE = re.compile(
     r"\d|^[/~]\S*/|^\w+://|\w@\w|^[A-Za-z]:\\"  # a number, path, address or mailbox
@@ -30,18 +30,107 @@ _VARIABLE = re.compile(
 )
 _NAMED_VALUE = re.compile(r"[A-Za-z_]{2,}[.:]|[A-Za-z_]{2,}[.:]?$|")
 _RUN = re.compile(r"<\*>(?:[ ,;:|]*<\*>)+")
-_SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
+
+# The rest is the second version's. These expressions see a line with every digit a 0.
+_HELD = 0xF0000  # Characters from here on, which no script uses, stand in for what is kept.
+_UNSPACED = "\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef"  # Thai to Korean
+_PIECE = re.compile(rf"[^{_BETWEEN}{_UNSPACED}{chr(_HELD)}-{chr(_HELD + MOST_CHARACTERS)}]+")
+_REQUEST = rf"(?P<request>\b{METHOD} /[^\s\"?]*)[^\s\"]*(?: HTTP/0(?:\.0)?)?"
+# A number is a code if it has a code's name. After other names, it may be an HTTP status.
+_CODE = re.compile(
+    rf"(?:{CODE_NAME}\"?(?: ?[=:] ?| )\"?(?P<code>-?(?:[A-Z]{{1,4}}-?)?0{{1,5}})"
+    rf"|(?:{_REQUEST}\"?(?: ->| -)? |\w=\"?|\w\": ?|(?i:http|returned|response|result):? )"
+    r"(?P<maybe>000))"
+    r"(?![\w/-]|[.:,]0| (?:ms|s|sec|seconds|[kKM]?B|bytes)\b)"
+)
+_ACCESS_LOG = re.compile(rf"^[^\"]*0\] \"(?={METHOD} /)([^\"]*\" 000) .*")
+_STATUSES = {str(status.value) for status in HTTPStatus}
+_NAMES = re.compile(
+    # the value of a key such as user or host
+    r"((?i:user|host|owner|(?:user|host|login|account|customer|client|server|node)_?(?:name|id))"
+    r"(?:=|\": ?)\"?)[^\s,;\"()\[\]{}<>]+"
+    r"|(\b(?:for|by|[Ii]nvalid|[Ii]llegal) user )(?!from )[\w.-]+|(\bfor )[\w.-]+(?= from 0+\.0)"
+    # a host's or a program's name
+    r"|()(?<![\w./@$-])(?:[a-z0-9-]+\.)+(?:com|net|org|edu|gov|io|local|internal|lan|corp|"
+    r"(?:com|net|org|edu|co|ac)\.[a-z]{2})(?![\w(\[-]|\.\w)|()(?<![\w./\\-])[\w-]+\.exe\b"
+    # a thread's, where the logger's name follows and says more
+    r"|((?<=[A-Z] )\[)[^\[\]]+(?=\] +(?:[a-z]\w*\.){2,}[A-Z])"
+)
+_UNIT = re.compile(r"(?<=<\*>) (?:[KMGT]i?B|kB|B|ms|us|ns|s|secs?|min)\b(?![=:])|<(?=<\*>(?!>))")
+_ASIDE = re.compile(r" \((?:<\*>)?\)")
 
 
-def masked(text: str) -> str:
-    # Lines that differ only in their digits share an entry in the cache.
-    return _masked(text[:MOST_CHARACTERS].encode().translate(_SAME_DIGITS))
+def has_first_masking(schema: LogSchema) -> bool:
+    """Whether these are the templates of the first release, which need its masking for ever."""
+    return bool(schema.templates) and schema.masking is None
+
+
+def masker(schema: LogSchema) -> Callable[[str], str]:
+    """Lines that differ only in their digits, as most do, share an entry in the caches."""
+    if has_first_masking(schema):
+        return lambda text: _first_masked(text[:MOST_CHARACTERS].encode().translate(_SAME_DIGITS))
+    keeps = [compiled(expression, "keep") for expression in schema.keep]
+
+    def masked(text: str) -> str:
+        text = text[:MOST_CHARACTERS]
+        shape = text.encode().translate(_SAME_DIGITS)
+        plain, codes = _codes(shape)
+        if not codes and not keeps:
+            return plain
+        spans = [match.span() for keep in keeps for match in keep.finditer(text) if match[0]]
+        spans += [(a, b) for a, b, is_sure in codes if is_sure or text[a:b] in _STATUSES]
+        return _masked(shape, *[(start, text[start:end]) for start, end in spans])
+
+    return masked
 
 
 @lru_cache(maxsize=2**16)
-def _masked(line: bytes) -> str:
-    text = _PIECE.sub(_mask_piece, tidy(_COLOUR.sub("", line.decode())))
-    return " ".join(_RUN.sub(WILDCARD, " ".join(text.split())).split()[:MOST_WORDS]) or WILDCARD
+def _first_masked(shape: bytes) -> str:
+    return collapsed(_FIRST_PIECE.sub(_mask_piece, tidy(_COLOUR.sub("", shape.decode()))))
+
+
+@lru_cache(maxsize=2**16)
+def _codes(shape: bytes) -> tuple[str, tuple[tuple[int, int, bool], ...]]:
+    """The masked line if it has no code, or else where each is, and whether it surely is one."""
+    codes = tuple(
+        (*match.span(group), group == "code")
+        for match in _CODE.finditer(shape.decode())
+        if (group := match.lastgroup)
+    )
+    return "" if codes else _masked.__wrapped__(shape), codes
+
+
+@lru_cache(maxsize=2**16)
+def _masked(shape: bytes, *kept: tuple[int, str]) -> str:
+    """`kept` has the start and the text of each stretch that stays as it is."""
+    held: list[str] = []
+
+    def hold(text: str) -> str:
+        held.append(text)
+        return chr(_HELD + len(held) - 1)
+
+    line, text, at = shape.decode(), "", 0
+    first, last = access.span(1) if (access := _ACCESS_LOG.match(line)) else (0, len(line))
+    for start, stretch in sorted(kept):
+        if start + len(stretch) > at:
+            text += line[max(at, first) : min(start, last)] or " " * (start > at)
+            text += hold(stretch[max(at - start, 0) :])
+            at = start + len(stretch)
+    text = tidy(_COLOUR.sub("", text + line[max(at, first) : last]))
+    text = re.sub(_REQUEST, lambda match: hold(_route(match["request"])), text)
+    text = text.replace('"', "") if access else text
+    text = _NAMES.sub(lambda match: match[match.lastindex or 0] + "0", text)
+    text = collapsed(_UNIT.sub("", _PIECE.sub(_mask_piece, text)))
+    for _ in range(2):  # A route may hold what was kept.
+        text = text.translate(dict(enumerate(held, _HELD))) if held else text
+    return collapsed(_ASIDE.sub("", text))
+
+
+def _route(request: str) -> str:
+    """A request's method and path, less its ids and the names of its images and scripts."""
+    return re.sub(
+        r"[^/]*(?:0[^/]*|\.(?:png|jpe?g|gif|svg|ico|css|js|woff|ttf)$)", WILDCARD, request
+    )
 
 
 def _mask_piece(match: re.Match[str]) -> str:
@@ -51,3 +140,8 @@ def _mask_piece(match: re.Match[str]) -> str:
     name = _NAMED_VALUE.match(piece)
     keeps_name = name and name[0] != piece and not re.search("[/@]|[a-z]\\.[a-z]", piece)
     return (name[0] if name and keeps_name else "") + WILDCARD
+
+
+def collapsed(text: str) -> str:
+    """With single spaces, one wildcard for each run of them, and no more than the first words."""
+    return " ".join(_RUN.sub(WILDCARD, " ".join(text.split())).split()[:MOST_WORDS]) or WILDCARD

@@ -118,12 +118,7 @@ def count_lines(stack: Stack, schema: LogSchema) -> dict[str, int]:
 
 
 def with_templates(schema: LogSchema, counts: dict[str, int]) -> LogSchema:
-    if len(counts) > limits.SYMBOLS:
-        raise InputError(
-            f"the text, with its numbers masked, has {len(counts):,} different lines, and the "
-            f"limit is {limits.SYMBOLS:,}. Cut it down to the part that says what happened"
-        )
-    return replace(schema, templates=learn_templates(counts), masking=MASKING)
+    return replace(schema, templates=learn_templates(counts, schema.keep), masking=MASKING)
 
 
 def label_values(column: pl.Series, keep_type: bool) -> Coded:
@@ -225,7 +220,10 @@ def _name_rows(
     *others, text = columns
     if schema.makes_templates:
         lines = text if schema.raw else text.map(masker(schema))
-        columns = [*others, lines.map(template_finder(schema.templates, schema.masking))]
+        columns = [
+            *others,
+            lines.map(template_finder(schema.templates, schema.masking, schema.keep)),
+        ]
     if schema.raw:
         symbol, marks = columns[0], stack.named("mark").to_numpy()
         known = set[str]()

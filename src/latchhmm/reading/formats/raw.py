@@ -22,11 +22,13 @@ _TRACE = re.compile(
     r"\s|Caused by:|Traceback \(|During handling of|The above exception|\.\.\. \d+ "
     r"|[\w.$]+(?:Error|Exception)(?::|$)"
 )
-# Syslog puts the host between the time and the program, which may have its process in brackets.
+# Syslog puts the host between the time and the program, whose process may follow in brackets.
 _HOST = re.compile(
-    r" (?![A-Z]{3,8} |(?i:debug|info|warn|error)\w* )[\w.-]+(?= [\w./()-]+(\[\d+\])?: )"
+    r" (?!(?i:trace|debug|info|notice|warn|warning|error|fatal) )[\w.-]+"
+    r"(?= [\w./()-]+(?:(?P<process>(?: \w+){0,2}\[\d+\])(?: \(\S+\))?|(?<!ed)(?<!ing)(?<!rror)): "
+    r"| \S+ (?:\d+|-) \S+ [-\[])"
 )
-_SYSLOG_HOST = re.compile(r" (?![A-Z]{3,8} )[\w.-]+(?= [^:]{1,60}: )")
+_BLANK = "0" * 6  # Digits stand in for an id, so that it takes along whatever is joined to it.
 _Row = tuple[str, str, str | None, int]
 
 
@@ -87,7 +89,7 @@ class LineParser:
     def __init__(self, schema: LogSchema, stamp: str | None) -> None:
         self._kind, self._is_first = stamp, has_first_masking(schema)
         self._stamp = stamp_finder(stamp, self._is_first) if stamp else None
-        self._mask, self._mark_of = masker(schema), line_marker(schema)
+        self._mask, self._mark_of, self._keep = masker(schema), line_marker(schema), schema.keep
         self._pattern = None if schema.pattern is None else compiled(schema.pattern, "pattern")
         names = self._pattern.groupindex if self._pattern else {}
         n_groups = self._pattern.groups if self._pattern else 0
@@ -144,17 +146,16 @@ class LineParser:
         if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
         time, cut = line[start:end] or None, middle if self._is_first else end
-        if time and not self._is_first:
-            host = (_SYSLOG_HOST if self._kind == "syslog" else _HOST).match(line, end)
-            if host and (self._kind == "syslog" or "T" in time[:11] or host[1]):
+        if time and not self._is_first and (host := _HOST.match(line, end)):
+            is_syslog = host["process"] or self._kind == "syslog" or time[10:11] == "T"
+            if is_syslog and not any(re.search(keep, host[0]) for keep in self._keep):
                 cut = host.end()
-        # A digit stands in, so that an id takes along whatever is joined to it, as a number does.
         first, last = match.span(self._case_group or 0) if case and match else (0, 0)
         if not time or not case:
-            text = f"{line[: start + first]}0{line[cut + last :]}" if time or case else line
+            text = f"{line[: start + first]}{_BLANK}{line[cut + last :]}" if time or case else line
         elif first < start:
-            text = f"{line[:first]}0{line[last:start]}0{line[max(cut, last) :]}"
+            text = f"{line[:first]}{_BLANK}{line[last:start]}{_BLANK}{line[max(cut, last) :]}"
         else:
-            text = f"{line[:start]}0{line[cut:first]}0{line[max(cut, last) :]}"
+            text = f"{line[:start]}{_BLANK}{line[cut:first]}{_BLANK}{line[max(cut, last) :]}"
         mark = self._mark_of(line) if self._mark_of else PLAIN
         return case, self._mask(text).removeprefix(_LEADING_WILDCARD), time, mark
