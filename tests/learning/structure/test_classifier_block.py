@@ -67,6 +67,13 @@ def test_the_tree_names_inputs_that_say_nothing_alone(task, inputs):
     assert {symbols[x] for x in tree.inputs} == inputs
 
 
+def test_faint_splits_on_fillers_do_not_hide_an_interaction():
+    """An event in the middle is seldom early, so its order with a filler says a little."""
+    rng = np.random.default_rng(0)
+    steps, symbols = labelled(*tasks.in_the_middle(rng, 3000, 60))
+    assert {symbols[x] for x in Tree(steps, NO_HINTS, np.zeros(len(steps))).inputs} == {0, 1, 2}
+
+
 def test_occurrences_agree_with_reading_the_sequences():
     rng = np.random.default_rng(0)
     x = [rng.integers(0, 6, n).tolist() for n in rng.integers(0, 12, 60)]

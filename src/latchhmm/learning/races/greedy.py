@@ -17,12 +17,12 @@ from latchhmm.learning.blas import one_blas_thread
 from latchhmm.learning.control import Control
 from latchhmm.learning.races.latches import Firsts, Group, Race, Regression
 
-_SHORTLIST = 2
-_DAMPING = 1.0
-_MOST_PASSES = 6
-_SHORTLISTING_WORK = 10_000_000
-_SURELY_CONSTANT = 20  # outputs, all alike
-_FORESIGHT = 12  # rounds
+_SHORTLIST = 2  # edits of each kind that are refitted; derivatives seldom rank the best lower
+_DAMPING = 1.0  # Added to a weight's curvature, so that a handful of outputs earns little.
+_MOST_PASSES = 6  # of growing and removing, in case they undo one another
+_SHORTLISTING_WORK = 10_000_000  # entries read to rank pairs or rewrites: tens of milliseconds
+_SURELY_CONSTANT = 20  # outputs, all alike; a context with fewer may vary after all
+_FORESIGHT = 12  # rounds, for which a search is expected to keep its pace
 
 
 class Bounds(NamedTuple):

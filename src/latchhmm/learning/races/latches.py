@@ -17,9 +17,9 @@ from latchhmm.learning import logistic
 PENALTY = 0.02
 """On half the squared weights. It is small, because outputs are often certain."""
 
-_CONTEXT_PENALTY = 1.0
-_MOST_OWN_BIASES = 32
-_MOST_RENEWALS = 12
+_CONTEXT_PENALTY = 1.0  # A context departs from the shared bias only on evidence.
+_MOST_OWN_BIASES = 32  # Each is a feature, and a Newton step grows with their square.
+_MOST_RENEWALS = 12  # of the curvature, in one regression
 _NEVER = np.iinfo(np.int64).max
 
 

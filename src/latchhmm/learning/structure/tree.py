@@ -22,6 +22,7 @@ class Tree:
         common = steps.commonest_inputs(tuning.TREE_INPUTS)
         self._tested = np.union1d(common, hints[: tuning.TREE_INPUTS])
         self._leaves: dict[Node, Split | None] = {}  # each with its best split so far
+        self._probed: set[Node] = set()
         self._named: frozenset[int] = frozenset()
         self.saved = self._saved_jointly = 0.0  # nats; jointly, by tests of several inputs
         with one_blas_thread():
@@ -56,13 +57,15 @@ class Tree:
     def _grow(self) -> None:
         """Take the most telling split while any beats chance, then try the dearer tests."""
         most_inputs = min(self._steps.n_outputs + tuning.SPARE_LEADS, tuning.MOST_AUTO_VALUES)
-        probed: set[Node] = set()
+        # A faint split is often the shadow of an interaction, and would name fillers.
+        for root, split in self._leaves.items():
+            if split and split.gain < tuning.SHADOW_SHARE * root.loss:
+                self._probe(root)
         for _ in range(tuning.TREE_SPLITS):
             while not (splits := {leaf: split for leaf, split in self._leaves.items() if split}):
-                if not (leaf := self._to_probe(probed)):
+                if not (leaf := self._to_probe()):
                     return
-                probed.add(leaf)
-                self._leaves[leaf] = _best(leaf.after_trigger(), leaf.interaction())
+                self._probe(leaf)
             leaf, split = max(splits.items(), key=lambda item: item[1].gain)
             if len(self._named | split.inputs) > most_inputs:
                 return
@@ -72,12 +75,16 @@ class Tree:
             self.saved += saved
             self._saved_jointly += saved * (len(split.inputs) > 1)
 
-    def _to_probe(self, probed: set[Node]) -> Node | None:
-        if len(self._named) > tuning.FEW_LEADS and not self.is_sharp:
-            return None
-        least = max(tuning.PROBED_SHARE * self._first_loss, tuning.LEAST_LOSS)
-        leaves = (leaf for leaf in self._leaves if leaf not in probed and leaf.loss > least)
+    def _to_probe(self) -> Node | None:
+        is_hopeful = len(self._named) <= tuning.FEW_LEADS or self.is_sharp
+        share = tuning.PROBED_SHARE if is_hopeful else tuning.JOINT_SHARE
+        least = max(share * self._first_loss, tuning.LEAST_LOSS)
+        leaves = (leaf for leaf in self._leaves if leaf not in self._probed and leaf.loss > least)
         return max(leaves, key=lambda leaf: leaf.loss, default=None)
+
+    def _probe(self, leaf: Node) -> None:
+        self._probed.add(leaf)
+        self._leaves[leaf] = _best(self._leaves[leaf], leaf.after_trigger(), leaf.interaction())
 
     def _add_leaves(self, rows: np.ndarray, parts: np.ndarray) -> float:
         """Returns their loss."""
@@ -102,5 +109,5 @@ def thinned(steps: Steps, rng: np.random.Generator) -> Steps:
     return replace(steps.take(kept), weights=np.maximum(expected[kept], 1))
 
 
-def _best(*splits: Split) -> Split | None:
-    return max((split for split in splits if split.gain > 0), key=lambda s: s.gain, default=None)
+def _best(*splits: Split | None) -> Split | None:
+    return max((s for s in splits if s and s.gain > 0), key=lambda s: s.gain, default=None)

@@ -51,6 +51,7 @@ SPARE_LEADS = 14  # inputs that the tree may name, beyond one for each class
 SPLIT_MARGIN = 3.0  # nats beyond the luckiest test, so that noise seldom splits
 LEAST_LOSS = 8.0  # nats; a node that loses fewer can have no significant split
 PROBED_SHARE = 0.05  # of the loss, that a leaf must hold to be worth the dearer tests
+SHADOW_SHARE = 0.03  # of the loss; a root whose best split saves less gets the dearer tests too
 CORRELATED_CLASSES = 8  # Shortlists look at the commonest, to keep many classes cheap.
 # Tests of pairs grow with the square of these, and tests of two pairs with the fourth power.
 ORDERED_INPUTS, TRIGGERS, INPUTS_AFTER_TRIGGER, PAIRED_INPUTS = 16, 12, 4, 24
@@ -62,7 +63,7 @@ FEW_LEADS = 4  # A view of so few inputs is quick to search, whatever comes of i
 SHARP_SHARE, FAINT_SHARE = 0.2, 0.1  # of the loss; an exact rule saves 0.28 or 0.12 of it, when
 # 20% or 30% of two classes' labels are wrong
 JOINT_SHARE = 0.5  # of the loss, saved by tests of several inputs: what coupled latches are for
-UNEVEN_SHARE = 0.05  # of the loss left, that may come from leaves that the tree left unfinished
+UNEVEN_SHARE = 0.02  # of the loss left, that may come from leaves that the tree left unfinished
 MOST_HINTS = 12  # that are tried beside the tree's leads; more would make the view long again
 RETRIES = 3  # of a view, while the tree shows a rule that the starts have missed
 CLEAR_SAVING = 40.0  # nats saved by the tree; fewer would hardly pay for naming its inputs
