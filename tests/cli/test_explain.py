@@ -1,11 +1,15 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 
-from latchhmm import LatchClassifier
+from latchhmm import LatchClassifier, read_events
 from latchhmm.cli.main import main
+from latchhmm.model import file
+from latchhmm.model.outputs import NumberOutput
 from tests.explain import models
+from tests.explain.databases import DuckDB
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +82,64 @@ def test_report(run, tmp_path):
 )
 def test_bad_usage(command, message, run):
     assert message in run(command, status=2).err
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """Saves a model of times and values, and gives its path and its log's."""
+
+    def saved(estimator="LatchClassifier"):
+        (log := tmp_path / "shop.csv").write_text(models.SHOP_LOG)
+        reading = read_events(log, use=["time", "amount", "region"]).schema.to_json()
+        model = models.shop(NumberOutput) if estimator == "LatchRegressor" else models.shop()
+        file.write(tmp_path / "shop.latch", file.Saved(estimator, {}, model, {}, reading))
+        return str(tmp_path / "shop.latch"), str(log)
+
+    return saved
+
+
+def test_a_story_has_times_and_values(shop, capsys):
+    assert main(["explain", *shop(), "--id", "a"]) == 0
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "Event 2, 2024-03-02 00:00:00: `Payment` with amount 720",
+        "  rule 2: A `Payment` with amount over 500 (highest 720), "
+        "and region is north or east (north)",
+        "  rule 3: A `Payment` with amount over 700 (highest 720)",
+        "  and 1 other rule",
+        "  late 12% -> 82%",
+        "",
+        "Event 3, 2024-03-10 00:00:00: `Ship`",
+        "  rule 1: `Ship` comes over 2 days after the first `Order` (waited 9 days)",
+        "  late 82% -> 98.9%",
+    ]
+
+
+def test_reasons_give_a_case_its_own_values(shop, capsys):
+    assert main(["predict", *shop(), "--reasons"]) == 0
+    assert pl.read_csv(capsys.readouterr().out.encode())["reason"].to_list() == [
+        "Towards late: `Ship` comes over 2 days after the first `Order` (waited 9 days); "
+        "a `Payment` with amount over 500 (highest 720), and region is north or east (north)",
+        "Towards fine: `Ship` never comes over 2 days after the first `Order`; "
+        "no `Payment` with amount over 700 (highest 20)",
+    ]
+
+
+def test_a_number_is_predicted_with_its_reasons(shop, capsys):
+    assert main(["predict", *shop("LatchRegressor"), "--reasons"]) == 0
+    table = pl.read_csv(capsys.readouterr().out.encode())
+    assert table.columns == ["case", "prediction", "reason"]
+    assert table["prediction"].to_list() == [17.5, 10]
+    assert [reason.split(":")[0] for reason in table["reason"]] == ["Higher", "Lower"]
+
+
+def test_sql_reads_the_table_and_the_columns_that_are_named(shop, capsys):
+    model, log = shop()
+    assert main(["predict", model, log]) == 0
+    expected = pl.read_csv(capsys.readouterr().out.encode())["p_late"].to_list()
+    flags = ["--format", "sql", "--table", "main.my log", "--order", "n", "--case", "id"]
+    assert main(["explain", model, *flags]) == 0
+    database, sql = DuckDB(), capsys.readouterr().out
+    database.load("my log", pl.read_csv(log).rename({"case": "id"}).with_row_index("n"))
+    assert database.run(sql).sort("case")["p_late"].to_list() == pytest.approx(expected, abs=1e-9)
+    assert database.run(f'SELECT "case" FROM ({sql}) WHERE rule_1').rows() == [("a",)]
+    assert main(["explain", model, "--table", "events"]) == 2

@@ -6,9 +6,12 @@ from latchhmm.data.events import encode
 from latchhmm.data.moments import Examples
 from latchhmm.explain.gathering import gather
 from latchhmm.inference.filtering import at_end, predict
-from latchhmm.model.outputs import AdditiveOutput, TableOutput
+from latchhmm.model.latches import Latch
+from latchhmm.model.outputs import AdditiveOutput, NumberOutput, TableOutput
 from latchhmm.model.parameters import Block, Gate, Model
+from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Component, Structure
+from latchhmm.model.triggers import Comparison, Delay, Event, Value
 
 EVENTS = tuple("ABCDEF")
 CLASSES = ("fine", "fraud")
@@ -129,3 +132,44 @@ def evidence(model, trained, held_out, positive=None):
 
 def measured(model, n=2000):
     return evidence(model, sampled(model, n), sampled(model, n, seed=1), [1])
+
+
+def shop(output=AdditiveOutput):
+    """Rules of times and values, for `SHOP_LOG`."""
+    amount = Value(events=(1,), column="amount")
+    region = Latch(Value(column="region", is_category=True, is_attribute=True), "last")
+    tests = [
+        [Test(Latch(Delay(events=(2,), since=0), "most"), Comparison(">", 2 * 86400))],
+        [
+            Test(Latch(amount, "most"), Comparison(">", 500)),
+            Test(region, Comparison("in", among=("north", "east"))),
+        ],
+        [Test(Latch(amount, "most"), Comparison(">", 700))],
+        [Test(Latch(Event(events=(1,))), Comparison(">=", 1), False)],
+    ]
+    rules, scores = tuple(Rule(tuple(own)) for own in tests), np.array([[[3], [2.5], [2], [1.0]]])
+    if output is NumberOutput:
+        return Model(
+            ("Order", "Payment", "Ship"),
+            ("prediction",),
+            (),
+            output(np.array([[10.0]]), scores),
+            rules,
+        )
+    weights = np.concatenate([0 * scores, scores], axis=2)
+    return Model(
+        ("Order", "Payment", "Ship"),
+        ("fine", "late"),
+        (),
+        output(np.array([[0, -3.0]]), weights),
+        rules,
+    )
+
+
+SHOP_LOG = """case,event,time,amount,region
+a,Order,2024-03-01,,north
+a,Payment,2024-03-02,720,north
+a,Ship,2024-03-10,,north
+b,Order,2024-03-01,,south
+b,Payment,2024-03-01,20,south
+"""

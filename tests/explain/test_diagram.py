@@ -16,7 +16,7 @@ def drawn(model, kind, evidence=None):
     """The text of each node or edge of the picture."""
     root = ElementTree.fromstring(diagram_of(Meanings(model, evidence)).svg)
     tags = {tag.tag.split("}")[1] for tag in root.iter()}
-    assert tags <= {"svg", "g", "text", "path", "polygon", "polyline"}
+    assert tags <= {"svg", "g", "text", "path", "polygon", "polyline", "ellipse"}
     groups = (group for group in root.iter() if group.get("class") == kind)
     return [" ".join(tag.text for tag in group if tag.text) for group in groups]
 
@@ -41,7 +41,7 @@ def test_a_minimal_automaton_behaves_alike_and_has_no_two_states_alike(seed):
     assert all(len(np.unique(futures[members], axis=0)) == 1 for members in small.members)
 
 
-def test_a_tree_shows_gates_and_folds_repeats():
+def test_gates_lead_from_one_event_to_the_next():
     blocks = [
         latch("A"),
         latch("A", (0, 1)),
@@ -49,12 +49,21 @@ def test_a_tree_shows_gates_and_folds_repeats():
         latch("C"),
         latch("B", (2, 1), (3, 0)),
     ]
-    nodes = drawn(additive(blocks, [0, 0, 0, 0, 2]), "node")
-    assert [text.replace("\xa0", " ") for text in nodes] == [
-        "Start",
-        "Latch 3 “A” occurs at least 3 times",
-        "Rule 1 (latch 5) “B” comes before the case's first “C” odds of fraud \u00d7 7.4",
+    model = additive(blocks, [0, 0, 0, 0, 2])
+    assert sorted(drawn(model, "node")) == ["1", "B", "Odds of fraud", "“A” \u00d73"]
+    assert sorted(drawn(model, "edge")) == [
+        "comes before the case's first “C”",
+        "then",
+        "\u00d7 7.4",
     ]
+
+
+def test_rules_share_the_box_of_an_event():
+    model = models.shop()
+    assert drawn(model, "node").count("Payment") == 1
+    assert {"then", "comes over 2 days after the first “Order”", "is north or east"} < {
+        *drawn(model, "edge")
+    }
 
 
 def test_a_hundred_latches_stay_few_boxes():

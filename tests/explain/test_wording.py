@@ -1,16 +1,20 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from examples.apply_rules import holding
+from examples.apply_rules import probabilities
 from latchhmm.data.moments import Moments
-from latchhmm.explain.conditions import condition_json, condition_of, json_version
+from latchhmm.explain.conditions import condition_of, json_version
+from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import Names, unmarked
 from latchhmm.explain.quantities import duration_words
+from latchhmm.explain.rules import Rules
 from latchhmm.explain.wording import say_rule
-from latchhmm.inference.latching import RuleSet
+from latchhmm.inference.prediction import predict
 from latchhmm.model.latches import Latch
+from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Age, Comparison, Delay, Event, Silence, Span, Value, Wait
 from tests import random_rules
@@ -114,18 +118,15 @@ def as_dicts(events, case):
     return steps
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_json_conditions_hold_where_the_rules_do(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_json_rules_alone_predict_as_the_model_does(seed):
     rng = np.random.default_rng(seed)
     model, events = random_rules.random_model(rng, 150), random_rules.random_events(rng, 30, 0.1)
-    symbols, names = model.input_symbols, Names(model)
-    rules = [
-        {"id": i, "when": condition_json(condition_of(rule, 4), symbols)}
-        for i, rule in enumerate(model.rules)
-    ]
-    stated = json.loads(json.dumps({"rules": rules, "events": symbols, "machines": {}}))
-    expected = RuleSet(model.rules, 4).at(Moments.at_end(events))
-    for case, row in enumerate(expected):
-        found = [rule["id"] for rule in holding(stated, as_dicts(events, case))]
-        assert found == np.flatnonzero(row).tolist()
-    assert not any("not so that" in say_rule(rule, names) for rule in model.rules)
+    if seed == 0:
+        output = NumberOutput(model.output.bias[:, :1], model.output.weights[:, :, :1])
+        model = replace(model, output=output, output_symbols=("prediction",))
+    stated = json.loads(json.dumps(Rules(Meanings(model)).to_json()))
+    found = [probabilities(stated, as_dicts(events, case)) for case in range(len(events))]
+    assert (stated["version"], stated["exact"]) == (2, True)
+    np.testing.assert_allclose(found, predict(model, Moments.at_end(events)))
+    assert not any("not so that" in rule["text"] for rule in stated["rules"])

@@ -1,4 +1,4 @@
-"""Show a model's rules or its diagram, or tell how one case got its answer."""
+"""Show a model's rules, its diagram or its SQL, or tell how one case got its answer."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from latchhmm.cli.data import add_data_options, load_log
+from latchhmm.cli.data import add_data_options, data_options, load_log
 from latchhmm.cli.terminal import show
 from latchhmm.errors import InputError, LatchWarning
 
@@ -24,10 +24,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--id", metavar="CASE", help="tell this case's story")
     parser.add_argument(
         "--format",
-        choices=("text", "json", "dot", "svg"),
+        choices=("text", "json", "dot", "svg", "sql"),
         default="text",
-        help="text or json for the rules or the story; dot or svg for the diagram",
+        help="text or json for the rules or the story; dot or svg for the diagram; sql for a query",
     )
+    parser.add_argument(
+        "--dialect", choices=("duckdb", "postgres"), help="the query's database (default: duckdb)"
+    )
+    parser.add_argument("--table", metavar="NAME", help="the table that it reads (default: events)")
     parser.add_argument("--all", action="store_true", help="leave no rule or event out of the text")
     add_names_option(parser)
     add_data_options(parser)
@@ -58,8 +62,11 @@ def spelled_as_in(model: "Model", log: "EventLog") -> "EventLog":
 def run(args: argparse.Namespace) -> None:
     if bool(args.data) != (args.id is not None):
         raise InputError("one case's story needs both DATA and --id CASE; the rules need neither")
-    if args.data and args.format in ("dot", "svg"):
-        raise InputError(f"--format {args.format} draws the model: leave out DATA and --id")
+    if args.data and args.format not in ("text", "json"):
+        verb = "writes" if args.format == "sql" else "draws"
+        raise InputError(f"--format {args.format} {verb} the model: leave out DATA and --id")
+    if (args.dialect or args.table is not None) and args.format != "sql":
+        raise InputError("--dialect and --table are for --format sql")
 
     from latchhmm.explain.diagram import diagram_of
     from latchhmm.explain.meanings import Meanings
@@ -67,16 +74,28 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.model import file
 
     saved, names = file.read(args.model), load_names(args)
-    meanings = Meanings(saved.model, saved.evidence, names)
-    if args.format in ("dot", "svg"):
-        picture = getattr(diagram_of(meanings), args.format)
-        sys.stdout.buffer.write(picture.encode())  # Both formats are UTF-8, whatever the locale.
+    reading = _with_flags(saved.reading, args) if args.format == "sql" else saved.reading
+    meanings = Meanings(saved.model, saved.evidence, names, reading)
+    if args.format not in ("text", "json"):
+        if args.format == "sql":
+            table = "events" if args.table is None else args.table
+            code = Rules(meanings).to_sql(args.dialect or "duckdb", table)
+        else:
+            code = getattr(diagram_of(meanings), args.format)
+        sys.stdout.buffer.write(code.encode())  # These formats are UTF-8, whatever the locale.
         return
     result = _story(args, meanings, saved.reading) if args.data else Rules(meanings)
     if args.format == "json":
         show(json.dumps(result.to_json(), indent=2))
     else:
         show(result.text(None) if args.all else result.text())
+
+
+def _with_flags(reading: dict[str, Any] | None, args: argparse.Namespace) -> dict[str, Any]:
+    """The table's columns may have other names than the training data's."""
+    from latchhmm.reading.schema import LogSchema
+
+    return data_options(args).over(LogSchema.from_json(reading or {})).to_json()
 
 
 def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Story":
@@ -91,6 +110,6 @@ def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Sto
         near = get_close_matches(args.id, log.cases[:20_000], 3) or log.cases[:3]
         raise InputError(f"the log has no case {quoted(args.id)}. Its cases include {listed(near)}")
     log = spelled_as_in(meanings.model, log.take([log.cases.index(args.id)]))
-    if message := unseen_warning(meanings.model, list(dict.fromkeys(log.sequences[0]))):
+    if message := unseen_warning(meanings.model, list(dict.fromkeys(next(iter(log.coded))))):
         warnings.warn(message, LatchWarning, stacklevel=1)
     return tell_case(meanings, log, 0)

@@ -4,10 +4,12 @@ import argparse
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.csv_output import write_batches
 from latchhmm.cli.data import add_data_options, load_log
+from latchhmm.cli.explain import add_names_option, load_names
 from latchhmm.cli.folders import (
     add_data_argument,
     add_work_options,
@@ -21,6 +23,7 @@ from latchhmm.errors import InputError, LatchWarning
 if TYPE_CHECKING:
     import numpy as np
 
+    from latchhmm.explain.reasons import Reasons
     from latchhmm.model.file import Saved
 
 
@@ -30,6 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", dest="out", metavar="FILE", help="where to write (default: standard output)"
     )
+    parser.add_argument(
+        "--reasons", action="store_true", help="add a column with each case's strongest rules"
+    )
+    add_names_option(parser)
     add_work_options(parser)
     add_data_options(parser)
 
@@ -37,8 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [None if args.out == "-" else args.out], [args.model])
     saved = read_model(args)
+    reasons = _reasons(args, saved) if args.reasons else None
     if not is_streamed(args):
-        return _in_memory(args, saved)
+        return _in_memory(args, saved, reasons)
     from latchhmm.estimators.folder import predictions
 
     with ExitStack() as stack:
@@ -46,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
             folder = stack.enter_context(open_data(args, saved.reading, "unused", progress))
             warn_of_unseen(saved, folder.store.symbols)
             batches = predictions(saved.model, folder)
-        _write(args.out, saved, ["case"], (([cases], found) for cases, found in batches))
+        _write(args, saved, (([cases], found, []) for cases, found in batches))
 
 
 def read_model(args: argparse.Namespace) -> "Saved":
@@ -63,7 +71,7 @@ def read_model(args: argparse.Namespace) -> "Saved":
 
 
 def predicts_steps(saved: "Saved") -> bool:
-    return saved.estimator != "LatchClassifier"
+    return saved.estimator not in ("LatchClassifier", "LatchRegressor")
 
 
 def warn_of_unseen(saved: "Saved", symbols: Sequence[Any]) -> None:
@@ -73,32 +81,51 @@ def warn_of_unseen(saved: "Saved", symbols: Sequence[Any]) -> None:
         warnings.warn(message, LatchWarning, stacklevel=2)
 
 
-def _in_memory(args: argparse.Namespace, saved: "Saved") -> None:
+def _reasons(args: argparse.Namespace, saved: "Saved") -> "Reasons":
+    from latchhmm.explain.reasons import Reasons
+
+    if predicts_steps(saved):
+        raise InputError("--reasons needs a model with one answer for each case, not one a step")
+    return Reasons(saved.model, load_names(args), saved.evidence)
+
+
+def _in_memory(args: argparse.Namespace, saved: "Saved", reasons: "Reasons | None") -> None:
     import numpy as np
 
-    from latchhmm.estimators.scoring import probabilities
+    from latchhmm.estimators.scoring import moments_of, probabilities
+    from latchhmm.inference.prediction import predict
     from latchhmm.inference.workers import Workers
 
-    log, every_step = load_log(args, saved.reading, labels="unused"), predicts_steps(saved)
+    log = load_log(args, saved.reading, labels="unused")
     warn_of_unseen(saved, log.coded.symbols)
     with Workers(args.jobs) as workers:
-        found = probabilities(saved.model, log.coded, every_step=every_step, workers=workers)
-    if not every_step:
-        return _write(args.out, saved, ["case"], [([log.cases], found)])
-    case = np.repeat(np.arange(len(log)), log.coded.lengths)
+        if not predicts_steps(saved):
+            moments = moments_of(saved.model, log)
+            found = predict(saved.model, moments, workers)
+            return _write(
+                args, saved, [([log.cases], found, reasons.at(moments) if reasons else [])]
+            )
+        found = probabilities(saved.model, log.coded, every_step=True, workers=workers)
+    case = log.coded.owners
     keys = [np.array(log.cases, object)[case], np.arange(len(case)) - log.coded.offsets[case] + 1]
-    _write(args.out, saved, ["case", "step"], [(keys, found)])
+    _write(args, saved, [(keys, found, [])])
 
 
 def _write(
-    path: str | None,
+    args: argparse.Namespace,
     saved: "Saved",
-    key_names: list[str],
-    batches: Iterable[tuple[list[Any], "np.ndarray"]],
+    batches: Iterable[tuple[list[Any], "np.ndarray", list[str]]],
 ) -> None:
+    """A batch has the columns that name its rows, their answers, and any reasons."""
     import numpy as np
 
+    is_number = saved.estimator == "LatchRegressor"
     classes = np.array([str(label) for label in saved.model.output_symbols], object)
-    header = [*key_names, "prediction", *(f"p_{name}" for name in classes)]
-    columns = ([*keys, classes[found.argmax(axis=1)], *found.T] for keys, found in batches)
-    write_batches(path, header, columns)
+    header = ["case", *["step"] * predicts_steps(saved), "prediction"]
+    header += [f"p_{name}" for name in classes if not is_number] + ["reason"] * args.reasons
+
+    def columns(keys: list[Any], found: np.ndarray, why: list[str]) -> list[Any]:
+        likeliest = [] if is_number else [classes[found.argmax(axis=1)]]
+        return [*keys, *likeliest, *found.T, *[why] * args.reasons]
+
+    write_batches(args.out, header, starmap(columns, batches))

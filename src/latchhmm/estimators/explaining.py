@@ -2,15 +2,22 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from latchhmm.data.events import encode
 from latchhmm.errors import InputError
 from latchhmm.explain.diagram import Diagram, diagram_of
 from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.names import spelled_out
 from latchhmm.explain.rules import Rules
-from latchhmm.explain.story import Story, tell, time_texts
+from latchhmm.explain.story import Story, tell, tell_case
 from latchhmm.model.parameters import Model
+from latchhmm.reading.clock import seconds_of
+from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
 
 
 class Explaining:
@@ -21,6 +28,7 @@ class Explaining:
 
     model_: Model
     evidence_: dict[str, Any] | None
+    reading_: dict[str, Any] | None
 
     def rules(self, names: Mapping[Any, str] | None = None) -> Rules:
         """The model in sentences, the most important first: print it, index it, or `to_json()`."""
@@ -28,22 +36,39 @@ class Explaining:
 
     def story(
         self,
-        sequence: Sequence[Any],
+        sequence: Sequence[Any] | EventLog,
         times: Sequence[Any] | None = None,
         names: Mapping[Any, str] | None = None,
     ) -> Story:
-        """Which event of one sequence set which latch, and how the probability moved."""
-        meanings, coded = self._meanings(names), encode([sequence], "[sequence]")
-        if times is not None and len(times) != len(coded.codes):
+        """Which event of one case set which latch or rule, and how the answer moved.
+
+        The case is a sequence of events, with their `times` if need be, or a log of one case such
+        as `log[3]`, which brings its own times and values.
+        """
+        meanings = self._meanings(names)
+        if isinstance(sequence, EventLog):
+            if len(sequence) != 1 or times is not None:
+                raise InputError("a story takes one case of a log, such as log[0], and no times")
+            return tell_case(meanings, sequence, 0)
+        coded = encode([sequence], "[sequence]")
+        if times is None:
+            return tell(meanings, coded)
+        if len(times := list(times)) != len(coded.codes):
             raise InputError(f"there are {len(coded.codes):,} events but {len(times):,} times")
-        return tell(meanings, coded, time_of=time_texts(None if times is None else list(times)))
+        if any(test.latch.uses_time for rule in meanings.model.rules for test in rule.tests):
+            schema = LogSchema.from_json(self.reading_ or {})
+            seconds = np.array([seconds_of(time, schema) for time in times], float)
+            if (np.diff(seconds) < 0).any():
+                raise InputError("the times go backwards: put the events in order of time")
+            coded = replace(coded, times=seconds)
+        return tell(meanings, coded, time_of=lambda t: spelled_out(str(times[t])))
 
     def diagram(self, names: Mapping[Any, str] | None = None) -> Diagram:
-        """The automaton or the tree of latches, as `.svg` and `.dot`. A notebook draws it."""
+        """How events lead to the answer, as `.svg` and `.dot`. A notebook draws it."""
         return diagram_of(self._meanings(names))
 
     def _meanings(self, names: Mapping[Any, str] | None) -> Meanings:
-        return Meanings(self._fitted(), self.evidence_, names)  # type: ignore[attr-defined]
+        return Meanings(self._fitted(), self.evidence_, names, self.reading_)  # type: ignore[attr-defined]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not hasattr(self, "model_"):

@@ -60,6 +60,12 @@ def in_codes_of(model: Model, events: Events) -> Events:
     return replace(events, symbols=model.input_symbols, codes=table[events.codes])
 
 
+def moments_of(model: Model, log: EventLog) -> Moments:
+    """One for each case, at which to predict."""
+    moments = log.moments()
+    return replace(moments, events=in_codes_of(model, moments.events))
+
+
 def examples_of(log: EventLog) -> Examples:
     """Without labels, the moments at which it would be scored, with no class and a target of 0."""
     if log.labels is not None:

@@ -151,7 +151,7 @@ class Findings:
         self.base += zero
         for group in groups:
             group.values = group.values - zero
-            if np.ptp(group.values) > _NO_EFFECT:
+            if (abs(group.values[0]) if self.is_number else np.ptp(group.values)) > _NO_EFFECT:
                 self.all.append(group)
 
     def _rank(self) -> None:

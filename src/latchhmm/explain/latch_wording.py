@@ -17,7 +17,7 @@ from latchhmm.explain.quantities import (
 )
 from latchhmm.model.latches import Latch
 from latchhmm.model.rules import Test
-from latchhmm.model.triggers import Comparison, Silence, Value
+from latchhmm.model.triggers import Comparison, Silence, Span, Value
 from latchhmm.words import counted
 
 _RELATIONS = {">": "over", ">=": "at least", "<": "under", "<=": "at most"}
@@ -65,13 +65,15 @@ def held_words(latch: Latch, number: float) -> str:
     if latch.unit == "count":
         if latch.is_stage:
             return counted(int(number), "event")
-        return times_words(int(number)) if number else ""
+        return times_words(int(number)) if number > 1 else ""
     if latch.unit == "number":
-        return number_words(float(f"{number:.{4 if latch.keeps == 'mean' else 12}g}"))
+        figure = number_words(float(f"{number:.{4 if latch.keeps == 'mean' else 12}g}"))
+        return _phrase(_EXTREMES.get(latch.keeps, ("",))[0], figure)
     length = rough_duration(number)
     if latch.is_timed:
         return length if latch.is_stage and latch.keeps == "first ago" else f"{length} ago"
-    return f"waited {length}" if latch.keeps in ("most", "last", "first") else length
+    is_one_wait = latch.keeps not in ("total", "mean") and not isinstance(latch.set_by, Span)
+    return f"waited {length}" if is_one_wait else length
 
 
 def _one(test: Test, names: Names) -> str:

@@ -147,6 +147,18 @@ class Rules(Sequence[Rule]):
             "machines": meanings.machines({t.block for t in tests if isinstance(t, InState)}),
         }
 
+    def to_sql(
+        self, dialect: str = "duckdb", table: str = "events", order: str | None = None
+    ) -> str:
+        """One SELECT, for "duckdb" or "postgres", over a table with the log's own columns.
+
+        It gives `case`, the model's answer, and `rule_N` for each rule. The column `order` breaks
+        ties between equal times. A model that cannot be written exactly raises InputError.
+        """
+        from latchhmm.explain.sql.scoring import to_sql  # It imports sqlglot.
+
+        return to_sql(self._meanings, dialect, table, order)
+
 
 def condition_words(finding: Finding | StepFinding) -> str:
     return capitalised(finding.description[1])

@@ -1,49 +1,58 @@
-"""One case, event by event: what set which latch, and how the probability moved."""
+"""One case, event by event: what set which latch or rule, and how the answer moved."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT, Events
+from latchhmm.data.events import Events
+from latchhmm.data.moments import Moments
 from latchhmm.data.symbols import Symbol
-from latchhmm.explain.findings import Finding, Findings
+from latchhmm.explain.findings import Findings
 from latchhmm.explain.meanings import Meanings, holds_last_event
 from latchhmm.explain.names import capitalised, joined, percent, spelled_out, unmarked
-from latchhmm.inference.filtering import Filter, at_every_step
+from latchhmm.explain.quantities import number_words, rough_amount
+from latchhmm.explain.reasons import OwnWords
+from latchhmm.inference.prediction import features_and_held
+from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
+from latchhmm.model.triggers import Value
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted
 
 MOST_SHOWN = 20
 _WINDOW_CELLS = 1 << 21
-_LEAST_MOVE = 0.02
+_LEAST_MOVE = 0.02  # of a probability, or of the range that a case's number runs over
 _MOST_RULES_A_TURN = 2
 
 
 class Turn(NamedTuple):
-    """An event that set a latch or moved the probability."""
+    """An event that set a latch, started a finding or moved the answer."""
 
     position: int  # counts from 1
     event: Symbol
     time: str | None
-    latches: list[int]  # those that it set, numbered from 1
+    latches: list[int]  # those of the model's blocks that it set, numbered from 1
     rules: list[int]  # those that hold from here on, numbered from 1
-    before: float  # the probability of the story's class
+    before: float  # the probability of the story's class, or the number
     after: float
+    lapsed: list[int]  # the rules that no longer hold
+    values: dict[str, float | str]  # its own, in the columns that those rules test
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Story:
-    """`turns` lists the events that mattered, and `probabilities` is (events + 1, classes)."""
+    """`turns` lists the events that mattered, and `probabilities` is (events + 1, classes).
+    For a number, that has one column."""
 
     case: str | None
     turns: list[Turn]
     probabilities: np.ndarray
     label: int  # the position of the class whose probability is followed
     _meanings: Meanings
-    _findings: list[Finding]
+    _findings: Findings | None
+    _held: dict[int, np.ndarray]  # by position: what the latches hold after each turn
 
     def __str__(self) -> str:
         return self.text()
@@ -51,21 +60,23 @@ class Story:
     __repr__ = __str__
 
     def text(self, most: int | None = MOST_SHOWN) -> str:
-        """The `most` turns that moved the probability furthest, or with None every one."""
-        names, shown = self._meanings.names, self.largest(most)
+        """The `most` turns that moved the answer furthest, or with None every one."""
+        names, shown, figure = self._meanings.names, self.largest(most), self.figure
         label, course = names.label(self.label), self.probabilities[:, self.label]
         title = "The case" if self.case is None else f"Case {spelled_out(self.case)}"
+        words = self._findings and OwnWords(self._findings)
         lines = [
             f"{title} has {counted(len(course) - 1, 'event')}, and ends at {label} "
-            f"{percent(course[-1])}. Before any event: {percent(course[0])}."
+            f"{figure(course[-1])}. Before any event: {figure(course[0])}."
         ]
         for turn in shown:
             when = f", {turn.time}" if turn.time else ""
-            moved = f"{label} {percent(turn.before)} -> {percent(turn.after)}"
+            moved = f"{label} {figure(turn.before)} -> {figure(turn.after)}"
+            reasons = self._reasons(turn, words) if words else []
             lines += [
                 "",
                 f"Event {turn.position:,}{when}: `{names.of(turn.event)}`{self._effect(turn)}",
-                *(f"  {line}" for line in [*map(unmarked, self._reasons(turn)), moved]),
+                *(f"  {line}" for line in [*reasons, moved]),
             ]
         if not self.turns:
             lines.append("No event set a latch or moved the probability.")
@@ -74,33 +85,58 @@ class Story:
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
-        classes = self._meanings.model.output_symbols
+        model, turns = self._meanings.model, [turn._asdict() for turn in self.turns]
+        for turn in [] if model.rules else turns:
+            del turn["lapsed"], turn["values"]
         return {
             "case": self.case,
             "events": len(self.probabilities) - 1,
-            "classes": list(classes),
+            "classes": list(model.output_symbols),
             "probabilities": self.probabilities[-1].tolist(),
-            "class": classes[self.label],
-            "turns": [turn._asdict() for turn in self.turns],
+            "class": model.output_symbols[self.label],
+            "turns": turns,
         }
 
     def largest(self, most: int | None) -> list[Turn]:
-        """The turns that moved the probability furthest, in order of time."""
+        """The turns that moved the answer furthest, in order of time."""
         by_size = sorted(self.turns, key=lambda turn: -abs(turn.after - turn.before))
         return sorted(by_size[:most], key=lambda turn: turn.position)
 
-    def _effect(self, turn: Turn) -> str:
-        if not turn.latches:
-            return ""
-        numbers = joined(list(map(str, turn.latches)), "and")
-        return f" sets latch{'es' * (len(turn.latches) > 1)} {numbers}"
+    def figure(self, answer: float) -> str:
+        """A probability or a number, in words."""
+        if not isinstance(self._meanings.model.output, NumberOutput):
+            return percent(answer)
+        return rough_amount(answer, self._meanings.evidence.question.is_duration, 3)
 
-    def _reasons(self, turn: Turn) -> list[str]:
-        return [
-            f"rule {number}: {capitalised(self._findings[number - 1].description[1])}"
-            for number in turn.rules[:_MOST_RULES_A_TURN]
-            if not self._findings[number - 1].is_ordinary
+    def _effect(self, turn: Turn) -> str:
+        term = self._meanings.names.term
+        values = ", ".join(
+            f"{term(name)} {term(value) if isinstance(value, str) else number_words(value)}"
+            for name, value in turn.values.items()
+        )
+        text = f" with {unmarked(values)}" if values else ""
+        if not turn.latches:
+            return text
+        numbers = joined(list(map(str, turn.latches)), "and")
+        return f"{text} sets latch{'es' * (len(turn.latches) > 1)} {numbers}"
+
+    def _reasons(self, turn: Turn, words: OwnWords) -> list[str]:
+        """The rules that did most to move the answer the way that it went."""
+        assert self._findings is not None
+        found, has_rules = self._findings.all, bool(self._meanings.model.rules)
+        changes = [(n, True) for n in turn.rules] + [(n, False) for n in turn.lapsed if has_rules]
+        if has_rules:
+            log_odds, way = self._findings.log_odds, np.sign(turn.after - turn.before)
+            pushes = {n: way * log_odds(found[n - 1].values)[self.label] for n, _ in changes}
+            changes.sort(key=lambda change: -pushes[change[0]] * (1 if change[1] else -1))
+        lines = [
+            f"rule {n}{' no longer holds' * (not holds)}: "
+            + capitalised(words.say(n - 1, True, self._held[turn.position] if holds else None))
+            for n, holds in changes[:_MOST_RULES_A_TURN]
+            if not found[n - 1].is_ordinary
         ]
+        n_more = (len(changes) - _MOST_RULES_A_TURN) * has_rules
+        return lines + [f"and {counted(n_more, 'other rule')}"] * (n_more > 0)
 
 
 def tell(
@@ -109,59 +145,73 @@ def tell(
     case: str | None = None,
     time_of: Callable[[int], str | None] = lambda _: None,
     findings: Findings | None = None,
+    now: float | None = None,
 ) -> Story:
-    """`sequence` holds one case. For outputs at every step, the class is the last output."""
+    """`sequence` holds one case, which is judged at `now` if that is later than its last event.
+    For outputs at every step, the class is the last output."""
     model = meanings.model
-    found = [] if meanings.is_stepwise else (findings or Findings(meanings)).all
+    findings = None if meanings.is_stepwise else findings or Findings(meanings)
+    found = [] if findings is None else findings.all
     owner, latch_columns = _latch_columns(meanings)
-    rule_columns = np.zeros((model.first_state[-1], len(found)))
+    rule_columns = np.zeros((model.n_features, len(found)))
     for i, finding in enumerate(found):
         rule_columns[finding.states, i] = 1
-    # The last event changes at nearly every step, which alone is no news.
-    lasting = np.array([not holds_last_event(model, finding.block) for finding in found], bool)
-    parts, changes = [], dict[int, tuple[list[int], list[int]]]()
-    for first, states, probabilities in _windows(model, sequence):
-        parts.append(probabilities[first > 0 :])
+    # The last event changes at nearly every step, and so does one or another of many weak rules.
+    is_news = np.array(
+        [f.is_shown if f.rule is not None else not holds_last_event(model, f.block) for f in found],
+        bool,
+    )
+    parts, changes, held_at = [], dict[int, tuple[list[int], ...]](), {}
+    for first, features, held, answers in _windows(model, sequence, now):
+        parts.append(answers[first > 0 :])
         latches, rules = (
-            np.diff((states @ columns > 0.5).astype(np.int8), axis=0) > 0
+            np.diff((features @ columns > 0.5).astype(np.int8), axis=0)
             for columns in (latch_columns, rule_columns)
         )
-        moved = np.abs(np.diff(probabilities, axis=0)).max(axis=1) >= _LEAST_MOVE
-        matters = latches.any(axis=1) | rules[:, lasting].any(axis=1)
+        scale = np.ptp(answers) if isinstance(model.output, NumberOutput) else 1.0
+        moved = np.abs(np.diff(answers, axis=0)).max(axis=1) >= (_LEAST_MOVE * scale or np.inf)
+        matters = (latches > 0).any(axis=1) | (rules[:, is_news] > 0).any(axis=1)
         for row in np.flatnonzero(matters | moved).tolist():
-            changes[first + row] = (
-                owner[latches[row]].tolist(),
-                (np.flatnonzero(rules[row]) + 1).tolist(),
-            )
-    course = np.concatenate(parts)
-    positive = meanings.evidence.positive
-    only = len(positive) == 1 and not meanings.is_stepwise
-    y = positive[0] if only else int(course[-1].argmax())
-    turns = [
-        Turn(
-            t + 1,
-            sequence.symbols[sequence.codes[t]],
-            time_of(t),
-            *sets,
-            *course[t : t + 2, y].tolist(),
+            numbers = ((np.flatnonzero(rules[row] == way) + 1).tolist() for way in (1, -1))
+            changes[first + row] = owner[latches[row] > 0].tolist(), *numbers
+            held_at[first + row + 1] = held[row + 1].copy()
+    course, positive = np.concatenate(parts), meanings.evidence.positive
+    y = positive[0] if len(positive) == 1 and findings else int(course[-1].argmax())
+    turns = []
+    for t, (latches_set, started, lapsed) in changes.items():
+        event, (before, after) = sequence.symbols[sequence.codes[t]], course[t : t + 2, y].tolist()
+        changed = [rule for n in started + lapsed if (rule := found[n - 1].rule) is not None]
+        values = _values(model, changed, sequence, t)
+        turns.append(
+            Turn(t + 1, event, time_of(t), latches_set, started, before, after, lapsed, values)
         )
-        for t, sets in changes.items()
-    ]
-    return Story(case, turns, course, y, meanings, found)
+    return Story(case, turns, course, y, meanings, findings, held_at)
 
 
 def tell_case(
     meanings: Meanings, log: EventLog, row: int, findings: Findings | None = None
 ) -> Story:
+    """Up to the moment at which `predict` judges it. A stream's window brings its history."""
+    moment = log.take([row]).moments()
+    events, now = moment.prefixes(), None if moment.now is None else float(moment.now[0])
+
     def time_of(t: int) -> str | None:
-        seconds = np.nan if log.times is None else log.times[log.coded.offsets[row] + t]
+        seconds = np.nan if events.times is None else events.times[t]
         return None if np.isnan(seconds) else log.time_text(seconds)
 
-    return tell(meanings, log.coded.take(np.array([row])), log.cases[row], time_of, findings)
+    return tell(meanings, events, log.cases[row], time_of, findings, now)
 
 
-def time_texts(times: Sequence[Any] | None) -> Callable[[int], str | None]:
-    return lambda t: None if times is None else spelled_out(str(times[t]))
+def _values(model: Model, rules: list[int], sequence: Events, t: int) -> dict[str, float | str]:
+    """Those that are new: an attribute may be repeated on every row."""
+    found: dict[str, float | str] = {}
+    for trigger in (test.latch.set_by for rule in rules for test in model.rules[rule].tests):
+        if isinstance(trigger, Value):
+            values, categories = sequence.columns[trigger.column]
+            is_repeat = t > 0 and not trigger.events and values[t] == values[t - 1]
+            if not (np.isnan(values[t]) or is_repeat):
+                found[trigger.column] = categories[int(values[t])] if categories else values.item(t)
+    return found
 
 
 def _latch_columns(meanings: Meanings) -> tuple[np.ndarray, np.ndarray]:
@@ -176,21 +226,27 @@ def _latch_columns(meanings: Meanings) -> tuple[np.ndarray, np.ndarray]:
                 states.append(
                     model.first_state[b] + np.flatnonzero(block.structure.values[:, i] == value)
                 )
-    columns = np.zeros((model.first_state[-1], len(owners)))
+    columns = np.zeros((model.n_features, len(owners)))
     for column, rows in enumerate(states):
         columns[rows, column] = 1
     return np.array(owners, np.int64), columns
 
 
-def _windows(model: Model, sequence: Events) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """States and probabilities after 0, 1, 2, ... events, in stretches that overlap by one."""
-    n = len(sequence.codes)
-    codes = np.insert(sequence.codes, 0, ABSENT)
-    steps = at_every_step(model, Events(sequence.symbols, codes, np.array([0, n + 1])))
-    stepper, size = Filter(model), _WINDOW_CELLS // (int(model.first_state[-1]) + 1) + 1
+def _windows(
+    model: Model, sequence: Events, now: float | None
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """Features, what the latches hold, and answers after 0, 1, 2, ... events, in stretches that
+    overlap by one."""
+    n, size = len(sequence.codes), _WINDOW_CELLS // (model.n_features + 1) + 1
+    codes, last = (
+        np.append(-1, sequence.recode(model.input_symbols).codes),
+        model.output.n_contexts - 1,
+    )
+    contexts = np.where(codes < 0, last, np.minimum(codes, last))
     for first in range(0, max(n, 1), size):
-        window = slice(first, first + size + 1)
-        outputs = np.full(n + 1, ABSENT, np.int32)
-        outputs[window] = steps.outputs[window]
-        states = stepper.states(replace(steps, outputs=outputs))
-        yield first, states, model.output.read(states, outputs[window] // steps.n_outputs)
+        seen = np.arange(first, min(first + size, n) + 1)
+        moments = Moments.after(sequence, np.zeros_like(seen), seen)
+        if now is not None and moments.now is not None:
+            moments = replace(moments, now=np.where(seen == n, now, moments.now))
+        ((_, features, held),) = features_and_held(model, moments)
+        yield first, features, held, model.output.read(features, contexts[seen])

@@ -35,12 +35,16 @@ class Latch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         return self.keeps in ("ago", "first ago")
 
     @property
+    def uses_time(self) -> bool:
+        return self.is_timed or self.set_by.is_duration
+
+    @property
     def unit(self) -> Literal["count", "duration", "number", "category", "event"]:
         """The kind of thing that it holds."""
         trigger = self.set_by
         if self.keeps == "count":
             return "count"
-        if self.is_timed or trigger.is_duration:
+        if self.uses_time:
             return "duration"
         if isinstance(trigger, Value):
             return "category" if trigger.is_category else "number"

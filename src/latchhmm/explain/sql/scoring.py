@@ -1,0 +1,120 @@
+"""The whole query: a column for each rule, and the answer that they add up to."""
+
+from dataclasses import replace
+
+from latchhmm.errors import InputError
+from latchhmm.explain.findings import Findings
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.names import capitalised, unmarked
+from latchhmm.explain.sql.conditions import Latches
+from latchhmm.explain.sql.query import LONGEST_NAME, Query, number, refusal
+from latchhmm.explain.sql.steps import Steps
+from latchhmm.model.outputs import NumberOutput
+from latchhmm.model.triggers import Value
+from latchhmm.reading.schema import LogSchema
+from latchhmm.words import quoted
+
+_TERMS_IN_A_SUM = 100  # DuckDB limits how deeply an expression nests.
+_LEAST_EXPONENT = -700  # PostgreSQL raises an error where exp would underflow.
+
+
+def to_sql(meanings: Meanings, dialect: str, table: str, order: str | None = None) -> str:
+    """`table` may have a schema before a dot."""
+    query, model = Query(dialect), meanings.model
+    if meanings.is_stepwise:
+        raise refusal("it has an output at every step, and a query gives one row for each case")
+    if not model.is_crisp:
+        raise refusal('some of its latches are set by degrees (their rules begin "Roughly")')
+    if not all(parts := table.split(".")):
+        raise InputError(f"{quoted(table)} is not the name of a table")
+    schema, values = _schema(meanings, order)
+    steps = Steps(query, schema, model.input_symbols, values)
+    steps.read(".".join(map(query.identifier, parts)))
+
+    findings, latches = Findings(meanings), Latches(steps, model, meanings.names)
+    rules, columns = [], []
+    for position, finding in enumerate(findings.all, 1):
+        condition, words = finding.description
+        rules.append(name := f"rule_{position}")
+        columns.append(f"-- {capitalised(unmarked(words))}\n  {latches.holds(condition)} AS {name}")
+    latches.gather()
+    query.add("rules", query.select(["id", *columns]), once=True)
+    answers = _answers(query, findings, rules)
+    select = query.select(['id AS "case"', *answers, *rules])
+    return "".join(f"-- {line}\n" for line in _notes(schema)) + query.finished(select) + "\n"
+
+
+def _schema(meanings: Meanings, order: str | None) -> tuple[LogSchema, list[str]]:
+    """How the table is read, and the columns of values that the rules test."""
+    schema = LogSchema.from_json(meanings.reading or {})
+    latches = [test.latch for rule in meanings.model.rules for test in rule.tests]
+    triggers = [latch.set_by for latch in latches if isinstance(latch.set_by, Value)]
+    use = {one.column: "categories" if one.is_category else "numbers" for one in triggers}
+    uses_time = any(latch.uses_time for latch in latches)
+    if schema.makes_templates:
+        raise refusal("its events are templates of free text, which only latchhmm can match")
+    if schema.cuts_streams and not schema.forecasts and (schema.window or schema.lead):
+        raise refusal("it labels whole windows of a stream. Fit it without --whole-case")
+    if schema.file_order:
+        schema = replace(schema, time=())
+    if not schema.event:  # It was fitted on sequences.
+        schema = replace(schema, case=schema.case or "case", event=("event",))
+    if (uses_time or schema.cuts_streams or schema.at_age) and not schema.time:
+        raise refusal("it tests times, and has no time column. Name one with --time")
+    changes = {"order": order or schema.order, "use": use | schema.use, "uses_time": uses_time}
+    return replace(schema, **changes), list(use)  # type: ignore[arg-type]
+
+
+def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
+    model, answers = findings.meanings.model, []
+    is_number = isinstance(model.output, NumberOutput)
+    titles = ["prediction"] if is_number else [f"p_{y}" for y in model.output_symbols]
+    if query.is_postgres and len((longest := max(titles, key=len)).encode()) > LONGEST_NAME:
+        raise refusal(f"the column {quoted(longest)} would be cut to {LONGEST_NAME} bytes")
+    for y, base in enumerate(findings.base):
+        values = [(rule, f.values[y]) for rule, f in zip(rules, findings.all, strict=True)]
+        if findings.meanings.is_table:
+            lines = "".join(f"\n    WHEN {rule} THEN {_real(p)}" for rule, p in values)
+            answer = f"CASE{lines} END" if lines else _real(base)
+        else:
+            terms = [f"CASE WHEN {rule} THEN {_real(w)} ELSE 0 END" for rule, w in values if w]
+            terms.insert(0, _real(base))
+            parts = (terms[i : i + _TERMS_IN_A_SUM] for i in range(0, len(terms), _TERMS_IN_A_SUM))
+            answer = " + ".join("(" + "\n    + ".join(part) + ")" for part in parts)
+        answers.append(f"CAST({answer} AS DOUBLE PRECISION)")
+    if not (is_number or findings.meanings.is_table):
+        answers = _softmax(query, answers)
+    return [f"{sql} AS {query.identifier(name)}" for sql, name in zip(answers, titles, strict=True)]
+
+
+def _softmax(query: Query, sums: list[str]) -> list[str]:
+    scores, odds = ([f"{kind}_{y + 1}" for y in range(len(sums))] for kind in ("score", "odds"))
+    columns = [f"{sql} AS {score}" for sql, score in zip(sums, scores, strict=True)]
+    query.add("scores", query.select(["*", *columns]), once=True)
+    top = f"greatest({', '.join(scores)})"
+    columns = [
+        f"exp(greatest({score} - {top}, {_LEAST_EXPONENT})) AS {name}"
+        for score, name in zip(scores, odds, strict=True)
+    ]
+    query.add("odds", query.select(["*", *columns]))
+    return [f"{name} / ({' + '.join(odds)})" for name in odds]
+
+
+def _real(value: float) -> str:
+    """Never a decimal, whose sums DuckDB could round."""
+    text = number(value)
+    return text if "e" in text else f"{text}e0"
+
+
+def _notes(schema: LogSchema) -> list[str]:
+    unit = "stream" if schema.cuts_streams else "case"
+    notes = [
+        f"One row for each {unit}. rule_N says whether rule N of `latchhmm explain --all` holds."
+    ]
+    if not schema.order:
+        events = "Events of equal time" if schema.time else "Events"
+        notes += [
+            f"{events} are taken in the order in which the database scans them, which it does",
+            "not promise to keep. To be sure of it, name a column with --order.",
+        ]
+    return notes
