@@ -9,18 +9,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from latchhmm.model import file
+from latchhmm.model import file, triggers
+from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Block, Gate, Model
+from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Component, Structure
+from latchhmm.model.triggers import Comparison
 from latchhmm.reading.schema import LogSchema
 
 N_EVENTS = 30
+REGIONS = "north", "east", "south", "west"
 LOOPS = {
     "CSV": "import csv, sys\nfor row in csv.reader(sys.stdin): pass",
     "JSON Lines": "import json, sys\nfor line in sys.stdin: json.loads(line)",
@@ -38,6 +43,8 @@ def make_log(rng, n_cases, n_lines):
         case=pl.format("case-{}", pl.lit(case)),
         event=pl.Series(event_names()).gather(rng.integers(N_EVENTS, size=n_lines)),
         time=pl.lit(1_700_000_000_000 + np.arange(n_lines)).cast(pl.Datetime("ms")),
+        amount=pl.lit(rng.integers(100_000, size=n_lines) / 100),
+        region=pl.Series(REGIONS).gather(rng.integers(len(REGIONS), size=n_lines)),
     ).with_columns(pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.3f"))
 
 
@@ -45,7 +52,7 @@ def event_names():
     return [f"Step {chr(97 + i // 26)}{chr(97 + i % 26)}" for i in range(N_EVENTS)]
 
 
-def make_model(rng, n_crisp, n_soft):
+def block_model(rng, n_crisp, n_soft):
     """Pairs of latches, "d" and "e after d", of which the first pair raises the alerts."""
     latch, pair = Structure.latches(2), Structure.latches(3, 3)
     sets = np.array([[[0.0, 1.0]]])
@@ -67,6 +74,35 @@ def make_model(rng, n_crisp, n_soft):
     return Model(tuple(event_names()), ("fine", "bad"), tuple(blocks), output)
 
 
+def rule_model(rng, n_rules, wait):
+    """Rules of two tests, a quarter of them on time, of which the first raises the alerts.
+
+    `wait` is a case's mean wait in seconds, so that time often changes a test between events.
+    """
+
+    def test(kind):
+        a, b = rng.permutation(N_EVENTS)[:2].tolist()
+        duration = Comparison(">", float(round(wait * rng.uniform(0.5, 3))))
+        amount = triggers.Value(events=(a,), column="amount")
+        region = triggers.Value(events=(a,), column="region", is_category=True)
+        return [
+            Test(Latch(triggers.Silence(previous=a), "most"), duration),
+            Test(Latch(triggers.Event(events=(a,)), after=(b,)), Comparison(">=", 1)),
+            Test(Latch(amount, "most"), Comparison(">", float(rng.integers(1000)))),
+            Test(Latch(triggers.Event(events=(a,))), Comparison(">=", 2)),
+            Test(Latch(triggers.Event(events=(a,)), "ago"), duration, holds=False),
+            Test(Latch(triggers.Event(events=(a,))), Comparison(">=", 1)),
+            Test(Latch(triggers.Delay(events=(a,), since=b), "least"), duration),
+            Test(Latch(region, "last"), Comparison("in", among=REGIONS[:2])),
+        ][kind % 8]
+
+    rules = tuple(Rule((test(2 * r), test(2 * r + 1))) for r in range(n_rules))
+    weights = rng.normal(0, 0.05, (1, n_rules, 2))
+    weights[0, 0, 1] = 8
+    output = AdditiveOutput(np.array([[0.0, -4.0]]), weights)
+    return Model(tuple(event_names()), ("fine", "bad"), (), output, rules)
+
+
 def write_log(log, kind, path):
     if kind == "CSV":
         log.write_csv(path)
@@ -79,6 +115,9 @@ def write_log(log, kind, path):
 
 def save_model(model, kind, path):
     schema = LogSchema(case="case", event=("event",), time=("time",))
+    if model.rules:
+        use = {"amount": "numbers", "region": "categories"}
+        schema = replace(schema, use=use, uses_time=True, outcome=("Fail",), forecasts=True)
     if kind == "raw lines":
         names = tuple(f"{name} for <*>" for name in model.input_symbols)
         model = Model(names, model.output_symbols, model.blocks, model.output)
@@ -118,31 +157,40 @@ def main():
     parser.add_argument("--events", type=int, default=8, help="for each case, in the CSV log")
     args, rng = parser.parse_args(), np.random.default_rng(0)
     log = make_log(rng, args.cases, args.cases * args.events)
-    small, large = make_model(rng, 8, 0), make_model(rng, 100, 4)
-    runs = {
-        "CSV": (len(log), [small, large]),
-        "JSON Lines": (max(len(log) * 3 // 8, args.cases), [small, large]),
-        "raw lines": (max(len(log) // 4, args.cases), [small]),
+    wait = args.cases / 1000
+    models = {
+        "8 latches": block_model(rng, 8, 0),
+        "108, some graded": block_model(rng, 100, 4),
+        "10 rules": rule_model(rng, 10, wait),
+        "200 rules": rule_model(rng, 200, wait),
     }
-    print("| input | lines | latches | alerts | bare loop, s | watch, s | ratio | bytes a case |")
-    print("|---|---:|---:|---:|---:|---:|---:|---:|")
+    runs = [
+        ("CSV", len(log), ["8 latches", "108, some graded"]),
+        ("CSV", len(log), ["10 rules", "200 rules"]),
+        ("JSON Lines", max(len(log) * 3 // 8, args.cases), ["8 latches"]),
+        ("JSON Lines", max(len(log) * 3 // 8, args.cases), ["10 rules", "200 rules"]),
+        ("raw lines", max(len(log) // 4, args.cases), ["8 latches"]),
+    ]
+    print("| input | lines | model | alerts | bare loop, s | watch, s | ratio | bytes a case |")
+    print("|---|---:|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         # As in an ordinary installation, Python compiles each module once.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = folder
         data, saved = Path(folder, "log"), Path(folder, "model.latch")
-        save_model(small, "CSV", saved)
+        save_model(models["10 rules"], "CSV", saved)
         write_log(log.head(1000), "CSV", data)
         piped(data, _WATCH, saved)  # fills the compilers' caches
         start, base, _ = piped(data, _WATCH, saved)
-        for kind, (n_lines, models) in runs.items():
-            write_log(log.head(n_lines), kind, data)
+        for kind, n_lines, names in runs:
+            unused = [] if models[names[0]].rules else ["amount", "region"]
+            write_log(log.head(n_lines).drop(unused), kind, data)
             bare = piped(data, LOOPS[kind])[0]
-            for model in models:
-                save_model(model, kind, saved)
+            for name in names:
+                save_model(models[name], kind, saved)
                 seconds, peak, n_alerts = piped(data, _WATCH, saved)
                 print(
-                    f"| {kind} | {n_lines:,} | {model.n_latches} | {n_alerts:,} | {bare:.1f} | "
+                    f"| {kind} | {n_lines:,} | {name} | {n_alerts:,} | {bare:.1f} | "
                     f"{seconds:.1f} | {seconds / bare:.2f} | "
                     f"{(peak - base) * 2**20 / args.cases:.0f} |",
                     flush=True,

@@ -29,17 +29,6 @@ def test_rules_hold_where_the_plain_reference_says(seed):
         assert_array_equal(RuleSet(rules, len(SYMBOLS)).at(later), expected)
 
 
-def test_interleaved_events_give_what_whole_cases_do():
-    rng = np.random.default_rng(0)
-    events, latches = random_events(rng), RuleSet(random_model(rng, 60).rules, 4).latches
-    whole = Moments.at_every_step(events)
-    order = np.argsort(whole.seen, kind="stable")
-    single = Moments.at_end(events.gather(order, np.arange(len(order) + 1)))
-    states = np.empty((len(events), len(latches.table.initial)))
-    live = latches.advance(states, whole.case[order], whole.seen[order] == 1, single)
-    assert_array_equal(live, latches.at(whole)[order])
-
-
 def test_batches_do_not_change_a_prediction(monkeypatch):
     rng = np.random.default_rng(1)
     moments, model = Moments.at_every_step(random_events(rng)), random_model(rng)

@@ -71,17 +71,6 @@ class Latches:
 
     def at(self, moments: Moments) -> np.ndarray:
         """(moments, latches): what each holds, or NaN. Events are in the alphabet's codes."""
-        n_cases = len(moments.events)
-        state = np.empty((1, len(self.table.initial)))
-        return self.advance(state, np.zeros(n_cases, np.int64), np.ones(n_cases, bool), moments)
-
-    def advance(
-        self, states: np.ndarray, rows: np.ndarray, is_new: np.ndarray, moments: Moments
-    ) -> np.ndarray:
-        """As `at`, where case i goes on from the registers in `states[rows[i]]` unless it is new.
-
-        Cases may share a row, and are taken in turn: live, each event is a case of its own.
-        """
         events, no_times = moments.events, np.zeros(0)
         if self.uses_time and events.times is None:
             raise InputError(
@@ -91,18 +80,15 @@ class Latches:
         times, now = (events.times, moments.now) if self.uses_time else (no_times, no_times)
         held = np.empty((len(moments), len(self)))
         data = _as(np.int32, events.codes), _as(float, times), self.values(events)
-        cases = _as(np.int64, events.offsets), _as(np.int64, rows), _as(bool, is_new)
+        offsets, x = _as(np.int64, events.offsets), np.empty(len(self.table.initial))
         asked = _as(np.int64, moments.case), _as(np.int64, moments.seen), _as(float, now)
-        _run(self.table, *data, *cases, *asked, states, held)
+        _run(self.table, *data, offsets, *asked, x, held)
         return held
 
     def held_in(self, states: np.ndarray) -> np.ndarray:
         """(cases, latches): what each holds, from (cases, registers), at the time in TIME."""
-        n_cases, no_codes = len(states), np.zeros(0, np.int32)
-        rows, none, now = np.arange(n_cases), np.zeros(n_cases + 1, np.int64), states[:, TIME]
-        data = no_codes, np.zeros(0), np.zeros((0, 0)), none, rows, np.zeros(n_cases, bool)
-        held = np.empty((n_cases, len(self)))
-        _run(self.table, *data, rows, none[1:], now.copy(), states.copy(), held)
+        held = np.empty((len(states), len(self)))
+        _read_all(self.table.readouts, np.array(states, order="C"), held)
         return held
 
     def values(self, events: Events) -> np.ndarray:
@@ -291,18 +277,15 @@ def _run(
     times: np.ndarray,
     values: np.ndarray,
     offsets: np.ndarray,
-    rows: np.ndarray,
-    is_new: np.ndarray,
     case: np.ndarray,
     seen: np.ndarray,
     now: np.ndarray,
-    states: np.ndarray,
+    x: np.ndarray,
     held: np.ndarray,
 ) -> None:
     m, n_inputs, has_times = 0, len(table.rank) - 1, len(times) > 0 or len(now) > 0
-    for i in range(len(rows)):
-        x = states[rows[i]]
-        for k in range(len(table.initial) * is_new[i]):
+    for i in range(len(offsets) - 1):
+        for k in range(len(x)):
             x[k] = table.initial[k]
         for t in range(offsets[i], offsets[i + 1] + 1):
             while m < len(case) and case[m] == i and seen[m] == t - offsets[i]:
@@ -312,6 +295,13 @@ def _run(
                 m += 1
             if t < offsets[i + 1] and 0 <= codes[t] < n_inputs:
                 step(table, x, codes[t], times[t] if has_times else 0.0, values, t)
+
+
+@kernel
+def _read_all(readouts: np.ndarray, states: np.ndarray, held: np.ndarray) -> None:
+    for i in range(len(states)):
+        for k in range(len(readouts)):
+            held[i, k] = read_out(readouts, k, states[i])
 
 
 @kernel
