@@ -212,7 +212,9 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
 
 
 @inlined
-def step(table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray, t: int) -> int:
+def step(
+    table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray, t: int
+) -> np.int64:
     """Take an event of the alphabet, whose values are `values[:, t]`, into the registers `x`.
 
     Returns the list of its pair. Between events, the register CODE holds the last one.
@@ -249,7 +251,7 @@ def step(table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray
             elif operation != FIRST and (new < old) == (operation == LEAST):
                 x[register] = new
     x[CODE] = code
-    return pair
+    return np.int64(pair)
 
 
 @inlined

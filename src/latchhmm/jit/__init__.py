@@ -8,7 +8,7 @@ import os
 import pickle
 import threading
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any
 
 from latchhmm.jit.signature import Kind, kind_of
@@ -29,7 +29,9 @@ class Kernel:
         self._entries: dict[Kind, Callable[[tuple[Any, ...]], Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        kind = kind_of(arguments)
+        return self.call(kind_of(arguments), arguments)
+
+    def call(self, kind: Kind, arguments: tuple[Any, ...]) -> Any:
         result = (self._entries.get(kind) or self._load(kind))(arguments)
         if type(result) is bytes:
             error, details, _ = pickle.loads(result)  # A constant in the kernel's own code.
@@ -81,3 +83,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     A call that passes a dozen arrays, and counts references to them, can cost more than its work.
     """
     return function if _IS_DISABLED else Kernel(function, is_inlined=True)
+
+
+def bind(compiled: Any, *first: Any) -> Callable[..., Any]:
+    """Fix a kernel's first arguments. Finding the kinds of many can take longer than its work."""
+    if _IS_DISABLED:
+        return partial(compiled, *first)
+    kinds = tuple(map(kind_of, first))
+    return lambda *rest: compiled.call((tuple, kinds + tuple(map(kind_of, rest))), first + rest)

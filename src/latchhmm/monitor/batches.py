@@ -22,6 +22,7 @@ from latchhmm.reading.values import as_values
 from latchhmm.words import quoted
 
 _REMEMBERED = 2**12  # symbols
+_NO_VALUES = np.zeros((0, 0))
 
 
 class Encoder:
@@ -53,8 +54,11 @@ class Encoder:
         self._notices.n_unseen += int(np.count_nonzero((inputs == ABSENT)[:, -1] & is_plain))
         progress = symbols.spread(list(map(self._is_progress, symbols.values)), False, bool)
         seconds = np.full(n_events, time.time()) if arrivals.seconds is None else arrivals.seconds
-        values = getattr(arrivals, "values", {})
-        return self._batch(inputs, arrivals.marks, seconds, values, progress)
+        marks = arrivals.marks.astype(np.int32)
+        marks[self._is_dropped(marks)] = CLOCK_ONLY
+        values = self._values(arrivals.values, marks)
+        self._notices.n_events += n_events
+        return Batch(inputs, marks, np.array(seconds, float), values, progress & is_plain)
 
     def one(self, symbol: Any, seconds: float, values: Mapping[str, Any] | None) -> Batch:
         if not isinstance(values, Mapping | None):
@@ -64,28 +68,24 @@ class Encoder:
         mark = self._mark_of(symbol)
         code = self._code(symbol, mark == PLAIN)
         self._notices.n_unseen += code == ABSENT and mark == PLAIN
-        inputs, progress = np.array([[code]], np.int32), np.array([self._is_progress(symbol)])
-        return self._batch(inputs, np.array([mark]), np.array([seconds]), columns, progress)
+        self._notices.n_events += 1
+        progress = np.array([mark == PLAIN and self._is_progress(symbol)])
+        marks = np.array([CLOCK_ONLY if self._is_dropped(mark) else mark], np.int32)
+        inputs = np.array([[code]], np.int32)
+        return Batch(inputs, marks, np.array([seconds]), self._values(columns, marks), progress)
 
     def no_event(self, seconds: float) -> Batch:
         inputs, marks = np.full((1, 1), ABSENT, np.int32), np.array([CLOCK_ONLY], np.int32)
-        return Batch(inputs, marks, np.array([seconds]), np.zeros((0, 2)), np.zeros(1, bool))
+        return Batch(inputs, marks, np.array([seconds]), _NO_VALUES, np.zeros(1, bool))
 
-    def _batch(
-        self,
-        inputs: np.ndarray,
-        marks: np.ndarray,
-        seconds: np.ndarray,
-        columns: Mapping[str, Column],
-        progress: np.ndarray,
-    ) -> Batch:
-        self._notices.n_events += len(marks)
+    def _is_dropped(self, marks: Any) -> Any:
+        return (marks == IGNORED) & self._drops_ignored | (marks >= OUTCOME) & self._drops_outcomes
+
+    def _values(self, columns: Mapping[str, Column], marks: np.ndarray) -> np.ndarray:
+        if not self._latches.registers.columns:
+            return _NO_VALUES
         values = self._latches.values(Events((), marks, np.zeros(1, np.int64), None, columns))
-        values = np.hstack([values, np.full((len(values), 1), np.nan)])
-        is_dropped = (marks == IGNORED) & self._drops_ignored
-        is_dropped |= (marks >= OUTCOME) & self._drops_outcomes
-        progress, marks = progress & (marks == PLAIN), np.where(is_dropped, CLOCK_ONLY, marks)
-        return Batch(inputs, marks.astype(np.int32), np.array(seconds, float), values, progress)
+        return np.hstack([values, np.full((len(values), 1), np.nan)])
 
     def _code(self, symbol: Any, count: int) -> int:
         code = self._codes.get(symbol, ABSENT)

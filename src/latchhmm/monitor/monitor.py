@@ -188,6 +188,8 @@ class Monitor:
             yield from map(self._take_lines, found)
             for number, reason in bad_lines:
                 self._notices.skip(number, reason)
+        for message in self._reader.warnings:
+            self._notices.tell_once(message)
         self._tell()
 
     def _take_lines(self, arrivals: Arrivals) -> list[Alert]:

@@ -66,6 +66,10 @@ class Notices:
                 "--idle"
             )
 
+    def tell_once(self, message: str) -> None:
+        if self._is_due(message, 1):
+            warn(message)
+
     def _is_due(self, kind: str, count: int) -> bool:
         (told, when), now = self._told.get(kind, (0, 0.0)), time.monotonic()
         is_due = count > told and (count >= _REPEAT_FACTOR * told or now - when >= REPEAT_SECONDS)

@@ -24,6 +24,7 @@ from latchhmm.monitor.rows import (
     STATUS,
     TICK,
     UNUSED,
+    Layout,
     Tables,
     answer,
     move_graded,
@@ -36,6 +37,7 @@ CLOCK_ONLY = IGNORED - 1
 
 N_EVENTS, N_OPEN, N_DISORDERED, N_TIMERS, N_FOUND = TOTALS = range(5)
 
+_DROPPED, _OPENED, _ADDED = range(3)  # what becomes of an event
 _LOOK_AHEAD = 16
 _ROUNDING = 1e-12  # Probabilities this close are equal: running sums round unlike `predict`'s.
 
@@ -65,16 +67,6 @@ class Batch(NamedTuple):
     progress: np.ndarray  # (events,) whether each counts towards the point
 
 
-class State(NamedTuple):
-    numbers: np.ndarray  # (rows, numbers)
-    levels: np.ndarray  # (rows, terms)
-    fresh: np.ndarray  # the same two, for one case with no events
-    fresh_levels: np.ndarray
-    heap: np.ndarray
-    totals: np.ndarray
-    p: np.ndarray  # (2, classes) scratch
-
-
 class Crossings(NamedTuple):
     """Each time that a class reached the threshold, with the case as it was then."""
 
@@ -89,60 +81,99 @@ class Crossings(NamedTuple):
 def advance(
     tables: Tables,
     policy: Policy,
+    found: Crossings,
+    totals: np.ndarray,
+    scratch: np.ndarray,
     batch: Batch,
     rows: np.ndarray,
     begin: int,
-    state: State,
-    found: Crossings,
+    numbers: np.ndarray,
+    levels: np.ndarray,
+    heap: np.ndarray,
 ) -> int:
     """Take the events from `begin`, whose cases are in `rows`. Returns the first not taken: it
     stops when `found` or the heap is full, or too many cases are open.
 
-    Before an event come the timers that its time has passed: all cases' by more than the allowed
-    lateness, and its own case's by any amount.
+    Each turn takes a timer or an event. Before an event come the timers that its time has passed:
+    its own case's by any amount, and the others' by the allowed lateness.
     """
-    numbers, levels, _, _, heap, totals, _ = state
-    i, end, room = begin, begin + len(rows), len(found.rows) - len(policy.positive)
+    layout, latches, tests, terms, graded, fresh, fresh_levels = tables
+    inputs, marks, seconds, values, progress = batch
+    nothing, timed, everything = len(terms.first) - 4, len(terms.first) - 3, len(terms.first) - 2
+    i, fetched, end, own = begin, begin, begin + len(rows), inputs.shape[1] - 1
+    room = len(found.rows) - len(policy.positive)
     while i < end and totals[N_FOUND] < room and totals[N_TIMERS] < len(heap):
-        if (i - begin) % _LOOK_AHEAD == 0:
-            found.numbers[-1, 0] = _prefetch(state, rows[i - begin : i - begin + _LOOK_AHEAD])
-        r, time = rows[i - begin], batch.seconds[i] + TIME_MARGIN
-        if totals[N_TIMERS] and heap[0, 0] <= time - policy.lateness:
-            due, r = heap[0, 0], int(heap[0, 1])
+        while fetched < min(i - i % _LOOK_AHEAD + _LOOK_AHEAD, end):
+            scratch[-1, 0] += _prefetch(numbers, levels, rows[fetched - begin])
+            fetched += 1
+        r, time, mark = rows[i - begin], seconds[i], marks[i]
+        if totals[N_TIMERS] and heap[0, 0] <= time + TIME_MARGIN - policy.lateness:
+            due, r, is_timed = heap[0, 0], int(heap[0, 1]), True
             timers.drop_earliest(heap, totals[N_TIMERS])
             totals[N_TIMERS] -= 1
             if numbers[r, DUE] != due or numbers[r, STATUS] != OPEN:
                 continue
-            is_timed = True
+            scratch[-1, 0] += _prefetch(numbers, levels, r)
         else:
-            is_timed = numbers[r, STATUS] == OPEN and numbers[r, DUE] <= time
-            is_timed &= batch.marks[i] != CLOCK_ONLY
-        row, was_due = numbers[r], numbers[r, DUE] if numbers[r, STATUS] == OPEN else math.inf
+            is_timed = mark != CLOCK_ONLY and numbers[r, STATUS] == OPEN
+            is_timed &= numbers[r, DUE] <= time + TIME_MARGIN
+        row, event, lists = numbers[r], i, (timed, nothing, nothing)
+        x, was_due = row[layout.registers :], row[DUE] if row[STATUS] == OPEN else math.inf
         if is_timed:
-            is_judged = _wake(tables, policy, row, levels[r])
+            point = row[START_TIME] + policy.at_age
+            row[PROGRESS] += row[DUE] > point + TIME_MARGIN
+            x[TIME], row[DUE] = min(row[DUE], point), math.inf
         else:
-            is_judged = _arrive(tables, policy, batch, i, state, r)
-        if row[STATUS] == OPEN and row[DUE] != was_due and row[DUE] < math.inf:
+            i, effect = (
+                i + 1,
+                _admit(policy, row, levels[r], fresh, fresh_levels, time, mark, totals),
+            )
+            if effect == _DROPPED:
+                continue
+            now, pair, code = row[LAST_TIME], nothing, nothing
+            is_late, x[TIME] = x[TIME] > now, now  # Timers may have run past this event.
+            for j in range(0 if effect == _OPENED else own, own + (mark == PLAIN)):
+                if inputs[event, j] != ABSENT:
+                    code = np.int64(inputs[event, j])
+                    pair = step(latches, x, code, now, values, event if j == own else len(marks))
+                    move_graded(graded, row[layout.graded :], code)
+            lists = pair, code, timed if is_late else nothing
+            if own and effect == _OPENED:
+                lists = everything, nothing, nothing
+            row[PROGRESS] += progress[event]
+        has_changed = False
+        for which in lists:
+            has_changed |= review(terms, tests, latches.readouts, which, row, x, levels[r])
+        if row[PROGRESS] >= policy.point:  # It is judged now, and then left alone.
+            row[DUE], is_judged = math.inf, True
+        else:
+            row[DUE] = min(row[DUE], row[START_TIME] + policy.at_age + TICK)
+            is_judged = policy.point == math.inf and (has_changed if is_timed else mark == PLAIN)
+        if row[DUE] != was_due and row[DUE] < math.inf:
             timers.push(heap, totals[N_TIMERS], row[DUE], float(r))
             totals[N_TIMERS] += 1
-        if is_judged:
-            _judge(tables, policy, state, r, i, is_timed, found)
-        i += not is_timed
+        if is_judged and not _is_stale(policy, row, x[TIME]):
+            first = totals[N_FOUND]
+            totals[N_FOUND] += _judge(
+                policy, layout, graded.weights, row, scratch, found.classes[first:]
+            )
+            for k in range(first, totals[N_FOUND]):
+                found.events[k], found.rows[k], found.is_timed[k] = event, r, is_timed
+                for j in range(len(row)):
+                    found.numbers[k, j] = row[j]
         if totals[N_OPEN] > policy.max_cases and not is_timed:
             break
     return i
 
 
 @inlined
-def _prefetch(state: State, rows: np.ndarray) -> float:
+def _prefetch(numbers: np.ndarray, levels: np.ndarray, r: int) -> int:
     """Loads with no branch between them wait for memory together. The sum keeps them alive."""
-    total = 0.0
-    for r in rows:
-        for j in range(0, state.numbers.shape[1], 8):
-            total += state.numbers[r, j]
-        for j in range(0, state.levels.shape[1], 64):
-            total += state.levels[r, j]
-        total += state.numbers[r, -1]
+    total = int(numbers[r, -1] > 0)
+    for j in range(0, numbers.shape[1], 8):
+        total += numbers[r, j] > 0
+    for j in range(0, levels.shape[1], 64):
+        total += levels[r, j] > 0
     return total
 
 
@@ -152,83 +183,59 @@ def _is_stale(policy: Policy, row: np.ndarray, now: float) -> bool:
 
 
 @inlined
-def _wake(tables: Tables, policy: Policy, row: np.ndarray, levels: np.ndarray) -> bool:
-    """Move a case's clock on to its DUE. Returns whether to judge it."""
-    point = row[START_TIME] + policy.at_age
-    now, row[PROGRESS] = min(row[DUE], point), row[PROGRESS] + (row[DUE] > point + TIME_MARGIN)
-    row[tables.layout.registers + TIME], row[DUE] = now, math.inf
-    has_changed = review(tables, len(tables.terms.first) - 3, row, levels)
-    return _settle(policy, row, has_changed) and not _is_stale(policy, row, now)
-
-
-@inlined
-def _settle(policy: Policy, row: np.ndarray, has_news: bool) -> bool:
-    """Whether to judge a case. One with a point is judged there, and then left alone."""
-    if row[PROGRESS] >= policy.point:
-        row[DUE] = math.inf
-        return True
-    # Events at the very age still count.
-    row[DUE] = min(row[DUE], row[START_TIME] + policy.at_age + TICK)
-    return has_news and policy.point == math.inf
-
-
-@inlined
-def _arrive(tables: Tables, policy: Policy, batch: Batch, i: int, state: State, r: int) -> bool:
-    """Take event i into row r. Returns whether to judge the case."""
-    row, levels, totals, layout = state.numbers[r], state.levels[r], state.totals, tables.layout
-    now, mark = batch.seconds[i], batch.marks[i]
+def _admit(
+    policy: Policy,
+    row: np.ndarray,
+    levels: np.ndarray,
+    fresh: np.ndarray,
+    fresh_levels: np.ndarray,
+    now: float,
+    mark: int,
+    totals: np.ndarray,
+) -> int:
+    """Open or end an event's case. Returns what becomes of the event."""
     totals[N_EVENTS] += 1
     if mark == CLOCK_ONLY:
-        return False
+        return _DROPPED
     row[SERIAL], was_open = totals[N_EVENTS], row[STATUS] == OPEN
     is_stale = _is_stale(policy, row, now)
     if row[STATUS] == FINISHED and not (policy.is_stream or is_stale):
-        return False
+        return _DROPPED
     if mark >= END:
         totals[N_OPEN] -= was_open
         row[STATUS], row[LAST_TIME] = FINISHED, now
-        return False
-    is_new = is_stale or not was_open
-    if is_new:
-        totals[N_OPEN] += not was_open
-        repeat = row[REPEAT] + 1 if row[STATUS] != UNUSED and row[START_TIME] == now else 1.0
-        for j in range(len(row)):
-            row[j] = state.fresh[0, j]
-        for j in range(len(levels)):
-            levels[j] = state.fresh_levels[0, j]
-        row[STATUS], row[SERIAL], row[REPEAT] = OPEN, totals[N_EVENTS], repeat
-        row[LAST_TIME] = row[START_TIME] = now
-    totals[N_DISORDERED] += now < row[LAST_TIME]
-    row[LAST_TIME] = now = max(now, row[LAST_TIME])  # so that no wait is negative
-    if row[PROGRESS] >= policy.point:
-        return False
-    x, n_attributes = row[layout.registers :], batch.inputs.shape[1] - 1
-    is_late, x[TIME] = x[TIME] > now, now
-    if is_late:  # Timers have run past this event.
-        review(tables, len(tables.terms.first) - 3, row, levels)
-    for j in range(0 if is_new else n_attributes, n_attributes + (mark == PLAIN)):
-        code = batch.inputs[i, j]
-        if code != ABSENT:
-            own = i if j == n_attributes else len(batch.marks)
-            pair = step(tables.latches, x, code, now, batch.values, own)
-            move_graded(tables.graded, row[layout.graded :], code)
-            for turn in range(2):
-                review(tables, code if turn else pair, row, levels)
-    row[PROGRESS] += batch.progress[i]
-    return _settle(policy, row, mark == PLAIN)
+        return _DROPPED
+    if was_open and not is_stale:
+        totals[N_DISORDERED] += now < row[LAST_TIME]
+        row[LAST_TIME] = max(now, row[LAST_TIME])  # so that no wait is negative
+        return _DROPPED if row[PROGRESS] >= policy.point else _ADDED
+    totals[N_OPEN] += not was_open
+    repeat = row[REPEAT] + 1 if row[STATUS] != UNUSED and row[START_TIME] == now else 1.0
+    for j in range(len(row)):
+        row[j] = fresh[0, j]
+    for j in range(len(levels)):
+        levels[j] = fresh_levels[0, j]
+    row[STATUS], row[SERIAL], row[REPEAT] = OPEN, totals[N_EVENTS], repeat
+    row[LAST_TIME] = row[START_TIME] = now
+    return _OPENED
 
 
 @inlined
 def _judge(
-    tables: Tables, policy: Policy, state: State, r: int, i: int, is_timed: bool, found: Crossings
-) -> None:
-    row, layout, weights = state.numbers[r], tables.layout, tables.graded.weights
-    p, typical, muted, alpha = state.p[0], state.p[1], row[layout.muted :], row[layout.graded :]
-    now = row[layout.registers + TIME]
+    policy: Policy,
+    layout: Layout,
+    graded_weights: np.ndarray,
+    row: np.ndarray,
+    scratch: np.ndarray,
+    classes: np.ndarray,
+) -> int:
+    """Put the classes that alert in `classes`, and return how many they are."""
+    p, typical, muted, alpha = scratch[0], scratch[1], row[layout.muted :], row[layout.graded :]
+    now, count = row[layout.registers + TIME], 0
     for y in range(len(p)):
         score = row[SCORES + y]
-        for s in range(weights.shape[1]):
-            score += alpha[s] * weights[y, s]
+        for s in range(graded_weights.shape[1]):
+            score += alpha[s] * graded_weights[y, s]
         p[y] = score
     answer(p, policy.is_additive)
     for y in policy.positive:
@@ -243,8 +250,5 @@ def _judge(
             answer(typical, policy.is_additive)
             if p[y] <= max(policy.at_start[y], typical[y]) * (1 + _ROUNDING):
                 continue
-        muted[y], k = now + policy.horizon, state.totals[N_FOUND]
-        found.events[k], found.rows[k], found.classes[k], found.is_timed[k] = i, r, y, is_timed
-        for j in range(len(row)):
-            found.numbers[k, j] = row[j]
-        state.totals[N_FOUND] += 1
+        muted[y], classes[count], count = now + policy.horizon, y, count + 1
+    return count

@@ -39,7 +39,7 @@ class Terms(NamedTuple):
     A case's `levels` are these as last seen: whether each test passed, and each block's state.
     """
 
-    first: np.ndarray  # (lists + 3,) into `listed`: for each list of `Table`, the timed, and all
+    first: np.ndarray  # (lists + 3,) into `listed`: `Table`'s lists, the timed, and all
     listed: np.ndarray
     clocks: np.ndarray  # (tests,) the register that a test measures the present from, or NOTHING
     first_rule: np.ndarray  # (tests + 1,) into `rules`
@@ -65,6 +65,8 @@ class Tables(NamedTuple):
     tests: TestTable
     terms: Terms
     graded: Graded
+    fresh: np.ndarray  # (1, numbers) and (1, terms): a case with no events
+    fresh_levels: np.ndarray
 
 
 class Rows:
@@ -76,7 +78,8 @@ class Rows:
 
     def __init__(self, model: Model, typical: np.ndarray | None = None) -> None:
         self.model, self._filter, output = model, Filter(model), model.output
-        self.latches, n_classes = self._filter.rule_set.latches, len(model.output_symbols)
+        self.latches, self.tests = self._filter.rule_set.latches, self._filter.rule_set.table
+        n_classes = len(model.output_symbols)
         if isinstance(output, TableOutput):
             weights, bias = output.table[0], np.zeros(n_classes)
         else:
@@ -89,23 +92,22 @@ class Rows:
             is_stage[model.first_state[-1] :] = [rule.is_stage for rule in model.rules]
             bias = np.append(bias, bias + typical[~is_stage] @ weights[~is_stage])
             weights = np.hstack([weights, weights * is_stage[:, None]])
-        terms = _terms(self._filter, weights)
+        self.terms = terms = _terms(self._filter, weights)
         self._bias = bias + weights[terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
         ends = np.cumsum([SCORES + len(bias), n_classes, len(self._graded)]).tolist()
         self.layout = Layout(*ends)
-        tests = self._filter.rule_set.table
-        self.tables = Tables(self.layout, self.latches.table, tests, terms, graded)
         initial = [block.initial for block in model.blocks if not block.is_crisp]
         never = np.full(n_classes, -np.inf)
         parts = np.zeros(self.layout.muted), never, *initial, self.latches.table.initial
         self.fresh = np.concatenate(parts)[None]
-        self.fresh_levels = self.rescore(self.fresh)
+        fresh = self.fresh, self.rescore(self.fresh)
+        self.tables = Tables(self.layout, self.latches.table, self.tests, terms, graded, *fresh)
         # The rest of a row follows from these.
         self.stored = np.r_[:DUE, self.layout.muted : self.fresh.shape[1]]
 
     @property
     def has_timers(self) -> bool:
-        return bool((self.tables.terms.clocks != NOTHING).any())
+        return bool((self.terms.clocks != NOTHING).any())
 
     @property
     def fresh_features(self) -> np.ndarray:
@@ -114,12 +116,12 @@ class Rows:
 
     def rescore(self, numbers: np.ndarray) -> np.ndarray:
         """Work out the scores and DUE of rows from their registers. Returns their levels."""
-        terms = self.tables.terms
+        terms, readouts = self.terms, self.latches.table.readouts
         most = int(np.diff(self.model.first_state).max(initial=2)) - 1
         shape = len(numbers), len(terms.clocks) + len(terms.blocks)
         levels = np.zeros(shape, np.min_scalar_type(most))
         numbers[:, DUE], numbers[:, SCORES : self.layout.muted] = np.inf, self._bias
-        _rescore(self.tables, numbers, levels)
+        _rescore(terms, self.tests, readouts, self.layout.registers, numbers, levels)
         return levels
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -183,11 +185,22 @@ def move_graded(graded: Graded, alpha: np.ndarray, code: int) -> None:
 
 
 @inlined
-def review(tables: Tables, which: int, row: np.ndarray, levels: np.ndarray) -> bool:
-    """Look again at a list of terms, and bring DUE forward. Returns whether a rule changed."""
-    first, listed, clocks, first_rule, rules, blocks, weights = tables.terms
-    tests, bounds, members, first_test, tests_of_rules = tables.tests
-    x, scores, has_changed = row[tables.layout.registers :], row[SCORES:], False
+def review(
+    terms: Terms,
+    test_table: TestTable,
+    readouts: np.ndarray,
+    which: int,
+    row: np.ndarray,
+    x: np.ndarray,
+    levels: np.ndarray,
+) -> bool:
+    """Look again at a list of terms, in a row whose registers are `x`, and bring DUE forward.
+
+    Returns whether a rule changed.
+    """
+    first, listed, clocks, first_rule, rules, blocks, weights = terms
+    tests, bounds, members, first_test, tests_of_rules = test_table
+    scores, has_changed = row[SCORES:], False
     for j in range(first[which], first[which + 1]):
         k = listed[j]
         if k >= len(tests):
@@ -196,7 +209,9 @@ def review(tables: Tables, which: int, row: np.ndarray, levels: np.ndarray) -> b
                 scores[y] = scores[y] - weights[start + levels[k], y] + weights[start + state, y]
             levels[k] = state
             continue
-        held = read_out(tables.latches.readouts, tests[k, 0], x)
+        if which == len(first) - 3 and math.isnan(x[clocks[k]]):
+            continue  # Its clock has not started.
+        held = read_out(readouts, tests[k, 0], x)
         if clocks[k] != NOTHING and held <= bounds[k, 1]:
             crossing = x[clocks[k]] + bounds[k, 0 if held < bounds[k, 0] else 1]
             if crossing < row[DUE]:
@@ -237,6 +252,14 @@ def answer(scores: np.ndarray, is_additive: bool) -> None:
 
 
 @kernel
-def _rescore(tables: Tables, numbers: np.ndarray, levels: np.ndarray) -> None:
+def _rescore(
+    terms: Terms,
+    tests: TestTable,
+    readouts: np.ndarray,
+    registers: int,
+    numbers: np.ndarray,
+    levels: np.ndarray,
+) -> None:
     for r in range(len(numbers)):
-        review(tables, len(tables.terms.first) - 2, numbers[r], levels[r])
+        row = numbers[r]
+        review(terms, tests, readouts, len(terms.first) - 2, row, row[registers:], levels[r])

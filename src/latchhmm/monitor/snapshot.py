@@ -92,10 +92,10 @@ def _fingerprint(own: Rows) -> str:
     model, registers = own.model, own.latches.registers
     meaning = model.input_symbols, model.output_symbols, registers.instructions, registers.columns
     digest = hashlib.sha256(json.dumps(meaning, default=int).encode())
-    weights = own.tables.terms.weights[:, : len(model.output_symbols)]
+    weights = own.terms.weights[:, : len(model.output_symbols)]
     at_start = getattr(model.output, "bias", ())
     blocks = [part for block in model.blocks for part in (block.inputs, block.moves, block.initial)]
-    for array in at_start, weights, own.latches.table.readouts, *own.tables.tests, *blocks:
+    for array in at_start, weights, own.latches.table.readouts, *own.tests, *blocks:
         digest.update((np.ravel(array) + 0.0).astype("<f8"))  # The sum makes -0 into 0.
     return digest.hexdigest()
 
@@ -171,7 +171,7 @@ def _cases_1(head: _Head, body: memoryview, own: Rows) -> tuple[Keys, np.ndarray
     numbers[:, layout.muted : layout.graded] = np.where(alerted, np.inf, -np.inf)
     numbers[:, layout.graded : layout.registers] = graded
     is_crisp = np.array([block.is_crisp for block in model.blocks], bool)
-    numbers[:, layout.registers + own.tables.terms.blocks[:, 0]] = states[:, is_crisp]
+    numbers[:, layout.registers + own.terms.blocks[:, 0]] = states[:, is_crisp]
     return keys, numbers
 
 
@@ -181,7 +181,7 @@ def _check(keys: Keys, numbers: np.ndarray, own: Rows) -> None:
     if offsets[0] != 0 or offsets[-1] != len(text) or (offsets[1:] < offsets[:-1]).any():
         raise InputError("its case ids are out of place")
     x, model = numbers[:, own.layout.registers :], own.model
-    states = x[:, own.tables.terms.blocks[:, 0]]
+    states = x[:, own.terms.blocks[:, 0]]
     n_states = [block.structure.n_states for block in model.blocks if block.is_crisp]
     x[:, :TIME] = own.latches.table.initial[:TIME]  # the constants
     is_possible = ((states >= 0) & (states < n_states)).all(axis=1)

@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from latchhmm.jit import bind
 from latchhmm.monitor import online, timers
-from latchhmm.monitor.online import Batch, Crossings, Policy, State
+from latchhmm.monitor.online import Batch, Crossings, Policy
 from latchhmm.monitor.open_cases import MISSING, Keys, OpenCases
 from latchhmm.monitor.rows import (
     DUE,
@@ -41,11 +42,12 @@ class Tracker:
         self.latest = -math.inf  # of all times so far
         self.sweep_at = SWEEP_AFTER
         self.n_evicted = 0
-        self._p = np.zeros((2, len(rows.model.output_symbols)))
-        size = _CROSSINGS_AT_ONCE + len(self._p[0])
+        scratch = np.zeros((3, len(rows.model.output_symbols)))
+        size = _CROSSINGS_AT_ONCE + len(policy.positive)
         columns = (np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.int64, bool))
         self._found = Crossings._make([*columns, np.zeros((size, rows.fresh.shape[1]))])
-        self.adopt(OpenCases(Keys.none(), rows.fresh[:0], rows.fresh_levels[:0]))
+        self._run = bind(online.advance, rows.tables, policy, self._found, self.totals, scratch)
+        self.adopt(OpenCases(Keys.none(), rows.fresh[:0], rows.tables.fresh_levels[:0]))
 
     @cached_property
     def minds_lateness(self) -> bool:
@@ -63,15 +65,14 @@ class Tracker:
 
     def advance(self, keys: Keys, batch: Batch) -> Iterator[Crossings]:
         """Take the events in order. Each result, and its rows, last only until the next."""
-        rows, totals, done = self.rows, self.totals, 0
+        totals, done = self.totals, 0
         while done < len(batch.marks):
             # An eviction numbers the rows afresh, so few cases call for few look-ups at a time.
             most = self.policy.max_cases + _LEAST_LOOKED_UP
             stop = done + min(most, self.sweep_at - int(totals[online.N_EVENTS]))
             own = self.cases.find(Keys(keys.text, keys.offsets[done : stop + 1]), add=True)
-            cases, totals[online.N_FOUND] = (self.cases.numbers, self.cases.levels), 0
-            state = State(*cases, rows.fresh, rows.fresh_levels, self._heap, totals, self._p)
-            stop = online.advance(rows.tables, self.policy, batch, own, done, state, self._found)
+            totals[online.N_FOUND] = 0
+            stop = self._run(batch, own, done, self.cases.numbers, self.cases.levels, self._heap)
             times, done = batch.seconds[done:stop], stop
             self.recent = np.concatenate([self.recent, times[-_RECENT:]])[-_RECENT:]
             n_events, n_open, _, n_timers, n_found = totals.tolist()
