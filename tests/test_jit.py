@@ -1,5 +1,6 @@
 import math
 import os
+import pickle
 import subprocess
 import sys
 from typing import NamedTuple
@@ -62,6 +63,15 @@ def test_failures_are_exceptions():
         _same(2**63)
     with pytest.raises(TypeError, match="a kernel takes numbers"):
         _same("text")
+
+
+def test_a_kernel_that_needs_numbas_runtime_still_runs():
+    with pytest.warns(RuntimeWarning, match="each process compiles it"):
+        assert kernel(lambda x: math.gamma(x))(5.0) == 24
+
+
+def test_a_kernel_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(_same)) is _same
 
 
 RUN = """

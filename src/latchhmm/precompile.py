@@ -6,6 +6,7 @@ commands on small synthetic logs, and keeps whatever they loaded.
 
 import contextlib
 import io
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from latchhmm import Monitor, jit
+from latchhmm import Monitor, atomic, jit
 from latchhmm.cli.main import main
 from latchhmm.jit import cache
 
@@ -33,18 +34,24 @@ _FITS = [
 
 
 def precompile() -> None:
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        text = _synthetic_log().write_csv()
-        with open("log.csv", "w") as stream:
-            stream.write(text)
-        for flags in _FITS:
-            _run(f"fit log.csv -o model {flags}")
-            _run("predict model log.csv")
-            _run("evaluate model log.csv")
-            Monitor("model").feed(text, final=True)
-        _run("report model log.csv -o report.html")
-        _run("demo")
-    cache.ship(jit.loaded)
+    if not os.access(cache.SHIPPED.parent, os.W_OK):
+        sys.exit(f"cannot write to {cache.SHIPPED.parent}")
+    try:
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            _run_commands()
+    finally:
+        cache.ship(jit.loaded)
+
+
+def _run_commands() -> None:
+    text = _synthetic_log().sort("time", maintain_order=True).write_csv()
+    atomic.write_text("log.csv", text)
+    for flags in _FITS:
+        _run(f"fit log.csv -o model {flags}")
+        _run("predict model log.csv")
+        _run("evaluate model log.csv")
+        Monitor("model").feed(text, final=True)
+    _run("demo")
 
 
 def _synthetic_log() -> pl.DataFrame:

@@ -7,6 +7,7 @@ that finds its kernels in the cache never imports it. See docs/speed.md.
 import os
 import pickle
 import threading
+import warnings
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any
@@ -45,20 +46,26 @@ class Kernel:
         return object_code(self, kind, symbol)
 
     def _load(self, kind: Kind) -> Callable[[tuple[Any, ...]], Any]:
-        from latchhmm.jit import cache, machine
-
         with _lock:
             if kind not in self._entries:
-                symbol = cache.symbol_for(self, kind)
-                try:
-                    code = cache.fetch(symbol, lambda: self.compile(kind, symbol))
-                    self._entries[kind] = machine.load(symbol, code)
-                    loaded[symbol] = code
-                except NotImplementedError:
-                    from latchhmm.jit.from_numba import unconverted
-
-                    self._entries[kind] = unconverted(self.function)
+                self._entries[kind] = self._entry_for(kind)
         return self._entries[kind]
+
+    def _entry_for(self, kind: Kind) -> Callable[[tuple[Any, ...]], Any]:
+        from latchhmm.jit import cache, machine
+
+        symbol = cache.symbol_for(self, kind)
+        try:
+            loaded[symbol] = cache.fetch(symbol, lambda: self.compile(kind, symbol))
+        except machine.NeedsRuntimeError as error:
+            from latchhmm.jit.from_numba import uncached
+
+            warnings.warn(f"{error}, so each process compiles it", RuntimeWarning, stacklevel=1)
+            return uncached(self)
+        return machine.load(symbol, loaded[symbol])
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__  # By name, as a function is pickled.
 
     @property
     def _numba_type_(self) -> Any:

@@ -1,4 +1,4 @@
-"""From a Python function to object code that stands alone. Only this file knows numba."""
+"""From a Python function to object code that stands alone. Only this file imports numba."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, reduce
@@ -55,17 +55,12 @@ define double @numba_lgamma(double %x) {
 
 
 def object_code(kernel: Any, kind: Kind, symbol: str) -> bytes:
-    function = kernel.function
-    if "ndarray" in str(returns := function.__annotations__.get("return")) or "tuple" in str(
-        returns
-    ):
-        raise NotImplementedError
     arguments, dispatcher = type_of(kind), _dispatcher(kernel)
     signature = tuple(_numba_type(arguments))
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if compiled.library.has_dynamic_globals:
-        raise TypeError(f"{function.__name__} reads a global that cannot be made a constant")
+        raise TypeError(f"{kernel.__name__} reads a global that cannot be made a constant")
     entry = Entry(symbol, arguments)
     _call(entry, compiled.fndesc.mangled_name, compiled.signature.return_type)
     module = llvm.parse_assembly(str(entry.module))
@@ -74,8 +69,9 @@ def object_code(kernel: Any, kind: Kind, symbol: str) -> bytes:
     return machine.object_code(module, symbol, optimise=False)
 
 
-def unconverted(function: Callable[..., Any]) -> Any:
-    dispatcher = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+def uncached(kernel: Any) -> Callable[[tuple[Any, ...]], Any]:
+    """An entry point by way of numba itself, for code that cannot stand alone."""
+    dispatcher = numba.njit(kernel.function, nogil=True, **_OPTIONS)
     return lambda arguments: dispatcher(*arguments)
 
 

@@ -15,6 +15,10 @@ _LEVELS = {"x86-64-v4": f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl", "x
 _Entry = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
 
 
+class NeedsRuntimeError(Exception):
+    """Which operations numba leaves to its own C code depends on the platform."""
+
+
 class Target(NamedTuple):
     triple: str
     cpu: str
@@ -50,7 +54,7 @@ def object_code(module: llvm.ModuleRef, symbol: str, *, optimise: bool) -> bytes
     passes.run(module, builder)
     for value in *module.functions, *module.global_variables:
         if value.is_declaration and value.name.startswith(("numba", "NRT", ".numba")):
-            raise NotImplementedError(f"{symbol} needs {value.name} from numba's runtime")
+            raise NeedsRuntimeError(f"{symbol} calls numba's {value.name}")
     return machine.emit_object(module)
 
 
