@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.explain.drift import changes
     from latchhmm.explain.findings import Findings
     from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.performance import extent
 
     saved = read_model(args)
     meanings = Meanings(saved.model, saved.evidence)
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     quality = score.to_json()
     has_labels, found = "log_loss" in quality or "mae" in quality, []
     if findings is not None and score.rates is not None:
-        found = changes(findings, score.rates, quality["cases"], has_labels)
+        found = changes(findings, score.rates, score.n_counted, has_labels)
     if not question.has_stage:
         quality["cases"] = quality["cases"] + score.unknown.total() if findings else n_cases
     facts = figures.figures_json(saved.model, quality, score.unknown.total())
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
         return show(json.dumps(facts, indent=2))
 
     where = f"On {'' if findings else f'{score.total:,} outputs of '}"
-    where += figures.extent(quality, question)
+    where += extent(quality, question)
     parts = [[f"{where}, with no labels to measure the model by."]]
     if has_labels:
         parts = [[*figures.quality_lines(where, quality, question)]]

@@ -19,6 +19,7 @@ _WATCH_THRESHOLD = 0.5
 def fit_text(model: "Model", stored: Any, split: str) -> str:
     """What `fit` prints below the rules. `stored` is the model's evidence."""
     from latchhmm.explain.evidence import Evidence
+    from latchhmm.explain.performance import extent
 
     evidence = Evidence.of(model, stored)
     assert evidence.quality is not None
@@ -70,15 +71,6 @@ def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str
             {"class": label, "cases": round(actual), "precision": precision, "recall": recall}
         )
     return {**figures, "unknown_labels": n_unknown, "classes": rows}
-
-
-def extent(figures: "Figures", question: "Question", kind: str = "", unit: str = "case") -> str:
-    """Such as "200 held-out cases at 1,900 moments"."""
-    unit = "moment" if question.judged == "stream" else unit
-    cases = counted(round(figures["cases"]), f"{kind} {unit}".strip())
-    if question.judged == "every step" and "moments" in figures:
-        return f"{cases} at {counted(round(figures['moments']), 'moment')}"
-    return cases
 
 
 def quality_lines(

@@ -8,10 +8,12 @@ from typing import Any, Self, TypedDict, cast
 import numpy as np
 
 from latchhmm.data.moments import Examples
+from latchhmm.data.question import Question
 from latchhmm.explain.alarms import AlarmFigures, Alarms
 from latchhmm.explain.cohort import Cohort
 from latchhmm.explain.quality import Quality, Ranking, log_losses, logit_steps, whole_if_possible
 from latchhmm.explain.rates import Size
+from latchhmm.words import counted
 
 _KEYS_PER_STAGE = 1 << 20  # more than there are `logit_steps`
 
@@ -93,6 +95,15 @@ class Performance:
         if self.alarms is not None:
             figures["alarms"] = self.alarms.to_json()
         return figures
+
+
+def extent(figures: Figures, question: Question, kind: str = "", unit: str = "case") -> str:
+    """Such as "200 held-out cases at 1,900 moments"."""
+    unit = "moment" if question.judged == "stream" else unit
+    cases = counted(round(figures["cases"]), f"{kind} {unit}".strip())
+    if question.judged == "every step" and "moments" in figures:
+        return f"{cases} at {counted(round(figures['moments']), 'moment')}"
+    return cases
 
 
 def losses(answers: np.ndarray, examples: Examples) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from latchhmm.explain.cohort import Cohort
-from latchhmm.explain.significance import Sample, p_higher
+from latchhmm.explain.significance import Sample, kish, p_higher
 from latchhmm.stored import Record
 
 Size = Annotated[float, Meta(ge=0, le=1e100)]
@@ -71,7 +71,7 @@ class Rate(Record):
 
     @property
     def sample(self) -> Sample:
-        return _sample(self.cases, self.total, self.clumping, self.squares)
+        return kish(self.cases, self.total, self.clumping, self.squares)
 
 
 class Contrast(NamedTuple):
@@ -99,7 +99,7 @@ class Contrast(NamedTuple):
 
     def p_value(self, raises: bool, is_share: bool) -> float:
         """One-sided. A block counts as one case, or as less if groups differ more than that."""
-        samples = [_sample(*row) for row in self.sums.tolist()]
+        samples = [kish(*row) for row in self.sums.tolist()]
         by_blocks = float(self.sums[:, 2] @ [sample.variance for sample in samples])
         design_effect = max(self.variance / by_blocks, 1.0) if by_blocks > 1e-12 else 1.0
         picked, others = (
@@ -107,15 +107,6 @@ class Contrast(NamedTuple):
             for mean, size, variance in samples
         )
         return p_higher(picked, others) if raises else p_higher(others, picked)
-
-
-def _sample(cases: float, total: float, clumping: float, squares: float | None) -> Sample:
-    """Its size is Kish's."""
-    if min(cases, clumping) <= 1e-12:
-        return Sample(0.0, 0.0, None if squares is None else 0.0)
-    mean = total / cases
-    variance = None if squares is None else max(squares / cases - mean**2, 0.0)
-    return Sample(mean, cases**2 / clumping, variance)
 
 
 def median(values: np.ndarray) -> float | None:

@@ -26,6 +26,15 @@ class Sample(NamedTuple):
         return self.mean - half, self.mean + half
 
 
+def kish(weight: float, total: float, clumping: float, squares: float | None = None) -> Sample:
+    """From weighted sums. `clumping` is that of the squared weights of independent blocks."""
+    if min(weight, clumping) <= 1e-12:
+        return Sample(0.0, 0.0, None if squares is None else 0.0)
+    mean = total / weight
+    variance = None if squares is None else max(squares / weight - mean**2, 0.0)
+    return Sample(mean, weight**2 / clumping, variance)
+
+
 def interval(hits: float, cases: float) -> tuple[float, float]:
     """Wilson's 95% interval for a share."""
     z = _Z_95

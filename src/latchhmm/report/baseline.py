@@ -1,18 +1,26 @@
-"""What can be predicted from how often each event occurs, in whatever order."""
+"""What an analyst would otherwise fit: boosted trees on counts, and on summaries of the same times
+and columns as the model had. They see no order of events."""
+
+from dataclasses import replace
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from threadpoolctl import threadpool_limits
 
-from latchhmm.data.events import Events
-from latchhmm.explain.quality import Quality
-from latchhmm.learning.cases import Cases
+from latchhmm.data.moments import Examples
+from latchhmm.explain.cohort import Cohort, dense
+from latchhmm.explain.performance import Figures, Performance
+from latchhmm.jit import kernel
+from latchhmm.learning import logistic
+from latchhmm.learning.rules.binning import Binned
+from latchhmm.learning.rules.candidates import Candidates
+from latchhmm.model.outputs import Residuals, softmax
 
-MOST_TO_LEARN_FROM = 50_000
-MOST_EVENTS = 300
 N_FOLDS = 3
-_BATCH = 20_000
-_MOST_TREES = 1000
+MOST_TO_LEARN_FROM = 16_000
+_MOST_TO_JUDGE = 20_000
+_DEPTH, _RATE, _PENALTY = 3, 0.15, 5.0
+_MOST_TREES, _PATIENCE = 200, 15
+_MOST_FEATURES = 150  # that one tree tries
+_MOST_CELLS = 300_000_000  # of all histograms together, which takes about half a second
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:
@@ -22,46 +30,93 @@ def at_most(rows: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def baselines(cases: Cases, test: np.ndarray, n_classes: int) -> tuple[Quality, Quality]:
-    """Boosting on counts, and the classes' shares: learnt from all but `test`, and judged on it."""
-    trained = cases.take(at_most(np.flatnonzero(~test), MOST_TO_LEARN_FROM))
-    sizes = np.bincount(trained.labels, minlength=n_classes)
-    shares, rows = (sizes + 0.5) / (sizes + 0.5).sum(), np.flatnonzero(test)
-    blind = np.tile(shares, (len(rows), 1))
-    boosted, n_present = blind.copy(), np.count_nonzero(sizes)
-    if n_present > 1 and len(trained.sequences.codes):
-        frequencies = np.bincount(trained.sequences.codes)
-        events = np.argsort(-frequencies, kind="stable")[:MOST_EVENTS]
-        boosting = HistGradientBoostingClassifier(
-            max_iter=int(np.clip(_MOST_TREES // n_present, 10, 100)),
-            l2_regularization=1.0,
-            early_stopping=bool(sizes[sizes > 0].min() >= 10),
-            random_state=0,
-        )
-        with threadpool_limits(1):
-            boosting.fit(_counts(trained.sequences, events), trained.labels)
-            for first in range(0, len(rows), _BATCH):
-                counts = _counts(cases.sequences.take(rows[first : first + _BATCH]), events)
-                boosted[first : first + _BATCH, boosting.classes_] = boosting.predict_proba(counts)
-        boosted /= boosted.sum(axis=1, keepdims=True)
-    return Quality.of(boosted, cases.labels[rows]), Quality.of(blind, cases.labels[rows])
-
-
-def cross_validated(cases: Cases, n_classes: int) -> tuple[Quality, Quality]:
-    """The same, with every case judged by a baseline that did not learn from it."""
-    fold = np.empty(len(cases), np.int64)
-    fold[np.argsort(cases.labels, kind="stable")] = np.arange(len(cases)) % N_FOLDS
-    parts = [baselines(cases, fold == k, n_classes) for k in np.unique(fold)]
-    boosted, blind = (sum(of_kind[1:], of_kind[0]) for of_kind in zip(*parts, strict=True))
+def baselines(examples: Examples, is_held_out: np.ndarray | None) -> tuple[Figures, Figures]:
+    """The quality of boosting, and of the stage alone, on the moments held out. With none, each
+    moment is judged by trees that did not learn from its group."""
+    rows = at_most(np.arange(len(examples)), MOST_TO_LEARN_FROM)
+    if is_held_out is not None:
+        sides = (~is_held_out, MOST_TO_LEARN_FROM), (is_held_out, _MOST_TO_JUDGE)
+        rows = np.union1d(*(at_most(np.flatnonzero(side), most) for side, most in sides))
+    sample = examples.take(rows)
+    # Events that the model never saw become one more kind.
+    symbols, codes = (*sample.events.symbols, ""), sample.events.codes
+    events = replace(sample.events, symbols=symbols, codes=codes % np.int32(len(symbols)))
+    sample = replace(sample, moments=replace(sample.moments, events=events))
+    fold = dense(sample.groups) % N_FOLDS
+    tests = [fold == k for k in range(N_FOLDS)] if is_held_out is None else [is_held_out[rows]]
+    judged = np.flatnonzero(np.any(tests, axis=0))
+    cohort, found = Cohort(sample.take(judged)), []
+    binned, candidates = Binned(sample.moments, sample.question), Candidates(sample.events, sample.question)
+    for latches in candidates.of_stage() if sample.question.has_stage else (), candidates.of_one_event():
+        binned.add(latches)
+        answers = np.zeros((len(sample), len(sample.classes) or 1))
+        for test in tests:
+            answers[test] = _boosted(binned, sample, test, _MOST_CELLS // len(tests))[test]
+        found.append(Performance.of(cohort, answers[judged]).to_json())
+    blind, boosted = found
+    if blind.get("auc") and not sample.question.has_stage:
+        blind["auc"] = 0.5  # Folds differ a little in their shares, which ranks nothing.
     return boosted, blind
 
 
-def _counts(sequences: Events, events: np.ndarray) -> np.ndarray:
-    """(cases, events + 1): the last column counts all other events."""
-    width = len(events) + 1
-    column = np.full(len(sequences.symbols), len(events))
-    column[events] = np.arange(len(events))
-    cells = (
-        np.repeat(np.arange(len(sequences)) * width, sequences.lengths) + column[sequences.codes]
-    )
-    return np.bincount(cells, minlength=len(sequences) * width).reshape(-1, width).astype(float)
+def _boosted(binned: Binned, examples: Examples, is_test: np.ndarray, budget: int) -> np.ndarray:
+    """(moments, outputs). A tenth of the other groups says when to stop."""
+    targets, loss, rng = examples.targets, logistic.loss_for(examples), np.random.default_rng(0)
+    is_checked = ~is_test & (dense(examples.groups) % 10 == 9)
+    weights = examples.weights * ~(is_test | is_checked)
+    if examples.classes:
+        sizes = np.bincount(targets, weights, len(examples.classes)) + 0.5
+        start = logistic.logits_of(sizes[None])
+    else:
+        centre, scale = np.median(targets), logistic.spread(targets)
+        targets = (targets - centre) / scale
+        is_mean = weights.any() and not examples.question.is_duration
+        start = np.full((1, 1), np.average(targets, weights=weights) if is_mean else 0.0)
+    scores = np.tile(start, len(targets))
+    n_tried = min(len(binned), _MOST_FEATURES)
+    n_trees = min(budget // (_DEPTH * (n_tried or budget) * scores.size), _MOST_TREES)
+    best, least, waited = scores, np.inf, 0
+    for _ in range(max(n_trees, 10) if n_tried and is_checked.any() else 0):
+        each = loss(scores, targets, examples.weights)
+        checked, waited = each.losses[is_checked].sum(), waited + 1
+        if checked < least:
+            best, least, waited = scores, checked, 0
+        elif waited > _PATIENCE:
+            break
+        tried = rng.permutation(len(binned))[:n_tried]
+        rate = max(_RATE, min(10 / max(n_trees, 1), 0.5))
+        scores = scores + rate * _tree(binned, tried, each, weights > 0)
+    if not examples.classes:
+        return best.T * scale + centre
+    return softmax(np.pad(best.T, ((0, 0), (len(examples.classes) - len(best), 0))))
+
+
+def _tree(binned: Binned, tried: np.ndarray, errors: Residuals, is_learnt: np.ndarray) -> np.ndarray:
+    """(scores, moments): Newton's step in the leaves of one tree, which all scores share."""
+    n_scores, rows = len(errors.first), np.arange(len(is_learnt))
+    slopes = np.ascontiguousarray((np.concatenate(errors[1:]) * is_learnt).T)
+    node, n_bins = np.zeros(len(rows), np.int64), int(binned.n_bins[tried].max())
+    for depth in range(_DEPTH):
+        sums = np.zeros((2**depth, len(tried), n_bins, 2 * n_scores))
+        _histograms(binned.bins, tried, node, slopes, sums)
+        below = sums.cumsum(axis=2)
+        left = np.where(binned.is_category[tried, None, None], sums, below)
+        sides = np.array([left, below[:, :, -1:] - left])
+        steps = -sides[..., :n_scores] / (sides[..., n_scores:] + _PENALTY)
+        gains = -(steps * sides[..., :n_scores]).sum(axis=(0, -1))
+        f, cut = np.divmod(gains.reshape(len(sums), -1).argmax(axis=1), n_bins)
+        own, is_category = binned.bins[tried[f][node], rows], binned.is_category[tried[f]][node]
+        node = 2 * node + np.where(is_category, own != cut[node], own > cut[node])
+    leaves = steps[:, np.arange(len(f)), f, cut].swapaxes(0, 1).reshape(-1, n_scores)
+    return leaves[node].T
+
+
+@kernel
+def _histograms(
+    bins: np.ndarray, tried: np.ndarray, node: np.ndarray, slopes: np.ndarray, sums: np.ndarray
+) -> None:
+    for f in range(len(tried)):
+        own = bins[tried[f]]
+        for m in range(len(node)):
+            for k in range(slopes.shape[1]):
+                sums[node[m], f, own[m], k] += slopes[m, k]

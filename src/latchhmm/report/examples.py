@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latchhmm.explain.cohort import Cohort
 from latchhmm.explain.story import Story, tell_case
 from latchhmm.report.study import Study
 
@@ -19,10 +20,18 @@ class Example(NamedTuple):
 
 
 def examples_of(study: Study) -> list[Example]:
-    """A typical case for each of the commonest right and wrong answers."""
-    evidence, labels = study.meanings.evidence, study.sample.labels
-    called, confidence = study.probabilities.argmax(axis=1), study.probabilities.max(axis=1)
-    truth, n_classes = labels if study.has_labels else called, study.probabilities.shape[1]
+    """A typical case for each of the commonest right and wrong answers. A case that is judged at
+    many moments is called what it first raised an alarm for."""
+    sample, evidence, n_classes = study.sample, study.meanings.evidence, study.answers.shape[1]
+    if sample.question.judged == "stream" or study.findings.is_number:
+        return []
+    cohort, likeliest = Cohort(sample), study.answers.argmax(axis=1)
+    moments = np.flatnonzero(~np.roll(cohort.follows, -1))
+    alarms = cohort.onsets(np.isin(likeliest, evidence.positive))
+    moments[cohort.subjects[alarms]] = alarms
+    called, confidence = likeliest[moments], study.answers[moments].max(axis=1)
+    truth = sample.targets[moments] if study.has_labels else called
+    lengths = sample.events.lengths[sample.moments.case[moments]]
     cells, sizes = np.unique(truth * n_classes + called, return_counts=True)
     pairs = [divmod(int(cell), n_classes) for cell in cells[np.argsort(-sizes, kind="stable")]]
     pairs.sort(key=lambda pair: pair[0] not in evidence.positive)
@@ -32,8 +41,8 @@ def examples_of(study: Study) -> list[Example]:
     for y, guess in right + wrong:
         rows = np.flatnonzero((truth == y) & (called == guess))
         rows = rows[confidence[rows] >= np.median(confidence[rows])]
-        row = rows[np.argsort(study.sample.sequences.lengths[rows], kind="stable")[len(rows) // 2]]
-        story = tell_case(study.meanings, study.log, int(study.rows[row]), study.findings)
+        row = moments[rows[np.argsort(lengths[rows], kind="stable")[len(rows) // 2]]]
+        story = tell_case(study.meanings, study.log, int(sample.groups[row]), study.findings)
         verdict = "Right" if y == guess else "Mistake"
         if evidence.positive == [y]:
             verdict = "Caught" if y == guess else "Missed"

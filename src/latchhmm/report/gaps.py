@@ -1,4 +1,4 @@
-"""How long before the end of a case a rule's first event comes."""
+"""How long before the end of a whole case a rule's first event comes."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from latchhmm.explain.conditions import Codes, Occurrence, Occurs
 from latchhmm.explain.findings import Finding
+from latchhmm.explain.holding import holding
 from latchhmm.explain.matching import Matcher
+from latchhmm.report.plots import unit_for
 from latchhmm.report.study import Study
 
 _MOST_TRIED = 5
-_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 class Gaps(NamedTuple):
@@ -24,7 +25,9 @@ class Gaps(NamedTuple):
 
 def gaps_of(study: Study) -> Gaps | None:
     """For the first rule that an event sets off, in the cases that bear it out."""
-    for number, finding in enumerate(study.findings.all[:_MOST_TRIED], 1):
+    if study.meanings.evidence.question.judged != "end" or study.findings.is_number:
+        return None
+    for number, finding in enumerate(study.findings.shown[:_MOST_TRIED], 1):
         if (trigger := _trigger(finding)) and (gaps := _measure(study, number, trigger)):
             return gaps
     return None
@@ -38,12 +41,12 @@ def _trigger(finding: Finding) -> Codes:
 
 def _measure(study: Study, number: int, trigger: Codes) -> Gaps | None:
     finding, log = study.findings.all[number - 1], study.log
-    chosen, label = study.holds(finding), None
-    borne_out = chosen & (study.sample.labels == finding.label)
+    chosen, label = holding(study.meanings.model, [finding.selector], study.sample.moments)[0], None
+    borne_out = chosen & (study.sample.targets == finding.label) & study.has_labels
     if 2 * borne_out.sum() > chosen.sum():
         chosen, label = borne_out, finding.label
-    rows = study.rows[chosen]
-    known = log.coded.take(rows).recode(study.meanings.model.input_symbols)
+    rows = study.sample.groups[chosen]
+    known = study.sample.events.take(np.flatnonzero(chosen))
     first = Matcher(known).when(Occurrence(trigger))
     has_one = first >= 0
     if not has_one.any():
@@ -54,10 +57,7 @@ def _measure(study: Study, number: int, trigger: Codes) -> Gaps | None:
     last = log.coded.offsets[rows[has_one] + 1] - 1
     times = log.times[last] - log.times[last - events]
     times = times[~np.isnan(times)]
-    unit, size = "units of time", 1
+    unit, size = "units of time", 1.0
     if log.is_dated and len(times):
-        typical = np.quantile(times, 0.75)
-        unit, size = next(
-            (pair for pair in _UNITS.items() if typical >= 2 * pair[1]), ("seconds", 1)
-        )
+        unit, size = unit_for(float(np.quantile(times, 0.75)))
     return Gaps(number, trigger, label, events, times / size if len(times) else None, unit)

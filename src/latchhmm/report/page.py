@@ -12,14 +12,15 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from latchhmm.atomic import StrPath, write_text
-from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
-from latchhmm.estimators.scoring import positions, unseen_warning
-from latchhmm.explain import rules
+from latchhmm.estimators.scoring import unseen_warning
+from latchhmm.explain import drift, rules
+from latchhmm.explain.alarms import AlarmFigures
 from latchhmm.explain.diagram import diagram_of
-from latchhmm.explain.findings import Finding, Findings
+from latchhmm.explain.findings import Finding
 from latchhmm.explain.meanings import Meanings
-from latchhmm.explain.names import CLOSE, OPEN, percent, shortened, spelled_out
+from latchhmm.explain.names import CLOSE, OPEN, capitalised, percent, shortened, spelled_out
+from latchhmm.explain.quantities import rough_amount, rough_duration
 from latchhmm.explain.rate_wording import RateWords, effect_words
 from latchhmm.explain.stepwise import step_findings
 from latchhmm.model.parameters import Model
@@ -27,19 +28,22 @@ from latchhmm.reading.log import EventLog
 from latchhmm.report import plots
 from latchhmm.report.examples import examples_of
 from latchhmm.report.gaps import gaps_of
-from latchhmm.report.scores import scores_of
+from latchhmm.report.profiles import profiles_of
+from latchhmm.report.scores import MODEL, scores_of, step_scores
 from latchhmm.report.study import Study
 from latchhmm.words import counted
 
-_MOST_RULES = 200
+_MOST_RULES = 100
 _LONGEST_NAME = 160
 _MOST_WARNINGS = 20
 
 
 class RuleRow(NamedTuple):
+    number: int | None
     condition: str
-    seen: RateWords | None
-    effect: str
+    seen: RateWords | None  # in the log that the page is about, if that has labels
+    effect: str = ""
+    change: drift.Change | None = None
 
 
 def write_report(
@@ -53,66 +57,86 @@ def write_report(
     meanings = Meanings(model, evidence, names)
     if not len(log):
         raise InputError("the log has no case to report on")
-    diagram = diagram_of(meanings)
     with ThreadPoolExecutor(1) as pool:  # Graphviz takes a second to start.
-        drawing = pool.submit(lambda: diagram.svg)
-        facts = _step_facts(meanings) if meanings.is_stepwise else _case_facts(Study(meanings, log))
-    svg = drawing.result()
-    page = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            facts,
-            version=version("latchhmm"),
-            meanings=meanings,
-            names=meanings.names,
-            log=log,
-            diagram=Markup(svg),  # Graphviz escapes the text that it draws.
-            diagram_width=int(re.findall(r'width="(\d+)', svg)[0]),
-            warnings=[*log.warnings[:_MOST_WARNINGS], *_mismatches(model, log)],
-            labels=Counter(map(str, log.labels or [])).most_common(8),
-        )
+        # The diagram of rules that add up would only repeat their list.
+        is_drawn = meanings.is_table or meanings.is_stepwise
+        drawing = pool.submit(lambda: diagram_of(meanings).svg if is_drawn else "")
+        facts = _step_facts(meanings, log) if meanings.is_stepwise else _facts(Study(meanings, log))
+    svg, evidence = drawing.result(), meanings.evidence
+    cautions = [*log.warnings[:_MOST_WARNINGS], *facts.pop("cautions"), *_unseen(model, log)]
+    template = _templates(evidence.question.is_duration).get_template("page.html")
+    page = template.render(
+        facts,
+        version=version("latchhmm"),
+        meanings=meanings,
+        evidence=evidence,
+        names=meanings.names,
+        log=log,
+        diagram=Markup(svg),  # Graphviz escapes the text that it draws.
+        diagram_width=int(re.findall(r'width="(\d+)', svg)[0]) if svg else 0,
+        cautions=[*map(str, evidence.leaks), *cautions],
+        labels=[] if log.schema.is_number else Counter(map(str, log.labels or [])).most_common(8),
     )
     write_text(path, page)
 
 
-def _step_facts(meanings: Meanings) -> dict[str, Any]:
+def _step_facts(meanings: Meanings, log: EventLog) -> dict[str, Any]:
     found = step_findings(meanings)
     rows = [(rules.condition_words(f), f.consequence) for f in found[:_MOST_RULES]]
-    return {"step_rules": rows, "notes": list(rules.step_notes(meanings, len(rows), len(found)))}
+    notes = list(rules.step_notes(meanings, len(rows), len(found)))
+    return {"step_rules": rows, "notes": notes, "scores": step_scores(meanings, log), "cautions": []}
 
 
-def _case_facts(study: Study) -> dict[str, Any]:
-    facts = {"scores": scores_of(study), "gaps": gaps_of(study), "examples": examples_of(study)}
-    return {"study": study, **facts, **_rule_facts(study.findings)}
-
-
-def _rule_facts(findings: Findings) -> dict[str, Any]:
-    def row(finding: Finding) -> RuleRow:
-        rate = finding.rate
-        seen = RateWords(finding, rate) if rate and rate.share is not None else None
-        return RuleRow(rules.condition_words(finding), seen, effect_words(finding))
-
-    n_shown = min(len(findings.shown), rules.MOST_SHOWN)
-    rest = rules.remainder(findings, n_shown)
-    otherwise = rest and RuleRow("All other cases", rest, "")
-    return {
-        "rules": list(map(row, findings.all[:_MOST_RULES])),
-        "n_rules": len(findings.all),
-        "n_shown": n_shown,
-        "otherwise": otherwise,
-        "notes": list(rules.notes(findings, n_shown))
-        if findings.all
-        else rules.no_finding(findings),
+def _facts(study: Study) -> dict[str, Any]:
+    scores, n_unknown = scores_of(study), study.unknown.total()
+    unknown = f"left out of the scores: {counted(n_unknown, 'case')} of an unknown class"
+    return _rule_facts(study) | {
+        "study": study,
+        "scores": scores,
+        "alarms": _distinct(scores[0].figures[MODEL].get("alarms", [])) if scores else [],
+        "profiles": profiles_of(study),
+        "gaps": gaps_of(study),
+        "examples": examples_of(study),
+        "cautions": [unknown] * bool(n_unknown),
     }
 
 
-def _mismatches(model: Model, log: EventLog) -> Iterator[str]:
+def _rule_facts(study: Study) -> dict[str, Any]:
+    findings, change_of = study.findings, {change.finding: change for change in study.changes}
+
+    def row(number: int, finding: Finding) -> RuleRow:
+        change = change_of.get(finding)
+        rate = change.rate if change and change.has_labels else finding.rate
+        is_claimed = finding.is_shown or findings.meanings.is_table or (change and change.drifted)
+        seen = RateWords(finding, rate) if is_claimed and rate and rate.share is not None else None
+        return RuleRow(number, rules.condition_words(finding), seen, effect_words(finding), change)
+
+    n_shown = min(len(findings.shown), rules.MOST_SHOWN)
+    rest = None if study.changes else rules.remainder(findings, n_shown)
+    drifted = [change for change in study.changes if change.drifted][: rules.MOST_SHOWN]
+    notes = rules.notes(findings, n_shown) if n_shown else rules.no_finding(findings)
+    return {
+        "rules": [row(*pair) for pair in enumerate(findings.all[:_MOST_RULES], 1)],
+        "n_rules": len(findings.all),
+        "n_shown": n_shown,
+        "n_findings": len(findings.shown),
+        "otherwise": rest and RuleRow(None, "All other cases", rest),
+        "notes": list(notes),
+        "drifted": [row(change.number, change.finding) for change in drifted],
+        "verdict": drift.verdict(study.changes) if study.changes else "",
+    }
+
+
+def _distinct(rows: list[AlarmFigures]) -> list[AlarmFigures]:
+    """Of thresholds that flag the same cases, the highest. None that flags nothing."""
+    last = {(row["flagged"], row["right"], row["caught"]): row for row in rows if row["flagged"]}
+    return [row for row in last.values() if row["outcomes"]]
+
+
+def _unseen(model: Model, log: EventLog) -> Iterator[str]:
     occur = np.flatnonzero(np.bincount(log.coded.codes)).tolist()
     if message := unseen_warning(model, [log.coded.symbols[code] for code in occur]):
         yield message
-    if n_unknown := int(np.sum(positions(log.labels or [], model.output_symbols) == ABSENT)):
-        yield f"left out of the scores: {counted(n_unknown, 'case')} of an unknown class"
 
 
 def _sentence(text: str) -> Markup:
@@ -127,17 +151,19 @@ def _name(name: str) -> Markup:
     return Markup(tag).format(shortened(name, _LONGEST_NAME))
 
 
-def _figure(value: float | None, kind: str) -> str:
+def _figure(value: float | None, kind: str, is_duration: bool) -> str:
     """A digit more near perfection, which only perfection rounds to."""
     if value is None:
         return "\u2013"
+    if kind in ("mae", "rmse"):
+        return rough_amount(value, is_duration, 3)
     if kind == "log_loss":
         return f"{value:.{4 if value < 0.1 else 3}f}"
     digits, value = (4, min(value, 0.9999)) if 0.99 < value < 1 else (3, value)
     return f"{value:.{digits - 2}%}" if kind == "accuracy" else f"{value:.{digits}f}"
 
 
-def _templates() -> jinja2.Environment:
+def _templates(is_duration: bool) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("latchhmm.report"),
         autoescape=True,
@@ -147,7 +173,9 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {
         "sentence": _sentence,
-        "figure": _figure,
+        "figure": lambda value, kind: _figure(value, kind, is_duration),
+        "capitalised": capitalised,
+        "duration": lambda seconds: "\u2013" if seconds is None else rough_duration(seconds),
         "short": lambda text, most=_LONGEST_NAME: shortened(spelled_out(str(text)), most),
         "percent": lambda share: "\u2013" if share is None else percent(share),
         "number": lambda value: f"{round(value):,}",

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from latchhmm.explain.performance import PrefixFigures
 from latchhmm.explain.quality import Calibration
-from latchhmm.explain.significance import interval
+from latchhmm.explain.significance import Sample, interval
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 16, 10, 40
 _MOST_POINTS = 300
+_LEAST_CASES = 30  # for an AUC to be worth a dot
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 class _Axis(NamedTuple):
@@ -52,6 +55,11 @@ class _Plot:
         centre = f'cx="{self.x(x):.1f}" cy="{self.y(y):.1f}"'
         self.parts.append(f'<circle class="{style}" {centre} r="{radius}"/>')
 
+    def bar(self, left: float, right: float, height: float, style: str) -> None:
+        top, bottom = sorted([self.y(height), self.y(0)])
+        size = f'width="{self.x(right) - self.x(left) - 1:.1f}" height="{bottom - top:.1f}"'
+        self.parts.append(f'<rect class="{style}" x="{self.x(left):.1f}" y="{top:.1f}" {size}/>')
+
     def _text(self, x: float, y: float, text: str, anchor: str = "middle", extra: str = "") -> None:
         place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{extra}'
         self.parts.append(f"<text {place}>{Markup.escape(text)}</text>")
@@ -64,29 +72,72 @@ class _Plot:
         )
 
 
-def calibration(bins: Calibration) -> Markup:
+def calibration(bins: Calibration, copies: float = 1.0) -> Markup:
+    """`copies` moments are worth one case."""
     plot = _Plot(_shares("probability given", 5), _shares("share that came true", 5))
     plot.line((0, 1), (0, 1), "guide")
     for predicted, observed, cases in zip(*bins, strict=True):
-        plot.line((predicted, predicted), interval(observed * cases, cases), "whisker")
+        plot.line((predicted, predicted), interval(observed * cases / copies, cases / copies), "whisker")
         plot.dot(predicted, observed)
     return plot.svg("Calibration: the share that came true against the probability given")
 
 
-def size_curve(curve: np.ndarray, chosen: int) -> Markup:
-    curve = np.array(curve)
+def size_curve(points: Sequence[tuple[float, float]], chosen: int) -> Markup:
+    curve = np.array(points)
     sizes = np.unique(curve[:, 0])
     losses = [curve[curve[:, 0] == size, 1].min() for size in sizes]
     top = max(sizes[-1], chosen, 1)
     ticks = [n for n in (0, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if n <= top]
     ticks = [*range(int(top) + 1)] if top < 8 else ticks
     x = _Axis("latches", ticks, (0, top), scale=np.log1p)
-    plot = _Plot(x, _from_zero("log-loss", max(losses)))
+    plot = _Plot(x, _from_zero("loss", max(losses)))
     plot.line((chosen, chosen), plot.y_axis.limits, "guide")
     plot.line(sizes, losses, "trace")
     for size, loss in zip(sizes, losses, strict=True):
         plot.dot(size, loss, radius=3)
-    return plot.svg("Log-loss against the number of latches")
+    return plot.svg("Loss against the number of latches")
+
+
+def by_prefix(rows: Sequence[PrefixFigures]) -> Markup:
+    known = [(row["events"], row["auc"]) for row in rows if row["auc"] and row["cases"] >= _LEAST_CASES]
+    steps, aucs = zip(*known or [(1, 0.5)], strict=True)
+    ticks = [n for n in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if n <= max(steps)]
+    low = min(np.floor(10 * min(aucs)), 5)
+    y = _Axis("AUC", (np.arange(low, 11) / 10).tolist(), (low / 10, 1))
+    plot = _Plot(_Axis("events so far", ticks, (1, max(*steps, 2)), scale=np.log), y)
+    plot.line(plot.x_axis.limits, (0.5, 0.5), "guide")
+    plot.line(steps, aucs, "trace")
+    for step, auc in known:
+        plot.dot(step, auc, radius=3)
+    return plot.svg("AUC against the number of events so far")
+
+
+def bands(
+    samples: Sequence[Sample], is_marked: Sequence[bool], edges: Sequence[str], threshold: int, is_duration: bool
+) -> Markup:
+    """A bar for each band of a value, with the edges between them."""
+    n, highest = len(samples), max(sample.mean for sample in samples)
+    x = _Axis("", range(1, n), (0, n), lambda k: edges[int(k) - 1])
+    if samples[0].variance is None:
+        size, y = 1.0, _from_zero("", min(max(1.1 * highest, 0.01), 1))
+        y = y._replace(text=lambda value: f"{100 * value:.3g}%")
+    else:
+        unit, size = unit_for(highest) if is_duration else ("mean", 1)
+        lowest = min(0, *(sample.mean for sample in samples)) / size
+        y = _from_zero(unit, max(highest / size, 0) - lowest)
+        shift = y.ticks[1] * np.floor(lowest / y.ticks[1])
+        ticks = [tick + shift for tick in (*y.ticks, *[y.ticks[-1] + y.ticks[1]] * bool(shift))]
+        y = y._replace(ticks=ticks, limits=(ticks[0], ticks[-1]))
+    plot = _Plot(x, y, 200)
+    for k, (sample, marked) in enumerate(zip(samples, is_marked, strict=True)):
+        plot.bar(k, k + 1, sample.mean / size, "band marked" if marked else "band")
+        plot.line((k + 0.5,) * 2, np.clip(np.divide(sample.interval, size), *y.limits), "error")
+    plot.line((threshold + 1,) * 2, y.limits, "threshold")
+    return plot.svg("The outcome in each band")
+
+
+def unit_for(seconds: float) -> tuple[str, float]:
+    return next((pair for pair in _UNITS.items() if seconds >= 2 * pair[1]), ("seconds", 1))
 
 
 def histogram(values: np.ndarray, title: str, is_whole: bool) -> Markup:
@@ -98,9 +149,8 @@ def histogram(values: np.ndarray, title: str, is_whole: bool) -> Markup:
     if values.max() > top:
         x = x._replace(text=lambda value: f"{value:,.10g}{'+' * bool(value == top)}")
     plot = _Plot(x, _from_zero("cases", counts.max(), is_whole=True), 190)
-    for count, left, right in zip(counts, plot.x(edges), plot.x(edges[1:]), strict=False):
-        size = f'width="{right - left - 1:.1f}" height="{plot.y(0) - plot.y(count):.1f}"'
-        plot.parts.append(f'<rect class="bar" x="{left:.1f}" y="{plot.y(count):.1f}" {size}/>')
+    for count, left, right in zip(counts, edges, edges[1:], strict=False):
+        plot.bar(left, right, count, "bar")
     return plot.svg(f"Cases by {title}")
 
 

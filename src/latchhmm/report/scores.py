@@ -4,13 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT
+from latchhmm.estimators.scoring import Score
+from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.performance import Figures, extent
 from latchhmm.explain.quality import Calibration, Quality
-from latchhmm.report.baseline import N_FOLDS, baselines, cross_validated
+from latchhmm.reading.log import EventLog
+from latchhmm.report.baseline import N_FOLDS, baselines
 from latchhmm.report.study import Study
-from latchhmm.words import counted
 
-MODEL, BOOSTING, BLIND = "This model", "Boosting on event counts", "Ignoring the events"
+MODEL = "This model"
 _MOST_CLASSES = 8
+_FLATTERS = "If this log has some of the training cases, the first row flatters."
 
 
 class ClassScore(NamedTuple):
@@ -23,70 +28,90 @@ class ClassScore(NamedTuple):
 class Scores(NamedTuple):
     title: str
     note: str
-    figures: dict[str, dict[str, Any]]  # for each predictor, `Quality.to_json`
-    classes: dict[str, list[ClassScore]]  # for the model and for boosting
+    figures: dict[str, Figures]  # for each predictor: the model, and then its nearest rival
+    classes: list[ClassScore]
     calibration: Calibration | None
-
-    @property
-    def has_baselines(self) -> bool:
-        return BOOSTING in self.figures
 
 
 def scores_of(study: Study) -> list[Scores]:
-    """First what `fit` measured, which no later log can change; then this log, if it is another."""
-    evidence, found = study.meanings.evidence, []
-    n_classes, mask = len(study.meanings.model.output_symbols), study.held_out
-    if evidence.quality is not None:
-        figures = {MODEL: dict(evidence.quality)}
-        kind, note = "training", "None was held out, so these figures flatter the model."
-        if evidence.held_out:
-            kind, note = (
-                "held-out",
-                "Set aside during the fit, and scored before it saw their labels.",
-            )
-        if mask is not None and 0 < mask.sum() < len(mask):
-            figures |= _rivals(*baselines(study.cases, mask, n_classes))
-            note += " The baselines learnt from the same training cases, but see no order."
-        title = f"On {counted(round(evidence.quality['cases']), f'{kind} case')}"
-        bins = Calibration(*np.transpose(evidence.calibration)) if evidence.calibration else None
-        found.append(Scores(title, note, figures, _classes(study, figures), bins))
-    if study.has_labels and mask is None:
-        quality = Quality.of(study.probabilities, study.sample.labels)
-        figures = {MODEL: quality.to_json()} | _rivals(*cross_validated(study.sample, n_classes))
-        note = (
-            "This log is not the same as the training log. If it has some of those cases, "
-            f"the first row flatters. The baselines learnt from this log, in {N_FOLDS} folds."
-        )
-        title = f"On {counted(len(study.sample), 'case')} of this log"
-        calibration = quality.calibration(evidence.positive)
-        found.append(Scores(title, note, figures, _classes(study, figures), calibration))
+    """First this log, if it is a new one; then what `fit` measured, which no log can change."""
+    meanings, found = study.meanings, stored_scores(study.meanings)
+    if found and study.held_out is not None and 0 < study.held_out.sum() < len(study.held_out):
+        note = f"{found[0].note} The baselines learnt from the same training cases."
+        found = [found[0]._replace(note=note, figures=found[0].figures | _rivals(study))]
+        if not found[0].figures[MODEL].get("alarms") and not study.findings.is_number:
+            found[0].figures[MODEL]["alarms"] = study.score.to_json()["alarms"]
+    elif study.is_new and study.has_labels:
+        figures = {MODEL: study.score.to_json()} | _rivals(study)
+        note = f"{_FLATTERS} The baselines learnt from this log, in {N_FOLDS} folds."
+        title = f"On {extent(figures[MODEL], study.examples.question)} of this log"
+        bins = None
+        if not study.findings.is_number:
+            bins = study.score.quality.calibration(meanings.evidence.positive)
+        found.insert(0, Scores(title, note, figures, _classes(meanings, figures[MODEL]), bins))
     return found
 
 
-def _rivals(boosted: Quality, blind: Quality) -> dict[str, dict[str, Any]]:
-    # Folds differ a little in their shares of the classes, which ranks nothing.
-    return {BOOSTING: boosted.to_json(), BLIND: blind.to_json() | {"auc": blind.auc and 0.5}}
+def stored_scores(meanings: Meanings) -> list[Scores]:
+    evidence = meanings.evidence
+    if evidence.quality is None:
+        return []
+    kind, note = "training", "None was held out, so these figures flatter the model."
+    if evidence.held_out:
+        kind, note = "held-out", "Set aside during the fit, and scored before it saw their labels."
+    figures = {MODEL: evidence.quality.copy()}
+    if evidence.baseline is not None:
+        figures[_blind_name(meanings)] = evidence.baseline
+    title = f"On {extent(evidence.quality, evidence.question, kind, evidence.unit)}"
+    bins = Calibration(*np.transpose(evidence.calibration)) if evidence.calibration else None
+    return [Scores(title, note, figures, _classes(meanings, evidence.quality), bins)]
 
 
-def _classes(study: Study, figures: dict[str, dict[str, Any]]) -> dict[str, list[ClassScore]]:
+def step_scores(meanings: Meanings, log: EventLog) -> list[Scores]:
+    """For a model with an output at every step, beside a table with no memory."""
+    found, outputs = stored_scores(meanings), log.coded_outputs
+    if outputs is None or (score := Score.of_steps(meanings.model, log.coded, outputs)).performance is None:
+        return found
+    is_known = outputs.codes != ABSENT
+    inputs, truth = log.coded.codes[is_known], outputs.codes[is_known]
+    counts = np.full((len(log.coded.symbols), len(outputs.symbols)), 0.5 / len(outputs.symbols))
+    np.add.at(counts, (inputs, truth), 1)
+    memoryless = Quality.of((counts / counts.sum(axis=1, keepdims=True))[inputs], truth)
+    figures: dict[str, Any] = {MODEL: score.to_json(), "The present event alone": memoryless.to_json()}
+    bins = score.quality.calibration(range(len(meanings.model.output_symbols)))
+    title = f"On {score.total:,} outputs of this log"
+    return [*found, Scores(title, _FLATTERS, figures, _classes(meanings, figures[MODEL]), bins)]
+
+
+def _rivals(study: Study) -> dict[str, Figures]:
+    examples, name = study.examples, "Boosting on event counts"
+    if extras := ["times"] * examples.question.uses_time + ["columns"] * bool(examples.events.columns):
+        name = f"{name}{', ' if extras[1:] else ' and '}{' and '.join(extras)}"
+    boosted, blind = baselines(examples, study.held_out)
+    stored = None if study.is_new else study.meanings.evidence.baseline
+    return {_blind_name(study.meanings): stored or blind, name: boosted}
+
+
+def _blind_name(meanings: Meanings) -> str:
+    names = {"every step": "The stage alone", "stream": "How busy the log is"}
+    return names.get(meanings.evidence.question.judged, "Ignoring the events")
+
+
+def _classes(meanings: Meanings, figures: Figures) -> list[ClassScore]:
     """The classes of interest first, then the commonest. The rarest of many share a row."""
-    if "confusion" not in figures[MODEL]:
-        return {}
-    names, positive = study.meanings.names.classes, study.meanings.evidence.positive
-    sizes = np.sum(figures[MODEL]["confusion"], axis=1)
-    order = sorted(range(len(names)), key=lambda y: (y not in positive, -sizes[y]))
+    if "confusion" not in figures or meanings.evidence.question.has_stage:
+        return []
+    names, table = meanings.names.classes, np.array(figures["confusion"], float)
+    sizes = table.sum(axis=1)
+    order = sorted(range(len(names)), key=lambda y: (y not in meanings.evidence.positive, -sizes[y]))
     groups = [[y] for y in order]
     if len(order) > _MOST_CLASSES:
         groups[_MOST_CLASSES - 1 :] = [order[_MOST_CLASSES - 1 :]]
-    found = {}
-    for predictor in (name for name in (MODEL, BOOSTING) if name in figures):
-        table = np.array(figures[predictor]["confusion"], float)
-        pooled = [[table[np.ix_(row, column)].sum() for column in groups] for row in groups]
-        quality = Quality(np.array(pooled), 0.0, ())
-        found[predictor] = [
-            ClassScore(names[group[0]], pooled[i], quality.precision(i), quality.recall(i))
-            if len(group) == 1
-            else ClassScore(f"{len(group)} others", pooled[i], None, None)
-            for i, group in enumerate(groups)
-        ]
-    return found
+    pooled = [[table[np.ix_(row, column)].sum() for column in groups] for row in groups]
+    quality = Quality(np.array(pooled), 0.0, ())
+    return [
+        ClassScore(names[group[0]], pooled[i], quality.precision(i), quality.recall(i))
+        if len(group) == 1
+        else ClassScore(f"{len(group)} others", pooled[i], None, None)
+        for i, group in enumerate(groups)
+    ]

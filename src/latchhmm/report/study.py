@@ -1,41 +1,35 @@
-"""A classifier set beside a log: which cases may judge it, and what it makes of them."""
+"""A model set beside a log: which moments may judge it, and what it makes of them."""
 
 from functools import cached_property
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT
-from latchhmm.data.moments import Examples, Moments
-from latchhmm.estimators.scoring import positions
-from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.holding import holding
+from latchhmm.data.moments import Examples
+from latchhmm.estimators.scoring import Score, Scorer, examples_of, in_terms_of
+from latchhmm.explain.cohort import dense
+from latchhmm.explain.drift import Change, changes
+from latchhmm.explain.findings import Findings
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.split import recall
-from latchhmm.inference.filtering import at_end, predict
-from latchhmm.learning.cases import Cases
+from latchhmm.inference.prediction import predict
 from latchhmm.reading.log import EventLog
-from latchhmm.report.baseline import at_most
 
-_MOST_STUDIED = 30_000
+_MOST_STUDIED = 30_000  # moments
 
 
 class Study:
     def __init__(self, meanings: Meanings, log: EventLog) -> None:
         self.meanings, self.log, self.findings = meanings, log, Findings(meanings)
-        model, evidence = meanings.model, meanings.evidence
-        labels = positions(log.labels or [None] * len(log), model.output_symbols).astype(np.int64)
-        self.cases = Cases(log.coded, labels, np.ones(len(log)))
-        self.held_out = recall(
-            model, evidence.split, Examples.of_cases(log.coded, labels, model.output_symbols)
-        )
+        self.examples, self.unknown = in_terms_of(meanings.model, examples_of(log))
+        self.has_labels = log.labels is not None and len(self.examples) > 0
+        if not len(self.examples):
+            self.examples = in_terms_of(meanings.model, examples_of(log, has_labels=False))[0]
+        self.held_out = recall(meanings.model, meanings.evidence.split, self.examples)
         """Marks them if this is the log that the model learnt from; otherwise None."""
-        self.rows = at_most(self._fairest_rows(), _MOST_STUDIED)
-        """The cases that examples and gaps are drawn from."""
-        self.sample = self.cases.take(self.rows)
-
-    @property
-    def has_labels(self) -> bool:
-        return bool((self.sample.labels != ABSENT).all())
+        self.is_new = self.held_out is None
+        fairest = self.held_out if self.held_out is not None and self.held_out.any() else None
+        self.sample = some(self.examples, fairest)
+        """What example cases and gaps are drawn from."""
 
     @property
     def source(self) -> str:
@@ -44,17 +38,24 @@ class Study:
         return "held-out cases" if self.held_out.any() else "training cases"
 
     @cached_property
-    def probabilities(self) -> np.ndarray:
-        """(cases of the sample, classes)"""
-        return predict(self.meanings.model, at_end(self.meanings.model, self.sample.sequences))
+    def answers(self) -> np.ndarray:
+        """(moments of the sample, outputs)"""
+        return predict(self.meanings.model, self.sample.moments)
 
-    def holds(self, finding: Finding) -> np.ndarray:
-        """(cases of the sample,) bool"""
-        moments = Moments.at_end(self.sample.sequences)
-        return holding(self.meanings.model, [finding.selector], moments)[0]
+    @cached_property
+    def score(self) -> Score:
+        """Of a new log, or else of the sample."""
+        return Scorer.of(self.findings, self.has_labels)(self.examples if self.is_new else self.sample)
 
-    def _fairest_rows(self) -> np.ndarray:
-        if self.held_out is not None and self.held_out.any():
-            return np.flatnonzero(self.held_out)
-        labelled = np.flatnonzero(self.cases.labels != ABSENT)
-        return labelled if len(labelled) else np.arange(len(self.cases))
+    @cached_property
+    def changes(self) -> list[Change]:
+        if not self.is_new or self.meanings.evidence.trained is None:
+            return []
+        return changes(self.findings, self.score.rates or [], self.score.n_counted, self.has_labels)
+
+
+def some(examples: Examples, among: np.ndarray | None = None) -> Examples:
+    """Evenly spaced groups of those marked, few enough to draw from at once."""
+    rows = np.arange(len(examples)) if among is None else np.flatnonzero(among)
+    stride = len(rows) // _MOST_STUDIED + 1
+    return examples.take(rows[dense(examples.groups[rows]) % stride == 0])

@@ -1,0 +1,112 @@
+"""What a rule tests: the rate against the value, the count or the wait, around its threshold."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.explain.cohort import Cohort
+from latchhmm.explain.findings import Finding
+from latchhmm.explain.latch_wording import latch_noun
+from latchhmm.explain.names import capitalised
+from latchhmm.explain.quantities import rough_amount
+from latchhmm.explain.rules import MOST_SHOWN
+from latchhmm.explain.significance import Sample, kish
+from latchhmm.inference.latching import RuleSet
+from latchhmm.learning.rules.thresholds import round_durations, round_numbers
+from latchhmm.model.rules import Rule, Test
+from latchhmm.report.study import Study, some
+
+_MOST_PROFILES = 6
+_BANDS_A_SIDE = 4
+_LEAST_IN_A_BAND = 15
+_SHORT_UNITS = ("d", 86400), ("h", 3600), ("m", 60), ("s", 1)
+
+
+class Profile(NamedTuple):
+    """Bands of the value, in order. `edges` lie between them."""
+
+    number: int  # of the rule
+    noun: str  # marked as a sentence is
+    label: int
+    is_conditional: bool  # whether only the cases that pass the rule's other tests count
+    edges: list[str]
+    threshold: int  # its position among the edges
+    bands: list[Sample]
+    passes: list[bool]
+
+
+def profiles_of(study: Study) -> list[Profile]:
+    """For the first findings. A latch that several test is drawn once."""
+    model, wanted = study.meanings.model, dict[object, tuple[int, Finding, Test]]()
+    for number, finding in enumerate(study.findings.shown[:MOST_SHOWN], 1):
+        for test in () if finding.rule is None else model.rules[finding.rule].tests:
+            if test.comparison.operator not in ("in", "known"):
+                wanted.setdefault(test.latch, (number, finding, test))
+    if not wanted or not study.has_labels:
+        return []
+    return list(islice(_profiles(study, list(wanted.values())), _MOST_PROFILES))
+
+
+def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator[Profile]:
+    model, cohort = study.meanings.model, Cohort(some(study.examples))
+    rules = []
+    for _, finding, test in wanted:
+        tests = model.rules[finding.rule or 0].tests
+        rules += [Rule((test,)), Rule(tuple(other for other in tests if other.latch != test.latch))]
+    rule_set = RuleSet(rules, len(model.input_symbols))
+    held = rule_set.latches.at(cohort.moments)
+    holds = rule_set.holding(held)
+    for i, (number, finding, test) in enumerate(wanted):
+        values = held[:, rule_set.position[test.latch]]
+        rows = np.flatnonzero(holds[:, 2 * i + 1] & ~np.isnan(values))
+        edges, threshold, band = _bands(values[rows], test)
+        if len(edges) < 2 or threshold is None:
+            continue  # The rule's own bar says as much.
+        members = [rows[band == k] for k in range(len(edges) + 1)]
+        yield Profile(
+            number,
+            capitalised(latch_noun(test.latch, study.meanings.names)),
+            finding.label,
+            bool(rules[2 * i + 1].tests),
+            [_short(edge, test.latch.unit == "duration") for edge in edges],
+            threshold,
+            [_mean(cohort, own, finding.label) for own in members],
+            [bool(holds[own[0], 2 * i]) for own in members],
+        )
+
+
+def _bands(values: np.ndarray, test: Test) -> tuple[list[float], int | None, np.ndarray]:
+    """Round edges near quantiles of each side, the threshold's position, and each value's band."""
+    threshold, operator = test.comparison.threshold, test.comparison.operator
+    nudge = (test.margin or 1e-12 * (abs(threshold) + 1)) * (1 if operator in (">", "<=") else -1)
+    sides = values[values <= threshold + nudge], values[values > threshold + nudge]
+    if not all(map(len, sides)):
+        return [], None, values
+    rounded = round_durations if test.latch.unit == "duration" else round_numbers
+    shares, edges = np.arange(1, _BANDS_A_SIDE) / _BANDS_A_SIDE, [threshold]
+    for side in sides:
+        if test.latch.unit == "count":
+            near = np.quantile(side, [*shares, 0.95], method="lower") + (nudge < 0)
+        else:
+            near = rounded(*(np.quantile(side, shares + d, method="lower") for d in (-0.06, 0.06)))
+        for edge in np.unique(near).tolist():
+            tried = np.sort([*edges, edge])
+            sizes = np.bincount(np.searchsorted(tried + nudge, values), minlength=len(tried) + 1)
+            k = int(np.searchsorted(tried, edge))
+            edges = tried.tolist() if sizes[k : k + 2].min() >= _LEAST_IN_A_BAND else edges
+    return edges, edges.index(threshold), np.searchsorted(np.add(edges, nudge), values)
+
+
+def _mean(cohort: Cohort, rows: np.ndarray, label: int) -> Sample:
+    weights, values = cohort.weights[rows], cohort.values(label)[rows]
+    squares = None if cohort.examples.classes else float(weights @ values**2)
+    return kish(weights.sum(), weights @ values, cohort.blocks.variance(weights, rows), squares)
+
+
+def _short(edge: float, is_duration: bool) -> str:
+    if not is_duration:
+        return rough_amount(edge, False, 4)
+    unit, size = next((pair for pair in _SHORT_UNITS if edge >= 2 * pair[1] or edge == pair[1]), _SHORT_UNITS[-1])
+    return f"{rough_amount(edge / size, False, 3)}{unit}"
