@@ -93,9 +93,6 @@ def _cases(args: argparse.Namespace, saved: "Saved", findings: "Findings") -> "S
     if log.labels is None and log.coded_outputs is not None:
         raise InputError("this model predicts a label for each case: give --label, not --output")
     examples, has_labels = examples_of(log), log.labels is not None
-    if has_labels and bool(examples.classes) == findings.is_number:
-        wanted = "a number: give --target" if findings.is_number else "a class: give --label"
-        raise InputError(f"this model predicts {wanted}")
     if recall(model, findings.meanings.evidence.split, in_terms_of(model, examples)[0]) is not None:
         _warn("the model learnt from these very cases, so these figures flatter it")
     scorer = Scorer.of(findings, has_labels, bool(saved.settings.get("early")))
@@ -107,8 +104,8 @@ def _streamed(args: argparse.Namespace, saved: "Saved", findings: "Findings") ->
     from latchhmm.estimators.folder import score
     from latchhmm.estimators.scoring import Scorer
 
-    scorer = Scorer.of(findings, prefixes=bool(saved.settings.get("early")))
-    with progress_bar() as progress, open_data(args, saved.reading, "required", progress) as folder:
+    with progress_bar() as progress, open_data(args, saved.reading, "optional", progress) as folder:
+        scorer = Scorer.of(findings, bool(folder.store.classes), bool(saved.settings.get("early")))
         warn_of_unseen(saved, folder.store.symbols)
         return folder.store.n_cases, folder.store.schema.question, score(scorer, folder)
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, Events
 from latchhmm.data.moments import Examples, Moments
+from latchhmm.data.question import Question
+from latchhmm.errors import InputError
 from latchhmm.explain.cohort import Cohort, in_parts
 from latchhmm.explain.findings import Findings
 from latchhmm.explain.holding import Selector, holding
@@ -20,6 +22,7 @@ from latchhmm.explain.rates import Rate
 from latchhmm.inference import prediction
 from latchhmm.inference.filtering import at_end, at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers
+from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
 from latchhmm.reading.cells import as_text
 from latchhmm.reading.log import EventLog
@@ -66,9 +69,9 @@ def moments_of(model: Model, log: EventLog) -> Moments:
     return replace(moments, events=in_codes_of(model, moments.events))
 
 
-def examples_of(log: EventLog) -> Examples:
+def examples_of(log: EventLog, has_labels: bool = True) -> Examples:
     """Without labels, the moments at which it would be scored, with no class and a target of 0."""
-    if log.labels is not None:
+    if has_labels and log.labels is not None:
         return log.examples()
     question = log.schema.question
     if log.streams is not None:
@@ -77,6 +80,12 @@ def examples_of(log: EventLog) -> Examples:
     return Examples(
         moments, np.zeros(len(moments)), (), np.ones(len(moments)), moments.case, question
     )
+
+
+def as_fitted(question: Question, examples: Examples) -> Examples:
+    """A model that was fitted `early` was asked about whole cases' labels after every event."""
+    is_early = question.has_stage and not examples.question.has_stage
+    return examples.at_every_step()[0] if is_early else examples
 
 
 def in_terms_of(model: Model, examples: Examples) -> tuple[Examples, Counter[Any]]:
@@ -112,6 +121,11 @@ class Score:
         return Score(*map(added, vars(self).values(), vars(other).values()))
 
     @property
+    def n_counted(self) -> float:
+        """The cases, or a stream's moments, that `rates` are out of."""
+        return 0.0 if self.performance is None else self.performance.cases
+
+    @property
     def quality(self) -> Quality:
         assert self.performance is not None
         assert self.performance.quality is not None
@@ -137,6 +151,7 @@ class Scorer(NamedTuple):
 
     model: Model
     selectors: list[Selector]
+    question: Question
     positive: list[int]
     has_labels: bool
     prefixes: bool  # whether whole cases are also judged by their first events
@@ -146,19 +161,25 @@ class Scorer(NamedTuple):
         meanings, selectors = findings.meanings, [finding.selector for finding in findings.all]
         if not has_labels:
             selectors = [selector._replace(label=0) for selector in selectors]
-        return cls(meanings.model, selectors, meanings.evidence.positive, has_labels, prefixes)
+        model, evidence = meanings.model, meanings.evidence
+        return cls(model, selectors, evidence.question, evidence.positive, has_labels, prefixes)
 
     def __call__(self, examples: Examples, workers: Workers = SERIAL) -> Score:
+        is_number = isinstance(self.model.output, NumberOutput)
+        if self.has_labels and bool(examples.classes) == is_number:
+            wanted = "a number: give --target" if is_number else "a class: give --label"
+            raise InputError(f"this model predicts {wanted}")
         known, unknown = in_terms_of(self.model, examples)
         parts = (self._score(part, workers) for part in in_parts(known) if len(part))
         return reduce(add, parts, Score(unknown=unknown))
 
     def _score(self, examples: Examples, workers: Workers) -> Score:
-        cohort, holds = Cohort(examples), holding(self.model, self.selectors, examples.moments)
-        labels = [selector.label for selector in self.selectors]
-        rates = [Rate.of(cohort, *pair) for pair in zip(holds, labels, strict=True)]
+        cohort = Cohort(as_fitted(self.question, examples))
+        pairs = zip(holding(self.model, self.selectors, cohort.moments), self.selectors, strict=True)
+        rates = [Rate.of(cohort, holds, selector.label) for holds, selector in pairs]
         if not self.has_labels:
             return Score(Performance(cohort.n_subjects), rates=rates)
+        cohort = cohort if cohort.examples is examples else Cohort(examples)
         answers = prediction.predict(self.model, examples.moments, workers)
         performance = Performance.of(cohort, answers, self.positive)
         if self.prefixes and not examples.question.has_stage:
