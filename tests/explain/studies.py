@@ -26,7 +26,9 @@ def occurs(*names, times=1):
 def model_of(rules, weights, bias=-1.0, classes=CLASSES):
     scores = np.array([bias, *weights])[:, None]
     if not classes:
-        return Model(SYMBOLS, ("prediction",), (), NumberOutput(scores[:1], scores[None, 1:]), (*rules,))
+        return Model(
+            SYMBOLS, ("prediction",), (), NumberOutput(scores[:1], scores[None, 1:]), (*rules,)
+        )
     scores = np.hstack([0 * scores, scores])
     return Model(SYMBOLS, classes, (), AdditiveOutput(scores[:1], scores[None, 1:]), (*rules,))
 

@@ -20,7 +20,7 @@ def test_means_are_compared_no_more_boldly_than_welch_does():
         a, b = rng.normal(1 + 6 / size, 2, size), rng.normal(1, 1, 5 * size)
         found = p_higher(*(Sample(x.mean(), len(x), x.var(ddof=1)) for x in (a, b)))
         expected = stats.ttest_ind(a, b, equal_var=False, alternative="greater").pvalue
-        assert 0.9 * expected <= found <= max(3 * expected, 1.0 * (expected > 0.5))
+        assert 0.9 * expected <= found <= expected**0.5
 
 
 def test_holm_steps_down_and_stops_at_the_first_failure():

@@ -4,7 +4,7 @@ import operator
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from inspect import signature
@@ -15,14 +15,14 @@ import numpy as np
 import polars as pl
 
 from latchhmm.atomic import StrPath, replacing
-from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.estimators.scoring import Score, Scorer, probabilities, unseen_warning
+from latchhmm.estimators.scoring import Score, Scorer, examples_of, probabilities, unseen_warning
 from latchhmm.learning.cluster import checkpoint
 from latchhmm.learning.cluster.cluster import Cluster, Threads
 from latchhmm.learning.cluster.shards import in_groups
 from latchhmm.learning.control import Progress
 from latchhmm.model.parameters import Model
+from latchhmm.reading.cases import NothingLeftError
 from latchhmm.reading.folder.building import build
 from latchhmm.reading.folder.files import list_files
 from latchhmm.reading.folder.shard import Shard
@@ -183,15 +183,15 @@ def _results(shard: Shard) -> str:
 
 
 def score(scorer: Scorer, folder: Folder) -> Score:
-    task = partial(_score, scorer, tuple(folder.store.classes))
+    task = partial(_score, scorer, folder.store)
     rounds = in_groups(in_groups(folder.store.shards), _SCORES_AT_ONCE)
     scores = (found for groups in rounds for found in folder.runner.map("scoring", task, groups))
     return reduce(operator.add, scores)
 
 
-def _score(scorer: Scorer, classes: tuple[Any, ...], shards: list[Shard]) -> Score:
-    scores = (
-        scorer(Examples.of_cases(shard.sequences(), shard.labels(classes), classes))
-        for shard in shards
-    )
-    return reduce(operator.add, scores)
+def _score(scorer: Scorer, store: Store, shards: list[Shard]) -> Score:
+    total = Score()
+    for shard in shards:
+        with suppress(NothingLeftError):  # All of its moments may be too recent.
+            total += scorer(examples_of(store.log(shard)))
+    return total

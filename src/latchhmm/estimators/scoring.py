@@ -175,7 +175,9 @@ class Scorer(NamedTuple):
 
     def _score(self, examples: Examples, workers: Workers) -> Score:
         cohort = Cohort(as_fitted(self.question, examples))
-        pairs = zip(holding(self.model, self.selectors, cohort.moments), self.selectors, strict=True)
+        pairs = zip(
+            holding(self.model, self.selectors, cohort.moments), self.selectors, strict=True
+        )
         rates = [Rate.of(cohort, holds, selector.label) for holds, selector in pairs]
         if not self.has_labels:
             return Score(Performance(cohort.n_subjects), rates=rates)

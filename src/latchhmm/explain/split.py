@@ -38,5 +38,6 @@ def _digest(model: Model, examples: Examples) -> str:
     digest, events = hashlib.blake2b(digest_size=16), examples.events
     for part in events.recode(model.input_symbols).codes, events.lengths:
         digest.update(np.ascontiguousarray(part, "<i4").data)
-    digest.update(np.ascontiguousarray(examples.targets, "<i4" if examples.classes else "<f8").data)
+    targets = examples.targets[_starts_run(examples)]
+    digest.update(np.ascontiguousarray(targets, "<i4" if examples.classes else "<f8").data)
     return digest.hexdigest()

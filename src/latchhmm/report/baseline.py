@@ -46,8 +46,14 @@ def baselines(examples: Examples, is_held_out: np.ndarray | None) -> tuple[Figur
     tests = [fold == k for k in range(N_FOLDS)] if is_held_out is None else [is_held_out[rows]]
     judged = np.flatnonzero(np.any(tests, axis=0))
     cohort, found = Cohort(sample.take(judged)), []
-    binned, candidates = Binned(sample.moments, sample.question), Candidates(sample.events, sample.question)
-    for latches in candidates.of_stage() if sample.question.has_stage else (), candidates.of_one_event():
+    binned, candidates = (
+        Binned(sample.moments, sample.question),
+        Candidates(sample.events, sample.question),
+    )
+    for latches in (
+        candidates.of_stage() if sample.question.has_stage else (),
+        candidates.of_one_event(),
+    ):
         binned.add(latches)
         answers = np.zeros((len(sample), len(sample.classes) or 1))
         for test in tests:
@@ -91,7 +97,9 @@ def _boosted(binned: Binned, examples: Examples, is_test: np.ndarray, budget: in
     return softmax(np.pad(best.T, ((0, 0), (len(examples.classes) - len(best), 0))))
 
 
-def _tree(binned: Binned, tried: np.ndarray, errors: Residuals, is_learnt: np.ndarray) -> np.ndarray:
+def _tree(
+    binned: Binned, tried: np.ndarray, errors: Residuals, is_learnt: np.ndarray
+) -> np.ndarray:
     """(scores, moments): Newton's step in the leaves of one tree, which all scores share."""
     n_scores, rows = len(errors.first), np.arange(len(is_learnt))
     slopes = np.ascontiguousarray((np.concatenate(errors[1:]) * is_learnt).T)

@@ -84,7 +84,12 @@ def _step_facts(meanings: Meanings, log: EventLog) -> dict[str, Any]:
     found = step_findings(meanings)
     rows = [(rules.condition_words(f), f.consequence) for f in found[:_MOST_RULES]]
     notes = list(rules.step_notes(meanings, len(rows), len(found)))
-    return {"step_rules": rows, "notes": notes, "scores": step_scores(meanings, log), "cautions": []}
+    return {
+        "step_rules": rows,
+        "notes": notes,
+        "scores": step_scores(meanings, log),
+        "cautions": [],
+    }
 
 
 def _facts(study: Study) -> dict[str, Any]:

@@ -77,7 +77,9 @@ def calibration(bins: Calibration, copies: float = 1.0) -> Markup:
     plot = _Plot(_shares("probability given", 5), _shares("share that came true", 5))
     plot.line((0, 1), (0, 1), "guide")
     for predicted, observed, cases in zip(*bins, strict=True):
-        plot.line((predicted, predicted), interval(observed * cases / copies, cases / copies), "whisker")
+        plot.line(
+            (predicted, predicted), interval(observed * cases / copies, cases / copies), "whisker"
+        )
         plot.dot(predicted, observed)
     return plot.svg("Calibration: the share that came true against the probability given")
 
@@ -99,7 +101,9 @@ def size_curve(points: Sequence[tuple[float, float]], chosen: int) -> Markup:
 
 
 def by_prefix(rows: Sequence[PrefixFigures]) -> Markup:
-    known = [(row["events"], row["auc"]) for row in rows if row["auc"] and row["cases"] >= _LEAST_CASES]
+    known = [
+        (row["events"], row["auc"]) for row in rows if row["auc"] and row["cases"] >= _LEAST_CASES
+    ]
     steps, aucs = zip(*known or [(1, 0.5)], strict=True)
     ticks = [n for n in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if n <= max(steps)]
     low = min(np.floor(10 * min(aucs)), 5)
@@ -113,7 +117,11 @@ def by_prefix(rows: Sequence[PrefixFigures]) -> Markup:
 
 
 def bands(
-    samples: Sequence[Sample], is_marked: Sequence[bool], edges: Sequence[str], threshold: int, is_duration: bool
+    samples: Sequence[Sample],
+    is_marked: Sequence[bool],
+    edges: Sequence[str],
+    threshold: int,
+    is_duration: bool,
 ) -> Markup:
     """A bar for each band of a value, with the edges between them."""
     n, highest = len(samples), max(sample.mean for sample in samples)

@@ -108,5 +108,7 @@ def _mean(cohort: Cohort, rows: np.ndarray, label: int) -> Sample:
 def _short(edge: float, is_duration: bool) -> str:
     if not is_duration:
         return rough_amount(edge, False, 4)
-    unit, size = next((pair for pair in _SHORT_UNITS if edge >= 2 * pair[1] or edge == pair[1]), _SHORT_UNITS[-1])
+    unit, size = next(
+        (pair for pair in _SHORT_UNITS if edge >= 2 * pair[1] or edge == pair[1]), _SHORT_UNITS[-1]
+    )
     return f"{rough_amount(edge / size, False, 3)}{unit}"

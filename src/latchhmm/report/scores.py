@@ -70,14 +70,20 @@ def stored_scores(meanings: Meanings) -> list[Scores]:
 def step_scores(meanings: Meanings, log: EventLog) -> list[Scores]:
     """For a model with an output at every step, beside a table with no memory."""
     found, outputs = stored_scores(meanings), log.coded_outputs
-    if outputs is None or (score := Score.of_steps(meanings.model, log.coded, outputs)).performance is None:
+    if (
+        outputs is None
+        or (score := Score.of_steps(meanings.model, log.coded, outputs)).performance is None
+    ):
         return found
     is_known = outputs.codes != ABSENT
     inputs, truth = log.coded.codes[is_known], outputs.codes[is_known]
     counts = np.full((len(log.coded.symbols), len(outputs.symbols)), 0.5 / len(outputs.symbols))
     np.add.at(counts, (inputs, truth), 1)
     memoryless = Quality.of((counts / counts.sum(axis=1, keepdims=True))[inputs], truth)
-    figures: dict[str, Any] = {MODEL: score.to_json(), "The present event alone": memoryless.to_json()}
+    figures: dict[str, Any] = {
+        MODEL: score.to_json(),
+        "The present event alone": memoryless.to_json(),
+    }
     bins = score.quality.calibration(range(len(meanings.model.output_symbols)))
     title = f"On {score.total:,} outputs of this log"
     return [*found, Scores(title, _FLATTERS, figures, _classes(meanings, figures[MODEL]), bins)]
@@ -85,7 +91,9 @@ def step_scores(meanings: Meanings, log: EventLog) -> list[Scores]:
 
 def _rivals(study: Study) -> dict[str, Figures]:
     examples, name = study.examples, "Boosting on event counts"
-    if extras := ["times"] * examples.question.uses_time + ["columns"] * bool(examples.events.columns):
+    if extras := ["times"] * examples.question.uses_time + ["columns"] * bool(
+        examples.events.columns
+    ):
         name = f"{name}{', ' if extras[1:] else ' and '}{' and '.join(extras)}"
     boosted, blind = baselines(examples, study.held_out)
     stored = None if study.is_new else study.meanings.evidence.baseline
@@ -103,7 +111,9 @@ def _classes(meanings: Meanings, figures: Figures) -> list[ClassScore]:
         return []
     names, table = meanings.names.classes, np.array(figures["confusion"], float)
     sizes = table.sum(axis=1)
-    order = sorted(range(len(names)), key=lambda y: (y not in meanings.evidence.positive, -sizes[y]))
+    order = sorted(
+        range(len(names)), key=lambda y: (y not in meanings.evidence.positive, -sizes[y])
+    )
     groups = [[y] for y in order]
     if len(order) > _MOST_CLASSES:
         groups[_MOST_CLASSES - 1 :] = [order[_MOST_CLASSES - 1 :]]

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from latchhmm.data.moments import Examples
-from latchhmm.estimators.scoring import Score, Scorer, examples_of, in_terms_of
+from latchhmm.estimators.scoring import Score, Scorer, as_fitted, examples_of, in_terms_of
 from latchhmm.explain.cohort import dense
 from latchhmm.explain.drift import Change, changes
 from latchhmm.explain.findings import Findings
@@ -24,6 +24,7 @@ class Study:
         self.has_labels = log.labels is not None and len(self.examples) > 0
         if not len(self.examples):
             self.examples = in_terms_of(meanings.model, examples_of(log, has_labels=False))[0]
+        self.examples = as_fitted(meanings.evidence.question, self.examples)
         self.held_out = recall(meanings.model, meanings.evidence.split, self.examples)
         """Marks them if this is the log that the model learnt from; otherwise None."""
         self.is_new = self.held_out is None
@@ -45,7 +46,9 @@ class Study:
     @cached_property
     def score(self) -> Score:
         """Of a new log, or else of the sample."""
-        return Scorer.of(self.findings, self.has_labels)(self.examples if self.is_new else self.sample)
+        return Scorer.of(self.findings, self.has_labels)(
+            self.examples if self.is_new else self.sample
+        )
 
     @cached_property
     def changes(self) -> list[Change]:
