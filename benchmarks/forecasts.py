@@ -192,9 +192,7 @@ def print_nulls(args):
     }
     if (path := args.data / "whole" / "auth.log.gz").exists():
         nulls["`auth.log` with 100 random incidents"] = lambda rng: random_incidents(rng, path)
-    print(
-        "| Nothing to find | Seeds with no finding | AUC on a fresh log: mean (range) |\n|---|--:|--:|"
-    )
+    print("| Nothing to find | No finding | AUC on a fresh log (range) |\n|---|--:|--:|")
     for name, make in nulls.items():
         fooled, aucs = np.transpose([null(make, seed) for seed in range(args.seeds)])
         spread = f"{aucs.mean():.3f} ({aucs.min():.2f} to {aucs.max():.2f})"

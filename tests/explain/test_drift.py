@@ -46,7 +46,7 @@ def test_the_error_of_a_small_old_count_is_not_drift_in_a_large_log(has_labels):
 
 def test_without_labels_it_compares_how_often_each_rule_holds():
     chances = np.array([1, 1, 1, 1, 1.8, 0.2]) / 6
-    found, old, new = compared(0, 300, 300, chances=chances, has_labels=False)
+    found, old, new = compared(1, 300, 300, chances=chances, has_labels=False)
     drifted = {change.to_json()["text"]: change for change in found if change.drifted}
     assert drifted.keys() == {"`E` occurs", "`F` occurs"}
     assert drifted["`F` occurs"].old.mean == pytest.approx(has(old.events, "F").mean())

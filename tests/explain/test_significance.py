@@ -17,7 +17,7 @@ def test_fisher_agrees_with_scipy():
 def test_means_are_compared_no_more_boldly_than_welch_does():
     rng = np.random.default_rng(0)
     for size in 3, 10, 1000:
-        a, b = rng.normal(1 + 6 / size, 2, size), rng.normal(1, 1, 5 * size)
+        a, b = rng.normal(1 + 6 / size**0.5, 2, size), rng.normal(1, 1, 5 * size)
         found = p_higher(*(Sample(x.mean(), len(x), x.var(ddof=1)) for x in (a, b)))
         expected = stats.ttest_ind(a, b, equal_var=False, alternative="greater").pvalue
         assert 0.9 * expected <= found <= expected**0.5

@@ -54,7 +54,7 @@ def changes(
     findings: Findings, rates: list[Rate], n_cases: float, has_labels: bool
 ) -> list[Change]:
     """For each of `findings.all` and its new rate. Those that drifted come first."""
-    quality = findings.meanings.evidence.quality or {}
+    n_stored = findings.meanings.evidence.n_cases
 
     def sample(rate: Rate | None, everywhere: float) -> Sample | None:
         if rate is None or not everywhere:
@@ -69,7 +69,7 @@ def changes(
             one,
             i,
             rate,
-            sample(one.rate, quality.get("cases", 0)),
+            sample(one.rate, n_stored),
             sample(rate, n_cases),
             has_labels,
         )

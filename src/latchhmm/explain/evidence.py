@@ -97,6 +97,11 @@ class Evidence(Record, dict=True):
         return {"held_out": self.held_out} | stated
 
     @property
+    def n_cases(self) -> float:
+        """Those that were measured on. In a stream, they are moments."""
+        return 0.0 if self.quality is None else self.quality["cases"]
+
+    @property
     def has_finding(self) -> bool:
         return any(support.is_finding for support in self.supports or ())
 

@@ -76,7 +76,11 @@ def gather(
     may_print = [
         (i in held_up or held_out is None) and _agrees(findings[i], total.rates[i]) for i in tested
     ]
-    printed = {tested[k] for k in _distinct(may_print, total, meanings.is_table)}
+    repeats = _repeats([findings[i] for i in tested], total, meanings.is_table)
+    kept: list[int] = []
+    for k in np.flatnonzero(may_print).tolist():
+        kept += [k] * (not repeats[k, kept].any())
+    printed = {tested[k] for k in kept}
     evidence.supports = [
         Support(one.features, one.label, rate, is_proposed[i], i in held_up, i in printed)
         for i, (one, rate) in enumerate(zip(selectors, total.rates, strict=True))
@@ -122,19 +126,29 @@ def _agrees(finding: Finding, rate: Rate) -> bool:
     )
 
 
-def _distinct(may_print: list[bool], total: Measurement, is_table: bool) -> list[int]:
-    """Those that neither repeat an earlier one nor, where rules add up, merely negate it."""
+def _repeats(tested: list[Finding], total: Measurement, is_table: bool) -> np.ndarray:
+    """(tested, tested): whether two differ only in their thresholds, or pick nearly the same cases
+    or, where rules add up, nearly the opposite ones."""
     both = total.together / total.performance.cases
     each = np.diag(both)
     jaccard = both / np.maximum(each + each[:, None] - both, 1e-12)
     spread = np.sqrt(np.maximum(each * (1 - each), 1e-12))
     correlation = (both - np.outer(each, each)) / np.outer(spread, spread)
     overlap = np.maximum(jaccard, correlation if is_table else abs(correlation))
-    kept: list[int] = []
-    for k in np.flatnonzero(may_print).tolist():
-        if not (overlap[k, kept] > _MOST_OVERLAP).any():
-            kept.append(k)
-    return kept
+    forms = [*map(_form, tested)]
+    form = np.array([forms.index(one) for one in forms])
+    return (overlap > _MOST_OVERLAP) | (form == form[:, None])
+
+
+def _form(finding: Finding) -> object:
+    """A rule's tests, without their thresholds."""
+    if finding.rule is None:
+        return finding
+    tests = finding.meanings.model.rules[finding.rule].tests
+    return {
+        (test.latch, test.comparison.among, test.holds != test.comparison.operator.startswith("<"))
+        for test in tests
+    }
 
 
 def _from_training(model: Model, trained: Examples, positive: list[int] | None) -> Evidence:

@@ -9,11 +9,14 @@ from latchhmm.explain.quantities import rough_amount, rough_duration
 from latchhmm.explain.rates import Rate
 from latchhmm.words import counted
 
+_ALIKE = 2.5  # a factor
+
 
 class RateWords:
     """The parts of "fraud in 95% of 86 cases (89% to 98%; 8.9% overall)", which `str` gives."""
 
-    def __init__(self, finding: Finding, rate: Rate) -> None:
+    def __init__(self, finding: Finding, rate: Rate, n_cases: float | None = None) -> None:
+        """Out of `n_cases`. Where most have the rule, the overall rate hides how the others differ."""
         question, is_share = finding.meanings.evidence.question, rate.squares is None
 
         def say(value: float) -> str:
@@ -31,6 +34,9 @@ class RateWords:
         self.interval = " to ".join(map(say, rate.sample.interval))
         peers = {"every step": "at that stage", "stream": "when as busy"}
         self.usual = f"{say(rate.usual)} {peers.get(question.judged, 'overall')}"
+        if n_cases and is_share and not question.has_stage and 2 * rate.cases > n_cases:
+            others = rate.others(n_cases).share
+            self.usual += "" if others is None else f", {say(others)} in the others"
         self.warning = warning_words(rate) if finding.raises else ""
 
     def __str__(self) -> str:
@@ -62,6 +68,13 @@ def effect_words(finding: Finding) -> str:
         return f"the odds of {label} {odds_words(finding.effect)}"
     size = rough_amount(abs(finding.effect), meanings.evidence.question.is_duration)
     return f"{'adds' if finding.effect >= 0 else 'subtracts'} {size}"
+
+
+def looks_like_gap(finding: Finding, rate: Rate, n_cases: float) -> bool:
+    """Whether a rule's effect on a number is about what its mean suggests. Other rules that hold
+    with it can make the two differ, which would read as a contradiction."""
+    gap, rest = abs((rate.share or 0.0) - rate.usual), max(1 - rate.cases / n_cases, 0.1)
+    return gap / _ALIKE <= abs(finding.effect) <= _ALIKE * gap / rest
 
 
 def odds_words(log_odds: float) -> str:

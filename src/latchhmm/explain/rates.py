@@ -64,6 +64,11 @@ class Rate(Record):
             mixed((self.steps_ahead, self.total), (other.steps_ahead, other.total)),
         )
 
+    def others(self, n_cases: float) -> "Rate":
+        """The rest of so many independent cases, each of which was judged once."""
+        cases = max(n_cases - self.cases, 0.0)
+        return Rate(cases, min(max(self.usual * n_cases - self.total, 0), cases), self.usual, cases)
+
     @property
     def share(self) -> float | None:
         """Of the rule's class, or the mean of the number."""

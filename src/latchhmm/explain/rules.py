@@ -13,7 +13,7 @@ from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, percent, unmarked
 from latchhmm.explain.quality import whole_if_possible
 from latchhmm.explain.quantities import rough_amount
-from latchhmm.explain.rate_wording import RateWords, effect_words, odds_words
+from latchhmm.explain.rate_wording import RateWords, effect_words, looks_like_gap, odds_words
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.words import counted
 
@@ -35,9 +35,9 @@ class Rule:
     @property
     def consequence(self) -> str:
         """What is seen in those cases or, unless it is a finding, what the model makes of it."""
-        return self._consequence(with_odds=False)
+        return self._consequence(with_effect=False)
 
-    def _consequence(self, with_odds: bool) -> str:
+    def _consequence(self, with_effect: bool) -> str:
         finding, is_table = self._finding, self._meanings.is_table
         if isinstance(finding, StepFinding):
             return unmarked(finding.consequence)
@@ -46,10 +46,12 @@ class Rule:
             return effect
         if rate.share is None:
             return f"{effect} by the model; no such case was counted"
-        seen = str(RateWords(finding, rate))
+        n_cases = self._meanings.evidence.n_cases
+        seen = str(RateWords(finding, rate, None if is_table else n_cases))
         if len(finding.values) == 1:
-            return f"{effect}; {seen}"
-        if not is_table and (with_odds or finding.support is None):
+            is_told = with_effect or looks_like_gap(finding, rate, n_cases)
+            return f"{effect}; {seen}" if is_told else seen
+        if not is_table and (with_effect or finding.support is None):
             return f"{seen}; odds {odds_words(finding.effect)}"
         return seen
 
@@ -115,7 +117,7 @@ class Rules(Sequence[Rule]):
         n_shown = len(self) if most is None else min(most, n_findings)
         width, lines = len(str(n_shown)), []
         for number, rule in enumerate(self[:n_shown], 1):
-            consequence = rule._consequence(with_odds=most is None)
+            consequence = rule._consequence(with_effect=most is None)
             lines += [f"{number:{width}}. {rule.condition}:", f"{'':{width}}  {consequence}"]
         if findings is None:
             return "\n".join([*lines, "", *step_notes(self._meanings, n_shown, len(self))])
@@ -165,10 +167,14 @@ def condition_words(finding: Finding | StepFinding) -> str:
 
 
 def remainder(findings: Findings, n_shown: int) -> RateWords | None:
-    """For the whole cases that no shown rule of a table covers."""
+    """For the cases in which no shown rule holds, where those never overlap."""
     meanings, rest = findings.meanings, findings.all[n_shown:]
-    if not meanings.is_table or meanings.evidence.question.has_stage:
+    if meanings.evidence.question.has_stage or findings.is_number:
         return None
+    if not meanings.is_table:
+        only = findings.all[0].rate if n_shown == 1 else None
+        others = only and only.others(meanings.evidence.n_cases)
+        return RateWords(findings.all[0], others) if others and others.share is not None else None
     # Sketches may overlap, and leave gaps.
     if meanings.graph(0).automaton is None or len({finding.label for finding in rest}) != 1:
         return None

@@ -103,17 +103,18 @@ def _tree(
     """(scores, moments): Newton's step in the leaves of one tree, which all scores share."""
     n_scores, rows = len(errors.first), np.arange(len(is_learnt))
     slopes = np.ascontiguousarray((np.concatenate(errors[1:]) * is_learnt).T)
-    node, n_bins = np.zeros(len(rows), np.int64), int(binned.n_bins[tried].max())
+    node, n_bins = np.zeros(len(rows), np.int64), int(binned.layout[tried, 0].max())
+    are_categories = binned.layout[tried, 1] > 0
     for depth in range(_DEPTH):
         sums = np.zeros((2**depth, len(tried), n_bins, 2 * n_scores))
         _histograms(binned.bins, tried, node, slopes, sums)
         below = sums.cumsum(axis=2)
-        left = np.where(binned.is_category[tried, None, None], sums, below)
+        left = np.where(are_categories[:, None, None], sums, below)
         sides = np.array([left, below[:, :, -1:] - left])
         steps = -sides[..., :n_scores] / (sides[..., n_scores:] + _PENALTY)
         gains = -(steps * sides[..., :n_scores]).sum(axis=(0, -1))
         f, cut = np.divmod(gains.reshape(len(sums), -1).argmax(axis=1), n_bins)
-        own, is_category = binned.bins[tried[f][node], rows], binned.is_category[tried[f]][node]
+        own, is_category = binned.bins[tried[f][node], rows], are_categories[f][node]
         node = 2 * node + np.where(is_category, own != cut[node], own > cut[node])
     leaves = steps[:, np.arange(len(f)), f, cut].swapaxes(0, 1).reshape(-1, n_scores)
     return leaves[node].T

@@ -21,7 +21,7 @@ from latchhmm.explain.findings import Finding
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, capitalised, percent, shortened, spelled_out
 from latchhmm.explain.quantities import rough_amount, rough_duration
-from latchhmm.explain.rate_wording import RateWords, effect_words
+from latchhmm.explain.rate_wording import RateWords, effect_words, looks_like_gap
 from latchhmm.explain.stepwise import step_findings
 from latchhmm.model.parameters import Model
 from latchhmm.reading.log import EventLog
@@ -109,12 +109,18 @@ def _facts(study: Study) -> dict[str, Any]:
 def _rule_facts(study: Study) -> dict[str, Any]:
     findings, change_of = study.findings, {change.finding: change for change in study.changes}
 
+    is_recounted = study.changes and study.has_labels
+    n_cases = study.score.n_counted if is_recounted else study.meanings.evidence.n_cases
+
     def row(number: int, finding: Finding) -> RuleRow:
         change = change_of.get(finding)
-        rate = change.rate if change and change.has_labels else finding.rate
+        rate = change.rate if change and is_recounted else finding.rate
         is_claimed = finding.is_shown or findings.meanings.is_table or (change and change.drifted)
-        seen = RateWords(finding, rate) if is_claimed and rate and rate.share is not None else None
-        return RuleRow(number, rules.condition_words(finding), seen, effect_words(finding), change)
+        seen, effect = None, effect_words(finding)
+        if is_claimed and rate and rate.share is not None:
+            seen = RateWords(finding, rate, None if findings.meanings.is_table else n_cases)
+            effect *= findings.is_number and looks_like_gap(finding, rate, n_cases)
+        return RuleRow(number, rules.condition_words(finding), seen, effect, change)
 
     n_shown = min(len(findings.shown), rules.MOST_SHOWN)
     rest = None if study.changes else rules.remainder(findings, n_shown)
