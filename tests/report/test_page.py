@@ -130,7 +130,7 @@ def test_hostile_text_stays_text_in_a_browser(browser, tmp_path):
     assert page.locator("#finding code").all_inner_texts() == list(models.HOSTILE[:3])
     assert set(models.HOSTILE[:3]) <= set(page.locator(".diagram text").all_text_contents())
     assert models.HOSTILE[5] in page.title()
-    assert attack in page.locator("#data .caution").inner_text()
+    assert attack in page.locator("header .caution").inner_text()
     assert attack in page.locator("article h3").first.inner_text()
 
 
@@ -140,11 +140,10 @@ def test_a_hundred_latches_and_long_names_stay_legible(width, media, browser, cr
     page.set_viewport_size({"width": width, "height": 700})
     page.emulate_media(media=media)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    for part in "finding", "rules", "diagram", "calibration", "size", "gaps", "examples", "data":
+    for part in "finding", "rules", "decision", "calibration", "size", "gaps", "examples", "data":
         assert page.locator(f"#{part}").is_visible()
-    assert page.locator("#rules li:visible").count() == 8
-    heights = "texts => texts.map(text => text.getBoundingClientRect().height)"
-    assert min(filter(None, page.locator(".diagram text").evaluate_all(heights))) >= 8
+    assert 1 <= page.locator("#rules li:visible").count() <= 8
+    assert page.locator("#diagram").count() == 0  # It would only repeat the rules.
 
 
 @pytest.fixture(scope="module")

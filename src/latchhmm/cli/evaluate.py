@@ -49,6 +49,8 @@ def run(args: argparse.Namespace) -> None:
     has_labels, found = "log_loss" in quality or "mae" in quality, []
     if findings is not None and score.rates is not None:
         found = changes(findings, score.rates, score.n_counted, has_labels)
+    if not (has_labels or any(change.old for change in found)):
+        raise InputError("the data has no labels, and the model has no counted rule to compare")
     if not question.has_stage:
         quality["cases"] = quality["cases"] + score.unknown.total() if findings else n_cases
     facts = figures.figures_json(saved.model, quality, score.unknown.total())

@@ -56,7 +56,7 @@ def is_streamed(args: argparse.Namespace) -> bool:
 def open_data(
     args: argparse.Namespace,
     reading: dict[str, Any] | None,
-    labels: Literal["required", "unused"],
+    labels: Literal["required", "optional", "unused"],
     progress: "Progress",
     checkpoint: str | None = None,
 ) -> Iterator["Folder"]:

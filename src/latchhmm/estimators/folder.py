@@ -61,7 +61,7 @@ def open_folder(
     sources: Sequence[StrPath],
     options: Options,
     reading: dict[str, Any] | None,
-    labels: Literal["required", "unused"],
+    labels: Literal["required", "optional", "unused"],
     placement: Placement,
     tell: Callable[[str], None] = lambda summary: None,
 ) -> Iterator[Folder]:

@@ -16,7 +16,7 @@ class RateWords:
     """The parts of "fraud in 95% of 86 cases (89% to 98%; 8.9% overall)", which `str` gives."""
 
     def __init__(self, finding: Finding, rate: Rate, n_cases: float | None = None) -> None:
-        """Out of `n_cases`. Where most have the rule, the overall rate hides how the others differ."""
+        """Where most of `n_cases` have the rule, the overall rate hides how the others differ."""
         question, is_share = finding.meanings.evidence.question, rate.squares is None
 
         def say(value: float) -> str:
