@@ -79,6 +79,7 @@ def postgres_server():
         port = probe.getsockname()[1]
         probe.close()
         options = ["-D", folder, "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+        options += ["-c", "log_min_messages=fatal"]
         with subprocess.Popen([programs / "postgres", *options], **how) as server:
             try:
                 with _connected(server, port) as connection:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from latchhmm import InputError, read_events
+from latchhmm import InputError, LatchClassifier, read_events
 from latchhmm.explain.findings import Findings
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
@@ -224,3 +224,21 @@ def test_what_cannot_be_exact_is_refused():
             to_sql(refused, reading, "postgres")
     with pytest.raises(InputError, match="duckdb or postgres, not 'mysql'"):
         to_sql(model, None, "mysql")
+
+
+def test_a_fitted_model_on_a_real_log(database, sepsis):
+    model, frame, cases, expected = sepsis
+    database.load("sepsis", frame.with_row_index("row").cast({"row": pl.Int64}))
+    found = database.run(model.rules().to_sql(database.dialect, "sepsis", order="row"))
+    found = pl.DataFrame({"case": cases}).join(found, on="case", maintain_order="left")
+    np.testing.assert_allclose(found.select("p_icu", "p_no_icu"), expected, rtol=0, atol=1e-9)
+    assert len(np.unique(expected)) > 10
+
+
+@pytest.fixture(scope="module")
+def sepsis(shared):
+    path = shared / "data" / "rich" / "sepsis_icu.csv.gz"
+    log = read_events(path, use_all=True)
+    model = LatchClassifier(max_rules=10, random_state=0).fit(log)
+    frame = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None)
+    return model, frame, log.cases, model.predict_proba(log)

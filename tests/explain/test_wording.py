@@ -63,6 +63,8 @@ WORDS = {
     "the last `GCS` is over 8 but at most 12": [be(LAST_GCS, ">", 8), be(LAST_GCS, "<=", 12)],
     "region is north or `far east`": [be(REGION, "in", ("north", "far east"))],
     "region is unknown or other than north": [be(REGION, "in", ("north",), False)],
+    "region is unknown or none of north and east": [be(REGION, "in", ("north", "east"), False)],
+    "amount is never under 5": [be(Latch(Value(column="amount"), "least"), "<", 5, False)],
     "region is a1, a2, a3, a4 or one of 3 more": [
         be(REGION, "in", tuple(f"a{i}" for i in range(1, 8)))
     ],
@@ -75,7 +77,7 @@ WORDS = {
     "`Ship` never comes after a wait of over 9 days": [
         be(Latch(Wait(events=SHIP), "most"), ">", 9 * DAY, False)
     ],
-    "`Ship` comes within 1 hour of the case's first event": [
+    "`Ship` comes within 1 hour of the case's start": [
         be(Latch(Age(events=SHIP), "least"), "<=", HOUR)
     ],
     "nothing for over 1 hour after `Reset`": [be(Latch(Silence(previous=3), "most"), ">", HOUR)],

@@ -83,10 +83,10 @@ def _one(test: Test, names: Names) -> str:
     low, high = (latch.nth, math.inf) if test.holds else (0, latch.nth - 1)
     if isinstance(trigger, Silence):
         place = _after(latch, names).removeprefix("directly ")
-        if side == ">" and test.holds:
-            return f"nothing for {bound} {place or 'at some point'}"
+        if side == ">" and test.holds and place:
+            return f"nothing for {bound} {place}"
         if side == ">":
-            return _phrase(f"no silence of {bound}", place)
+            return _phrase("a" if test.holds else "no", f"silence of {bound}", place)
     elif comparison.operator == "known" and (latch.is_timed or trigger.only is None):
         return _count(latch, low, high, names, bound="")
     elif (latch.keeps, side) in (("most", ">"), ("least", "<")) and trigger.only is None:
@@ -104,7 +104,9 @@ def _one(test: Test, names: Names) -> str:
     if test.holds:
         return _compared(latch, bound, names)
     if comparison.operator == "in":
-        return f"{latch_noun(latch, names)} is unknown or other than {bound}"
+        listed = names.terms(list(map(str, comparison.among)), "and")
+        other = "none of" if len(comparison.among) > 1 else "other than"
+        return f"{latch_noun(latch, names)} is unknown or {other} {listed}"
     opposite = _bound([_opposite(comparison)], is_duration, names)
     text = _compared(latch, opposite, names)
     if latch.is_stage and latch.nth == 1:  # Every case has an age, and a last event.
@@ -135,18 +137,28 @@ def _count(
     )
     if latch.is_stage and high:
         return f"the case has {how_many(low, high, 'event')}{limits}"
+    is_any = (low, high) == (1, math.inf)
+    if isinstance(trigger, Value) and not (trigger.events or after):
+        bound = _bound([trigger.only], False, names) if trigger.only else bound
+        often = (
+            "" if not high else "at some point" * (not limits) if is_any else how_many(low, high)
+        )
+        return (
+            _phrase(names.term(trigger.column), "is", "never" * (not high), bound or "known", often)
+            + limits
+        )
     if isinstance(trigger, Value) or (latch.cleared_by and not high):
         step = _phrase(kind, after, passing)
         if not high:
             return f"no {step}{limits}"
-        if (low, high) == (1, math.inf):
+        if is_any:
             return f"{'an' if step.lstrip(OPEN)[:1] in 'aeiouAEIOU' else 'a'} {step}{limits}"
     verb = trigger.verb or "occurs"
     if not high and (recently or len(trigger.events) != 1):
         return _phrase("no", kind, verb, after, passing) + limits
     subject = "an event" if one == "any event" else one
     text = _phrase(subject, "never" * (not high), verb, after, passing)
-    if not high or (low, high) == (1, math.inf):
+    if not high or is_any:
         return text + limits
     return f"{text}{',' * bool(passing)} {how_many(low, high)}{limits}"
 

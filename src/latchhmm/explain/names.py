@@ -114,14 +114,15 @@ class Names:
 
     def term(self, text: str) -> str:
         """A column or a category. One plain word needs no marks."""
-        is_plain = re.fullmatch(r"\w+", text) and text.lower() not in _OWN_WORDS
+        is_plain = re.fullmatch(r"\w+", text) and text not in _OWN_WORDS
         return text if is_plain else OPEN + spelled_out(text) + CLOSE
 
-    def terms(self, texts: Sequence[str]) -> str:
-        if len(texts) <= _MOST_LISTED:
-            return joined(list(map(self.term, texts)), "or")
-        first = ", ".join(map(self.term, texts[: _MOST_LISTED - 1]))
-        return f"{first} or one of {len(texts) - _MOST_LISTED + 1:,} more"
+    def terms(self, texts: Sequence[str], last: str = "or") -> str:
+        parts = list(map(self.term, texts))
+        if len(parts) > _MOST_LISTED:
+            n_more = len(parts) - _MOST_LISTED + 1
+            parts[_MOST_LISTED - 1 :] = ["one of " * (last == "or") + f"{n_more:,} more"]
+        return joined(parts, last)
 
 
 def _as_text(symbol: Symbol) -> str:

@@ -175,6 +175,8 @@ class Wait(Trigger, frozen=True):
         return f"after a wait of {bound}" if bound else "after another event"
 
     def measure(self, words: Words, which: str) -> str:
+        if which == "last":
+            return f"the wait before the last {words.any_of(self.events)}"
         place = f"before {words.one_of(self.events)}" if self.events else "between events"
         return f"the {which} wait {place}"
 
@@ -206,10 +208,10 @@ class Age(Trigger, frozen=True):
         return Number(TIME, registers.keep(FIRST, TIME, When()))
 
     def passing(self, words: Words, bound: str) -> str:
-        return f"{_within(bound)} the case's first event"
+        return f"{_within(bound)} the case's start"
 
     def measure(self, words: Words, which: str) -> str:
-        return _time_from("the case's first event", words, self.events, which)
+        return _time_from("the case's start", words, self.events, which)
 
     def sql(self, query: Sql) -> str:
         return "time - min(time) OVER earlier"
