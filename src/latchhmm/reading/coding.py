@@ -94,6 +94,12 @@ def tidied(series: pl.Series) -> pl.Series:
     )
 
 
+def are_empty(tidy_texts: pl.Series) -> np.ndarray:
+    if len(tidy_texts) <= FEW:
+        return np.array([not text for text in tidy_texts.to_list()], bool)
+    return (tidy_texts == "").to_numpy()
+
+
 def crossed(columns: Sequence[Coded]) -> Coded:
     """Code the rows by the tuple of their values. An empty cell is "" in the tuple."""
     joint = Coded([(value,) for value in columns[0].values], columns[0].codes)

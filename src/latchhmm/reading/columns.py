@@ -23,14 +23,15 @@ from latchhmm.reading.times import ONE_DAY
 from latchhmm.words import flag, listed, quoted
 
 SAMPLE_ROWS = 200
+_RUNS = 20
 ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order")
 
 
 def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
-    """Rows from all over, at uneven steps, so that none keeps in step with a pattern."""
-    if len(frame) <= SAMPLE_ROWS:
-        return frame
-    return frame[np.sort(np.arange(SAMPLE_ROWS) * 0.6180339887 % 1 * len(frame)).astype(np.int64)]
+    """A few runs of rows from all over. Single rows at even steps could miss every second kind."""
+    starts = range(0, len(frame), max(len(frame) // _RUNS + 1, SAMPLE_ROWS // _RUNS))
+    runs = [frame.slice(start, SAMPLE_ROWS // _RUNS) for start in starts]
+    return frame if len(frame) <= SAMPLE_ROWS else pl.concat(runs)
 
 
 def choose_columns(
@@ -200,7 +201,7 @@ class _Chooser:
             if len(found := candidates[0] if candidates else []) != 1:
                 return self._take(found, "time")
             best = found[0]
-        others = [name for name in names if name != best]
+        others = [name for name in names if name != best and not self.wanted.raw]
         return self._take(completed(self.sample, best, others, is_named=bool(named)), "time")
 
     def _take(self, names: list[str], role: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from latchhmm.reading.cells import tidy
 from latchhmm.reading.schema import LogSchema, compiled
-from latchhmm.reading.time_shapes import MONTHS
+from latchhmm.reading.time_shapes import MONTHS, SAME_DIGITS
 
 WILDCARD = "<*>"
 MOST_WORDS = 40
@@ -18,7 +18,6 @@ CODE_NAME = (
     r"(?i:(?:status|err|error|exit|ret|return)(?:code)?|code|errno|exited with|rc|signal|sqlstate)"
 )
 
-_SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _BETWEEN = r"\s=,;()\[\]{}<>\"'|"
 _FIRST_PIECE = re.compile(rf"[^{_BETWEEN}]+")
@@ -35,28 +34,40 @@ _RUN = re.compile(r"<\*>(?:[ ,;:|]*<\*>)+")
 _HELD = 0xF0000  # Characters from here on, which no script uses, stand in for what is kept.
 _UNSPACED = "\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef"  # Thai to Korean
 _PIECE = re.compile(rf"[^{_BETWEEN}{_UNSPACED}{chr(_HELD)}-{chr(_HELD + MOST_CHARACTERS)}]+")
-_REQUEST = rf"(?P<request>\b{METHOD} /[^\s\"?]*)[^\s\"]*(?: HTTP/0(?:\.0)?)?"
-# A number is a code if it has a code's name. After other names, it may be an HTTP status.
-_CODE = re.compile(
-    rf"(?:{CODE_NAME}\"?(?: ?[=:] ?| )\"?(?P<code>-?(?:[A-Z]{{1,4}}-?)?0{{1,5}})"
-    rf"|(?:{_REQUEST}\"?(?: ->| -)? |\w=\"?|\w\": ?|(?i:http|returned|response|result):? )"
-    r"(?P<maybe>000))"
-    r"(?![\w/-]|[.:,]0| (?:ms|s|sec|seconds|[kKM]?B|bytes)\b)"
+_REQUEST = re.compile(rf"(?P<request>{METHOD} /[^\s\"?]*)[^\s\"]*(?: HTTP/0(?:\.0)?)?")
+_ACCESS_LOG = re.compile(rf"[^\"]*0\] \"(?={METHOD} /)([^\"]*\" 000) ")
+_SHORT_NUMBER = re.compile(
+    r"[ =:\"](-?(?:[A-Z]{1,4}-?)?0{1,5})(?![\w/-]|[.:,]0| (?:ms|s|sec|seconds|[kKM]?B|bytes)\b)"
 )
-_ACCESS_LOG = re.compile(rf"^[^\"]*0\] \"(?={METHOD} /)([^\"]*\" 000) .*")
+# Such a number is a code if it has a code's name. After these others, it may be an HTTP status.
+_BEFORE_CODE = re.compile(rf"{CODE_NAME}\"?(?: ?[=:] ?| )\"?$")
+_BEFORE_STATUS = re.compile(
+    r'(?:(?:\s/\S*|HTTP/\S*| ->)"? |\w="?|\w": ?|(?i:http|returned|response|result):? )$'
+)
+_CONTEXT = 16  # characters before a number that may hold its name
 _STATUSES = {str(status.value) for status in HTTPStatus}
-_NAMES = re.compile(
-    # the value of a key such as user or host
-    r"((?i:user|host|owner|(?:user|host|login|account|customer|client|server|node)_?(?:name|id))"
-    r"(?:=|\": ?)\"?)[^\s,;\"()\[\]{}<>]+"
-    r"|(\b(?:for|by|[Ii]nvalid|[Ii]llegal) user )(?!from )[\w.-]+|(\bfor )[\w.-]+(?= from 0+\.0)"
-    # a host's or a program's name
-    r"|()(?<![\w./@$-])(?:[a-z0-9-]+\.)+(?:com|net|org|edu|gov|io|local|internal|lan|corp|"
-    r"(?:com|net|org|edu|co|ac)\.[a-z]{2})(?![\w(\[-]|\.\w)|()(?<![\w./\\-])[\w-]+\.exe\b"
-    # a thread's, where the logger's name follows and says more
-    r"|((?<=[A-Z] )\[)[^\[\]]+(?=\] +(?:[a-z]\w*\.){2,}[A-Z])"
-)
-_UNIT = re.compile(r"(?<=<\*>) (?:[KMGT]i?B|kB|B|ms|us|ns|s|secs?|min)\b(?![=:])|<(?=<\*>(?!>))")
+# Names, which follow group 1. The first of each pair is quicker to find, and must be there too.
+_NAMES = [
+    (re.compile(hint), re.compile(name))
+    for hint, name in (
+        (  # the value of a key such as user or host
+            r'[="](?<=[rtedRTED].)',
+            r"((?i:user|host|owner|(?:user|host|login|account|customer|client|server|node)"
+            r"_?(?:name|id))(?:=|\": ?)\"?)[^\s,;\"()\[\]{}<>]+",
+        ),
+        (r" user ", r"(\b(?:for|by|[Ii]nvalid|[Ii]llegal) user )(?!from )[\w.-]+"),
+        (r" from 0", r"(\bfor )[\w.-]+(?= from 0+\.0)"),
+        (  # a host's, or a program's
+            r"\.(?:co|net|org|edu|gov|io|local|internal|lan|ac|exe)",
+            r"()(?<![\w./@$\\-])(?:[\w-]+\.exe\b|(?:[a-z0-]+\.)+(?:com|net|org|edu|gov|io|local|"
+            r"internal|lan|corp|(?:com|net|org|edu|co|ac)\.[a-z]{2})(?![\w(\[-]|\.\w))",
+        ),
+        # a thread's, where the logger's name follows and says more
+        (r"\] ", r"(\[)(?<=[A-Z] \[)[^\[\]]+(?=\] +(?:[a-z]\w*\.){2,}[A-Z])"),
+    )
+]
+_HEXADECIMAL = re.compile(r"[0a-f][0a-f-]{7,}")  # Ids that differ in letters would miss the cache.
+_UNIT = re.compile(r" (?<=<\*> )(?:[KMGT]i?B|kB|B|ms|us|ns|s|secs?|min)\b(?![=:])|<(?=<\*>(?!>))")
 _ASIDE = re.compile(r" \((?:<\*>)?\)")
 
 
@@ -68,12 +79,12 @@ def has_first_masking(schema: LogSchema) -> bool:
 def masker(schema: LogSchema) -> Callable[[str], str]:
     """Lines that differ only in their digits, as most do, share an entry in the caches."""
     if has_first_masking(schema):
-        return lambda text: _first_masked(text[:MOST_CHARACTERS].encode().translate(_SAME_DIGITS))
+        return lambda text: _first_masked(text[:MOST_CHARACTERS].encode().translate(SAME_DIGITS))
     keeps = [compiled(expression, "keep") for expression in schema.keep]
 
     def masked(text: str) -> str:
         text = text[:MOST_CHARACTERS]
-        shape = text.encode().translate(_SAME_DIGITS)
+        shape = text.encode().translate(SAME_DIGITS)
         plain, codes = _codes(shape)
         if not codes and not keeps:
             return plain
@@ -92,12 +103,19 @@ def _first_masked(shape: bytes) -> str:
 @lru_cache(maxsize=2**16)
 def _codes(shape: bytes) -> tuple[str, tuple[tuple[int, int, bool], ...]]:
     """The masked line if it has no code, or else where each is, and whether it surely is one."""
+    line = shape.decode()
     codes = tuple(
-        (*match.span(group), group == "code")
-        for match in _CODE.finditer(shape.decode())
-        if (group := match.lastgroup)
+        (start, end, is_code)
+        for start, end in (match.span(1) for match in _SHORT_NUMBER.finditer(line))
+        if (is_code := _names_code(line[max(start - _CONTEXT, 0) : start]))
+        or (line[start:end] == "000" and _BEFORE_STATUS.search(line, 0, start))
     )
     return "" if codes else _masked.__wrapped__(shape), codes
+
+
+@lru_cache(maxsize=2**12)
+def _names_code(before: str) -> bool:
+    return bool(_BEFORE_CODE.search(before))
 
 
 @lru_cache(maxsize=2**16)
@@ -117,13 +135,26 @@ def _masked(shape: bytes, *kept: tuple[int, str]) -> str:
             text += hold(stretch[max(at - start, 0) :])
             at = start + len(stretch)
     text = tidy(_COLOUR.sub("", text + line[max(at, first) : last]))
-    text = re.sub(_REQUEST, lambda match: hold(_route(match["request"])), text)
+    if " /" in text:
+        text = _REQUEST.sub(lambda match: hold(_route(match["request"])), text)
     text = text.replace('"', "") if access else text
-    text = _NAMES.sub(lambda match: match[match.lastindex or 0] + "0", text)
-    text = collapsed(_UNIT.sub("", _PIECE.sub(_mask_piece, text)))
-    for _ in range(2):  # A route may hold what was kept.
-        text = text.translate(dict(enumerate(held, _HELD))) if held else text
-    return collapsed(_ASIDE.sub("", text))
+    text = _hidden(_HEXADECIMAL.sub(lambda run: "0" if "0" in run[0] else run[0], text))
+    for i, stretch in reversed(list(enumerate(held))):  # A route may hold what was kept.
+        text = text.replace(chr(_HELD + i), stretch)
+    return " ".join(text.split())
+
+
+@lru_cache(maxsize=2**16)
+def _hidden(text: str) -> str:
+    for hint, name in _NAMES:
+        text = name.sub(r"\g<1>0", text) if hint.search(text) else text
+    text = _UNIT.sub("", " ".join(map(_masked_word, text.split())))
+    return collapsed(_ASIDE.sub("", _RUN.sub(WILDCARD, text)))
+
+
+@lru_cache(maxsize=2**16)
+def _masked_word(word: str) -> str:
+    return _PIECE.sub(_mask_piece, word)
 
 
 def _route(request: str) -> str:

@@ -15,7 +15,7 @@ from latchhmm.reading import limits
 from latchhmm.reading.bins import find_edges
 from latchhmm.reading.cells import as_number
 from latchhmm.reading.clock import Clock, may_be_spreadsheet_days, unreadable
-from latchhmm.reading.coding import Coded, crossed, texts
+from latchhmm.reading.coding import Coded, are_empty, crossed, texts
 from latchhmm.reading.columns import find_column
 from latchhmm.reading.marks import IGNORED, PLAIN, line_marker, marked_names
 from latchhmm.reading.masking import masker
@@ -71,7 +71,7 @@ def decode(
     stack.drop_blank(no_event)
     _drop_repeated_headers(stack, cells["event"][0], schema)
     if case := schema.case:
-        no_case = stack.ids.str.len_bytes().to_numpy() == 0
+        no_case = are_empty(stack.ids)
         stack.reject(no_case, lambda _: f"no case in column {quoted(case)}")
     stack.reject(no_event, lambda _: f"no event in column {quoted(stack.choices[0].event[0])}")
     written = stack.column("time") if schema.time else None

@@ -11,7 +11,7 @@ import polars as pl
 
 from latchhmm.data.events import ABSENT, offsets_of
 from latchhmm.errors import InputError
-from latchhmm.reading.coding import Coded, as_strings, distinct, tidied
+from latchhmm.reading.coding import FEW, Coded, as_strings, distinct, tidied
 from latchhmm.reading.columns import find_column
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
@@ -40,7 +40,7 @@ class Stack:
         self.n_bad = sum(len(table.faults) for table in tables)
         self._rejected: list[tuple[np.ndarray, Callable[[int], str]]] = []
         for table, start in zip(tables, self.offsets, strict=False):
-            self.is_event[start + np.array(table.empty_cases, np.int64)] = False
+            self.is_event[start:][table.empty_cases] = False
 
     def column(self, role: str, position: int = 0) -> pl.Series:
         """The column in a role, empty for the rows of any table that has none."""
@@ -96,7 +96,7 @@ class Stack:
 
     def reject(self, bad: np.ndarray, reason: Callable[[int], str]) -> None:
         """Take rows out. `reason` is asked later, and only about the rows that are reported."""
-        if len(rows := np.flatnonzero(bad & self.usable & self.is_event)):
+        if bad.any() and len(rows := np.flatnonzero(bad & self.usable & self.is_event)):
             self._rejected.append((rows, reason))
             self.n_bad += len(rows)
             self.usable[rows] = False
@@ -136,7 +136,8 @@ def _row_for_each_case(table: Table, choice: LogSchema) -> Table:
         return table
     ids = table.frame.get_column(choice.case)
     if ids.dtype == pl.String:
-        if not ids.str.starts_with("[").any():
+        opens = (text and text[0] == "[" for text in ids.to_list()) if len(ids) <= FEW else None
+        if not (any(opens) if opens else ids.str.starts_with("[").any()):
             return table
         cells = distinct(ids)
         lists = [re.findall(_ID, text) if _LIST.fullmatch(text) else None for text in cells.values]

@@ -38,9 +38,11 @@ REST = re.compile(
 
 
 @cache
-def stamp_finder(kind: str, is_padded: bool = False) -> re.Pattern[str]:
+def stamp_finder(kind: str, is_padded: bool = False, with_rest: bool = False) -> re.Pattern[str]:
     """Its group 1 is the stamp less any `REST`. The first version found only padded clocks."""
     number = r"\d\d" if is_padded else r"\d\d?"
     clock = rf"\d\d?:{number}:{number}(?:[.,:]\d{{1,9}})?(?: [AP]M)?"
-    rest = REST.pattern * (kind != "unix")
-    return re.compile(rf"(?<![\w.:/-])({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}")
+    rest = REST.pattern * (with_rest and kind != "unix")
+    return re.compile(
+        rf"(?=[\dA-Z])(?<![\w.:/-])({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}"
+    )

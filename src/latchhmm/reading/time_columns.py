@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -47,39 +48,42 @@ def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str
 def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: bool) -> list[str]:
     """`name`, and the columns that hold what it lacks: a date, a clock, a year, `pm` or a zone."""
 
-    def parts_of(names: list[str], share: float = 0.5) -> int:
+    @cache
+    def parts_of(*names: str, share: float = 0.5) -> int:
         return _parts(joined([sample[name] for name in names]), share)
 
     others = [other for other in others if not sample[other].dtype.is_nested()]
-    names, parts = [name], parts_of([name])
+    if not others:
+        return [name]
+    names, parts = [name], parts_of(name)
     # `Start Time` may be only the time of day, and then `Start Date` is the rest.
     key = name_key(name)
     twin = _named(others, [key.replace(*(("time", "date") if "time" in key else ("date", "time")))])
     if parts & WHOLE == HAS_CLOCK:
-        dated = [other for other in others if parts_of([other, name]) & HAS_DATE]
-        whole = [other for other in others if parts_of([other]) & WHOLE == WHOLE]
+        dated = [other for other in others if parts_of(other, name) & HAS_DATE]
+        whole = [other for other in others if parts_of(other) & WHOLE == WHOLE]
         for date in twin, _named(others, _FIELDS[:3]), dated[:1] * (len(dated) == 1):
-            if date and parts_of([*date, name]) & HAS_DATE:
+            if date and parts_of(*date, name) & HAS_DATE:
                 names = [*date, name]
                 break
         else:  # A date that cannot be read is refused, and not passed over.
             names = whole if len(whole) == 1 and not is_named else [*twin, name]
-    elif _is_bare_clock(sample[name]):
-        dates = twin or [other for other in others if parts_of([other]) & HAS_DATE]
-        if len(dates) == 1 and parts_of([*dates, name], 0.95) & HAS_CLOCK:
+    elif not parts and _is_bare_clock(sample[name]):
+        dates = twin or [other for other in others if parts_of(other) & HAS_DATE]
+        if len(dates) == 1 and parts_of(*dates, name, share=0.95) & HAS_CLOCK:
             return [*dates, name]
     elif not is_named and (_is_date(sample[name]) or (not parts and twin)):
-        clocks = [n for n in others if parts_of([n]) & WHOLE == HAS_CLOCK]
+        clocks = [n for n in others if parts_of(n) & WHOLE == HAS_CLOCK]
         clocks = twin or [n for n in clocks if not _LENGTH_NAME.search(name_key(n))]
-        if len(clocks) == 1 and parts_of([name, *clocks]) & HAS_CLOCK:
+        if len(clocks) == 1 and parts_of(name, *clocks) & HAS_CLOCK:
             names = [name, *clocks]
         elif parts:
             names = [n for n in others if _is_on_days(sample[n], sample[name])][:1] or names
-    if (parts := parts_of(names)) & HAS_CLOCK:
+    if (parts := parts_of(*names)) & HAS_CLOCK:
         year = [] if parts & HAS_YEAR else _named(others, ["year"])
-        names = [*year, *names] if year and parts_of([*year, *names]) & HAS_YEAR else names
+        names = [*year, *names] if year and parts_of(*year, *names) & HAS_YEAR else names
         for more in _named(others, [*_SUFFIXES, _ZONES]):
-            found = parts_of([*names, more], 0.95)
+            found = parts_of(*names, more, share=0.95)
             is_zone = re.fullmatch(_ZONES, name_key(more))
             names += [more] * bool(found & ~parts & HAS_ZONE if is_zone else found)
     return names
@@ -134,6 +138,8 @@ def _is_bare_clock(column: pl.Series) -> bool:
 
 def _is_date(column: pl.Series) -> bool:
     """Whether these are dates with no time of day, or all at midnight."""
+    if re.search(r"[ T]\d\d?:\d?[1-9]", str(next(iter(column.drop_nulls()), ""))):
+        return False
     is_compact = _share(column, r"^(19|20)\d\d[01]\d[0-3]\d$") == 1
     if not (is_compact or _parts(column) & HAS_DATE):
         return False

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,14 @@ import polars as pl
 
 from latchhmm.reading.cells import as_number, tidy
 from latchhmm.reading.coding import FEW, as_strings, distinct, texts
-from latchhmm.reading.time_shapes import LONGEST, STAND_IN_YEAR, Layout, layout_of, shape_of
+from latchhmm.reading.time_shapes import (
+    LONGEST,
+    SAME_DIGITS,
+    STAND_IN_YEAR,
+    Layout,
+    layout_of,
+    shape_of,
+)
 from latchhmm.reading.times import (
     DATE_ORDERS,
     DAY,
@@ -29,6 +37,7 @@ from latchhmm.reading.times import (
 
 SPREADSHEET_1970 = 25569
 SAMPLE_ROWS = 200
+_JUDGED = 50  # values, which are enough to tell what a column holds
 _SEARCHES = 4  # for one shape each; it takes about as long to find the shape of every row
 _ENDS_IN_SECONDS = r":\d\d?:\d\d?$|\d \d{6}$|^\d{9,10}$|^\d{4}( \d\d){5}$"
 _DIRECTIVES = {HAS_CLOCK: "HIXc", HAS_DATE: "mbBjxcUWV", HAS_YEAR: "YyGxc", HAS_ZONE: "z"}
@@ -95,16 +104,17 @@ def _likeliest(readings: list[Times], usual_order: str | None) -> list[Times]:
 
 def _by_shape(column: pl.Series) -> Iterator[_Group]:
     rows = np.arange(len(column))
-    for _ in range(_SEARCHES if len(column) > FEW else 0):
-        first = (column[0] or "")[:LONGEST]
-        expression = pl.escape_regex(shape_of(first)).replace("0", "[0-9]")
-        fits = column.str.contains(f"^{expression}$").fill_null(False)
-        if first != tidy(first) or not fits[0]:
+    for _ in range(_SEARCHES):
+        first = (column[0] or "")[:LONGEST] if len(column) > FEW else ""
+        if not first or column[0] != tidy(first):
             break
-        if fits.all():
-            yield shape_of(first), rows, column
+        shape = shape_of(first)
+        if _all_have(column, shape):
+            yield shape, rows, column
             return
-        yield shape_of(first), rows[fits.to_numpy()], column.filter(fits)
+        expression = pl.escape_regex(shape).replace("0", "[0-9]")
+        fits = column.str.contains(f"^{expression}$").fill_null(False)
+        yield shape, rows[fits.to_numpy()], column.filter(fits)
         rows, column = rows[~fits.to_numpy()], column.filter(~fits)
     if len(column) <= FEW:
         cells = [tidy(text or "") for text in column.to_list()]
@@ -119,11 +129,19 @@ def _by_shape(column: pl.Series) -> Iterator[_Group]:
             yield shape, rows[order[start:end]], column.gather(order[start:end])
 
 
+def _all_have(column: pl.Series, shape: str) -> bool:
+    """The usual case, and thrice as quick to see as by a regular expression."""
+    if not column.str.len_bytes().eq_missing(len(shape)).all():
+        return False
+    text = column.str.join("").cast(pl.Binary).item()
+    return text.translate(SAME_DIGITS) == shape.encode() * len(column)
+
+
 def _parsed(groups: list[_Group], layouts: Sequence[Layout | None], n_rows: int) -> Times:
     times = Times.unread(n_rows)
     for (shape, rows, cells), layout in zip(groups, layouts, strict=True):
         if layout:
-            rows = slice(None) if np.size(rows) == n_rows else rows
+            rows = slice(None) if isinstance(cells, pl.Series) and len(cells) == n_rows else rows
             times.whole[rows], times.fraction[rows] = _seconds(cells, shape, layout)
             times.parts[rows] = layout.parts
     return times
@@ -139,7 +157,11 @@ def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, A
         start, end = spans[name]
         if isinstance(cells, str):
             return float(cells[start:end])
-        return cells.str.slice(start, end - start).cast(pl.Float64).to_numpy()
+        return (
+            cells.str.slice(start, end - start)
+            .cast(pl.Int32 if end - start < 10 else pl.Float64)
+            .to_numpy()
+        )
 
     whole = (
         _by_python(cells, layout) if isinstance(cells, str) else _by_polars(cells, shape, layout)
@@ -270,13 +292,14 @@ def joined(columns: Sequence[pl.Series]) -> pl.Series:
 
 
 def parts_in(sample: pl.Series) -> np.ndarray:
-    """For each different value, the parts of a time that it has. Numbers have none."""
+    """For some of the different values, the parts of a time that it has. Numbers have none."""
     if sample.dtype.is_temporal():
         return _from_typed(sample.drop_nulls()).parts
     values = texts(sample).values if sample.dtype == pl.String else []
-    return np.array([_parts_of(text) for text in values], np.uint8)
+    return np.array([_parts_of(text) for text in values[:: len(values) // _JUDGED + 1]], np.uint8)
 
 
+@lru_cache(maxsize=2**10)
 def _parts_of(text: str) -> int:
     layouts = (layout_of(shape_of(text), order) for order in DATE_ORDERS)
     read = (layout for layout in layouts if layout and not math.isnan(_by_python(text, layout)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from latchhmm.reading.times import HAS_CLOCK, HAS_DATE, HAS_YEAR, HAS_ZONE
 
 LONGEST = 80  # characters in a time
+SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 STAND_IN_YEAR = 2000  # for dates that have none; a leap year, so that 29 February exists
 
 # In English, German, French, Spanish, Italian, Portuguese and Dutch, less accents and repeats.
@@ -52,7 +53,6 @@ _FORMS = tuple(
 _IN_DATE = re.compile(r"0+|[^\W\d_]+|[^\s,./:_-]")
 _FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|t|at|of|de|um|[年月日]")
 _DIRECTIVES = {"day-first": "dmY", "month-first": "mdY", "year-first": "Ymd"}
-_ZEROS = str.maketrans("123456789", "0" * 9)
 
 Span = tuple[int, int]
 
@@ -69,7 +69,7 @@ class Layout(NamedTuple):
 
 
 def shape_of(text: str) -> str:
-    return text.translate(_ZEROS)
+    return text.encode().translate(SAME_DIGITS).decode()
 
 
 @lru_cache(maxsize=4096)

@@ -88,7 +88,7 @@ class LineParser:
 
     def __init__(self, schema: LogSchema, stamp: str | None) -> None:
         self._kind, self._is_first = stamp, has_first_masking(schema)
-        self._stamp = stamp_finder(stamp, self._is_first) if stamp else None
+        self._stamp = stamp_finder(stamp, self._is_first, with_rest=True) if stamp else None
         self._mask, self._mark_of, self._keep = masker(schema), line_marker(schema), schema.keep
         self._pattern = None if schema.pattern is None else compiled(schema.pattern, "pattern")
         names = self._pattern.groupindex if self._pattern else {}

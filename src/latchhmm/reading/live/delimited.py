@@ -140,9 +140,12 @@ class CsvSplitter(Splitter):
         self._held = ()
 
     def _cells(self, rows: list[tuple[int, list[str]]]) -> Cells:
-        columns = {
-            name: [cells[i] if i < len(cells) else None for _, cells in rows]
-            for i, name in enumerate(self._names)
-        }
-        frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+        frame = pl.DataFrame(
+            [
+                pl.Series(
+                    name, [cells[i] if i < len(cells) else None for _, cells in rows], pl.String
+                )
+                for i, name in enumerate(self._names)
+            ]
+        )
         return Cells(frame, np.array([number for number, _ in rows], np.int64), self.choice)
