@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import multiprocessing
+import os
 import random
 
 import pandas as pd
@@ -223,3 +225,13 @@ def test_warnings_reach_the_caller():
 def test_a_source_that_is_not_there(source, cause):
     with pytest.raises(InputError, match=cause):
         read_events(source)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_process_is_told_the_cure_and_does_not_hang():
+    text = "case,event\n1,A\n"
+    read(text)
+    pool = multiprocessing.get_context("fork").Pool(1)
+    with pool, pytest.raises(InputError, match="spawn"):
+        pool.apply_async(read, [text]).get(30)

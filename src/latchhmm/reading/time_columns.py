@@ -68,7 +68,7 @@ def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: b
                 break
         else:  # A date that cannot be read is refused, and not passed over.
             names = whole if len(whole) == 1 and not is_named else [*twin, name]
-    elif not parts and _is_bare_clock(sample[name]):
+    elif not parts & HAS_CLOCK and _is_bare_clock(sample[name]):
         dates = twin or [other for other in others if parts_of(other) & HAS_DATE]
         if len(dates) == 1 and parts_of(*dates, name, share=0.95) & HAS_CLOCK:
             return [*dates, name]
@@ -132,7 +132,9 @@ def _is_filled(column: pl.Series) -> bool:
 
 
 def _is_bare_clock(column: pl.Series) -> bool:
-    """Digits such as 93005, for 09:30:05."""
+    """A time of day that is one only beside a date, such as 93005 or 9.30.05."""
+    if _share(column, r"^\d\d?(h\d\d|[.-]\d\d[.-]\d\d)$") == 1:
+        return True
     return _share(column, r"^\d{1,6}$") == 1 and _share(column, r"\d{3}") > 0
 
 

@@ -272,3 +272,70 @@ def test_folders_are_searched_and_other_files_reported(folder):
     ]
     with pytest.raises(InputError, match="given twice"):
         list_files([folder, folder / "day=1"], remarks)
+
+
+def test_json_lines_and_messages_are_streamed(folder):
+    rows = random_rows().with_columns(text=pl.format("{} took {} tries", "event", "case"))
+    for i, part in enumerate(rows.iter_slices(250)):
+        part.write_ndjson(folder / f"{i}.jsonl")
+    assert_reads_alike(folder, message="text")
+
+
+def test_raw_text_is_streamed_with_its_stack_traces_whole(folder):
+    trace = "\n  at x" * 30 + "\nKeyError: 1"
+    with open(folder / "app.log", "w") as stream:
+        for case, event, time, *_ in random_rows().iter_rows():
+            print(
+                time,
+                f"job={case} {event} status={case % 2}{trace * (event == 'fail')}",
+                file=stream,
+            )
+    assert_reads_alike(folder, pattern=r"job=(\d+)", outcome="KeyError")
+
+
+def test_ties_are_broken_as_in_memory(folder):
+    write(folder, random_rows().sort("time", descending=True))
+    assert_reads_alike(folder)
+    write(folder, random_rows().with_columns(n=-pl.int_range(pl.len())))
+    assert_reads_alike(folder, order="n")
+
+
+def examples_of(log):
+    """Each as its time, its target, and the names, times and values of its events."""
+    examples = log.examples()
+    seen = examples.moments.prefixes()
+    cells = [seen.split(seen.times)]
+    for column in seen.columns.values():
+        codes = np.nan_to_num(column.values, nan=-1)
+        names = column.categories and np.array([*column.categories, ""])[codes.astype(int)]
+        cells.append(seen.split(codes if names is None else names))
+    targets = [examples.classes[y] if examples.classes else y for y in examples.targets]
+    rows = zip(examples.moments.now, targets, seen, *cells, strict=True)
+    return [(now, target, *map(tuple, rest)) for now, target, *rest in rows]
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"outcome": "fail", "end": "done", "within": "10m", "use_all": True},
+        {"outcome": "fail", "at_age": "5m", "use": "amount", "attribute": "country"},
+        {"remaining_time": True, "end": "done"},
+        {"incidents": "incidents.csv", "window": "20m", "within": "10m", "use": "rare"},
+    ],
+    ids=str,
+)
+def test_shards_give_the_examples_of_the_whole_log(folder, monkeypatch, kind, given):
+    monkeypatch.chdir(folder.parent)
+    rows = random_rows().drop("label")
+    rows = rows.with_columns(
+        amount=pl.when(pl.col("event") != "a").then(pl.int_range(pl.len()) * 37 % 11 / 10),
+        rare=pl.when(pl.col("case") == 7).then(pl.lit("seven")).otherwise("country"),
+    )
+    write(folder, rows, kind)
+    rows[:2].select(host=pl.col("case"), time="time").write_csv("incidents.csv")
+    store, log = streamed(folder, **given), in_memory(folder, **given)
+    found = [example for shard in store.shards for example in examples_of(store.log(shard))]
+    assert (store.schema, store.unused) == (log.schema, log.unused)
+    assert sorted(found) == sorted(examples_of(log))
+    assert len({example[1] for example in found}) > 1

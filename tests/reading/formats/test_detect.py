@@ -3,11 +3,18 @@
 import contextlib
 import datetime
 import gzip
+import io
+import json
 import random
+import uuid
 
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from latchhmm import InputError
+from latchhmm import InputError, read_events
 from latchhmm.reading.formats import delimited, jsonl
 from tests.reading.logs import WRITERS, as_csv, as_jsonl, as_xes, as_xlsx, by_case, read
 
@@ -136,3 +143,74 @@ def test_the_fast_parsers_agree_with_the_careful_ones(monkeypatch, kind, module,
     quickly = [outcome(content, time=False) for content in files]
     monkeypatch.setattr(module, fast, lambda *_: None)
     assert [outcome(content, time=False) for content in files] == quickly
+
+
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps({"Records": RECORDS}),
+        json.dumps({"status": "ok", "links": [{"to": "x"}], "data": {"rows": RECORDS}}, indent=2),
+        "".join(json.dumps({"page": [record]}) + "\n" for record in RECORDS),
+        "".join(json.dumps(record, indent=1) for record in RECORDS),
+        "".join(json.dumps(r | {"tags": [{"type": 1, "id": 2}]}) + "\n" for r in RECORDS),
+        "".join(
+            json.dumps({"case": c, "steps": [{"event": e, "time": t}]}) + "\n" for c, e, t in ROWS
+        ),
+    ],
+    ids=["one key", "among others", "pages", "indented", "own lists", "cases"],
+)
+def test_records_are_found_wherever_the_json_holds_them(content):
+    assert by_case(read(content)) == EXPECTED
+
+
+def test_a_last_column_may_lack_its_name_but_a_first_is_not_guessed():
+    log = read('case,event\na,A,"x, y"\na,B,\n', attribute="column 3")
+    assert (log.sequences, len(log.warnings)) == ([["column 3=x, y", "A", "B"]], 1)
+    with pytest.raises(InputError, match="3 fields"):
+        read('"case","event"\n"1","a","A"\n"2","a","B"\n')
+
+
+def test_xes_events_outside_traces_and_unused_classifiers():
+    stray = '<event><string key="concept:name" value="A"/><string key="case" value="9"/></event>'
+    assert by_case(read(f"<log>{stray}</log>")) == {"9": ["A"]}
+    classifier = """<classifier name="Who" keys="concept:name 'org:the role'"/>"""
+    log = read(as_xes(HEADER, ROWS).decode().replace("<log>", f"<log>{classifier}{stray}"))
+    assert by_case(log) == EXPECTED
+    assert "--event 'concept:name' --event 'org:the role'" in log.warnings[0]
+    assert "1 event outside any trace" in log.warnings[1]
+
+
+def test_a_formatted_empty_cell_far_away_does_no_harm():
+    book, stream = openpyxl.load_workbook(io.BytesIO(as_xlsx(HEADER, ROWS))), io.BytesIO()
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(stream)
+    assert by_case(read(stream.getvalue())) == EXPECTED
+
+
+def test_typed_columns_keep_their_fractions_zones_and_uuids():
+    case, stream = uuid.UUID(int=2**100 + 7), io.BytesIO()
+    columns = {
+        "case": pa.array([case.bytes] * 2, pa.uuid()),
+        "event": ["B", "A"],
+        "date": [datetime.date(2024, 5, 1)] * 2,
+        "time": [datetime.time(9, 0, 0, 2000), datetime.time(9, 0, 0, 1000)],
+        "sent": pa.array([20, 10], pa.timestamp("s", "+05:30")),
+    }
+    pq.write_table(pa.table(columns), stream)
+    assert by_case(read(stream.getvalue())) == {str(case): ["A", "B"]}
+    assert read(stream.getvalue(), time="sent").times.tolist() == [10, 20]
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_an_unused_pandas_column_may_hold_the_year_9999(zone):
+    until = pd.Series(["9999-12-31"] * 3, dtype="datetime64[s]").dt.tz_localize(zone)
+    assert by_case(read_events(pd.DataFrame(RECORDS).assign(until=until))) == EXPECTED
+
+
+def test_utf8_is_preferred_however_odd_its_text():
+    assert read("case,event\n1,\x01\x02漢\x03\n").sequences == [["\x01\x02漢\x03"]]
+    with pytest.raises(InputError, match="give --encoding"):
+        read(CSV.decode().encode("utf-16-le"))

@@ -1,6 +1,7 @@
 import gzip
 import random
 
+import numpy as np
 import pytest
 
 from latchhmm import InputError
@@ -9,6 +10,7 @@ from latchhmm.reading.live.reader import LiveReader
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from tests.reading.formats.test_detect import EXPECTED, SAMPLES, SAVED, damaged
+from tests.reading.logs import as_csv, as_jsonl, read
 
 
 def live(*pieces, schema=None, **options):
@@ -121,3 +123,23 @@ def test_damage_does_the_same_in_one_piece_as_line_by_line(kind):
         assert live(start, *lines, time=False) == (events, bad)
         n_damaged += bool(bad)
     assert n_damaged > 3
+
+
+@pytest.mark.parametrize("write", [as_csv, as_jsonl])
+@pytest.mark.parametrize("size", [9, 10_000])
+def test_times_and_values_are_those_of_the_whole_file(write, size):
+    rows = [
+        (i // 10, f"job {i} done", f"May {i + 1} 09:00", f"{i}.5" * (i > 0), "ab"[i % 2])
+        for i in range(24)
+    ]
+    content = write(["case", "text", "time", "amount", "kind"], rows)
+    log = read(content, message="text", use=["amount", "kind"])
+    reader = LiveReader(log.schema, Options())
+    found = [arrivals for piece in in_pieces(content, size) for arrivals in reader.read(piece)]
+    assert {name for some in found for name in some.symbols.values} == {"job <*> done"}
+    np.testing.assert_array_equal(np.concatenate([some.seconds for some in found]), log.times)
+    for name, column in log.coded.columns.items():
+        own = [some.values[name] for some in found]
+        values = [c.recode(column.categories) if column.categories else c.values for c in own]
+        np.testing.assert_array_equal(np.concatenate(values), column.values)
+    assert list(log.coded.columns) == ["amount", "kind"]
