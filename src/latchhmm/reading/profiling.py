@@ -42,6 +42,7 @@ class Sample:
             ]
         self.case = case.take(self.rows).codes + 1
         self._coded: dict[str, Coded] = {}
+        self._kinds: dict[str, ValueKind | None] = {}
 
     def _has(self, name: str) -> bool:
         return any(name in table.frame.columns for table in self.stack.tables)
@@ -68,17 +69,23 @@ class Sample:
 
     def _kind(self, name: str) -> ValueKind | None:
         """None for numbers that could have either decimal mark."""
+        if name not in self._kinds:
+            self._kinds[name] = self._find_kind(name)
+        return self._kinds[name]
+
+    def _find_kind(self, name: str) -> ValueKind | None:
         cells = self.cells(name)
         if cells.dtype.is_nested():
             return "categories"
+        cells, counts = _counted(cells)
         if not is_filled(cells).any():
-            cells = self.stack.named(name)
+            cells, counts = _counted(self.stack.named(name))
         values = as_values(cells, "numbers").values
-        values = values[np.isfinite(values)]
-        if len(values) < NUMBERS * np.count_nonzero(is_filled(cells)):
+        is_number = np.isfinite(values)
+        if counts[is_number].sum() < NUMBERS * counts[is_filled(cells)].sum():
             return "categories"
         is_padded = cells.dtype == pl.String and cells.str.contains(r"^0\d+$").any()
-        if is_padded or (_NAMES_A_THING.search(name) and not (values % 1).any()):
+        if is_padded or (_NAMES_A_THING.search(name) and not (values[is_number] % 1).any()):
             return "categories"
         return decimal_mark(cells)
 
@@ -174,6 +181,12 @@ class Sample:
         weights = np.random.default_rng(0).integers(2**31, size=len(event.values) + 1)
         _, bag = np.unique(np.bincount(case, weights[event.codes]), return_inverse=True)
         return _n_pairs(value, bag) == n_values and bag.max() >= MANY
+
+
+def _counted(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """Each different cell, and how often it occurs."""
+    different, counts = cells.alias("cell").value_counts()
+    return different, counts.to_numpy()
 
 
 def _n_pairs(first: np.ndarray, second: np.ndarray) -> int:

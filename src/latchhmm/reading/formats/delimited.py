@@ -85,11 +85,13 @@ def _count_in_cells(frame: pl.DataFrame, text: str) -> np.ndarray:
 def _has_short_rows(frame: pl.DataFrame, body: bytes, separator: str) -> bool:
     """Polars pads a short row without a word, so count the separators."""
     within = _count_in_cells(frame, separator).sum() if b'"' in body else 0
-    is_line_end = np.frombuffer(body, np.uint8) == ord("\n")
+    text = np.frombuffer(body, np.uint8)  # NumPy counts several times as fast as `bytes` does.
+    is_line_end = text == ord("\n")
     n_blank = np.count_nonzero(is_line_end[1:] & is_line_end[:-1])
     if n_blank and b'"' in body:
         return True
-    return body.count(separator.encode()) - within != (len(frame) - n_blank) * (frame.width - 1)
+    n_separators = np.count_nonzero(text == ord(separator))
+    return n_separators - within != (len(frame) - n_blank) * (frame.width - 1)
 
 
 def _read_carefully(table: Table, body: bytes, header: Header) -> None:
