@@ -9,10 +9,10 @@ import gzip
 from collections import Counter
 from pathlib import Path
 
+from latchhmm.reading.decoding.templates import learn_templates, template_finder
 from latchhmm.reading.formats.detect import read_table
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import MASKING, LogSchema
-from latchhmm.reading.templates import learn_templates, template_finder
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "formats" / "loghub"
 

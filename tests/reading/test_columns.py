@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError, read_events
-from latchhmm.reading.marks import OUTCOME, PLAIN, symbol_marker
+from latchhmm.reading.decoding.marks import OUTCOME, PLAIN, symbol_marker
 from tests.reading.logs import by_case, labels_of, read
 
 STAGES = """case,event,phase

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from latchhmm import read_events
-from latchhmm.reading import ticks
+from latchhmm.reading.assembling import ticks
 
 pytestmark = pytest.mark.filterwarnings("ignore:--ignore")
 SETTINGS = [

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError
-from latchhmm.reading.time_parsing import read_times
+from latchhmm.reading.times.parsing import read_times
 from tests.reading.logs import read
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError, LatchWarning, read_events
-from latchhmm.reading.values import as_values
+from latchhmm.reading.decoding.values import as_values
 
 pytestmark = pytest.mark.filterwarnings("error::latchhmm.LatchWarning")
 NAN = float("nan")

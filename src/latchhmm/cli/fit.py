@@ -137,7 +137,7 @@ def _save(path: str, fitted: "Fitted", given: "FitSettings") -> "Saved":
 
 
 def _name_unused(log: "EventLog") -> None:
-    from latchhmm.reading.value_columns import NOT_ASKED
+    from latchhmm.reading.decoding.value_columns import NOT_ASKED
 
     if unasked := [name for name, why in log.unused.items() if why == NOT_ASKED]:
         note(f"not used: {listed(unasked, 8)}. Rules may test them with --use COLUMN or --use-all")

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
 def describe(log: "EventLog") -> dict[str, Any]:
     import numpy as np
 
-    from latchhmm.reading.checks import unavoidable_errors
+    from latchhmm.reading.assembling.checks import unavoidable_errors
 
     coded, lengths = log.coded, log.coded.lengths
     counts = np.bincount(coded.codes, minlength=len(coded.symbols))
@@ -74,7 +74,7 @@ def describe(log: "EventLog") -> dict[str, Any]:
 def _moments(log: "EventLog") -> dict[str, Any]:
     import numpy as np
 
-    from latchhmm.reading.cases import NothingLeftError
+    from latchhmm.reading.assembling.cases import NothingLeftError
 
     try:
         examples = log.examples()

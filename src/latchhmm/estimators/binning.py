@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from latchhmm.data.events import offsets_of
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.bins import STRATEGIES, bin_of, find_edges
+from latchhmm.reading.decoding.bins import STRATEGIES, bin_of, find_edges
 
 
 class Binner(TransformerMixin, BaseEstimator):

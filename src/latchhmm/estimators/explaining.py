@@ -15,9 +15,9 @@ from latchhmm.explain.names import spelled_out
 from latchhmm.explain.rules import Rules
 from latchhmm.explain.story import Story, tell, tell_case
 from latchhmm.model.parameters import Model
-from latchhmm.reading.clock import seconds_of
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.times.clock import seconds_of
 
 
 class Explaining:

@@ -22,7 +22,7 @@ from latchhmm.learning.cluster.cluster import Cluster, Threads
 from latchhmm.learning.cluster.shards import in_groups
 from latchhmm.learning.control import Progress
 from latchhmm.model.parameters import Model
-from latchhmm.reading.cases import NothingLeftError
+from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.folder.building import build
 from latchhmm.reading.folder.files import list_files
 from latchhmm.reading.folder.shard import Shard

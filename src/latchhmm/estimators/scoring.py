@@ -24,7 +24,7 @@ from latchhmm.inference.filtering import at_end, at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
-from latchhmm.reading.cells import as_text
+from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.log import EventLog
 from latchhmm.words import listed
 

@@ -6,7 +6,7 @@ import re
 
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
-from latchhmm.reading.cells import tidy
+from latchhmm.reading.decoding.cells import tidy
 from latchhmm.reading.formats.source import as_utf8, read_source
 from latchhmm.words import quoted
 

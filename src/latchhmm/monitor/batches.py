@@ -13,12 +13,12 @@ from latchhmm.errors import InputError
 from latchhmm.monitor.notices import Notices
 from latchhmm.monitor.online import CLOCK_ONLY, Batch
 from latchhmm.monitor.watched import Watched, spelt
-from latchhmm.reading.cells import as_text
-from latchhmm.reading.judging import are_named
+from latchhmm.reading.assembling.judging import are_named
+from latchhmm.reading.decoding.cells import as_text
+from latchhmm.reading.decoding.marks import IGNORED, OUTCOME, PLAIN, symbol_marker
+from latchhmm.reading.decoding.values import as_values
 from latchhmm.reading.live.reader import Arrivals
-from latchhmm.reading.marks import IGNORED, OUTCOME, PLAIN, symbol_marker
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.values import as_values
 from latchhmm.words import quoted
 
 _REMEMBERED = 2**12  # symbols

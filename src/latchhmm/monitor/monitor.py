@@ -22,13 +22,13 @@ from latchhmm.monitor.open_cases import Keys
 from latchhmm.monitor.rows import LAST_TIME, PROGRESS, REPEAT, START_TIME
 from latchhmm.monitor.tracking import Tracker
 from latchhmm.monitor.watched import Watched
-from latchhmm.reading.cells import as_text, tidy
-from latchhmm.reading.clock import seconds_of
+from latchhmm.reading.assembling.streams import case_name
+from latchhmm.reading.decoding.cells import as_text, tidy
 from latchhmm.reading.live.reader import Arrivals, LiveReader
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.options import Options, as_seconds
-from latchhmm.reading.streams import case_name
-from latchhmm.reading.times import FIRST_UNIX_TIME, time_text
+from latchhmm.reading.times.clock import seconds_of
+from latchhmm.reading.times.seconds import FIRST_UNIX_TIME, time_text
 from latchhmm.words import counted, quoted
 
 Alert = dict[str, Any]

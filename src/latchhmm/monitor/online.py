@@ -30,7 +30,7 @@ from latchhmm.monitor.rows import (
     move_graded,
     review,
 )
-from latchhmm.reading.marks import END, IGNORED, PLAIN
+from latchhmm.reading.decoding.marks import END, IGNORED, PLAIN
 
 CLOCK_ONLY = IGNORED - 1
 """The mark of a line that tells the time and nothing else."""

@@ -15,7 +15,7 @@ from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Model
 from latchhmm.monitor.online import Policy
 from latchhmm.monitor.rows import Rows
-from latchhmm.reading.cells import as_text
+from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed, quoted

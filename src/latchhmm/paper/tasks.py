@@ -8,7 +8,7 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, Events, offsets_of
 from latchhmm.estimators.binning import Binner
-from latchhmm.reading.bins import bin_of
+from latchhmm.reading.decoding.bins import bin_of
 
 N_NEUTRAL = 39
 """The marker task's markers between 0 (ask) and 1 (store)."""

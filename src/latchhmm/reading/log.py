@@ -11,13 +11,13 @@ from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.symbols import in_order
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.reading import judging
 from latchhmm.reading.asking import CUT_WARNING
-from latchhmm.reading.cases import NothingLeftError
-from latchhmm.reading.marks import no_outcome
+from latchhmm.reading.assembling import judging
+from latchhmm.reading.assembling.cases import NothingLeftError
+from latchhmm.reading.assembling.ticks import Streams
+from latchhmm.reading.decoding.marks import no_outcome
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.ticks import Streams
-from latchhmm.reading.times import time_text
+from latchhmm.reading.times.seconds import time_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.cells import as_text, tidy
+from latchhmm.reading.decoding.cells import as_text, tidy
 from latchhmm.reading.schema import DURATIONS, POINTS, LogSchema
 from latchhmm.words import flag, listed, quoted
 

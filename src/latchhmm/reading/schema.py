@@ -12,8 +12,8 @@ from latchhmm.data.question import Question
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.asking import sentence
-from latchhmm.reading.stamps import STAMPS
-from latchhmm.reading.times import DATE_ORDERS, check_time_format
+from latchhmm.reading.times.seconds import DATE_ORDERS, check_time_format
+from latchhmm.reading.times.stamps import STAMPS
 from latchhmm.stored import Finite, checked
 from latchhmm.words import flag, quoted
 

@@ -8,18 +8,18 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.reading.assembly import LabelUse, assemble
-from latchhmm.reading.checks import log_warnings
+from latchhmm.reading.assembling.assembly import LabelUse, assemble
+from latchhmm.reading.assembling.checks import log_warnings
+from latchhmm.reading.assembling.summary import summarise
+from latchhmm.reading.decoding.naming import check_names_occur
+from latchhmm.reading.decoding.plan import check_process, no_line_matches, plan_reading
+from latchhmm.reading.decoding.rows import read_rows
+from latchhmm.reading.decoding.stack import Stack
+from latchhmm.reading.decoding.value_columns import choose_values
 from latchhmm.reading.formats.detect import read_table
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.naming import check_names_occur
 from latchhmm.reading.options import Options
-from latchhmm.reading.plan import check_process, no_line_matches, plan_reading
-from latchhmm.reading.rows import read_rows
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.stack import Stack
-from latchhmm.reading.summary import summarise
-from latchhmm.reading.value_columns import choose_values
 from latchhmm.words import Remarks, Tally, added_up
 
 Names: TypeAlias = str | Sequence[str]

@@ -4,9 +4,9 @@ What is written in a way that SQL cannot follow stops the query, and is never mi
 """
 
 from latchhmm.explain.sql.query import Query, number
-from latchhmm.reading.bins import bin_names
+from latchhmm.reading.decoding.bins import bin_names
+from latchhmm.reading.decoding.values import MISSING
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.values import MISSING
 
 NUMERIC = "^[+-]?[0-9]*[.]?[0-9]+([eE][+-]?[0-9]+)?$"
 _COMPACT_DATE = "^(19[5-9]|20[0-9])[0-9](0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6}[.0-9]*)?$"

@@ -8,10 +8,10 @@ from latchhmm.explain.sql import cells
 from latchhmm.explain.sql.query import Query, number, refusal, when
 from latchhmm.model.registers import Codes
 from latchhmm.model.triggers import TIME_MARGIN
-from latchhmm.reading.cells import as_text, tidy
-from latchhmm.reading.marks import UNFINISHED
+from latchhmm.reading.decoding.cells import as_text, tidy
+from latchhmm.reading.decoding.marks import UNFINISHED
+from latchhmm.reading.decoding.values import category
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.values import category
 
 _SEPARATORS = "|;^~\x1f"  # One that is in no event's name joins crossed columns.
 

@@ -9,21 +9,21 @@ from functools import partial
 from typing import NamedTuple
 
 from latchhmm.errors import InputError
-from latchhmm.reading.assembly import LabelUse
+from latchhmm.reading.assembling.assembly import LabelUse
+from latchhmm.reading.decoding.naming import check_names_occur
+from latchhmm.reading.decoding.plan import check_process, no_line_matches, plan_reading
+from latchhmm.reading.decoding.rows import with_templates
+from latchhmm.reading.decoding.stack import Stack, settle
+from latchhmm.reading.decoding.value_columns import choose_values
 from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack
 from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, Runner, once
 from latchhmm.reading.folder.labelling import deal_labels, find_incidents
 from latchhmm.reading.folder.pieces import first_rows
 from latchhmm.reading.folder.splitting import Source, Spilled, Split, split
 from latchhmm.reading.folder.store import Store, StoreFile, merged
-from latchhmm.reading.naming import check_names_occur
 from latchhmm.reading.options import Options
-from latchhmm.reading.plan import check_process, no_line_matches, plan_reading
-from latchhmm.reading.rows import with_templates
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.stack import Stack, settle
-from latchhmm.reading.times import DATE_ORDERS
-from latchhmm.reading.value_columns import choose_values
+from latchhmm.reading.times.seconds import DATE_ORDERS
 from latchhmm.words import Remarks, counted, listed, quoted
 
 # The least and the most. Each spill has a slice for each part, so both grow with the log, as far

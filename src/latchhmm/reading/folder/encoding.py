@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.reading.assembly import assemble
-from latchhmm.reading.cases import NothingLeftError
-from latchhmm.reading.checks import log_warnings
-from latchhmm.reading.clock import Clock
+from latchhmm.reading.assembling.assembly import assemble
+from latchhmm.reading.assembling.cases import NothingLeftError
+from latchhmm.reading.assembling.checks import log_warnings
+from latchhmm.reading.assembling.summary import describe_roles
+from latchhmm.reading.decoding.rows import Rows, decode, read_rows
+from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.folder.job import LINE_BITS, Job, once
 from latchhmm.reading.folder.labelling import with_labels_of
 from latchhmm.reading.folder.shard import Shard, shard_name
@@ -19,10 +21,8 @@ from latchhmm.reading.folder.splitting import PLACE, Spilled, read_part
 from latchhmm.reading.folder.store import Part
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.rows import Rows, decode, read_rows
-from latchhmm.reading.stack import Stack
-from latchhmm.reading.summary import describe_roles
-from latchhmm.reading.times import HAS_DATE, HAS_YEAR
+from latchhmm.reading.times.clock import Clock
+from latchhmm.reading.times.seconds import HAS_DATE, HAS_YEAR
 from latchhmm.words import Remarks, Tally, counted, quoted
 
 Span = tuple[str | None, float, float]  # a style, and the first and last time if it is the one

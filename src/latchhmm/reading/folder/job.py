@@ -11,7 +11,7 @@ import numpy as np
 
 from latchhmm.atomic import write_text
 from latchhmm.errors import InputError
-from latchhmm.reading.assembly import LabelUse
+from latchhmm.reading.assembling.assembly import LabelUse
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks

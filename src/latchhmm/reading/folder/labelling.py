@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from latchhmm.reading.coding import tidied
+from latchhmm.reading.assembling.sidefiles import labels_from_file, load_incidents
+from latchhmm.reading.decoding.coding import tidied
 from latchhmm.reading.folder.job import Job, Runner, once
 from latchhmm.reading.folder.splitting import PLACE, Spilled, read_part
 from latchhmm.reading.options import Options
-from latchhmm.reading.sidefiles import labels_from_file, load_incidents
 from latchhmm.words import Remarks
 
 

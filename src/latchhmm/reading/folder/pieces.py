@@ -12,7 +12,7 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.columns import find_column
+from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.folder.files import is_parquet
 from latchhmm.reading.formats.detect import read_content, read_table
 from latchhmm.reading.formats.frames import parquet_scan, parquet_table

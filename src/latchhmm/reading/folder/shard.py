@@ -12,11 +12,11 @@ import numpy as np
 from latchhmm.atomic import replacing
 from latchhmm.data.events import Column, Events, offsets_of
 from latchhmm.data.symbols import Symbol
-from latchhmm.reading.cases import Timeline
+from latchhmm.reading.assembling.cases import Timeline
+from latchhmm.reading.assembling.judging import Endings
+from latchhmm.reading.assembling.ticks import Streams
 from latchhmm.reading.folder.job import damaged
-from latchhmm.reading.judging import Endings
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.ticks import Streams
 
 _RECORDS: dict[str, Any] = {k.__name__: k for k in (Column, Endings, Events, Streams, Timeline)}
 _FOR_FORECASTS = ("is_dated", "origin", "endings", "streams")

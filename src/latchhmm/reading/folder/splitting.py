@@ -17,13 +17,13 @@ import polars as pl
 from latchhmm.atomic import replacing
 from latchhmm.data.events import offsets_of
 from latchhmm.errors import InputError
-from latchhmm.reading.coding import as_strings, tidied
-from latchhmm.reading.columns import find_column
+from latchhmm.reading.decoding.coding import as_strings, tidied
+from latchhmm.reading.decoding.columns import find_column
+from latchhmm.reading.decoding.rows import count_lines
+from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, damaged, once
 from latchhmm.reading.folder.pieces import blank_rows, pieces
-from latchhmm.reading.rows import count_lines
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.stack import Stack
 
 PLACE = " place"  # No column of a log has this name, since theirs are tidy.
 _ROLES = ("case", "event", "lifecycle", "time", "order", "label", "attribute")

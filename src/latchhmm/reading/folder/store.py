@@ -10,12 +10,12 @@ from latchhmm.data.events import Column, Events
 from latchhmm.data.symbols import Symbol, in_order
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.assembling.labels import describe_labels
+from latchhmm.reading.assembling.summary import describe_size, describe_unused
 from latchhmm.reading.folder.job import Findings
 from latchhmm.reading.folder.shard import Shard, as_symbols, shard_name
-from latchhmm.reading.labels import describe_labels
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.summary import describe_size, describe_unused
 from latchhmm.words import Remarks, Tally, added_up
 
 Categories = dict[str, tuple[str, ...]]  # for each column that has them

@@ -11,8 +11,8 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.formats.header import SEPARATORS, Header
 from latchhmm.reading.formats.table import Table, column_names
-from latchhmm.reading.header import SEPARATORS, Header
 from latchhmm.words import Tally, quoted
 
 OPEN_QUOTE = "a quote opens a field and does not close it"

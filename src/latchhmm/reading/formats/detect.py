@@ -6,13 +6,13 @@ from typing import Any
 from latchhmm.errors import InputError
 from latchhmm.reading.formats.delimited import read_delimited
 from latchhmm.reading.formats.frames import is_frame, read_frame, read_parquet
+from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header
 from latchhmm.reading.formats.jsonl import read_json
 from latchhmm.reading.formats.lines import looks_like_abbadingo, read_abbadingo, read_sequences
 from latchhmm.reading.formats.raw import find_stamp, read_raw
 from latchhmm.reading.formats.source import as_utf8, check_line_lengths, read_source
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.formats.xes import read_xes
-from latchhmm.reading.header import TITLE_ROWS, Header, find_header
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.cells import as_text
+from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.formats.table import Table, column_names
 
 

@@ -12,10 +12,10 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.cells import as_text
+from latchhmm.reading.decoding.cells import as_text
+from latchhmm.reading.formats.header import USUAL_NAMES, header_score, name_key
 from latchhmm.reading.formats.source import check_line_lengths
 from latchhmm.reading.formats.table import Records, Table, column_names
-from latchhmm.reading.header import USUAL_NAMES, header_score, name_key
 
 _DECODER = json.JSONDecoder()
 _VALUE = re.compile(r"\S")

@@ -8,11 +8,11 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.decoding.marks import PLAIN, line_marker
+from latchhmm.reading.decoding.masking import WILDCARD, has_first_masking, masker
 from latchhmm.reading.formats.table import Table
-from latchhmm.reading.marks import PLAIN, line_marker
-from latchhmm.reading.masking import WILDCARD, has_first_masking, masker
 from latchhmm.reading.schema import LogSchema, compiled
-from latchhmm.reading.stamps import REST, STAMP_WITHIN, STAMPS, stamp_finder
+from latchhmm.reading.times.stamps import REST, STAMP_WITHIN, STAMPS, stamp_finder
 from latchhmm.words import Tally
 
 SAMPLE_LINES = 200

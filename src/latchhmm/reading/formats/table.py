@@ -9,7 +9,7 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.cells import tidy
+from latchhmm.reading.decoding.cells import tidy
 from latchhmm.words import Remarks
 
 

@@ -13,9 +13,9 @@ import polars as pl
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.formats.delimited import read_delimited
+from latchhmm.reading.formats.header import TITLE_ROWS, find_header, header_score
 from latchhmm.reading.formats.source import measure_unpacked
 from latchhmm.reading.formats.table import Table, column_names
-from latchhmm.reading.header import TITLE_ROWS, find_header, header_score
 from latchhmm.words import listed, quoted
 
 _CELL_NAME = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]+)["']""")

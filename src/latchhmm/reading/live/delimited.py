@@ -8,16 +8,16 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.cells import tidy
-from latchhmm.reading.coding import FEW
+from latchhmm.reading.decoding.cells import tidy
+from latchhmm.reading.decoding.coding import FEW
 from latchhmm.reading.formats.delimited import (
     OPEN_QUOTE,
     long_fields,
     read_regular,
     too_many_fields,
 )
+from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header, split_line
 from latchhmm.reading.formats.table import Table, column_names
-from latchhmm.reading.header import TITLE_ROWS, Header, find_header, split_line
 from latchhmm.reading.live.lines import BadLine, Lines
 from latchhmm.reading.live.splitter import SOURCE, Cells, Splitter
 

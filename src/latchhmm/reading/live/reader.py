@@ -10,19 +10,19 @@ import polars as pl
 
 from latchhmm.data.events import Column
 from latchhmm.errors import InputError
-from latchhmm.reading.cases import ambiguous_dates
-from latchhmm.reading.clock import Clock
-from latchhmm.reading.coding import Coded
-from latchhmm.reading.columns import as_remembered
+from latchhmm.reading.assembling.cases import ambiguous_dates
+from latchhmm.reading.decoding.coding import Coded
+from latchhmm.reading.decoding.columns import as_remembered
+from latchhmm.reading.decoding.rows import decode
+from latchhmm.reading.decoding.stack import Stack
+from latchhmm.reading.formats.header import TITLE_ROWS, find_header
 from latchhmm.reading.formats.table import Table
-from latchhmm.reading.header import TITLE_ROWS, find_header
 from latchhmm.reading.live.delimited import CsvSplitter
 from latchhmm.reading.live.lines import BadLine, LineBuffer, Lines
 from latchhmm.reading.live.splitter import SOURCE, Cells, JsonSplitter, RawSplitter, Splitter
 from latchhmm.reading.options import Options
-from latchhmm.reading.rows import decode
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.stack import Stack
+from latchhmm.reading.times.clock import Clock
 from latchhmm.words import Remarks, added_up, flag
 
 PIECE_BYTES = 2**21

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
-from latchhmm.reading.columns import choose_columns, find_column
+from latchhmm.reading.decoding.columns import choose_columns, find_column
 from latchhmm.reading.formats.frames import from_objects
 from latchhmm.reading.formats.jsonl import BadJson, flattened, parse_record
 from latchhmm.reading.formats.raw import LineParser

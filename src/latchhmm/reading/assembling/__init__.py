@@ -1,0 +1,1 @@
+"""From decoded rows to a log: its cases in order, their labels, and their moments."""

@@ -1,0 +1,222 @@
+"""Which column plays which part. It needs only the names and a few rows."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from latchhmm.data.events import ABSENT
+from latchhmm.errors import InputError
+from latchhmm.reading.decoding.cells import as_number, tidy
+from latchhmm.reading.decoding.coding import texts
+from latchhmm.reading.decoding.marks import COMPLETE, UNFINISHED
+from latchhmm.reading.formats.header import (
+    ORDER_NAMES,
+    POSSIBLE_NAMES,
+    USUAL_NAMES,
+    known_keys,
+    name_key,
+)
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.times.columns import completed, time_by_content
+from latchhmm.reading.times.seconds import ONE_DAY
+from latchhmm.words import flag, listed, quoted
+
+SAMPLE_ROWS = 200
+_RUNS = 20
+ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order")
+
+
+def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
+    """A few runs of rows from all over. Single rows at even steps could miss every second kind."""
+    starts = range(0, len(frame), max(len(frame) // _RUNS + 1, SAMPLE_ROWS // _RUNS))
+    runs = [frame.slice(start, SAMPLE_ROWS // _RUNS) for start in starts]
+    return frame if len(frame) <= SAMPLE_ROWS else pl.concat(runs)
+
+
+def choose_columns(
+    table: Table, wanted: LogSchema, given: Collection[str], *, find_label: bool
+) -> LogSchema:
+    """`wanted`, with its columns named as `table` names them, and the open ones worked out.
+
+    A setting in `given` came from the user and must be there. Any other is remembered from
+    another file, whose usual name for a role may differ from this one's.
+    """
+    chooser = _Chooser(sample_of(table.frame), wanted, given, table.name)
+    # Named columns first, so that none of them is guessed for another role.
+    found = {role: chooser.named(role) for role in ("message", *ROLES)}
+    if found["message"] and found["event"][-1:] != found["message"]:
+        found["event"] = (
+            *(n for n in found["event"] if n != found["message"][0]),
+            *found["message"],
+        )
+    found["case"] = found["case"] or chooser.guess("case")
+    if not found["event"]:
+        found["event"] = chooser.guess("event")
+        found["lifecycle"] = found["lifecycle"] or chooser.guess_lifecycle()
+    needed = ("event",) if wanted.cuts_streams else ("case", "event")
+    if missing := [role for role in needed if not found[role]]:
+        raise InputError(
+            f"{table.name}: cannot tell which column holds the {' and which the '.join(missing)}. "
+            f"Give {' and '.join(map(flag, missing))}, from: {listed(table.frame.columns, 30)}."
+            + _hint(table, missing)
+        )
+    found["label"] = (found["label"] or chooser.guess("label")) if find_label else ()
+    found["time"] = () if wanted.file_order else chooser.whole_time(found["time"])
+    if found["time"] and not found["order"]:
+        found["order"] = chooser.guess_order()
+    several = ("event", "time", "attribute")
+    settings: dict[str, Any] = {r: n if r in several else _one(n) for r, n in found.items()}
+    return replace(wanted, **settings)
+
+
+def _hint(table: Table, missing: list[str]) -> str:
+    if missing == ["case"]:
+        return " A log with no cases needs --window or --gap."
+    top = {cell for column in table.frame.head(SAMPLE_ROWS).select(cs.string()) for cell in column}
+    if table.separator and 2 * len(top.intersection(table.header)) >= len(set(table.header)):
+        separator = "tab" if table.separator == "\t" else quoted(table.separator)
+        return (
+            " If there is no header and each line is a whole sequence, give "
+            f"--input-format sequences --separator {separator}."
+        )
+    if len(missing) == 1 and find_column("message", table.frame.columns):
+        return " For a column of free text, give --message."
+    return " A table with a column for each step must be unpivoted (melted) to one event a row."
+
+
+def as_remembered(choice: LogSchema, remembered: LogSchema) -> LogSchema:
+    """Symbols keep the spelling of the columns that a model knows."""
+    known = list(dict.fromkeys([*remembered.attribute, *remembered.bins]))
+    return replace(
+        choice,
+        event=tuple(find_column(name, known) or name for name in choice.event),
+        attribute=tuple(find_column(name, known) or name for name in choice.attribute),
+        output=choice.output and (find_column(choice.output, known) or choice.output),
+    )
+
+
+def holds_stages(column: pl.Series) -> bool:
+    """Whether the values are those of a lifecycle, such as `start` and `complete`."""
+    values = {text.lower() for text in texts(column).values} if column.dtype == pl.String else set()
+    return values <= {*COMPLETE, *UNFINISHED} and len(values) > 1 and bool(values & {*COMPLETE})
+
+
+def find_column(name: str, names: Sequence[str]) -> str | None:
+    """The column meant by `name`: exactly, or but for case, punctuation and a `case:` prefix."""
+    if tidy(name) in names:
+        return tidy(name)
+    for key in name_key(name), name_key(f"case:{name}"), name_key(name.removeprefix("case:")):
+        if key and len(alike := [other for other in names if name_key(other) == key]) == 1:
+            return alike[0]
+    return None
+
+
+def usual_column(role: str, names: Sequence[str], source: str) -> str | None:
+    for key in USUAL_NAMES[role].split():
+        alike = [name for name in names if name_key(re.sub(r" \(\d+\)$", "", name)) == key]
+        if alike:
+            return _only(alike, role, source)
+    possible = POSSIBLE_NAMES.get(role, "").split()
+    return _only([name for name in names if name_key(name) in possible], role, source)
+
+
+def _only(candidates: list[str], role: str, source: str) -> str | None:
+    if len(candidates) > 1 and role != "lifecycle":
+        raise InputError(
+            f"{source}: columns {listed(candidates)} could each be the {role}. Give {flag(role)}"
+            + (", or --no-time to keep the order of the file" if role == "time" else "")
+        )
+    return _one(candidates)
+
+
+def _one(names: Sequence[str]) -> str | None:
+    return names[0] if names else None
+
+
+class _Chooser:
+    def __init__(
+        self, sample: pl.DataFrame, wanted: LogSchema, given: Collection[str], source: str
+    ) -> None:
+        self.sample, self.wanted, self.given, self.source = sample, wanted, given, source
+        self.free = sample.columns
+
+    def named(self, role: str) -> tuple[str, ...]:
+        """The columns asked for in this role, or none if they are to be worked out."""
+        asked = self.wanted.columns(role)
+        found = [find_column(name, self.sample.columns) for name in asked]
+        if None not in found:
+            return self._take([name for name in found if name], role)
+        absent = asked[found.index(None)]
+        if role not in self.given:
+            is_usual = role in USUAL_NAMES and name_key(absent) in known_keys(role)
+            if role == "event" and is_usual and len(asked) == 1:
+                return self.guess(role) or self._refuse(role, absent)
+            if role == "lifecycle":
+                return self.guess_lifecycle()
+            if role in ("time", "order", "label", "output") or (role == "case" and is_usual):
+                return ()
+        return self._refuse(role, absent)
+
+    def _refuse(self, role: str, absent: str) -> tuple[str, ...]:
+        origin = "" if role in self.given else ", which the model was trained with"
+        raise InputError(
+            f"{self.source} has no column {quoted(absent)}{origin}. "
+            f"Give {flag(role)}, from: {listed(self.sample.columns, 30)}"
+        )
+
+    def guess(self, role: str) -> tuple[str, ...]:
+        possible = POSSIBLE_NAMES.get(role, "").split()
+        names = [n for n in self.free if name_key(n) not in possible or self._is_filled(n)]
+        name = usual_column(role, names, self.source)
+        return self._take([name] if name else [], role)
+
+    def _is_filled(self, name: str) -> bool:
+        column = self.sample[name]
+        if column.dtype.is_nested() or not len(column):
+            return True
+        return np.mean(texts(column).codes != ABSENT) > 0.5
+
+    def guess_lifecycle(self) -> tuple[str, ...]:
+        names = (n for n in self.free if not n.startswith("case:") and holds_stages(self.sample[n]))
+        return self.guess("lifecycle") or self._take(list(islice(names, 1)), "lifecycle")
+
+    def guess_order(self) -> tuple[str, ...]:
+        names = (name for name in self.free if name_key(name) in ORDER_NAMES.split())
+        numbered = (n for n in names if not np.isnan([*map(as_number, self._values(n))]).any())
+        return self._take(list(islice(numbered, 1)), "order")
+
+    def _values(self, name: str) -> list[str]:
+        return [""] if self.sample[name].dtype.is_nested() else texts(self.sample[name]).values
+
+    def whole_time(self, named: tuple[str, ...]) -> tuple[str, ...]:
+        """The columns that hold the time, with any part that the named one lacks."""
+        names = [name for name in self.free if not name.startswith("case:")]
+        if len(named) > 1 or (named and self.wanted.time_format == ONE_DAY):
+            return named
+        best = _one(named) or usual_column("time", names, self.source)
+        if best is None:
+            candidates = time_by_content(self.sample, names)
+            _only([found[-1] for found in candidates], "time", self.source)
+            if len(found := candidates[0] if candidates else []) != 1:
+                return self._take(found, "time")
+            best = found[0]
+        others = [name for name in names if name != best and not self.wanted.raw]
+        return self._take(completed(self.sample, best, others, is_named=bool(named)), "time")
+
+    def _take(self, names: list[str], role: str) -> tuple[str, ...]:
+        for name in names:
+            dtype = self.sample[name].dtype
+            if dtype.is_nested() and not (role == "case" and dtype == pl.List):
+                raise InputError(
+                    f"{self.source}: column {quoted(name)} holds lists, but a log has one event "
+                    "a row. Explode it first"
+                )
+        self.free = [name for name in self.free if name not in names]
+        return tuple(names)

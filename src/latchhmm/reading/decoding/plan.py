@@ -1,0 +1,172 @@
+"""Before any row is decoded: one schema for all the tables, and doubts about what it leaves out."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from latchhmm.errors import InputError
+from latchhmm.reading.assembling.assembly import LabelUse
+from latchhmm.reading.decoding.coding import as_strings
+from latchhmm.reading.decoding.columns import (
+    ROLES,
+    as_remembered,
+    choose_columns,
+    find_column,
+    holds_stages,
+    sample_of,
+)
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.options import Options
+from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.times.columns import look_like_times
+from latchhmm.words import Remarks, flag, listed, quoted
+
+_readers: set[int] = set()  # the processes that have read a log, which a fork inherits
+
+
+def check_process() -> None:
+    """polars' threads do not survive a fork, and the child would wait for them for ever."""
+    if _readers - {os.getpid()}:
+        raise InputError(
+            "cannot read in a process that was forked after its parent had read a log. Start "
+            'processes with multiprocessing.get_context("spawn"), or use threads'
+        )
+    _readers.add(os.getpid())
+
+
+def plan_reading(
+    tables: Sequence[Table],
+    options: Options,
+    remembered: LogSchema | None,
+    labels: LabelUse,
+    remarks: Remarks,
+) -> tuple[LogSchema, list[LogSchema]]:
+    """One schema for the whole log, and the columns that each table has for it."""
+    wanted = options.over(remembered or LogSchema())
+    stamp = next((table.stamp for table in tables if table.stamp), None)
+    wanted = replace(wanted, raw=_are_raw(tables, wanted), stamp=stamp)
+    finds_label = labels != "unused" and _label_is_a_column(wanted, options)
+    choices = [_choose(table, wanted, options, finds_label) for table in tables]
+    schema = _agreed(tables, choices, remembered or LogSchema(), remarks)
+    _check_times_suffice(schema, wanted, options, remarks)
+    for table, choice in zip(tables, choices, strict=True):
+        _check_choice(table, choice, options, remarks)
+    return schema, choices
+
+
+def _are_raw(tables: Sequence[Table], wanted: LogSchema) -> bool:
+    raw = wanted.raw or wanted.pattern is not None or any(t.is_raw for t in tables)
+    for table in tables:
+        if raw and not table.is_raw:
+            raise InputError(f"{table.name} is {table.kind}, but raw lines of text are needed here")
+    if raw and wanted.message:
+        raise InputError(f"--message names a column, but {tables[0].name} is read as raw text")
+    if wanted.keep and not (raw or wanted.message):
+        raise InputError("--keep is for templates, so it needs raw text or --message")
+    if raw and wanted.event and not wanted.raw:
+        raise InputError(
+            f"{tables[0].name} is raw text, so it has no column {listed(wanted.event)}"
+        )
+    return raw
+
+
+def no_line_matches(name: str, schema: LogSchema) -> InputError:
+    if schema.pattern is None:
+        return InputError(f"{name} has no events")
+    return InputError(f"{name}: --pattern {quoted(schema.pattern)} finds a case in no line")
+
+
+def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
+    if options.labels is not None or options.incidents is not None:
+        return False
+    others = wanted.outcome, wanted.slower_than, wanted.output, wanted.target, wanted.forecasts
+    return bool(wanted.label) or not any(others)
+
+
+def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool) -> LogSchema:
+    if not table.frame.width:
+        line, reason = min(table.faults, default=(1, "there are no events"))
+        raise InputError(f"{table.place(line)}: {reason}")
+    return choose_columns(table, wanted, options.settings, find_label=finds_label)
+
+
+def _agreed(
+    tables: Sequence[Table], choices: Sequence[LogSchema], remembered: LogSchema, remarks: Remarks
+) -> LogSchema:
+    """One schema for all the files."""
+    roles = ("case", "lifecycle", "time", "order", "label", "output")
+    filled = {role: next(filter(None, (getattr(c, role) for c in choices)), None) for role in roles}
+    schema = replace(choices[0], **{role: names for role, names in filled.items() if names})
+    for table, choice in zip(tables, choices, strict=True):
+        if choice.event != schema.event and not find_column(choice.event[0], schema.event):
+            remarks.notes.append(f"event {listed(choice.event)} in {table.name}")
+    return as_remembered(schema, remembered)
+
+
+def _check_times_suffice(
+    schema: LogSchema, wanted: LogSchema, options: Options, remarks: Remarks
+) -> None:
+    needs = [*schema.durations, *["incidents"] * (options.incidents is not None)]
+    if needs and not schema.time:
+        how = "a group (?P<time>...) in --pattern" if schema.raw else "--time"
+        raise InputError(
+            f"{flag(needs[0])} needs times, and none were found. Point to them with {how}"
+        )
+    if options.incidents is not None and not schema.cuts_streams:
+        raise InputError("--incidents needs --window or --gap, to make cases with no incident too")
+    if "lead" in options.settings and not schema.outcome and options.incidents is None:
+        raise InputError("--lead needs --outcome or --incidents")
+    if wanted.time and not schema.time and not wanted.file_order:
+        remarks.warnings.append(
+            f"the model was trained in order of {listed(wanted.time)}, but this data has no "
+            "times. Its events are taken in file order"
+        )
+
+
+def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Remarks) -> None:
+    """Warn of what the file has that would change its events or their order."""
+    if not table.has_columns:
+        return
+    sample, used = sample_of(table.frame), [n for role in ROLES for n in choice.columns(role)]
+    rest = [name for name in sample.columns if name not in used and not name.startswith("case:")]
+    if not choice.file_order and (names := look_like_times(sample, rest, choice.time)):
+        how = f"in order of {listed(choice.time)} alone" if choice.time else "in file order"
+        remarks.warnings.append(
+            f"events are taken {how}, though {listed(names, 3)} may hold times. Name every column "
+            "of the time with --time, or give --no-time"
+        )
+    if choice.outcome and not choice.lifecycle:
+        remarks.warnings += [
+            f"column {quoted(name)} holds stages such as start and complete, and --outcome counts "
+            "them all. Leave out --event, or keep only the completed rows"
+            for name in rest
+            if holds_stages(sample[name])
+        ]
+    if choice.case and (rounded := _rounded_id(sample[choice.case])):
+        remarks.warnings.append(
+            f"ids such as {quoted(rounded)} in column {quoted(choice.case)} seem to have been "
+            "rounded by a spreadsheet, which merges different cases. Export them as text"
+        )
+    unused = {
+        name: keys
+        for name, keys in table.classifiers.items()
+        if not {*choice.event} <= {*keys} <= {*choice.event, "lifecycle:transition"}
+    }
+    is_news = len(unused) == len(table.classifiers) and "event" not in options.settings
+    for name, keys in unused.items():
+        how = " ".join(f"--event {quoted(key)}" for key in keys)
+        said = remarks.warnings if is_news else remarks.notes
+        said.append(f"the file's classifier {quoted(name)} is not used ({how} would be)")
+
+
+def _rounded_id(ids: pl.Series) -> str | None:
+    """A spreadsheet keeps 15 digits of a number, and saves a long one as 4.50012E+15."""
+    if ids.dtype.is_nested():
+        return None
+    text = as_strings(ids).drop_nulls().unique(maintain_order=True)
+    found = text.filter(text.str.contains(r"^\s*[1-9](?:[.,]\d+)?[eE]\+\d\d\s*$"))
+    long = text.filter(text.str.contains(r"^[1-9]\d{15,}$"))
+    is_cut = ids.dtype.is_float() or (len(long) > 2 and long.str.contains(r"^\d{15}0+$").all())
+    return next(iter(found if len(found) or not is_cut else long), None)

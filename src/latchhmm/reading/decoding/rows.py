@@ -1,0 +1,249 @@
+"""The one row decoder: from the cells of tables to each row's case, symbol, time and values.
+
+A whole file, a part of a folder and the latest lines of a live log all come through here.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from latchhmm.data.events import ABSENT, Column
+from latchhmm.errors import InputError
+from latchhmm.reading import limits
+from latchhmm.reading.decoding.bins import find_edges
+from latchhmm.reading.decoding.cells import as_number
+from latchhmm.reading.decoding.coding import Coded, are_empty, crossed, texts
+from latchhmm.reading.decoding.columns import find_column
+from latchhmm.reading.decoding.marks import IGNORED, PLAIN, line_marker, marked_names
+from latchhmm.reading.decoding.masking import masker
+from latchhmm.reading.decoding.naming import attribute_symbol, binner, name_events
+from latchhmm.reading.decoding.ordering import check_order, tie_breakers
+from latchhmm.reading.decoding.stack import Stack
+from latchhmm.reading.decoding.templates import learn_templates, template_finder
+from latchhmm.reading.decoding.values import read_column
+from latchhmm.reading.options import BinRule, Options
+from latchhmm.reading.schema import MASKING, LogSchema
+from latchhmm.reading.times.clock import Clock, may_be_spreadsheet_days, unreadable
+from latchhmm.reading.times.seconds import DATE_ORDERS, Times
+from latchhmm.words import Remarks, listed, quoted
+
+_BINNED = ("event", "attribute", "output")
+
+
+@dataclass(frozen=True)
+class Rows:
+    stack: Stack
+    schema: LogSchema  # with the bins, the templates and the order of dates filled in
+    symbol: Coded
+    marks: np.ndarray
+    known: Collection[str]  # what --outcome, --end and --ignore are able to match
+    times: list[Times]  # none without a time column, and several if its dates are ambiguous
+    written: pl.Series | None  # the times' own text
+    attributes: list[Coded]
+    output: Coded | None
+    values: dict[str, Column]  # of the columns that rules may test
+    # These take whole cases, which a live log does not have:
+    label: Coded | None = None
+    target: Column | None = None
+    ties: tuple[np.ndarray, ...] = ()  # further keys to sort by, after the time
+
+    @property
+    def case(self) -> Coded:
+        return self.stack.cases
+
+    @property
+    def usable(self) -> np.ndarray:
+        """False for the rows that are blank or bad."""
+        return self.stack.usable
+
+
+def decode(
+    stack: Stack, schema: LogSchema, options: Options, clock: Clock, remarks: Remarks
+) -> Rows:
+    """Decode each row by itself. Those that are bad are rejected in `stack`."""
+    cells = {
+        role: [texts(stack.column(role, i)) for i in range(len(schema.columns(role)))]
+        for role in _BINNED
+    }
+    no_event = np.all([column.codes == ABSENT for column in cells["event"]], axis=0)
+    stack.drop_blank(no_event)
+    _drop_repeated_headers(stack, cells["event"][0], schema)
+    if case := schema.case:
+        no_case = are_empty(stack.ids)
+        stack.reject(no_case, lambda _: f"no case in column {quoted(case)}")
+    stack.reject(no_event, lambda _: f"no event in column {quoted(stack.choices[0].event[0])}")
+    written = stack.column("time") if schema.time else None
+    times = [] if written is None else _read_times(written, stack, schema, clock)
+    if len(times) == 1 and times[0].style in DATE_ORDERS:
+        schema = replace(schema, date_order=times[0].style)
+    if schema.bins or options.bins:
+        schema = replace(schema, bins=_apply_bins(cells, stack, schema, options.bins))
+    for role in _BINNED if not clock.is_live else ():
+        for name, column in zip(schema.columns(role), cells[role], strict=True):
+            if role != "event" or not (schema.raw or name == schema.message):
+                _check_size(column, f"column {quoted(name)}")
+
+    symbol, marks, known = _name_rows(stack, cells["event"], schema, clock.is_live)
+    attributes = [
+        column.renamed([attribute_symbol(name, value, schema) for value in column.values])
+        for name, column in zip(schema.attribute, cells["attribute"], strict=True)
+    ]
+    values = {name: read_column(stack, name, kind, remarks) for name, kind in schema.use.items()}
+    marks, output = np.where(stack.is_event, marks, IGNORED), next(iter(cells["output"]), None)
+    return Rows(stack, schema, symbol, marks, known, times, written, attributes, output, values)
+
+
+def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> Rows:
+    """Decode rows among which every case is whole, and so has a label and an order."""
+    if schema.makes_templates and not schema.templates:
+        schema = with_templates(schema, count_lines(stack, schema))
+    rows = decode(stack, schema, options, Clock(schema, options), remarks)
+    if rows.times:
+        check_order(stack, rows.times[0], schema, remarks)
+    return replace(
+        rows,
+        label=_labels(stack) if schema.label else None,
+        target=read_column(stack, schema.target, "numbers", remarks) if schema.target else None,
+        ties=tie_breakers(stack, rows.times, schema, remarks),
+    )
+
+
+def count_lines(stack: Stack, schema: LogSchema) -> dict[str, int]:
+    """How often each masked line or message occurs."""
+    lines = texts(stack.column("event", len(schema.event) - 1))
+    lines = lines if schema.raw else lines.map(masker(schema))
+    return dict(zip(lines.values, np.bincount(lines.codes + 1)[1:].tolist(), strict=True))
+
+
+def with_templates(schema: LogSchema, counts: dict[str, int]) -> LogSchema:
+    return replace(schema, templates=learn_templates(counts, schema.keep), masking=MASKING)
+
+
+def label_values(column: pl.Series, keep_type: bool) -> Coded:
+    """Labels are text, except that a caller's own numbers and booleans stay what they are."""
+    labels = texts(column)
+    if keep_type and column.dtype == pl.Boolean:
+        return labels.map(lambda text: text == "true")
+    if keep_type and (column.dtype.is_integer() or column.dtype.is_float()):
+        return labels.map(lambda text: int(text) if text.lstrip("-").isdecimal() else float(text))
+    return labels
+
+
+def _labels(stack: Stack) -> Coded:
+    """`NA` is a label, except beside another on the rows of one case, as R writes a gap."""
+    labels = label_values(stack.column("label"), stack.tables[0].is_frame)
+    if "NA" not in labels.values:
+        return labels
+    is_na, case = labels.codes == labels.values.index("NA"), stack.cases.codes
+    is_gap = is_na & np.isin(case, case[~is_na & (labels.codes != ABSENT)])
+    return Coded(labels.values, np.where(is_gap, ABSENT, labels.codes)).take(np.arange(len(case)))
+
+
+def _drop_repeated_headers(stack: Stack, event: Coded, schema: LogSchema) -> None:
+    """Files that were joined end to end repeat their header."""
+    if stack.tables[0].header and schema.event[0] in event.values:
+        is_header = event.codes == event.values.index(schema.event[0])
+        stack.usable &= ~(is_header & (stack.ids == (schema.case or "")).to_numpy())
+
+
+def _read_times(column: pl.Series, stack: Stack, schema: LogSchema, clock: Clock) -> list[Times]:
+    times, name = clock.read(column, stack.files), " ".join(schema.time)
+    is_measured = schema.durations and not schema.time_format and not clock.is_live
+    if is_measured and may_be_spreadsheet_days(times[0]):
+        raise InputError(
+            f"the numbers in column {quoted(name)} could be seconds or a spreadsheet's days, which "
+            "changes how far apart events are. Give --time-format seconds or spreadsheet"
+        )
+    stack.reject(
+        np.isnan(times[0].seconds), lambda row: unreadable(column[row : row + 1], name, times[0])
+    )
+    return times
+
+
+def _apply_bins(
+    cells: dict[str, list[Coded]], stack: Stack, schema: LogSchema, rules: dict[str | None, BinRule]
+) -> dict[str, tuple[float, ...]]:
+    """Replace the numbers in `cells` by the names of their bins, and return the edges."""
+    places = [(role, i, name) for role in cells for i, name in enumerate(schema.columns(role))]
+    names = list(dict.fromkeys(name for *_, name in places))
+    asked = {}
+    for column, rule in rules.items():
+        if column is not None and find_column(column, names) is None:
+            raise InputError(
+                f"--bins names {quoted(column)}, which is not an --event, --attribute or --output "
+                f"column. Those are: {listed(names)}"
+            )
+        asked[column and find_column(column, names)] = rule
+    bins = {}
+    for role, i, name in places:
+        edges = _edges(cells[role][i], stack.usable, asked.get(name), asked.get(None))
+        if (edges := schema.bins.get(name) if edges is None else edges) is not None:
+            bins[name], cells[role][i] = edges, _binned(cells[role][i], name, edges, stack)
+    if None in asked and not bins:
+        raise InputError(
+            f"--bins found no column of more than {asked[None].n_bins} different numbers among "
+            f"{listed(names)}. Name one, as in --event amount --bins amount={asked[None].n_bins}"
+        )
+    return bins
+
+
+def _edges(
+    column: Coded, usable: np.ndarray, rule: BinRule | None, for_any: BinRule | None
+) -> tuple[float, ...] | None:
+    if not (chosen := rule or for_any):
+        return None
+    numbers = np.array([as_number(text) for text in column.values])
+    n_numbers = np.isfinite(numbers).sum()
+    if rule is None and (n_numbers <= chosen.n_bins or 2 * n_numbers < len(numbers)):
+        return None
+    values = column.spread(numbers, np.nan, float)[usable]
+    return find_edges(values[~np.isnan(values)], *chosen)
+
+
+def _binned(column: Coded, name: str, edges: tuple[float, ...], stack: Stack) -> Coded:
+    binned = column.map(binner(name, edges))
+
+    def reason(row: int) -> str:
+        text = quoted(column.values[column.codes[row]])
+        return f"{text} in column {quoted(name)} is not a number, so it has no bin"
+
+    stack.reject((binned.codes == ABSENT) & (column.codes != ABSENT), reason)
+    return binned
+
+
+def _name_rows(
+    stack: Stack, columns: list[Coded], schema: LogSchema, is_live: bool
+) -> tuple[Coded, np.ndarray, Collection[str]]:
+    """Each row's symbol and mark, and the names that an option could call them."""
+    *others, text = columns
+    if schema.makes_templates:
+        lines = text if schema.raw else text.map(masker(schema))
+        columns = [
+            *others,
+            lines.map(template_finder(schema.templates, schema.masking, schema.keep)),
+        ]
+    if schema.raw:
+        symbol, marks = columns[0], stack.named("mark").to_numpy()
+        known = set[str]()
+    else:
+        stages = [texts(stack.column("lifecycle"))] if schema.lifecycle else []
+        joint = crossed([*columns, *stages])
+        if not is_live:
+            _check_size(joint, f"the crossing of {listed(schema.event)}")
+        symbol, marks, known = name_events(joint, len(columns), schema)
+    if schema.message and (mark_of := line_marker(schema)):
+        marks = np.where(marks == PLAIN, text.spread([*map(mark_of, text.values)], PLAIN), marks)
+    if schema.makes_templates:
+        known |= {name for _, name, mark in marked_names(schema) if mark in marks}
+    return symbol, marks, known
+
+
+def _check_size(column: Coded, what: str) -> None:
+    if len(column.values) > limits.SYMBOLS:
+        raise InputError(
+            f"{what} has {len(column.values):,} different values, and the limit is "
+            f"{limits.SYMBOLS:,}. Choose a column that says what kind of event each row is "
+            "(--event), cut numbers into --bins, or make templates of free text (--message)"
+        )

@@ -1,0 +1,1 @@
+"""Finding and reading times, of which no part may be left out."""

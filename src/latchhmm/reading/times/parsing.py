@@ -1,0 +1,311 @@
+"""From a column of dates or numbers to Times. polars parses the dates, a shape at a time."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from latchhmm.reading.decoding.cells import as_number, tidy
+from latchhmm.reading.decoding.coding import FEW, as_strings, distinct, texts
+from latchhmm.reading.times.seconds import (
+    DATE_ORDERS,
+    DAY,
+    HAS_CLOCK,
+    HAS_DATE,
+    HAS_YEAR,
+    HAS_ZONE,
+    PER_SECOND,
+    SPREADSHEET,
+    WHOLE,
+    Times,
+)
+from latchhmm.reading.times.shapes import (
+    LONGEST,
+    SAME_DIGITS,
+    STAND_IN_YEAR,
+    Layout,
+    layout_of,
+    shape_of,
+)
+
+SPREADSHEET_1970 = 25569
+SAMPLE_ROWS = 200
+_JUDGED = 50  # values, which are enough to tell what a column holds
+_SEARCHES = 4  # for one shape each; it takes about as long to find the shape of every row
+_ENDS_IN_SECONDS = r":\d\d?:\d\d?$|\d \d{6}$|^\d{9,10}$|^\d{4}( \d\d){5}$"
+_DIRECTIVES = {HAS_CLOCK: "HIXc", HAS_DATE: "mbBjxcUWV", HAS_YEAR: "YyGxc", HAS_ZONE: "z"}
+
+_Group = tuple[str, Any, pl.Series | str]  # a shape, its rows and their texts, or just one of each
+
+
+def read_times(
+    column: pl.Series, style: str | None = None, usual_order: str | None = None
+) -> list[Times]:
+    """Every reading that the column allows: one, unless its dates could be in either order.
+
+    `usual_order` settles such dates, but gives way where the column shows another order.
+    """
+    if column.dtype.is_temporal():
+        return [_from_typed(column)]
+    if style and "%" in style:
+        return [_by_pattern(column, style)]
+    style = style or unit_of(column)
+    if style in (*PER_SECOND, SPREADSHEET):
+        return [_from_counts(column, str(style))]
+    return read_dates(column, [style] if style in DATE_ORDERS else DATE_ORDERS, usual_order)
+
+
+def unit_of(column: pl.Series) -> str | None:
+    """The unit that makes these numbers Unix times of our age, or else seconds. None for dates."""
+    values = texts(column.gather_every(len(column) // SAMPLE_ROWS + 1)).values
+    numbers = [number for text in values if not math.isnan(number := as_number(text))]
+    compact = re.compile(r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6}(\.?\d{3})?)?")
+    n_compact = sum(bool(compact.fullmatch(text)) for text in values)
+    if 2 * len(numbers) <= len(values) or n_compact > 0.9 * len(numbers):
+        return None
+    size = np.searchsorted([3e11, 3e14, 3e17, 5e18], np.median(numbers), side="right")
+    return [*PER_SECOND, "seconds"][size]
+
+
+def read_dates(column: pl.Series, orders: Sequence[str], usual_order: str | None) -> list[Times]:
+    """As `read_times`, for text that is known to hold dates."""
+    groups = list(_by_shape(as_strings(column)))
+    layouts = {
+        order: tuple(layout_of(group[0], order) for group in groups) for order in DATE_ORDERS
+    }
+    parsed = {key: _parsed(groups, key, len(column)) for key in {layouts[o] for o in orders}}
+    if len(set(layouts.values())) == 1:
+        return list(parsed.values())
+    return _likeliest([replace(parsed[layouts[o]], style=o) for o in orders], usual_order)
+
+
+def _likeliest(readings: list[Times], usual_order: str | None) -> list[Times]:
+    """The readings that leave the fewest rows unread, less those that repeat another."""
+    unread = [np.isnan(times.whole).sum() for times in readings]
+    best = [times for times, n in zip(readings, unread, strict=True) if n == min(unread)]
+    first, *others = best
+    if others and all(np.array_equal(first.whole, o.whole, equal_nan=True) for o in others):
+        return [replace(first, style=None)]
+    if usual := [times for times in best if times.style == usual_order]:
+        return usual
+    if others and best[-1].style == "year-first":
+        # Most dates with short years can be read backwards too, but then they span decades.
+        spans = [np.nanmax(times.whole) - np.nanmin(times.whole) for times in best]
+        return best if 10 * spans[-1] < min(spans[:-1]) else best[:-1]
+    return best
+
+
+def _by_shape(column: pl.Series) -> Iterator[_Group]:
+    rows = np.arange(len(column))
+    for _ in range(_SEARCHES):
+        first = (column[0] or "")[:LONGEST] if len(column) > FEW else ""
+        if not first or column[0] != tidy(first):
+            break
+        shape = shape_of(first)
+        if _all_have(column, shape):
+            yield shape, rows, column
+            return
+        expression = pl.escape_regex(shape).replace("0", "[0-9]")
+        fits = column.str.contains(f"^{expression}$").fill_null(False)
+        yield shape, rows[fits.to_numpy()], column.filter(fits)
+        rows, column = rows[~fits.to_numpy()], column.filter(~fits)
+    if len(column) <= FEW:
+        cells = [tidy(text or "") for text in column.to_list()]
+        yield from ((shape_of(text), row, text) for row, text in zip(rows, cells, strict=True))
+        return
+    column = column.str.strip_chars()
+    shapes = distinct(column.str.replace_many(list("123456789"), ["0"] * 9))
+    order = np.argsort(shapes.codes, kind="stable")
+    ends = np.cumsum(np.bincount(shapes.codes + 1))
+    for shape, start, end in zip(shapes.values, ends, ends[1:], strict=False):
+        if any(layout_of(shape, style) for style in DATE_ORDERS):
+            yield shape, rows[order[start:end]], column.gather(order[start:end])
+
+
+def _all_have(column: pl.Series, shape: str) -> bool:
+    """The usual case, and thrice as quick to see as by a regular expression."""
+    if not column.str.len_bytes().eq_missing(len(shape)).all():
+        return False
+    text = column.str.join("").cast(pl.Binary).item()
+    return text.translate(SAME_DIGITS) == shape.encode() * len(column)
+
+
+def _parsed(groups: list[_Group], layouts: Sequence[Layout | None], n_rows: int) -> Times:
+    times = Times.unread(n_rows)
+    for (shape, rows, cells), layout in zip(groups, layouts, strict=True):
+        if layout:
+            rows = slice(None) if isinstance(cells, pl.Series) and len(cells) == n_rows else rows
+            times.whole[rows], times.fraction[rows] = _seconds(cells, shape, layout)
+            times.parts[rows] = layout.parts
+    return times
+
+
+def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, Any]:
+    """The whole seconds and the fractions of times that have one shape, or of one time."""
+    spans = dict(layout.spans)
+
+    def number(name: str) -> Any:
+        if name not in spans:
+            return 0.0
+        start, end = spans[name]
+        if isinstance(cells, str):
+            return float(cells[start:end])
+        return (
+            cells.str.slice(start, end - start)
+            .cast(pl.Int32 if end - start < 10 else pl.Float64)
+            .to_numpy()
+        )
+
+    whole = (
+        _by_python(cells, layout) if isinstance(cells, str) else _by_polars(cells, shape, layout)
+    )
+    if layout.half:
+        hour = whole % DAY // 3600
+        whole += np.where(hour > 12, np.nan, hour % 12 - hour + 12 * (layout.half == "p")) * 3600
+    whole -= layout.offset + layout.sign * (number("z") * 3600 + number("zz") * 60)
+    start, end = spans.get("f", (0, 0))
+    # After a colon come milliseconds, which some programs do not pad.
+    digits = end - start if shape[start - 1] in ".," else max(end - start, 3)
+    return whole, number("f") / 10.0**digits
+
+
+def _by_polars(cells: pl.Series, shape: str, layout: Layout) -> np.ndarray:
+    """Seconds by the clock on the wall. What the text lacks is put before it."""
+    spans = {name: span for name, span in layout.spans if name in "YymdHMS"}
+    given = _defaults(layout) | ({"M": 0} if "H" in spans else {})
+    given = {name: value for name, value in given.items() if name not in spans}
+    text, pattern, at = [], "".join(f"%{name} " for name in given), 0
+    start = 0
+    for name, span in spans.items():
+        if "0" in (between := shape[at : span[0]]):  # A fraction or an offset, before the year.
+            text.append(cells.str.slice(start, at - start))
+            start, between = span[0], ""
+        pattern, at = f"{pattern}{between}%{name}", span[1]
+    text.append(cells.str.slice(start, at - start) if start or at < len(shape) else cells)
+    joined = sum(text[1:], text[0])
+    joined = "".join(f"{value:02} " for value in given.values()) + joined if given else joined
+    ticks = joined.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
+    whole = ticks.to_physical().to_numpy() / 1000
+    if "H" in spans and ticks.has_nulls():
+        rows = np.flatnonzero(cells.str.slice(spans["H"][0], 2) == "24")
+        whole[rows] = [_by_python(text, layout) for text in cells.gather(rows)]
+    return whole
+
+
+def _by_python(text: str, layout: Layout) -> float:
+    """The same for one time, many times sooner than a call into polars. It allows 24:00 too."""
+    fields = _defaults(layout) | {name: int(text[start:end]) for name, (start, end) in layout.spans}
+    year = fields["Y"] if "y" not in fields else 1970 + (fields["y"] - 70) % 100
+    hour, minute, second = (fields.get(name, 0) for name in "HMS")
+    with suppress(ValueError):
+        day = datetime(year, fields["m"], fields["d"], tzinfo=UTC).timestamp()
+        if hour <= 24 and minute < 60 and second <= 60:
+            return day + 3600 * hour + 60 * minute + second
+    return math.nan
+
+
+def _defaults(layout: Layout) -> dict[str, int]:
+    year = {"Y": STAND_IN_YEAR if layout.parts & HAS_DATE else 1970}
+    return ({} if layout.parts & HAS_YEAR else year) | {"m": layout.month or 1, "d": 1}
+
+
+def _by_pattern(column: pl.Series, pattern: str) -> Times:
+    """The user's pattern is Python's, whose directives are not quite those of polars."""
+    parts = sum(part for part, names in _DIRECTIVES.items() if re.search(f"%[{names}]", pattern))
+    year = "" if parts & HAS_YEAR else f"{STAND_IN_YEAR if parts & HAS_DATE else 1970} "
+    # Beside %H, strptime would read "pm" and then drop it.
+    patterns = dict.fromkeys([pattern.replace("%H", "%I") if "%p" in pattern else pattern, pattern])
+
+    def seconds(text: str) -> tuple[float, float]:
+        for attempt in patterns:
+            with suppress(ValueError):
+                found = datetime.strptime(year + text, "%Y " * bool(year) + attempt)
+                whole = found.replace(microsecond=0, tzinfo=found.tzinfo or UTC).timestamp()
+                return whole, found.microsecond / 1e6
+        return math.nan, 0
+
+    values, codes = texts(column)
+    whole, fraction = np.array([*map(seconds, values), (math.nan, 0)]).T[:, codes]
+    return Times(whole, fraction, np.full(len(column), parts, np.uint8), pattern)
+
+
+def _from_typed(column: pl.Series) -> Times:
+    lacks: dict[Any, int] = {
+        pl.Date: HAS_CLOCK,
+        pl.Time: HAS_DATE | HAS_YEAR,
+        pl.Duration: HAS_DATE,
+    }
+    known = WHOLE - lacks.get(column.dtype.base_type(), 0)
+    known |= HAS_ZONE * bool(getattr(column.dtype, "time_zone", None))
+    column = column.cast(pl.Datetime("ms")) if column.dtype == pl.Date else column
+    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(column.dtype, "time_unit", "ns")]
+    return _from_ticks(column.to_physical(), per_second, known)
+
+
+def _from_ticks(ticks: pl.Series, per_second: int, parts: int) -> Times:
+    whole = (ticks // per_second).cast(pl.Float64).to_numpy(writable=True)
+    fraction = (ticks % per_second).cast(pl.Float64).to_numpy() / per_second
+    return Times(whole, fraction, np.full(len(ticks), parts, np.uint8))
+
+
+def _from_counts(column: pl.Series, unit: str) -> Times:
+    """Whole numbers are read as such, since a float would round their nanoseconds away."""
+    column = column if column.dtype.is_integer() else column.cast(pl.String).str.strip_chars()
+    times = _from_ticks(column.cast(pl.Int64, strict=False), PER_SECOND.get(unit, 1), WHOLE)
+    if len(rows := np.flatnonzero(np.isnan(times.whole))):
+        reals = column.gather(rows).cast(pl.Float64, strict=False).to_numpy(writable=True)
+        odd = np.flatnonzero(~np.isfinite(reals))
+        written = texts(column.gather(rows[odd]))
+        reals[odd] = written.spread(list(map(as_number, written.values)), np.nan, float)
+        times.whole[rows], rest = np.divmod(reals, PER_SECOND.get(unit, 1))
+        times.fraction[rows] = rest / PER_SECOND.get(unit, 1)
+    if unit == SPREADSHEET:
+        seconds = ((times.seconds - SPREADSHEET_1970) * DAY).round(3)
+        times = Times(seconds, np.zeros(len(column)), times.parts)
+    return replace(times, style=unit)
+
+
+def joined(columns: Sequence[pl.Series]) -> pl.Series:
+    """One column from the parts of a time. Numbers get back the zeros that they have lost."""
+    if len(columns) == 1:
+        return columns[0]
+    text = None
+    for column in columns:
+        part, mark = as_strings(column).str.strip_chars(), " "
+        if text is None:
+            part = part.str.replace(r"[ T]00:00:00(\.0+)?$", "")
+        if len(filled := part.drop_nulls()) and filled.str.contains(r"^[0-9]*$").all():
+            width = int(filled.str.len_bytes().to_numpy().max())
+            is_fraction = text is not None and text.str.contains(_ENDS_IN_SECONDS).any()
+            mark, step = (".", 3) if is_fraction else (" ", 2)
+            part = part.replace("", None).str.zfill(width + -width % step)
+        text = part if text is None else text + mark + part
+    assert text is not None
+    return text
+
+
+def parts_in(sample: pl.Series) -> np.ndarray:
+    """For some of the different values, the parts of a time that it has. Numbers have none."""
+    if sample.dtype.is_temporal():
+        return _from_typed(sample.drop_nulls()).parts
+    values = texts(sample).values if sample.dtype == pl.String else []
+    return np.array([_parts_of(text) for text in values[:: len(values) // _JUDGED + 1]], np.uint8)
+
+
+@lru_cache(maxsize=2**10)
+def _parts_of(text: str) -> int:
+    layouts = (layout_of(shape_of(text), order) for order in DATE_ORDERS)
+    read = (layout for layout in layouts if layout and not math.isnan(_by_python(text, layout)))
+    return next((layout.parts for layout in read), 0) if math.isnan(as_number(text)) else 0
+
+
+def share_of_dates(sample: pl.Series) -> float:
+    """How many of the values that are filled in are dates or times of day, not numbers."""
+    return np.count_nonzero(parts := parts_in(sample)) / max(len(parts), 1)

@@ -1,0 +1,48 @@
+"""The kinds of timestamp that are looked for in a raw line. A model file names its kind."""
+
+import re
+from functools import cache
+
+from latchhmm.reading.times.shapes import MONTHS, ZONE_HOURS
+
+STAMP_WITHIN = 120  # characters from the start of a line
+_MONTH = f"(?:{'|'.join(name[:3].title() for name in MONTHS)})[a-z]*"
+_ZONE = r"(?:Z| ?[+-]\d\d:?\d\d|[+-]\d\d| UTC| GMT)?"
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T_-]|,? +)"
+# Of the kinds that fit a log equally well, the first is taken.
+STAMPS = {
+    "numeric date": rf"{_DATE}CLOCK{_ZONE}",
+    "day month year": rf"\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}[: ]CLOCK{_ZONE}",
+    "month day year": rf"{_MONTH} +\d\d?, \d{{4}} CLOCK",
+    "ctime": rf"[A-Z][a-z]{{2}} {_MONTH} +\d\d? CLOCK(?: [A-Z]{{3,4}})? \d{{4}}",
+    "named month": rf"(?:\d{{4}}[-/ ]{_MONTH}[-/ ]+\d\d?|{_MONTH}\.?[-/ ]+\d\d?[-/, ]+\d{{4}}"
+    rf"|\d\d?[-/. ]+{_MONTH}\.?[-/, ]+(?:\d\d){{1,2}})[,T :]+(?:at )?CLOCK",
+    "syslog": rf"{_MONTH} +\d\d? CLOCK",
+    "dotted clock": r"\d{4}-\d\d-\d\d[T _-]\d\d[.-]\d\d[.-]\d\d(?:\.\d{1,9})?",
+    "minutes": rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d{_ZONE}",
+    "numeric minutes": rf"{_DATE}\d\d?:\d\d",
+    "compact date": r"\d{8}[T -]CLOCK",
+    "short date": r"\d{6} +CLOCK",
+    "compact": r"(?:20)?\d\d[01]\d[0-3]\d[T ][0-2]\d[0-5]\d[0-5]\d",
+    "unix": r"1\d{9}(?:\d{3}|\.\d{1,9})?",
+    "month day": r"[0-3]\d[-./][0-3]\d CLOCK",
+    "clock": "CLOCK",
+}
+# Whatever else says when it was: `pm`, a zone's name, an offset.
+REST = re.compile(
+    r"(?:(?<=T\d{6})[.,]\d{1,9})?(?: ?[AaPp]\.?[Mm]\b\.?(?![:=]))?"
+    rf"(?:(?<![ZCT]) ?(?:{'|'.join(ZONE_HOURS).upper()})\b)?"
+    r"(?:(?<=[CT])[+-]\d\d?(?::?\d\d)?|(?<![ZCT]) ?[+-][01]\d:?[034][05]\b"
+    r"|[+-][01]\d(?=[ \]])| [+-][01]\d(?= \[))?"
+)
+
+
+@cache
+def stamp_finder(kind: str, is_padded: bool = False, with_rest: bool = False) -> re.Pattern[str]:
+    """Its group 1 is the stamp less any `REST`. The first version found only padded clocks."""
+    number = r"\d\d" if is_padded else r"\d\d?"
+    clock = rf"\d\d?:{number}:{number}(?:[.,:]\d{{1,9}})?(?: [AP]M)?"
+    rest = REST.pattern * (with_rest and kind != "unix")
+    return re.compile(
+        rf"(?=[\dA-Z])(?<![\w.:/-])({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}"
+    )
