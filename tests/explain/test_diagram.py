@@ -16,7 +16,7 @@ def drawn(model, kind, evidence=None):
     """The text of each node or edge of the picture."""
     root = ElementTree.fromstring(diagram_of(Meanings(model, evidence)).svg)
     tags = {tag.tag.split("}")[1] for tag in root.iter()}
-    assert tags <= {"svg", "g", "text", "path", "polygon", "polyline", "ellipse"}
+    assert tags <= {"svg", "g", "text", "path", "polygon", "polyline"}
     groups = (group for group in root.iter() if group.get("class") == kind)
     return [" ".join(tag.text for tag in group if tag.text) for group in groups]
 
@@ -50,25 +50,27 @@ def test_gates_lead_from_one_event_to_the_next():
         latch("B", (2, 1), (3, 0)),
     ]
     model = additive(blocks, [0, 0, 0, 0, 2])
-    assert sorted(drawn(model, "node")) == ["1", "B", "Odds of fraud", "“A” \u00d73"]
-    assert sorted(drawn(model, "edge")) == [
+    assert sorted(drawn(model, "node")) == [
+        "B",
+        "Odds of fraud",
+        "Rule 1 \u00d7 7.4",
         "comes before the case's first “C”",
-        "then",
-        "\u00d7 7.4",
+        "“A” \u00d73",
     ]
+    assert [text for text in drawn(model, "edge") if text] == ["then"]
 
 
 def test_rules_share_the_box_of_an_event():
     model = models.shop()
     assert drawn(model, "node").count("Payment") == 1
-    assert {"then", "comes over 2 days after the first “Order”", "is north or east"} < {
-        *drawn(model, "edge")
+    assert {"comes over 2 days after the first “Order”", "is north or east"} < {
+        *drawn(model, "node")
     }
 
 
 def test_a_hundred_latches_stay_few_boxes():
     model = models.random_grown(np.random.default_rng(0), 100)
-    assert len(drawn(model, "node")) < 40
+    assert len(drawn(model, "node")) < 60
     assert re.search(r"The first 8 of \d+ rules", diagram_of(Meanings(model)).svg)
 
 

@@ -34,7 +34,7 @@ def node(name: str, lines: list[str], colours: tuple[str, str], style: str = "")
 
 
 def caption(text: str) -> str:
-    return f'graph [label={label([" ", text], 90)}, labelloc=b, fontsize=10, fontcolor="#5b6675"];'
+    return f'graph [label={label([" ", text], 64)}, labelloc=b, fontsize=10, fontcolor="#5b6675"];'
 
 
 def label(lines: list[str], width: int = WIDTH) -> str:

@@ -21,7 +21,7 @@ from latchhmm.model.registers import Codes
 from latchhmm.model.rules import Test as LatchTest
 from latchhmm.model.triggers import Delay, Silence, Value
 
-_LABEL_WIDTH = 30
+_TEST_STYLE = ', shape=plaintext, style="", margin="0.14,0.03", height=0.2'
 _THICKEST = 4.0
 
 
@@ -39,9 +39,9 @@ class Flow:
         self._greatest = max(getattr(rule, "importance", 0.0) for rule in drawn) or 1.0
         for number, rule in enumerate(drawn, 1):
             self._rule(number, rule)
-        caption = ["A numbered rule holds where all the arrows into it do."]
+        caption = ["A rule holds where all the tests that lead to it do."]
         if findings is not None:
-            caption.append("The thicker its arrow, the more it matters.")
+            caption.append("A thick arrow matters more.")
         if findings is not None and not findings.shown:
             caption.append("None of these rules is a finding.")
         if len(rules) > len(drawn):
@@ -50,7 +50,6 @@ class Flow:
 
     def _rule(self, number: int, rule: Finding | StepFinding) -> None:
         name, (condition, words) = f"r{number}", rule.description
-        dashed = ", style=dashed" * rule.is_approximate
         if isinstance(rule, StepFinding):
             answers = [unmarked(answer, "") for answer in rule.answers(2)]
             self.lines.append(dot.node(name, [f"Rule {number}", *answers], dot.PLAIN))
@@ -58,7 +57,7 @@ class Flow:
             self._effect(name, number, rule)
         if len(condition) > 1 or not condition[0]:
             box = self._box(words, capitalised(words))
-            self.lines.append(f"{box} -> {name} [{dashed.lstrip(', ')}];")
+            self.lines.append(f"{box} -> {name};")
             return
         by_path: dict[tuple[str, ...], list[Test]] = defaultdict(list)
         for test in condition[0]:
@@ -66,28 +65,27 @@ class Flow:
             by_path[path].append(rest)
         for path, tests in by_path.items():
             clause = say((tuple(tests),), self._names).removeprefix(f"{path[-1]} ")
-            label = dot.label(
-                [dot.quoted("roughly, " * rule.is_approximate + clause)], _LABEL_WIDTH
-            )
-            self.lines.append(f"{self._end_of(path)} -> {name} [label={label}{dashed}];")
+            clause = "roughly, " * rule.is_approximate + clause
+            if (path, clause) not in self._boxes:
+                box = self._box((path, clause), clause, _TEST_STYLE)
+                self.lines.append(f"{self._end_of(path)} -> {box} [arrowhead=none];")
+            self.lines.append(f"{self._boxes[path, clause]} -> {name};")
 
     def _effect(self, name: str, number: int, rule: Finding) -> None:
-        fill, line = dot.RAISES if rule.effect > 0 else dot.LOWERS
         if len(rule.values) > 1:
             title = f"Odds of {self._names.label(rule.label)}"
             size = odds_words(rule.effect).replace("multiplied by", "\u00d7")
             size = size.replace("divided by", "\u00f7")
         else:
             title, is_duration = "Prediction", self._meanings.evidence.question.is_duration
-            size = ("+ " if rule.effect > 0 else "\u2212 ") + rough_amount(
-                abs(rule.effect), is_duration
-            )
+            size = rough_amount(abs(rule.effect), is_duration)
+            size = ("+ " if rule.effect > 0 else "\u2212 ") + size
+        colours = dot.RAISES if rule.effect > 0 else dot.LOWERS
         answer = self._box(("answer", title), title, ", penwidth=2, margin=0.25")
         width = 1 + (_THICKEST - 1) * rule.importance / self._greatest
-        arrow = f'color="{line}", fontcolor="{line}", penwidth={width:.1f}'
         self.lines += [
-            dot.node(name, [str(number)], (fill, line), ", shape=circle, margin=0, width=0.3"),
-            f"{name} -> {answer} [label={dot.label([size])}, {arrow}];",
+            dot.node(name, [f"Rule {number}", size], colours),
+            f'{name} -> {answer} [color="{colours[1]}", penwidth={width:.1f}];',
         ]
 
     def _path(self, test: Test) -> tuple[tuple[str, ...], Test]:
