@@ -26,6 +26,7 @@ class Trial(NamedTuple):
     n_seeds: int = 50
 
 
+AS_FILLERS = partial(tasks.first_after_trigger, share=1 / 3)
 TRIALS = {
     "first symbol decides": Trial(tasks.first_symbol, 500),
     "order of two": Trial(tasks.order, 500),
@@ -41,6 +42,20 @@ TRIALS = {
     "order of two at 1,000 steps": Trial(tasks.order, 500, length=1000, stretch=10, n_seeds=10),
     "order of two at 10,000 steps": Trial(tasks.order, 500, length=10_000, stretch=10, n_seeds=10),
     "one positive in 100, by an ordered pair": Trial(tasks.rare_pair, 10_000, n_seeds=10),
+    "first A or B after a trigger, as common as fillers": Trial(AS_FILLERS, 2000, n_seeds=100),
+    "the same, 10% wrong": Trial(AS_FILLERS, 2000, wrong=0.1),
+    "parity of three rare events": Trial(partial(tasks.exclusive_or, k=3), n_seeds=100),
+    "parity of three among 15 rare events, 10% wrong": Trial(
+        partial(tasks.exclusive_or, k=3, n_others=12), wrong=0.1
+    ),
+    "parity of four rare events": Trial(partial(tasks.exclusive_or, k=4)),
+    "B lies between A and C": Trial(tasks.in_the_middle, n_seeds=100),
+    "B lies between A and C, 10% wrong, 100 fillers": Trial(
+        partial(tasks.in_the_middle, n_fillers=100), wrong=0.1
+    ),
+    "cyclic order of three, 10% wrong": Trial(tasks.cyclic_order, wrong=0.1),
+    "order of two, reversed by a third, 10% wrong": Trial(tasks.reversed_by_third, wrong=0.1),
+    "a race that picks the next race (6 classes)": Trial(tasks.nested_race, n_seeds=20),
     "random labels (solved: no latch)": Trial(tasks.random_labels, n_seeds=20),
 }
 
@@ -51,14 +66,14 @@ def packed(x):
 
 
 def attempt(trial, seed):
-    """Whether the task was solved, the model's latches, and the seconds that fitting took."""
+    """Whether the task was solved, the model's latches, and the CPU seconds that fitting took."""
     rng = np.random.default_rng(seed)
     x, y = trial.task(rng, trial.n_cases, trial.length)
     y = tasks.mislabelled(rng, y, trial.wrong)
-    start = time.perf_counter()
+    start = time.process_time()
     with warnings.catch_warnings(action="ignore", category=LatchWarning):
-        model = LatchClassifier(random_state=seed).fit(x, y)
-    seconds = time.perf_counter() - start
+        model = LatchClassifier(n_jobs=1, random_state=seed).fit(x, y)
+    seconds = time.process_time() - start
     if trial.task is tasks.random_labels:
         return model.n_latches_ == 0, model.n_latches_, seconds
     lengths = [trial.length] * 10 + [trial.length * trial.stretch] * 10
