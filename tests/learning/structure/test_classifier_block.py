@@ -27,11 +27,12 @@ def labelled(x, y, symbols=None):
     return Steps.labelled(events, labels, np.ones(len(y)), len(classes)).merged(), events.symbols
 
 
-def block_for(x, y, hints=(), is_only_hope=False, control=None):
+def block_for(x, y, hints=(), is_only_hope=False, control=None, rival=np.inf):
     steps, symbols = labelled(x, y)
     alphabets, codes = (symbols, tuple(range(steps.n_outputs))), [symbols.index(h) for h in hints]
     rng, control = np.random.default_rng(0), control or Control()
-    return best_block(steps, alphabets, Shapes(), np.array(codes), is_only_hope, rng, control)
+    hints = np.array(codes)
+    return best_block(steps, alphabets, Shapes(), hints, is_only_hope, rng, control, rival)
 
 
 def is_faultless(model, x, y):
@@ -126,6 +127,14 @@ def test_a_hint_names_an_input_too_rare_to_be_tested():
     x[y, 50] = 0
     assert block_for(x, y) is None
     assert used(block_for(x, y, hints=[0])) == {0}
+
+
+def test_no_block_is_sought_where_a_rival_is_far_ahead_of_the_tree():
+    rng = np.random.default_rng(0)
+    x, y = tasks.exclusive_or(rng, 8000, 20)
+    y = tasks.mislabelled(rng, y, 0.1)  # Which leaves 0.33 nats a case.
+    assert block_for(x, y, rival=0.33 * 8000) is not None
+    assert block_for(x, y, rival=0.2 * 8000) is None
 
 
 def test_a_search_that_is_out_of_time_gives_nothing():

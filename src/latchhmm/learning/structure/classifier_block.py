@@ -1,5 +1,7 @@
 """The best single exact block for labelled cases."""
 
+import math
+
 import numpy as np
 
 from latchhmm.data.events import Events
@@ -12,6 +14,7 @@ from latchhmm.learning.em import reshaping
 from latchhmm.learning.interrupts import should_stop
 from latchhmm.learning.refit import in_memory, refit
 from latchhmm.learning.structure import tuning
+from latchhmm.learning.structure.description import entropy
 from latchhmm.learning.structure.local_search import Effort
 from latchhmm.learning.structure.problem import Candidate
 from latchhmm.learning.structure.search import Search
@@ -35,17 +38,21 @@ def best_block(
     is_only_hope: bool,
     rng: np.random.Generator,
     control: Control,
+    rival: float = math.inf,
 ) -> Model | None:
     """A model of one block with a calibrated table, or None if no latch pays for itself.
 
     `hints` are inputs that may matter, the most important first. Unless it `is_only_hope`, the
-    block is crisp, and is not looked for at all where the label has no sharp rule.
+    block is crisp, and is not looked for at all where the label has no sharp rule, or where the
+    `rival`, the nats that another model loses on `steps`, is far better than the tree promises.
     """
     if not steps.n_inputs or np.count_nonzero(steps.output_counts) < 2 or should_stop(control):
         return None
     sample, hints = thinned(steps, rng), np.asarray(hints, np.int64)
     tree = Tree(sample, hints, np.zeros(len(sample)))
-    if not is_only_hope and not tree.is_sharp:
+    counts = steps.output_counts[0]
+    is_beaten = tree.loss_on(counts) > rival + tuning.RIVAL_SHARE * entropy(counts)
+    if not is_only_hope and (is_beaten or not tree.is_sharp):
         return None
     search = Search(steps, shapes, _ALONE if is_only_hope else _BESIDE_RULES, rng, control)
     with search.until_stopped():

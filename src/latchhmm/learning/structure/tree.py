@@ -46,6 +46,12 @@ class Tree:
         is_large = self.saved > tuning.SHARP_SHARE * self._first_loss
         return is_joint or (any(signs) if is_large else all(signs))
 
+    def loss_on(self, class_counts: np.ndarray) -> float:
+        """The nats that the leaves would lose on the data that the sample stands for."""
+        labels, weights, n = self._steps.labels, self._steps.weights, len(class_counts)
+        counts = np.array([np.bincount(labels[x.rows], weights[x.rows], n) for x in self._leaves])
+        return float(entropy(counts * class_counts / np.maximum(counts.sum(axis=0), 1e-9)).sum())
+
     @property
     def _is_noise_even(self) -> bool:
         """Whether labels are wrong about as often in one leaf as in another."""

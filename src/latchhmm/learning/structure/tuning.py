@@ -64,6 +64,7 @@ SHARP_SHARE, FAINT_SHARE = 0.2, 0.1  # of the loss; an exact rule saves 0.28 or 
 # 20% or 30% of two classes' labels are wrong
 JOINT_SHARE = 0.5  # of the loss, saved by tests of several inputs: what coupled latches are for
 UNEVEN_SHARE = 0.02  # of the loss left, that may come from leaves that the tree left unfinished
+RIVAL_SHARE = 0.1  # of the loss, by which a tree may trail other rules and its block catch up
 MOST_HINTS = 12  # that are tried beside the tree's leads; more would make the view long again
 RETRIES = 3  # of a view, while the tree shows a rule that the starts have missed
 CLEAR_SAVING = 40.0  # nats saved by the tree; fewer would hardly pay for naming its inputs
