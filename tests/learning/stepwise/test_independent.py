@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from benchmarks import step_tasks
 from benchmarks.step_tasks import accuracy
 from latchhmm import MIOFHMM, InputError
-from latchhmm.learning.races.latches import Firsts, Group
+from latchhmm.learning.races.latches import FirstOccurrences, Group
 from tests.inference.examples import random_steps, sequences_of
 
 
@@ -69,7 +69,7 @@ def test_a_soft_latch_is_rewritten():
 def test_races_and_their_sums_agree_with_stepping_through_the_sequences(seed):
     rng = np.random.default_rng(seed)
     steps, moves = random_steps(rng, [9, 0, 1, 14, 6], n_inputs=5), {1: 2, 3: 1}
-    firsts = Firsts(steps)
+    firsts = FirstOccurrences(steps)
     group, race = Group(firsts, np.array([0, 1, 4])), firsts.race(moves)
     per_output = rng.random((len(group.step), 2))
     values, sums = [], np.zeros((2, 5, 2))

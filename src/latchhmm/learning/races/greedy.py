@@ -15,7 +15,7 @@ import numpy as np
 from latchhmm.inference.steps import Steps
 from latchhmm.learning.blas import one_blas_thread
 from latchhmm.learning.control import Control
-from latchhmm.learning.races.latches import Firsts, Group, Race, Regression
+from latchhmm.learning.races.latches import FirstOccurrences, Group, Race, Regression
 
 _SHORTLIST = 2  # edits of each kind that are refitted; derivatives seldom rank the best lower
 _DAMPING = 1.0  # Added to a weight's curvature, so that a handful of outputs earns little.
@@ -39,8 +39,8 @@ class _Edit(NamedTuple):
     everywhere: bool = False  # rather than in one group
 
 
-class Racing:
-    def __init__(self, firsts: Firsts, groups: list[Group], bounds: Bounds) -> None:
+class GreedySearch:
+    def __init__(self, firsts: FirstOccurrences, groups: list[Group], bounds: Bounds) -> None:
         self.firsts, self.bounds = firsts, bounds
         self.fits = {group: group.regress(()) for group in groups}
         self.n_updates = 0
@@ -178,24 +178,26 @@ class Racing:
             yield _Edit(race, self._edited(race, fewer), everywhere=True)
 
 
-def rivals(steps: Steps, bounds: Bounds) -> list[Racing]:
+def greedy_searches(steps: Steps, bounds: Bounds) -> list[GreedySearch]:
     """Two ways to describe the outputs: the same weights in all contexts, or weights for each."""
-    firsts, counts = Firsts(steps), steps.output_counts
+    firsts, counts = FirstOccurrences(steps), steps.output_counts
     varies, totals = np.count_nonzero(counts, axis=1) > 1, counts.sum(axis=1)
     groupings = [np.flatnonzero(varies)[:, None]]
     pooled = np.flatnonzero(varies | ((totals > 0) & (totals < _SURELY_CONSTANT)))
     if len(pooled) > 1 and np.count_nonzero(counts[pooled].sum(axis=0)) > 1:
         groupings.insert(0, pooled[None])
-    return [Racing(firsts, [Group(firsts, one) for one in each], bounds) for each in groupings]
+    return [
+        GreedySearch(firsts, [Group(firsts, one) for one in each], bounds) for each in groupings
+    ]
 
 
-def run_best(racings: list[Racing], control: Control) -> None:
+def run_best(searches: list[GreedySearch], control: Control) -> None:
     """Advance whichever promises the shortest description, until none can catch the leader."""
-    rounds = {racing: racing.rounds(control) for racing in racings}
-    pace = dict.fromkeys(racings, math.inf)
+    rounds = {search: search.rounds(control) for search in searches}
+    pace = dict.fromkeys(searches, math.inf)
     with one_blas_thread():
-        while not any(racing.is_perfect and not pace[racing] for racing in racings):
-            hopeful = min(racings, key=lambda racing: racing.length - _FORESIGHT * pace[racing])
+        while not any(search.is_perfect and not pace[search] for search in searches):
+            hopeful = min(searches, key=lambda search: search.length - _FORESIGHT * pace[search])
             if not pace[hopeful]:
                 return
             pace[hopeful] = next(rounds[hopeful], 0.0)

@@ -36,7 +36,7 @@ class Race:
         return max(1, *self.moves.values()) + 1
 
 
-class Firsts:
+class FirstOccurrences:
     """The first occurrence of each input in each sequence, ordered by input."""
 
     def __init__(self, steps: Steps) -> None:
@@ -84,7 +84,7 @@ class Regression(NamedTuple):
 class Group:
     """The outputs in some contexts, which share their weights."""
 
-    def __init__(self, firsts: Firsts, contexts: np.ndarray) -> None:
+    def __init__(self, firsts: FirstOccurrences, contexts: np.ndarray) -> None:
         steps, self.firsts, self.contexts = firsts.steps, firsts, contexts
         inside = np.isin(steps.outputs[steps.output_steps] // steps.n_outputs, contexts)
         self.step, self.weights = steps.output_steps[inside], steps.output_weights[inside]

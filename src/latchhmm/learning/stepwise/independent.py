@@ -14,7 +14,7 @@ from latchhmm.inference.approximate import additive
 from latchhmm.inference.steps import Steps
 from latchhmm.learning.control import STOPS, Control
 from latchhmm.learning.em.starts import Starts, random_starts
-from latchhmm.learning.races.greedy import Bounds, Racing, rivals, run_best
+from latchhmm.learning.races.greedy import Bounds, GreedySearch, greedy_searches, run_best
 from latchhmm.learning.races.latches import Group, Race
 from latchhmm.learning.stepwise.approximate_em import ApproximateEM, Ties
 from latchhmm.learning.stepwise.one_block import Fit, Plan
@@ -36,18 +36,13 @@ def fit_approximate(steps: Steps, plan: Plan, rng: np.random.Generator, control:
     if plan.is_plain:
         model = _fresh(steps, plan, rng)
         return _finished(model, Ties.open(model), steps, plan, control, 0)
-    racing = _grown(steps, shapes, control)
-    model, ties = _as_model(racing, steps, shapes)
-    n_updates = racing.n_updates
-    if not control.stopped and not racing.is_perfect:
+    search = _grown(steps, shapes, control)
+    model, ties = _as_model(search, steps, shapes)
+    n_updates = search.n_updates
+    if not control.stopped and not search.is_perfect:
         model, ties, n_loosening = _loosened(model, ties, steps, shapes, rng, control)
         n_updates += n_loosening
     return _finished(model, ties, steps, plan, control, n_updates)
-
-
-def crisp_races(steps: Steps, shapes: Shapes, control: Control) -> Model:
-    """The crisp latches alone, with codes for symbols."""
-    return _as_model(_grown(steps, shapes, control), steps, shapes)[0]
 
 
 def resume_approximate(model: Model, steps: Steps, plan: Plan, control: Control) -> Fit:
@@ -109,19 +104,19 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> Model:
     return _model(steps, tuple(blocks), _base_rates(steps), weights)
 
 
-def _grown(steps: Steps, shapes: Shapes, control: Control) -> Racing:
+def _grown(steps: Steps, shapes: Shapes, control: Control) -> GreedySearch:
     most = shapes.n_latches or shapes.max_latches or _MOST_AUTO_LATCHES
     n_values = shapes.n_values or MOST_AUTO_VALUES
-    racings = rivals(steps, Bounds(most, n_values, may_rewrite=shapes.kind == "soft"))
+    searches = greedy_searches(steps, Bounds(most, n_values, may_rewrite=shapes.kind == "soft"))
     try:
-        run_best(racings, control)
+        run_best(searches, control)
     except STOPS as cause:
         control.stop(cause)
-    return min(racings, key=lambda racing: racing.length)
+    return min(searches, key=lambda search: search.length)
 
 
-def _as_model(racing: Racing, steps: Steps, shapes: Shapes) -> tuple[Model, Ties]:
-    races = racing.races
+def _as_model(search: GreedySearch, steps: Steps, shapes: Shapes) -> tuple[Model, Ties]:
+    races = search.races
     blocks = [_block(race, shapes) for race in races]
     spare = [Component(shapes.kind, shapes.n_values or 2)] * ((shapes.n_latches or 0) - len(races))
     for component in spare + [Component("free", shapes.n_values or 3)] * shapes.n_free:
@@ -130,7 +125,7 @@ def _as_model(racing: Racing, steps: Steps, shapes: Shapes) -> tuple[Model, Ties
     first = np.cumsum([0, *(block.structure.n_states for block in blocks)])
     bias, weights = _base_rates(steps), np.zeros((steps.n_contexts, first[-1], steps.n_outputs))
     ties = Ties(np.arange(steps.n_contexts), np.zeros((steps.n_contexts, len(blocks)), bool))
-    for group, fit in racing.fits.items():
+    for group, fit in search.fits.items():
         contexts = group.contexts
         if len(contexts) > 1:  # Shared weights serve the contexts that were never seen, too.
             contexts = np.union1d(contexts, np.flatnonzero(~steps.output_counts.any(axis=1)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from latchhmm.inference.expectation import ParameterBatch
 from latchhmm.learning.control import Control
-from latchhmm.learning.races.greedy import Bounds, rivals, run_best
+from latchhmm.learning.races.greedy import Bounds, greedy_searches, run_best
 from latchhmm.learning.sampling import sample
 from latchhmm.learning.structure import tuning
 from latchhmm.learning.structure.problem import View
@@ -22,7 +22,7 @@ def independent_start(view: View, shapes: Shapes) -> ParameterBatch | None:
     problem = view.problem
     steps = sample(view.steps, tuning.HALVING_STEPS, tuning.HALVING_SEQUENCES, problem.rng)
     most = shapes.most_latches, shapes.n_values or tuning.MOST_AUTO_VALUES
-    searches = rivals(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
+    searches = greedy_searches(steps, Bounds(*most, may_rewrite=shapes.kind == "soft"))
     run_best(searches, replace(problem.control, progress=Control.progress))
     races = min(searches, key=lambda search: search.length).races
     structure = Structure.of(*(Component(shapes.kind, race.n_values) for race in races))
