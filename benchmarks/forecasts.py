@@ -35,7 +35,7 @@ def frame(seconds, events, cases=None):
     return pl.DataFrame(columns).sort("timestamp", maintain_order=True)
 
 
-def process(rng, n_cases, hazard, end="Close"):
+def process(rng, n_cases, hazard):
     """Independent events. After each, `Escalate` comes with the chance `hazard(events so far)`."""
     cases, events = [], []
     for case in range(n_cases):
@@ -44,13 +44,14 @@ def process(rng, n_cases, hazard, end="Close"):
             own.append(event)
             if escalates := rng.random() < hazard(own):
                 break
-        events += [*own, "Escalate" if escalates else end]
+        events += [*own, "Escalate" if escalates else "Close"]
         cases += [case] * (len(own) + 1)
-    return frame(rng.exponential(HOUR, len(events)).cumsum(), events, cases)
+    table = frame(rng.exponential(HOUR, len(events)).cumsum(), events, cases)
+    return read_events(table, outcome="Escalate", end="Close")
 
 
 def random_step(rng, size=1.0):
-    return read_events(process(rng, int(2000 * size), lambda _: 0.03), outcome="Escalate")
+    return process(rng, int(2000 * size), lambda _: 0.03)
 
 
 def lines(rng, seconds):
@@ -78,7 +79,7 @@ def random_incidents(rng, path):
         return read_events(path, incidents=Path(folder, "incidents.txt"), window="3h")
 
 
-def copied_noise(rng, size=1.0):
+def copied_noise(rng):
     events, labels = rng.choice(NOISE, (200, 20)), rng.choice(["good", "bad"], 200)
     rows = np.repeat(rng.permutation(600) % 200, 20)
     columns = {"case": np.arange(12_000) // 20, "event": events[rows, np.arange(12_000) % 20]}
@@ -142,9 +143,7 @@ def calibration(seed, n_cases=4000):
         )
 
     rng = np.random.default_rng(seed)
-    log, fresh = (
-        read_events(process(rng, n, hazard), outcome="Escalate") for n in (n_cases, 4 * n_cases)
-    )
+    log, fresh = (process(rng, n, hazard) for n in (n_cases, 4 * n_cases))
     findings, score = scored(fitted(log, seed), fresh)
     predicted, observed, cases = score.quality.calibration(findings.meanings.evidence.positive)
     pairs = [

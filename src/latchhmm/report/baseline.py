@@ -19,8 +19,8 @@ MOST_TO_LEARN_FROM = 16_000
 _MOST_TO_JUDGE = 20_000
 _DEPTH, _RATE, _PENALTY = 3, 0.15, 5.0
 _MOST_TREES, _PATIENCE = 200, 15
-_MOST_FEATURES = 150  # that one tree tries
-_MOST_CELLS = 300_000_000  # of all histograms together, which takes about half a second
+_MOST_FEATURES = 80  # that one tree tries
+_MOST_ADDITIONS = 800_000_000  # to all histograms together, which takes about half a second
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:
@@ -30,9 +30,9 @@ def at_most(rows: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def baselines(examples: Examples, is_held_out: np.ndarray | None) -> tuple[Figures, Figures]:
-    """The quality of boosting, and of the stage alone, on the moments held out. With none, each
-    moment is judged by trees that did not learn from its group."""
+def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool = False) -> Figures:
+    """Its quality on the moments held out. With none, each moment is judged by trees that did not
+    learn from its group. If it `is_blind`, it knows the stage alone."""
     rows = at_most(np.arange(len(examples)), MOST_TO_LEARN_FROM)
     if is_held_out is not None:
         sides = (~is_held_out, MOST_TO_LEARN_FROM), (is_held_out, _MOST_TO_JUDGE)
@@ -45,27 +45,20 @@ def baselines(examples: Examples, is_held_out: np.ndarray | None) -> tuple[Figur
     fold = dense(sample.groups) % N_FOLDS
     tests = [fold == k for k in range(N_FOLDS)] if is_held_out is None else [is_held_out[rows]]
     judged = np.flatnonzero(np.any(tests, axis=0))
-    cohort, found = Cohort(sample.take(judged)), []
-    binned, candidates = (
-        Binned(sample.moments, sample.question),
-        Candidates(sample.events, sample.question),
-    )
-    for latches in (
-        candidates.of_stage() if sample.question.has_stage else (),
-        candidates.of_one_event(),
-    ):
-        binned.add(latches)
-        answers = np.zeros((len(sample), len(sample.classes) or 1))
-        for test in tests:
-            answers[test] = _boosted(binned, sample, test, _MOST_CELLS // len(tests))[test]
-        found.append(Performance.of(cohort, answers[judged]).to_json())
-    blind, boosted = found
-    if blind.get("auc") and not sample.question.has_stage:
-        blind["auc"] = 0.5  # Folds differ a little in their shares, which ranks nothing.
-    return boosted, blind
+    binned = Binned(sample.moments, sample.question)
+    candidates = Candidates(sample.events, sample.question)
+    binned.add(candidates.of_stage() if sample.question.has_stage or not is_blind else ())
+    binned.add(() if is_blind else candidates.of_one_event())
+    answers = np.zeros((len(sample), len(sample.classes) or 1))
+    for test in tests:
+        answers[test] = _answers(binned, sample, test, _MOST_ADDITIONS // len(tests))[test]
+    figures = Performance.of(Cohort(sample.take(judged)), answers[judged]).to_json()
+    if figures.get("auc") and not len(binned):
+        figures["auc"] = 0.5  # Folds differ a little in their shares, which ranks nothing.
+    return figures
 
 
-def _boosted(binned: Binned, examples: Examples, is_test: np.ndarray, budget: int) -> np.ndarray:
+def _answers(binned: Binned, examples: Examples, is_test: np.ndarray, budget: int) -> np.ndarray:
     """(moments, outputs). A tenth of the other groups says when to stop."""
     targets, loss, rng = examples.targets, logistic.loss_for(examples), np.random.default_rng(0)
     is_checked = ~is_test & (dense(examples.groups) % 10 == 9)
@@ -79,8 +72,11 @@ def _boosted(binned: Binned, examples: Examples, is_test: np.ndarray, budget: in
         is_mean = weights.any() and not examples.question.is_duration
         start = np.full((1, 1), np.average(targets, weights=weights) if is_mean else 0.0)
     scores = np.tile(start, len(targets))
+    learnt = np.flatnonzero(weights)
     n_tried = min(len(binned), _MOST_FEATURES)
-    n_trees = min(budget // (_DEPTH * (n_tried or budget) * scores.size), _MOST_TREES)
+    n_trees = min(
+        budget // (2 * _DEPTH * len(scores) * (n_tried * len(learnt) or budget)), _MOST_TREES
+    )
     best, least, waited = scores, np.inf, 0
     for _ in range(max(n_trees, 10) if n_tried and is_checked.any() else 0):
         each = loss(scores, targets, examples.weights)
@@ -91,23 +87,22 @@ def _boosted(binned: Binned, examples: Examples, is_test: np.ndarray, budget: in
             break
         tried = rng.permutation(len(binned))[:n_tried]
         rate = max(_RATE, min(10 / max(n_trees, 1), 0.5))
-        scores = scores + rate * _tree(binned, tried, each, weights > 0)
+        scores = scores + rate * _tree(binned, tried, each, learnt)
     if not examples.classes:
         return best.T * scale + centre
     return softmax(np.pad(best.T, ((0, 0), (len(examples.classes) - len(best), 0))))
 
 
-def _tree(
-    binned: Binned, tried: np.ndarray, errors: Residuals, is_learnt: np.ndarray
-) -> np.ndarray:
+def _tree(binned: Binned, tried: np.ndarray, errors: Residuals, learnt: np.ndarray) -> np.ndarray:
     """(scores, moments): Newton's step in the leaves of one tree, which all scores share."""
-    n_scores, rows = len(errors.first), np.arange(len(is_learnt))
-    slopes = np.ascontiguousarray((np.concatenate(errors[1:]) * is_learnt).T)
+    n_scores, rows = len(errors.first), np.arange(len(errors.losses))
+    slopes = np.concatenate(errors[1:]).T.take(learnt, axis=0)
     node, n_bins = np.zeros(len(rows), np.int64), int(binned.layout[tried, 0].max())
     are_categories = binned.layout[tried, 1] > 0
+    bins = binned.bins[tried].take(learnt, axis=1)
     for depth in range(_DEPTH):
         sums = np.zeros((2**depth, len(tried), n_bins, 2 * n_scores))
-        _histograms(binned.bins, tried, node, slopes, sums)
+        _histograms(bins, node[learnt], slopes, sums)
         below = sums.cumsum(axis=2)
         left = np.where(are_categories[:, None, None], sums, below)
         sides = np.array([left, below[:, :, -1:] - left])
@@ -121,11 +116,9 @@ def _tree(
 
 
 @kernel
-def _histograms(
-    bins: np.ndarray, tried: np.ndarray, node: np.ndarray, slopes: np.ndarray, sums: np.ndarray
-) -> None:
-    for f in range(len(tried)):
-        own = bins[tried[f]]
+def _histograms(bins: np.ndarray, node: np.ndarray, slopes: np.ndarray, sums: np.ndarray) -> None:
+    for f in range(len(bins)):
         for m in range(len(node)):
-            for k in range(slopes.shape[1]):
-                sums[node[m], f, own[m], k] += slopes[m, k]
+            cell = sums[node[m], f, bins[f, m]]
+            for k in range(len(cell)):
+                cell[k] += slopes[m, k]

@@ -119,13 +119,14 @@ def by_prefix(rows: Sequence[PrefixFigures]) -> Markup:
 def bands(
     samples: Sequence[Sample],
     is_marked: Sequence[bool],
-    edges: Sequence[str],
+    ticks: Sequence[str],
     threshold: int,
     is_duration: bool,
 ) -> Markup:
-    """A bar for each band of a value, with the edges between them."""
+    """A bar for each band of a value, with `ticks` between them or one under each."""
     n, highest = len(samples), max(sample.mean for sample in samples)
-    x = _Axis("", range(1, n), (0, n), lambda k: edges[int(k) - 1])
+    places = (np.arange(len(ticks)) + (0.5 if len(ticks) == n else 1)).tolist()
+    x = _Axis("", places, (0, n), lambda place: ticks[places.index(place)])
     if samples[0].variance is None:
         size, y = 1.0, _from_zero("", min(max(1.1 * highest, 0.01), 1))
         y = y._replace(text=lambda value: f"{100 * value:.3g}%")
@@ -134,9 +135,9 @@ def bands(
         lowest = min(0, *(sample.mean for sample in samples)) / size
         y = _from_zero(unit, max(highest / size, 0) - lowest)
         shift = y.ticks[1] * np.floor(lowest / y.ticks[1])
-        ticks = [tick + shift for tick in (*y.ticks, *[y.ticks[-1] + y.ticks[1]] * bool(shift))]
-        y = y._replace(ticks=ticks, limits=(ticks[0], ticks[-1]))
-    plot = _Plot(x, y, 200)
+        levels = [tick + shift for tick in (*y.ticks, *[y.ticks[-1] + y.ticks[1]] * bool(shift))]
+        y = y._replace(ticks=levels, limits=(levels[0], levels[-1]))
+    plot = _Plot(x, y, 180)
     for k, (sample, marked) in enumerate(zip(samples, is_marked, strict=True)):
         plot.bar(k, k + 1, sample.mean / size, "band marked" if marked else "band")
         plot.line((k + 0.5,) * 2, np.clip(np.divide(sample.interval, size), *y.limits), "error")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.explain.cohort import Cohort
+from latchhmm.explain.conditions import count_range
 from latchhmm.explain.findings import Finding
 from latchhmm.explain.latch_wording import latch_noun
 from latchhmm.explain.names import capitalised
@@ -25,14 +26,14 @@ _SHORT_UNITS = ("d", 86400), ("h", 3600), ("m", 60), ("s", 1)
 
 
 class Profile(NamedTuple):
-    """Bands of the value, in order. `edges` lie between them."""
+    """Bands of the value, in order."""
 
     number: int  # of the rule
     noun: str  # marked as a sentence is
     label: int
     is_conditional: bool  # whether only the cases that pass the rule's other tests count
-    edges: list[str]
-    threshold: int  # its position among the edges
+    ticks: list[str]  # between the bands, or for a count one for each
+    threshold: int  # the last band below it
     bands: list[Sample]
     passes: list[bool]
 
@@ -42,7 +43,11 @@ def profiles_of(study: Study) -> list[Profile]:
     model, wanted = study.meanings.model, dict[object, tuple[int, Finding, Test]]()
     for number, finding in enumerate(study.findings.shown[:MOST_SHOWN], 1):
         for test in () if finding.rule is None else model.rules[finding.rule].tests:
-            if test.comparison.operator not in ("in", "known"):
+            is_occurrence = test.latch.unit == "count" and count_range(test) in (
+                (0, 0),
+                (1, np.inf),
+            )
+            if test.comparison.operator not in ("in", "known") and not is_occurrence:
                 wanted.setdefault(test.latch, (number, finding, test))
     if not wanted or not study.has_labels:
         return []
@@ -70,7 +75,9 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
             capitalised(latch_noun(test.latch, study.meanings.names)),
             finding.label,
             bool(rules[2 * i + 1].tests),
-            [_short(edge, test.latch.unit == "duration") for edge in edges],
+            [_range(values[own]) for own in members]
+            if test.latch.unit == "count"
+            else [_short(edge, test.latch.unit == "duration") for edge in edges],
             threshold,
             [_mean(cohort, own, finding.label) for own in members],
             [bool(holds[own[0], 2 * i]) for own in members],
@@ -103,6 +110,10 @@ def _mean(cohort: Cohort, rows: np.ndarray, label: int) -> Sample:
     weights, values = cohort.weights[rows], cohort.values(label)[rows]
     squares = None if cohort.examples.classes else float(weights @ values**2)
     return kish(weights.sum(), weights @ values, cohort.blocks.variance(weights, rows), squares)
+
+
+def _range(counts: np.ndarray) -> str:
+    return "\u2013".join(f"{count:.0f}" for count in np.unique([counts.min(), counts.max()]))
 
 
 def _short(edge: float, is_duration: bool) -> str:

@@ -10,7 +10,7 @@ from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.performance import Figures, extent
 from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.reading.log import EventLog
-from latchhmm.report.baseline import N_FOLDS, baselines
+from latchhmm.report.baseline import N_FOLDS, boosted
 from latchhmm.report.study import Study
 
 MODEL = "This model"
@@ -95,9 +95,9 @@ def _rivals(study: Study) -> dict[str, Figures]:
         examples.events.columns
     ):
         name = f"{name}{', ' if extras[1:] else ' and '}{' and '.join(extras)}"
-    boosted, blind = baselines(examples, study.held_out)
     stored = None if study.is_new else study.meanings.evidence.baseline
-    return {_blind_name(study.meanings): stored or blind, name: boosted}
+    blind = stored or boosted(examples, study.held_out, is_blind=True)
+    return {_blind_name(study.meanings): blind, name: boosted(examples, study.held_out)}
 
 
 def _blind_name(meanings: Meanings) -> str:
