@@ -12,16 +12,19 @@ from latchhmm.explain.findings import Findings
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
 from latchhmm.inference.prediction import features, predict
+from latchhmm.model import file
 from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Component, Structure
 from latchhmm.model.triggers import Comparison, Value
 from latchhmm.reading.options import Options
+from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.whole_file import read_log
 from tests import random_rules
 from tests.explain import models
 from tests.explain.databases import DuckDB, postgres_server
+from tests.released.observing import FITTED, FIXTURES
 
 pytestmark = pytest.mark.filterwarnings("ignore::latchhmm.LatchWarning")
 USE = {"use": ["time", "amount", "region"], "order": "row"}
@@ -177,6 +180,28 @@ def test_columns_may_be_typed_or_text(database, columns):
     model = replace(model, input_symbols=tuple("0123")) if "event" in columns else model
     frame = random_log(rng).with_columns(pl.col("time") * 7).with_columns(**columns)
     assert_predicts(database, model, frame, **USE)
+
+
+def test_yes_and_no_may_have_been_loaded_as_booleans(database):
+    model, latch = models.shop(), Latch(Value(column="urgent", is_category=True), "last")
+    rule = Rule((Test(latch, Comparison("in", among=("Yes",))),))
+    frame = pl.DataFrame({"case": ["a", "b"], "event": "Order", "urgent": [True, False]})
+    database.load("events", frame)
+    sql = to_sql(replace(model, rules=(rule,) * 4), None, database.dialect)
+    assert database.run(sql).sort("case")["rule_1"].to_list() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["exact", "grown", "outcome", "bins"])
+def test_models_of_the_first_release(database, name):
+    saved = file.read(FIXTURES / f"{name}.latch")
+    path = FIXTURES / FITTED[name][0]
+    log = read_log([path], Options.of(), LogSchema.from_json(saved.reading), labels="unused")
+    database.load("events", pl.read_csv(path, infer_schema=False))
+    rules = Rules(Meanings(saved.model, saved.evidence, None, saved.reading))
+    found = database.run(rules.to_sql(database.dialect))
+    found = pl.DataFrame({"case": log.cases}).join(found, on="case", maintain_order="left")
+    expected = predict(saved.model, log.moments())
+    np.testing.assert_allclose(found.select("^p_.*$"), expected, rtol=0, atol=1e-9)
 
 
 def test_a_cell_that_it_cannot_follow_stops_the_query(database):

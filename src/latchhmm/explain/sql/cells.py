@@ -3,6 +3,8 @@
 What is written in a way that SQL cannot follow stops the query, and is never misread.
 """
 
+from collections.abc import Collection
+
 from latchhmm.explain.sql.query import Query, number
 from latchhmm.reading.decoding.bins import bin_names
 from latchhmm.reading.decoding.values import MISSING
@@ -10,11 +12,25 @@ from latchhmm.reading.schema import LogSchema
 
 NUMERIC = "^[+-]?[0-9]*[.]?[0-9]+([eE][+-]?[0-9]+)?$"
 _COMPACT_DATE = "^(19[5-9]|20[0-9])[0-9](0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6}[.0-9]*)?$"
+_TRUTHS = {"yes": "true", "t": "true", "no": "false", "f": "false"}
 _PER_SECOND = {"seconds": "1", "milliseconds": "1e3", "microseconds": "1e6", "nanoseconds": "1e9"}
 
 
-def as_text(query: Query, column: str) -> str:
-    return f"trim(CAST({query.identifier(column)} AS TEXT), E' \\t\\r\\n')"
+def as_text(query: Query, column: str, names: Collection[str] = ()) -> str:
+    """`names` are some that the column holds. DuckDB loads a column of yes and no as booleans."""
+    text = f"trim(CAST(log.{query.identifier(column)} AS TEXT), E' \\t\\r\\n')"
+    if not names or any(name.lower() not in _TRUTHS for name in names):
+        return text
+    is_boolean = f"{_type_of(query, column)} = 'boolean'"
+    lines = (
+        f"\n    WHEN {is_boolean} AND {text} = '{_TRUTHS[name.lower()]}' THEN {query.text(name)}"
+        for name in sorted(names)
+    )
+    return f"CASE{''.join(lines)}\n    ELSE {text} END"
+
+
+def _type_of(query: Query, column: str) -> str:
+    return f"CAST(pg_typeof(log.{query.identifier(column)}) AS TEXT)"
 
 
 def one_spelling(query: Query, text: str) -> str:
@@ -36,9 +52,9 @@ def as_number(query: Query, text: str) -> str:
 
 def with_decimal_point(query: Query, column: str) -> str:
     """The text of a column that may have decimal commas. In a typed one, 1.234 is under two."""
-    text, kind = as_text(query, column), f"CAST(pg_typeof({query.identifier(column)}) AS TEXT)"
+    text = as_text(query, column)
     has_thousands = query.matches(text, "^-?[1-9][0-9]{0,2}([.][0-9]{3})+$")
-    is_text = query.matches(kind, "text|char")
+    is_text = query.matches(_type_of(query, column), "text|char")
     return (
         f"CASE WHEN {text} LIKE '%,%' OR {is_text} AND {has_thousands}\n"
         f"    THEN translate({text}, ',.', '.') ELSE {text} END"

@@ -44,13 +44,17 @@ def to_sql(meanings: Meanings, dialect: str, table: str, order: str | None = Non
     return "".join(f"-- {line}\n" for line in _notes(schema)) + query.finished(select) + "\n"
 
 
-def _schema(meanings: Meanings, order: str | None) -> tuple[LogSchema, list[str]]:
-    """How the table is read, and the columns of values that the rules test."""
+def _schema(meanings: Meanings, order: str | None) -> tuple[LogSchema, dict[str, set[str]]]:
+    """How the table is read, and the columns that the rules test, with their categories."""
     schema = LogSchema.from_json(meanings.reading or {})
-    latches = [test.latch for rule in meanings.model.rules for test in rule.tests]
-    triggers = [latch.set_by for latch in latches if isinstance(latch.set_by, Value)]
-    use = {one.column: "categories" if one.is_category else "numbers" for one in triggers}
-    uses_time = any(latch.uses_time for latch in latches)
+    tests = [test for rule in meanings.model.rules for test in rule.tests]
+    use, named = dict(schema.use), dict[str, set[str]]()
+    for test in tests:
+        if isinstance(trigger := test.latch.set_by, Value):
+            use.setdefault(trigger.column, "categories" if trigger.is_category else "numbers")
+            among = test.comparison.among + (trigger.only.among if trigger.only else ())
+            named.setdefault(trigger.column, set()).update(map(str, among))
+    uses_time = any(test.latch.uses_time for test in tests)
     if schema.makes_templates:
         raise refusal("its events are templates of free text, which only latchhmm can match")
     if schema.cuts_streams and not schema.forecasts and (schema.window or schema.lead):
@@ -61,8 +65,7 @@ def _schema(meanings: Meanings, order: str | None) -> tuple[LogSchema, list[str]
         schema = replace(schema, case=schema.case or "case", event=("event",))
     if (uses_time or schema.cuts_streams or schema.at_age) and not schema.time:
         raise refusal("it tests times, and has no time column. Name one with --time")
-    changes = {"order": order or schema.order, "use": use | schema.use, "uses_time": uses_time}
-    return replace(schema, **changes), list(use)  # type: ignore[arg-type]
+    return replace(schema, order=order or schema.order, use=use, uses_time=uses_time), named
 
 
 def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:

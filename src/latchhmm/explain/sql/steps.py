@@ -21,9 +21,14 @@ class Steps:
     are tested, `time`, `now` and those `values`. It is what a trigger's SQL is written with."""
 
     def __init__(
-        self, query: Query, schema: LogSchema, symbols: tuple[Symbol, ...], values: Collection[str]
+        self,
+        query: Query,
+        schema: LogSchema,
+        symbols: tuple[Symbol, ...],
+        values: dict[str, set[str]],
     ) -> None:
-        self.query, self.schema = query, schema
+        """`values` has the columns that rules test, with the categories that they name."""
+        self.query, self.schema, self._categories = query, schema, values
         parts = [list(map(as_text, x if isinstance(x, tuple) else [x])) for x in symbols]
         if any(len(row) not in (1, len(schema.event)) for row in parts):
             raise refusal("its events have several parts, and it does not know their columns")
@@ -74,45 +79,50 @@ class Steps:
     def _decode(self, table: str) -> None:
         query, schema = self.query, self.schema
         parts = [f"part_{i + 1}" for i in range(len(schema.event))]
-        attributes = [f"attribute_{i + 1}" for i in range(len(schema.attribute))]
+        texts = self._texts(parts)
+        query.add("cells", query.select(_aliased(texts), source=f"{table} AS log"), once=True)
+
+        decoded = {"id": "id", "event": f" || '{self._separator}' || ".join(self._staged(parts))}
+        filled = ["id"] * bool(schema.case) + [" || ".join(parts)] + ["written"] * bool(schema.time)
+        if schema.time:
+            decoded["time"] = cells.as_seconds(query, "written", schema)
+        for column, name in self._values.items():
+            read = cells.as_category if schema.use[column] == "categories" else cells.as_number
+            decoded[name] = read(query, name)
+        decoded |= self._marks(parts)
+        decoded |= {
+            name: name for name in texts if name.startswith(("attribute", "tie", "scanned"))
+        }
+        is_usable = " AND ".join(f"{text} <> ''" for text in filled)
+        query.add("decoded", query.select(_aliased(decoded), f"WHERE {is_usable}"), once=True)
+
+        as_number = when(query.matches("tie", cells.NUMERIC), "CAST(tie AS DOUBLE PRECISION)")
+        keys = ["time"] * bool(schema.time) + [as_number, 'tie COLLATE "C"'] * bool(schema.order)
+        window = f"PARTITION BY id ORDER BY {', '.join([*keys, 'scanned'])}"
+        query.add("ordered", query.select(["*", f"row_number() OVER ({window}) AS step"]))
+
+    def _texts(self, parts: list[str]) -> dict[str, str]:
+        """The table's columns, by the names that they have from here on."""
+        query, schema = self.query, self.schema
         texts = {"id": cells.as_text(query, schema.case) if schema.case else "''"}
-        for name, column in zip(parts + attributes, schema.event + schema.attribute, strict=True):
-            texts[name] = self._named(column)
+        texts |= dict(zip(parts, map(self._named, schema.event), strict=True))
+        texts |= {f"attribute_{i}": self._named(c) for i, c in enumerate(schema.attribute, 1)}
         if schema.lifecycle:
             texts["stage"] = f"coalesce({cells.as_text(query, schema.lifecycle)}, '')"
-        decoded = {"id": "id", "event": f" || '{self._separator}' || ".join(self._staged(parts))}
-        is_usable = ["id <> ''"] * bool(schema.case) + [" || ".join(parts) + " <> ''"]
         if schema.time:
             texts["written"] = cells.time_text(query, schema)
-            decoded["time"] = cells.as_seconds(query, "written", schema)
-            is_usable.append("written <> ''")
         for column, name in self._values.items():
-            kind = schema.use.get(column)
-            as_written = cells.with_decimal_point if kind == "decimal comma" else cells.as_text
-            texts[name] = as_written(query, column)
-            decoded[name] = (cells.as_category if kind == "categories" else cells.as_number)(
-                query, name
-            )
-        keys = ["time"] * bool(schema.time)
+            texts[name] = cells.as_text(query, column, self._categories[column])
+            if schema.use[column] == "decimal comma":
+                texts[name] = cells.with_decimal_point(query, column)
         if schema.order:
             texts["tie"] = f"nullif({cells.as_text(query, schema.order)}, '')"
-            is_number = query.matches("tie", cells.NUMERIC)
-            keys += [when(is_number, "CAST(tie AS DOUBLE PRECISION)"), 'tie COLLATE "C"']
-        texts["scanned"] = "row_number() OVER ()"
-        decoded |= dict(zip(attributes, attributes, strict=True)) | self._marks(parts)
-        decoded |= {name: name for name in ("tie", "scanned") if name in texts}
-        query.add("cells", query.select(_aliased(texts), source=table), once=True)
-        query.add(
-            "decoded", query.select(_aliased(decoded), f"WHERE {' AND '.join(is_usable)}"), True
-        )
-        step = (
-            f"row_number() OVER (PARTITION BY id ORDER BY {', '.join([*keys, 'scanned'])}) AS step"
-        )
-        query.add("ordered", query.select(["*", step]))
+        return texts | {"scanned": "row_number() OVER ()"}
 
     def _named(self, column: str) -> str:
         """An event's part, or an attribute's value."""
-        query, text = self.query, cells.as_text(self.query, column)
+        known = [key.partition("=")[2] for key in self._keys if key.startswith(f"{column}=")]
+        query, text = self.query, cells.as_text(self.query, column, known)
         if column in self.schema.bins:
             return cells.as_bin(query, text, column, self.schema.bins[column])
         return f"coalesce({cells.one_spelling(query, text) if self._respells else text}, '')"
