@@ -46,7 +46,7 @@ class Encoder:
         if arrivals.seconds is None and self._needs_times:
             raise InputError("the input has no times, which the model needs. Give --time")
         is_plain, columns = arrivals.marks == PLAIN, [*arrivals.attributes, symbols]
-        inputs = np.empty((n_events, len(columns)), np.int32)
+        inputs = np.empty((n_events, len(columns)), np.int64)
         for i, column in enumerate(columns):
             counts = np.bincount(column.codes[is_plain] + 1, minlength=len(column.values) + 1)
             codes = list(map(self._code, column.values, counts[1:].tolist()))
@@ -71,11 +71,11 @@ class Encoder:
         self._notices.n_events += 1
         progress = np.array([mark == PLAIN and self._is_progress(symbol)])
         marks = np.array([CLOCK_ONLY if self._is_dropped(mark) else mark], np.int32)
-        inputs = np.array([[code]], np.int32)
+        inputs = np.array([[code]], np.int64)
         return Batch(inputs, marks, np.array([seconds]), self._values(columns, marks), progress)
 
     def no_event(self, seconds: float) -> Batch:
-        inputs, marks = np.full((1, 1), ABSENT, np.int32), np.array([CLOCK_ONLY], np.int32)
+        inputs, marks = np.full((1, 1), ABSENT, np.int64), np.array([CLOCK_ONLY], np.int32)
         return Batch(inputs, marks, np.array([seconds]), _NO_VALUES, np.zeros(1, bool))
 
     def _is_dropped(self, marks: Any) -> Any:

@@ -223,7 +223,7 @@ class Monitor:
         self, found: online.Crossings, times: list[float], is_dated: bool
     ) -> Iterator[Alert]:
         keys, policy = self._tracker.cases.keys, self._tracker.policy
-        _, features = self._tracker.rows.read(found.numbers)
+        held, features = self._tracker.rows.read(found.numbers)
         probabilities = self._watched.model.output.read(features)
         for i, label in enumerate(found.classes.tolist()):
             case = keys.name(found.rows[i])
@@ -234,7 +234,7 @@ class Monitor:
                 "case": case,
                 "class": self.classes_[label],
                 "probability": float(probabilities[i, label]),
-                "reason": self._reasons.because(features[i], label),
+                "reason": self._reasons.because(features[i], label, held[i]),
             }
             yield alert | {"time": time_text(times[i], is_dated)} if found.is_timed[i] else alert
 

@@ -134,7 +134,7 @@ def advance(
             is_late, x[TIME] = x[TIME] > now, now  # Timers may have run past this event.
             for j in range(0 if effect == _OPENED else own, own + (mark == PLAIN)):
                 if inputs[event, j] != ABSENT:
-                    code = np.int64(inputs[event, j])
+                    code = inputs[event, j]
                     pair = step(latches, x, code, now, values, event if j == own else len(marks))
                     move_graded(graded, row[layout.graded :], code)
             lists = pair, code, timed if is_late else nothing
