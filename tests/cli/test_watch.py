@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from latchhmm import Monitor
+from latchhmm import Monitor, atomic
 from latchhmm.cli import watch as command
 from latchhmm.cli.main import main
 from tests.live_models import a_then_b, classifier, save
@@ -73,6 +73,48 @@ def test_state_survives_a_restart_with_or_without_a_header(watch, tmp_path):
     assert watch("case,event\n1,A\n2,A\n", *flags)[1] == []
     assert [alert["case"] for alert in watch("1,B\n", *flags)[1]] == ["1"]
     assert [alert["case"] for alert in watch("event;case\nB;1\nB;2\n", *flags)[1]] == ["2"]
+
+
+def full_disk():
+    if not os.path.exists("/dev/full"):
+        pytest.skip("needs /dev/full")
+    return open("/dev/full", "w")
+
+
+def closed_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    return open(writing, "w")
+
+
+@pytest.mark.parametrize(("output", "status"), [(full_disk, 2), (closed_pipe, 141)])
+def test_an_alert_counts_as_sent_only_once_it_is_written(
+    watch, tmp_path, monkeypatch, output, status
+):
+    flags = "--snapshot", str(tmp_path / "state")
+    watch("case,event\nearly,A\n", *flags)
+    text = "late,B\nlate,A\nearly,B\n"  # Counted twice, these would make "late" alert too.
+    with monkeypatch.context() as broken, output() as stream:
+        broken.setattr("sys.stdout", stream)
+        found, _, err = watch(text, *flags)
+    assert (found, "again from line 1" in err) == (status, True)
+    assert [alert["case"] for alert in watch(text, *flags)[1]] == ["early"]
+
+
+def test_a_second_watch_on_one_snapshot_is_refused(watch, tmp_path):
+    with atomic.exclusive(tmp_path / "state", "snapshot"):
+        status, _, err = watch("case,event\n1,A\n", "--snapshot", str(tmp_path / "state"))
+    assert (status, "in use by another run" in err, os.listdir(tmp_path)) == (
+        2,
+        True,
+        ["model.latch"],
+    )
+
+
+def test_lateness_is_a_flag(watch):
+    text = "case,event,time\n1,A,2024-05-01 10:05\n2,A,2024-05-01 10:00\n"
+    assert "later than allowed" in watch(text, "--idle", "1h")[2]
+    assert "later than allowed" not in watch(text, "--idle", "1h", "--lateness", "5m")[2]
 
 
 def test_a_file_that_is_no_snapshot_is_not_overwritten(watch, tmp_path):

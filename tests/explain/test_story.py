@@ -46,7 +46,9 @@ def test_the_course_is_the_prediction_for_each_prefix(length, monkeypatch):
 
 def reason(model, case, label):
     states = state_probabilities(model, at_end(model, encode([list(case)])))[0]
-    return Reasons(model, {"A": "Move"}, models.measured(model)).because(states, label)
+    return Reasons(model, {"A": "Move"}, models.measured(model)).because(
+        states[None], np.array([label])
+    )[0]
 
 
 def test_a_reason_is_what_pushes_the_class_up():

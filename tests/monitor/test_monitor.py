@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from latchhmm import InputError, LatchWarning, Monitor
-from latchhmm.model.outputs import AdditiveOutput
+from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Model
-from latchhmm.monitor import tracking
+from latchhmm.monitor import notices, tracking
 from latchhmm.reading.live import reader
 from latchhmm.reading.schema import LogSchema
 from tests.live_models import KINDS, a_then_b, classifier, in_batch, random_model
@@ -214,6 +214,22 @@ def test_an_unseen_event_changes_nothing_and_is_reported_once():
     assert len(caught) == 1
 
 
+def test_a_changed_log_is_noticed_with_counts_at_a_bounded_rate(monkeypatch):
+    monitor, pieces = watching(), ["1,New\n1,New\n1,Odd\n1,A\n" * 25] * 40
+    monitor.feed("case,event\n")
+    with pytest.warns(LatchWarning) as caught:
+        assert not any(map(monitor.feed, pieces))
+    changes = [str(w.message) for w in caught if "may have changed" in str(w.message)]
+    assert len(changes) == 2
+    assert "750 of 1,000 events so far" in changes[1]
+    assert "'New' (500), 'Odd' (250)" in changes[1]
+    monkeypatch.setattr(notices, "REPEAT_SECONDS", 0)
+    with pytest.warns(LatchWarning, match="3,001 of 4,001"):
+        monitor.update(1, "New")
+    monitor.update(1, "A")
+    assert "3,001 events not seen in training" in monitor.summary
+
+
 def test_events_out_of_order_are_reported():
     with pytest.warns(LatchWarning, match="scored in order of arrival"):
         watching().feed("case,event,time\n1,B,5\n1,A,4\n")
@@ -222,6 +238,12 @@ def test_events_out_of_order_are_reported():
 def test_it_says_what_a_probability_means():
     assert "if the case ended now" in watching().meaning
     assert "ended now" not in Monitor(classifier(a_then_b(), early=True)).meaning
+
+
+def test_a_log_that_asks_for_a_forecast_does_not_make_a_model_one():
+    log = read("case,event\n1,A\n1,Stop\n2,B\n", outcome="Stop")
+    assert "if the case ended now" in watching(like=log).meaning
+    assert "will 'Stop' come later" in watching(log.schema, like=log).meaning
 
 
 @pytest.mark.parametrize(
@@ -233,6 +255,7 @@ def test_it_says_what_a_probability_means():
         ({"positive": []}, "is not a class"),
         ({"idle": "soon"}, "needs a duration"),
         ({"idle": 0}, "longer than zero"),
+        ({"lateness": -1}, "zero or more"),
         ({"max_cases": 0}, "at least 1"),
         ({"like": "log.csv"}, "must be an EventLog"),
     ],
@@ -248,3 +271,6 @@ def test_only_a_fitted_classifier_can_be_watched():
     stepwise = Model(("a",), (0, 1), (), AdditiveOutput(np.zeros((2, 2)), np.zeros((2, 0, 2))))
     with pytest.raises(InputError, match="output at every step"):
         Monitor(classifier(stepwise))
+    number = Model(("a",), ("prediction",), (), NumberOutput(np.zeros((1, 1)), np.zeros((1, 0, 1))))
+    with pytest.raises(InputError, match="predicts a number"):
+        Monitor(classifier(number))

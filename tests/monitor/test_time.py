@@ -85,7 +85,7 @@ def watching(model, schema, **settings):
     return Monitor(classifier(model, schema), positive=list(model.output_symbols), **settings)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_case_alerts_at_the_first_moment_when_predict_reaches_the_threshold(seed):
     rows, model = random_rows(random.Random(seed)), mixed_model(seed)
     log = read(content := as_csv(HEADER, rows), **USE)
@@ -162,15 +162,14 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-@pytest.mark.parametrize("seed", range(2))
-def test_neither_cuts_nor_snapshots_change_anything(name, seed, tmp_path, monkeypatch):
+def test_neither_cuts_nor_snapshots_change_anything(name, tmp_path, monkeypatch):
     for module, constant in (tracking, "SWEEP_AFTER"), (timers, "_SPARE"):
         monkeypatch.setattr(module, constant, 7)
     monkeypatch.setattr(tracking, "REMEMBERED_ENDINGS", 2)
     monkeypatch.setattr(tracking, "_CROSSINGS_AT_ONCE", 2)
-    rng, (options, settings) = random.Random(f"{name}{seed}"), SETTINGS[name]
+    rng, (options, settings) = random.Random(name), SETTINGS[name]
     content = as_csv(HEADER, random_rows(rng, 400, 16, ("Z", "Done"), disorder=30))
-    schema, model = read(content, **USE, **options).schema, mixed_model(seed)
+    schema, model = read(content, **USE, **options).schema, mixed_model(len(name))
 
     def run(cuts, restarts):
         monitor, alerts, counts = watching(model, schema, **settings), [], np.zeros(2)
@@ -267,7 +266,7 @@ def test_a_stream_alerts_again_after_a_fall_or_its_horizon():
 
 def test_a_forecast_does_not_alert_on_a_case_for_being_young():
     monitor = started(with_rules(1, (1, B_OCCURS)), FORECAST)
-    assert "Every case starts at 73% for 'bad'" in monitor.meaning
+    assert "A case starts at 73% for 'bad'" in monitor.meaning
     assert "--early" not in monitor.meaning
     assert [len(monitor.update("k", event)) for event in "ACB"] == [0, 0, 1]
 

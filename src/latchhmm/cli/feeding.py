@@ -1,4 +1,4 @@
-"""Standard input in pieces as they come, and the signals that ask a long run to stop."""
+"""The input and output of a long run, and the signals that ask it to stop."""
 
 import os
 import queue
@@ -60,6 +60,18 @@ def arriving(should_stop: Callable[[], bool]) -> Iterator[bytes]:
             raise pieces[-1]
         if b"" in pieces or (is_stopping and not pieces):
             return
+
+
+def write_out(text: str) -> None:
+    """Write all of it to standard output, or raise. Under `python -u`, Python's own stream would
+    drop the rest of a write that a full disk cut short."""
+    try:
+        descriptor = sys.stdout.fileno()
+    except OSError:  # Standard output was replaced by something in memory.
+        print(text, end="", flush=True)
+    else:
+        with open(descriptor, "wb", closefd=False) as stream:
+            stream.write(text.encode())
 
 
 def _pump(

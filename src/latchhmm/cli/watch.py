@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from latchhmm.atomic import check_writable, exclusive
 from latchhmm.cli.data import add_data_options, data_options
 from latchhmm.cli.explain import add_names_option, load_names
-from latchhmm.cli.feeding import arriving, deferred_signals
+from latchhmm.cli.feeding import arriving, deferred_signals, write_out
 from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
 
@@ -142,5 +142,4 @@ def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None
 def _score(monitor: "Monitor", piece: bytes, final: bool = False) -> None:
     for alerts in filter(None, monitor._batches(piece, final)):
         # JSON escapes all but printable ASCII, so no name can drive a terminal.
-        sys.stdout.write("".join(f"{json.dumps(alert)}\n" for alert in alerts))
-        sys.stdout.flush()
+        write_out("".join(f"{json.dumps(alert)}\n" for alert in alerts))

@@ -104,11 +104,12 @@ class Reasons:
             [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all], bool
         )
 
-    def because(self, features: np.ndarray, label: int, held: np.ndarray | None = None) -> str:
-        """What speaks for the class at position `label`: for a number, 0 is higher and 1 lower.
-        `features` and `held` are one case's, as `features_and_held` gives them."""
-        rows = None if held is None else held[None]
-        return capitalised(self._cited(features[None], np.array([label]), rows)[0]) or _NO_REASON
+    def because(
+        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None = None
+    ) -> list[str]:
+        """For each case, what speaks for the class at its position in `labels`. For a number, 0 is
+        higher and 1 lower. `features` and `held` are as `features_and_held` gives them."""
+        return [capitalised(text) or _NO_REASON for text in self._cited(features, labels, held)]
 
     def at(self, moments: Moments) -> list[str]:
         """For each moment, which way it differs from a usual case, and why."""

@@ -212,12 +212,10 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
 
 
 @inlined
-def step(
-    table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray, t: int
-) -> np.int64:
+def step(table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray, t: int) -> None:
     """Take an event of the alphabet, whose values are `values[:, t]`, into the registers `x`.
 
-    Returns the list of its pair. Between events, the register CODE holds the last one.
+    Between events, the register CODE holds the last one.
     """
     _, rank, pair_list, first, instructions, bounds, gates, successors, _ = table
     pair = pair_list[rank[int(x[CODE]) if x[CODE] >= 0 else len(rank) - 1], rank[code]]
@@ -251,7 +249,6 @@ def step(
             elif operation != FIRST and (new < old) == (operation == LEAST):
                 x[register] = new
     x[CODE] = code
-    return np.int64(pair)
 
 
 @inlined

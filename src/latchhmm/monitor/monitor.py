@@ -225,6 +225,7 @@ class Monitor:
         keys, policy = self._tracker.cases.keys, self._tracker.policy
         held, features = self._tracker.rows.read(found.numbers)
         probabilities = self._watched.model.output.read(features)
+        reasons = self._reasons.because(features, found.classes, held)
         for i, label in enumerate(found.classes.tolist()):
             case = keys.name(found.rows[i])
             if policy.is_stream and not self._watched.schema.forecasts_streams:
@@ -234,7 +235,7 @@ class Monitor:
                 "case": case,
                 "class": self.classes_[label],
                 "probability": float(probabilities[i, label]),
-                "reason": self._reasons.because(features[i], label, held[i]),
+                "reason": reasons[i],
             }
             yield alert | {"time": time_text(times[i], is_dated)} if found.is_timed[i] else alert
 

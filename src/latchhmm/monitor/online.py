@@ -84,6 +84,7 @@ def advance(
     found: Crossings,
     totals: np.ndarray,
     scratch: np.ndarray,
+    before: np.ndarray,
     batch: Batch,
     rows: np.ndarray,
     begin: int,
@@ -99,7 +100,6 @@ def advance(
     """
     layout, latches, tests, terms, graded, fresh, fresh_levels = tables
     inputs, marks, seconds, values, progress = batch
-    nothing, timed, everything = len(terms.first) - 4, len(terms.first) - 3, len(terms.first) - 2
     i, fetched, end, own = begin, begin, begin + len(rows), inputs.shape[1] - 1
     room = len(found.rows) - len(policy.positive)
     while i < end and totals[N_FOUND] < room and totals[N_TIMERS] < len(heap):
@@ -117,33 +117,32 @@ def advance(
         else:
             is_timed = mark != CLOCK_ONLY and numbers[r, STATUS] == OPEN
             is_timed &= numbers[r, DUE] <= time + TIME_MARGIN
-        row, event, lists = numbers[r], i, (timed, nothing, nothing)
+        row, event, first, last = numbers[r], i, TIME, TIME + 1
         x, was_due = row[layout.registers :], row[DUE] if row[STATUS] == OPEN else math.inf
         if is_timed:
             point = row[START_TIME] + policy.at_age
             row[PROGRESS] += row[DUE] > point + TIME_MARGIN
             x[TIME], row[DUE] = min(row[DUE], point), math.inf
         else:
-            i, effect = (
-                i + 1,
-                _admit(policy, row, levels[r], fresh, fresh_levels, time, mark, totals),
-            )
+            i += 1
+            effect = _admit(policy, row, levels[r], fresh, fresh_levels, time, mark, totals)
             if effect == _DROPPED:
                 continue
-            now, pair, code = row[LAST_TIME], nothing, nothing
-            is_late, x[TIME] = x[TIME] > now, now  # Timers may have run past this event.
+            # The clock's tests are up to date, unless timers have run past this event.
+            first, last = TIME if x[TIME] > row[LAST_TIME] else TIME + 1, len(x)
+            x[TIME] = row[LAST_TIME]
+            for k in range(len(x)):
+                before[k] = x[k]
             for j in range(0 if effect == _OPENED else own, own + (mark == PLAIN)):
                 if inputs[event, j] != ABSENT:
-                    code = inputs[event, j]
-                    pair = step(latches, x, code, now, values, event if j == own else len(marks))
-                    move_graded(graded, row[layout.graded :], code)
-            lists = pair, code, timed if is_late else nothing
-            if own and effect == _OPENED:
-                lists = everything, nothing, nothing
+                    column = event if j == own else len(marks)
+                    step(latches, x, inputs[event, j], x[TIME], values, column)
+                    move_graded(graded, row[layout.graded :], inputs[event, j])
             row[PROGRESS] += progress[event]
         has_changed = False
-        for which in lists:
-            has_changed |= review(terms, tests, latches.readouts, which, row, x, levels[r])
+        for k in range(first, last):
+            if (k == TIME) | ((x[k] != before[k]) & ((x[k] == x[k]) | (before[k] == before[k]))):
+                has_changed |= review(terms, tests, latches.readouts, k, row, x, levels[r])
         if row[PROGRESS] >= policy.point:  # It is judged now, and then left alone.
             row[DUE], is_judged = math.inf, True
         else:
@@ -153,11 +152,9 @@ def advance(
             timers.push(heap, totals[N_TIMERS], row[DUE], float(r))
             totals[N_TIMERS] += 1
         if is_judged and not _is_stale(policy, row, x[TIME]):
-            first = totals[N_FOUND]
-            totals[N_FOUND] += _judge(
-                policy, layout, graded.weights, row, scratch, found.classes[first:]
-            )
-            for k in range(first, totals[N_FOUND]):
+            start, classes = totals[N_FOUND], found.classes[totals[N_FOUND] :]
+            totals[N_FOUND] += _judge(policy, layout, graded.weights, row, scratch, classes)
+            for k in range(start, totals[N_FOUND]):
                 found.events[k], found.rows[k], found.is_timed[k] = event, r, is_timed
                 for j in range(len(row)):
                     found.numbers[k, j] = row[j]

@@ -1,7 +1,7 @@
 """An open case as a row of numbers, and how its scores follow its latches.
 
-A case's scores are running sums. An event looks again only at the tests that read a register it
-may have changed, and the passing of time only at those that read the clock.
+A case's scores are running sums. An event looks again only at the tests that read a register which
+it changed, and the passing of time only at those that read the clock.
 """
 
 import math
@@ -39,8 +39,8 @@ class Terms(NamedTuple):
     A case's `levels` are these as last seen: whether each test passed, and each block's state.
     """
 
-    first: np.ndarray  # (lists + 3,) into `listed`: `Table`'s lists, the timed, and all
-    listed: np.ndarray
+    first: np.ndarray  # (registers + 1,) into `listed`
+    listed: np.ndarray  # the terms that read each register
     clocks: np.ndarray  # (tests,) the register that a test measures the present from, or NOTHING
     first_rule: np.ndarray  # (tests + 1,) into `rules`
     rules: np.ndarray  # those that have each test
@@ -117,7 +117,7 @@ class Rows:
     def rescore(self, numbers: np.ndarray) -> np.ndarray:
         """Work out the scores and DUE of rows from their registers. Returns their levels."""
         terms, readouts = self.terms, self.latches.table.readouts
-        most = int(np.diff(self.model.first_state).max(initial=2)) - 1
+        most = int(np.diff(self.model.first_state).max(initial=2**16)) - 1  # one type for most
         shape = len(numbers), len(terms.clocks) + len(terms.blocks)
         levels = np.zeros(shape, np.min_scalar_type(most))
         numbers[:, DUE], numbers[:, SCORES : self.layout.muted] = np.inf, self._bias
@@ -137,16 +137,15 @@ def _terms(model_filter: Filter, weights: np.ndarray) -> Terms:
     n_tests, n_latches = len(tests.tests), len(model_filter.rule_set.position)
     readouts = np.vstack([table.readouts[tests.tests[:, 0]], table.readouts[n_latches:]])
     clocks = np.where(readouts[:, 0] == TIME, readouts[:, 1], readouts[:, 2])
-    writes = np.zeros((len(table.first) - 1, len(table.initial)), bool)
-    writes[np.repeat(np.arange(len(writes)), np.diff(table.first)), table.instructions[:, 0]] = True
-    everything = np.ones(len(readouts), bool)
-    lists = np.vstack([writes[:, readouts].any(axis=2), clocks != NOTHING, everything])
+    reads = np.zeros((len(table.initial), len(readouts)), bool)
+    reads[readouts.T, np.arange(len(readouts))] = True
+    reads[:TIME], reads[TIME] = False, clocks != NOTHING
     rule_of = np.repeat(np.arange(len(tests.first) - 1), np.diff(tests.first))
     test, rule = np.unique([tests.tests_of_rules, rule_of], axis=1)
     first_states = model_filter.model.first_state[model_filter.crisp]
     return Terms(
-        offsets_of(lists.sum(axis=1)),
-        np.nonzero(lists)[1].copy(),
+        offsets_of(reads.sum(axis=1)),
+        np.nonzero(reads)[1].copy(),
         clocks[:n_tests].copy(),
         np.searchsorted(test, np.arange(n_tests + 1)),
         rule.copy(),
@@ -189,19 +188,19 @@ def review(
     terms: Terms,
     test_table: TestTable,
     readouts: np.ndarray,
-    which: int,
+    register: int,
     row: np.ndarray,
     x: np.ndarray,
     levels: np.ndarray,
 ) -> bool:
-    """Look again at a list of terms, in a row whose registers are `x`, and bring DUE forward.
+    """Look again at the terms that read one of a row's registers, `x`, and bring DUE forward.
 
     Returns whether a rule changed.
     """
     first, listed, clocks, first_rule, rules, blocks, weights = terms
     tests, bounds, members, first_test, tests_of_rules = test_table
     scores, has_changed = row[SCORES:], False
-    for j in range(first[which], first[which + 1]):
+    for j in range(first[register], first[register + 1]):
         k = listed[j]
         if k >= len(tests):
             state, start = int(x[blocks[k - len(tests), 0]]), blocks[k - len(tests), 1]
@@ -209,7 +208,7 @@ def review(
                 scores[y] = scores[y] - weights[start + levels[k], y] + weights[start + state, y]
             levels[k] = state
             continue
-        if which == len(first) - 3 and math.isnan(x[clocks[k]]):
+        if register == TIME and math.isnan(x[clocks[k]]):
             continue  # Its clock has not started.
         held = read_out(readouts, tests[k, 0], x)
         if clocks[k] != NOTHING and held <= bounds[k, 1]:
@@ -261,5 +260,6 @@ def _rescore(
     levels: np.ndarray,
 ) -> None:
     for r in range(len(numbers)):
-        row = numbers[r]
-        review(terms, tests, readouts, len(terms.first) - 2, row, row[registers:], levels[r])
+        row, x = numbers[r], numbers[r][registers:]
+        for register in range(len(x)):
+            review(terms, tests, readouts, register, row, x, levels[r])

@@ -42,11 +42,11 @@ class Tracker:
         self.latest = -math.inf  # of all times so far
         self.sweep_at = SWEEP_AFTER
         self.n_evicted = 0
-        scratch = np.zeros((3, len(rows.model.output_symbols)))
+        scratch = np.zeros((3, len(rows.model.output_symbols))), np.zeros(rows.fresh.shape[1])
         size = _CROSSINGS_AT_ONCE + len(policy.positive)
         columns = (np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.int64, bool))
         self._found = Crossings._make([*columns, np.zeros((size, rows.fresh.shape[1]))])
-        self._run = bind(online.advance, rows.tables, policy, self._found, self.totals, scratch)
+        self._run = bind(online.advance, rows.tables, policy, self._found, self.totals, *scratch)
         self.adopt(OpenCases(Keys.none(), rows.fresh[:0], rows.tables.fresh_levels[:0]))
 
     @cached_property

@@ -13,6 +13,7 @@ from latchhmm.explain.evidence import Evidence
 from latchhmm.model import file
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Model
+from latchhmm.model.triggers import Value
 from latchhmm.monitor.online import Policy
 from latchhmm.monitor.rows import Rows
 from latchhmm.reading.decoding.cells import as_text
@@ -58,22 +59,33 @@ class Watched:
 
     @cached_property
     def rows(self) -> Rows:
-        if not self.schema.question.has_stage:
-            return Rows(self.model)
-        if (counts := Evidence.of(self.model, self.evidence).trained) is not None:
-            return Rows(self.model, counts.states.sum(axis=1) / counts.classes.sum())
-        return Rows(self.model, Rows(self.model).fresh_features[0])
+        return Rows(self.model, self._typical if self.schema.question.has_stage else None)
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        """(features,): the mean of each in training, or failing that its value before any event."""
+        if (counts := Evidence.of(self.model, self.evidence).trained) is None:
+            return Rows(self.model).fresh_features[0]
+        return counts.states.sum(axis=1) / counts.classes.sum()
+
+    def _at_start(self) -> np.ndarray:
+        """(classes,): the forecast for a case to which nothing has happened. What any first event
+        would tell, such as a customer's region, is taken to be typical."""
+        features = self.rows.fresh_features
+        for f, rule in enumerate(self.model.rules, self.model.first_state[-1]):
+            if any(isinstance(t.latch.set_by, Value) and not t.latch.events for t in rule.tests):
+                features[0, f] = self._typical[f]
+        return self.model.output.read(features)[0]
 
     def policy(
         self, threshold: float, positive: Any, max_cases: int, idle: float, lateness: float
     ) -> Policy:
         schema, output, never = self.schema, self.model.output, math.inf
         is_endless = schema.forecasts_streams
-        at_start = output.read(self.rows.fresh_features)[0]
         return Policy(
             threshold,
             self._positions(positive),
-            at_start if schema.question.has_stage else np.zeros(0),
+            self._at_start() if schema.question.has_stage else np.zeros(0),
             is_additive=isinstance(output, AdditiveOutput),
             max_cases=min(max_cases, 2**53),
             lateness=lateness,
@@ -103,7 +115,7 @@ class Watched:
         if (start := policy.at_start[y]) < policy.threshold:
             return asked
         return (
-            f"{asked} Every case starts at {start:.0%} for {quoted(model.output_symbols[y])}"
+            f"{asked} A case starts at {start:.0%} for {quoted(model.output_symbols[y])}"
             ", which reaches --threshold, so a case alerts only once its events raise that."
         )
 
