@@ -6,9 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from latchhmm import InputError, Monitor
-from tests.live_models import KINDS, classifier, random_model
+from tests import random_rules
+from tests.live_models import KINDS, classifier, random_model, save
 
 FIXTURES = Path(__file__).parent / "snapshot_v1"
+VERSION_2 = Path(__file__).parent / "snapshot_v2"
 
 
 def restored(path, model=FIXTURES / "model.latch"):
@@ -38,6 +40,23 @@ def test_a_snapshot_of_version_1_still_loads():
     monitor = restored(FIXTURES / "open.snapshot")
     assert len(monitor) == 2
     assert [alert["case"] for alert in monitor.feed("k1,B\nk2,B\nk3,B\n")] == ["k1"]
+
+
+def test_a_snapshot_of_version_2_keeps_its_values_timers_alerts_and_endings():
+    monitor = restored(VERSION_2 / "open.snapshot", VERSION_2 / "model.latch")
+    alerts = monitor.feed("k4,A,1100,\nk4,B,1101,1\nk3,B,1102,1\nk2,B,1700,1\n")
+    assert [(a["case"], a["time"]) for a in alerts] == [("k1", "1620"), ("k2", "1700")]
+
+
+def test_a_model_is_known_whether_or_not_it_was_saved(tmp_path):
+    fitted = classifier(random_rules.random_model(np.random.default_rng(0), 40))
+    monitor = Monitor(fitted)
+    monitor.update("k", "A", 0)
+    monitor.save(tmp_path / "state")
+    assert "k" in restored(tmp_path / "state", save(tmp_path / "model", fitted))
+    fitted.model_.output.weights[0, 7, 1] += 0.01
+    with pytest.raises(InputError, match="made with another model"):
+        restored(tmp_path / "state", fitted)
 
 
 def test_an_empty_monitor_can_be_saved(tmp_path):

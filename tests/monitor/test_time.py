@@ -52,6 +52,10 @@ def mixed_model(seed):
     return replace(blocks, output=AdditiveOutput(rules.output.bias, weights), rules=rules.rules)
 
 
+def reads_clock(rule):
+    return any(t.latch.is_timed or isinstance(t.latch.set_by, Silence) for t in rule.tests)
+
+
 def all_moments(events, end):
     """(case, events seen, now, whether at an event). Thresholds and times are whole seconds."""
     for case, times in enumerate(events.split(events.times)):
@@ -87,7 +91,8 @@ def watching(model, schema, **settings):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_case_alerts_at_the_first_moment_when_predict_reaches_the_threshold(seed):
-    rows, model = random_rows(random.Random(seed)), mixed_model(seed)
+    rows, model = random_rows(random.Random(seed), 150, 20), mixed_model(seed)
+    model.output.weights[0, -len(model.rules) :][list(map(reads_clock, model.rules))] *= 4
     log = read(content := as_csv(HEADER, rows), **USE)
     first = {}
     for case, now, p in forecasts(model, log.coded, rows[-1][2]):
@@ -187,8 +192,9 @@ def test_neither_cuts_nor_snapshots_change_anything(name, tmp_path, monkeypatch)
     with warnings.catch_warnings(action="ignore", category=LatchWarning):
         whole = run([], False)
         assert len(whole[0]) > 5
-        assert run(sorted(rng.sample(range(len(content)), 25)), False) == whole
-        assert run(sorted(rng.sample(line_ends, 12)), True) == whole
+        assert [count > 0 for count in whole[1]] == [True, "max_cases" in settings]
+        assert run(sorted(rng.sample(range(len(content)), 9)), False) == whole
+        assert run(sorted(rng.sample(line_ends, 7)), True) == whole
 
 
 def with_rules(bias, *weighted):

@@ -237,7 +237,9 @@ class Monitor:
                 "probability": float(probabilities[i, label]),
                 "reason": reasons[i],
             }
-            yield alert | {"time": time_text(times[i], is_dated)} if found.is_timed[i] else alert
+            if found.is_timed[i]:  # "Over ten minutes" holds from a microsecond later.
+                alert["time"] = time_text(round(times[i], 3), is_dated)
+            yield alert
 
     def _tell(self) -> None:
         tracker = self._tracker
