@@ -64,7 +64,10 @@ def best_block(
                 states = state_probabilities(_model(search.best, alphabets, shapes), sample)
                 tree = Tree(sample, hints, states.argmax(axis=1))
         # An input that decides only a few cases is beneath the tree's notice.
-        unused = np.setdiff1d(hints[: tuning.MOST_HINTS], search.best.view.inputs)
+        faint = hints[: tuning.MOST_HINTS]
+        if search.best.unexplained < tuning.NEARLY_CERTAIN * entropy(counts):
+            faint = np.union1d(faint, tree.suspects)
+        unused = np.setdiff1d(faint, search.best.view.inputs)
         if len(unused) and not search.best.is_certain:
             _improved(search, unused)
         is_settled = search.best.structure.components and search.best.is_crisp and not tree.saved

@@ -35,6 +35,13 @@ class Tree:
         return np.array(sorted(self._named), np.int64)
 
     @property
+    def suspects(self) -> np.ndarray:
+        """The inputs that best split each mixed leaf, though chance could do as well."""
+        with one_blas_thread():
+            named = [leaf.plain().inputs for leaf in self._leaves if len(leaf.totals) > 1]
+        return np.array(sorted(frozenset().union(*named)), np.int64)
+
+    @property
     def is_sharp(self) -> bool:
         """Whether the labels look like one rule and some noise, not like a sum of many causes."""
         if self._is_hidden and self.saved > tuning.CLEAR_SAVING:

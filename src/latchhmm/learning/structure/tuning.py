@@ -23,7 +23,7 @@ SHARP_STEPS = 30_000  # enough, where the rule is known to be sharp
 FEWEST_UPDATES = 20  # that tell good starts from bad ones
 MOST_UPDATES = 60  # Pruning finishes a run that is still creeping by then.
 ROUNDING_UPDATES = (3, 5, 8, 12, 20)  # A clean rule shows early, long before EM converges.
-NEARLY_CERTAIN = 0.05  # the share of undecided outputs at which rounding is worth a try
+NEARLY_CERTAIN = 0.05  # the share left undecided at which an exact rule is worth a last try
 FIRST_STOP, FIRST_HALVING, HALVING_INTERVAL = 8, 12, 4  # updates; sticky starts gain late
 FEWEST_RUNS = 8  # They fill one SIMD register, so fewer would be no faster.
 
