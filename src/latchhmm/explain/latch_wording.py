@@ -60,7 +60,7 @@ def latch_noun(latch: Latch, names: Names) -> str:
 
 def held_words(latch: Latch, number: float) -> str:
     """A case's own figure, or nothing where it has none or the test's words already give it."""
-    if math.isnan(number) or latch.unit in ("category", "event"):
+    if math.isnan(number) or latch.unit in ("category", "event") or latch.nth > 1:
         return ""
     if latch.unit == "count":
         if latch.is_stage:
@@ -70,8 +70,10 @@ def held_words(latch: Latch, number: float) -> str:
         figure = number_words(float(f"{number:.{4 if latch.keeps == 'mean' else 12}g}"))
         return _phrase(_EXTREMES.get(latch.keeps, ("",))[0], figure)
     length = rough_duration(number)
+    if latch.is_stage and latch.keeps == "first ago":
+        return length
     if latch.is_timed:
-        return length if latch.is_stage and latch.keeps == "first ago" else f"{length} ago"
+        return f"{length} ago" if number else "just now"
     is_one_wait = latch.keeps not in ("total", "mean") and not isinstance(latch.set_by, Span)
     return f"waited {length}" if is_one_wait else length
 
@@ -95,6 +97,7 @@ def _one(test: Test, names: Names) -> str:
         length = duration_words(comparison.threshold)
         length = length.removeprefix("1 ") if length.count(" ") == 1 else length
         recently = f"in the last {length}" if comparison.operator == "<=" else f"{bound} ago"
+        recently = recently if comparison.threshold else "just now"
         return _count(latch, low, high, names, recently=recently)
     if comparison.operator == "known":
         return f"{latch_noun(latch, names)} is {'known' if test.holds else 'unknown'}"

@@ -42,7 +42,9 @@ class OwnWords:
         parts = []
         for words, latch, column in self.clauses(i, holds):
             own = "" if latch is None or held is None else self._figure(latch, held.item(column))
-            parts.append(f"{words} ({own})" if own and not words.endswith(f"is {own}") else words)
+            if own:
+                words = words.removesuffix(" or unknown").removesuffix(" (or never)")
+            parts.append(f"{words} ({own})" if own and not words.endswith(f" {own}") else words)
         return ", and ".join(parts)
 
     def clauses(self, i: int, holds: bool) -> list[tuple[str, Latch | None, int]]:

@@ -14,7 +14,7 @@ from latchhmm.model.triggers import Value
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import quoted
 
-_TERMS_IN_A_SUM = 100  # DuckDB limits how deeply an expression nests.
+_TERMS_IN_A_SUM = 500  # DuckDB limits how deeply an expression nests.
 _LEAST_EXPONENT = -700  # PostgreSQL raises an error where exp would underflow.
 
 
@@ -74,20 +74,26 @@ def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
     titles = ["prediction"] if is_number else [f"p_{y}" for y in model.output_symbols]
     if query.is_postgres and len((longest := max(titles, key=len)).encode()) > LONGEST_NAME:
         raise refusal(f"the column {quoted(longest)} would be cut to {LONGEST_NAME} bytes")
+    # In the order in which `predict` adds them, so that the sums round alike.
+    named = sorted(zip(rules, findings.all, strict=True), key=lambda pair: pair[1].states[0])
     for y, base in enumerate(findings.base):
-        values = [(rule, f.values[y]) for rule, f in zip(rules, findings.all, strict=True)]
+        values = [(rule, finding.values[y]) for rule, finding in named]
         if findings.meanings.is_table:
             lines = "".join(f"\n    WHEN {rule} THEN {_real(p)}" for rule, p in values)
-            answer = f"CASE{lines} END" if lines else _real(base)
+            answers.append(
+                f"CAST({f'CASE{lines} END' if lines else _real(base)} AS DOUBLE PRECISION)"
+            )
         else:
             terms = [f"CASE WHEN {rule} THEN {_real(w)} ELSE 0 END" for rule, w in values if w]
-            terms.insert(0, _real(base))
-            parts = (terms[i : i + _TERMS_IN_A_SUM] for i in range(0, len(terms), _TERMS_IN_A_SUM))
-            answer = " + ".join("(" + "\n    + ".join(part) + ")" for part in parts)
-        answers.append(f"CAST({answer} AS DOUBLE PRECISION)")
+            answers.append(_sum(["CAST(0 AS DOUBLE PRECISION)", *terms, _real(base)]))
     if not (is_number or findings.meanings.is_table):
         answers = _softmax(query, answers)
     return [f"{sql} AS {query.identifier(name)}" for sql, name in zip(answers, titles, strict=True)]
+
+
+def _sum(terms: list[str]) -> str:
+    parts = (terms[i : i + _TERMS_IN_A_SUM] for i in range(0, len(terms), _TERMS_IN_A_SUM))
+    return " + ".join("(" + "\n    + ".join(part) + ")" for part in parts)
 
 
 def _softmax(query: Query, sums: list[str]) -> list[str]:
