@@ -41,17 +41,19 @@ def test_a_status_that_is_no_lifecycle_stays_out():
         "case,event\n['a'],Pack\n\"['a', 'b']\",Ship\n[],Idle\n,Idle\n['b'],Pay\n",
         '{"case": ["a"], "event": "Pack"}\n{"case": ["a", "b", "a"], "event": "Ship"}\n'
         '{"case": "b", "event": "Pay"}\n',
+        'case,event\na,Pack\n"a, b",Ship\nb,Pay\n',
         pl.DataFrame({"case": [["a"], ["a", "b"], ["b"]], "event": ["Pack", "Ship", "Pay"]}),
     ],
-    ids=["csv", "jsonl", "frame"],
+    ids=["csv", "jsonl", "bare", "frame"],
 )
 def test_a_row_that_lists_several_ids_belongs_to_each(source):
     log = read(source) if isinstance(source, str) else read_events(source)
     assert by_case(log) == {"a": ["Pack", "Ship"], "b": ["Ship", "Pay"]}
 
 
-def test_brackets_alone_make_no_list():
-    assert read("case,event\n[12],A\n[main],B\n").cases == ["[12]", "[main]"]
+@pytest.mark.parametrize("ids", [["[12]", "[main]"], ["1", "234", "1,234"], ["Lee", "Lee, Ann"]])
+def test_brackets_or_commas_alone_make_no_list(ids):
+    assert read("case;event\n" + "".join(f"{case};A\n" for case in ids)).cases == ids
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_the_hint_for_whole_sequences_gives_them():
 
 
 def test_a_column_for_each_step_is_not_taken_for_sequences():
-    with pytest.raises(InputError, match="unpivoted") as refusal:
+    with pytest.raises(InputError, match="melting") as refusal:
         read("id,step1,step2,label\n1,open,scan,ok\n2,scan,open,bad\n")
     assert "sequences" not in str(refusal.value)
 

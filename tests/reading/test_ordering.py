@@ -25,6 +25,11 @@ def test_cases_that_are_listed_newest_first_keep_their_own_order():
     assert read(as_csv(HEADER, rows)).sequences == [list("ABC")] * 4
 
 
+def test_a_date_for_each_case_does_not_show_the_direction():
+    log = read(as_csv(HEADER, [(m, e, f"2024-0{m}-01") for m in (9, 8, 7, 6) for e in "AB"]))
+    assert (log.sequences, "may be newest first" in log.warnings[0]) == ([["A", "B"]] * 4, True)
+
+
 def test_each_file_has_its_own_direction(tmp_path):
     (tmp_path / "a.csv").write_bytes(as_csv(HEADER, ROWS[::2][::-1]))
     (tmp_path / "b.csv").write_bytes(as_csv(HEADER, ROWS[1::2]))

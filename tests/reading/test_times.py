@@ -136,6 +136,13 @@ def test_a_column_reads_as_its_cells_do_one_by_one(first):
         ("Date,Time", "2024-05-02,08h00", "2024-05-01,09h30", {}),
         ("Date,Time", "2024-05-02,08:00", "2024-05-01,09:30", {"time_format": "%H:%M"}),
         ("Date,Time", "2024-05-02,08.00.00", "2024-05-01,09.30.00", {}),
+        ("Date,Time", "45414,08:00", "45413,09:30", {}),
+        ("Date,Time", "45414,0.3333333333", "45413,0.3958333333", {}),
+        ("ERDAT,ERZET", "20240502,080000", "20240501,093000", {}),
+        ("Date,Time", "2024-05-02,08:00", "2024-05-01,09:30", {"time": "Date"}),
+        ("date,hour,min", "2024-05-02,8,0", "2024-05-01,9,30", {}),
+        ("on,due,time", "2024-05-02,2025-01-01,8:00", "2024-05-01,2025-01-01,9:30", {}),
+        ("time,logged", "08:00,2024-05-02 08:00", "09:30,2024-05-01 09:30", {}),
         ("t", "1714636800000", "1714555800000", {}),
         ("order_no,seen", "1100000000,1714636800", "1200000000,1714555800", {}),
         ("closed,opened", ",2024-05-02 08:00", "2024-06-01 00:00,2024-05-01 09:30", {}),
@@ -164,6 +171,8 @@ def test_a_nested_time_is_found_by_its_last_key():
         ("sent,seen", "1714636800,1714555800", "1714555800,1714636800", "'sent', 'seen'"),
         ("Updated", "2/lis/24 9:00", "1/lis/24 9:00", "'Updated'"),
         ("time,date", "86000,2024-05-01", "70,2024-05-02", "'date'"),
+        ("day,time", "2,08:00", "1,09:00", "'day'"),
+        ("date,in,out", "2024-05-01,9:00,9:30", "2024-05-01,8:00,8:30", "'in', 'out'"),
     ],
 )
 def test_a_time_that_is_not_used_is_named(header, first, second, named):
@@ -211,6 +220,11 @@ def test_a_table_is_not_sorted_by_dates_whose_years_are_a_guess():
         ("Feb 29 23:59:00", "Mar  1 00:01:00", 120, {}),
         ("Jan 10 00:00:00", "Sep 10 00:00:00", 243 * 86400, {}),
         ("Sep 10 00:00:00", "Apr 10 00:00:00", 212 * 86400, {}),
+        ("\x1b[2m2024-03-01 09:00:00\x1b[0m", "2024-03-01\u00a009:00:01", 1, {}),
+        ("2024-10-27 02:59:00 [+02:00]", "2024-10-27 02:01:00 [+01:00]", 120, {}),
+        ("Dec 31 09:00:00 2022", "Jan  1 09:00:00 2024", 366 * 86400, {}),
+        ("14 Mar 09:00:00", "16 Mar 08:00:00", 47 * 3600, {}),
+        ("13|03|24 9:00:00", "15|03|24 8:00:00", 47 * 3600, {"time_format": "%d|%m|%y %H:%M:%S"}),
         ("20240301-9:59:59:5", "20240301-10:0:0:5", 1, {}),
     ],
 )
@@ -218,6 +232,17 @@ def test_raw_lines_are_never_sorted_by_part_of_their_time(earlier, later, apart,
     log = read(f"{earlier} id=7 began\n{later} id=7 ended\n", pattern=r"id=(\d+)", **options)
     assert [event.split()[-1] for event in log.sequences[0]] == ["began", "ended"]
     assert np.diff(log.times).tolist() == pytest.approx([apart], abs=1e-6)
+
+
+def test_a_local_clock_that_is_put_back_gets_a_warning():
+    log = read("2024-10-27 02:59:00 a\n2024-10-27 02:01:00 b\n", window="1d", name="a.log")
+    assert log.warnings[0].startswith("the time goes back at 1 line")
+
+
+def test_a_clock_with_two_dates_to_choose_from_is_refused():
+    rows = "1,A,2024-05-01,2024-06-09,9:00\n1,B,2024-05-02,2024-06-08,8:00\n"
+    with pytest.raises(InputError, match="Give --time 'on' --time 'time'"):
+        read("case,event,on,due,time\n" + rows)
 
 
 def test_a_pattern_does_not_drop_pm():

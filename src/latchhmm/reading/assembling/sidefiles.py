@@ -22,7 +22,8 @@ from latchhmm.reading.formats.table import Table
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import Clock
-from latchhmm.reading.times.parsing import read_times, share_of_dates
+from latchhmm.reading.times.parsing import read_times
+from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.reading.times.seconds import FIRST_UNIX_TIME, time_text
 from latchhmm.words import Remarks, Tally, counted, listed, quoted
 

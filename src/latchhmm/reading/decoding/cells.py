@@ -8,8 +8,18 @@ import uuid
 from typing import Any
 
 PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))")
+
+
+def as_shown(line: str) -> str:
+    """A line as a terminal shows it: with no codes for colours, and with plain spaces."""
+    return (
+        line
+        if line.isascii() and "\x1b" not in line
+        else _WIDE_SPACE.sub(" ", COLOUR.sub("", line))
+    )
 
 
 def tidy(text: str) -> str:

@@ -88,7 +88,8 @@ def _hint(table: Table, missing: list[str]) -> str:
         )
     if len(missing) == 1 and find_column("message", table.frame.columns):
         return " For a column of free text, give --message."
-    return " A table with a column for each step must be unpivoted (melted) to one event a row."
+    is_wide = len(missing) > 1 or sum(name[-1].isdigit() for name in table.frame.columns) > 1
+    return " A table with a column for each step needs melting into one event a row." * is_wide
 
 
 def as_remembered(choice: LogSchema, remembered: LogSchema) -> LogSchema:

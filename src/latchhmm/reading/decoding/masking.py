@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from http import HTTPStatus
 
-from latchhmm.reading.decoding.cells import tidy
+from latchhmm.reading.decoding.cells import COLOUR, tidy
 from latchhmm.reading.schema import LogSchema, compiled
 from latchhmm.reading.times.shapes import MONTHS, SAME_DIGITS
 
@@ -18,7 +18,6 @@ CODE_NAME = (
     r"(?i:(?:status|err|error|exit|ret|return)(?:code)?|code|errno|exited with|rc|signal|sqlstate)"
 )
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _BETWEEN = r"\s=,;()\[\]{}<>\"'|"
 _FIRST_PIECE = re.compile(rf"[^{_BETWEEN}]+")
 _DAY_OR_MONTH = "|".join(["Mon|Tue|Wed|Thu|Fri|Sat|Sun", *(name[:3].title() for name in MONTHS)])
@@ -97,7 +96,7 @@ def masker(schema: LogSchema) -> Callable[[str], str]:
 
 @lru_cache(maxsize=2**16)
 def _first_masked(shape: bytes) -> str:
-    return collapsed(_FIRST_PIECE.sub(_mask_piece, tidy(_COLOUR.sub("", shape.decode()))))
+    return collapsed(_FIRST_PIECE.sub(_mask_piece, tidy(COLOUR.sub("", shape.decode()))))
 
 
 @lru_cache(maxsize=2**16)
@@ -134,7 +133,7 @@ def _masked(shape: bytes, *kept: tuple[int, str]) -> str:
             text += line[max(at, first) : min(start, last)] or " " * (start > at)
             text += hold(stretch[max(at - start, 0) :])
             at = start + len(stretch)
-    text = tidy(_COLOUR.sub("", text + line[max(at, first) : last]))
+    text = tidy(COLOUR.sub("", text + line[max(at, first) : last]))
     if " /" in text:
         text = _REQUEST.sub(lambda match: hold(_route(match["request"])), text)
     text = text.replace('"', "") if access else text

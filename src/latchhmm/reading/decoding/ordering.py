@@ -1,5 +1,7 @@
 """What orders a case's events besides their times, and whether those times can order them."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -7,10 +9,18 @@ from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import as_strings
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.times.clock import LATE_DAYS, YEAR
+from latchhmm.reading.times.clock import LATE_DAYS, LATE_SECONDS, YEAR
 from latchhmm.reading.times.parsing import read_times
-from latchhmm.reading.times.seconds import DAY, HAS_DATE, HAS_YEAR, HAS_ZONE, ONE_DAY, Times
-from latchhmm.words import Remarks, quoted
+from latchhmm.reading.times.seconds import (
+    DAY,
+    HAS_DATE,
+    HAS_YEAR,
+    HAS_ZONE,
+    ONE_DAY,
+    PER_SECOND,
+    Times,
+)
+from latchhmm.words import Remarks, Tally, quoted
 
 HOUR = 3600
 DOWN_FOR_EACH_UP = 20  # steps between times, in a file that counts as newest first
@@ -21,7 +31,8 @@ def tie_breakers(
 ) -> tuple[np.ndarray, ...]:
     """Keys that order events of equal time. After them, the order of the files decides."""
     keys = [_ranks(stack.column("order"))] if schema.order else []
-    if readings and (is_reversed := _newest_first(stack, readings[0].seconds)).any():
+    doubts = [] if keys else remarks.warnings
+    if readings and (is_reversed := _newest_first(stack, readings[0].seconds, doubts)).any():
         remarks.notes.append("newest first")
         rows = np.arange(stack.n_rows)
         keys += [stack.files, np.where(is_reversed[stack.files], -rows, rows)]
@@ -39,25 +50,28 @@ def _ranks(column: pl.Series) -> np.ndarray:
     return keys.rank("dense").to_numpy()
 
 
-def _newest_first(stack: Stack, seconds: np.ndarray) -> np.ndarray:
-    """(files,): whether time runs backwards down the file. A single step back proves nothing."""
-    files, none = stack.files, np.zeros(stack.files.max(initial=0) + 1, bool)
+def _newest_first(stack: Stack, seconds: np.ndarray, doubts: list[str | Tally]) -> np.ndarray:
+    """(files,): whether time runs backwards down the file."""
+    files, n_files = stack.files, stack.files.max(initial=0) + 1
 
-    def count(steps: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ups, downs = (np.bincount(files[rows[way]], minlength=len(none)) for way in steps)
-        return ups, downs
+    def count(steps: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
+        return [np.bincount(own[way], minlength=n_files) for way in (steps > 0, steps < 0)]
 
-    rows = np.arange(1, len(seconds))
     steps = np.diff(seconds) * (files[1:] == files[:-1])
-    if np.count_nonzero(steps < 0) < 2:
-        return none
-    ups, downs = count(np.array([steps > 0, steps < 0]), rows)
+    if not (steps < 0).any():
+        return np.zeros(n_files, bool)
+    ups, downs = count(steps, files[1:])
     steps, rows = _steps_within_cases(stack, seconds)
-    case_ups, case_downs = count(np.array([steps > 0, steps < 0]), rows)
-    # Cases that are each of one instant say nothing, and then the file as a whole does.
-    downs = np.maximum(case_downs, downs * (ups == 0))
-    is_plain = (downs >= 2) & (downs >= DOWN_FOR_EACH_UP * case_ups)
-    return is_plain | (is_plain.any() & (case_ups.sum() == 0))
+    case_ups, case_downs = count(steps, files[rows])
+    # One step back proves nothing. Nor does a list of cases that have one date each.
+    evidence = np.maximum(case_downs, downs * (ups == 0) * (case_downs > 0))
+    is_plain = evidence >= np.maximum(2, DOWN_FOR_EACH_UP * case_ups)
+    if not (is_plain.any() or ups.any()) and (steps == 0).any():
+        doubts.append(
+            "the file may be newest first, but events of equal time are taken in its order. If "
+            "that is wrong, give --order"
+        )
+    return is_plain | (is_plain.any() & (not case_ups.any()))
 
 
 def _steps_within_cases(stack: Stack, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,9 +91,19 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
             f"some times in {where} have a zone and some have none. "
             "Those with none are taken as UTC"
         )
-    if times.has(HAS_YEAR) or schema.time_format == ONE_DAY or not stack.usable.any():
+    if re.fullmatch("(?!.*%p).*%I.*", schema.time_format or ""):
+        remarks.warnings.append("--time-format has %I and no %p, so every time is before noon")
+    is_local = schema.raw and not times.has(HAS_ZONE) and times.style not in PER_SECOND
+    if (times.has(HAS_YEAR) and not is_local) or schema.time_format == ONE_DAY:
         return
     steps, _ = _steps_within_cases(stack, times.seconds)
+    is_slip = (steps < -LATE_SECONDS) & (steps >= -DAY / 2)
+    is_backwards = is_slip.sum() > 1 and not (steps > 0).any()
+    if is_local and is_slip.any() and not is_backwards:
+        after = "of a case, which is sorted by it. If the clocks were put back, give --no-time"
+        remarks.warnings.append(Tally(int(is_slip.sum()), "line", after, "the time goes back at"))
+    if times.has(HAS_YEAR) or not stack.usable.any():
+        return
     part, period = ("year", YEAR) if times.has(HAS_DATE) else ("date", DAY)
     lack, back = f"the times in {where} have no {part}", -steps.min(initial=0)
     if schema.raw:

@@ -86,10 +86,14 @@ def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
 
 
 def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool) -> LogSchema:
-    if not table.frame.width:
-        line, reason = min(table.faults, default=(1, "there are no events"))
-        raise InputError(f"{table.place(line)}: {reason}")
-    return choose_columns(table, wanted, options.settings, find_label=finds_label)
+    try:
+        if table.frame.width:
+            return choose_columns(table, wanted, options.settings, find_label=finds_label)
+    except InputError:
+        if options.skip_bad_rows or not table.faults:  # Otherwise they may be the cause.
+            raise
+    line, reason = min(table.faults, default=(1, "there are no events"))
+    raise InputError(f"{table.place(line)}: {reason}")
 
 
 def _agreed(

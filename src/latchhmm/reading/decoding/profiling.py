@@ -11,7 +11,7 @@ from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import as_values, category, decimal_mark, is_filled
 from latchhmm.reading.formats.header import known_keys, name_key
 from latchhmm.reading.schema import ValueKind
-from latchhmm.reading.times.parsing import share_of_dates
+from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.words import Remarks, quoted
 
 HINDSIGHT = "describes the finished case"

@@ -1,8 +1,6 @@
 """The tables of several sources end to end, and the rows among them that cannot be read."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,15 +9,13 @@ import polars as pl
 
 from latchhmm.data.events import ABSENT, offsets_of
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.coding import FEW, Coded, as_strings, distinct, tidied
+from latchhmm.reading.decoding.coding import Coded, as_strings, distinct, tidied
 from latchhmm.reading.decoding.columns import find_column
+from latchhmm.reading.decoding.id_lists import row_for_each_case
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.times.parsing import joined
+from latchhmm.reading.times.parts import joined
 from latchhmm.words import Remarks, Tally, counted
-
-_ID = r"""'[^']*'|"[^"]*"|-?\d+"""
-_LIST = re.compile(rf"\[\s*(?:(?:{_ID})\s*,?\s*)*\]")
 
 
 class Fault(NamedTuple):
@@ -32,7 +28,7 @@ class Stack:
     """`choices[i]` says which columns of `tables[i]` play which part."""
 
     def __init__(self, tables: Sequence[Table], choices: Sequence[LogSchema]) -> None:
-        self.tables, self.choices = list(map(_row_for_each_case, tables, choices)), choices
+        self.tables, self.choices = list(map(row_for_each_case, tables, choices)), choices
         self.offsets = offsets_of(np.array([len(table.frame) for table in self.tables]))
         self.n_rows = int(self.offsets[-1])
         self.usable = np.ones(self.n_rows, bool)
@@ -128,32 +124,3 @@ def settle(first: str, n_bad: int, has_rows: bool, skip_bad_rows: bool, remarks:
     if n_bad:
         remarks.notes.append(Tally(n_bad, "bad row", "skipped"))
         remarks.warnings.append(f"skipped {counted(n_bad, 'bad row')}. The first: {first}")
-
-
-def _row_for_each_case(table: Table, choice: LogSchema) -> Table:
-    """A row whose cell lists several ids, as in ['a', 'b'], belongs to each of them."""
-    if choice.case is None or table.whole_cases:
-        return table
-    ids = table.frame.get_column(choice.case)
-    if ids.dtype == pl.String:
-        opens = (text and text[0] == "[" for text in ids.to_list()) if len(ids) <= FEW else None
-        if not (any(opens) if opens else ids.str.starts_with("[").any()):
-            return table
-        cells = distinct(ids)
-        lists = [re.findall(_ID, text) if _LIST.fullmatch(text) else None for text in cells.values]
-        # Brackets round one bare number, such as a process's, make no list by themselves.
-        if not any(found and (len(found) > 1 or found[0][0] in "'\"") for found in lists):
-            return table
-        each = [
-            [text] * bool(text.strip()) if found is None else [item.strip("'\"") for item in found]
-            for text, found in zip(cells.values, lists, strict=True)
-        ]
-        ids = pl.Series([*each, None], dtype=pl.List(pl.String)).gather(cells.codes)
-    if ids.dtype != pl.List:
-        return table
-    pairs = pl.DataFrame({"id": ids.list.unique(maintain_order=True)}).with_row_index("row")
-    pairs = pairs.explode("id", empty_as_null=True).drop_nulls()
-    if n_unowned := len(ids) - pairs["row"].n_unique():
-        table.remarks.notes.append(Tally(n_unowned, "row", "of no case left out"))
-    frame = table.frame[pairs["row"]].with_columns(pairs["id"].alias(choice.case))
-    return replace(table, frame=frame, lines=table.lines[pairs["row"].to_numpy()])

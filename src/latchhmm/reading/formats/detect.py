@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.cells import as_shown
 from latchhmm.reading.formats.delimited import read_delimited
 from latchhmm.reading.formats.frames import is_frame, read_frame, read_parquet
 from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header
@@ -126,7 +127,7 @@ def _text_format(
         raise InputError(f"{name} is damaged, or is not {extension}. If not, give --input-format")
     if extension in ("csv", "tsv") or options.separator:
         return "csv"
-    if extension == "log" or find_stamp(lines):
+    if extension == "log" or find_stamp(map(as_shown, lines)):
         return "raw"
     counts = [line.count(header.separator) for line in filled]
     if header.separator == "\t" and len(set(counts)) > 1:

@@ -1,18 +1,19 @@
 """A text log as a table: each line's case, its masked text, its time and its mark."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.decoding.cells import as_shown
 from latchhmm.reading.decoding.marks import PLAIN, line_marker
 from latchhmm.reading.decoding.masking import WILDCARD, has_first_masking, masker
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema, compiled
-from latchhmm.reading.times.stamps import REST, STAMP_WITHIN, STAMPS, stamp_finder
+from latchhmm.reading.times.stamps import REST, STAMP_WITHIN, STAMPS, finder_for, stamp_finder
 from latchhmm.words import Tally
 
 SAMPLE_LINES = 200
@@ -32,7 +33,7 @@ _BLANK = "0" * 6  # Digits stand in for an id, so that it takes along whatever i
 _Row = tuple[str, str, str | None, int]
 
 
-def find_stamp(lines: Sequence[str], usual: str | None = None) -> str | None:
+def find_stamp(lines: Iterable[str], usual: str | None = None) -> str | None:
     """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
     heads = [line[:STAMP_WITHIN] for line in lines if line.strip() and not _TRACE.match(line)]
     starts = {
@@ -49,7 +50,8 @@ def find_stamp(lines: Sequence[str], usual: str | None = None) -> str | None:
 
 def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Table:
     lines = data.decode().split("\n")
-    parser = LineParser(schema, find_stamp(lines[:SAMPLE_LINES], schema.stamp))
+    top = lines[:SAMPLE_LINES] if has_first_masking(schema) else map(as_shown, lines[:SAMPLE_LINES])
+    parser = LineParser(schema, find_stamp(top, schema.stamp))
     if not parser.finds_cases and not schema.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
@@ -89,6 +91,8 @@ class LineParser:
     def __init__(self, schema: LogSchema, stamp: str | None) -> None:
         self._kind, self._is_first = stamp, has_first_masking(schema)
         self._stamp = stamp_finder(stamp, self._is_first, with_rest=True) if stamp else None
+        if stamp in (None, "clock") and "%" in (schema.time_format or "") and not self._is_first:
+            self._stamp = finder_for(str(schema.time_format))
         self._mask, self._mark_of, self._keep = masker(schema), line_marker(schema), schema.keep
         self._pattern = None if schema.pattern is None else compiled(schema.pattern, "pattern")
         names = self._pattern.groupindex if self._pattern else {}
@@ -97,7 +101,7 @@ class LineParser:
         self._time_group = names.get("time")
         self._case_group = names.get("case", next(iter(unnamed), None if "time" in names else 0))
         self.finds_cases = self._pattern is not None and self._case_group is not None
-        self.finds_times = stamp is not None or self._time_group is not None
+        self.finds_times = self._stamp is not None or self._time_group is not None
         self.joined: list[int] = []  # the numbers of such lines in the latest table
         self.unmatched: list[int] = []
         self._above: _Row | None = None
@@ -110,7 +114,7 @@ class LineParser:
         for number, line in lines:
             if not line or line.isspace():
                 continue
-            if row := self._parse(line):
+            if row := self._parse(line if self._is_first else as_shown(line)):
                 above = row = row if row[0] or not self.finds_cases else None
             elif above:
                 self.joined.append(number)

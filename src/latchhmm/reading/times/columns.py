@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import polars as pl
 
 from latchhmm.data.events import ABSENT
+from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.formats.header import USUAL_NAMES, name_key
-from latchhmm.reading.times.parsing import joined, parts_in, read_times
+from latchhmm.reading.times.parsing import COMPACT_DATE, read_times
+from latchhmm.reading.times.parts import joined, parts_in
 from latchhmm.reading.times.seconds import DAY, HAS_CLOCK, HAS_DATE, HAS_YEAR, HAS_ZONE, WHOLE
+from latchhmm.words import listed, quoted
 
 UNIX_TIMES = 9e8, 2.2e9  # from 1998 to 2039
 _FIELDS = ("year", "month", "day|date|dayofmonth", "hour", "minute|min", "second|sec")
@@ -21,6 +23,8 @@ _TIME_NAME = re.compile(
     r"time|date|datum|stamp|epoch|when|created|updated|(_at|At|\bts|_ts)$", re.I
 )
 _ID_NAME = re.compile(r"(id|key|number|num|no|nr|code|phone|account|amount|size|bytes|hash|ip)$")
+_DATE_NAME = re.compile(r"(date|day|datum|tag)$")
+_CLOCK_NAME = re.compile(r"(time|zeit|hora|heure|clock)$")
 _LENGTH_NAME = re.compile(r"duration|dauer|length|wait|latency|spent|taken")
 
 
@@ -34,7 +38,7 @@ def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str
         if nested := [n for n in whole + unix if name_key(n.rpartition(".")[2]) == key]:
             return [[name] for name in nested]
     fields = _named(names, _FIELDS)
-    if len(fields) > 2 and _parts(joined([sample[name] for name in fields]), 0.95) & HAS_DATE:
+    if len(fields) > 2 and _parts_of(sample, fields) & HAS_DATE:
         return [fields]
     dated = [name for name in names if parts[name] & HAS_YEAR]
     unix = [name for name in unix if _TIME_NAME.search(name)] or unix
@@ -47,67 +51,74 @@ def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str
 
 def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: bool) -> list[str]:
     """`name`, and the columns that hold what it lacks: a date, a clock, a year, `pm` or a zone."""
-
-    @cache
-    def parts_of(*names: str, share: float = 0.5) -> int:
-        return _parts(joined([sample[name] for name in names]), share)
-
-    others = [other for other in others if not sample[other].dtype.is_nested()]
-    if not others:
+    if not (others := [other for other in others if not sample[other].dtype.is_nested()]):
         return [name]
-    names, parts = [name], parts_of(name)
     # `Start Time` may be only the time of day, and then `Start Date` is the rest.
-    key = name_key(name)
+    key, parts = name_key(name), _parts(sample[name])
     twin = _named(others, [key.replace(*(("time", "date") if "time" in key else ("date", "time")))])
     if parts & WHOLE == HAS_CLOCK:
-        dated = [other for other in others if parts_of(other, name) & HAS_DATE]
-        whole = [other for other in others if parts_of(other) & WHOLE == WHOLE]
-        for date in twin, _named(others, _FIELDS[:3]), dated[:1] * (len(dated) == 1):
-            if date and parts_of(*date, name) & HAS_DATE:
-                names = [*date, name]
-                break
-        else:  # A date that cannot be read is refused, and not passed over.
-            names = whole if len(whole) == 1 and not is_named else [*twin, name]
-    elif not parts & HAS_CLOCK and _is_bare_clock(sample[name]):
-        dates = twin or [other for other in others if parts_of(other) & HAS_DATE]
-        if len(dates) == 1 and parts_of(*dates, name, share=0.95) & HAS_CLOCK:
-            return [*dates, name]
-    elif not is_named and (_is_date(sample[name]) or (not parts and twin)):
-        clocks = [n for n in others if parts_of(n) & WHOLE == HAS_CLOCK]
-        clocks = twin or [n for n in clocks if not _LENGTH_NAME.search(name_key(n))]
-        if len(clocks) == 1 and parts_of(name, *clocks) & HAS_CLOCK:
-            names = [name, *clocks]
-        elif parts:
-            names = [n for n in others if _is_on_days(sample[n], sample[name])][:1] or names
-    if (parts := parts_of(*names)) & HAS_CLOCK:
+        names = _with_date(sample, name, others, twin)
+    elif not parts & HAS_CLOCK and twin and _is_bare_clock(sample[name]):
+        names = [*twin, name] if _parts_of(sample, [*twin, name]) & HAS_CLOCK else [name]
+    elif _is_date(sample[name]) or (twin and not parts):
+        names = _with_clock(sample, name, twin if is_named else others, twin)
+    else:
+        names = [name]
+    parts = parts if names == [name] else _parts_of(sample, names)
+    if parts & HAS_CLOCK:
         year = [] if parts & HAS_YEAR else _named(others, ["year"])
-        names = [*year, *names] if year and parts_of(*year, *names) & HAS_YEAR else names
+        names = [*year, *names] if year and _parts_of(sample, [*year, *names]) else names
         for more in _named(others, [*_SUFFIXES, _ZONES]):
-            found = parts_of(*names, more, share=0.95)
+            found = _parts_of(sample, [*names, more])
             is_zone = re.fullmatch(_ZONES, name_key(more))
             names += [more] * bool(found & ~parts & HAS_ZONE if is_zone else found)
     return names
 
 
-def look_like_times(sample: pl.DataFrame, names: list[str], time: Sequence[str]) -> list[str]:
-    """The columns that may hold a time, or a date, which the chosen `time` does not have."""
-    names = [name for name in names if not sample[name].dtype.is_nested()]
-    if time:
-        chosen = joined([sample[name] for name in time])
-        if not len(chosen.drop_nulls()) or read_times(chosen)[0].is_dated:
-            return []
-        dates = [n for n in names if _parts(sample[n]) & HAS_DATE or name_key(n).endswith("date")]
-        return [name for name in dates if sample[name].n_unique() > 1]
-    return [
-        name
-        for name in names
-        if _parts(sample[name])
-        or _is_unix(name, sample[name])
-        or (
-            _share(sample[name], r"^.{0,30}(\d:\d\d|\d[./-]\w+[./-]\d\d).{0,20}$") > 0.9
-            and _TIME_NAME.search(name)
+def _with_date(sample: pl.DataFrame, clock: str, others: list[str], twin: list[str]) -> list[str]:
+    for date in twin, _named(others, _FIELDS[:3]):
+        if date and _parts_of(sample, [*date, clock]) & HAS_DATE:
+            return [*date, clock]
+    dates = [name for name in others if _is_date(sample[name])]
+    dates = [name for name in dates if sample[name].n_unique() > 1] or dates[:1]
+    if len(dates) > 1:
+        raise InputError(
+            f"column {quoted(clock)} holds times of day, and columns {listed(dates)} could each "
+            f"be their date. Give --time {quoted(dates[0])} --time {quoted(clock)}, or another"
         )
-    ]
+    whole = [name for name in others if _parts(sample[name]) & WHOLE == WHOLE]
+    if not dates and len(whole) == 1 and _agree(sample[whole[0]], sample[clock], np.mod):
+        return whole
+    return [*(dates or twin), clock]  # A date that cannot be read is refused, not passed over.
+
+
+def _with_clock(sample: pl.DataFrame, date: str, others: list[str], twin: list[str]) -> list[str]:
+    clocks = [name for name in others if _is_clock(name, sample[name])]
+    for clock in twin, _named(others, _FIELDS[3:]), clocks * (len(clocks) == 1):
+        if clock and _parts_of(sample, [date, *clock]) & HAS_CLOCK:
+            return [date, *clock]
+    whole = [n for n in others if _parts(sample[n]) & WHOLE == WHOLE or _is_unix(n, sample[n])]
+    return [n for n in whole if _agree(sample[n], sample[date], np.floor_divide)][:1] or [date]
+
+
+def look_like_times(sample: pl.DataFrame, names: list[str], time: Sequence[str]) -> list[str]:
+    """The columns that may hold a time, or a part of one, which the chosen `time` lacks."""
+    names = [n for n in names if not sample[n].dtype.is_nested() and sample[n].n_unique() > 1]
+    if not time:
+        return [name for name in names if _may_be_time(name, sample[name])]
+    chosen = joined([sample[name] for name in time])
+    if names and _is_date(chosen):
+        return [name for name in names if _is_clock(name, sample[name])]
+    if not names or not len(chosen.drop_nulls()) or read_times(chosen)[0].is_dated:
+        return []
+    return [n for n in names if _parts(sample[n]) & HAS_DATE or _DATE_NAME.search(name_key(n))]
+
+
+def _may_be_time(name: str, column: pl.Series) -> bool:
+    is_written = _share(column, r"^.{0,30}(\d:\d\d|\d[./-]\w+[./-]\d\d).{0,20}$") > 0.9
+    return bool(
+        _parts(column) or _is_unix(name, column) or (is_written and _TIME_NAME.search(name))
+    )
 
 
 def _named(names: Sequence[str], keys: Sequence[str]) -> list[str]:
@@ -119,7 +130,16 @@ def _named(names: Sequence[str], keys: Sequence[str]) -> list[str]:
 def _parts(column: pl.Series, share: float = 0.5) -> int:
     """The parts of a time that the column has, if more than this share of its values are times."""
     parts = parts_in(column)
-    return int(np.bitwise_or.reduce(parts)) if np.count_nonzero(parts) > share * len(parts) else 0
+    if np.count_nonzero(parts) > share * len(parts):
+        return int(np.bitwise_or.reduce(parts))
+    if _ID_NAME.search(name_key(column.name)) or _share(column, f"^{COMPACT_DATE}$") < 1:
+        return 0
+    return int(np.bitwise_or.reduce(read_times(column)[0].parts))
+
+
+def _parts_of(sample: pl.DataFrame, names: Sequence[str]) -> int:
+    """Nearly all must be read, since some numbers make a time of day by chance."""
+    return _parts(joined([sample[name] for name in names]), 0.9)
 
 
 def _share(column: pl.Series, expression: str) -> float:
@@ -132,28 +152,30 @@ def _is_filled(column: pl.Series) -> bool:
 
 
 def _is_bare_clock(column: pl.Series) -> bool:
-    """A time of day that is one only beside a date, such as 93005 or 9.30.05."""
-    if _share(column, r"^\d\d?(h\d\d|[.-]\d\d[.-]\d\d)$") == 1:
+    """A time of day that is one only beside a date, such as 93005, 9.30.05 or 0.4."""
+    if _share(column, r"^\d\d?(h\d\d|[.-]\d\d[.-]\d\d)$|^0(\.\d+)?$") == 1:
         return True
     return _share(column, r"^\d{1,6}$") == 1 and _share(column, r"\d{3}") > 0
+
+
+def _is_clock(name: str, column: pl.Series) -> bool:
+    if _LENGTH_NAME.search(key := name_key(name)):
+        return False
+    is_bare = _CLOCK_NAME.search(key) or _share(column, r"^0\d[0-5]\d[0-5]\d$")
+    return _parts(column) & WHOLE == HAS_CLOCK or bool(is_bare and _is_bare_clock(column))
 
 
 def _is_date(column: pl.Series) -> bool:
     """Whether these are dates with no time of day, or all at midnight."""
     if re.search(r"[ T]\d\d?:\d?[1-9]", str(next(iter(column.drop_nulls()), ""))):
         return False
-    is_compact = _share(column, r"^(19|20)\d\d[01]\d[0-3]\d$") == 1
-    if not (is_compact or _parts(column) & HAS_DATE):
-        return False
-    return not np.nansum(read_times(column)[0].seconds % DAY)
+    return bool(_parts(column) & HAS_DATE) and not np.nansum(read_times(column)[0].seconds % DAY)
 
 
-def _is_on_days(column: pl.Series, dates: pl.Series) -> bool:
-    """Whether the column has the same dates, and their times of day too."""
-    if _parts(column) & WHOLE != WHOLE and not _is_unix("", column):
-        return False
-    days = read_times(column)[0].seconds // DAY
-    return any(np.array_equal(days, times.seconds // DAY) for times in read_times(dates))
+def _agree(whole: pl.Series, part: pl.Series, of: np.ufunc) -> bool:
+    """Whether `part` has the days of these times, or their times of day, as `of` picks."""
+    own = of(read_times(whole)[0].whole, DAY)
+    return any(np.array_equal(own, of(times.whole, DAY)) for times in read_times(part))
 
 
 def _is_unix(name: str, column: pl.Series) -> bool:

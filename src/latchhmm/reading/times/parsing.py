@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,10 +35,9 @@ from latchhmm.reading.times.shapes import (
 )
 
 SPREADSHEET_1970 = 25569
+COMPACT_DATE = r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6}(\.?\d{3})?)?"  # not a number
 SAMPLE_ROWS = 200
-_JUDGED = 50  # values, which are enough to tell what a column holds
 _SEARCHES = 4  # for one shape each; it takes about as long to find the shape of every row
-_ENDS_IN_SECONDS = r":\d\d?:\d\d?$|\d \d{6}$|^\d{9,10}$|^\d{4}( \d\d){5}$"
 _DIRECTIVES = {HAS_CLOCK: "HIXc", HAS_DATE: "mbBjxcUWV", HAS_YEAR: "YyGxc", HAS_ZONE: "z"}
 
 _Group = tuple[str, Any, pl.Series | str]  # a shape, its rows and their texts, or just one of each
@@ -66,8 +64,7 @@ def unit_of(column: pl.Series) -> str | None:
     """The unit that makes these numbers Unix times of our age, or else seconds. None for dates."""
     values = texts(column.gather_every(len(column) // SAMPLE_ROWS + 1)).values
     numbers = [number for text in values if not math.isnan(number := as_number(text))]
-    compact = re.compile(r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6}(\.?\d{3})?)?")
-    n_compact = sum(bool(compact.fullmatch(text)) for text in values)
+    n_compact = sum(bool(re.fullmatch(COMPACT_DATE, text)) for text in values)
     if 2 * len(numbers) <= len(values) or n_compact > 0.9 * len(numbers):
         return None
     size = np.searchsorted([3e11, 3e14, 3e17, 5e18], np.median(numbers), side="right")
@@ -163,9 +160,7 @@ def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, A
             .to_numpy()
         )
 
-    whole = (
-        _by_python(cells, layout) if isinstance(cells, str) else _by_polars(cells, shape, layout)
-    )
+    whole = by_python(cells, layout) if isinstance(cells, str) else _by_polars(cells, shape, layout)
     if layout.half:
         hour = whole % DAY // 3600
         whole += np.where(hour > 12, np.nan, hour % 12 - hour + 12 * (layout.half == "p")) * 3600
@@ -195,11 +190,11 @@ def _by_polars(cells: pl.Series, shape: str, layout: Layout) -> np.ndarray:
     whole = ticks.to_physical().to_numpy() / 1000
     if "H" in spans and ticks.has_nulls():
         rows = np.flatnonzero(cells.str.slice(spans["H"][0], 2) == "24")
-        whole[rows] = [_by_python(text, layout) for text in cells.gather(rows)]
+        whole[rows] = [by_python(text, layout) for text in cells.gather(rows)]
     return whole
 
 
-def _by_python(text: str, layout: Layout) -> float:
+def by_python(text: str, layout: Layout) -> float:
     """The same for one time, many times sooner than a call into polars. It allows 24:00 too."""
     fields = _defaults(layout) | {name: int(text[start:end]) for name, (start, end) in layout.spans}
     year = fields["Y"] if "y" not in fields else 1970 + (fields["y"] - 70) % 100
@@ -270,42 +265,3 @@ def _from_counts(column: pl.Series, unit: str) -> Times:
         seconds = ((times.seconds - SPREADSHEET_1970) * DAY).round(3)
         times = Times(seconds, np.zeros(len(column)), times.parts)
     return replace(times, style=unit)
-
-
-def joined(columns: Sequence[pl.Series]) -> pl.Series:
-    """One column from the parts of a time. Numbers get back the zeros that they have lost."""
-    if len(columns) == 1:
-        return columns[0]
-    text = None
-    for column in columns:
-        part, mark = as_strings(column).str.strip_chars(), " "
-        if text is None:
-            part = part.str.replace(r"[ T]00:00:00(\.0+)?$", "")
-        if len(filled := part.drop_nulls()) and filled.str.contains(r"^[0-9]*$").all():
-            width = int(filled.str.len_bytes().to_numpy().max())
-            is_fraction = text is not None and text.str.contains(_ENDS_IN_SECONDS).any()
-            mark, step = (".", 3) if is_fraction else (" ", 2)
-            part = part.replace("", None).str.zfill(width + -width % step)
-        text = part if text is None else text + mark + part
-    assert text is not None
-    return text
-
-
-def parts_in(sample: pl.Series) -> np.ndarray:
-    """For some of the different values, the parts of a time that it has. Numbers have none."""
-    if sample.dtype.is_temporal():
-        return _from_typed(sample.drop_nulls()).parts
-    values = texts(sample).values if sample.dtype == pl.String else []
-    return np.array([_parts_of(text) for text in values[:: len(values) // _JUDGED + 1]], np.uint8)
-
-
-@lru_cache(maxsize=2**10)
-def _parts_of(text: str) -> int:
-    layouts = (layout_of(shape_of(text), order) for order in DATE_ORDERS)
-    read = (layout for layout in layouts if layout and not math.isnan(_by_python(text, layout)))
-    return next((layout.parts for layout in read), 0) if math.isnan(as_number(text)) else 0
-
-
-def share_of_dates(sample: pl.Series) -> float:
-    """How many of the values that are filled in are dates or times of day, not numbers."""
-    return np.count_nonzero(parts := parts_in(sample)) / max(len(parts), 1)

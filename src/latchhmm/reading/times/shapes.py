@@ -37,7 +37,7 @@ ZONE_HOURS = {
 # Groups are named as strptime's directives are. `z` and `zz` are an offset's hours and minutes.
 _AFTER_CLOCK = (
     rf" *(?:(?P<half>[ap])\.? ?m\.?|uhr)? *(?P<zone>{'|'.join(ZONE_HOURS)})? ?"
-    r"(?:(?P<sign>[+-])(?P<z>00?)(?::?(?P<zz>00))?(?: ?(?:[a-z]{3,4}|[(\[][^0]*[)\]]))?)?"
+    r"(?:\[?(?P<sign>[+-])(?P<z>00?)(?::?(?P<zz>00))?\]?(?: ?(?:[a-z]{3,4}|[(\[][^0]*[)\]]))?)?"
     r"(?: +(?P<year>0000))?"
 )
 _WHOLE_DATE = r"(?P<date>0+[./ -]+\w+[./ -]+0+|0{8}|0{6})"
@@ -51,7 +51,7 @@ _FORMS = tuple(
         r"(?:[h. -]?(?P<M>00)(?:[. -]?(?P<S>00)[.,]?(?P<f>0+)?)?)?",
     )
 )
-_IN_DATE = re.compile(r"0+|[^\W\d_]+|[^\s,./:_-]")
+_IN_DATE = re.compile(r"0+|[^\W\d_]+|[^\s,;|./:_-]")
 _FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|t|at|of|de|um|[年月日]")
 _DIRECTIVES = {"day-first": "dmY", "month-first": "mdY", "year-first": "Ymd"}
 

@@ -8,7 +8,7 @@ from latchhmm.reading.times.shapes import MONTHS, ZONE_HOURS
 STAMP_WITHIN = 120  # characters from the start of a line
 _MONTH = f"(?:{'|'.join(name[:3].title() for name in MONTHS)})[a-z]*"
 _ZONE = r"(?:Z| ?[+-]\d\d:?\d\d|[+-]\d\d| UTC| GMT)?"
-_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T_-]|,? +)"
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T_\t|;,-]|,? +)"
 # Of the kinds that fit a log equally well, the first is taken.
 STAMPS = {
     "numeric date": rf"{_DATE}CLOCK{_ZONE}",
@@ -17,7 +17,9 @@ STAMPS = {
     "ctime": rf"[A-Z][a-z]{{2}} {_MONTH} +\d\d? CLOCK(?: [A-Z]{{3,4}})? \d{{4}}",
     "named month": rf"(?:\d{{4}}[-/ ]{_MONTH}[-/ ]+\d\d?|{_MONTH}\.?[-/ ]+\d\d?[-/, ]+\d{{4}}"
     rf"|\d\d?[-/. ]+{_MONTH}\.?[-/, ]+(?:\d\d){{1,2}})[,T :]+(?:at )?CLOCK",
+    "syslog with year": rf"{_MONTH} +\d\d? CLOCK (?:19|20)\d\d",
     "syslog": rf"{_MONTH} +\d\d? CLOCK",
+    "day month": rf"\d\d?[-/ ]{_MONTH} CLOCK",
     "dotted clock": r"\d{4}-\d\d-\d\d[T _-]\d\d[.-]\d\d[.-]\d\d(?:\.\d{1,9})?",
     "minutes": rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d{_ZONE}",
     "numeric minutes": rf"{_DATE}\d\d?:\d\d",
@@ -33,7 +35,7 @@ REST = re.compile(
     r"(?:(?<=T\d{6})[.,]\d{1,9})?(?: ?[AaPp]\.?[Mm]\b\.?(?![:=]))?"
     rf"(?:(?<![ZCT]) ?(?:{'|'.join(ZONE_HOURS).upper()})\b)?"
     r"(?:(?<=[CT])[+-]\d\d?(?::?\d\d)?|(?<![ZCT]) ?[+-][01]\d:?[034][05]\b"
-    r"|[+-][01]\d(?=[ \]])| [+-][01]\d(?= \[))?"
+    r"|(?<![ZCT]) ?[+-](?:0\d|1[0-4])(?=[ \]])| \[[+-]\d\d:\d\d\])?"
 )
 
 
@@ -46,3 +48,13 @@ def stamp_finder(kind: str, is_padded: bool = False, with_rest: bool = False) ->
     return re.compile(
         rf"(?=[\dA-Z])(?<![\w.:/-])({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}"
     )
+
+
+def finder_for(pattern: str) -> re.Pattern[str]:
+    """The same for the times that a pattern of strptime reads."""
+    forms = {"Y": r"\d{4}", "f": r"\d{1,6}", "j": r"\d{1,3}", "z": r"(?:Z|[+-][\d:]{4,5})"}
+    forms |= dict.fromkeys("ymdHIMS", r"\d\d?") | dict.fromkeys("aAbBpZ", "[A-Za-z]+")
+    parts = re.split("%(.)", pattern)
+    parts[::2] = (re.escape(text).replace(r"\ ", r"\s+") for text in parts[::2])
+    parts[1::2] = (forms.get(name, r"\S+") for name in parts[1::2])
+    return re.compile(rf"(?<!\d)({''.join(parts)})(?!\d){REST.pattern}")

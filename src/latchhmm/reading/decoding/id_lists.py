@@ -1,0 +1,52 @@
+"""A row whose cell lists several ids, as in ['a', 'b'] or a;b, belongs to each of those cases."""
+
+import re
+from dataclasses import replace
+
+import polars as pl
+
+from latchhmm.reading.decoding.coding import FEW, distinct
+from latchhmm.reading.formats.table import Table
+from latchhmm.reading.schema import LogSchema
+from latchhmm.words import Tally
+
+_ID = r"""'[^']*'|"[^"]*"|-?\d+"""
+_BRACKETED = re.compile(rf"\[\s*(?:(?:{_ID})\s*(?:,\s*|(?=\])))*\]")
+_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_MARKS = "[,;|"
+
+
+def row_for_each_case(table: Table, choice: LogSchema) -> Table:
+    if choice.case is None or table.whole_cases:
+        return table
+    ids = table.frame.get_column(choice.case)
+    if ids.dtype == pl.String and _may_hold_lists(ids):
+        texts, codes = distinct(ids)
+        if lists := _lists_among(texts):
+            each = [lists.get(text, [text] * bool(text.strip())) for text in texts]
+            ids = pl.Series([*each, None], dtype=pl.List(pl.String)).gather(codes)
+    if ids.dtype != pl.List:
+        return table
+    pairs = pl.DataFrame({"id": ids.list.unique(maintain_order=True)}).with_row_index("row")
+    pairs = pairs.explode("id", empty_as_null=True).drop_nulls()
+    if n_unowned := len(ids) - pairs["row"].n_unique():
+        table.remarks.notes.append(Tally(n_unowned, "row", "of no case left out"))
+    frame = table.frame[pairs["row"]].with_columns(pairs["id"].alias(choice.case))
+    return replace(table, frame=frame, lines=table.lines[pairs["row"].to_numpy()])
+
+
+def _may_hold_lists(ids: pl.Series) -> bool:
+    text = "".join(filter(None, ids.to_list())) if len(ids) <= FEW else ids.str.join("").item()
+    return any(mark in text for mark in _MARKS)
+
+
+def _lists_among(texts: list[str]) -> dict[str, list[str]]:
+    items = {text: re.findall(_ID, text) for text in texts if _BRACKETED.fullmatch(text)}
+    # Brackets round one bare number, such as a process's, make no list by themselves.
+    if any(len(found) > 1 or "".join(found).startswith(("'", '"')) for found in items.values()):
+        return {text: [item.strip("'\"") for item in found] for text, found in items.items()}
+    # Nor does `Smith, Ann`, unless the parts of most such cells are ids elsewhere.
+    parts = {t: re.split(r" ?[,;|] ?", t) for t in texts if not _THOUSANDS.fullmatch(t)}
+    lists = {text: found for text, found in parts.items() if len(found) > 1}
+    n_known = sum(all(part in parts for part in found) for found in lists.values())
+    return lists if 2 * n_known > len(lists) else {}

@@ -1,0 +1,71 @@
+"""Which parts of a time a column has, and one time from the parts in several columns."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from latchhmm.reading.decoding.cells import as_number
+from latchhmm.reading.decoding.coding import as_strings, texts
+from latchhmm.reading.times.parsing import SPREADSHEET_1970, by_python, read_times
+from latchhmm.reading.times.seconds import DATE_ORDERS, DAY
+from latchhmm.reading.times.shapes import layout_of, shape_of
+
+_JUDGED = 50  # values, which are enough to tell what a column holds
+_ENDS_IN_SECONDS = r":\d\d?:\d\d?$|\d \d{6}$|^\d{9,10}$|^\d{4}( \d\d){5}$"
+
+
+def joined(columns: Sequence[pl.Series]) -> pl.Series:
+    """Numbers get back the zeros or the format that a spreadsheet has taken from them."""
+    if len(columns) == 1:
+        return columns[0]
+    text, *parts = (as_strings(column).str.strip_chars().replace("", None) for column in columns)
+    if _all(text, r"[2-5]\d{4}") and not _all(text, r"\d(0[1-9]|1[0-2])[0-3]\d"):
+        text = (text.cast(pl.Int32) - SPREADSHEET_1970).cast(pl.Date).cast(pl.String)
+    text = _padded(text.str.replace(r"[ T]00:00:00(\.0+)?$", ""), 2)
+    for part in parts:
+        if text.str.contains(_ENDS_IN_SECONDS).any() and _all(part, r"\d+"):
+            text = text + "." + _padded(part, 3)
+        elif _all(part, r"0|0\.\d+") and not _all(part, "0"):  # a share of the day
+            clock = (part.cast(pl.Float64) * DAY * 1000).round().cast(pl.Int64) * 10**6
+            text = text + " " + as_strings(clock.cast(pl.Time))
+        else:
+            text = text + " " + _padded(part, 2)
+    return text
+
+
+def _all(column: pl.Series, expression: str) -> bool:
+    whole, filled = f"(?-u)^(?:{expression})$", column.drop_nulls()
+    return (
+        len(filled) > 0 and filled[:1].str.contains(whole)[0] and filled.str.contains(whole).all()
+    )
+
+
+def _padded(column: pl.Series, step: int) -> pl.Series:
+    """Whole numbers, all as wide as the widest, in a multiple of `step` digits."""
+    if not _all(column, r"\d+"):
+        return column
+    width = int(column.drop_nulls().str.len_bytes().to_numpy().max())
+    return column.str.zfill(width + -width % step)
+
+
+def parts_in(sample: pl.Series) -> np.ndarray:
+    """For some of the different values, the parts of a time that it has. Numbers have none."""
+    if sample.dtype.is_temporal():
+        return read_times(sample.drop_nulls())[0].parts
+    values = texts(sample).values if sample.dtype == pl.String else []
+    return np.array([_parts_of(text) for text in values[:: len(values) // _JUDGED + 1]], np.uint8)
+
+
+@lru_cache(maxsize=2**10)
+def _parts_of(text: str) -> int:
+    layouts = (layout_of(shape_of(text), order) for order in DATE_ORDERS)
+    read = (layout for layout in layouts if layout and not math.isnan(by_python(text, layout)))
+    return next((layout.parts for layout in read), 0) if math.isnan(as_number(text)) else 0
+
+
+def share_of_dates(sample: pl.Series) -> float:
+    """How many of the values that are filled in are dates or times of day, not numbers."""
+    return np.count_nonzero(parts := parts_in(sample)) / max(len(parts), 1)
