@@ -13,7 +13,7 @@ def shrink(monkeypatch):
     """Many shards, and a sample that is far smaller than the log."""
     monkeypatch.setattr(building, "PART_ROWS", (4000, 4000))
     monkeypatch.setattr(building, "SPILL_ROWS", (10_000, 10_000))
-    monkeypatch.setattr(shards, "SAMPLE_CASES", 600)
+    monkeypatch.setattr(shards, "SEARCH", shards.SEARCH._replace(cases=600))
     monkeypatch.setattr(shards, "SHARDS_A_TASK", 2)
 
 
@@ -40,9 +40,8 @@ def rare_pair(folder, seed=0, kind="parquet"):
 
 
 def grower(**settings):
-    """A classifier that grows many latches, and is quick about it."""
-    quick = {"inference": "approximate", "max_latches": 8, "random_state": 0}
-    return LatchClassifier(**quick | settings)
+    """A classifier that grows several rules, and is quick about it."""
+    return LatchClassifier(**{"max_latches": 8, "n_jobs": 1, "random_state": 0} | settings)
 
 
 def many_causes(folder, seed=0):

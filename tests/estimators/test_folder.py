@@ -17,10 +17,7 @@ from latchhmm import (
     read_events,
 )
 from latchhmm.estimators import folder as folder_module
-from latchhmm.inference.filtering import at_end, predict
-from latchhmm.learning.cases import Cases
 from latchhmm.learning.cluster import cluster, shards
-from latchhmm.learning.refit import finish, in_memory
 from tests import folders
 
 
@@ -40,7 +37,7 @@ def test_a_rare_class_is_kept_for_the_search_and_given_its_true_rate(tmp_path):
     evidence = classifier.evidence_
     assert evidence["sample"] < 800
     assert evidence["quality"]["cases"] == pytest.approx(800, abs=80)
-    assert evidence["measured"]["classes"][1] < 20
+    assert sum(evidence["quality"]["confusion"][1]) < 20
     classifier.save(tmp_path / "model")
     assert str(load(tmp_path / "model").rules()) == str(classifier.rules())
 
@@ -50,17 +47,17 @@ def test_a_rare_class_is_kept_for_the_search_and_given_its_true_rate(tmp_path):
     [{}, {"early": True}, {"class_weight": "balanced"}, {"inference": "exact", "max_latches": 1}],
     ids=str,
 )
-def test_the_output_is_what_all_the_cases_give_in_memory(tmp_path, settings):
+def test_the_output_is_calibrated_on_all_the_cases(tmp_path, settings):
     folder = folders.many_causes(tmp_path / "log")
     classifier = fit_folder(folders.grower(**settings), folder)
-    log, model = whole(folder), classifier.model_
-    labels = np.array([model.output_symbols.index(label) for label in log.labels])
-    goal = classifier._goal(model.output_symbols, np.bincount(labels).astype(float))
-    cases = Cases(log.coded.recode(model.input_symbols), labels, np.ones(len(log)))
-    again = finish(model, in_memory(goal.steps(cases, 2)), goal.class_weights)
+    log = whole(folder)
+    examples = log.examples().at_every_step()[0] if "early" in settings else log.examples()
+    weights = np.ones(len(examples))
+    if "class_weight" in settings:
+        weights = 1 / np.bincount(examples.targets)[examples.targets]
+    found = classifier.predict_proba(examples.moments)[:, 1]
     assert classifier.n_latches_ >= 1
-    expected = predict(again, at_end(again, log.coded))
-    assert np.abs(classifier.predict_proba(log.coded) - expected).mean() < 0.005
+    assert np.average(found - examples.targets, weights=weights) == pytest.approx(0, abs=0.01)
 
 
 def test_noise_gives_no_latch_however_many_cases_the_sample_stands_for(tmp_path):
@@ -81,7 +78,7 @@ def test_neither_threads_nor_free_memory_change_the_model(tmp_path, monkeypatch)
 
 
 def test_a_log_that_fits_the_sample_gives_the_model_that_memory_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SAMPLE_CASES", 5000)
+    monkeypatch.setattr(shards, "SEARCH", shards.SEARCH._replace(cases=5000))
     folder = folders.many_causes(tmp_path / "log")
     log, streamed = whole(folder), fit_folder(folders.grower(), folder)
     expected = folders.grower().fit(log.sequences, log.labels)

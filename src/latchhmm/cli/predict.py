@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> None:
         with progress_bar() as progress:  # It must be gone before results reach a terminal.
             folder = stack.enter_context(open_data(args, saved.reading, "unused", progress))
             warn_of_unseen(saved, folder.store.symbols)
-            batches = predictions(saved.model, folder)
-        _write(args, saved, (([cases], found, []) for cases, found in batches))
+            batches = predictions(saved.model, folder, reasons)
+        _write(args, saved, (([cases], found, why) for cases, found, why in batches))
 
 
 def read_model(args: argparse.Namespace) -> "Saved":

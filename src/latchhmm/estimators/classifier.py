@@ -14,6 +14,7 @@ from latchhmm.estimators import labels
 from latchhmm.estimators.scoring import positions
 from latchhmm.estimators.supervised import Supervised
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
 
 
 class LatchClassifier(ClassifierMixin, Supervised):
@@ -105,8 +106,7 @@ class LatchClassifier(ClassifierMixin, Supervised):
     def _of_log(self, log: EventLog, y: Any) -> Examples:
         if y is not None and not log.schema.forecasts and log.labels is None:
             return self._of_log(replace(log, labels=list(y)), y)
-        if log.schema.is_number:
-            raise InputError("the log has a number to predict: use LatchRegressor")
+        self._check_question(log.schema)
         if y is None or list(y) == log.labels:
             return log.examples()
         classes, codes = labels.encode_labels(y, len(log))
@@ -118,6 +118,10 @@ class LatchClassifier(ClassifierMixin, Supervised):
             raise InputError("a log that forecasts has its own labels: leave y out")
         table = np.array([code_of[name] for name in examples.classes])
         return replace(examples, targets=table[examples.targets], classes=classes)
+
+    def _check_question(self, schema: LogSchema) -> None:
+        if schema.is_number:
+            raise InputError("the log has a number to predict: use LatchRegressor")
 
     def _restore(self, training: dict[str, Any]) -> None:
         if training or self.model_.output.n_contexts != 1 or len(self.model_.output_symbols) < 2:

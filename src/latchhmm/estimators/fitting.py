@@ -1,6 +1,7 @@
 """A fit from end to end: question, moments, model, evidence. It needs no scikit-learn."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from latchhmm.estimators.fit_settings import FitSettings
 from latchhmm.explain import split
 from latchhmm.explain.evidence import Evidence
 from latchhmm.explain.gathering import gather
-from latchhmm.explain.leaks import leaks
+from latchhmm.explain.leaks import Leak, leaks
 from latchhmm.inference.workers import Workers
 from latchhmm.learning import folds
 from latchhmm.learning.blas import one_blas_thread
@@ -91,26 +92,23 @@ def fit_examples(
         held_out = held_out[case]
     goal = given.goal(examples)
     positive = labels.positive(given.positive, outcomes, examples.classes)
-    with Workers(given.n_jobs) as workers, one_blas_thread():
-        control = Control(workers, given.max_time, progress or Control.progress)
+    with controlled(given, progress) as control:
         result = learn(examples, held_out, goal, rng, control)
         if result.shares is not None or goal.class_weights is not None:
             totals = in_memory(result.trained), in_memory(examples)
             result = refitted(result, *totals, result.shares, goal)
         marks = None if result.held_out is None else held_out > 0
         found = leaks(examples, schema, result.chosen.measured, result.baseline.measured, marks)
-        model, evidence = standing(result, goal, positive)
-    evidence.leaks = found
+        fitted = concluded(result, goal, positive, found, schema, control.stopped)
     if marks is not None and (held_out == examples.weights)[marks].all():
-        evidence.split = split.remember(model, examples, marks)
-    warnings = [*cautions(model, evidence, result, control.stopped)]
-    return Fitted(
-        model,
-        evidence,
-        None if schema is None else reading_for(model, schema),
-        warnings,
-        control.stopped,
-    )
+        fitted.evidence.split = split.remember(fitted.model, examples, marks)
+    return fitted
+
+
+@contextmanager
+def controlled(given: FitSettings, progress: Progress | None) -> Iterator[Control]:
+    with Workers(given.n_jobs) as workers, one_blas_thread():
+        yield Control(workers, given.max_time, progress or Control.progress)
 
 
 def learn(
@@ -128,8 +126,24 @@ def learn(
     return result
 
 
+def concluded(
+    result: FitResult,
+    goal: Goal,
+    positive: list[int] | None,
+    found: list[Leak],
+    schema: LogSchema | None,
+    stopped: str | None,
+    over_shards: Callable | None = None,
+) -> Fitted:
+    """`over_shards` is as in `gather`."""
+    model, evidence = standing(result, goal, positive, over_shards)
+    evidence.leaks = found
+    reading = None if schema is None else reading_for(model, schema)
+    return Fitted(model, evidence, reading, [*cautions(model, evidence, result, stopped)], stopped)
+
+
 def standing(
-    result: FitResult, goal: Goal, positive: list[int] | None, over_shards: Callable | None = None
+    result: FitResult, goal: Goal, positive: list[int] | None, over_shards: Callable | None
 ) -> tuple[Model, Evidence]:
     """The chosen model if anything of it holds up, and otherwise that of the stage alone."""
 
@@ -164,11 +178,23 @@ def cautions(
 
 def reading_for(model: Model, schema: LogSchema) -> dict[str, Any]:
     """New data need bring only what the rules test."""
-    latches = [test.latch for rule in model.rules for test in rule.tests]
-    columns = {latch.set_by.column for latch in latches if isinstance(latch.set_by, Value)}
+    latches, columns = [t.latch for rule in model.rules for t in rule.tests], tested_columns(model)
     use = {name: kind for name, kind in schema.use.items() if name in columns}
     tests_time = any(latch.is_timed or latch.set_by.is_duration for latch in latches)
     return replace(schema, use=use, uses_time=schema.uses_time and tests_time).to_json()
+
+
+def tested_columns(model: Model) -> set[str]:
+    triggers = (test.latch.set_by for rule in model.rules for test in rule.tests)
+    return {trigger.column for trigger in triggers if isinstance(trigger, Value)}
+
+
+def check_class_count(n_classes: int) -> None:
+    if n_classes > MOST_CLASSES:
+        raise InputError(
+            f"there are {n_classes:,} distinct labels, and the limit is {MOST_CLASSES}. "
+            "A label must be a class: for a number, use --target or LatchRegressor"
+        )
 
 
 def _is_blind(model: Model) -> bool:
@@ -186,11 +212,7 @@ def _lacks_examples(result: FitResult) -> bool:
 
 def _checked(examples: Examples) -> Examples:
     """Over the events that occur, so that any other is unseen when predicting."""
-    if len(examples.classes) > MOST_CLASSES:
-        raise InputError(
-            f"there are {len(examples.classes):,} distinct labels, and the limit is "
-            f"{MOST_CLASSES}. A label must be a class: for a number, use --target or LatchRegressor"
-        )
+    check_class_count(len(examples.classes))
     events: Events = examples.events.recode(examples.events.occurring())
     if not events.symbols:
         raise InputError("every sequence is empty, so there is nothing to learn from")

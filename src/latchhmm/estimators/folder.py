@@ -9,18 +9,20 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from inspect import signature
 from itertools import pairwise
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
 
 from latchhmm.atomic import StrPath, replacing
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.estimators.scoring import Score, Scorer, examples_of, probabilities, unseen_warning
+from latchhmm.estimators.scoring import Score, Scorer, examples_of, moments_of, unseen_warning
+from latchhmm.inference.prediction import predict
 from latchhmm.learning.cluster import checkpoint
 from latchhmm.learning.cluster.cluster import Cluster, Threads
 from latchhmm.learning.cluster.shards import in_groups
 from latchhmm.learning.control import Progress
+from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
 from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.folder.building import build
@@ -31,6 +33,11 @@ from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.whole_file import read_events
 from latchhmm.words import Remarks
+
+if TYPE_CHECKING:
+    from latchhmm.explain.reasons import Reasons
+
+Batch = tuple[list[str], np.ndarray, list[str]]  # cases, their answers, and any reasons
 
 BATCH_CASES = 500_000
 _SCORES_AT_ONCE = 64
@@ -116,29 +123,30 @@ def predict_folder(
     scratch: StrPath | None = None,
     **options: Any,
 ) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Batches of case ids and their `predict_proba`, for a log that need not fit in memory.
+    """Batches of case ids and their `predict_proba`, or a regressor's `predict`, for a log that
+    need not fit in memory.
 
-    Cases come in order of first appearance. The log is read as the classifier's own was, unless
+    Cases come in order of first appearance. The log is read as the model's own was, unless
     `options` say otherwise. The arguments are those of `fit_folder`.
     """
-    check_classifier(classifier)
+    check_supervised(classifier)
     model = classifier._fitted()
     placement = Placement(client, classifier.n_jobs, scratch, None, lambda *_: None)
     given = reading_options(options)
     with open_folder(as_sources(source), given, classifier.reading_, "unused", placement) as folder:
         if message := unseen_warning(model, folder.store.symbols):
             warnings.warn(message, LatchWarning, stacklevel=2)
-        yield from predictions(model, folder)
+        for cases, found, _ in predictions(model, folder):
+            yield cases, found[:, 0] if isinstance(model.output, NumberOutput) else found
 
 
-def check_classifier(classifier: Any) -> None:
-    # Imported here, so that workers and `latchhmm predict` never load scikit-learn.
-    from latchhmm.estimators.classifier import LatchClassifier
+def check_supervised(estimator: Any) -> None:
+    # Imported here, so that workers and the command line never load scikit-learn.
+    from latchhmm.estimators.supervised import Supervised
 
-    if not isinstance(classifier, LatchClassifier):
-        raise InputError(
-            f"only a LatchClassifier streams its data, not {type(classifier).__name__}"
-        )
+    if not isinstance(estimator, Supervised):
+        name = type(estimator).__name__
+        raise InputError(f"only a LatchClassifier or a LatchRegressor streams its data, not {name}")
 
 
 def reading_options(options: dict[str, Any]) -> Options:
@@ -147,27 +155,29 @@ def reading_options(options: dict[str, Any]) -> Options:
     return Options.of(**options)
 
 
-def predictions(model: Model, folder: Folder) -> Iterator[tuple[list[str], np.ndarray]]:
+def predictions(model: Model, folder: Folder, reasons: "Reasons | None" = None) -> Iterator[Batch]:
     """Each shard's results go to disk, and are merged from there into the order of the files."""
-    shards = folder.store.shards
-    marks = np.sort(
-        np.concatenate(folder.runner.map("predicting", partial(_predict, model), shards))
-    )
+    shards, task = folder.store.shards, partial(_predict, model, reasons, folder.store)
+    marks = np.sort(np.concatenate(folder.runner.map("predicting", task, shards)))
     step = max(BATCH_CASES * len(marks) // folder.store.n_cases, 1)
     return _merged(shards, [0, *np.unique(marks[step::step]).tolist(), np.iinfo(np.int64).max])
 
 
-def _merged(shards: list[Shard], edges: list[int]) -> Iterator[tuple[list[str], np.ndarray]]:
+def _merged(shards: list[Shard], edges: list[int]) -> Iterator[Batch]:
     for low, high in pairwise(edges):
         batch = pl.concat([_between(shard, low, high) for shard in shards])
         if len(batch := batch.sort("place", maintain_order=True)):
-            yield batch["case"].to_list(), np.array(batch["p"].to_numpy())
+            why = batch["reason"].to_list() if "reason" in batch else []
+            yield batch["case"].to_list(), np.array(batch["p"].to_numpy()), why
 
 
-def _predict(model: Model, shard: Shard) -> np.ndarray:
+def _predict(model: Model, reasons: "Reasons | None", store: Store, shard: Shard) -> np.ndarray:
     """Returns some evenly spaced places, from which batches of even size are planned."""
-    places, found = shard.places(), probabilities(model, shard.sequences())
-    frame = pl.DataFrame({"place": places, "case": shard.cases(), "p": found})
+    places, log = shard.places(), store.log(shard)
+    moments = moments_of(model, log)
+    frame = pl.DataFrame({"place": places, "case": log.cases, "p": predict(model, moments)})
+    if reasons is not None:
+        frame = frame.with_columns(reason=pl.Series(reasons.at(moments)))
     with replacing(_results(shard)) as stream:
         frame.write_ipc(stream)
     return places[::64]

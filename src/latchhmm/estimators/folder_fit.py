@@ -1,31 +1,50 @@
-"""Fitting a classifier to a log on disk: the search sees a sample, and the output sees all."""
+"""A fit on a log on disk. It takes the line of `fitting`, whose learners see only a sample."""
 
+import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
 from latchhmm.atomic import StrPath
-from latchhmm.estimators import settings
-from latchhmm.estimators.classifier import LatchClassifier
+from latchhmm.data.moments import Examples
+from latchhmm.estimators import fitting, labels, settings
 from latchhmm.estimators.fit_settings import FitSettings
-from latchhmm.estimators.fitting import Fitted, fit_log
+from latchhmm.estimators.fitting import Fitted
 from latchhmm.estimators.folder import (
     Folder,
     Placement,
     as_sources,
-    check_classifier,
+    check_supervised,
     open_folder,
     reading_options,
 )
-from latchhmm.learning.cluster import shards
-from latchhmm.learning.cluster.shards import Reader
+from latchhmm.explain.leaks import Leak, leaks
+from latchhmm.learning import folds
+from latchhmm.learning.cluster import checkpoint, searched, shards
+from latchhmm.learning.cluster.shard_sums import Sums
+from latchhmm.learning.cluster.shards import Marked, StoredExamples, class_totals, strata
 from latchhmm.learning.control import Control, Progress
+from latchhmm.learning.fit import FitResult, refitted
+from latchhmm.learning.learners import Goal
+from latchhmm.reading.folder.shard import Shard
 from latchhmm.reading.log import EventLog
+
+if TYPE_CHECKING:
+    from latchhmm.estimators.supervised import Supervised
+
+Estimator = TypeVar("Estimator", bound="Supervised")
+
+# Shards are measured until this many moments were held out, and this many cases of each class.
+MEASURED_MOMENTS, MEASURED_OF_A_CLASS = 1_000_000, 2000
+_MEASURED_EVENTS = 10_000_000  # of streams, which are measured together
+_EVENTS_FOR_LEAKS = 1_000_000  # A leak is something that most cases of a class do.
 
 
 def fit_folder(
-    classifier: LatchClassifier,
+    classifier: Estimator,
     source: StrPath | Sequence[StrPath],
     *,
     split: Literal["random", "time"] = "random",
@@ -34,12 +53,12 @@ def fit_folder(
     checkpoint: StrPath | None = None,
     progress: Progress | None = None,
     **options: Any,
-) -> LatchClassifier:
-    """Fit `classifier` to a log that need not fit in memory, and return it.
+) -> Estimator:
+    """Fit a LatchClassifier or a LatchRegressor to a log that need not fit in memory; return it.
 
     Parameters
     ----------
-    source : a folder of Parquet or CSV files, or a list of such files and folders.
+    source : a folder of log files, or a list of such files and folders.
     split : hold out a "random" fifth of the cases, or the latest by "time".
     client : a dask.distributed Client. Its workers must see `source` and `scratch`.
     scratch : where the encoded log is kept meanwhile; by default the temporary folder.
@@ -48,28 +67,120 @@ def fit_folder(
     progress : called with the name of a stage, and the fraction of it that is done.
     options : how to read the log, as in `read_events`.
     """
-    check_classifier(classifier)
-    classifier._check_settings()
+    check_supervised(classifier)
+    given, how = FitSettings.of(classifier), reading_options(options)
     settings.check_choice("split", split, "random", "time")
-    placement = Placement(
-        client, classifier.n_jobs, scratch, checkpoint, progress or Control.progress
-    )
-    with open_folder(
-        as_sources(source), reading_options(options), None, "required", placement
-    ) as data:
-        classifier._take(fit_stored(FitSettings.of(classifier), data, split)[0])
+    placement = Placement(client, given.n_jobs, scratch, checkpoint, progress or Control.progress)
+    with open_folder(as_sources(source), how, None, "required", placement) as folder:
+        classifier._check_question(folder.store.schema)
+        classifier._take(fit_stored(given, folder, split)[0])
     return classifier
 
 
 def fit_stored(
-    given: FitSettings, folder: Folder, split: str
+    given: FitSettings, folder: Folder, by: str
 ) -> tuple[Fitted, Callable[[], EventLog]]:
-    """And a function that gives cases for a report."""
-    store, runner = folder.store, folder.runner
-    seed = int(settings.generator(given.random_state).integers(2**32))
-    reader = Reader(store.symbols, tuple(store.classes), seed)
-    shares = np.full(len(reader.classes), shards.sample_share(store))
-    log = shards.sample(store, reader, runner, shares).log
-    fitted = fit_log(given, log, split, runner.progress)
+    """And a function that gives cases for a report: the log, or some that were held out."""
+    store, runner, seed = folder.store, folder.runner, _seed(given, folder, by)
+    fitting.check_class_count(len(store.classes))
+    share = shards.SEARCH.share(store.n_cases, store.n_events)
+    if share == 1:
+        log = shards.whole_log(store, runner)
+        fitted, cases = fitting.fit_log(given, log, by, runner.progress), lambda: log
+    else:
+        data = StoredExamples.counted(store, runner, seed, given.early, by)
+        fitted = _fit_sampled(given, data, folder)
+        cases = partial(data.held_out_log, data.first_shards(share))
     folder.is_finished = "interrupted" not in (fitted.stopped or "")
-    return fitted, lambda: log
+    return fitted, cases
+
+
+def _fit_sampled(given: FitSettings, data: StoredExamples, folder: Folder) -> Fitted:
+    """A sampled moment counts once. Weighted to stand for the rest, noise would pass for rules."""
+    store, runner = data.store, folder.runner
+    draw = partial(data.drawn, data.chances(shards.SEARCH))
+    sample = Marked.joined(runner.map("sampling", draw, store.shards))
+    assert sample is not None
+    examples = folds.with_copies_grouped(sample.examples)
+    shares = class_totals(examples) / data.weights
+    goal = given.goal(examples, data.weights)
+    positive = labels.positive(given.positive, store.positive, data.classes)
+    with fitting.controlled(given, lambda _, done: runner.progress("searching", done)) as control:
+        held_out = examples.weights * sample.is_held_out
+        result = _learnt(examples, held_out, goal, data.seed, control, folder)
+
+        models = result.chosen.model, result.chosen.measured
+        sums = Sums(data, set().union(*map(fitting.tested_columns, models)), runner)
+        seen = shares if result.shares is None else shares * result.shares
+        training = sums.of_all if result.held_out is None else sums.of_training
+        result = refitted(result, training, sums.of_all, seen, goal)
+        weights = result.trained.weights / shares[strata(result.trained)]
+        result = replace(result, trained=replace(result.trained, weights=weights))
+        del sums, training  # Their examples make room for those to be measured.
+
+        found = _leaks(data, result)
+        result, over_shards = _with_held_out(result, data, folder)
+        about = positive, found, store.schema, control.stopped
+        fitted = fitting.concluded(result, goal, *about, over_shards)
+    fitted.evidence.sample = len(examples) if data.stretches is not None else len(examples.events)
+    return fitted
+
+
+def _learnt(
+    examples: Examples,
+    held_out: np.ndarray,
+    goal: Goal,
+    seed: int,
+    control: Control,
+    folder: Folder,
+) -> FitResult:
+    path = os.path.join(folder.path, searched.NAME)
+    if os.path.exists(path):
+        return searched.read(path, examples, held_out)
+    result = fitting.learn(examples, held_out, goal, np.random.default_rng(seed), control)
+    control.progress("searching", 1.0)
+    if folder.is_checkpoint and "interrupted" not in (control.stopped or ""):
+        searched.write(path, result)
+    return result
+
+
+def _leaks(data: StoredExamples, result: FitResult) -> list[Leak]:
+    """In whole shards, since a sample that favours outcomes would make them follow anything."""
+    some = data.first_shards(_EVENTS_FOR_LEAKS / data.store.n_events)
+    if (marked := Marked.joined([*map(data.marked, some)])) is None:
+        return []
+    models = result.chosen.measured, result.baseline.measured
+    marks = None if result.held_out is None else marked.is_held_out
+    return leaks(marked.examples, data.store.schema, *models, marks)
+
+
+def _with_held_out(
+    result: FitResult, data: StoredExamples, folder: Folder
+) -> tuple[FitResult, Callable | None]:
+    """And a function to measure with, shard by shard. Streams share their stretches of time, and
+    often their incidents, so their shards are no independent evidence and are brought together."""
+    if result.held_out is None:
+        return result, None
+    wanted = max(MEASURED_MOMENTS / data.moments.sum(), MEASURED_OF_A_CLASS / data.cases.min())
+    share, runner = wanted / folds.HELD_OUT_SHARE, folder.runner
+    if data.stretches is None:
+        return result, lambda task: filter(
+            None, runner.map("measuring", partial(_measure, data, task), data.first_shards(share))
+        )
+    some = data.first_shards(min(share, _MEASURED_EVENTS / data.store.n_events))
+    marked = Marked.joined(runner.map("measuring", data.held_out, some))
+    return replace(result, held_out=marked.examples if marked else result.held_out), None
+
+
+def _measure(data: StoredExamples, task: Callable[[Examples], Any], shard: Shard) -> Any:
+    marked = data.held_out(shard)
+    return marked and task(marked.examples)
+
+
+def _seed(given: FitSettings, folder: Folder, by: str) -> int:
+    seed = int(settings.generator(given.random_state).integers(2**32))
+    if not folder.is_checkpoint:
+        return seed
+    usual, own = (one.to_json(False) for one in (FitSettings(), replace(given, n_jobs=-1)))
+    changed = {name: value for name, value in own.items() if value != usual[name]}
+    return checkpoint.agree_on_settings(folder.path, {"split": by} | changed, seed)

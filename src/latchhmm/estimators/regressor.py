@@ -14,6 +14,7 @@ from latchhmm.estimators import labels
 from latchhmm.estimators.supervised import Supervised
 from latchhmm.model.outputs import NumberOutput
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
 
 
 class LatchRegressor(RegressorMixin, Supervised):
@@ -62,11 +63,14 @@ class LatchRegressor(RegressorMixin, Supervised):
             given = [*y] if log.labels is not None and [*y] == log.labels else None
             schema = replace(log.schema, target=log.schema.target or "y", forecasts=False)
             log = replace(log, labels=given or labels.numbers(y, len(log)).tolist(), schema=schema)
-        if not log.schema.is_number:
+        self._check_question(log.schema)
+        return log.examples()
+
+    def _check_question(self, schema: LogSchema) -> None:
+        if not schema.is_number:
             raise InputError(
                 "the log has no number to predict: read it with target= or remaining_time=True"
             )
-        return log.examples()
 
     def _restore(self, training: dict[str, Any]) -> None:
         if training or not isinstance(self.model_.output, NumberOutput):

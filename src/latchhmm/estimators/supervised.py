@@ -20,6 +20,7 @@ from latchhmm.inference.workers import Workers
 from latchhmm.learning.control import Progress
 from latchhmm.reading.asking import CUT_WARNING
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
 
 
 class Supervised(Explaining, Estimator):
@@ -71,6 +72,10 @@ class Supervised(Explaining, Estimator):
     @abstractmethod
     def _of_log(self, log: EventLog, y: Any) -> Examples:
         """The log's own examples. `y` is None, or has a target for each of its cases."""
+
+    @abstractmethod
+    def _check_question(self, schema: LogSchema) -> None:
+        """Refuse a log whose target is not of this estimator's kind."""
 
     def _examples(self, X: Any, y: Any, sample_weight: Any) -> tuple[Examples, np.ndarray | None]:
         """And each one's position in `X`, unless that is a stream."""

@@ -76,7 +76,7 @@ def test_killing_a_worker_changes_nothing(client, tmp_path):
 
     found = fit_folder(folders.grower(), folder, client=client, progress=kill)
     assert len(set(killed.values())) == 2
-    assert len(found.model_.blocks) > 2
+    assert len(found.model_.rules) > 2
     np.testing.assert_allclose(
         predictions(found, folder, client), predictions(expected, folder), rtol=1e-9
     )

@@ -23,7 +23,7 @@ from latchhmm.errors import InputError
 from latchhmm.reading.folder.job import damaged, once
 from latchhmm.stored import Count, Record, checked
 
-VERSION = 1
+VERSION = 2  # Version 1 has shards with no times or values, and its search is not read.
 _HEADER = "checkpoint.json"
 _OURS = re.compile(
     r"\.?(checkpoint|settings|store|searched|(rows|split|part|shard|sum)-[\w-]+)\..*"
@@ -83,15 +83,19 @@ def _make_or_check(folder: str, files: Sequence[str], reading: Any) -> None:
     path = os.path.join(folder, _HEADER)
     now = _Header(VERSION, _fingerprint(files), _as_stored(reading), pl.__version__)
     found = once(path, lambda: to_builtins(now))
-    if isinstance(found, dict) and found.get("version") != VERSION:
+    if isinstance(found, dict) and found.get("version") not in (1, VERSION):
         raise _refusal(folder, "by another version of latchhmm")
     then = _checked(found, _Header, path)
     if then.data != now.data:
         raise _refusal(folder, "from other data")
     if then.reading != now.reading:
         raise _refusal(folder, "with other settings for reading")
-    # Parts are dealt by polars' hash, which may change with its version.
-    if then.polars != now.polars and "store.json" not in os.listdir(folder):
+    if "store.json" in os.listdir(folder):
+        return
+    if then.version != VERSION:  # Its rows were spilled in another form, so they are read again.
+        clear(folder)
+        once(path, lambda: to_builtins(now))
+    elif then.polars != now.polars:  # Parts are dealt by polars' hash, which may have changed.
         raise _refusal(folder, "with another version of polars")
 
 

@@ -99,7 +99,7 @@ class Streams:
             np.where(comes, np.append(self.outcomes.marks, 0)[which] - OUTCOME + 1, 0),
             self.names,
             weights,
-            self._groups(now, (schema.window or schema.gap or 0) + horizon),
+            self.groups(schema, now),
             schema.question,
             seconds_left=np.where(comes, left, np.nan),
             outcome_id=np.where(comes, which, ABSENT),
@@ -136,8 +136,10 @@ class Streams:
         now = np.maximum(ticks, edges[:, :2].ravel()[piece])  # lest rounding put it just before
         return history[piece // 2], now, np.where(piece % 2, float(weight), 1.0)
 
-    def _groups(self, now: np.ndarray, overlap: float) -> np.ndarray:
+    def groups(self, schema: LogSchema, now: np.ndarray) -> np.ndarray:
+        """The stretch of time that each of `now` lies in."""
         first, last = self.span
+        overlap = (schema.window or schema.gap or 0) + (schema.horizon or 0)
         length = np.clip(
             OVERLAPS_PER_GROUP * overlap,
             (last - first) / MOST_GROUPS,
