@@ -35,7 +35,7 @@ def frame(seconds, events, cases=None):
     return pl.DataFrame(columns).sort("timestamp", maintain_order=True)
 
 
-def process(rng, n_cases, hazard):
+def tickets(rng, n_cases, hazard):
     """Independent events. After each, `Escalate` comes with the chance `hazard(events so far)`."""
     cases, events = [], []
     for case in range(n_cases):
@@ -46,8 +46,11 @@ def process(rng, n_cases, hazard):
                 break
         events += [*own, "Escalate" if escalates else "Close"]
         cases += [case] * (len(own) + 1)
-    table = frame(rng.exponential(HOUR, len(events)).cumsum(), events, cases)
-    return read_events(table, outcome="Escalate", end="Close")
+    return frame(rng.exponential(HOUR, len(events)).cumsum(), events, cases)
+
+
+def process(rng, n_cases, hazard):
+    return read_events(tickets(rng, n_cases, hazard), outcome="Escalate", end="Close")
 
 
 def random_step(rng, size=1.0):

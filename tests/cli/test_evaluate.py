@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from latchhmm import load, read_events
+from latchhmm import LatchClassifier, load, read_events
 from latchhmm.cli.main import main
 from tests import folders
 
@@ -13,8 +13,10 @@ from tests import folders
 def place(tmp_path_factory):
     """An early model, its training log, and another log."""
     place = tmp_path_factory.mktemp("evaluate")
-    log = read_events(sorted(folders.many_causes(place / "train").iterdir())).take(np.arange(500))
-    folders.grower(early=True).fit(log.sequences, log.labels).save(place / "model")
+    log = read_events(sorted(folders.many_causes(place / "train").iterdir()))
+    LatchClassifier(early=True, max_rules=6, random_state=0).fit(log.sequences, log.labels).save(
+        place / "model"
+    )
     folders.many_causes(place / "test", seed=1)
     return place
 
@@ -53,11 +55,21 @@ def test_a_label_that_the_model_never_saw_is_a_mistake(place, capsys, tmp_path):
     assert "On 2 cases: accuracy 0.5000" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [("case,event,label\n1,e1,maybe\n", "has only 'maybe'"), ("case,event\n1,e1\n", "no labels")],
-)
-def test_data_with_no_known_label_is_refused(place, capsys, tmp_path, text, message):
-    (tmp_path / "log.csv").write_text(text)
+def test_data_with_no_known_label_is_refused(place, capsys, tmp_path):
+    (tmp_path / "log.csv").write_text("case,event,label\n1,e1,maybe\n")
     assert main(["evaluate", str(place / "model"), str(tmp_path / "log.csv")]) == 2
-    assert message in capsys.readouterr().err
+    assert "has only 'maybe'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_without_labels_it_counts_the_rules(place, capsys, tmp_path, is_streamed):
+    (tmp_path / "log.csv").write_text("case,event,time\n1,e1,1\n2,e15,2\n")
+    facts, _ = evaluate(capsys, place, tmp_path if is_streamed else tmp_path / "log.csv")
+    assert facts.keys() == {"cases", "rules"}
+    assert [rule["share"] for rule in facts["rules"] if rule["text"] == "`e1` occurs"] == [0.5]
+
+
+def test_an_early_model_s_rules_are_counted_as_they_were_in_the_fit(place, capsys):
+    facts, _ = evaluate(capsys, place, *sorted((place / "test").iterdir()))
+    assert facts["rules"]
+    assert not any(rule["drifted"] for rule in facts["rules"])

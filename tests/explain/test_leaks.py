@@ -58,7 +58,9 @@ def test_a_last_event_that_ends_cases_and_tells_their_label():
     (leak,) = leaks(cases, None, BLIND, BLIND, None)
     assert "--ignore 'Go home' --ignore Transfer" in str(leak)
     by_last = labelled(starts, [start[-1] == "A" for start in starts])
-    assert leaks(by_last, None, BLIND, BLIND, None) == []  # `A` is an ordinary event.
+    assert "A" in leaks(by_last, None, BLIND, BLIND, None)[0].names
+    by_first = labelled(starts, [start[0] == "A" for start in starts])
+    assert leaks(by_first, None, BLIND, BLIND, None) == []
 
 
 @pytest.mark.parametrize(

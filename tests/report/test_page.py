@@ -61,6 +61,29 @@ def test_another_log_is_never_called_held_out(text_of):
     assert "1 case of an unknown class" in text
 
 
+def test_on_a_new_log_the_new_rate_comes_first_and_the_change_is_named(text_of):
+    model = models.race_after_trigger()
+    evidence, _ = fitted(model)
+    _, log = fitted(model, 1000)
+    holds = models.predicted(model, log.coded)[:, 1] > 0.5
+    labels = ["fraud" if is_so and i % 4 == 0 else "fine" for i, is_so in enumerate(holds)]
+    text = text_of(model, evidence, replace(log, labels=labels))
+    new = f"fraud in {labels.count('fraud') / holds.sum():.0%} of {holds.sum()} cases of this log"
+    assert text.index("changed") < text.index(new) < text.index("When fitted: fraud in 95% of")
+
+
+def test_the_table_of_thresholds_counts_what_would_be_flagged(text_of):
+    model = models.race_after_trigger()
+    evidence, log = fitted(model)
+    flagged, truth = (
+        models.predicted(model, log.coded)[::4, 1] > 0.9,
+        np.equal(log.labels[::4], "fraud"),
+    )
+    right = (flagged & truth).sum()
+    row = f"90% {flagged.sum()} ({flagged.mean():.0%}) {right} ({right / flagged.sum():.0%})"
+    assert re.search(rf"Caught, of {truth.sum()} .*{re.escape(row)}", text_of(model, evidence, log))
+
+
 def test_gaps_run_from_the_trigger_to_the_last_event(text_of):
     model = models.race_after_trigger()
     X = [list("DADDBDD"), list("ABD"), list("DDAADDDDDDDB"), list("ACB")]

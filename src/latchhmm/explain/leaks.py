@@ -27,7 +27,9 @@ _LEAST_CASES = 10
 _NEARLY_ALWAYS = 0.95
 _SAME_INSTANT = 1.0  # second, since many logs round to one
 _SHARE_OF_WAIT = 0.01  # In a fast process, an instant is this much of the usual time to go.
-_MOST_LEFT = 0.3  # of the labels' entropy, once an event that ends cases is known
+# The share of the labels' entropy that the last event may leave, to give them away. Events that
+# mostly come last are endings, and need to tell less. Honest logs leave over 0.9.
+_LEFT_BY_ENDINGS, _LEFT_BY_ANY = 0.7, 0.1
 _LEAST_COPIES = 0.2  # of the held-out cases
 _MOST_NAMED = 8
 
@@ -107,7 +109,7 @@ def _with_outcome(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
 
 
 def _last_events(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
-    """Events that mostly come last and then tell the label, where they tell most that there is."""
+    """Events that tell the label when they come last, if together they tell much of it."""
     moments, events, n_classes = examples.moments, examples.events, len(examples.classes)
     n_symbols, is_known = len(events.symbols), events.codes >= 0
     ends = np.where(moments.seen > 0, events.offsets[moments.case] + moments.seen - 1, -1)
@@ -117,14 +119,17 @@ def _last_events(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
     sizes = table.sum(axis=1)
     occurrences = np.bincount(events.codes[is_known], minlength=n_symbols + 1)
     tells = (table.max(axis=1) >= _NEARLY_ALWAYS * sizes) & (sizes >= _LEAST_CASES)
-    tells &= (2 * sizes > occurrences) & (occurrences > 0)
-    unexplained = _entropy(table[tells]) + _entropy(table[~tells].sum(axis=0, keepdims=True))
-    is_ordered = np.median(moments.seen) > 1  # A case of one event has no ending of its own.
-    if is_ordered and unexplained < _MOST_LEFT * _entropy(table.sum(axis=0, keepdims=True)):
-        symbols = [events.symbols[code] for code in np.argsort(-sizes) if tells[code]]
-        cure = f"Give {_ignoring(symbols, schema)}, or judge every case at one point with --at-step"
-        share = float(sizes[tells].sum() / len(examples))
-        yield Leak("last event", list(map(_name, symbols)), share, len(examples), cure)
+    tells &= (occurrences > 0) & (np.median(moments.seen) > 1)  # One event is no ending.
+    everything = _entropy(table.sum(axis=0, keepdims=True))
+    for named, most in (tells & (2 * sizes > occurrences), _LEFT_BY_ENDINGS), (tells, _LEFT_BY_ANY):
+        left = _entropy(table[named]) + _entropy(table[~named].sum(axis=0, keepdims=True))
+        if left < most * everything:
+            symbols = [events.symbols[code] for code in np.argsort(-sizes) if named[code]]
+            cure = f"Give {_ignoring(symbols, schema)}, or judge each case earlier with --at-step"
+            cure = "Leave out --whole-case, to forecast" if schema.outcome else cure
+            share = float(sizes[named].sum() / len(examples))
+            yield Leak("last event", list(map(_name, symbols)), share, len(examples), cure)
+            return
 
 
 def _copies(

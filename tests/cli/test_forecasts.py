@@ -1,0 +1,91 @@
+"""Small versions of benchmarks/forecasts.py, and a forecast's figures on the command line."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+
+from benchmarks import forecasts
+from latchhmm.cli.main import main
+from tests import folders
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(forecasts.random_step, size=0.3),
+        partial(forecasts.random_stream, size=0.3),
+        partial(forecasts.bursty_stream, size=0.3),
+        forecasts.copied_noise,
+    ],
+    ids=["random step", "random stream", "bursty stream", "copies"],
+)
+def test_noise_gives_no_finding(make):
+    is_fooled, auc = forecasts.null(make, seed=0)
+    assert not is_fooled
+    assert auc == pytest.approx(0.5, abs=0.07)
+
+
+def test_watch_warns_of_a_planted_stream_s_failures():
+    top, warned, right = forecasts.planted(seed=0, days=15)
+    assert "`A`" in top
+    assert "`B`" in top
+    assert min(warned, right) >= 0.85
+
+
+def test_forecasts_and_printed_rates_are_calibrated_on_fresh_cases():
+    gap, covered = forecasts.calibration(seed=0, n_cases=1500)
+    assert gap < 0.04
+    assert np.mean(covered) >= 0.5
+
+
+def printed(capsys, *arguments):
+    assert main([*map(str, arguments)]) == 0
+    return capsys.readouterr().out
+
+
+def write_tickets(path, seed, risky):
+    rng = np.random.default_rng(seed)
+    forecasts.tickets(rng, 700, lambda events: 0.005 + 0.15 * (risky in events)).write_csv(path)
+    return path
+
+
+def test_fit_evaluate_and_the_report_agree_on_a_forecast(tmp_path, capsys, monkeypatch):
+    model, log, page = (
+        tmp_path / "model",
+        write_tickets(tmp_path / "log.csv", 0, "A"),
+        tmp_path / "page",
+    )
+    flags = "--outcome", "Escalate", "--end", "Close", "--json", "--report", page
+    fitted = json.loads(printed(capsys, "fit", log, "-o", model, *flags))
+    assert fitted["auc"] > fitted["baseline"]["auc"] + 0.1
+    assert f"<b>{fitted['auc']:.3f}</b> AUC at the same stage" in page.read_text("utf-8")
+
+    (tmp_path / "new").mkdir()
+    new = write_tickets(tmp_path / "new" / "log.csv", 1, "B")
+    scored = json.loads(printed(capsys, "evaluate", model, new, "--json"))
+    assert fitted.keys() - scored.keys() == {"baseline", "held_out", "leaks"}
+    (before,) = (rule for rule in fitted["rules"] if rule["text"] == "`A` occurs")
+    (after,) = (rule for rule in scored["rules"] if rule["text"] == "`A` occurs")
+    assert (after["drifted"], after["stored_share"]) == (True, before["share"])
+    assert "by more than chance" in printed(capsys, "evaluate", model, new).splitlines()[0]
+
+    folders.shrink(monkeypatch)
+    streamed = json.loads(printed(capsys, "evaluate", model, new.parent, "--json"))
+    for key in "cases", "moments", "log_loss", "auc", "pooled_auc":
+        assert streamed[key] == pytest.approx(scored[key])
+    assert [rule["cases"] for rule in streamed["rules"]] == [r["cases"] for r in scored["rules"]]
+
+
+def test_a_number_gets_errors_for_figures(tmp_path, capsys):
+    model, log, page = (
+        tmp_path / "model",
+        write_tickets(tmp_path / "log.csv", 0, "A"),
+        tmp_path / "page",
+    )
+    flags = "--remaining-time", "--end", "Close", "--end", "Escalate", "--report", page
+    assert "mean absolute error" in printed(capsys, "fit", log, "-o", model, *flags)
+    assert "Mean absolute error" in page.read_text("utf-8")
+    scored = json.loads(printed(capsys, "evaluate", model, log, "--json"))
+    assert 3600 < scored["mae"] < scored["rmse"] < 10 * 3600

@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
+
+from latchhmm import EventLog
+from latchhmm.data.events import Column
+from latchhmm.data.moments import Examples
+from latchhmm.explain.meanings import Meanings
+from latchhmm.model.latches import Latch
+from latchhmm.model.rules import Rule, Test
+from latchhmm.model.triggers import Comparison, Value
+from latchhmm.report.baseline import boosted
+from latchhmm.report.page import write_report
+from latchhmm.report.profiles import profiles_of
+from latchhmm.report.study import Study
+from tests.explain.studies import CLASSES, events_of, evidence_of, has, model_of, occurs
+
+COLUMN = "<b>amount</b>"
+LARGE = Test(Latch(Value(column=COLUMN, is_attribute=True), "last"), Comparison(">", 500.0))
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """Fraud needs both an `A` and a large amount."""
+    rng = np.random.default_rng(0)
+    events, amounts = events_of(rng, np.full(3000, 4)), rng.integers(0, 50, 3000) * 20.0
+    events = replace(events, columns={COLUMN: Column(np.repeat(amounts, 4))})
+    is_fraud = rng.random(3000) < 0.05 + 0.8 * (has(events, "A") & (amounts > 500))
+    return Examples.of_cases(events, is_fraud.astype(int), CLASSES), amounts
+
+
+def test_the_baseline_gets_the_columns_and_is_as_good_as_scikit_learn_s(cases):
+    (examples, amounts), held = cases, np.arange(3000) % 3 == 0
+    X, y = np.column_stack([has(examples.events, "A"), amounts]), examples.targets
+    rival = HistGradientBoostingClassifier(max_iter=40, max_depth=3).fit(X[~held], y[~held])
+    expected = log_loss(y[held], rival.predict_proba(X[held]))
+    assert boosted(examples, held)["log_loss"] == pytest.approx(expected, rel=0.06)
+    assert boosted(examples, held, is_blind=True)["auc"] == 0.5
+
+
+def test_the_baseline_finds_nothing_in_noise(cases):
+    noise = replace(cases[0], targets=np.random.default_rng(1).integers(2, size=3000))
+    assert boosted(noise, None)["auc"] == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_profile_gives_the_rate_on_each_side_of_the_threshold(cases, tmp_path):
+    examples, amounts = cases
+    model = model_of([Rule((*occurs("A").tests, LARGE))], [4])
+    evidence = evidence_of(model, examples, examples).to_json()
+    log = EventLog(
+        list(map(str, range(3000))), examples.events, [CLASSES[y] for y in examples.targets]
+    )
+    (profile,) = profiles_of(Study(Meanings(model, evidence), log))
+    assert profile.ticks[profile.threshold] == "500"
+    assert profile.passes == [k > profile.threshold for k in range(len(profile.bands))]
+    edges = [-1, *map(float, profile.ticks), np.inf]
+    for band, low, high in zip(profile.bands, edges, edges[1:], strict=False):
+        own = examples.targets[has(examples.events, "A") & (low < amounts) & (amounts <= high)]
+        assert band[:2] == pytest.approx((own.mean(), len(own)))
+    write_report(tmp_path / "page.html", model, evidence, log)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert 'class="threshold"' in page
+    assert COLUMN not in page
