@@ -143,7 +143,8 @@ class Findings:
     def _add_relative(self, groups: list[Finding]) -> None:
         """Effects are told against the start, unless few cases stay there."""
         reference, trained = groups[0], self.meanings.evidence.trained
-        if trained is not None and len(groups) > 2:
+        has_stage = self.meanings.evidence.question.has_stage  # Then every case begins there.
+        if trained is not None and len(groups) > 2 and not has_stage:
             sizes = [group.counted(trained).sum() for group in groups]
             if sizes[0] < _LEAST_REFERENCE * sum(sizes):
                 reference = groups[int(np.argmax(sizes))]
