@@ -9,7 +9,6 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -18,19 +17,7 @@ from latchhmm import Monitor, atomic, jit
 from latchhmm.cli.main import main
 from latchhmm.jit import cache
 
-_N_CASES, _LENGTH = 2000, 12
-
-# From (cases, steps) of events and of amounts, to labels. Each calls on another learner.
-_LABELS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "coupled": lambda events, _: (events == 0).any(axis=1) ^ (events == 1).any(axis=1),
-    "weak": lambda events, amounts: np.digitize(events.mean(axis=1) + amounts[:, 0], [7, 9]),
-}
-_FITS = [
-    "--label coupled",
-    "--label weak",
-    "--label weak --use amount --use time --use region",
-    "--outcome e0 --within 1h --use amount --use time --use region",
-]
+_N_CASES, _LENGTH = 1000, 12
 
 
 def precompile() -> None:
@@ -46,15 +33,17 @@ def precompile() -> None:
 def _run_commands() -> None:
     text = _synthetic_log().sort("time", maintain_order=True).write_csv()
     atomic.write_text("log.csv", text)
-    for flags in _FITS:
+    for flags in "--label coupled", "--label weak --max-rules 3 --use amount --use time":
         _run(f"fit log.csv -o model {flags}")
         _run("predict model log.csv")
-        _run("evaluate model log.csv")
         Monitor("model").feed(text, final=True)
+    _run("fit log.csv -o model --output weak --latches 1 --values 2")
+    _run("predict model log.csv")
     _run("demo")
 
 
 def _synthetic_log() -> pl.DataFrame:
+    """One label calls for an exact block, and the other for rules."""
     rng, shape = np.random.default_rng(0), (_N_CASES, _LENGTH)
     events, amounts = rng.integers(16, size=shape), rng.normal(size=shape).round(2)
     case = np.repeat(np.arange(_N_CASES), _LENGTH)
@@ -63,9 +52,10 @@ def _synthetic_log() -> pl.DataFrame:
         "event": np.char.add("e", events.ravel().astype(str)),
         "time": 600 * case + rng.integers(1, 900, shape).cumsum(axis=1).ravel(),
         "amount": amounts.ravel(),
-        "region": rng.choice(["north", "south", "east"], _N_CASES)[case],
+        "coupled": ((events == 0).any(axis=1) ^ (events == 1).any(axis=1))[case],
+        "weak": np.digitize(events.mean(axis=1) + amounts[:, 0], [7, 9])[case],
     }
-    return pl.DataFrame(columns | {name: f(events, amounts)[case] for name, f in _LABELS.items()})
+    return pl.DataFrame(columns)
 
 
 def _run(command: str) -> None:
