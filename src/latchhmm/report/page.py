@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
+from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import unseen_warning
@@ -67,7 +67,7 @@ def write_report(
     template = _templates(evidence.question.is_duration).get_template("page.html")
     page = template.render(
         facts,
-        version=version("latchhmm"),
+        version=__version__,
         meanings=meanings,
         evidence=evidence,
         names=meanings.names,
