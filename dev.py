@@ -29,11 +29,7 @@ def set_up(group=None):
     stamp = VENV / f"installed-{group or 'package'}.toml"
     if stamp.exists() and stamp.read_text(encoding="utf-8") == project:
         return
-    print(
-        f"Installing into {VENV}, and compiling. It takes a few minutes.",
-        file=sys.stderr,
-        flush=True,
-    )
+    print(f"Installing into {VENV}, which takes a few minutes.", file=sys.stderr, flush=True)
     if not any(PROGRAMS.glob("pip*")) and subprocess.call([sys.executable, "-m", "venv", VENV]):
         sys.exit("Could not make a virtual environment. On Debian, install python3-venv.")
     tools = tomllib.loads(project)["dependency-groups"][group] if group else []
