@@ -40,11 +40,11 @@ def test_json_rules_give_the_next_output(turnstile):
 def test_a_chain_that_no_input_drives_keeps_its_states():
     emit = np.array([[[0.9, 0.1], [0.2, 0.8]]])
     model = IOHMM.from_dense([0.6, 0.4], [[[0.7, 0.3], [0.3, 0.7]]], emit, ["t"], ["dry", "wet"])
-    assert [rule.condition for rule in model.rules()] == [
-        "Roughly, the model is in state 0",
-        "Roughly, the model is in state 1",
-    ]
-    assert model.diagram().svg.count("t (30%)") == 2
+    assert str(model.rules()[1]) == (
+        "State 1: y is `wet` (80%) or `dry` (20%); 30% of steps move on to state 0; "
+        "a stay lasts 3.3 steps on average; 40% of sequences start here"
+    )
+    assert model.diagram().svg.count(">30%<") == 2
 
 
 def test_added_blocks_say_which_output_they_favour():

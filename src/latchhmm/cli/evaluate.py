@@ -34,8 +34,13 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.explain.findings import Findings
     from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.performance import extent
+    from latchhmm.model.regression import has_regressions
 
     saved = read_model(args)
+    if has_regressions(saved.model):
+        from latchhmm.cli import steps
+
+        return steps.evaluate(args)
     meanings = Meanings(saved.model, saved.evidence)
     findings = None if predicts_steps(saved) else Findings(meanings)
     if findings is None:

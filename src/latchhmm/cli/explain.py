@@ -51,29 +51,32 @@ def load_names(args: argparse.Namespace) -> dict[str, str] | None:
 
 def spelled_as_in(model: "Model", log: "EventLog") -> "EventLog":
     """A file's "7" becomes a model's number 7."""
-    from latchhmm.estimators.scoring import positions
+    from latchhmm.estimators.log_columns import spelled
 
-    known, given = model.input_symbols, log.coded.symbols
-    pairs = zip(given, positions(given, known).tolist(), strict=True)
-    symbols = tuple(symbol if code < 0 else known[code] for symbol, code in pairs)
-    return replace(log, coded=replace(log.coded, symbols=symbols))
+    return replace(log, coded=spelled(log.coded, model.input_symbols))
 
 
 def run(args: argparse.Namespace) -> None:
     if bool(args.data) != (args.id is not None):
         raise InputError("one case's story needs both DATA and --id CASE; the rules need neither")
-    if args.data and args.format not in ("text", "json"):
-        verb = "writes" if args.format == "sql" else "draws"
-        raise InputError(f"--format {args.format} {verb} the model: leave out DATA and --id")
     if (args.dialect or args.table is not None) and args.format != "sql":
         raise InputError("--dialect and --table are for --format sql")
 
     from latchhmm.explain.diagram import diagram_of
     from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.rules import Rules
+    from latchhmm.explain.states import states_of
     from latchhmm.model import file
+    from latchhmm.model.regression import has_regressions
 
     saved, names = file.read(args.model), load_names(args)
+    if has_regressions(saved.model) or (not args.data and states_of(saved.model, None, None)):
+        from latchhmm.cli import steps
+
+        return steps.explain(args, names)
+    if args.data and args.format not in ("text", "json"):
+        verb = "writes" if args.format == "sql" else "draws"
+        raise InputError(f"--format {args.format} {verb} the model: leave out DATA and --id")
     reading = _with_flags(saved.reading, args) if args.format == "sql" else saved.reading
     meanings = Meanings(saved.model, saved.evidence, names, reading)
     if args.format not in ("text", "json"):

@@ -58,6 +58,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.out, args.report], [args.names])
     names = load_names(args)
+    if args.read_output and (args.emission or args.read_use or args.read_use_all):
+        from latchhmm.cli import steps
+
+        if not is_streamed(args) and steps.fit(args, names):
+            return
     fit = _streamed if is_streamed(args) else _in_memory if args.read_output is None else _of_steps
     saved, log = fit(args)
     if args.json:
@@ -76,10 +81,12 @@ def model_text(saved: "Saved", names: dict[str, str] | None = None, split: str =
     """The question, the findings and the figures."""
     from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.rules import Rules
+    from latchhmm.explain.states import states_of
 
     meanings = Meanings(saved.model, saved.evidence, names)
+    rules = states_of(saved.model, saved.evidence, names) or Rules(meanings)
     question = meanings.evidence.question.sentence
-    parts = [f"{question}\n"] * bool(question) + [str(Rules(meanings))]
+    parts = [f"{question}\n"] * bool(question) + [str(rules)]
     return "\n".join([*parts, fit_text(saved.model, saved.evidence, split)])
 
 
@@ -110,19 +117,16 @@ def _streamed(args: argparse.Namespace) -> tuple["Saved", "EventLog | None"]:
 
 
 def _of_steps(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
-    from latchhmm.estimators.hmm import MIOFHMM
-    from latchhmm.estimators.output_fit import fit_outputs
-    from latchhmm.learning.folds import HELD_OUT_SHARE
+    from latchhmm.estimators.hmm import IOHMM, MIOFHMM
+    from latchhmm.estimators.output_fit import fit_symbols
     from latchhmm.model import file
 
-    hmm, log = MIOFHMM(**model_settings(args)), load_log(args, labels="required")
+    settings, log = model_settings(args), load_log(args, labels="required")
+    hmm = MIOFHMM(**settings) if args.states is None else IOHMM(args.states, **settings)
     if log.labels is not None:
         raise InputError("the log has both labels and --output: choose one to learn")
     with progress_bar() as progress:
-        fit_outputs(
-            hmm, log, log.latest(HELD_OUT_SHARE) if args.split == "time" else None, progress
-        )
-    hmm.reading_ = log.schema.to_json()
+        hmm = fit_symbols(hmm, log, args.split, progress)
     hmm.save(args.out)
     return file.read(args.out), log
 

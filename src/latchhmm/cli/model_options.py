@@ -8,6 +8,8 @@ from typing import Any
 from latchhmm.errors import InputError
 
 _ONLY_FOR_LABELS = ("max_latches", "max_rules", "early", "positive")
+_ONLY_FOR_OUTPUTS = ("emission", "states", "covariates")
+LATCH_SETTINGS = {"n_latches", "n_values", "soft", "n_free", "inference"}
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +29,18 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-time", type=_seconds, metavar="SECONDS", help="end the search after this long")
     add("--seed", type=_whole(0), default=0, metavar="N", help="for the split and the search")
+    add = parser.add_argument_group("the model, with --output").add_argument
+    add(
+        "--emission",
+        metavar="KIND",
+        help="categorical, gaussian or poisson, or several with commas",
+    )
+    add("--states", type=_whole(1, "auto"), metavar="N", help="an ordinary HMM, with no latch")
+    add(
+        "--covariates",
+        choices=("transitions", "emissions"),
+        help="what the columns of --use act on (default: both)",
+    )
 
 
 def model_settings(args: argparse.Namespace) -> dict[str, Any]:
@@ -50,6 +64,13 @@ def model_settings(args: argparse.Namespace) -> dict[str, Any]:
         if name in settings:
             flag = f"--{name.replace('_', '-')}"
             raise InputError(f"{flag} is for a label on each case, so it cannot go with --output")
+    for name in _ONLY_FOR_OUTPUTS if args.read_output is None else ():
+        if getattr(args, name) is not None:
+            raise InputError(f"--{name} is for an output at every step, so it needs --output")
+    if args.states is not None and settings.keys() & LATCH_SETTINGS:
+        raise InputError(
+            "--states asks for an HMM with no latch, so no flag of latches goes with it"
+        )
     return settings
 
 

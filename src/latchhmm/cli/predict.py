@@ -42,9 +42,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from latchhmm.model.regression import has_regressions
+
     check_outputs(args, [None if args.out == "-" else args.out], [args.model])
     saved = read_model(args)
     reasons = _reasons(args, saved) if args.reasons else None
+    if has_regressions(saved.model):
+        from latchhmm.cli import steps
+
+        return steps.predict(args)
     if not is_streamed(args):
         return _in_memory(args, saved, reasons)
     from latchhmm.estimators.folder import predictions

@@ -6,6 +6,7 @@ from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.explain import add_names_option, load_names, spelled_as_in
 from latchhmm.cli.folders import check_outputs
 from latchhmm.cli.terminal import note
+from latchhmm.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +23,12 @@ def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.report], [args.model, args.names])
 
     from latchhmm.model import file
+    from latchhmm.model.regression import has_regressions
     from latchhmm.report.page import write_report
 
     saved, names = file.read(args.model), load_names(args)
+    if has_regressions(saved.model):
+        raise InputError("a model with emissions or covariates has no report: use explain")
     log = spelled_as_in(saved.model, load_log(args, saved.reading, labels="optional"))
     write_report(args.report, saved.model, saved.evidence, log, names)
     note(f"wrote the report to {args.report}")

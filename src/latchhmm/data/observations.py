@@ -31,7 +31,9 @@ class Observations:
 
     def contexts(self, unknown: int) -> np.ndarray:
         """(steps,): the inputs, with the code `unknown` for ABSENT."""
-        return np.where(self.inputs == ABSENT, np.int32(unknown), self.inputs)
+        contexts = self.inputs.copy()
+        contexts[self.inputs == ABSENT] = unknown
+        return contexts
 
     def split(self, per_step: np.ndarray) -> list[np.ndarray]:
         return [per_step[start:end] for start, end in pairwise(self.offsets.tolist())]
@@ -39,9 +41,10 @@ class Observations:
     def batches(self, n_steps: int) -> list["Observations"]:
         """Views of consecutive sequences, each with about `n_steps` steps or one sequence."""
         edges = np.flatnonzero(np.diff(self.offsets[:-1] // max(n_steps, 1))) + 1
-        return [self._between(*rows) for rows in pairwise([0, *edges, len(self)])]
+        return [self.between(*rows) for rows in pairwise([0, *edges, len(self)])]
 
-    def _between(self, first: int, stop: int) -> "Observations":
+    def between(self, first: int, stop: int) -> "Observations":
+        """A view of consecutive sequences."""
         steps = slice(self.offsets[first], self.offsets[stop])
         return Observations(
             self.offsets[first : stop + 1] - self.offsets[first],

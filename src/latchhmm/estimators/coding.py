@@ -14,7 +14,7 @@ from latchhmm.estimators.observing import Arguments, Columns
 from latchhmm.model.emissions import EMISSIONS
 from latchhmm.model.emissions.design import Covariates
 from latchhmm.model.parameters import Model
-from latchhmm.model.regression import RegressionOutput, has_regressions, regressions_of
+from latchhmm.model.regression import RegressionOutput, covariates_in, regressions_of
 
 _MOST_FLOAT_SYMBOLS = 20  # A rating scale has fewer, and a measurement soon has more.
 
@@ -89,7 +89,8 @@ def covariates_of(columns: Columns | None, letter: str) -> Covariates:
     return Covariates.of(names, np.asarray(columns.values).T)
 
 
-def blank_output(arguments: Arguments, kinds: tuple[str, ...], n_states: int) -> RegressionOutput:
+def new_output(arguments: Arguments, kinds: tuple[str, ...]) -> RegressionOutput:
+    """With no parameters yet."""
     inputs, outputs = arguments.inputs, arguments.outputs
     assert outputs is not None
     covariates, parts = covariates_of(arguments.emission_covariates, "w"), []
@@ -98,7 +99,7 @@ def blank_output(arguments: Arguments, kinds: tuple[str, ...], n_states: int) ->
     for name, kind, column in zip(names, kinds, outputs.values, strict=True):
         y, emission = _array(column), EMISSIONS[kind]
         symbols, constants = getattr(column, "symbols", ()), emission.constants(y[is_given(y)])
-        parts.append(emission(name, symbols, *sizes, np.zeros((0, 0)), **constants).blank(n_states))
+        parts.append(emission(name, symbols, *sizes, np.zeros((0, 0)), **constants))
     return RegressionOutput(tuple(parts), covariates)
 
 
@@ -119,9 +120,7 @@ def _check_form(model: Model, arguments: Arguments) -> None:
     if has_inputs != (arguments.inputs.symbols != NO_INPUTS) and len(arguments.inputs.codes):
         cure = "give X" if has_inputs else "X must be None"
         raise InputError(f"the model was fitted with{'out' * (not has_inputs)} inputs, so {cure}")
-    known = (
-        [p.covariates.names for p in regressions_of(model)] if has_regressions(model) else [()] * 2
-    )
+    known = [covariates.names for covariates in covariates_in(model)]
     for name, letter, expected in zip(Arguments._fields[2:], "zw", known, strict=True):
         given = getattr(arguments, name)
         n_given, names = (0, None) if given is None else (len(given.values), given.names)

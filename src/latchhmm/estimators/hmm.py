@@ -1,8 +1,6 @@
 """The input-output hidden Markov models: one engine, with three kinds of state."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +9,6 @@ from latchhmm.estimators import settings
 from latchhmm.estimators.trainable import Trainable
 from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.model import dense
-
-# What "auto" may try, where it chooses by BIC.
-_AUTO_STATES = range(1, 33)
-_AUTO_LATCHES = range(1, 4)
-_AUTO_VALUES = range(2, 6)
 
 
 class MIOFHMM(Trainable):
@@ -81,14 +74,8 @@ class MIOFHMM(Trainable):
     def n_latches_(self) -> int:
         return self._fitted().n_latches
 
-    def _shapes(self, are_searched: bool) -> list[Shapes]:
-        shapes = Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
-        if are_searched:
-            return [shapes]
-        counts = [shapes.n_latches] if shapes.n_latches else _AUTO_LATCHES
-        sizes = [shapes.n_values] if shapes.n_values else _AUTO_VALUES
-        pairs = sorted(product(counts, sizes), key=lambda pair: pair[1] ** pair[0])
-        return [replace(shapes, n_latches=count, n_values=size) for count, size in pairs]
+    def _shapes(self) -> Shapes:
+        return Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
 
     def _check_settings(self) -> None:
         settings.check_whole("n_latches", self.n_latches, 1, "auto")
@@ -127,8 +114,8 @@ class IOFHMM(Trainable):
         self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
         self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
 
-    def _shapes(self, are_searched: bool) -> list[Shapes]:
-        return [Shapes(0, int(self.n_values), n_free=int(self.n_factors))]
+    def _shapes(self) -> Shapes:
+        return Shapes.of(0, self.n_values, False, self.n_factors)
 
     def _check_settings(self) -> None:
         settings.check_whole("n_factors", self.n_factors, 1)
@@ -175,9 +162,8 @@ class IOHMM(Trainable):
         estimator.history_, estimator.converged_, estimator.n_updates_ = np.zeros(0), False, 0
         return estimator
 
-    def _shapes(self, are_searched: bool) -> list[Shapes]:
-        sizes = _AUTO_STATES if self.n_states == "auto" else [int(self.n_states)]
-        return [Shapes(0, size, n_free=1) for size in sizes]
+    def _shapes(self) -> Shapes:
+        return Shapes.of(0, self.n_states, False, 1)
 
     def _check_settings(self) -> None:
         settings.check_whole("n_states", self.n_states, 1, "auto")

@@ -10,6 +10,7 @@ from latchhmm.data.events import Events, encode, offsets_of
 from latchhmm.data.observations import NO_INPUTS
 from latchhmm.errors import InputError
 from latchhmm.model.emissions import EMISSIONS
+from latchhmm.model.emissions.base import LARGEST
 
 _FEW_CODES = 1 << 16  # An array of integers up to this is coded by a table, not by hashing.
 
@@ -139,7 +140,7 @@ def _covariates(data: Any, name: str) -> Columns | None:
         part = f"[{j if names is None else repr(names[j])}]"
         floats[j] = _floats(column, offsets, name, part)
         need = "a covariate must be a finite number at every step: fill it in, or leave it out"
-        _refuse(~np.isfinite(floats[j]), floats[j], offsets, name, part, need)
+        _refuse(~(abs(floats[j]) <= LARGEST), floats[j], offsets, name, part, need)
     return Columns(names, floats, offsets)  # type: ignore[arg-type]
 
 

@@ -97,12 +97,7 @@ class SequenceModel(Estimator):
     ) -> list[np.ndarray]:
         """For each sequence, (steps, joint states): p(s_t | X, Y), in `to_dense`'s order."""
         data = self._observed(X, Y, covariates)
-        n_steps = len(data.inputs)
-        if len(self.model_.blocks) > 1:
-            dense.check_joint_size(max(n_steps, 1) * self.n_states_, "posteriors")
-        with self._inference(data) as inference:
-            of_blocks = inference.posteriors() or [np.ones((n_steps, 1))]
-        return data.split(reduce(_outer_rows, of_blocks))
+        return data.split(self._posteriors(data))
 
     def marginals(
         self, X: Any, Y: Any = None, **covariates: Unpack[Covariates]
@@ -121,10 +116,7 @@ class SequenceModel(Estimator):
     def decode(self, X: Any, Y: Any = None, **covariates: Unpack[Covariates]) -> list[np.ndarray]:
         """For each sequence, (steps, components): the values on the likeliest path. 0 is U."""
         data = self._observed(X, Y, covariates)
-        with self._inference(data) as inference:
-            paths = zip(self.model_.blocks, inference.paths(), strict=True)
-        values = [block.structure.values.take(path, axis=0) for block, path in paths]
-        return data.split(np.hstack([np.zeros((len(data.inputs), 0), np.int64), *values]))
+        return data.split(self._decoded(data))
 
     def sample(
         self, X: Any, random_state: Any = None, **covariates: Unpack[Covariates]
@@ -166,6 +158,19 @@ class SequenceModel(Estimator):
         if unseen:
             warn(f"outputs that were not seen in training count as missing: {unseen}")
         return data
+
+    def _posteriors(self, data: Observations) -> np.ndarray:
+        n_steps = len(data.inputs)
+        if len(self.model_.blocks) > 1:
+            dense.check_joint_size(max(n_steps, 1) * self.n_states_, "posteriors")
+        with self._inference(data) as inference:
+            return reduce(_outer_rows, inference.posteriors() or [np.ones((n_steps, 1))])
+
+    def _decoded(self, data: Observations) -> np.ndarray:
+        with self._inference(data) as inference:
+            paths = zip(self.model_.blocks, inference.paths(), strict=True)
+        values = [block.structure.values.take(path, axis=0) for block, path in paths]
+        return np.hstack([np.zeros((len(data.inputs), 0), np.int64), *values])
 
     def _forecasts(
         self, X: Any, Y: Any, covariates: Covariates

@@ -1,38 +1,29 @@
-"""What the three HMM classes share: their settings, and the line from data to a fitted model."""
+"""What the three HMM classes share: their settings, their `fit`, and what they keep of it."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from latchhmm.data.observations import NO_INPUTS, Observations
 from latchhmm.errors import InputError, warn
 from latchhmm.estimators import coding, settings
 from latchhmm.estimators.describing import Describing
+from latchhmm.estimators.hmm_fit import Training
 from latchhmm.estimators.observing import Arguments
-from latchhmm.inference.exact import Exact
-from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import Workers
 from latchhmm.learning.control import Control, Progress
-from latchhmm.learning.em.standard_errors import are_cheap, standard_errors
-from latchhmm.learning.stepwise.independent import fit_approximate, resume_approximate
-from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
-from latchhmm.learning.stepwise.regressions import fit_regressions
-from latchhmm.learning.structure import memory
+from latchhmm.learning.em.standard_errors import are_due, standard_errors
+from latchhmm.learning.stepwise.one_block import Plan
 from latchhmm.learning.structure.shapes import Shapes
 from latchhmm.model import dense, estimates
 from latchhmm.model.emissions import EMISSIONS
 from latchhmm.model.parameters import Model
-from latchhmm.model.regression import Transitions, has_regressions, regressions_of
+from latchhmm.model.regression import has_regressions, regressions_of
 from latchhmm.stored import Count, Finite, Record, checked
 
-_PATIENCE = 2  # larger shapes that may fail to lower the BIC before "auto" gives up
 
-
-class _Training(Record):
+class _Record(Record):
     history: list[Finite]
     converged: bool
     n_updates: Count
@@ -72,9 +63,7 @@ class Trainable(Describing):
         return self._train(arguments, origin, self.max_time, progress)
 
     @abstractmethod
-    def _shapes(self, are_searched: bool) -> list[Shapes]:
-        """Those to choose from by BIC, the smallest first. Unless `are_searched`, by the exact
-        search of categorical models, no size may be left open."""
+    def _shapes(self) -> Shapes: ...
 
     def _train(
         self,
@@ -83,25 +72,20 @@ class Trainable(Describing):
         max_time: float | None,
         progress: Progress | None,
     ) -> Self:
-        arguments = coding.for_training(arguments, origin)
-        data, rng = coding.observations(arguments), settings.generator(self.random_state)
-        is_tabular = self._is_tabular(arguments) if origin is None else not has_regressions(origin)
-        learner = self._fit_tables if is_tabular else self._fit_regressions
+        arguments, rng = (
+            coding.for_training(arguments, origin),
+            settings.generator(self.random_state),
+        )
         is_random = origin is None and self.init == "random"
-        shapes = self._shapes(is_tabular)[: None if origin is None else 1]
-        plans = [Plan(each, self.n_restarts, self.max_iter, self.tol, is_random) for each in shapes]
+        plan = Plan(self._shapes(), self.n_restarts, self.max_iter, self.tol, is_random)
+        form = self._kinds(), bool(self.learn_start), self.inference != "exact", self._SIZE_NAMES
         with Workers(self.n_jobs) as workers:
             control = Control(workers, max_time, progress or Control.progress)
-            learn = partial(learner, arguments, data, origin, rng, control)
-            model, fit = _lowest_bic(learn, plans, arguments, data, control)
-            self._adopt(model)
-            self._errors = None
-            if (
-                not (is_tabular and model.n_latches)
-                and not control.stopped
-                and are_cheap(model, data)
-            ):
-                self._errors = standard_errors(model, data, self.n_restarts, workers)
+            training = Training(arguments, *form, rng, control)
+            fit = training.fit(plan) if origin is None else training.resume(origin, plan)
+            self._adopt(model := training.model(fit))
+            is_worked_out = not control.stopped and are_due(model, training.data)
+            self._errors = standard_errors(model, training.data, workers) if is_worked_out else None
         self.history_, self.converged_, self.n_updates_ = fit.history, fit.converged, fit.n_updates
         if control.stopped:
             warn(f"the fit stopped early because {control.stopped}; it keeps its best model so far")
@@ -111,56 +95,6 @@ class Trainable(Describing):
 
     def _kinds(self) -> tuple[str, ...]:
         return tuple(self.emission) if isinstance(self.emission, tuple | list) else (self.emission,)
-
-    def _is_tabular(self, arguments: Arguments) -> bool:
-        """Whether it is the paper's model: symbols in, one symbol out, and a start at 0."""
-        has_covariates = any(each is not None and len(each.values) for each in arguments[2:])
-        learns_start = self.learn_start or arguments.inputs.symbols == NO_INPUTS
-        return self._kinds() == ("categorical",) and not (has_covariates or learns_start)
-
-    def _fit_tables(
-        self,
-        arguments: Any,
-        data: Observations,
-        origin: Model | None,
-        rng: np.random.Generator,
-        control: Control,
-        plan: Plan,
-    ) -> Fit:
-        steps = Steps.paired(arguments.inputs, *arguments.outputs.values)
-        if origin is not None and not origin.output.is_exact:
-            return resume_approximate(origin, steps, plan, control)
-        if self.inference == "approximate":
-            return fit_approximate(steps, plan, rng, control)
-        if origin is not None:
-            return resume_exact(origin, steps, plan, rng, control)
-        memory.check_fits(plan.shapes, steps, plan.n_restarts, *self._SIZE_NAMES)
-        return fit_exact(steps, plan, rng, control)
-
-    def _fit_regressions(
-        self,
-        arguments: Arguments,
-        data: Observations,
-        origin: Model | None,
-        rng: np.random.Generator,
-        control: Control,
-        plan: Plan,
-    ) -> Fit:
-        if origin is not None:
-            return fit_regressions(*coding.widened(origin, arguments), data, plan, None, control)
-        if self.inference != "exact":
-            raise InputError(
-                'inference="approximate" is for symbols in and one symbol out. Use exact inference '
-                "with other emissions, covariates or a learnt start"
-            )
-        inputs = arguments.inputs
-        steps = Steps.unanswered(data, len(inputs.symbols))
-        memory.check_fits(plan.shapes, steps, plan.n_restarts, *self._SIZE_NAMES)
-        structure, covariates = plan.shapes.first, coding.covariates_of(arguments[2], "z")
-        learn_start = bool(self.learn_start) or inputs.symbols == NO_INPUTS
-        transitions = Transitions.of(structure, len(inputs.symbols), covariates, learn_start)
-        output = coding.blank_output(arguments, self._kinds(), structure.n_states)
-        return fit_regressions(transitions, output, data, plan, rng, control)
 
     def _origin(self) -> Model:
         """The model given as `init`. Its shape stands, unless a setting contradicts it."""
@@ -227,7 +161,7 @@ class Trainable(Describing):
             raise InputError("its output must have a context for each input")
         if any(block.gates for block in model.blocks):
             raise InputError(f"the blocks of {type(self).__name__} have no gates")
-        record: _Training = checked(training, _Training, "training")
+        record: _Record = checked(training, _Record, "training")
         self.history_ = np.array(record.history)
         self.converged_, self.n_updates_ = record.converged, record.n_updates
         if (errors := record.standard_errors) is not None:
@@ -238,26 +172,3 @@ class Trainable(Describing):
     def __sklearn_clone__(self) -> Self:
         """A model given as `init` must stay fitted."""
         return super().__sklearn_clone__().set_params(init=self.init)
-
-
-def _lowest_bic(
-    learn: Callable[[Plan], Fit],
-    plans: list[Plan],
-    arguments: Any,
-    data: Observations,
-    control: Control,
-) -> tuple[Model, Fit]:
-    fits: list[tuple[float, Model, Fit]] = []
-    for plan in plans:
-        fit, first = learn(plan), arguments.outputs.values[0]
-        names = fit.output.emissions(getattr(first, "symbols", ()))[0].forecast_names
-        model, bic = Model(arguments.inputs.symbols, names, fit.blocks, fit.output), 0.0
-        if len(plans) > 1:
-            bic = estimates.n_parameters(model) * math.log(data.has_output.sum())
-            bic -= 2 * Exact(model, data, control.workers).log_likelihoods().sum()
-        fits.append((bic, model, fit))
-        best = int(np.argmin([bic for bic, *_ in fits]))
-        if control.stopped or len(fits) - best > _PATIENCE:
-            break
-    _, model, fit = fits[best]
-    return model, fit._replace(n_updates=sum(each.n_updates for *_, each in fits))

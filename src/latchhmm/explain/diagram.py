@@ -47,14 +47,17 @@ def diagram_of(meanings: Meanings) -> Diagram:
         body = list(_automaton(meanings, findings))
     else:
         body = Flow(meanings, findings).lines
-    font = 'fontname="Helvetica", fontsize=11, fontcolor="#1c2430"'
     graph = meanings.graph(0) if meanings.is_table else None
     depth = (
         max(len(graph.likeliest_route(s)) for s in range(len(graph.members))[:_MOST_STATES])
         if graph
         else 0
     )
-    direction = "TB" if depth > _MOST_ACROSS else "LR"
+    return digraph(body, "TB" if depth > _MOST_ACROSS else "LR")
+
+
+def digraph(body: list[str], direction: str) -> Diagram:
+    font = 'fontname="Helvetica", fontsize=11, fontcolor="#1c2430"'
     head = [
         f"graph [rankdir={direction}, bgcolor=white, pad=0.15, nodesep=0.25, ranksep=0.3, {font}];",
         f'node [shape=box, style="rounded,filled", margin="0.16,0.08", {font}];',

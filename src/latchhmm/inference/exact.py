@@ -9,8 +9,9 @@ import numpy as np
 
 from latchhmm.data.observations import Observations
 from latchhmm.inference import log_domain
-from latchhmm.inference.expectation import is_sound, scaled
+from latchhmm.inference.expectation import is_sound
 from latchhmm.inference.simd.lanes import Lanes, choose_layout
+from latchhmm.inference.simd.scaling import scaled
 from latchhmm.inference.simd.sweep import Layout, Task
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import SERIAL, Workers
@@ -21,7 +22,8 @@ NEXT_TO_IMPOSSIBLE = 1e-300
 
 # If every state leads to every other this easily, none that underflows can matter later.
 _MIXING = 1e-100
-_BATCH_CELLS = 1 << 17  # so that a batch's numbers for each step stay in the cache
+_IMPOSSIBLE = -1e299  # A sequence that loses more to `scaled` has an output that no state gives.
+_BATCH_CELLS = 1 << 18  # so that a batch's numbers for each step stay in the cache
 _STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
 
 
@@ -57,19 +59,18 @@ class Trellis:
         mixes = (
             structure.n_arcs == structure.n_states**2
             and self.lanes.table[:, :-1].min(initial=1) >= _MIXING
-            and np.isfinite(self.log_emit.min(initial=0))
             and steps.inputs.max(initial=0) < steps.n_inputs
         )
         scores, shifts, sound = self._sweep(
             "likelihood" if mixes else "bounds", self.lanes.zeros(0, 0)
         )
-        if not mixes and len(rows := np.flatnonzero(~sound)):
+        if len(rows := np.flatnonzero(~(shifts > _IMPOSSIBLE if mixes else sound))):
             scores[rows] = log_domain.counts(self.chain, steps, rows)[0]
         return scores + shifts
 
     def posteriors(self) -> np.ndarray:
         """p(s_t | all inputs and outputs)"""
-        found = self.lanes.zeros(len(self.steps.inputs), self.lanes.structure.n_states)
+        found = np.empty((len(self.steps.inputs), self.log_emit.shape[1], self.lanes.layout.lanes))
         *_, sound = self._sweep("posteriors", found)
         gamma = np.ascontiguousarray(found[..., 0])
         if not sound.all():
@@ -87,7 +88,9 @@ class Trellis:
     def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each sequence's log-likelihood under the lowered `log_emit`, what the lowering took
         from it, and whether the backward pass bears it out."""
-        emit, shifts = scaled(self.lanes, self.log_emit[..., None], self.steps)
+        emit, shifts = scaled(self.log_emit[..., None], self.steps)
+        if self.lanes.layout.lanes > 1:  # The kernel for small data has no form with one lane.
+            emit = emit.repeat(self.lanes.layout.lanes, axis=2)
         totals = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit).totals[..., 0]
         scores = np.log(totals[:, 0]) + totals[:, 1] * math.log(2)
         return scores, shifts[:, 0], is_sound(totals[:, 2], np.float64, self.steps)

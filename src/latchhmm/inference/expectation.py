@@ -9,11 +9,10 @@ import numpy as np
 
 from latchhmm.inference import log_domain
 from latchhmm.inference.simd.lanes import Lanes, chunks_of
+from latchhmm.inference.simd.scaling import scaled
 from latchhmm.inference.simd.sweep import Layout
 from latchhmm.inference.steps import Steps
 from latchhmm.inference.workers import SERIAL, Workers
-from latchhmm.jit import kernel
-from latchhmm.model.emissions.exponential import exponentiate
 from latchhmm.model.structure import Structure
 
 # How far beta's total may be from 1 through rounding alone: at any length, and more for each step.
@@ -92,26 +91,11 @@ def lane_counts(
 
     Returns (runs,) log-likelihoods, the counts of moves, and counts like `log_emit`.
     """
-    emit, shifts = scaled(lanes, log_emit, steps)
+    emit, shifts = scaled(log_emit, steps)
     part = _sweep_chunk(lanes, emit[None], steps, (slice(0, 1), slice(0, len(steps))), log_emit)
     arc_counts = np.minimum(part.arc_counts, _MOST_COUNTED[np.float64])
     scores = np.einsum("sr,s->r", part.scores[0] + shifts, steps.weights)
     return scores, lanes.move_counts(arc_counts), part.emit_counts[0]
-
-
-def scaled(lanes: Lanes, log_emit: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
-    """Densities may lie beyond the range of floats, so each row of (output codes, states, runs)
-    loses its largest value, in place. One run fills every lane.
-
-    Returns the exponentials, and (sequences, runs) what each sequence lost.
-    """
-    tops, shifts = np.empty(log_emit[:, 0].shape), np.zeros((len(steps), log_emit.shape[2]))
-    _lower(log_emit, tops)
-    _add_up(tops, steps.outputs, steps.offsets, shifts)
-    emit = lanes.zeros(*log_emit.shape[:2])
-    emit[:] = log_emit
-    exponentiate(emit.reshape(-1))
-    return emit, shifts
 
 
 def is_sound(beta_totals: np.ndarray, dtype: Any, steps: Steps) -> np.ndarray:
@@ -170,25 +154,3 @@ def _redo(
         scores[~sound, lane], on_arcs, on_outputs = log_domain.counts(chain, steps, rows[~sound])
         arc_counts[..., lane] += np.divide(on_arcs, table, out=on_arcs, where=table > 1e-300)
         emit_counts[..., lane] += on_outputs
-
-
-@kernel
-def _lower(logs: np.ndarray, tops: np.ndarray) -> None:
-    for i in range(len(logs)):
-        for run in range(logs.shape[2]):
-            top = -1e300  # Finite, so that an impossible output stays impossible.
-            for s in range(logs.shape[1]):
-                top = max(top, logs[i, s, run])
-            for s in range(logs.shape[1]):
-                logs[i, s, run] -= top
-            tops[i, run] = top
-
-
-@kernel
-def _add_up(tops: np.ndarray, outputs: np.ndarray, offsets: np.ndarray, sums: np.ndarray) -> None:
-    for i in range(len(sums)):
-        for run in range(sums.shape[1]):
-            total = 0.0
-            for t in range(offsets[i], offsets[i + 1]):
-                total += tops[outputs[t], run] if outputs[t] >= 0 else 0.0
-            sums[i, run] = total

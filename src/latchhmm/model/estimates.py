@@ -18,6 +18,7 @@ class Parameter(NamedTuple):
     state: str  # the one that a transition leaves, or that gives the output
     input: "Symbol | None"  # None where there are no inputs, or all share the parameter
     name: str
+    term: str | None  # where `name` is linear in the covariates: "intercept", or one of them
     estimate: float
     std_error: float  # NaN where there is none
 
@@ -33,6 +34,7 @@ def n_parameters(model: Model) -> int:
     if has_regressions(model):
         transitions, _ = regressions_of(model)
         of_start = sum(size - 1 for size in transitions.structure.sizes) * transitions.learn_start
+        of_start *= transitions.n_features if transitions.has_sloped_start else 1
         of_moves = of_moves * transitions.n_features + of_start
     emissions = model.output.emissions(model.output_symbols)
     return of_moves + n_levels * sum(
@@ -63,23 +65,27 @@ def state_names(structure: Structure) -> list[str]:
     return [",".join(map(str, values)) or "0" for values in structure.values.tolist()]
 
 
-def _cells(model: Model) -> Iterator[tuple[str, str, Any, str, float] | None]:
+def _cells(model: Model) -> Iterator[tuple[str, str, Any, str, str | None, float] | None]:
     """Each value of each part's `estimates`, or None for one that the model never uses."""
     (transitions, output), symbols = regressions_of(model), model.input_symbols
     structure, n_inputs = transitions.structure, len(symbols)
     inputs = dict(enumerate(() if symbols == NO_INPUTS else symbols))
     rows, states = structure.rows, state_names(structure)
-    for context, name, values in transitions.estimates(transitions.covariates):
+    for context, name, values, term in transitions.estimates(transitions.covariates):
         for state, component, value in zip(
             rows.state, rows.component, values.tolist(), strict=True
         ):
             own = f"component {component}, {name}" if len(structure.sizes) > 1 else name
             if context != n_inputs:
-                yield "transition", states[state], inputs.get(context or 0), own, value
+                yield "transition", states[state], inputs.get(context or 0), own, term, value
             else:
-                yield None if state else ("start", "", None, own, value)
+                yield None if state else ("start", "", None, own, term, value)
     for emission in output.parts:
-        for context, name, values in emission.estimates(output.covariates):
+        for context, name, values, term in emission.estimates(output.covariates):
             symbol = None if context is None else inputs.get(context)
             for label, value in zip(states, values.tolist(), strict=True):
-                yield None if context == n_inputs else (emission.name, label, symbol, name, value)
+                yield (
+                    None
+                    if context == n_inputs
+                    else (emission.name, label, symbol, name, term, value)
+                )

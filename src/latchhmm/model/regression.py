@@ -29,7 +29,7 @@ class Transitions(Categorical):
     """The value that a component takes, for each row of `structure`, which stand for "states".
 
     Each input is a context. With `learn_start`, one more serves the first step of a sequence,
-    whose input and covariates then move nothing. Components must be of one size.
+    whose input then moves nothing. Components must be of one size.
     """
 
     structure: Structure
@@ -50,6 +50,12 @@ class Transitions(Categorical):
         return self.n_contexts - self.learn_start
 
     @property
+    def has_sloped_start(self) -> bool:
+        """Whether a learnt start is a regression too: a latch has no second chance to store what
+        came at the first step."""
+        return self.learn_start and self.structure.n_latches > 0 and self.n_features > 1
+
+    @property
     def pseudo_counts(self) -> Any:
         structure = self.structure
         is_latch = np.array([kind != "free" for kind, _ in structure.components], bool)
@@ -67,6 +73,9 @@ class Transitions(Categorical):
         return new
 
     def estimates(self, covariates: Covariates) -> Iterator[Estimate]:
+        if self.has_sloped_start:
+            yield from super().estimates(covariates)
+            return
         yield from (e for e in super().estimates(covariates) if e.context != self.n_inputs)
         for chances in self.forecasts(self.typical_design)[self.n_inputs :]:
             yield from (Estimate(self.n_inputs, f"p(first={v})", p) for v, p in enumerate(chances))
@@ -79,7 +88,7 @@ class Transitions(Categorical):
         if not self.covariates.names:
             return contexts, self.typical_design
         features = self.covariates.features(data.transition_covariates)
-        features[firsts, 1:] = 0
+        features[firsts, 1:] *= self.has_sloped_start
         moves = contexts < self.n_contexts
         rows = np.where(moves, np.cumsum(moves) - 1, moves.sum()).astype(np.int32)
         return rows, Design(contexts[moves], features[moves], self.n_contexts)
@@ -123,6 +132,9 @@ class RegressionOutput(Output):
     def n_contexts(self) -> int:
         """As for any model with outputs at every step, and never a classifier's one."""
         return max(self.parts[0].n_contexts, 2)
+
+    def blank(self, n_states: int) -> "RegressionOutput":
+        return RegressionOutput(tuple(part.blank(n_states) for part in self.parts), self.covariates)
 
     def design(self, data: Observations) -> Design:
         n, features = self.parts[0].n_contexts, self.covariates.features(data.emission_covariates)
@@ -195,6 +207,14 @@ def regression_model(
 
 def has_regressions(model: Model) -> bool:
     return any(isinstance(block, RegressionBlock) for block in model.blocks)
+
+
+def covariates_in(model: Model) -> tuple[Covariates, Covariates]:
+    """Those of the transitions, and of the emissions."""
+    if not has_regressions(model):
+        return Covariates(), Covariates()
+    transitions, output = regressions_of(model)
+    return transitions.covariates, output.covariates
 
 
 def regressions_of(model: Model) -> tuple[Transitions, RegressionOutput]:

@@ -16,6 +16,7 @@ from latchhmm.paper.tables import TRAININGS
 # Okabe and Ito's colours. Each system also has its own marker, so that colour is never needed.
 _LOOKS: dict[str, dict[str, Any]] = {
     "MIOFHMM": {"color": "#0072B2", "marker": "o", "markersize": 9, "zorder": 3},
+    "MIOFHMM, raw inputs": {"color": "#009E73", "marker": "P", "markersize": 6, "zorder": 6},
     "MIOHMM": {"color": "#56B4E9", "marker": "D", "markersize": 5, "zorder": 4},
     "IOFHMM": {"color": "#D55E00", "marker": "s", "markersize": 6, "zorder": 2},
     "IOHMM": {"color": "#E69F00", "marker": "^", "markersize": 5, "zorder": 5},
@@ -50,7 +51,8 @@ def draw(results: Sequence[Result]) -> Figure:
     figure = Figure(figsize=(9, 3.9), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for panel, (training, name) in zip(panels, TRAININGS.items(), strict=True):
-        shown = [r for r in results if r.training == training or r.system.name == "LSTM"]
+        ways = {training, "raw"} if training == "defaults" else {training}
+        shown = [r for r in results if r.training in ways or r.system.name == "LSTM"]
         (_updates if task == "latch" else _errors)(panel, shown)
         panel.set_title(name, fontsize="medium")
         panel.set(xscale="log", xlabel=x_label)
@@ -92,7 +94,7 @@ def _updates(panel: Axes, results: Sequence[Result]) -> None:
 def _errors(panel: Axes, results: Sequence[Result]) -> None:
     for result in results:
         if errors := result.errors:
-            name = result.system.name
+            name = result.system.name + ", raw inputs" * (result.training == "raw")
             panel.plot(list(errors), list(errors.values()), label=name, **_LOOKS[name])
     panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 

@@ -140,4 +140,5 @@ def replicate(
 
 def _entrants(task: str) -> list[Entrant]:
     both: tuple[Training, ...] = ("published", "defaults")
-    return [(s, training) for s in SYSTEMS[task] for training in (both[:1] if s == LSTM else both)]
+    entrants = [(s, way) for s in SYSTEMS[task] for way in (both[:1] if s == LSTM else both)]
+    return [*entrants, (SYSTEMS[task][0], "raw")] if task == "marker" else entrants

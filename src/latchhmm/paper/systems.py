@@ -21,7 +21,8 @@ from latchhmm.model.structure import Component, Structure
 from latchhmm.paper import lstm
 from latchhmm.paper.tasks import Sample
 
-Training = Literal["published", "defaults"]
+Training = Literal["published", "defaults", "raw"]
+"""The last is our defaults on the real inputs that the LSTM reads, with no bins."""
 
 MOST_UPDATES = 300
 MOST_EPOCHS = 10_000
@@ -67,7 +68,7 @@ def train(
         return _online(data, validation, rng)
     if training == "published":
         return _plain_baum_welch(system, data, validation, rng)
-    return _with_defaults(system, data, rng)
+    return (_with_defaults if training == "defaults" else _on_reals)(system, data, rng)
 
 
 def _plain_baum_welch(
@@ -117,12 +118,26 @@ def _with_defaults(system: System, data: Sample, rng: np.random.Generator) -> Le
     return Learner(partial(_answers, estimator.model_), estimator.n_updates_, seconds)
 
 
+def _on_reals(system: System, data: Sample, rng: np.random.Generator) -> Learner:
+    """The value and the marker are covariates of the latch's moves."""
+    seed, started = int(rng.integers(2**31)), time.process_time()
+    model = MIOFHMM(system.n_components, system.n_values, n_jobs=1, random_state=seed)
+    model.fit(None, data.outputs, transition_covariates=data.real_sequences)
+
+    def answer(sample: Sample) -> np.ndarray:
+        outputs = model.predict(None, transition_covariates=sample.real_sequences)
+        return np.array([sample.outputs.symbols.index(each[-1]) for each in outputs])
+
+    return Learner(answer, model.n_updates_, time.process_time() - started)
+
+
 def _online(data: Sample, validation: Sample, rng: np.random.Generator) -> Learner:
     """Epochs of the LSTM, each in a new order, until the validation set is right."""
     n_bins, weights = len(data.outputs.symbols), lstm.initial_weights(rng)
     targets = (data.answers + 0.5) / n_bins
 
     def outputs(sample: Sample, first: int = 0, stop: int | None = None) -> np.ndarray:
+        assert sample.reals is not None
         return lstm.last_outputs(weights, sample.reals, sample.inputs.offsets[first:stop])
 
     def bins(values: np.ndarray) -> np.ndarray:

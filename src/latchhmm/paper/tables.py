@@ -9,6 +9,7 @@ from latchhmm.paper.systems import LSTM
 TRAININGS = {"published": "as published", "defaults": "our defaults"}
 NOTHING = "-"
 
+_WAYS = TRAININGS | {"raw": "our defaults on raw inputs"}
 _SETTINGS = {"latch": "lag", "order": "length"}
 _TESTS = {
     "value": ("test length", "MIOFHMM unaffected up to 1,000; LSTM climbs fast past 30"),
@@ -29,7 +30,7 @@ def tables(results: Sequence[Result]) -> str:
 def label(result: Result) -> str:
     if result.system == LSTM:
         return "LSTM"
-    return f"{result.system.name}, {TRAININGS[result.training]}"
+    return f"{result.system.name}, {_WAYS[result.training]}"
 
 
 def _summary(results: Sequence[Result]) -> Iterator[str]:
@@ -40,6 +41,9 @@ def _summary(results: Sequence[Result]) -> Iterator[str]:
             if result.setting is not None:
                 task += f", {_SETTINGS[task]} {result.setting}"
             system = f"{result.system.name} {result.system.size}"
+            if result.training == "raw":
+                rows[f"{task}, raw inputs", system] = {"defaults": _measured(result)}
+                continue
             row = rows.setdefault((task, system), {"paper": _reported(result)})
             row[result.training] = _measured(result)
     yield "**Stuck runs**, then the mean updates and time to learn of the others."
@@ -90,7 +94,7 @@ def _against_lstm(results: Sequence[Result]) -> str:
     if rival is None or not (rival.reported and ours[0].reported):
         return ""
     pairs = {"paper": (ours[0].reported.seconds, rival.reported.seconds)}
-    pairs |= {TRAININGS[result.training]: (result.seconds, rival.seconds) for result in ours}
+    pairs |= {_WAYS[result.training]: (result.seconds, rival.seconds) for result in ours}
     return "; ".join(f"{name} {_ratio(a, b)}" for name, (a, b) in pairs.items() if a and b)
 
 

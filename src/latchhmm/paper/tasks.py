@@ -34,6 +34,11 @@ class Sample:
         """(sequences,): the code of the last output, which is the one that is judged."""
         return self.outputs.codes[self.last_steps]
 
+    @property
+    def real_sequences(self) -> list[np.ndarray]:
+        assert self.reals is not None
+        return self.inputs.split(self.reals)
+
     def first(self, n: int) -> "Sample":
         inputs, outputs = self.inputs.take(np.arange(n)), self.outputs.take(np.arange(n))
         return Sample(

@@ -59,6 +59,11 @@ class Value:
         smaller = self.builder.select((self < other).ir, self.ir, self.like(other))
         return Value(self.builder, smaller)
 
+    def maximum(self, other: "Value") -> "Value":
+        """Of floats, lane by lane."""
+        is_larger = self.builder.fcmp_ordered(">", self.ir, other.ir)
+        return Value(self.builder, self.builder.select(is_larger, self.ir, other.ir))
+
     def spread(self, lanes: int) -> "Value":
         """A vector with this one's first lane in each of `lanes` lanes."""
         mask = _constant(ir.VectorType(ir.IntType(32), lanes), 0)

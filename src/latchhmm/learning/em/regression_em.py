@@ -4,7 +4,6 @@ A run is one vector, `theta`: the parameters of the transitions and then of each
 E-step is the usual one, on tables that have a row for each distinct step of the data.
 """
 
-import math
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -22,7 +21,10 @@ from latchhmm.model.emissions.base import Emission, Statistics
 from latchhmm.model.emissions.design import Design
 from latchhmm.model.regression import Given, RegressionOutput, Transitions, joint_logs
 
-_CHUNK_CELLS = 1 << 17  # of one group of runs, so that a chunk's tables stay in the cache
+_CHUNK_CELLS = 1 << 18  # of one group of runs, so that a chunk's tables stay in the cache
+_SAMPLE_STEPS = 2000
+_STEPS_PER_INPUT = 32  # A chunk builds a table for each input, and must be long enough to pay.
+_MOST_STEPS = 1 << 16  # so that threads have something to share
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +61,16 @@ class RegressionEM:
         self.transitions, self.output, self.workers = transitions, output, workers
         self.structure = structure = transitions.structure
         self.layout = choose_layout(structure, n_runs, len(data.inputs), np.float64)
-        self.chunks = [whole := Chunk.of(data, transitions, output)]
-        cells = whole.steps.n_contexts * structure.n_states
-        cells += len(whole.moves) * structure.n_arcs * bool(transitions.covariates.names)
-        if (n_chunks := math.ceil(cells * self.layout.lanes / _CHUNK_CELLS)) > 1:
-            batches = data.batches(math.ceil(len(data.inputs) / n_chunks))
-            self.chunks = [Chunk.of(batch, transitions, output) for batch in batches]
+        # Equal steps share a row, so a sample says how long a chunk can be.
+        first = data.batches(_SAMPLE_STEPS)[0]
+        sample = Chunk.of(first, transitions, output)
+        cells = sample.steps.n_contexts * structure.n_states
+        cells += len(sample.moves) * structure.n_arcs * bool(transitions.covariates.names)
+        n_steps = _CHUNK_CELLS * len(first.inputs) // (cells * self.layout.lanes + 1)
+        batches = data.batches(
+            min(max(n_steps, _STEPS_PER_INPUT * transitions.n_inputs), _MOST_STEPS)
+        )
+        self.chunks = [Chunk.of(batch, transitions, output) for batch in batches]
 
     def parts(self, thetas: np.ndarray) -> tuple[Transitions, tuple[Emission, ...]]:
         """From (runs, parameters). A part's columns are its states, each for every run."""

@@ -64,10 +64,12 @@ def _moves(
         moves = Starts(steps, rng).mixed(structure, n).moves
     table = np.ones((form.n_contexts, structure.width, len(structure.staying), n))
     table[: form.n_inputs] = moves.transpose(1, 3, 2, 0)
+    if form.has_sloped_start:
+        table[-1] = table[:-1].mean(axis=0)
     transitions = form.with_table(table.reshape(*table.shape[:2], -1))
     if structure.n_latches:  # The values of a latch may differ only in what sets them.
-        slopes = transitions.coefficients[: form.n_inputs, 1:]
-        slopes[:] = rng.normal(0, _NOISE[1], slopes.shape)
+        slopes = transitions.coefficients[:, 1:]
+        slopes[:] = rng.normal(0, _NOISE[1], slopes.shape[1:])
     return transitions
 
 

@@ -6,9 +6,10 @@ from latchhmm.data.observations import Observations
 from latchhmm.inference.workers import Workers
 from latchhmm.learning.blas import one_blas_thread
 from latchhmm.learning.em.regression_em import RegressionEM, joined
+from latchhmm.model.dense import components
 from latchhmm.model.estimates import n_parameters
 from latchhmm.model.parameters import Model
-from latchhmm.model.regression import regressions_of
+from latchhmm.model.regression import has_regressions, regressions_of
 
 _STEP = 1e-6  # of a finite difference
 _RUNS_AT_ONCE = 64
@@ -21,23 +22,24 @@ _LEAST_INFORMATION = 1e-3
 _MOST_UNKNOWN = 0.1  # the share of an estimate's slope that may lie in such directions
 
 
-def are_cheap(model: Model, data: Observations) -> bool:
-    """Whether a fit should work them out unasked."""
-    if not model.output.is_exact or not model.blocks[0].structure.components:
+def are_due(model: Model, data: Observations) -> bool:
+    """Whether a fit should work them out unasked. Latches of tables were pruned, not estimated."""
+    is_pruned = not has_regressions(model) and (model.n_latches or not components(model))
+    if is_pruned or not model.output.is_exact:
         return False
     n = n_parameters(model)
     work = n * len(data.inputs) * model.blocks[0].structure.n_arcs
     return n <= _MOST_PARAMETERS and work <= _MOST_WORK
 
 
-def standard_errors(model: Model, data: Observations, n_runs: int, workers: Workers) -> np.ndarray:
+def standard_errors(model: Model, data: Observations, workers: Workers) -> np.ndarray:
     """One for each value of each part's `estimates`, or NaN where there is none.
 
     The Hessian of the log-likelihood comes from differences of its exact gradient, with one
     parameter moved in each lane. The delta method does the rest.
     """
     transitions, output = regressions_of(model)
-    problem = RegressionEM(transitions, output, data, n_runs, workers)
+    problem = RegressionEM(transitions, output, data, _RUNS_AT_ONCE, workers)
     theta = joined([part.theta for part in (transitions, *output.parts)], 1)
     thetas = theta + _STEP * np.eye(theta.size + 1, theta.size, -1)
     batches = np.split(thetas, range(_RUNS_AT_ONCE, len(thetas), _RUNS_AT_ONCE))

@@ -5,19 +5,29 @@ from typing import Any, cast
 
 import numpy as np
 
+from latchhmm.data.events import ABSENT, Events
 from latchhmm.data.observations import Observations
 from latchhmm.errors import InputError
 from latchhmm.inference.exact import Exact
+from latchhmm.inference.expectation import ParameterBatch
+from latchhmm.inference.steps import Steps
 from latchhmm.learning.blas import one_blas_thread
 from latchhmm.learning.control import Control
+from latchhmm.learning.em import reshaping
 from latchhmm.learning.em.regression_em import RegressionEM, joined
 from latchhmm.learning.em.regression_starts import fitted, regression_starts
 from latchhmm.learning.em.squarem import squarem
 from latchhmm.learning.interrupts import deferred_interrupt, should_stop
-from latchhmm.learning.stepwise.one_block import NEVER, Fit, Plan
+from latchhmm.learning.stepwise.one_block import NEVER, Fit, Plan, fit_exact
 from latchhmm.learning.structure import memory
+from latchhmm.model.emissions.design import Covariates
+from latchhmm.model.outputs import TableOutput
+from latchhmm.model.parameters import Block, Model
 from latchhmm.model.regression import Given, RegressionOutput, Transitions, regression_model
+from latchhmm.model.structure import Structure
 
+_BINS = 8
+_REOPENED = 1e-9  # the chance of a move that the search pruned, since no logit is infinite
 _COPIES = 8  # of a chunk's largest table: logs, probabilities, their lanes and their counts
 
 
@@ -49,6 +59,51 @@ def fit_regressions(
         if parts[0].n_contexts > 1:
             output = _backed_off(transitions, output, data)
     return Fit((transitions.block(),), cast(Any, output), *best[1:])
+
+
+def fit_from_search(
+    n_inputs: int,
+    output: RegressionOutput,
+    data: Observations,
+    plan: Plan,
+    rng: np.random.Generator,
+    control: Control,
+) -> Fit | None:
+    """From the latches that the exact search finds for the outputs in bins; None if none moves."""
+    symbols, y = tuple(range(n_inputs)), _binned(data)
+    found = fit_exact(
+        Steps.paired(Events(symbols, data.inputs, data.offsets), y), plan, rng, control
+    )
+    (block,), table = found.blocks, cast(Any, found.output).table
+    if not block.structure.n_latches or not len(block.inputs):
+        return None
+    run = ParameterBatch(block.structure, block.moves_for(n_inputs)[None], table.mT[None])
+    structure = Structure.of(
+        *(c._replace(size=run.structure.width) for c in run.structure.components)
+    )
+    run = reshaping.padded(run, structure)
+    block, table = Block(structure, np.arange(n_inputs), run.moves[0]), TableOutput(run.emit[0].mT)
+    coarse = Exact(Model(symbols, y.symbols, (block,), table), replace(data, outputs=(y.codes,)))
+    (gamma,), design = coarse.posteriors(), output.design(data)
+    pairs = zip(output.parts, data.outputs, strict=True)
+    parts = tuple(fitted(part, Given.of(own, design), gamma) for part, own in pairs)
+    transitions = Transitions.of(structure, n_inputs, Covariates(), False)
+    transitions = transitions.with_table(run.moves[0].mT + _REOPENED)
+    fit = fit_regressions(transitions, replace(output, parts=parts), data, plan, None, control)
+    return fit._replace(n_updates=fit.n_updates + found.n_updates)
+
+
+def _binned(data: Observations) -> Events:
+    """One symbol for each step's outputs. Numbers are cut at their quantiles."""
+    shown, n_bins = data.has_output, max(2, round(_BINS ** (1 / len(data.outputs))))
+    columns = [y[shown] for y in data.outputs]
+    for k, y in enumerate(columns):
+        if y.dtype.kind == "f":
+            edges = np.nanquantile(y, np.arange(1, n_bins) / n_bins)
+            columns[k] = np.where(np.isnan(y), ABSENT, np.searchsorted(edges, y))
+    codes = np.full_like(data.inputs, ABSENT)
+    distinct, codes[shown] = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
+    return Events(tuple(range(len(distinct))), codes, data.offsets)
 
 
 def _backed_off(

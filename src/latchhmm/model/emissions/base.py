@@ -1,5 +1,6 @@
 """What Baum-Welch, the queries and the model file ask of an emission."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from latchhmm.model.emissions.design import Covariates, Design
 # The precision of a normal prior on each slope. It keeps one finite where a covariate separates
 # the outcomes, and moves a likelihood by next to nothing.
 RIDGE = 1e-4
+LARGEST = 1e100  # of an output or a covariate, so that sums of squares cannot overflow
 
 
 class Statistics(NamedTuple):
@@ -31,6 +33,7 @@ class Estimate(NamedTuple):
     context: int | None  # None for one that all contexts share
     name: str
     values: np.ndarray  # (states,)
+    term: str | None = None  # of a linear predictor: "intercept", or a covariate
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,7 @@ class Emission(ABC):
     @classmethod
     def refuses(cls, y: np.ndarray) -> tuple[np.ndarray, str]:
         """Which of these numbers cannot be outputs, and what they should be."""
-        return np.isinf(y), "a finite number"
+        return abs(y) > LARGEST, f"a number that is not too large, within {LARGEST:g} of 0"
 
     def check(self) -> None:  # noqa: B027
         """Raise InputError if a subclass's own fields, as read from a file, make no sense."""
@@ -76,13 +79,13 @@ class Emission(ABC):
     def coefficients(self) -> np.ndarray:
         """(contexts, features, predictors, states): a view of `theta`."""
         shape = self.n_contexts, self.n_features, self.n_predictors
-        return self.theta[: np.prod(shape)].reshape(*shape, self.theta.shape[1])
+        return self.theta[: math.prod(shape)].reshape(*shape, self.theta.shape[1])
 
     @property
     def typical_design(self) -> Design:
         """A row for each context, with every covariate at its mean."""
         features = np.eye(1, self.n_features).repeat(self.n_contexts, axis=0)
-        return Design(np.arange(self.n_contexts), features, self.n_contexts)
+        return Design(np.arange(self.n_contexts, dtype=np.int32), features, self.n_contexts)
 
     def having(self, theta: np.ndarray) -> Self:
         return replace(self, theta=theta)
@@ -146,7 +149,7 @@ def named(coefficients: np.ndarray, covariates: Covariates, of: str) -> Iterator
     """The (contexts, features, states) coefficients of one predictor, in the covariates' units."""
     for context, rows in enumerate(covariates.in_own_units(coefficients)):
         for name, values in zip(("intercept", *covariates.names), rows, strict=True):
-            yield Estimate(context, f"{of}: {name}", values)
+            yield Estimate(context, of, values, name)
 
 
 def solved(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:

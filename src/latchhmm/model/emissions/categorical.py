@@ -9,7 +9,7 @@ import numpy as np
 from latchhmm.data.symbols import Symbol
 from latchhmm.model.emissions.base import RIDGE, Emission, Estimate, Statistics, damped_step, named
 from latchhmm.model.emissions.design import Covariates, Design
-from latchhmm.model.emissions.exponential import LEAST_LOG, exponentiate
+from latchhmm.model.emissions.exponential import LEAST_LOG, exponentials
 
 # Each symbol counts as seen this often, with the covariates at their means. That leaves none
 # impossible, and costs a likelihood about this much for each probability that would be zero.
@@ -142,8 +142,7 @@ def _softmax(odds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     logits = np.zeros((odds.shape[1] + 1, len(odds), odds.shape[2]))
     logits[1:] = odds.transpose(1, 0, 2)
     logits -= logits.max(axis=0)
-    probabilities = np.maximum(logits, LEAST_LOG)
-    exponentiate(probabilities.reshape(-1))
+    probabilities = exponentials(np.maximum(logits, LEAST_LOG))
     totals = probabilities.sum(axis=0)
     probabilities /= totals
     return probabilities, logits, totals

@@ -1,5 +1,6 @@
 """The design matrix of a generalised linear model that has coefficients for each context."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ class Covariates(NamedTuple):
 class Design:
     """A row's features multiply the coefficients of its own context."""
 
-    contexts: np.ndarray  # (rows,)
+    contexts: np.ndarray  # (rows,) int32
     features: np.ndarray  # (rows, features)
     n_contexts: int
 
@@ -49,6 +50,13 @@ class Design:
     def pooled(self) -> "Design":
         return Design(np.zeros_like(self.contexts), self.features, 1)
 
+    def merged(self) -> tuple[np.ndarray, "Design"]:
+        """Each row's place in a design that, without covariates, has one row for each context."""
+        if self.features.shape[1] > 1:
+            return np.arange(len(self), dtype=np.int32), self
+        rows = np.arange(self.n_contexts, dtype=np.int32)
+        return self.contexts, Design(rows, np.ones((len(rows), 1)), self.n_contexts)
+
     def crossed(self, codes: np.ndarray, n_codes: int) -> "Design":
         """With a context for each pair of a context and a row's code."""
         return Design(self.contexts * n_codes + codes, self.features, self.n_contexts * n_codes)
@@ -57,8 +65,8 @@ class Design:
         """(contexts, features, ...) to (rows, ...)."""
         if self.features.shape[1] == 1:
             return coefficients[:, 0].take(self.contexts, axis=0)
-        flat = coefficients.reshape(self._matrix.shape[1], -1)
-        return (self._matrix @ flat).reshape(len(self), *coefficients.shape[2:])
+        flat = coefficients.reshape(self._matrix.shape[0], -1)
+        return (self._matrix.T @ flat).reshape(len(self), *coefficients.shape[2:])
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
         """(rows, ...) to (contexts, features, ...): the weighted sum of each feature."""
@@ -66,13 +74,15 @@ class Design:
 
     def outer_sums(self, weights: np.ndarray) -> np.ndarray:
         """(rows, ...) to (contexts, features, features, ...): the same for their products."""
+        if self.features.shape[1] == 1:
+            return self.sums(weights)[:, None]
         pair = np.zeros((self.features.shape[1],) * 2, np.int64)
         left, right = np.triu_indices(len(pair))
         pair[left, right] = pair[right, left] = np.arange(len(left))
         return self._summed(self._products, weights)[:, pair]
 
     def _summed(self, matrix: Any, weights: np.ndarray) -> np.ndarray:
-        sums = matrix.T @ weights.reshape(len(self), np.prod(weights.shape[1:], dtype=int))
+        sums = matrix @ weights.reshape(len(self), math.prod(weights.shape[1:]))
         return sums.reshape(self.n_contexts, len(sums) // self.n_contexts, *weights.shape[1:])
 
     @cached_property
@@ -85,12 +95,12 @@ class Design:
         return self._spread(self.features[:, left] * self.features[:, right])
 
     def _spread(self, values: np.ndarray) -> Any:
-        """(rows, contexts * columns), with each row's values in its context's columns."""
+        """(contexts * columns, rows), with each row's values in its context's place."""
         if self.n_contexts == 1:
-            return values
-        from scipy.sparse import csr_array
+            return values.T
+        from scipy.sparse import csc_array
 
         width = values.shape[1]
         columns = (self.contexts[:, None] * width + np.arange(width)).ravel()
         parts = values.ravel(), columns, np.arange(len(self) + 1) * width
-        return csr_array(parts, shape=(len(self), self.n_contexts * width))
+        return csc_array(parts, shape=(self.n_contexts * width, len(self)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,22 +48,24 @@ class Gaussian(Emission):
     def n_parameters(self) -> int:
         return super().n_parameters + 1
 
-    def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
-        residuals = design.times(self.coefficients[:, :, 0])
-        logs, log_variance = np.empty_like(residuals), self.theta[-1]
+    def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, Any]:
+        (rows, design), y = design.merged(), (y - self.centre) / self.scale
+        means, log_variance = design.times(self.coefficients[:, :, 0]), self.theta[-1]
         peak = -(log_variance + math.log(2 * math.pi * self.scale**2)) / 2
-        _score((y - self.centre) / self.scale, peak, np.exp(-log_variance) / 2, residuals, logs)
-        return logs, residuals
+        logs = np.empty((len(y), len(peak)))
+        _score(y, rows, means, peak, np.exp(-log_variance) / 2, logs)
+        return logs, (y, rows, design, means)
 
     def statistics(
-        self, y: np.ndarray, design: Design, gamma: np.ndarray, residuals: np.ndarray
+        self, y: np.ndarray, design: Design, gamma: np.ndarray, worked: Any
     ) -> Statistics:
-        precision, squares = np.exp(-self.theta[-1]), np.zeros(gamma.shape[1])
-        _weigh(gamma, residuals, squares)
-        products = design.outer_sums(gamma)
-        of_means = design.sums(residuals).reshape(-1, len(squares)) * precision
-        of_variance = (squares * precision - products[:, 0, 0].sum(axis=0)) / 2
-        return Statistics(np.vstack([of_means, of_variance]), products)
+        y, rows, design, means = worked
+        weights, residuals, squares = moments = np.zeros((3, *means.shape))
+        _add_moments(y, rows, means, gamma, *moments)
+        precision = np.exp(-self.theta[-1])
+        of_means = design.sums(residuals).reshape(-1, len(precision)) * precision
+        of_variance = (squares.sum(axis=0) * precision - weights.sum(axis=0)) / 2
+        return Statistics(np.vstack([of_means, of_variance]), design.outer_sums(weights))
 
     def maximise(self, statistics: Statistics) -> np.ndarray:
         gradient, products = statistics
@@ -100,21 +103,34 @@ class Gaussian(Emission):
 
 @kernel
 def _score(
-    y: np.ndarray, peak: np.ndarray, sharpness: np.ndarray, means: np.ndarray, logs: np.ndarray
+    y: np.ndarray,
+    rows: np.ndarray,
+    means: np.ndarray,
+    peak: np.ndarray,
+    sharpness: np.ndarray,
+    logs: np.ndarray,
 ) -> None:
-    """Fill `logs`, and turn `means` into residuals: one pass, where NumPy would take four."""
+    """One pass, where NumPy would take five."""
     for i in range(len(y)):
-        value = y[i]
+        value, row = y[i], rows[i]
         for k in range(len(peak)):
-            residual = value - means[i, k]
-            means[i, k], logs[i, k] = residual, peak[k] - sharpness[k] * residual * residual
+            logs[i, k] = peak[k] - sharpness[k] * (value - means[row, k]) ** 2
 
 
 @kernel
-def _weigh(gamma: np.ndarray, residuals: np.ndarray, squares: np.ndarray) -> None:
-    """Add up the weighted squares, and weigh the residuals in place."""
-    for i in range(len(gamma)):
-        for k in range(len(squares)):
-            weighted = gamma[i, k] * residuals[i, k]
-            squares[k] += weighted * residuals[i, k]
-            residuals[i, k] = weighted
+def _add_moments(
+    y: np.ndarray,
+    rows: np.ndarray,
+    means: np.ndarray,
+    gamma: np.ndarray,
+    weights: np.ndarray,
+    residuals: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for i in range(len(y)):
+        value, row = y[i], rows[i]
+        for k in range(gamma.shape[1]):
+            weight, residual = gamma[i, k], value - means[row, k]
+            weights[row, k] += weight
+            residuals[row, k] += weight * residual
+            squares[row, k] += weight * residual * residual

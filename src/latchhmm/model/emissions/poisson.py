@@ -26,7 +26,7 @@ class Poisson(Emission):
 
     @classmethod
     def refuses(cls, y: np.ndarray) -> tuple[np.ndarray, str]:
-        return (y < 0) | (np.floor(y) < y) | np.isinf(y), "a count: a whole number from 0 up"
+        return (y < 0) | (np.floor(y) < y) | (y > 2**53), "a count: a whole number from 0 up"
 
     def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
         from scipy.special import gammaln
