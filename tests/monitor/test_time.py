@@ -14,7 +14,7 @@ from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Model
 from latchhmm.model.rules import Rule, Test
-from latchhmm.model.triggers import Comparison, Event, Silence
+from latchhmm.model.triggers import Comparison, Event, Silence, Value
 from latchhmm.monitor import timers, tracking
 from latchhmm.reading.schema import LogSchema
 from tests import live_models
@@ -283,6 +283,32 @@ def test_nor_for_its_stage_alone():
     only_stage = started(with_rules(-2, (3, THREE_STEPS)), FORECAST)
     assert "never alerts" in only_stage.meaning
     assert not any(only_stage.update("k", event) for event in "ABCABC")
+
+
+LARGE = Test(Latch(Value(column="amount"), "last"), Comparison(">", 100))
+AMOUNTS = LogSchema(use={"amount": "numbers"})
+
+
+def test_a_caller_hears_of_values_that_cannot_be_used():
+    monitor = Monitor(classifier(with_rules(-2, (4, LARGE)), AMOUNTS))
+    with pytest.warns(LatchWarning, match="the rules test 'amount'"):
+        monitor.update(1, "A")
+    with pytest.warns(LatchWarning, match="holds numbers"):
+        monitor.update(1, "A", values={"amount": "lots"})
+    assert [len(monitor.update(1, "A", values={"Amount": x})) for x in (7, "$1,200")] == [0, 1]
+
+
+def test_a_number_is_read_alike_whatever_lines_come_with_it():
+    text = 'case,event,amount\n1,A,"1,200"\n2,A,"0,5"\n3,A,"7,25"\n'
+    for pieces in [text], text.splitlines(keepends=True):
+        monitor = Monitor(classifier(with_rules(-2, (4, LARGE)), AMOUNTS))
+        assert [alert["case"] for piece in pieces for alert in monitor.feed(piece)] == ["1"]
+
+
+def test_a_value_need_not_be_in_the_first_record():
+    monitor = Monitor(classifier(with_rules(-2, (4, LARGE)), AMOUNTS))
+    text = '{"case": 1, "event": "A"}\n{"case": 1, "event": "B", "amount": 500}\n'
+    assert [alert["line"] for alert in monitor.feed(text)] == [2]
 
 
 def test_a_model_that_tests_time_refuses_a_log_without_it():

@@ -15,11 +15,12 @@ from latchhmm.monitor.online import CLOCK_ONLY, Batch
 from latchhmm.monitor.watched import Watched, spelt
 from latchhmm.reading.assembling.judging import are_named
 from latchhmm.reading.decoding.cells import as_text
+from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.decoding.marks import IGNORED, OUTCOME, PLAIN, symbol_marker
-from latchhmm.reading.decoding.values import as_values
+from latchhmm.reading.decoding.values import as_values, is_filled
 from latchhmm.reading.live.reader import Arrivals
 from latchhmm.reading.schema import LogSchema
-from latchhmm.words import quoted
+from latchhmm.words import listed, quoted
 
 _REMEMBERED = 2**12  # symbols
 _NO_VALUES = np.zeros((0, 0))
@@ -63,8 +64,10 @@ class Encoder:
     def one(self, symbol: Any, seconds: float, values: Mapping[str, Any] | None) -> Batch:
         if not isinstance(values, Mapping | None):
             raise InputError(f"values must map columns to values, not {quoted(values)}")
-        names = self._latches.registers.columns
-        columns = {name: self._column(name, (values or {}).get(name)) for name in names}
+        names = list(self._latches.registers.columns)
+        if names and values is None:
+            self._notices.tell_once(f"the rules test {listed(names)}: pass them as values=")
+        columns = {name: self._column(name, values or {}) for name in names}
         mark = self._mark_of(symbol)
         code = self._code(symbol, mark == PLAIN)
         self._notices.n_unseen += code == ABSENT and mark == PLAIN
@@ -98,9 +101,13 @@ class Encoder:
             return self._schema.at_step is not None
         return bool(are_named((symbol,), self._schema.at_event, self._schema)[0])
 
-    def _column(self, name: str, value: Any) -> Column:
-        kind = self._schema.use.get(name, "numbers")
+    def _column(self, name: str, values: Mapping[str, Any]) -> Column:
+        key = name if name in values else find_column(name, list(map(str, values)))
+        kind, value = self._schema.use.get(name, "numbers"), values.get(key or name)
         if value is None or (kind != "categories" and type(value) in (int, float)):
             number = np.nan if value is None or not abs(value) < 1e308 else value
             return Column(np.array([number], float))
-        return as_values(pl.Series([as_text(value)], dtype=pl.String), kind)
+        column = as_values(cell := pl.Series([as_text(value)], dtype=pl.String), kind)
+        if kind != "categories" and np.isnan(column.values[0]) and is_filled(cell)[0]:
+            self._notices.tell_once(f"text in {quoted(name)}, which holds numbers, is missing")
+        return column

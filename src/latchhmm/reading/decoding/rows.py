@@ -90,7 +90,10 @@ def decode(
         column.renamed([attribute_symbol(name, value, schema) for value in column.values])
         for name, column in zip(schema.attribute, cells["attribute"], strict=True)
     ]
-    values = {name: read_column(stack, name, kind, remarks) for name, kind in schema.use.items()}
+    values = {
+        name: read_column(stack, name, kind, remarks, is_whole=not clock.is_live)
+        for name, kind in schema.use.items()
+    }
     marks, output = np.where(stack.is_event, marks, IGNORED), next(iter(cells["output"]), None)
     return Rows(stack, schema, symbol, marks, known, times, written, attributes, output, values)
 

@@ -18,8 +18,13 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null",
 NO_NUMBER = (*MISSING, "None", "-", "?", ".", "inf", "-inf", "Inf", "-Inf", "#DIV/0!")
 
 
-def read_column(stack: Stack, name: str, kind: ValueKind, remarks: Remarks) -> Column:
-    """A value for each row. Text where a number belongs is missing, with a warning."""
+def read_column(
+    stack: Stack, name: str, kind: ValueKind, remarks: Remarks, *, is_whole: bool = True
+) -> Column:
+    """A value for each row. Text where a number belongs is missing, with a warning.
+
+    Only a whole file may show another decimal mark: a piece of a live log could be cut anywhere.
+    """
     cells = stack.named(name)
     if cells.dtype.is_nested():
         raise InputError(f"column {quoted(name)} holds lists, but an event has one value in each")
@@ -27,7 +32,7 @@ def read_column(stack: Stack, name: str, kind: ValueKind, remarks: Remarks) -> C
         return as_values(cells, kind)
     values = _numbers(cells, kind)
     if len(bad := _unread(cells, values, stack.usable)):
-        values = as_values(cells, decimal_mark(cells) or kind).values
+        values = as_values(cells, (decimal_mark(cells) if is_whole else None) or kind).values
         bad = _unread(cells, values, stack.usable)
     if len(bad):
         before = f"column {quoted(name)} holds numbers, but has text in"
