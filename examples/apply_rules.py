@@ -23,19 +23,19 @@ SUMMARIES = {
 }
 
 
-def when(moment, case):
-    """The position at which a moment comes, or infinity."""
-    start = max((when(other, case) + 1 for other in moment.get("after", [])), default=0)
-    end = min((when(other, case) for other in moment.get("before", [])), default=math.inf)
+def when(occurrence, case):
+    """The position at which an occurrence comes, or infinity."""
+    start = max((when(other, case) + 1 for other in occurrence.get("after", [])), default=0)
+    end = min((when(other, case) for other in occurrence.get("before", [])), default=math.inf)
     count = 0
     for t, event in enumerate(case):
         if not start <= t <= end:
             continue
-        follows = "previous" not in moment or (t > 0 and case[t - 1] in moment["previous"])
-        count += event in moment["events"] and follows
-        if count == moment.get("times", 1):
+        follows = "previous" not in occurrence or (t > 0 and case[t - 1] in occurrence["previous"])
+        count += event in occurrence["events"] and follows
+        if count == occurrence.get("times", 1):
             return t
-        if event in moment.get("unless", []):
+        if event in occurrence.get("unless", []):
             break
     return math.inf
 

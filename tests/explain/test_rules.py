@@ -222,7 +222,7 @@ def test_an_approximate_rule_is_counted_as_it_is_written(seed):
     stated = rules_of(
         model, models.evidence(model, models.sampled(model, 500), held_out, [1])
     ).to_json()
-    sketched = [rule for rule in stated["rules"] if "likeness" in rule]
-    assert np.mean([rule["likeness"] for rule in sketched]) > 0.6
-    for rule in sketched:
+    approximate = [rule for rule in stated["rules"] if "likeness" in rule]
+    assert np.mean([rule["likeness"] for rule in approximate]) > 0.6
+    for rule in approximate:
         assert rule["cases"] == sum(rule in holding(stated, case) for case in held_out.events)

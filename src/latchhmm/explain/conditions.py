@@ -61,16 +61,16 @@ class Occurrence:
             "events": [symbols[code] for code in self.events],
             "times": self.times if self.times > 1 else None,
             "previous": [symbols[code] for code in self.previous],
-            "after": [moment.to_json(symbols) for moment in self.after],
+            "after": [occurrence.to_json(symbols) for occurrence in self.after],
             "unless": [symbols[code] for code in self.unless],
-            "before": [moment.to_json(symbols) for moment in self.before],
+            "before": [occurrence.to_json(symbols) for occurrence in self.before],
         }
         return {key: value for key, value in parts.items() if value}
 
 
 @dataclass(frozen=True)
 class Occurs:
-    moment: Occurrence
+    occurrence: Occurrence
     holds: bool = True  # False: it never does
 
 
@@ -149,7 +149,7 @@ def condition_json(condition: Condition, symbols: tuple[Symbol, ...]) -> list[li
 def _test_json(test: Test, symbols: tuple[Symbol, ...]) -> dict[str, Any]:
     stated: dict[str, Any]
     if isinstance(test, Occurs):
-        stated = {"occurs": test.moment.to_json(symbols)}
+        stated = {"occurs": test.occurrence.to_json(symbols)}
     elif isinstance(test, Last):
         stated = {"last": [symbols[code] for code in test.events]}
         if len(test.among) < len(symbols):

@@ -90,7 +90,7 @@ def _is_comparable(change: Change) -> bool:
     if not change.has_labels and finding.meanings.evidence.question.judged == "every step":
         return False  # Cases with no label are unfinished, and fewer rules have held in them yet.
     if finding.support is None:
-        return not finding.is_approximate or finding.sketch is not None
+        return not finding.is_approximate or finding.surrogate is not None
     return finding.support.is_proposed  # Otherwise its old cases helped to choose it.
 
 

@@ -13,7 +13,7 @@ from latchhmm.errors import InputError
 from latchhmm.explain.leaks import Leak
 from latchhmm.explain.performance import Figures
 from latchhmm.explain.rates import Rate, Size, Sum
-from latchhmm.explain.sketches import Sketch, tests_from_json
+from latchhmm.explain.surrogates import Surrogate, tests_from_json
 from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
 from latchhmm.stored import Count, Record, checked
@@ -51,7 +51,7 @@ class Support(Record):
     is_finding: bool = False  # whether it is printed
 
 
-class StoredSketch(Record):
+class StoredSurrogate(Record):
     tests: Any
     likeness: Size
     counts: tuple[Size, ...] = ()  # by class, in files that have no `supports`
@@ -72,7 +72,7 @@ class Evidence(Record, dict=True):
     measured: Counts | None = None  # in their place in files of release 0.1.0, which tested nothing
     leaks: list[Leak] = msgspec.field(default_factory=list)
     per_case: list[Size] | None = msgspec.field(default=None, name="event_rates")  # (inputs,)
-    stored_sketches: dict[str, StoredSketch] = msgspec.field(default={}, name="sketches")
+    stored_surrogates: dict[str, StoredSurrogate] = msgspec.field(default={}, name="sketches")
     size_curve: list[tuple[Size, Size]] | None = None  # latches and log-loss
     split: Any = None  # see `split.recall`
     sample: Count | None = None  # the cases that the search saw, if not all
@@ -115,13 +115,13 @@ class Evidence(Record, dict=True):
         return None if self.per_case is None else np.array(self.per_case)
 
     @cached_property
-    def sketches(self) -> dict[int, Sketch]:
+    def surrogates(self) -> dict[int, Surrogate]:
         """By state, among all blocks'."""
         return {
-            int(state): Sketch(
+            int(state): Surrogate(
                 tests_from_json(s.tests, sys.maxsize), s.likeness, np.array(s.counts)
             )
-            for state, s in self.stored_sketches.items()
+            for state, s in self.stored_surrogates.items()
         }
 
     def _check(self, model: Model) -> None:
@@ -136,10 +136,10 @@ class Evidence(Record, dict=True):
             if counts is not None:
                 _require(_adds_up(counts, model), f"the {name} counts do not add up")
         states = set(map(str, range(model.first_state[-1])))
-        for state, sketch in self.stored_sketches.items():
-            is_counted = self.measured is None or len(sketch.counts) == n_classes
-            _require(state in states and is_counted, "a sketch does not fit the model")
-            tests_from_json(sketch.tests, n_inputs)
+        for state, surrogate in self.stored_surrogates.items():
+            is_counted = self.measured is None or len(surrogate.counts) == n_classes
+            _require(state in states and is_counted, "a surrogate does not fit the model")
+            tests_from_json(surrogate.tests, n_inputs)
         is_number = isinstance(model.output, NumberOutput)
         needed = {"cases", "mae", "rmse"} if is_number else {"cases", "accuracy", "log_loss", "auc"}
         for figures in self.quality, self.baseline:

@@ -11,7 +11,7 @@ from latchhmm.explain.evidence import Counts, Support
 from latchhmm.explain.holding import Selector
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rates import Rate
-from latchhmm.explain.sketches import Sketch
+from latchhmm.explain.surrogates import Surrogate
 from latchhmm.explain.wording import say
 from latchhmm.model.outputs import NumberOutput, TableOutput, softmax
 
@@ -71,12 +71,12 @@ class Finding:
         return not (self.is_ordinary or self.is_stage)
 
     @property
-    def sketch(self) -> Sketch | None:
-        return self.meanings.sketch(self.block, self.nodes[0]) if self.nodes else None
+    def surrogate(self) -> Surrogate | None:
+        return self.meanings.surrogate(self.block, self.nodes[0]) if self.nodes else None
 
     @property
     def selector(self) -> Selector:
-        tests = None if self.sketch is None else self.sketch.tests
+        tests = None if self.surrogate is None else self.surrogate.tests
         return Selector(tuple(self.states.tolist()), self.label, tests)
 
     @property
@@ -86,7 +86,7 @@ class Finding:
             return self.support.rate
         if (measured := self.meanings.evidence.measured) is None:
             return None
-        own = self.counted(measured) if self.sketch is None else self.sketch.counts
+        own = self.counted(measured) if self.surrogate is None else self.surrogate.counts
         return Rate.of_counts(own, measured.classes, self.label)
 
     def counted(self, counts: Counts) -> np.ndarray:

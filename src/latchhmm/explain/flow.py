@@ -91,7 +91,7 @@ class Flow:
     def _path(self, test: Test) -> tuple[tuple[str, ...], Test]:
         """The boxes that lead to a test, earliest first, and what they leave to be said."""
         if isinstance(test, Occurs):
-            *earlier, last = test.moment.chain
+            *earlier, last = test.occurrence.chain
             if (
                 earlier
                 and test.holds

@@ -9,16 +9,16 @@ import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.explain.cohort import Cohort, dense, in_parts
-from latchhmm.explain.evidence import Counts, Evidence, StoredSketch, Support
+from latchhmm.explain.evidence import Counts, Evidence, StoredSurrogate, Support
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.graph import Graph
+from latchhmm.explain.graph import StateGraph
 from latchhmm.explain.holding import Selector, holding
 from latchhmm.explain.matching import Matcher
 from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.performance import Performance, added, losses
 from latchhmm.explain.rates import Contrast, Rate
 from latchhmm.explain.significance import holm
-from latchhmm.explain.sketches import Sketcher, tests_to_json
+from latchhmm.explain.surrogates import SurrogateSearch, tests_to_json
 from latchhmm.inference.prediction import features, predict
 from latchhmm.model.parameters import Model
 
@@ -167,7 +167,7 @@ def _from_training(model: Model, trained: Examples, positive: list[int] | None) 
         weights = np.repeat(sample.weights / sample.weights.sum(), known.lengths)
         rates = np.bincount(known.codes + 1, weights, len(model.input_symbols) + 1)[1:].round(6)
         evidence.per_case = rates.tolist()
-        evidence.stored_sketches = dict(_sketches(model, few, rates))
+        evidence.stored_surrogates = dict(_surrogates(model, few, rates))
     return evidence
 
 
@@ -183,22 +183,24 @@ def _counts(model: Model, examples: Examples) -> Counts:
     return Counts((examples.weights @ each).round(6).tolist(), by_feature.tolist(), excess.tolist())
 
 
-def _sketches(
+def _surrogates(
     model: Model, sample: Examples, rates: np.ndarray
-) -> Iterator[tuple[str, StoredSketch]]:
+) -> Iterator[tuple[str, StoredSurrogate]]:
     states = np.concatenate([batch for _, batch in features(model, sample.moments)])
     matcher = Matcher(sample.moments.prefixes().recode(model.input_symbols))
     for block, first in zip(model.blocks, model.first_state.tolist(), strict=False):
-        graph = None if block.is_crisp else Graph.of(block, range(block.structure.n_states), rates)
+        graph = (
+            None if block.is_crisp else StateGraph.of(block, range(block.structure.n_states), rates)
+        )
         if graph is None or graph.automaton is not None or not any(graph.edges):
             continue
-        sketcher = Sketcher(graph, matcher, sample.weights)
+        search = SurrogateSearch(graph, matcher, sample.weights)
         for node, (state,) in enumerate(graph.members):
             target = states[:, first + state]
             if np.average(target, weights=sample.weights) >= _LEAST_TO_SKETCH:
-                tests, likeness = sketcher.sketch(node, target)
-                sketch = StoredSketch(tests_to_json(tests), round(max(likeness, 0.0), 3))
-                yield str(first + state), sketch
+                tests, likeness = search.surrogate(node, target)
+                surrogate = StoredSurrogate(tests_to_json(tests), round(max(likeness, 0.0), 3))
+                yield str(first + state), surrogate
 
 
 def _sample(examples: Examples, most: int) -> Examples:

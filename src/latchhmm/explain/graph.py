@@ -40,7 +40,7 @@ class Edge(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class StateGraph:
     """State 0 is the likeliest start. A block that is crisp, or nearly, has an `automaton`."""
 
     members: list[list[int]]  # the block's states that each state stands for
@@ -48,7 +48,7 @@ class Graph:
     automaton: Automaton | None
 
     @classmethod
-    def of(cls, block: Block, kinds: Sequence[Hashable], rates: np.ndarray | None) -> "Graph":
+    def of(cls, block: Block, kinds: Sequence[Hashable], rates: np.ndarray | None) -> "StateGraph":
         """States of equal `kinds` give the same output. `rates` counts each event in a case."""
         rate = np.ones(len(block.inputs)) if rates is None else rates[block.inputs] + 1e-6
         if not is_nearly_crisp(block, None if rates is None else rate):
@@ -65,7 +65,7 @@ class Graph:
         return cls(automaton.members, edges, automaton)
 
     @classmethod
-    def _weighted(cls, block: Block, rate: np.ndarray) -> "Graph":
+    def _weighted(cls, block: Block, rate: np.ndarray) -> "StateGraph":
         arcs = block.structure.arcs
         found: dict[int, dict[int, Edge]] = defaultdict(dict)
         for source, target, p in zip(
@@ -116,7 +116,7 @@ class Graph:
             astray = [to for to in self.edges[source] if goal not in reachable(targets, to)]
             rivals = self._strongest(source, astray, edge.drivers, sure_only=True)
             so_far = (Occurrence(edge.drivers, so_far, rivals).counted(),)
-        tests = [Occurs(moment) for moment in so_far]
+        tests = [Occurs(occurrence) for occurrence in so_far]
         taken = so_far[0].events if so_far else ()
         if leaving := self._strongest(goal, list(self.edges[goal]), taken, sure_only=bool(so_far)):
             tests.append(Occurs(Occurrence(leaving, so_far), False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from latchhmm.data.moments import Moments
 from latchhmm.explain.matching import Matcher
-from latchhmm.explain.sketches import Tests
+from latchhmm.explain.surrogates import Tests
 from latchhmm.inference.prediction import features
 from latchhmm.model.parameters import Model
 
@@ -17,7 +17,7 @@ class Selector(NamedTuple):
 
     features: tuple[int, ...]
     label: int
-    sketch: Tests | None = None  # a graded state is counted as it is written
+    surrogate: Tests | None = None  # a graded state is counted as it is written
 
 
 def holding(model: Model, selectors: Sequence[Selector], moments: Moments) -> np.ndarray:
@@ -30,12 +30,12 @@ def holding(model: Model, selectors: Sequence[Selector], moments: Moments) -> np
         holds[:, rows] = (
             np.add.reduceat(shares, firsts) if len(firsts) < len(columns) else shares
         ) > 0.5
-    if any(selector.sketch for selector in selectors):
+    if any(selector.surrogate for selector in selectors):
         matcher = Matcher(moments.events.recode(model.input_symbols))
         stops = moments.events.offsets[moments.case] + moments.seen
         for row, selector in zip(holds, selectors, strict=True):
-            row |= selector.sketch is not None
-            for test in selector.sketch or ():
-                position = matcher.when(test.moment)[moments.case]
+            row |= selector.surrogate is not None
+            for test in selector.surrogate or ():
+                position = matcher.when(test.occurrence)[moments.case]
                 row &= ((position >= 0) & (position < stops)) == test.holds
     return holds

@@ -11,7 +11,7 @@ from latchhmm.model.registers import Codes
 
 
 class Matcher:
-    """For moments that are plain chains, with no `before` and no `previous`."""
+    """For occurrences that are plain chains, with no `before` and no `previous`."""
 
     def __init__(self, sequences: Events) -> None:
         self._codes, self._starts = sequences.codes, sequences.offsets[:-1]
@@ -20,24 +20,24 @@ class Matcher:
         self._came: dict[Occurrence, np.ndarray] = {}
         self._first: dict[int, np.ndarray] = {}
 
-    def when(self, moment: Occurrence) -> np.ndarray:
+    def when(self, occurrence: Occurrence) -> np.ndarray:
         """(cases,): its position among the events of all cases, or -1 if it never comes."""
         start = self._starts
-        for step in moment.chain:
+        for step in occurrence.chain:
             found = self._next(step.events, start, step.times)
             if step.unless:
                 found = np.where(self._next(step.unless, start, 1) < found, self._never, found)
             start = found + 1
         return np.where(found < self._stops, found, -1)
 
-    def comes(self, moment: Occurrence) -> np.ndarray:
+    def comes(self, occurrence: Occurrence) -> np.ndarray:
         """(cases,) bool"""
-        if (came := self._came.get(moment)) is None:
-            came = self._came[moment] = self.when(moment) >= 0
+        if (came := self._came.get(occurrence)) is None:
+            came = self._came[occurrence] = self.when(occurrence) >= 0
         return came
 
     def passes(self, tests: tuple[Occurs, ...]) -> np.ndarray:
-        return reduce(and_, (self.comes(test.moment) == test.holds for test in tests))
+        return reduce(and_, (self.comes(test.occurrence) == test.holds for test in tests))
 
     def _next(self, events: Codes, start: np.ndarray, times: int) -> np.ndarray:
         if times > 1 and len(events) > 1:

@@ -7,10 +7,10 @@ import numpy as np
 
 from latchhmm.explain.conditions import Condition, InState, Occurrence, Occurs, condition_of
 from latchhmm.explain.evidence import Evidence
-from latchhmm.explain.graph import Graph
+from latchhmm.explain.graph import StateGraph
 from latchhmm.explain.names import Names
 from latchhmm.explain.simplest import simplest
-from latchhmm.explain.sketches import Sketch
+from latchhmm.explain.surrogates import Surrogate
 from latchhmm.explain.wording import say
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Block, Model
@@ -37,11 +37,11 @@ class Meanings:
         self.is_table = isinstance(model.output, TableOutput)
         self.is_stepwise = model.output.n_contexts > 1
         self.first_latch = np.cumsum([1, *(block.structure.n_latches for block in model.blocks)])
-        self.moments: list[Occurrence | None] = []
+        self.occurrences: list[Occurrence | None] = []
         """For each block that is one simple latch, when it is set."""
         for block in model.blocks:
-            self.moments.append(self._moment(block))
-        self._graphs: dict[int, Graph] = {}
+            self.occurrences.append(self._occurrence(block))
+        self._graphs: dict[int, StateGraph] = {}
 
     def outputs(self, b: int) -> np.ndarray:
         """(contexts, states, outputs): a block's probabilities, or what it adds to the scores."""
@@ -60,7 +60,7 @@ class Meanings:
             np.add.at(expected[code], arcs.source, reached)
         return expected
 
-    def graph(self, b: int) -> Graph:
+    def graph(self, b: int) -> StateGraph:
         if b not in self._graphs:
             block = self.model.blocks[b]
             outputs = (
@@ -69,13 +69,13 @@ class Meanings:
             if self.is_stepwise and not block.is_crisp:
                 outputs = outputs.round(_STEP_DECIMALS)
             kinds = [(row + 0.0).tobytes() for row in outputs.swapaxes(0, 1)]  # -0.0 is 0.0
-            self._graphs[b] = Graph.of(block, kinds, self.evidence.event_rates)
+            self._graphs[b] = StateGraph.of(block, kinds, self.evidence.event_rates)
         return self._graphs[b]
 
-    def sketch(self, b: int, state: int) -> Sketch | None:
+    def surrogate(self, b: int, state: int) -> Surrogate | None:
         graph = self.graph(b)
         among_all = self.model.first_state[b] + graph.members[state][0]
-        return None if graph.automaton else self.evidence.sketches.get(among_all)
+        return None if graph.automaton else self.evidence.surrogates.get(among_all)
 
     def title(self, b: int) -> str:
         first, stop = self.first_latch[b : b + 2]
@@ -85,16 +85,16 @@ class Meanings:
 
     def describe(self, b: int, states: list[int]) -> tuple[Condition, str]:
         """When a block ends in one of `states` of its graph: exactly, and in words."""
-        block, graph, moment = self.model.blocks[b], self.graph(b), self.moments[b]
+        block, graph, occurrence = self.model.blocks[b], self.graph(b), self.occurrences[b]
         members = tuple(sorted(member for state in states for member in graph.members[state]))
         condition: Condition | None = None
         afterword = ""
         # The steps of a protocol read better as numbered states than as long conditions.
         is_machine = self.is_stepwise and len(graph.members) > 2 and not block.structure.n_latches
-        if moment is not None and len(members) == 1:
-            condition = ((Occurs(moment, members == (1,)),),)
-        elif (sketch := self.sketch(b, states[0])) is not None:
-            condition = (sketch.tests,)
+        if occurrence is not None and len(members) == 1:
+            condition = ((Occurs(occurrence, members == (1,)),),)
+        elif (surrogate := self.surrogate(b, states[0])) is not None:
+            condition = (surrogate.tests,)
         elif graph.automaton is None and not graph.has_cycle:
             tests, takes_repeats = graph.roughly(states[0])
             condition = (tests,) if tests else None
@@ -132,14 +132,14 @@ class Meanings:
         route = ", ".join(map(self.names.event, automaton.route(states[0])))
         return f"{words}, as {f'after {route}' if route else 'at the start'}"
 
-    def _moment(self, block: Block) -> Occurrence | None:
+    def _occurrence(self, block: Block) -> Occurrence | None:
         if block.structure != Structure.latches(2) or not block.is_crisp:
             return None
         events = tuple(block.inputs[block.successors[:, 0] == 1].tolist())
         after, before, previous = list[Occurrence](), list[Occurrence](), list[int]()
         for b, state in block.gates:
-            if (moment := self.moments[b]) is not None:
-                (after if state else before).append(moment)
+            if (occurrence := self.occurrences[b]) is not None:
+                (after if state else before).append(occurrence)
             elif state and holds_last_event(self.model, b) and not previous:
                 previous = np.flatnonzero(self.model.blocks[b].successors[:, 0] == state).tolist()
                 if not previous:
@@ -156,8 +156,8 @@ class Meanings:
         ]
         unless: Codes = tuple(sorted({x for other in rivals for x in other.events} - {*events}))
         others = tuple(other for other in before if other not in rivals)
-        moment = Occurrence(events, tuple(after), unless, others, tuple(previous)).counted()
-        return moment if events and moment.size <= _MOST_STEPS else None
+        occurrence = Occurrence(events, tuple(after), unless, others, tuple(previous)).counted()
+        return occurrence if events and occurrence.size <= _MOST_STEPS else None
 
 
 def holds_last_event(model: Model, b: int) -> bool:

@@ -23,7 +23,9 @@ class RateWords:
             return percent(value) if is_share else rough_amount(value, question.is_duration, 3)
 
         self.rate, self.share = rate, say(rate.share or 0.0)
-        is_inexact = finding.is_approximate and finding.sketch is None and finding.support is None
+        is_inexact = (
+            finding.is_approximate and finding.surrogate is None and finding.support is None
+        )
         self.cases = "about " * is_inexact + counted(round(rate.cases), noun_of(question))
         if is_share:
             self.headline = f"{finding.meanings.names.label(finding.label)} in {self.share}"

@@ -75,8 +75,8 @@ class Rule:
             stated |= {"overall": rate.usual, "interval": list(rate.sample.interval)}
             ahead = {"seconds_ahead": rate.seconds_ahead, "events_ahead": rate.steps_ahead}
             stated |= {key: value for key, value in ahead.items() if value is not None}
-        if finding.sketch is not None:
-            stated["likeness"] = finding.sketch.likeness
+        if finding.surrogate is not None:
+            stated["likeness"] = finding.surrogate.likeness
         return stated
 
     def __str__(self) -> str:
@@ -175,7 +175,7 @@ def remainder(findings: Findings, n_shown: int) -> RateWords | None:
         only = findings.all[0].rate if n_shown == 1 else None
         others = only and only.others(meanings.evidence.n_cases)
         return RateWords(findings.all[0], others) if others and others.share is not None else None
-    # Sketches may overlap, and leave gaps.
+    # Surrogates may overlap, and leave gaps.
     if meanings.graph(0).automaton is None or len({finding.label for finding in rest}) != 1:
         return None
     rates = [rate for finding in rest if (rate := finding.rate) is not None]

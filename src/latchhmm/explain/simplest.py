@@ -108,7 +108,7 @@ class _Search:
         exits = self.automaton.exits(state)
         leaving = tuple(sorted(letter for letters in exits.values() for letter in letters))
         if self.goal.accepts[state]:
-            tests = [Occurs(moment) for moment in so_far]
+            tests = [Occurs(occurrence) for occurrence in so_far]
             tests += [Occurs(Occurrence(leaving, so_far).counted(), False)] if leaving else []
             yield [self._clue(test) for test in tests]
         for target, letters in exits.items():
@@ -122,7 +122,7 @@ class _Search:
         forms = list(route)
         for clue in route:
             assert isinstance(clue.test, Occurs)
-            chain = clue.test.moment.chain[-4:]
+            chain = clue.test.occurrence.chain[-4:]
             for kept in product(("whole", "no rivals", "left out"), repeat=len(chain) - 1):
                 after: tuple[Occurrence, ...] = ()
                 for step, form in zip(chain, kept, strict=False):
@@ -154,7 +154,7 @@ class _Search:
     def _both_ways(self, test: Occurs | Last) -> tuple[Clue, Clue]:
         clue = self._clue(test)
         # A negated race or order is harder to read than a negated occurrence.
-        bare = isinstance(test, Occurs) and test.moment.is_plain and not test.moment.after
+        bare = isinstance(test, Occurs) and test.occurrence.is_plain and not test.occurrence.after
         return clue, Clue(replace(test, holds=False), ~clue.language, clue.cost + (not bare))
 
     def _clue(self, test: Occurs | Last) -> Clue:
@@ -165,7 +165,7 @@ class _Search:
                 for state in (0, 1)
             ]
             return Clue(test, Language(moves, [False, True]), 2 + self._length(test.among))
-        chain = test.moment.chain
+        chain = test.occurrence.chain
         steps = [step for step in chain for _ in range(step.times)]
         done, failed = len(steps), len(steps) + 1
         moves = [
@@ -205,14 +205,14 @@ def _cost(clues: list[Clue]) -> float:
 
 
 def _first_events(test: Occurs | Last) -> Codes:
-    return test.events if isinstance(test, Last) else test.moment.chain[0].events
+    return test.events if isinstance(test, Last) else test.occurrence.chain[0].events
 
 
 def _in_events(test: Occurs | Last, automaton: Automaton) -> Occurs | Last:
     if isinstance(test, Last):
         return Last(automaton.events(test.events), automaton.events(test.among), test.holds)
     after: tuple[Occurrence, ...] = ()
-    for step in test.moment.chain:
+    for step in test.occurrence.chain:
         events, rivals = automaton.events(step.events), automaton.events(step.unless)
         after = (Occurrence(events, after, rivals, times=step.times),)
     return Occurs(after[0], test.holds)

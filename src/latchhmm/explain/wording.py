@@ -43,7 +43,7 @@ def _negated(test: Test) -> Test:
 
 
 def _all_of(tests: tuple[Test, ...], names: Names) -> str:
-    absent = [test.moment for test in tests if isinstance(test, Occurs) and not test.holds]
+    absent = [test.occurrence for test in tests if isinstance(test, Occurs) and not test.holds]
     of_latches = [test for test in tests if isinstance(test, LatchTest)]
     clauses = []
     for test in tests:
@@ -53,26 +53,28 @@ def _all_of(tests: tuple[Test, ...], names: Names) -> str:
         elif not isinstance(test, Occurs):
             clauses.append(_test(test, names))
         elif test.holds:
-            clauses.append(_then_nothing(test.moment, absent, names))
-    bare = [moment for moment in absent if moment == Occurrence(moment.events)]
+            clauses.append(_then_nothing(test.occurrence, absent, names))
+    bare = [occurrence for occurrence in absent if occurrence == Occurrence(occurrence.events)]
     if bare:
-        events = sorted({code for moment in bare for code in moment.events})
+        events = sorted({code for occurrence in bare for code in occurrence.events})
         clauses.append(_never(Occurrence(tuple(events)), names))
-    clauses += [_never(moment, names) for moment in absent if moment not in bare]
+    clauses += [_never(occurrence, names) for occurrence in absent if occurrence not in bare]
     if of_latches:  # What follows "after the first" could be read as coming after it too.
         clauses.sort(key=lambda clause: clause.startswith("after "))
     return ", and ".join(clauses) or "always"
 
 
-def _then_nothing(moment: Occurrence, absent: list[Occurrence], names: Names) -> str:
-    """Also says, and takes out of `absent`, what does not follow the moment."""
+def _then_nothing(occurrence: Occurrence, absent: list[Occurrence], names: Names) -> str:
+    """Also says, and takes out of `absent`, what does not follow the occurrence."""
     most: float = math.inf
-    for other in [other for other in absent if other.times > moment.times and moment.is_plain]:
-        if replace(other, times=moment.times) == moment:
+    for other in [
+        other for other in absent if other.times > occurrence.times and occurrence.is_plain
+    ]:
+        if replace(other, times=occurrence.times) == occurrence:
             absent.remove(other)
             most = min(most, other.times - 1)
-    text = _occurs(moment, names, most)
-    sequels = [other for other in absent if other == Occurrence(other.events, (moment,))]
+    text = _occurs(occurrence, names, most)
+    sequels = [other for other in absent if other == Occurrence(other.events, (occurrence,))]
     if not sequels:
         return text
     absent[:] = [other for other in absent if other not in sequels]
@@ -87,7 +89,7 @@ def _test(test: Test, names: Names) -> str:
         return test.words if test.holds else f"it is not so that {test.words}"
     if isinstance(test, Last):
         return _last(test, names)
-    return (_occurs if test.holds else _never)(test.moment, names)
+    return (_occurs if test.holds else _never)(test.occurrence, names)
 
 
 def _last(test: Last, names: Names) -> str:
@@ -101,11 +103,11 @@ def _last(test: Last, names: Names) -> str:
     return f"no {names.any_of(test.events)} {since_words(resets, names)}"
 
 
-def _occurs(moment: Occurrence, names: Names, most: float = math.inf) -> str:
-    *earlier, _ = moment.chain
-    if _is_length(moment, names):
-        return f"the case has {how_many(moment.times, most, 'event')}"
-    last = say_step(moment, names, most)
+def _occurs(occurrence: Occurrence, names: Names, most: float = math.inf) -> str:
+    *earlier, _ = occurrence.chain
+    if _is_length(occurrence, names):
+        return f"the case has {how_many(occurrence.times, most, 'event')}"
+    last = say_step(occurrence, names, most)
     if not earlier:
         return last
     if _are_landmarks(earlier):
@@ -113,37 +115,37 @@ def _occurs(moment: Occurrence, names: Names, most: float = math.inf) -> str:
     return ", then ".join([*(say_step(step, names) for step in earlier), last])
 
 
-def _never(moment: Occurrence, names: Names) -> str:
-    *earlier, _ = moment.chain
-    kind, one = names.any_of(moment.events), names.one_of(moment.events)
-    simple = len(moment.after) < 2 and not moment.before and _are_landmarks(earlier)
+def _never(occurrence: Occurrence, names: Names) -> str:
+    *earlier, _ = occurrence.chain
+    kind, one = names.any_of(occurrence.events), names.one_of(occurrence.events)
+    simple = len(occurrence.after) < 2 and not occurrence.before and _are_landmarks(earlier)
     since = f" after {_landmarks(earlier, names)}" if simple and earlier else ""
-    if _is_length(moment, names):
-        return f"the case has {how_many(0, moment.times - 1, 'event')}"
-    if simple and moment.is_plain and moment.times > 1:
-        return f"{one} occurs at most {times_words(moment.times - 1)}{since}"
-    if simple and moment.is_plain:
-        single = len(moment.events) == 1
+    if _is_length(occurrence, names):
+        return f"the case has {how_many(0, occurrence.times - 1, 'event')}"
+    if simple and occurrence.is_plain and occurrence.times > 1:
+        return f"{one} occurs at most {times_words(occurrence.times - 1)}{since}"
+    if simple and occurrence.is_plain:
+        single = len(occurrence.events) == 1
         return f"{one} never occurs{since}" if single else f"no {kind} occurs{since}"
-    if simple and moment.times == 1 and not moment.previous:
-        guard = names.one_of(moment.unless)
+    if simple and occurrence.times == 1 and not occurrence.previous:
+        guard = names.one_of(occurrence.unless)
         if not earlier:
             return f"{one} never occurs without {guard} earlier"
         return f"{one} never occurs{since} without {guard} in between"
-    if simple and moment.times == 1 and not moment.unless:
-        return f"{one} never directly follows {names.one_of(moment.previous)}{since}"
+    if simple and occurrence.times == 1 and not occurrence.unless:
+        return f"{one} never directly follows {names.one_of(occurrence.previous)}{since}"
     if simple:
-        step = _predicate(replace(moment, unless=(), times=1), names)
-        often = how_many(0, moment.times - 1)
-        step = f"{step} {often}" if moment.times > 1 else f"never {step}"
-        limit = f" before any {names.any_of(moment.unless)}" if moment.unless else ""
+        step = _predicate(replace(occurrence, unless=(), times=1), names)
+        often = how_many(0, occurrence.times - 1)
+        step = f"{step} {often}" if occurrence.times > 1 else f"never {step}"
+        limit = f" before any {names.any_of(occurrence.unless)}" if occurrence.unless else ""
         return f"{one} {step}{since}{' and' * bool(since and limit)}{limit}"
-    return f"it is not so that {_occurs(moment, names)}"
+    return f"it is not so that {_occurs(occurrence, names)}"
 
 
-def _is_length(moment: Occurrence, names: Names) -> bool:
-    is_any = len(moment.events) == len(names.events) > 1
-    return is_any and moment.is_plain and not moment.after
+def _is_length(occurrence: Occurrence, names: Names) -> bool:
+    is_any = len(occurrence.events) == len(names.events) > 1
+    return is_any and occurrence.is_plain and not occurrence.after
 
 
 def _are_landmarks(steps: list[Occurrence]) -> bool:
@@ -181,17 +183,17 @@ def _predicate(step: Occurrence, names: Names, most: float = math.inf) -> str:
     return " ".join([text, joined(limits, "and")]) if limits else text
 
 
-def _as_noun(moment: Occurrence, names: Names) -> str:
-    *earlier, _ = moment.chain
-    kind = names.any_of(moment.events)
-    if not moment.after and moment.is_plain:
-        return f"the case's {ordinal(moment.times)} {kind}"
-    if moment.times > 1 or len(moment.after) > 1 or not _are_landmarks(earlier):
-        return f"the point when ({_occurs(moment, names)})"
+def _as_noun(occurrence: Occurrence, names: Names) -> str:
+    *earlier, _ = occurrence.chain
+    kind = names.any_of(occurrence.events)
+    if not occurrence.after and occurrence.is_plain:
+        return f"the case's {ordinal(occurrence.times)} {kind}"
+    if occurrence.times > 1 or len(occurrence.after) > 1 or not _are_landmarks(earlier):
+        return f"the point when ({_occurs(occurrence, names)})"
     since = f" after {_landmarks(earlier, names)}" if earlier else ""
-    if moment.is_plain:
+    if occurrence.is_plain:
         return f"any {kind} that comes{since}"
-    return f"any {kind} that{f',{since},' if since else ' itself'} {_predicate(moment, names)}"
+    return f"any {kind} that{f',{since},' if since else ' itself'} {_predicate(occurrence, names)}"
 
 
 def say_rule(rule: Rule, names: Names) -> str:

@@ -35,7 +35,7 @@ def gaps_of(study: Study) -> Gaps | None:
 
 def _trigger(finding: Finding) -> Codes:
     tests = [test for tests in finding.description[0] for test in tests]
-    firsts = [test.moment.chain[0] for test in tests if isinstance(test, Occurs) and test.holds]
+    firsts = [test.occurrence.chain[0] for test in tests if isinstance(test, Occurs) and test.holds]
     return tuple(sorted({code for moment in firsts for code in moment.events}))
 
 

@@ -45,9 +45,11 @@ class Latches:
             self._machines.add(test.block)
             found = f"state_{test.block} IN ({', '.join(map(str, test.states))})"
         elif isinstance(test, Occurs):
-            once = replace(test.moment, times=1)
+            once = replace(test.occurrence, times=1)
             count = f"count({when(self._counts_for(once), 'step')})"
-            found = f"{self._gather(f'times {self._words(once)}', count)} >= {test.moment.times}"
+            found = (
+                f"{self._gather(f'times {self._words(once)}', count)} >= {test.occurrence.times}"
+            )
         elif isinstance(test, Last):
             among = test.among if len(test.among) < len(self.names.events) else ()
             last = self.query.pick("event", self._all_of(among), last=True)

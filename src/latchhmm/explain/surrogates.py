@@ -1,6 +1,6 @@
 """Words for a state that holds by degrees: the short condition that follows it most closely.
 
-Such a state has no exact words. A sketch is fitted to it on training cases, and is then counted
+Such a state has no exact words. A surrogate is fitted to it on training cases, and is then counted
 as it is written, so that a reader who checks a rule against the log finds the same figures.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.explain.conditions import Occurrence, Occurs
-from latchhmm.explain.graph import Graph
+from latchhmm.explain.graph import StateGraph
 from latchhmm.explain.matching import Matcher
 
 Tests = tuple[Occurs, ...]
@@ -25,7 +25,7 @@ _WORTH_A_WORD = 0.02  # of correlation
 _MOST_STEPS = 100
 
 
-class Sketch(NamedTuple):
+class Surrogate(NamedTuple):
     tests: Tests
     likeness: float  # its correlation with the state's probability
     counts: np.ndarray  # (classes,) measured cases that pass the tests
@@ -33,7 +33,7 @@ class Sketch(NamedTuple):
 
 def tests_to_json(tests: Tests) -> list[Any]:
     return [
-        [test.holds, [[list(s.events), list(s.unless), s.times] for s in test.moment.chain]]
+        [test.holds, [[list(s.events), list(s.unless), s.times] for s in test.occurrence.chain]]
         for test in tests
     ]
 
@@ -54,19 +54,19 @@ def tests_from_json(stored: Any, n_inputs: int) -> Tests:
     except (TypeError, ValueError):
         tests = []
     if not tests:
-        raise InputError("a sketch's tests are malformed")
+        raise InputError("a surrogate's tests are malformed")
     return tuple(tests)
 
 
-class Sketcher:
-    def __init__(self, graph: Graph, matcher: Matcher, weights: np.ndarray) -> None:
+class SurrogateSearch:
+    def __init__(self, graph: StateGraph, matcher: Matcher, weights: np.ndarray) -> None:
         self.graph, self.matcher = graph, matcher
         self.weights = (weights / weights.sum()).astype(np.float32)
         edges = [edge for out in graph.edges for edge in out.values()]
         self.drivers = sorted({x for edge in edges for x in edge.events[:_MOST_DRIVERS]})
         self.presence = np.array([matcher.comes(Occurrence((x,))) for x in self.drivers])
 
-    def sketch(self, node: int, target: np.ndarray) -> tuple[Tests, float]:
+    def surrogate(self, node: int, target: np.ndarray) -> tuple[Tests, float]:
         """`target` is each case's probability of that state of the graph."""
         target = target - self.weights @ target
         target = self.weights * target / np.sqrt(self.weights @ target**2 + 1e-300)
@@ -91,16 +91,16 @@ class Sketcher:
         return best, float(self._likeness(self.matcher.passes(best), target))
 
     def _short_tests(self, route: Tests, target: np.ndarray) -> list[Occurs]:
-        on_route = [x for test in route for step in test.moment.chain for x in step.events]
+        on_route = [x for test in route for step in test.occurrence.chain for x in step.events]
         raising, lowering = (
             self._best(rows, target, 3) for rows in (self.presence, ~self.presence)
         )
         events = list(dict.fromkeys(on_route[:2] + raising + lowering))
-        moments = [Occurrence((x,), times=n) for x in events for n in _REPEATS]
+        occurrences = [Occurrence((x,), times=n) for x in events for n in _REPEATS]
         for a, b in permutations(events[:_MOST_PAIRED], 2):
-            moments += [Occurrence((a,), unless=(b,)), Occurrence((b,), (Occurrence((a,)),))]
-        absent = [Occurs(moment, False) for moment in moments if moment.is_plain]
-        return [*map(Occurs, moments), *absent]
+            occurrences += [Occurrence((a,), unless=(b,)), Occurrence((b,), (Occurrence((a,)),))]
+        absent = [Occurs(occurrence, False) for occurrence in occurrences if occurrence.is_plain]
+        return [*map(Occurs, occurrences), *absent]
 
     def _best(self, passing: np.ndarray, target: np.ndarray, n: int) -> list[int]:
         """The drivers whose rows of `passing` follow the target most closely."""
@@ -121,14 +121,20 @@ def _widened(tests: Tests, events: list[int]) -> list[Tests]:
     """Each way to add one event to the last step of a test."""
     options = []
     for i, test in enumerate(tests):
-        moment = test.moment
-        for x in sorted(set(events).difference(moment.events + moment.unless)):
-            wider = [replace(moment, events=(*moment.events, x))] if moment.times == 1 else []
-            wider += [replace(moment, unless=(*moment.unless, x))] if moment.unless else []
+        occurrence = test.occurrence
+        for x in sorted(set(events).difference(occurrence.events + occurrence.unless)):
+            wider = (
+                [replace(occurrence, events=(*occurrence.events, x))]
+                if occurrence.times == 1
+                else []
+            )
+            wider += (
+                [replace(occurrence, unless=(*occurrence.unless, x))] if occurrence.unless else []
+            )
             options += [(*tests[:i], Occurs(m, test.holds), *tests[i + 1 :]) for m in wider]
     return options
 
 
 def _cost(tests: Tests) -> float:
-    steps = {step for test in tests for step in test.moment.chain}
+    steps = {step for test in tests for step in test.occurrence.chain}
     return _WORTH_A_WORD * sum(len(s.events) + len(s.unless) + (s.times > 1) / 2 for s in steps)
