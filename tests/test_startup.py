@@ -6,14 +6,14 @@ import sys
 import numpy as np
 import pytest
 
-from latchhmm.cli.main import COMMANDS, main
+from latchhmm.cli.main import COMMANDS
 
 LIST_IMPORTS = """
 import sys
 from latchhmm.cli.main import main
 
 try:
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))
 finally:
     print(*sys.modules, file=sys.stderr)
 """
@@ -36,14 +36,27 @@ def test_help_imports_no_numerical_library(command):
     assert not imported & {"numba", "numpy", "polars", "sklearn"}
 
 
-def test_a_second_fit_compiles_nothing(tmp_path):
-    rng, lines = np.random.default_rng(0), ["case,event,label"]
+@pytest.fixture(scope="module")
+def shipping(tmp_path_factory):
+    """Python that makes a folder of precompiled kernels stand for the package's own."""
+    folder = tmp_path_factory.mktemp("package") / "compiled"
+    lines = f"import pathlib, latchhmm.jit.cache as c; c.SHIPPED = pathlib.Path({str(folder)!r})\n"
+    python(lines + "from latchhmm.precompile import precompile; precompile()")
+    return lines
+
+
+@pytest.mark.parametrize("flags", ["--label label", "--outcome c --use-all --max-rules 2"])
+def test_a_first_fit_compiles_nothing_and_imports_little(shipping, flags, tmp_path, monkeypatch):
+    rng, lines = np.random.default_rng(0), ["case,event,time,amount,label"]
     for case in range(300):
         events = [*rng.choice(list("cdef"), 8), "a", "b"]
         rng.shuffle(events)
-        lines += [f"{case},{event},{events.index('a') < events.index('b')}" for event in events]
+        label = events.index("a") < events.index("b")
+        lines += [f"{case},{e},{t},{rng.integers(99)},{label}" for t, e in enumerate(events)]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     (tmp_path / "log.csv").write_text("\n".join(lines))
-    command = ["fit", str(tmp_path / "log.csv"), "--seed", "0", "-o"]
-    assert main([*command, str(tmp_path / "first.latch")]) == 0
-    second = python(LIST_IMPORTS, *command, str(tmp_path / "second.latch"))
-    assert "numba" not in second.stderr.split()
+    for command in f"fit log.csv -o model {flags}", "predict model log.csv":
+        imported = set(python(shipping + LIST_IMPORTS, *command.split()).stderr.split())
+        assert "llvmlite" in imported
+        assert not imported & {"numba", "sklearn", "scipy", "matplotlib", "filelock"}
