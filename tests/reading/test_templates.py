@@ -29,6 +29,7 @@ def lines(*messages, stamp="2024-05-01 09:00:00", **options):
         ("lost db.example.com in org.acme.Pool", "lost <*> in org.acme.Pool"),
         ("WARN [pool worker] org.acme.Pool: full", "WARN [<*>] org.acme.Pool: full"),
         ("WARN [payments] pool full", "WARN [payments] pool full"),
+        ("done status=503 bytes=17", "done status=503 bytes=<*>"),
         ("sent 404 KB (12 ms)", "sent <*>"),
         ("exited with code 137 src=12 errno=-2", "exited with code 137 src=<*> errno=-2"),
         ("注文12件の在庫がありません", "注文<*>件の在庫がありません"),

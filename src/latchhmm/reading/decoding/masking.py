@@ -36,7 +36,8 @@ _PIECE = re.compile(rf"[^{_BETWEEN}{_UNSPACED}{chr(_HELD)}-{chr(_HELD + MOST_CHA
 _REQUEST = re.compile(rf"(?P<request>{METHOD} /[^\s\"?]*)[^\s\"]*(?: HTTP/0(?:\.0)?)?")
 _ACCESS_LOG = re.compile(rf"[^\"]*0\] \"(?={METHOD} /)([^\"]*\" 000) ")
 _SHORT_NUMBER = re.compile(
-    r"[ =:\"](-?(?:[A-Z]{1,4}-?)?0{1,5})(?![\w/-]|[.:,]0| (?:ms|s|sec|seconds|[kKM]?B|bytes)\b)"
+    r"[ =:\"](-?(?:[A-Z]{1,4}-?)?0{1,5})(?![\w/-]|[.:,]0"
+    r"| (?:ms|s|sec|seconds|[kKM]?B|bytes)\b(?![=:]))"
 )
 # Such a number is a code if it has a code's name. After these others, it may be an HTTP status.
 _BEFORE_CODE = re.compile(rf"{CODE_NAME}\"?(?: ?[=:] ?| )\"?$")

@@ -22,7 +22,8 @@ from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 
-PARQUET_ROWS = 2**20
+PARQUET_ROWS = 2**20  # or fewer, in proportion, of rows that have more than the plain columns
+_PLAIN_COLUMNS = 4
 TEXT_BYTES = 32 * limits.MEBIBYTE
 _NOT_PLAIN_TEXT = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"PK\x03\x04"
 _HEAD_ROWS = 200
@@ -73,10 +74,11 @@ def _parquet_pieces(path: str, columns: list[str] | None) -> Iterator[Table]:
         found = dict.fromkeys(find_column(name, names) for name in columns or names)
         if None not in found:  # Otherwise some are fields of a struct.
             narrow = scan.select(pl.nth(names.index(name)).alias(name) for name in found if name)
-        for start in range(0, n_rows, PARQUET_ROWS):
-            table = parquet_table(narrow, path, start, PARQUET_ROWS)
+        size = PARQUET_ROWS // max(len(found) // _PLAIN_COLUMNS, 1)
+        for start in range(0, n_rows, size):
+            table = parquet_table(narrow, path, start, size)
             # A row is blank only if the other columns are too.
-            yield parquet_table(scan, path, start, PARQUET_ROWS) if blank_rows(table) else table
+            yield parquet_table(scan, path, start, size) if blank_rows(table) else table
 
 
 def blank_rows(table: Table) -> list[int]:

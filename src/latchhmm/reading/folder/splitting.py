@@ -25,6 +25,7 @@ from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, damaged, once
 from latchhmm.reading.folder.pieces import blank_rows, pieces
 from latchhmm.reading.schema import LogSchema
 
+SPILL_CELLS = 8_000_000  # so that rows with many values take no more memory than plain ones
 PLACE = " place"  # No column of a log has this name, since theirs are tidy.
 _ROLES = ("case", "event", "lifecycle", "time", "order", "label", "attribute")
 
@@ -127,7 +128,8 @@ class _Spiller:
         )
         coded = [column.cast(pl.Categorical(self._codes[column.name])) for column in texts]
         self._waiting.append(frame.with_columns(coded))
-        if sum(map(len, self._waiting)) >= self.job.spill_rows:
+        n_rows = sum(map(len, self._waiting))
+        if n_rows >= self.job.spill_rows or n_rows * frame.width >= SPILL_CELLS:
             self.flush()
 
     def flush(self) -> None:

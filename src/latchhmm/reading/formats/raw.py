@@ -29,7 +29,6 @@ _HOST = re.compile(
     r"(?= [\w./()-]+(?:(?P<process>(?: \w+){0,2}\[\d+\])(?: \(\S+\))?|(?<!ed)(?<!ing)(?<!rror)): "
     r"| \S+ (?:\d+|-) \S+ [-\[])"
 )
-_BLANK = "0" * 6  # Digits stand in for an id, so that it takes along whatever is joined to it.
 _Row = tuple[str, str, str | None, int]
 
 
@@ -154,12 +153,13 @@ class LineParser:
             is_syslog = host["process"] or self._kind == "syslog" or time[10:11] == "T"
             if is_syslog and not any(re.search(keep, host[0]) for keep in self._keep):
                 cut = host.end()
+        blank = "0" if self._is_first else "000000"  # Fewer could pass for a code.
         first, last = match.span(self._case_group or 0) if case and match else (0, 0)
         if not time or not case:
-            text = f"{line[: start + first]}{_BLANK}{line[cut + last :]}" if time or case else line
+            text = f"{line[: start + first]}{blank}{line[cut + last :]}" if time or case else line
         elif first < start:
-            text = f"{line[:first]}{_BLANK}{line[last:start]}{_BLANK}{line[max(cut, last) :]}"
+            text = f"{line[:first]}{blank}{line[last:start]}{blank}{line[max(cut, last) :]}"
         else:
-            text = f"{line[:start]}{_BLANK}{line[cut:first]}{_BLANK}{line[max(cut, last) :]}"
+            text = f"{line[:start]}{blank}{line[cut:first]}{blank}{line[max(cut, last) :]}"
         mark = self._mark_of(line) if self._mark_of else PLAIN
         return case, self._mask(text).removeprefix(_LEADING_WILDCARD), time, mark
