@@ -8,8 +8,9 @@ from latchhmm.data.moments import Examples
 from latchhmm.learning import learners
 from latchhmm.learning.control import Control
 from latchhmm.learning.folds import fold, with_weights
-from latchhmm.learning.learners import Goal, RuleLearner
+from latchhmm.learning.learners import Goal
 from latchhmm.learning.refit import Total, refit
+from latchhmm.learning.rule_path import RulePath
 from latchhmm.learning.select import Finished, select, size_curve
 
 
@@ -30,15 +31,15 @@ def fit(
 ) -> FitResult:
     """`held_out` is how much of each example's weight is kept back for measuring."""
     folds = fold(examples, held_out, rng)
-    rules = RuleLearner(folds, goal, control)
+    rules = RulePath(folds, goal, control)
     candidates = [baseline := rules.baseline()]
     if not goal.is_block_only:
-        candidates += rules.candidates()
-    block, is_doubtful = learners.exact_block(folds, goal, rules.hints, rng, control)
+        candidates += rules.alone()
+    block, is_doubtful = learners.exact_block(folds, goal, rules.hints, rules.loss, rng, control)
     if block is not None:
         candidates.append(learners.block_candidate(block, folds))
     if block is not None and block.is_crisp and folds.n_validated and not goal.is_block_only:
-        candidates += rules.candidates(block)
+        candidates += rules.beside(block)
     if goal.wants_graded and folds.n_validated and select(candidates) is not baseline:
         candidates += learners.graded_candidates(folds, goal, select(candidates), rng, control)
     chosen = candidates[-1] if goal.is_block_only or is_doubtful else select(candidates)
@@ -50,7 +51,7 @@ def fit(
         baseline.finish(),
         with_weights(examples, examples.weights - held_out),
         with_weights(examples, held_out) if held_out.any() else None,
-        baseline.loss - chosen.loss if folds.n_validated else 0.0,
+        (baseline.loss - chosen.loss) / chosen.nat if folds.n_validated else 0.0,
         size_curve(candidates, chosen, finished.model.n_latches, total) if held_out.any() else [],
         is_doubtful,
         folds.shares,

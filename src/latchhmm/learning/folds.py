@@ -27,6 +27,7 @@ class Folds:
 
     examples: Examples
     weights: np.ndarray  # (folds + 1, rows): in each fold, and last among the held-out moments
+    effect: float  # moments that count as one case
     n_validated: int  # the first folds, each of which is left out in turn
     shares: np.ndarray | None  # (classes or 1,) of the data that the rows stand for; None for all
 
@@ -108,7 +109,7 @@ def fold(examples: Examples, held_out: np.ndarray, rng: np.random.Generator) -> 
     kept = examples if len(first) == len(examples) else examples.take(rows[first[order]])
     n_validated = int(np.ceil(_ENOUGH_TO_VALIDATE * _FOLDS / max(merged[:-1].sum(), 1)))
     n_validated = min(n_validated, int(merged[:-1].any(axis=1).sum()))
-    return Folds(kept, merged, n_validated if held_out.any() else 0, shares)
+    return Folds(kept, merged, effect, n_validated if held_out.any() else 0, shares)
 
 
 def design_effect(examples: Examples, rows: np.ndarray | slice = slice(None)) -> float:

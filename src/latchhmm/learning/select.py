@@ -8,7 +8,11 @@ from latchhmm.model.parameters import Model
 # Tolls, in nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
 BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the smallest to read.
 STRONG_TOLL = 0.5  # These have paid too.
-WEAK_TOLL = 2.5
+WEAK_TOLLS = (
+    4.5,
+    1.0,
+)  # Beside a few strong rules there is often nothing more, and beside many, more.
+FEW_RULES = 3
 GRADED_TOLL = 3.0
 SIZE_TOLL = 0.0005  # a share of the loss, for each doubling of the latches
 
@@ -23,13 +27,14 @@ class Finished(NamedTuple):
 
 class Candidate(NamedTuple):
     n_latches: int
-    loss: float  # nats in all, on the validation moments
+    loss: float  # in all, on the validation moments
     toll: float
     finish: Callable[[], Finished]
+    nat: float = 1.0  # in the units of the loss, which for a number are its own
 
     @property
     def cost(self) -> float:
-        return self.loss * (1 + SIZE_TOLL * self.n_latches.bit_length()) + self.toll
+        return self.loss * (1 + SIZE_TOLL * self.n_latches.bit_length()) + self.toll * self.nat
 
 
 def select(candidates: Sequence[Candidate]) -> Candidate:

@@ -1,1 +1,1 @@
-"""The greedy learner of exact rules. `grower` is the way in."""
+"""The greedy learner of exact rules: `strong` ones first, and then `weak` ones."""

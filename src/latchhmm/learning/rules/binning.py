@@ -65,8 +65,9 @@ class Binned:
         return len(self.features)
 
     def add(self, latches: Iterable[Latch]) -> np.ndarray:
-        """Returns the positions of the new features."""
-        new = [latch for latch in dict.fromkeys(latches) if latch not in self._position]
+        """Returns the positions of those that are features, new or not."""
+        latches = dict.fromkeys(latches)
+        new = [latch for latch in latches if latch not in self._position]
         self._position |= dict.fromkeys(new, -1)
         before, size = len(self), max(_CHUNK_CELLS // len(self.moments), 64)
         if before + len(new) > len(self.bins):
@@ -74,9 +75,6 @@ class Binned:
             bins[:before], self.bins = self.bins[:before], bins
         for start in range(0, len(new), size):
             self._add(new[start : start + size])
-        return np.arange(before, len(self))
-
-    def positions(self, latches: list[Latch]) -> np.ndarray:
         found = np.array([self._position[latch] for latch in latches], np.int64)
         return found[found >= 0]
 

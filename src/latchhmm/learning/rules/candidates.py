@@ -1,6 +1,6 @@
 """The latches that are worth trying: a family is a few lines here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, permutations
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from latchhmm.data.events import Column, Events
 from latchhmm.data.question import Question
 from latchhmm.learning.rules import settings
+from latchhmm.learning.rules.orders import ends_of
 from latchhmm.learning.rules.thresholds import round_durations, round_numbers
 from latchhmm.model.latches import Keeps, Latch
 from latchhmm.model.triggers import (
@@ -45,6 +46,11 @@ class Candidates:
         self._repeats = self.totals >= self._holders + settings.LEAST_CASES
         ranked = np.argsort(-self.totals, kind="stable")[: np.count_nonzero(self.totals)]
         self.common: list[int] = ranked[: settings.MOST_COUNTED].tolist()
+        self.ranked = self.common  # Once `rank` is called, those that say most come first.
+
+    def rank(self, telling: Iterable[Latch]) -> None:
+        named = (x for latch in telling for x in latch.events)
+        self.ranked = list(dict.fromkeys([*named, *self.common]))[: settings.MOST_DESCRIBED]
 
     def of_stage(self) -> Iterator[Latch]:
         if self.question.judged == "stream":
@@ -75,27 +81,30 @@ class Candidates:
         for pair in pairs[order[counts[order] >= settings.LEAST_CASES]].tolist():
             yield self._occurring(Event(events=(pair % n_inputs,), previous=pair // n_inputs))
 
-    def of_two_events(self, ranked: Sequence[int]) -> Iterator[Latch]:
-        """For every pair of `ranked`, those of the first few events first."""
-        ranked = ranked[: settings.MOST_DESCRIBED]
-        follows = self._follows(ranked)
-        for i, j in sorted(
-            permutations(range(len(ranked)), 2), key=lambda ij: np.prod(ij) + sum(ij)
-        ):
-            if follows[i, j]:
-                yield from self._of_pair(ranked[i], ranked[j], is_ordered=not follows[j, i])
-
-    def affordable(self, latches: Iterator[Latch], most: int) -> Iterator[Latch]:
-        steps = 0
-        for latch in islice(latches, min(most, settings.MOST_PAIRS)):
+    def of_two_events(self, most: int) -> Iterator[Latch]:
+        """As many as are affordable, beginning with the pairs of the events that say most."""
+        ranked, steps = self.ranked, 0
+        first, last = ends_of(self.events, ranked)
+        follows = np.array([np.count_nonzero(row < last, axis=1) for row in first])
+        follows = (follows >= settings.LEAST_CASES) | (self.question.judged == "stream")
+        pairs = sorted(
+            permutations(range(len(ranked)), 2), key=lambda ij: (ij[0] + 1) * (ij[1] + 1)
+        )
+        found = (
+            latch
+            for i, j in pairs
+            if follows[i, j]
+            for latch in self._of_pair(ranked[i], ranked[j], is_ordered=not follows[j, i])
+        )
+        for latch in islice(found, most):
             if (steps := steps + self.totals[latch.set_by.events[0]]) > settings.MOST_STEPS:
                 return
             yield latch
 
-    def near(self, latch: Latch, others: Sequence[int]) -> Iterator[Latch]:
+    def near(self, latch: Latch) -> Iterator[Latch]:
         """Latches that differ from this one in a single part."""
         trigger = latch.set_by
-        others = [x for x in others if x not in latch.events]
+        others = [x for x in self.ranked[: settings.MOST_NEIGHBOURS] if x not in latch.events]
         if isinstance(trigger, Span):
             yield from (replace(latch, set_by=replace(trigger, times=n)) for n in range(2, 11))
         if latch.keeps == "ago":
@@ -208,19 +217,6 @@ class Candidates:
             is_early = (known == self.events.offsets[self._owners[known]]).any()
             found[name] = carriers if differs.any() or not is_early else None
         return found
-
-    def _follows(self, ranked: Sequence[int]) -> np.ndarray:
-        """[i, j]: whether enough cases have event j at some point after event i."""
-        if self.question.judged == "stream":
-            return np.ones((len(ranked), len(ranked)), bool)
-        rank = np.full(len(self.totals), len(ranked))
-        rank[list(ranked)] = np.arange(len(ranked))
-        shape, steps = (len(ranked) + 1, len(self.events)), np.arange(len(self._owners))
-        first, last = np.full(shape, len(steps), np.int32), np.full(shape, -1, np.int32)
-        cells = rank[self.events.codes] * shape[1] + self._owners
-        first.ravel()[cells[::-1]], last.ravel()[cells] = steps[::-1], steps
-        counts = [np.count_nonzero(row < last, axis=1) for row in first]
-        return np.array(counts) >= settings.LEAST_CASES
 
 
 def _with_another_event(latch: Latch, others: Sequence[int]) -> Iterator[Latch]:

@@ -6,10 +6,12 @@ import numpy as np
 
 from latchhmm.learning.rules import settings, thresholds
 from latchhmm.learning.rules.binning import Binned
-from latchhmm.learning.rules.splitting import Conjunction, Scan, Term
+from latchhmm.learning.rules.splitting import Conjunction, Scan, Term, worth
 from latchhmm.model.outputs import Residuals
 from latchhmm.model.rules import Test
 from latchhmm.model.triggers import Comparison
+
+_FINEST = 100  # steps in a duration, so that nobody reads "15 days 30 minutes"
 
 
 def saving(slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
@@ -21,29 +23,30 @@ class Proposer:
     """For one set of errors, over the moments that `is_used` marks."""
 
     def __init__(
-        self, binned: Binned, is_used: np.ndarray, errors: Residuals, level: float, turn: int
+        self, binned: Binned, is_used: np.ndarray, errors: Residuals, level: float
     ) -> None:
         self.binned, self.level, self._is_used = binned, level, is_used
-        width = settings.MOST_SCANNED_CLASSES
-        scores = np.roll(np.arange(len(errors.first)), -turn * width)[:width]
-        self._slopes = np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
-        self._whole = self._slopes.sum(axis=0)
+        left = (errors.first**2).sum(axis=1)
+        scores = np.argsort(-left, kind="stable")[: settings.MOST_SCANNED_CLASSES]
+        self.slopes = np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
+        self._whole = self.slopes.sum(axis=0)
 
-    def scan(self, parent: Conjunction, features: np.ndarray) -> Scan:
-        return Scan(self.binned, features, self._under(parent), self._slopes, self.level)
+    def scan(self, parent: Conjunction, features: np.ndarray | None = None) -> Scan:
+        features = np.arange(len(self.binned)) if features is None else features
+        return Scan(self.binned, features, self._under(parent), self.slopes, self.level)
 
     def children(self, parent: Conjunction, scan: Scan, n: int) -> Iterator[Conjunction]:
         return (parent.plus(term) for k in scan.best(n) for term in scan.sides(k))
 
     def proposals(
-        self, features: np.ndarray, parents: Iterable[Conjunction], is_thorough: bool
+        self, parents: Iterable[Conjunction], is_thorough: bool = False
     ) -> list[Conjunction]:
         """Single tests, and extensions of the best of them and of `parents`.
 
         A test that says nothing alone may matter under another. If `is_thorough`, every feature
         is tried under the best test, and not only the promising ones.
         """
-        root = self.scan(Conjunction(), features)
+        root = self.scan(Conjunction())
         found = list(self.children(Conjunction(), root, settings.STUMPS))
         promising = root.leaders(settings.PROMISING)
         beam = found[: 2 * settings.BEAM]
@@ -53,15 +56,14 @@ class Proposer:
             for rank, parent in enumerate(beam):
                 is_wide = is_thorough and rank < 2
                 longer += self.children(
-                    parent, self.scan(parent, features if is_wide else promising), 2
+                    parent, self.scan(parent, None if is_wide else promising), 2
                 )
             found += longer
             longer = list({one.key: one for one in longer if len(one.terms) == length}.values())
-            holds = np.array([one.holds for one in longer], float).reshape(-1, len(self._slopes))
-            worth = self._gains(holds @ self._slopes) - [
-                self.level**2 * one.charge for one in longer
-            ]
-            beam = [longer[i] for i in np.argsort(worth)[::-1][: settings.BEAM]]
+            holds = np.array([one.holds for one in longer], float).reshape(-1, len(self.slopes))
+            charges = np.array([one.charge for one in longer])
+            order = np.argsort(-worth(self.gains(holds @ self.slopes), charges, self.level))
+            beam = [longer[i] for i in order[: settings.BEAM]]
         return list({one.key: one for one in found}.values())
 
     def rounded(self, others: Conjunction, term: Term) -> Term:
@@ -73,15 +75,16 @@ class Proposer:
         under = self._under(others)
         rows = np.flatnonzero(under & ~np.isnan(held))
         rows = rows[np.argsort(held[rows], kind="stable")]
-        values, total = held[rows], under @ self._slopes
-        below = np.concatenate([np.zeros((1, len(total))), np.cumsum(self._slopes[rows], axis=0)])
+        values, total = held[rows], under @ self.slopes
+        below = np.concatenate([np.zeros((1, len(total))), np.cumsum(self.slopes[rows], axis=0)])
         part = below[-1] - below if comparison.operator in (">", ">=") else below
-        gains = self._gains(part if term.test.holds else total - part)
+        gains = self.gains(part if term.test.holds else total - part)
         cuts = np.flatnonzero(values[1:] > values[:-1]) + 1
         if not len(cuts):
             return term
         cut = cuts[np.argmax(gains[cuts])]
         best, chosen = -np.inf, term.test
+        price = settings.DIGIT_CHARGE * (1 + gains[cut] * settings.SHARE_CHARGE) ** 0.5
         for rank, test in self._near(term.test, values[cut - 1], values[cut]):
             low, high = test.comparison.bounds(test.margin)
             at = (
@@ -89,8 +92,8 @@ class Proposer:
                 if high == np.inf
                 else np.searchsorted(values, high, "right")
             )
-            if (worth := gains[at] - settings.DIGIT_CHARGE * rank) > best:
-                best, chosen = worth, test
+            if (value := gains[at] - price * rank) > best:
+                best, chosen = value, test
         low, high = chosen.comparison.bounds(chosen.margin)
         return Term(chosen, ((low <= held) & (held <= high)) == chosen.holds, term.charge)
 
@@ -104,6 +107,7 @@ class Proposer:
         if unit == "duration":
             steps = thresholds.DURATIONS[self.binned.least_duration <= thresholds.DURATIONS]
             steps = steps[min(np.count_nonzero(steps > 2 * middle), len(steps) - 1) :]
+            steps = steps[: max(np.count_nonzero(steps > middle / _FINEST), 1)]
         else:
             steps = thresholds.number_steps(np.array(middle or above))
             steps = steps[steps >= 1] if unit == "count" else steps
@@ -117,9 +121,11 @@ class Proposer:
                     comparison = Comparison(operator, min(threshold, limit))  # type: ignore[arg-type]
                     yield rank, Test(test.latch, comparison, test.holds)
 
-    def _gains(self, parts: np.ndarray) -> np.ndarray:
-        n = len(self._whole) // 2
+    def gains(self, parts: np.ndarray, whole: np.ndarray | None = None) -> np.ndarray:
+        """Of giving a part of the moments its own weight, from the sums of its `slopes`."""
+        whole = self._whole if whole is None else whole
+        n = len(whole) // 2
         first, second = parts[..., :n], parts[..., n:]
-        all_first, all_second = self._whole[:n], self._whole[n:]
+        all_first, all_second = whole[:n], whole[n:]
         share = second / (all_second + 1e-30)
         return saving(first - share * all_first, second * (1 - share)).sum(axis=-1)

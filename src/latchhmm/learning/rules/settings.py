@@ -2,8 +2,11 @@
 
 # Candidates. Every one is run over all the moments, so their number sets a fit's time.
 MOST_CELLS = 24_000_000  # moments times latches
+LEAST_ROOM = 300  # latches of two events, however many cells the others take
 MOST_STEPS = 40_000_000  # instructions run for the latches that name two events
-MOST_PAIRS = 1200  # of those latches, where the two limits above would allow more
+MOST_PAIRS = 600  # of those latches, where the two limits above would allow more
+MOST_NEIGHBOURING = 1200  # pairs of events of which one directly follows the other
+MOST_ORDERS = 120  # latches of the order of two events, the best of a cheap test of them all
 MOST_COUNTED = 1500  # events that get a count, the commonest first
 MOST_DESCRIBED = 64  # events that also get latches for times and values
 MOST_CATEGORIES = 254  # a bin is a byte, and two are for "unknown" and "any other"
@@ -14,16 +17,20 @@ TEST_CHARGE = 3.5
 THRESHOLD_CHARGE = 1.5
 CATEGORY_CHARGE = 0.9  # for each that a test lists, times the log of how many there are
 EVENT_CHARGE = 3.0  # for "or", and for each event past two: one more thing to keep in mind
+COMMON_CHARGE = 0.2  # times the share of the cases for which a rule holds
+# Each nat of charge also costs this share of a rule's gain. In a large log any clause pays for
+# itself, and a person would not repeat one that adds less than a twentieth.
+SHARE_CHARGE = 0.006
 JOIN_CHARGE = 1.5  # for each "and"
-CLAUSE_CHARGE = 3.0  # for "after" or "before" on anything but a count
+CLAUSE_CHARGE = 3.0  # for "after" or "before" on anything but a count, or for counting a value
 NEGATION_CHARGES = 0.5, 3.0  # for "never", and for "unknown or not over 5"
-DIGIT_CHARGE = 0.5  # for each step by which a threshold is less round
+DIGIT_CHARGE = 0.7  # for each step by which a threshold is less round
 CLASS_CHARGE = 1.5  # for each class whose weight a rule moves, where there are over two
 
 # Scanning.
 DAMPING = 1.0  # Added to a rule's curvature, so that a handful of cases earns little.
 SKEW = 1 / 3  # So is this share of its slope, as in Bernstein's bound: a few surprises earn less.
-MOST_SCANNED_CLASSES = 8  # A scan takes the classes in turns, so its cost does not grow with them.
+MOST_SCANNED_CLASSES = 8  # A scan takes the worst-fitted, so its cost does not grow with them.
 MOST_TESTS = 3  # A person does not repeat a longer rule.
 MOST_LISTED = 8  # categories in one test
 BEAM = 4  # conjunctions that are extended at each length
@@ -32,11 +39,15 @@ STUMPS = 24  # single tests that a scan proposes
 
 # Strong rules.
 MOST_STRONG = 24  # beyond one for each class; weak rules do the rest more cheaply
-MOST_REVISED = 10  # Those that a user reads are worth a search among their neighbours.
+FIRST_REVISED = 3  # These are revised at once, since later rules would patch up their faults.
+MOST_REVISED = 8  # Those that a user reads are worth a search among their neighbours.
 REVISIONS = 3  # changes to one rule in a row
 MOST_NEIGHBOURS = 16  # events that a revision may add to a latch
 ROUNDING_LOSS = 1.0  # that a rounder threshold may cost
 MOST_SHRINKAGE = 6.0  # twice the nats that a weight's penalty may come to
+UNVALIDATED_LEVEL = 1.1  # With no cases to check them on, rules must pay more.
+STAGE_LEVEL = 0.6  # Few such tests are tried, and the baseline should be hard to beat.
+LEAST_DISPERSION = 1e-4  # of a number that rules give exactly
 LEAST_PENALTY = 0.1  # on squared weights, which keeps those of a faultless rule finite
 LUCK = 0.5  # the share of its charge that is put down to a rule's having been chosen
 

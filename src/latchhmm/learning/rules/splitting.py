@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,7 +11,13 @@ from msgspec.structs import replace
 from latchhmm.jit import kernel
 from latchhmm.learning.rules import settings
 from latchhmm.learning.rules.binning import UNKNOWN, Binned
-from latchhmm.learning.rules.settings import CATEGORY_CHARGE, DAMPING, MOST_LISTED, SKEW
+from latchhmm.learning.rules.settings import (
+    CATEGORY_CHARGE,
+    DAMPING,
+    MOST_LISTED,
+    SHARE_CHARGE,
+    SKEW,
+)
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Comparison
 
@@ -19,6 +25,11 @@ _BINS = 256
 _ROUNDING = 1e-9  # What is left of a sum, below this, is no moment at all.
 _SMOOTHING = 5.0  # of curvature, so that a category of two cases does not head the list
 _COPIES = 4  # of the histogram, so that neighbouring rows of one bin do not wait for each other
+
+
+def worth(gain: Any, charge: Any, level: float) -> Any:
+    """What rules are ranked by."""
+    return gain / (1 + SHARE_CHARGE * charge) - level**2 * charge
 
 
 class Term(NamedTuple):
@@ -95,7 +106,7 @@ class Scan:
         scratch = np.empty((_COPIES * _BINS, width)), sums, np.empty(_BINS)
         _scan(*data, level**2, *scratch, gains, self._choices, self._members)
         self.gains = gains
-        self.worth = gains - level**2 * binned.charges[features]
+        self.worth = worth(gains, binned.charges[features], level)
 
     def best(self, n: int) -> list[int]:
         order = np.argsort(-self.worth, kind="stable")[:n]
@@ -131,7 +142,8 @@ class Scan:
         elif cut == UNKNOWN:
             one = term(Comparison("known"), bins > UNKNOWN)
         elif latch.unit == "count":
-            one = term(Comparison(">=", float(edges[cut - 1])), bins > cut, 0.5 * (cut > 1))
+            more = settings.CLAUSE_CHARGE if latch.set_by.only else settings.THRESHOLD_CHARGE / 2
+            one = term(Comparison(">=", float(edges[cut - 1])), bins > cut, more * (cut > 1))
         else:
             high = term(Comparison(">", float(edges[cut - 1])), bins > cut)
             low = term(Comparison("<=", float(edges[cut - 1])), bins - np.uint8(1) < cut)
@@ -200,8 +212,10 @@ def _scan(
             histogram[usual, c] += rest if abs(rest) > _ROUNDING else 0.0
         choices[k, 2] = histogram[UNKNOWN, width - 1] > 0
         if is_category:
-            charge = price * _category_charge(size)
-            gains[k] = _best_list(histogram[:size], sums, keys, charge, choices[k], members[k])
+            charge = _category_charge(size)
+            gains[k] = _best_list(
+                histogram[:size], sums, keys, charge, price, choices[k], members[k]
+            )
         else:
             gains[k] = _best_cut(histogram[:size], sums, choices[k])
 
@@ -229,6 +243,7 @@ def _best_list(
     sums: np.ndarray,
     keys: np.ndarray,
     charge: float,
+    price: float,
     choice: np.ndarray,
     members: np.ndarray,
 ) -> float:
@@ -253,7 +268,7 @@ def _best_list(
             keys[top], members[MOST_LISTED + n] = 0.0, top
             for c in range(len(part)):
                 part[c] += histogram[top, c]
-            gain = _gain(part, whole) - charge * (n + 1)
+            gain = _gain(part, whole) / (1 + SHARE_CHARGE * charge * n) - price * charge * (n + 1)
             if gain > best:
                 best, choice[0] = gain, n + 1
                 for i in range(n + 1):

@@ -1,0 +1,142 @@
+"""Rules and their weights under an additive output, as the greedy learner holds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from latchhmm.data.moments import Examples
+from latchhmm.learning import logistic
+from latchhmm.learning.rules import settings
+from latchhmm.learning.rules.binning import Binned
+from latchhmm.learning.rules.proposing import Proposer
+from latchhmm.learning.rules.splitting import Conjunction
+from latchhmm.model.outputs import Residuals
+
+
+class Limits(NamedTuple):
+    rules: float = np.inf
+    latches: float = np.inf
+
+    def allow(self, rules: Sequence[Conjunction]) -> bool:
+        if len(rules) > self.rules:
+            return False
+        return self.latches == np.inf or n_latches(rules) <= self.latches
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Every change gives a new one, so any of them is a checkpoint.
+
+    `coefficients` has a row for each of `given`, each strong rule and each weak one.
+    """
+
+    examples: Examples
+    binned: Binned
+    limits: Limits
+    weights: np.ndarray  # (moments,) 0 for those that it must not see
+    given: np.ndarray  # (features, moments): the constant, and the states of a block
+    coefficients: np.ndarray
+    penalties: np.ndarray  # on the squares of those that are not a weak rule's
+    scores: np.ndarray  # (scores, moments)
+    strong: tuple[Conjunction, ...] = ()
+    weak: tuple[Conjunction, ...] = ()
+    n_stage: int = 0  # of the strong rules, the first, which are never revised
+    dispersion: float = 1.0
+
+    @classmethod
+    def empty(cls, examples: Examples, binned: Binned, limits: Limits) -> Self:
+        n, n_scores = len(examples), logistic.n_logits(len(examples.classes))
+        start = np.zeros((1, n_scores)), np.full(1, settings.LEAST_PENALTY), np.zeros((n_scores, n))
+        return cls(examples, binned, limits, examples.weights, np.ones((1, n), np.float32), *start)
+
+    @property
+    def rules(self) -> tuple[Conjunction, ...]:
+        return self.strong + self.weak
+
+    @property
+    def own(self) -> tuple[Conjunction, ...]:
+        """The strong rules that are not the stage's."""
+        return self.strong[self.n_stage :]
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """Those that are not a weak rule's."""
+        return np.concatenate([self.given, *([one.holds] for one in self.strong)], dtype=np.float32)
+
+    @cached_property
+    def errors(self) -> Residuals:
+        return self.errors_at(self.weights / self.dispersion)
+
+    def errors_at(self, weights: np.ndarray) -> Residuals:
+        return logistic.loss_for(self.examples)(self.scores, self.examples.targets, weights)
+
+    def proposer(self, level: float) -> Proposer:
+        return Proposer(self.binned, self.weights > 0, self.errors, level)
+
+    def on(self, weights: np.ndarray) -> Self:
+        """Learning from other moments. Weak rules keep their weights until they next grow."""
+        other = replace(self, weights=weights)
+        return other if self.weak else other.refitted()
+
+    def beside(self, states: np.ndarray, n_latches: int) -> Self:
+        """With a block's (states, moments) too."""
+        places = [1] * len(states)
+        return replace(
+            self,
+            limits=Limits(self.limits.rules - len(states), self.limits.latches - n_latches),
+            given=np.concatenate([self.given, states], dtype=np.float32),
+            coefficients=np.insert(self.coefficients, places, 0, axis=0),
+            penalties=np.insert(self.penalties, places, settings.LEAST_PENALTY),
+        ).refitted()
+
+    def inserted(self, position: int, rule: Conjunction, penalty: float) -> Self:
+        row = len(self.given) + position
+        return replace(
+            self,
+            strong=(*self.strong[:position], rule, *self.strong[position:]),
+            coefficients=np.insert(self.coefficients, row, 0, axis=0),
+            penalties=np.insert(self.penalties, row, penalty),
+        )
+
+    def without(self, position: int) -> Self:
+        row = len(self.given) + position
+        return replace(
+            self,
+            strong=self.strong[:position] + self.strong[position + 1 :],
+            coefficients=np.delete(self.coefficients, row, axis=0),
+            penalties=np.delete(self.penalties, row),
+        ).refitted()
+
+    def refitted(self) -> Self:
+        """Without its weak rules."""
+        coefficients, penalties = self.coefficients[: len(self.penalties)], self.penalties
+        loss, weights = logistic.loss_for(self.examples), self.weights / self.dispersion
+        for _ in range(2):
+            data = self.features, loss, self.examples.targets, weights
+            coefficients = logistic.fit(*data, coefficients, penalties)
+            # A weight that has proved larger than it first seemed is held back less.
+            sizes = (coefficients**2).sum(axis=1) / max(len(self.scores) - 1, 1)
+            deserved = settings.LEAST_PENALTY + settings.MOST_SHRINKAGE / (sizes + 1e-9)
+            penalties, is_settled = (
+                np.minimum(penalties, deserved),
+                (deserved > penalties / 2).all(),
+            )
+            if is_settled:
+                break
+        scores = (coefficients.T.astype(np.float32) @ self.features).astype(float)
+        return replace(self, weak=(), coefficients=coefficients, penalties=penalties, scores=scores)
+
+    def rescaled(self) -> Self:
+        """A number's gains are in nats only at the scale of its present errors."""
+        if self.examples.classes:
+            return self
+        _, (first,), (second,) = self.errors_at(np.ones(len(self.weights)))
+        dispersion = first**2 @ self.weights / (second @ self.weights)
+        return replace(self, dispersion=max(dispersion, settings.LEAST_DISPERSION))
+
+
+def n_latches(rules: Sequence[Conjunction]) -> int:
+    return len({term.test.latch for one in rules for term in one.terms})
