@@ -38,7 +38,8 @@ def test_it_prints_rules_and_quality_and_remembers_how_it_read(capsys, tmp_path)
     out, err = capsys.readouterr()
     assert "Opened" in out or "Closed" in out
     assert "On 40 held-out cases: accuracy 1.0000" in out
-    assert "Quality against size" in out
+    assert out.startswith("From a whole case: what is its 'label'?")
+    assert out.count("log-loss") == 1
     assert "200 cases, 1,000 events" in err
     assert load("model").reading_["label"] == "label"
     assert load("model").evidence_["positive"] == [0]
@@ -56,8 +57,16 @@ def test_a_split_by_time_holds_out_the_latest_cases(capsys):
     sequences, labels = tasks.first_symbol(np.random.default_rng(0), 200, 5)
     write_log(sequences, np.append(labels[:160], np.ones(40, int)))
     assert main(["fit", "log.csv", "-o", "model", "--split", "time", "--latches", "1"]) == 0
-    assert load("model").evidence_["measured"]["classes"] == [0, 40]
+    assert np.sum(load("model").evidence_["quality"]["confusion"], axis=1).tolist() == [0, 40]
     assert "the latest" in capsys.readouterr().out
+
+
+def test_json_has_the_held_out_figures_beside_the_baseline(capsys):
+    assert main(["fit", "log.csv", "-o", "model", "--json", "--max-rules", "2"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["cases"], facts["accuracy"]) == (40, 1)
+    assert facts["baseline"]["log_loss"] == pytest.approx(np.log(2), abs=0.02)
+    assert load("model").max_rules == 2
 
 
 def test_it_says_when_there_is_no_latch(capsys):
@@ -113,7 +122,9 @@ def test_a_folder_is_streamed_and_its_checkpoint_removed(capsys, monkeypatch, tm
         (". -o model.csv", "would be read as part of"),
         ("log.csv -o model --label verdict", "no column 'verdict'"),
         ("log.csv -o model --outcome e0 --ignore e0 --end e9 --slower-than 1d", "choose one"),
-        ("log.csv -o model --slower-than 1d", "two classes"),
+        ("log.csv -o model --slower-than 1d", "no case began as long"),
+        ("log.csv -o model --slower-than 1s", "two classes"),
+        ("log.csv -o model --target time --early --no-time", "--early is for classes"),
         ("log.csv -o model --positive class7", "not among the classes"),
         ("log.csv -o model --latches 30 --values 9", "would fit"),
         ("log.csv -o model --split time --no-time", "needs times"),

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -91,6 +91,20 @@ def test_a_weight_counts_as_that_many_cases():
     copies = X.repeat(counts, axis=0), NOISY.repeat(counts)
     repeated = LatchClassifier(random_state=0).fit(*copies, held_out=nobody)
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-9)
+
+
+def test_a_class_of_interest_survives_tools_that_recode_labels():
+    names = np.where(Y == 0, "fraud", "genuine")
+    model = LatchClassifier(positive="fraud", random_state=0)
+    with pytest.warns(LatchWarning, match="labels are numbers"):
+        found = cross_val_predict(model, X, names, cv=2, method="predict_proba")
+    assert ((found[:, 0] > 0.5) == (names == "fraud")).mean() > 0.98
+
+
+def test_a_class_weight_may_name_a_class_that_a_fold_lacks():
+    with pytest.warns(LatchWarning, match="class_weight names 9"):
+        model = LatchClassifier(class_weight={9: 2}, random_state=0).fit(X, Y)
+    assert model.score(X, Y) == 1
 
 
 def test_weights_that_sum_to_one_are_shares():
@@ -175,8 +189,9 @@ def test_predicting_before_fitting_is_refused():
         ({"n_values": 1}, (X, Y), "n_values must be"),
         ({"n_latches": 3, "max_latches": 2}, (X, Y), "max_latches is 2"),
         ({"n_latches": 20, "n_values": 5}, (X, Y), "What would fit"),
-        ({"class_weight": {9: 2}}, (X, Y), "class_weight names 9"),
-        ({"positive": "x"}, (X, Y), "positive names 'x'"),
+        ({"class_weight": {"x": 2}}, (X, Y), "class_weight names 'x'"),
+        ({"positive": 9}, (X, Y), "positive names 9"),
+        ({"max_rules": 0}, (X, Y), "max_rules must be"),
     ],
 )
 def test_bad_input_is_named(settings, arguments, message):

@@ -42,7 +42,8 @@ def test_a_trigger_that_works_70_percent_of_the_time_keeps_its_randomness():
     rng = np.random.default_rng(0)
     counts = rng.integers(0, 4, 4000)
     x = [rng.permutation([0] * count + rng.integers(1, 5, 20).tolist()) for count in counts]
-    model = LatchClassifier(random_state=0).fit(x, rng.random(4000) < 1 - 0.3**counts)
+    model = LatchClassifier(inference="exact", random_state=0)
+    model.fit(x, rng.random(4000) < 1 - 0.3**counts)
     asked = [[0] * count + [1, 2, 3, 4] * 1000 for count in range(4)]
     np.testing.assert_allclose(model.predict_proba(asked)[:, 1], 1 - 0.3 ** np.arange(4), atol=0.03)
     assert model.n_latches_ == 1
@@ -66,12 +67,33 @@ def test_many_causes_get_many_latches_and_a_limit_is_kept():
     assert losses[-1] < 0.8 * losses[0]
     assert free.n_latches_ in sizes
     assert 0 < LatchClassifier(max_latches=3, random_state=0).fit(x, y).n_latches_ <= 3
+    assert len(LatchClassifier(max_rules=5, random_state=0).fit(x, y).rules()) == 5
+    assert free.model_.is_crisp
+    assert "oughly" not in free.rules().text(None)
+
+
+def test_graded_latches_are_there_on_request_and_win_where_repeats_add_up():
+    def task(n):
+        x = np.random.default_rng(n).integers(0, 12, (n, 40))
+        chance = 1 / (1 + np.exp(np.linspace(-0.5, 0.5, 12)[x].sum(axis=1)))
+        return x, np.random.default_rng(n).random(n) < chance
+
+    graded = LatchClassifier(inference="approximate", random_state=0).fit(*task(1500))
+    exact, (x, y) = LatchClassifier(random_state=0).fit(*task(1500)), task(1000)
+    assert (exact.model_.is_crisp, graded.model_.is_crisp) == (True, False)
+    assert log_loss(y, graded.predict_proba(x)) < log_loss(y, exact.predict_proba(x))
+
+
+def test_copies_of_noise_are_not_remembered():
+    x, y = tasks.random_labels(np.random.default_rng(0), 200, 30)
+    with pytest.warns(LatchWarning):
+        assert LatchClassifier(random_state=0).fit(x.repeat(3, 0), y.repeat(3)).n_latches_ == 0
 
 
 def test_threads_do_not_change_a_model_of_many_latches():
     x, y, _ = many_causes(np.random.default_rng(1), 1000)
     one, two = (LatchClassifier(n_jobs=n, random_state=3).fit(x, y) for n in (1, 2))
-    assert len(one.model_.blocks) > 1
+    assert len(one.model_.rules) > 8
     np.testing.assert_array_equal(one.predict_proba(x), two.predict_proba(x))
 
 
@@ -96,7 +118,7 @@ def test_a_rule_that_only_held_out_cases_show_is_still_learnt():
 
 
 def test_a_sample_for_the_search_does_not_bias_the_probabilities(monkeypatch):
-    monkeypatch.setattr("latchhmm.learning.labelled.learning._MOST_CASES", 600)
+    monkeypatch.setattr("latchhmm.learning.folds.MOST_MOMENTS", 600)
     rng = np.random.default_rng(0)
     x, is_marked = tasks.first_symbol(rng, 10_000, 12)
     y = rng.random(10_000) < np.where(is_marked, 0.1, 0.005)
@@ -133,7 +155,7 @@ def test_twelve_independent_things_take_twelve_latches():
         x, outputs = step_tasks.many_things_vote(np.random.default_rng(n), n, length)
         return x, [row[-1] for row in outputs]
 
-    model = LatchClassifier(inference="approximate", random_state=0).fit(*vote(2000, 60))
+    model = LatchClassifier(random_state=0).fit(*vote(2000, 60))
     assert (model.n_latches_, model.score(*vote(200, 600))) == (12, 1)
 
 

@@ -2,65 +2,61 @@ import numpy as np
 import pytest
 
 from latchhmm.data.events import encode
-from latchhmm.inference.filtering import predict
-from latchhmm.inference.steps import Steps
-from latchhmm.learning import refit
+from latchhmm.data.moments import Examples
+from latchhmm.inference.prediction import predict
 from latchhmm.learning.additive import Additive, blended
-from latchhmm.learning.labelled.grown import Grown, as_blocks
-from latchhmm.learning.refit import finish, in_memory
+from latchhmm.learning.refit import in_memory, refit
+from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Block, Model
+from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Structure
+from latchhmm.model.triggers import Comparison, Event
 
 ALPHABETS = (0, 1, 2), (0, 1)
 FIRST_EVENT = Block(Structure.latches(4), np.arange(3), np.eye(4)[1:, None, :])
+TWO_FIRST = Rule((Test(Latch(Event(events=(2,)), until=(0, 1)), Comparison(">=", 1)),))
 
 
 @pytest.fixture
-def steps():
+def examples():
     """The label is 1 in 20% of the cases that start with 0 or 1, and in 90% of the rest."""
     rng = np.random.default_rng(0)
-    x = rng.integers(0, 3, (3000, 3))
-    labels = rng.random(3000) < np.where(x[:, 0] == 2, 0.9, 0.2)
-    return Steps.labelled(encode(x), labels.astype(int), np.ones(3000), 2)
+    x = rng.integers(0, 3, (30_000, 3))
+    labels = rng.random(len(x)) < np.where(x[:, 0] == 2, 0.9, 0.2)
+    return Examples.of_cases(encode(x), labels.astype(int), (0, 1))
 
 
-def additive(*grown):
-    blocks, states = as_blocks(grown, 3)
-    coefficients = np.zeros((1 + sum(block.structure.n_states for block in blocks), 1))
-    coefficients[states + 1] = 0.5
-    return Additive(tuple(blocks), coefficients)
-
-
-def test_states_with_like_labels_share_an_output(steps):
+def test_states_with_like_labels_share_an_output(examples):
     rough = Model(*ALPHABETS, (FIRST_EVENT,), TableOutput(np.full((1, 4, 2), 0.5)))
-    table = finish(rough, in_memory(steps), tie=True).output.table[0]
+    table = refit(rough, in_memory(examples), tie=True).output.table[0]
     np.testing.assert_array_equal(table[1], table[2])
-    np.testing.assert_allclose(table[:, 1], [steps.labels.mean(), 0.2, 0.2, 0.9], atol=0.025)
+    np.testing.assert_allclose(table[:, 1], [examples.targets.mean(), 0.2, 0.2, 0.9], atol=0.01)
 
 
-def test_shards_and_batches_give_the_model_that_the_whole_does(steps, monkeypatch):
-    model = additive(Grown("once", 2), Grown("until", 0, other=0)).model(*ALPHABETS)
-    whole = finish(model, in_memory(steps))
+def test_shards_give_the_model_that_the_whole_does_at_the_true_rates(examples):
+    model = Additive((), np.array([[0.0], [3.0]]), (TWO_FIRST,)).model(*ALPHABETS)
+    shares = np.array([0.1, 0.5])
+    whole = refit(model, in_memory(examples), shares)
 
     def total(function, *arguments):
-        parts = [function(steps.between(*rows), *arguments) for rows in ((0, 700), (700, 3000))]
-        return tuple(first + second for first, second in zip(*parts, strict=True))
+        shards = map(examples.take, np.split(np.arange(len(examples)), [700]))
+        first, second = (function(shard, *arguments) for shard in shards)
+        return tuple(a + b for a, b in zip(first, second, strict=True))
 
-    monkeypatch.setattr(refit, "_BATCH_CELLS", 1000)
-    np.testing.assert_allclose(finish(model, total).output.weights, whole.output.weights, 1e-8)
-    assert predict(whole, steps)[:, 1].mean() == pytest.approx(steps.labels.mean(), abs=0.005)
+    np.testing.assert_allclose(refit(model, total, shares).output.weights, whole.output.weights)
+    found = np.unique(predict(whole, examples.moments)[:, 1])
+    np.testing.assert_allclose(found, [0.2, 0.9], atol=0.015)
 
 
-def test_a_blend_adds_the_logits_of_its_parts(steps):
+def test_a_blend_adds_the_scores_of_its_parts(examples):
+    rng = np.random.default_rng(0)
     parts = [
-        additive(Grown("once", 1), Grown("once", 2, previous=0, other=0)),
-        additive(Grown("once", 2), Grown("until", 0, other=0), Grown("ending", 1)),
+        Additive((FIRST_EVENT,), rng.normal(size=(5, 1))),
+        Additive((FIRST_EVENT,), rng.normal(size=(6, 1)), (TWO_FIRST,)),
     ]
 
-    def logits(part):
-        return np.diff(np.log(predict(part.model(*ALPHABETS), steps)))
+    def scores(part):
+        return np.diff(np.log(predict(part.model(*ALPHABETS), examples.moments)))
 
-    np.testing.assert_allclose(
-        logits(blended(parts, 0.4)), 0.4 * sum(map(logits, parts)), atol=1e-12
-    )
+    np.testing.assert_allclose(scores(blended(parts, 0.4)), 0.4 * sum(map(scores, parts)))

@@ -76,16 +76,19 @@ class RulePath:
         ensembles = [strong.grow(one, self._latches, level, control) for one in ensembles]
         first = ensembles[0]
         self.hints += [
-            x for rule in first.own for term in rule.terms for x in term.test.latch.events
+            x for rule in first.own[:8] for term in rule.terms for x in term.test.latch.events
         ]
         self.loss = min(self.loss, first.errors_at(self.folds.training).losses.sum())
         found = [self._candidate(ensembles, blocks, select.STRONG_TOLL, level, None)]
         is_limited = min(first.limits) <= settings.MOST_STRONG
-        toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES]
+        are_errors_rare = found[0].loss < select.RARE_ERRORS * self.folds.validation.sum()
+        toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
         levels = settings.STRONG_LEVELS if is_limited else settings.WEAK_LEVELS
         for lower in levels if self.folds.n_validated else ():
             least = min(one.loss for one in found)
-            is_past_best = len(found) > 2 and found[-1].loss > least + found[-1].nat
+            is_past_best = (
+                len(found) > 2 + 2 * are_errors_rare and found[-1].loss > least + found[-1].nat
+            )
             if is_past_best or least < toll * found[-1].nat or should_stop(control):
                 break
             control.progress(f"growing rules: {len(ensembles[0].rules)}", 0.4 + len(found) / 25)

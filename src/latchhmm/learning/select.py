@@ -8,11 +8,9 @@ from latchhmm.model.parameters import Model
 # Tolls, in nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
 BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the smallest to read.
 STRONG_TOLL = 0.5  # These have paid too.
-WEAK_TOLLS = (
-    4.5,
-    1.0,
-)  # Beside a few strong rules there is often nothing more, and beside many, more.
-FEW_RULES = 3
+# A few strong rules and an even noise are most often all there is. Beside many rules there is
+# usually more, as there is where errors are too rare to be noise.
+WEAK_TOLLS, FEW_RULES, RARE_ERRORS = (4.5, 1.0), 3, 0.03
 GRADED_TOLL = 3.0
 SIZE_TOLL = 0.0005  # a share of the loss, for each doubling of the latches
 

@@ -70,11 +70,16 @@ class Ensemble:
     def errors(self) -> Residuals:
         return self.errors_at(self.weights / self.dispersion)
 
+    @cached_property
+    def damping(self) -> float:
+        typical = self.errors.second.sum() / self.weights.sum()
+        return float(np.clip(settings.DAMPING_CASES * typical, *settings.DAMPING_RANGE))
+
     def errors_at(self, weights: np.ndarray) -> Residuals:
         return logistic.loss_for(self.examples)(self.scores, self.examples.targets, weights)
 
     def proposer(self, level: float) -> Proposer:
-        return Proposer(self.binned, self.weights > 0, self.errors, level)
+        return Proposer(self.binned, self.weights > 0, self.errors, level, self.damping)
 
     def on(self, weights: np.ndarray) -> Self:
         """Learning from other moments. Weak rules keep their weights until they next grow."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from latchhmm.learning.rules import settings, thresholds
 from latchhmm.learning.rules.binning import Binned
-from latchhmm.learning.rules.splitting import Conjunction, Scan, Term, worth
+from latchhmm.learning.rules.splitting import Conjunction, Scan, Term, saving, worth
 from latchhmm.model.outputs import Residuals
 from latchhmm.model.rules import Test
 from latchhmm.model.triggers import Comparison
@@ -14,18 +14,14 @@ from latchhmm.model.triggers import Comparison
 _FINEST = 100  # steps in a duration, so that nobody reads "15 days 30 minutes"
 
 
-def saving(slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    """The nats that a weight of its own would save."""
-    return slope**2 / (np.maximum(curvature, 0) + settings.DAMPING + abs(slope) * settings.SKEW) / 2
-
-
 class Proposer:
     """For one set of errors, over the moments that `is_used` marks."""
 
     def __init__(
-        self, binned: Binned, is_used: np.ndarray, errors: Residuals, level: float
+        self, binned: Binned, is_used: np.ndarray, errors: Residuals, level: float, damping: float
     ) -> None:
         self.binned, self.level, self._is_used = binned, level, is_used
+        self._damping = damping
         left = (errors.first**2).sum(axis=1)
         scores = np.argsort(-left, kind="stable")[: settings.MOST_SCANNED_CLASSES]
         self.slopes = np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
@@ -33,7 +29,9 @@ class Proposer:
 
     def scan(self, parent: Conjunction, features: np.ndarray | None = None) -> Scan:
         features = np.arange(len(self.binned)) if features is None else features
-        return Scan(self.binned, features, self._under(parent), self.slopes, self.level)
+        return Scan(
+            self.binned, features, self._under(parent), self.slopes, self.level, self._damping
+        )
 
     def children(self, parent: Conjunction, scan: Scan, n: int) -> Iterator[Conjunction]:
         return (parent.plus(term) for k in scan.best(n) for term in scan.sides(k))
@@ -128,4 +126,4 @@ class Proposer:
         first, second = parts[..., :n], parts[..., n:]
         all_first, all_second = whole[:n], whole[n:]
         share = second / (all_second + 1e-30)
-        return saving(first - share * all_first, second * (1 - share)).sum(axis=-1)
+        return saving(first - share * all_first, second * (1 - share), self._damping).sum(axis=-1)

@@ -22,14 +22,15 @@ COMMON_CHARGE = 0.2  # times the share of the cases for which a rule holds
 # itself, and a person would not repeat one that adds less than a twentieth.
 SHARE_CHARGE = 0.006
 JOIN_CHARGE = 1.5  # for each "and"
-CLAUSE_CHARGE = 3.0  # for "after" or "before" on anything but a count, or for counting a value
+CLAUSE_CHARGE = 3.0  # for "after" or "before" on anything but an occurrence; twice that on a count
 NEGATION_CHARGES = 0.5, 3.0  # for "never", and for "unknown or not over 5"
 DIGIT_CHARGE = 0.7  # for each step by which a threshold is less round
 CLASS_CHARGE = 1.5  # for each class whose weight a rule moves, where there are over two
 
 # Scanning.
-DAMPING = 1.0  # Added to a rule's curvature, so that a handful of cases earns little.
-SKEW = 1 / 3  # So is this share of its slope, as in Bernstein's bound: a few surprises earn less.
+# The curvature of this many typical cases is added to a rule's, so that a handful earns little. In
+# a model that is seldom wrong that is next to none, and there a handful of errors is a pattern.
+DAMPING_CASES, DAMPING_RANGE = 10, (0.05, 1.0)
 MOST_SCANNED_CLASSES = 8  # A scan takes the worst-fitted, so its cost does not grow with them.
 MOST_TESTS = 3  # A person does not repeat a longer rule.
 MOST_LISTED = 8  # categories in one test
@@ -49,11 +50,11 @@ UNVALIDATED_LEVEL = 1.1  # With no cases to check them on, rules must pay more.
 STAGE_LEVEL = 0.6  # Few such tests are tried, and the baseline should be hard to beat.
 LEAST_DISPERSION = 1e-4  # of a number that rules give exactly
 LEAST_PENALTY = 0.1  # on squared weights, which keeps those of a faultless rule finite
-LUCK = 0.5  # the share of its charge that is put down to a rule's having been chosen
+LUCK = 1.2  # times its charge: the part of a rule's gain that is put down to its being chosen
 
 # Weak rules. A level is the share that a rule needs of the z-score that would repay its charge.
 WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.17
 STRONG_LEVELS = 0.8, 0.6  # the same for unshrunk rules, where their number is limited
 SCANS_PER_LEVEL = 3
-RIDGE = 0.1  # a share of a weak rule's curvature, which spreads weight over similar rules
+RIDGE = 0.6  # a share of a weak rule's curvature, which spreads weight over similar rules
 MOST_WEAK = 800  # Prediction, SQL and the monitor all slow down with each.

@@ -11,13 +11,7 @@ from msgspec.structs import replace
 from latchhmm.jit import kernel
 from latchhmm.learning.rules import settings
 from latchhmm.learning.rules.binning import UNKNOWN, Binned
-from latchhmm.learning.rules.settings import (
-    CATEGORY_CHARGE,
-    DAMPING,
-    MOST_LISTED,
-    SHARE_CHARGE,
-    SKEW,
-)
+from latchhmm.learning.rules.settings import CATEGORY_CHARGE, MOST_LISTED, SHARE_CHARGE
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Comparison
 
@@ -25,6 +19,13 @@ _BINS = 256
 _ROUNDING = 1e-9  # What is left of a sum, below this, is no moment at all.
 _SMOOTHING = 5.0  # of curvature, so that a category of two cases does not head the list
 _COPIES = 4  # of the histogram, so that neighbouring rows of one bin do not wait for each other
+
+
+def saving(slope: np.ndarray, curvature: np.ndarray, damping: float) -> np.ndarray:
+    """The nats that a weight of its own would save. A parabola overrates a few surprises, so this
+    is Bennett's bound, which is exact for a rare class."""
+    slope, curvature = abs(slope), np.maximum(curvature, 0) + damping
+    return (curvature + slope) * np.log1p(slope / curvature, dtype=float) - slope
 
 
 def worth(gain: Any, charge: Any, level: float) -> Any:
@@ -93,6 +94,7 @@ class Scan:
         is_scanned: np.ndarray,
         slopes: np.ndarray,
         level: float,
+        damping: float,
     ) -> None:
         self.binned, self.features = binned, features
         rows = np.flatnonzero(is_scanned).astype(np.int32)
@@ -104,7 +106,7 @@ class Scan:
         data = binned.bins, binned.layout, binned.unusual, features, rows, slopes
         sums = np.tile(is_scanned @ slopes, (2, 1))
         scratch = np.empty((_COPIES * _BINS, width)), sums, np.empty(_BINS)
-        _scan(*data, level**2, *scratch, gains, self._choices, self._members)
+        _scan(*data, level**2, damping, *scratch, gains, self._choices, self._members)
         self.gains = gains
         self.worth = worth(gains, binned.charges[features], level)
 
@@ -142,7 +144,8 @@ class Scan:
         elif cut == UNKNOWN:
             one = term(Comparison("known"), bins > UNKNOWN)
         elif latch.unit == "count":
-            more = settings.CLAUSE_CHARGE if latch.set_by.only else settings.THRESHOLD_CHARGE / 2
+            is_qualified = bool(latch.set_by.only or latch.after or latch.until or latch.cleared_by)
+            more = settings.THRESHOLD_CHARGE / 2 + settings.CLAUSE_CHARGE * 2 * is_qualified
             one = term(Comparison(">=", float(edges[cut - 1])), bins > cut, more * (cut > 1))
         else:
             high = term(Comparison(">", float(edges[cut - 1])), bins > cut)
@@ -159,14 +162,18 @@ def _category_charge(n_bins: int) -> float:
 
 
 @kernel
-def _gain(part: np.ndarray, whole: np.ndarray) -> float:
-    """The nats saved by giving a part of some moments its own weight."""
-    gain, n_scores = 0.0, len(part) // 2
+def _gain(sums: np.ndarray, damping: float) -> float:
+    """`saving`, for the part of some moments that `sums[0]` is of the whole in `sums[1]`."""
+    gain, n_scores = 0.0, sums.shape[1] // 2
     for k in range(n_scores):
-        share = part[n_scores + k] / (whole[n_scores + k] + 1e-30)
-        slope = part[k] - share * whole[k]
-        gain += slope * slope / (part[n_scores + k] * (1 - share) + DAMPING + abs(slope) * SKEW)
-    return gain / 2
+        share = sums[0, n_scores + k] / (sums[1, n_scores + k] + 1e-30)
+        slope = abs(sums[0, k] - share * sums[1, k])
+        curvature = sums[0, n_scores + k] * (1 - share) + damping
+        if slope < 2 * curvature:  # Bernstein's bound is close enough here, and needs no logarithm.
+            gain += slope * slope / (curvature + slope / 3) / 2
+        else:
+            gain += (curvature + slope) * math.log1p(slope / curvature) - slope
+    return gain
 
 
 @kernel
@@ -178,6 +185,7 @@ def _scan(
     rows: np.ndarray,
     slopes: np.ndarray,
     price: float,
+    damping: float,
     histogram: np.ndarray,
     sums: np.ndarray,
     keys: np.ndarray,
@@ -214,16 +222,16 @@ def _scan(
         if is_category:
             charge = _category_charge(size)
             gains[k] = _best_list(
-                histogram[:size], sums, keys, charge, price, choices[k], members[k]
+                histogram[:size], sums, keys, charge, price, damping, choices[k], members[k]
             )
         else:
-            gains[k] = _best_cut(histogram[:size], sums, choices[k])
+            gains[k] = _best_cut(histogram[:size], sums, damping, choices[k])
 
 
 @kernel
-def _best_cut(histogram: np.ndarray, sums: np.ndarray, choice: np.ndarray) -> float:
+def _best_cut(histogram: np.ndarray, sums: np.ndarray, damping: float, choice: np.ndarray) -> float:
     """Above bin `choice[0]`. `choice[1]` says whether the side without unknowns is the low one."""
-    part, whole, best, size = sums[0], sums[1], 0.0, len(histogram)
+    part, best, size = sums[0], 0.0, len(histogram)
     for is_low in range(1 + choice[2]):
         part[:] = 0
         for step in range(1, size):
@@ -231,7 +239,7 @@ def _best_cut(histogram: np.ndarray, sums: np.ndarray, choice: np.ndarray) -> fl
             if histogram[b, -1] > 0:
                 for c in range(len(part)):
                     part[c] += histogram[b, c]
-                gain = _gain(part, whole)
+                gain = _gain(sums, damping)
                 if gain > best + 1e-6:
                     best, choice[0], choice[1] = gain, b - 1 + is_low, is_low
     return best
@@ -244,6 +252,7 @@ def _best_list(
     keys: np.ndarray,
     charge: float,
     price: float,
+    damping: float,
     choice: np.ndarray,
     members: np.ndarray,
 ) -> float:
@@ -268,7 +277,7 @@ def _best_list(
             keys[top], members[MOST_LISTED + n] = 0.0, top
             for c in range(len(part)):
                 part[c] += histogram[top, c]
-            gain = _gain(part, whole) / (1 + SHARE_CHARGE * charge * n) - price * charge * (n + 1)
+            gain = _gain(sums, damping) / (1 + SHARE_CHARGE * charge * n) - price * charge * (n + 1)
             if gain > best:
                 best, choice[0] = gain, n + 1
                 for i in range(n + 1):

@@ -11,8 +11,7 @@ from latchhmm.learning.interrupts import should_stop
 from latchhmm.learning.rules import settings
 from latchhmm.learning.rules.candidates import Candidates
 from latchhmm.learning.rules.ensemble import Ensemble, Limits
-from latchhmm.learning.rules.proposing import saving
-from latchhmm.learning.rules.splitting import Conjunction, worth
+from latchhmm.learning.rules.splitting import Conjunction, saving, worth
 
 _ROOT = Conjunction()
 
@@ -83,13 +82,13 @@ def _picks(
     # Of a test and its opposite, the rarer is the rule and the other is "all other cases".
     handicaps = settings.COMMON_CHARGE * columns.mean(axis=1)
     for _ in range(most):
-        gains = _over_classes(saving(slope, own))
+        gains = _over_classes(saving(slope, own, ensemble.damping))
         is_paid = gains > level**2 * charges + handicaps
         k = int(np.argmax(np.where(is_paid, worth(gains, charges + handicaps, level), -np.inf)))
         best = max(best, gains[k])
         if not is_paid[k] or gains[k] < best / 4:  # The next scan is likely to find better.
             return
-        spread = np.maximum(own[:, k, None], 0) + settings.DAMPING
+        spread = np.maximum(own[:, k, None], 0) + ensemble.damping
         luck = min(settings.LUCK * charges[k] / gains[k], 1.0)
         yield found[k], settings.LEAST_PENALTY + spread.mean() * luck, gains[k]
         overlap = second * columns[k] @ columns.T - (shared * solved[:, :, k, None]).sum(axis=1)

@@ -10,9 +10,7 @@ from latchhmm.learning.control import Control
 from latchhmm.learning.interrupts import should_stop
 from latchhmm.learning.rules import settings
 from latchhmm.learning.rules.ensemble import Ensemble
-from latchhmm.learning.rules.proposing import saving
-from latchhmm.learning.rules.settings import DAMPING
-from latchhmm.learning.rules.splitting import Conjunction
+from latchhmm.learning.rules.splitting import Conjunction, saving
 
 _SWEEPS = 2
 _LARGEST_STEP = 1.0  # The quadratic model of a log-loss holds no further.
@@ -46,7 +44,9 @@ def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> En
     columns, errors = np.array([one.holds for one in found], np.float32), ensemble.errors
     first, second = (part.astype(np.float32) @ columns.T for part in errors[1:])
     spread = second * (1 - second / errors.second.sum(axis=1, keepdims=True))
-    excess = np.sqrt(2 * saving(first, spread)).max(axis=0) / [_hurdle(x, level) for x in found]
+    excess = np.sqrt(2 * saving(first, spread, ensemble.damping)).max(axis=0) / [
+        _hurdle(x, level) for x in found
+    ]
     for k in np.argsort(-excess.round(3), kind="stable")[: np.count_nonzero(excess > 1)].tolist():
         is_allowed = ensemble.limits.allow([*ensemble.strong, *weak, found[k]])
         weak += [found[k]] * (is_allowed and len(weak) < settings.MOST_WEAK)
@@ -70,7 +70,15 @@ def _descended(ensemble: Ensemble, level: float, n_steps: int) -> Ensemble:
     for _ in range(n_steps):
         (_, first, second), scores = ensemble.errors, ensemble.scores.copy()
         _descend(
-            offsets, members, first.copy(), second.copy(), penalties, caution, coefficients, scores
+            offsets,
+            members,
+            first.copy(),
+            second.copy(),
+            penalties,
+            caution,
+            ensemble.damping,
+            coefficients,
+            scores,
         )
         ensemble = replace(ensemble, scores=scores)
     n_strong = len(ensemble.penalties)
@@ -87,6 +95,7 @@ def _descend(
     seconds: np.ndarray,
     penalties: np.ndarray,
     caution: float,
+    damping: float,
     coefficients: np.ndarray,
     scores: np.ndarray,
 ) -> None:
@@ -98,7 +107,7 @@ def _descend(
         for i in range(len(first)):
             slope += first[i]
             total += second[i]
-        shift = max(min(-slope / (caution * total + DAMPING), _LARGEST_STEP), -_LARGEST_STEP)
+        shift = max(min(-slope / (caution * total + damping), _LARGEST_STEP), -_LARGEST_STEP)
         for sweep in range(_SWEEPS):
             for j in range(len(penalties)):
                 old, rows = coefficients[j + 1, k], members[offsets[j] : offsets[j + 1]]
@@ -110,9 +119,9 @@ def _descend(
                     own += second[np.uint32(i)]
                 share = own / total
                 spread = own * (1 - share)
-                pull = (caution * spread + DAMPING) * old - slope - caution * own * shift
-                size = max(abs(pull) - penalties[j, 0] * np.sqrt(spread + DAMPING), 0.0)
-                size /= (caution + penalties[j, 2]) * spread + DAMPING + penalties[j, 1]
+                pull = (caution * spread + damping) * old - slope - caution * own * shift
+                size = max(abs(pull) - penalties[j, 0] * np.sqrt(spread + damping), 0.0)
+                size /= (caution + penalties[j, 2]) * spread + damping + penalties[j, 1]
                 step = max(min((size if pull > 0 else -size) - old, _LARGEST_STEP), -_LARGEST_STEP)
                 if step != 0:
                     coefficients[j + 1, k] += step

@@ -1,0 +1,111 @@
+"""`fit(log)`: times, values, forecasts and numbers, on small seeded synthetic logs."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.model_selection import cross_val_predict, cross_val_score
+
+from benchmarks import planted
+from latchhmm import InputError, LatchClassifier, LatchRegressor, LatchWarning, load, read_events
+
+DAY = 86_400
+
+
+@pytest.mark.parametrize("name", planted.TASKS)
+def test_a_planted_rule_of_time_or_value_is_found(name):
+    found, model, _ = planted.attempt(name, seed=1000, n_cases=1500)
+    assert found, model.rules().text(None)
+
+
+def test_columns_of_noise_give_no_rule():
+    with pytest.warns(LatchWarning, match="no latch"):
+        assert planted.on_noise(seed=1000, n_cases=700)[0]
+
+
+def tickets(n, seed, finished=True):
+    """`Complain` raises the chance of `Escalate` from 10% to 70%, and `Wait` adds six days."""
+    rng, rows = np.random.default_rng(seed), []
+    for case in range(n):
+        complains, waits = rng.random(2) < 0.4
+        events = ["Open", "Complain" if complains else "Note", "Wait" if waits else "Reply"]
+        days = [0, 1, 2, 5 + 6 * waits + rng.normal(0, 0.5)]
+        events += ["Escalate" if rng.random() < 0.1 + 0.6 * complains else "Close"] * finished
+        cost = 100 + 50 * complains + rng.normal(0, 5)
+        rows += [
+            (case, x, 1.7e9 + case + DAY * t, cost) for x, t in zip(events, days, strict=False)
+        ]
+    return pl.DataFrame(rows, ["case", "event", "timestamp", "cost"], orient="row")
+
+
+@pytest.fixture(scope="module")
+def forecasting():
+    return read_events(tickets(1500, 0), outcome="Escalate", end="Close")
+
+
+def test_a_forecast_is_calibrated_on_unfinished_cases(forecasting, tmp_path):
+    LatchClassifier(random_state=0).fit(forecasting).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    today = read_events(tickets(50, 1, finished=False), like=model)
+    expected = [0.7 if "Complain" in case else 0.1 for case in today.coded]
+    found = model.predict_proba(today)[:, list(model.classes_).index("Escalate")]
+    np.testing.assert_allclose(found, expected, atol=0.04)
+    assert "Complain" in model.rules()[0].condition or "Note" in model.rules()[0].condition
+
+
+def test_scikit_learn_folds_a_log_by_case(forecasting):
+    log, model = forecasting[:400], LatchClassifier(random_state=0)
+    assert cross_val_score(model, log, log.labels, cv=2).min() > 0.7
+    found = cross_val_predict(model, log, log.labels, cv=2, method="predict_proba")
+    complains = np.array(["Complain" in case for case in log.coded])
+    assert found[complains, 0].min() > 0.5 > found[~complains, 0].max()
+
+
+def test_whole_cases_can_be_asked_for_with_a_warning(forecasting):
+    with pytest.warns(LatchWarning, match="give the label away"):
+        model = LatchClassifier(random_state=0).fit(forecasting[:300], whole_case=True)
+    assert not model.reading_.get("forecasts")
+
+
+def test_new_data_need_bring_only_the_columns_that_rules_test():
+    frame = planted.frame(planted.attribute_and_order, np.random.default_rng(0), 600)
+    model = LatchClassifier(random_state=0).fit(read_events(frame, use_all=True))
+    assert model.score(read_events(frame.drop("amount"), like=model)) == 1
+    with pytest.raises(InputError, match="region"):
+        model.predict([["Check", "Approve"]])
+
+
+def test_the_time_that_remains_is_learnt_as_days_that_add_up(tmp_path):
+    log = read_events(tickets(600, 0), remaining_time=True, end=["Close", "Escalate"])
+    LatchRegressor(random_state=0).fit(log).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    found = model.predict([["Open", "Note", "Wait"], ["Open", "Complain", "Reply"]]) / DAY
+    np.testing.assert_allclose(found, [9, 3], atol=0.25)
+    assert model.score(log) > 0.2
+
+
+def test_a_number_is_learnt_from_a_column_or_from_y():
+    log = read_events(tickets(500, 0), target="cost")
+    for model in LatchRegressor().fit(log), LatchRegressor().fit(log.sequences, log.labels):
+        found = model.predict(
+            [["Open", "Note", "Wait", "Close"], ["Open", "Complain", "Wait", "Close"]]
+        )
+        np.testing.assert_allclose(found, [100, 150], atol=2)
+    with pytest.raises(InputError, match="use LatchRegressor"):
+        LatchClassifier().fit(log)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"), [([1.0, np.nan], r"y\[1\] is nan"), (["a", "b"], "numbers"), ([1], "shape")]
+)
+def test_a_bad_number_is_named(y, message):
+    with pytest.raises(InputError, match=message):
+        LatchRegressor().fit([["a"], ["b"]], y)
+
+
+def test_a_number_that_nothing_predicts_gets_its_mean():
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(9, size=(500, 12)), rng.normal(5e9, 1e9, 500)
+    with pytest.warns(LatchWarning, match="no latch"):
+        np.testing.assert_allclose(
+            LatchRegressor(random_state=0).fit(x, y).predict(x), y.mean(), 1e-3
+        )
