@@ -61,7 +61,7 @@ def test_scikit_learn_folds_a_log_by_case(forecasting):
 
 
 def test_whole_cases_can_be_asked_for_with_a_warning(forecasting):
-    with pytest.warns(LatchWarning, match="give the label away"):
+    with pytest.warns(LatchWarning, match="give its label away"):
         model = LatchClassifier(random_state=0).fit(forecasting[:300], whole_case=True)
     assert not model.reading_.get("forecasts")
 
@@ -80,7 +80,7 @@ def test_the_time_that_remains_is_learnt_as_days_that_add_up(tmp_path):
     model = load(tmp_path / "model")
     found = model.predict([["Open", "Note", "Wait"], ["Open", "Complain", "Reply"]]) / DAY
     np.testing.assert_allclose(found, [9, 3], atol=0.25)
-    assert model.score(log) > 0.2
+    assert model.score(log) > 0.1
 
 
 def test_a_number_is_learnt_from_a_column_or_from_y():

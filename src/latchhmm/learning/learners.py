@@ -77,7 +77,7 @@ def exact_block(
     search = partial(
         best_block, alphabets=alphabets, shapes=shapes, hints=given, rng=rng, control=control
     )
-    block = search(steps, is_only_hope=goal.is_block_only or shapes.kind == "soft")
+    block = search(steps, is_only_hope=goal.is_block_only or shapes.kind == "soft", rival=rival)
     is_doubtful, total = False, steps.weights.sum()
     if block is None and total < LEAST_TO_HOLD_OUT and not examples.question.has_stage:
         block = search(steps, is_only_hope=True)

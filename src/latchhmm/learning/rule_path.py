@@ -23,7 +23,7 @@ from latchhmm.model.parameters import Block, Model
 
 
 class RulePath:
-    """It keeps an ensemble for each fold that is left out, and takes all through the same levels."""
+    """Keeps an ensemble for each fold that is left out, and takes all through the same levels."""
 
     def __init__(self, folds: Folds, goal: Goal, control: Control) -> None:
         self.folds, self.control, examples = folds, control, folds.examples
@@ -84,7 +84,7 @@ class RulePath:
         are_errors_rare = found[0].loss < select.RARE_ERRORS * self.folds.validation.sum()
         toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
         levels = settings.STRONG_LEVELS if is_limited else settings.WEAK_LEVELS
-        for lower in levels if self.folds.n_validated else ():
+        for lower in levels if self.folds.n_validated and not first.is_faultless else ():
             least = min(one.loss for one in found)
             is_past_best = (
                 len(found) > 2 + 2 * are_errors_rare and found[-1].loss > least + found[-1].nat

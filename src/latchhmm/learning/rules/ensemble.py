@@ -70,6 +70,12 @@ class Ensemble:
     def errors(self) -> Residuals:
         return self.errors_at(self.weights / self.dispersion)
 
+    @property
+    def is_faultless(self) -> bool:
+        """Whether it gives the right class at every moment, seen or not."""
+        losses = self.errors_at(np.ones(len(self.weights))).losses
+        return bool(self.examples.classes) and losses.max() < np.log(2)
+
     @cached_property
     def damping(self) -> float:
         typical = self.errors.second.sum() / self.weights.sum()

@@ -169,7 +169,7 @@ def _gain(sums: np.ndarray, damping: float) -> float:
         share = sums[0, n_scores + k] / (sums[1, n_scores + k] + 1e-30)
         slope = abs(sums[0, k] - share * sums[1, k])
         curvature = sums[0, n_scores + k] * (1 - share) + damping
-        if slope < 2 * curvature:  # Bernstein's bound is close enough here, and needs no logarithm.
+        if slope < curvature:  # Bernstein's bound is close enough here, and needs no logarithm.
             gain += slope * slope / (curvature + slope / 3) / 2
         else:
             gain += (curvature + slope) * math.log1p(slope / curvature) - slope

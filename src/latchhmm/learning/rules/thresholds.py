@@ -41,4 +41,5 @@ def _roundest(low: np.ndarray, high: np.ndarray, steps: np.ndarray) -> np.ndarra
     options = multiples(np.floor(high / steps + 1e-9), steps)
     fits = options >= low
     fits[-1] = True
-    return np.take_along_axis(options, fits.argmax(axis=0)[None], axis=0)[0]
+    found = np.take_along_axis(options, fits.argmax(axis=0)[None], axis=0)[0]
+    return np.where((low <= 0) & (high >= 0), 0.0, found)
