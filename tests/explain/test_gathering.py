@@ -72,6 +72,18 @@ def test_of_two_rules_that_pick_nearly_the_same_cases_one_is_printed():
     assert findings(rules) == ["`A` occurs"]
 
 
+def test_one_threshold_of_a_latch_is_printed_with_the_rate_in_the_other_cases():
+    def by_count(events):
+        return np.array([0.05, 0.4, 0.9, 0.9, 0.9])[[case.count("A") for case in events]]
+
+    trained, held_out = halves(0, 600, by_count)
+    rules = rules_of(model_of([occurs("A"), occurs("A", times=2)], [2, 2]), trained, held_out)
+    assert [rule["held_up"] for rule in rules.to_json()["rules"]] == [True, True]
+    assert findings(rules) == ["`A` occurs"]
+    others = held_out.targets[~has(held_out.events, "A")]
+    assert f"All other cases: fraud in {others.mean():.1%} of {len(others)} cases" in str(rules)
+
+
 def test_with_no_case_held_out_the_counts_are_marked_as_training_counts():
     text = str(rules_of(model_of([occurs("A")], [2]), halves(0, 30, by_a)[0], None))
     assert "1. `A` occurs" in text

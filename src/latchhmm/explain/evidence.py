@@ -145,6 +145,7 @@ class Evidence(Record, dict=True):
         for figures in self.quality, self.baseline:
             if figures is not None:
                 _require(needed <= figures.keys(), f"its quality needs {', '.join(sorted(needed))}")
+                _require(figures["cases"] > 0, "its quality is of no case")
                 if "confusion" in figures:
                     sizes = list(map(len, figures["confusion"]))
                     _require(sizes == [n_classes] * n_classes, "its quality has other classes")

@@ -141,14 +141,14 @@ def _repeats(tested: list[Finding], total: Measurement, is_table: bool) -> np.nd
 
 
 def _form(finding: Finding) -> object:
-    """A rule's tests, without their thresholds."""
+    """A rule's tests without their thresholds. "High raises" says the same as "low lowers"."""
     if finding.rule is None:
         return finding
     tests = finding.meanings.model.rules[finding.rule].tests
-    return {
-        (test.latch, test.comparison.among, test.holds != test.comparison.operator.startswith("<"))
-        for test in tests
-    }
+    sides = [test.holds != test.comparison.operator.startswith("<") for test in tests]
+    sides = [sides[0] == finding.raises] if len(tests) == 1 else sides
+    pairs = zip(tests, sides, strict=True)
+    return finding.label, {(test.latch, test.comparison.among, side) for test, side in pairs}
 
 
 def _from_training(model: Model, trained: Examples, positive: list[int] | None) -> Evidence:

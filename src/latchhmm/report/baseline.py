@@ -13,14 +13,16 @@ from latchhmm.learning import logistic
 from latchhmm.learning.rules.binning import Binned
 from latchhmm.learning.rules.candidates import Candidates
 from latchhmm.model.outputs import Residuals, softmax
+from latchhmm.model.triggers import Silence, Span
 
 N_FOLDS = 3
 MOST_TO_LEARN_FROM = 16_000
 _MOST_TO_JUDGE = 20_000
 _DEPTH, _RATE, _PENALTY = 3, 0.15, 5.0
 _MOST_TREES, _PATIENCE = 200, 15
+_LEAST_TRAVEL = 30  # rate times trees, so that few trees still reach near certainty
 _MOST_FEATURES = 80  # that one tree tries
-_MOST_ADDITIONS = 800_000_000  # to all histograms together, which takes about half a second
+_MOST_ADDITIONS = 500_000_000  # to all histograms together, which takes about half a second
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:
@@ -48,7 +50,8 @@ def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool =
     binned = Binned(sample.moments, sample.question)
     candidates = Candidates(sample.events, sample.question)
     binned.add(candidates.of_stage() if sample.question.has_stage or not is_blind else ())
-    binned.add(() if is_blind else candidates.of_one_event())
+    summaries = () if is_blind else candidates.of_one_event()
+    binned.add(one for one in summaries if not isinstance(one.set_by, Silence | Span))  # of order
     answers = np.zeros((len(sample), len(sample.classes) or 1))
     for test in tests:
         answers[test] = _answers(binned, sample, test, _MOST_ADDITIONS // len(tests))[test]
@@ -75,18 +78,21 @@ def _answers(binned: Binned, examples: Examples, is_test: np.ndarray, budget: in
     learnt = np.flatnonzero(weights)
     n_tried = min(len(binned), _MOST_FEATURES)
     n_trees = min(
-        budget // (2 * _DEPTH * len(scores) * (n_tried * len(learnt) or budget)), _MOST_TREES
+        budget // (_DEPTH * (2 * len(scores) + 3) * (n_tried * len(learnt) or budget)), _MOST_TREES
     )
+    n_trees = max(n_trees, _PATIENCE)
+    rate = min(max(_RATE, _LEAST_TRAVEL / n_trees), 0.5)
     best, least, waited = scores, np.inf, 0
-    for _ in range(max(n_trees, 10) if n_tried and is_checked.any() else 0):
+    for _ in range(n_trees if n_tried and is_checked.any() else 0):
         each = loss(scores, targets, examples.weights)
         checked, waited = each.losses[is_checked].sum(), waited + 1
         if checked < least:
-            best, least, waited = scores, checked, 0
+            n_trees = max(n_trees, _PATIENCE)
+    rate = min(max(_RATE, _LEAST_TRAVEL / n_trees), 0.5)
+    best, least, waited = scores, checked, 0
         elif waited > _PATIENCE:
             break
         tried = rng.permutation(len(binned))[:n_tried]
-        rate = max(_RATE, min(10 / max(n_trees, 1), 0.5))
         scores = scores + rate * _tree(binned, tried, each, learnt)
     if not examples.classes:
         return best.T * scale + centre

@@ -21,14 +21,15 @@ class Example(NamedTuple):
 
 def examples_of(study: Study) -> list[Example]:
     """A typical case for each of the commonest right and wrong answers. A case that is judged at
-    many moments is called what it first raised an alarm for."""
+    many moments counts at its first alarm, or else at its last moment."""
     sample, evidence, n_classes = study.sample, study.meanings.evidence, study.answers.shape[1]
     if sample.question.judged == "stream" or study.findings.is_number:
         return []
     cohort, likeliest = Cohort(sample), study.answers.argmax(axis=1)
     moments = np.flatnonzero(~np.roll(cohort.follows, -1))
-    alarms = cohort.onsets(np.isin(likeliest, evidence.positive))
-    moments[cohort.subjects[alarms]] = alarms
+    if len(evidence.positive) == 1:
+        alarms = cohort.onsets(likeliest == evidence.positive[0])
+        moments[cohort.subjects[alarms]] = alarms
     called, confidence = likeliest[moments], study.answers[moments].max(axis=1)
     truth = sample.targets[moments] if study.has_labels else called
     lengths = sample.events.lengths[sample.moments.case[moments]]
