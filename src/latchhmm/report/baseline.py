@@ -21,6 +21,7 @@ _MOST_TO_JUDGE = 20_000
 _DEPTH, _RATE, _PENALTY = 3, 0.15, 5.0
 _MOST_TREES, _PATIENCE = 200, 15
 _LEAST_TRAVEL = 30  # rate times trees, so that few trees still reach near certainty
+_MOST_BINS = 40  # which numbers stay under, and beyond which categories are rare
 _MOST_FEATURES = 80  # that one tree tries
 _MOST_ADDITIONS = 500_000_000  # to all histograms together, which takes about half a second
 
@@ -87,9 +88,7 @@ def _answers(binned: Binned, examples: Examples, is_test: np.ndarray, budget: in
         each = loss(scores, targets, examples.weights)
         checked, waited = each.losses[is_checked].sum(), waited + 1
         if checked < least:
-            n_trees = max(n_trees, _PATIENCE)
-    rate = min(max(_RATE, _LEAST_TRAVEL / n_trees), 0.5)
-    best, least, waited = scores, checked, 0
+            best, least, waited = scores, checked, 0
         elif waited > _PATIENCE:
             break
         tried = rng.permutation(len(binned))[:n_tried]
@@ -103,9 +102,13 @@ def _tree(binned: Binned, tried: np.ndarray, errors: Residuals, learnt: np.ndarr
     """(scores, moments): Newton's step in the leaves of one tree, which all scores share."""
     n_scores, rows = len(errors.first), np.arange(len(errors.losses))
     slopes = np.concatenate(errors[1:]).T.take(learnt, axis=0)
-    node, n_bins = np.zeros(len(rows), np.int64), int(binned.layout[tried, 0].max())
+    node, n_bins = (
+        np.zeros(len(rows), np.int64),
+        min(int(binned.layout[tried, 0].max()), _MOST_BINS),
+    )
     are_categories = binned.layout[tried, 1] > 0
-    bins = binned.bins[tried].take(learnt, axis=1)
+    everywhere = np.minimum(binned.bins[tried], n_bins - 1)
+    bins = everywhere.take(learnt, axis=1)
     for depth in range(_DEPTH):
         sums = np.zeros((2**depth, len(tried), n_bins, 2 * n_scores))
         _histograms(bins, node[learnt], slopes, sums)
@@ -115,7 +118,7 @@ def _tree(binned: Binned, tried: np.ndarray, errors: Residuals, learnt: np.ndarr
         steps = -sides[..., :n_scores] / (sides[..., n_scores:] + _PENALTY)
         gains = -(steps * sides[..., :n_scores]).sum(axis=(0, -1))
         f, cut = np.divmod(gains.reshape(len(sums), -1).argmax(axis=1), n_bins)
-        own, is_category = binned.bins[tried[f][node], rows], are_categories[f][node]
+        own, is_category = everywhere[f[node], rows], are_categories[f][node]
         node = 2 * node + np.where(is_category, own != cut[node], own > cut[node])
     leaves = steps[:, np.arange(len(f)), f, cut].swapaxes(0, 1).reshape(-1, n_scores)
     return leaves[node].T
