@@ -118,11 +118,13 @@ def test_a_second_process_needs_no_compiler_until_a_constant_changes(run):
     assert run(CONSTANTS.replace("2, 1, 0", "3, 1, 0")) == "3 True"
 
 
-def test_whatever_a_kernel_reads_is_part_of_its_name(run):
+def test_whatever_a_kernel_reads_is_part_of_its_name_and_so_is_the_cpu(run, monkeypatch):
     script = "from package.kernels import *; from latchhmm.jit.cache import *\n"
     script += "print(symbol_for(scaled, (tuple, (int,))))"
     edits = [("", ""), ("2, 1, 0", "2, -1, 0"), ("2, 1, 0", "2, 1, 0.0"), ("x + ", "x - ")]
-    assert len({run(CONSTANTS.replace(*edit), script) for edit in edits}) == len(edits)
+    names = {run(CONSTANTS.replace(*edit), script) for edit in edits}
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert len(names | {run(CONSTANTS, script)}) == len(edits) + 1
 
 
 @pytest.mark.parametrize("damage", [lambda whole: b"", lambda whole: whole[:-1] + b"?"])
