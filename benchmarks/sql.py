@@ -38,7 +38,8 @@ def main():
     parser.add_argument("logs", nargs="*", help="names such as helpdesk (default: all)")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     args = parser.parse_args()
-    paths = sorted([*args.data.glob("rich/*.csv.gz"), *args.data.glob("*.csv.gz")])
+    paths = sorted(args.data.glob("rich/*.csv.gz"))
+    paths += [args.data / f"{name}.csv.gz" for name in ("bpic2013", "hdfs")]
     warnings.simplefilter("ignore")
     print("| Log | Events | Rules | DuckDB: largest gap | seconds | PostgreSQL: gap | seconds |")
     print("|---|--:|--:|--:|--:|--:|--:|")
