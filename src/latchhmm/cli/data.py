@@ -17,14 +17,14 @@ _FLAGS: dict[str, list[tuple[str, str | None, bool, str]]] = {
     "columns (worked out from their names unless given)": [
         ("case", "COLUMN", False, "the id that groups events into cases"),
         ("event", "COLUMN", True, "what happened; repeat to cross several columns"),
-        ("time", "COLUMN", True, "when; give it twice for a date and a time of day"),
+        ("time", "COLUMN", True, "when; repeat it for a time that is in several columns"),
         ("order", "COLUMN", False, "breaks ties between equal times"),
         (
             "time-format",
             "STYLE",
             False,
             "day-first, month-first, year-first, seconds, milliseconds, microseconds, "
-            "nanoseconds, spreadsheet, or a pattern such as '%%d.%%m.%%Y %%H:%%M'",
+            "nanoseconds, spreadsheet, one-day, or a pattern such as '%%d.%%m.%%Y %%H:%%M'",
         ),
         ("attribute", "COLUMN", True, "feed a case's attribute in as its first event"),
         (

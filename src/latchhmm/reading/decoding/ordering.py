@@ -58,7 +58,9 @@ def _newest_first(stack: Stack, seconds: np.ndarray, doubts: list[str | Tally]) 
         return [np.bincount(own[way], minlength=n_files) for way in (steps > 0, steps < 0)]
 
     steps = np.diff(seconds) * (files[1:] == files[:-1])
-    if not (steps < 0).any():
+    case = stack.cases.codes
+    n_forward = np.count_nonzero((steps > 0) & (case[1:] == case[:-1])) * (n_files == 1)
+    if not (steps < 0).any() or DOWN_FOR_EACH_UP * n_forward > len(steps):  # as in most logs
         return np.zeros(n_files, bool)
     ups, downs = count(steps, files[1:])
     steps, rows = _steps_within_cases(stack, seconds)

@@ -151,7 +151,7 @@ class LineParser:
         time, cut = line[start:end] or None, middle if self._is_first else end
         if time and not self._is_first and (host := _HOST.match(line, end)):
             is_syslog = host["process"] or self._kind == "syslog" or time[10:11] == "T"
-            if is_syslog and not any(re.search(keep, host[0]) for keep in self._keep):
+            if is_syslog and not (self._keep and any(re.search(k, host[0]) for k in self._keep)):
                 cut = host.end()
         blank = "0" if self._is_first else "000000"  # Fewer could pass for a code.
         first, last = match.span(self._case_group or 0) if case and match else (0, 0)

@@ -147,18 +147,18 @@ def _parsed(groups: list[_Group], layouts: Sequence[Layout | None], n_rows: int)
 def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, Any]:
     """The whole seconds and the fractions of times that have one shape, or of one time."""
     spans = dict(layout.spans)
+    text = cells.encode() if isinstance(cells, str) else b""
+    if isinstance(cells, pl.Series) and spans.keys() & {"f", "z"}:
+        text = cells.str.join("").cast(pl.Binary).item()
 
     def number(name: str) -> Any:
+        """A fraction or an offset, either of which would put polars on its slow path."""
         if name not in spans:
             return 0.0
-        start, end = spans[name]
-        if isinstance(cells, str):
-            return float(cells[start:end])
-        return (
-            cells.str.slice(start, end - start)
-            .cast(pl.Int32 if end - start < 10 else pl.Float64)
-            .to_numpy()
-        )
+        start, end = (len(shape[:at].encode()) for at in spans[name])
+        rows = np.frombuffer(text, np.uint8).reshape(-1, len(shape.encode()))
+        value = sum((rows[:, at] - ord("0")) * 10.0 ** (end - 1 - at) for at in range(start, end))
+        return np.squeeze(value)
 
     whole = by_python(cells, layout) if isinstance(cells, str) else _by_polars(cells, shape, layout)
     if layout.half:
