@@ -23,6 +23,7 @@ from latchhmm.learning.control import Control, Progress
 from latchhmm.learning.fit import FitResult, fit, refitted
 from latchhmm.learning.interrupts import deferred_interrupt
 from latchhmm.learning.learners import Goal, is_faultless, labelled_steps
+from latchhmm.learning.negations import without_negations
 from latchhmm.learning.refit import in_memory
 from latchhmm.learning.select import Finished
 from latchhmm.learning.structure import memory
@@ -153,7 +154,8 @@ def standing(
             *models, one.n_proposed, result.trained, result.held_out, positive, over_shards
         )
 
-    model, evidence = result.chosen.model, evidence_for(result.chosen)
+    chosen = without_negations(result.chosen, result.trained, goal.max_rules)
+    model, evidence = chosen.model, evidence_for(chosen)
     is_validated = result.saving > _CLEAR_SAVING and (evidence.advantage or 0) > _REFUTED
     stands = evidence.has_finding or evidence.beats_baseline or is_validated
     if not (stands or goal.is_block_only or result.held_out is None or _is_blind(model)):

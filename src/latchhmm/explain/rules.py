@@ -216,13 +216,15 @@ def _constant(findings: Findings) -> str:
         return f"It is {rough_amount(findings.base[0], meanings.evidence.question.is_duration)}"
     largest = np.argsort(-shares, kind="stable")[:5]
     listed = ", ".join(f"{meanings.names.label(y)} {percent(shares[y])}" for y in largest)
-    return f"The classes: {listed}{', ...' * (len(shares) > 5)}"
+    return f"The classes: {listed}{' and more' * (len(shares) > 5)}"
 
 
 def notes(findings: Findings, n_shown: int) -> Iterator[str]:
     """What a reader must know to take the first rules at their true worth."""
     meanings, evidence, rest = findings.meanings, findings.meanings.evidence, findings.all[n_shown:]
-    if any(not finding.is_ordinary for finding in rest):
+    if rest and all(finding.is_stage for finding in rest):
+        yield "The model's other rules, which --all lists, only know the stage."
+    elif any(not finding.is_ordinary for finding in rest):
         share = percent(sum(finding.importance for finding in findings.all[:n_shown]))
         these = f"These {n_shown} of" if n_shown > 1 else "This one of"
         yield (

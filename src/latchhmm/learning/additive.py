@@ -8,7 +8,7 @@ import numpy as np
 from latchhmm.data.symbols import Symbol
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Block, Model
-from latchhmm.model.rules import Rule, Test
+from latchhmm.model.rules import Rule
 
 
 class Additive(NamedTuple):
@@ -22,20 +22,6 @@ class Additive(NamedTuple):
         full = np.concatenate([model.output.bias, model.output.weights[0]])
         coefficients = full[:, 1:] - full[:, :1] if full.shape[1] == 2 else full
         return cls(model.blocks, coefficients, model.rules)
-
-    def without_negations(self) -> "Additive":
-        """The same scores, where each rule of one negated test has become its opposite.
-
-        A forecast's rule is counted when it first holds. "No `A` yet" holds from the start of
-        every case, and so could never be seen to matter, whereas "`A` occurs" can.
-        """
-        coefficients, rules = self.coefficients.copy(), list(self.rules)
-        for i, (test, *others) in enumerate((rule.tests for rule in self.rules), -len(rules)):
-            if not (others or test.holds):
-                rules[i] = Rule((Test(test.latch, test.comparison),))
-                coefficients[0] += coefficients[i]
-                coefficients[i] *= -1
-        return Additive(self.blocks, coefficients, tuple(rules))
 
     def model(self, inputs: tuple[Symbol, ...], classes: tuple[Symbol, ...]) -> Model:
         """With no classes, of a number."""
