@@ -51,7 +51,7 @@ def test_a_snapshot_of_version_2_keeps_its_values_timers_alerts_and_endings():
 def test_a_model_is_known_whether_or_not_it_was_saved(tmp_path):
     fitted = classifier(random_rules.random_model(np.random.default_rng(0), 40))
     monitor = Monitor(fitted)
-    monitor.update("k", "A", 0)
+    monitor.update("k", "A", 0, {})
     monitor.save(tmp_path / "state")
     assert "k" in restored(tmp_path / "state", save(tmp_path / "model", fitted))
     fitted.model_.output.weights[0, 7, 1] += 0.01
