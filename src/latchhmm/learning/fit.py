@@ -34,12 +34,14 @@ def fit(
     rules = RulePath(folds, goal, control)
     candidates = [baseline := rules.baseline()]
     if not goal.is_block_only:
-        candidates += rules.alone()
+        candidates.append(rules.strong_rules())
     block, is_doubtful = learners.exact_block(folds, goal, rules.hints, rules.loss, rng, control)
     if block is not None:
         candidates.append(learners.block_candidate(block, folds))
-    if block is not None and block.is_crisp and folds.n_validated and not goal.is_block_only:
-        candidates += rules.beside(block)
+    if folds.n_validated and not goal.is_block_only:
+        if block is not None and block.is_crisp:
+            candidates.append(rules.strong_rules(block))
+        candidates += rules.more_rules()
     if goal.wants_graded and folds.n_validated and select(candidates) is not baseline:
         candidates += learners.graded_candidates(folds, goal, select(candidates), rng, control)
     chosen = candidates[-1] if goal.is_block_only or is_doubtful else select(candidates)

@@ -13,7 +13,7 @@ from latchhmm.data.moments import Examples
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput, Residuals
 
 LEAST_PENALTY = 0.1
-_MOST_CURVATURES = 8
+MOST_CURVATURES = 8
 _ROUNDING = 0.1  # of a typical error
 
 
@@ -69,7 +69,7 @@ def slopes(features: np.ndarray, errors: Residuals, curved: bool) -> Slopes:
 
 def pooled(second: np.ndarray) -> np.ndarray:
     """Many classes share one curvature, since it is the costly part."""
-    return second if len(second) <= _MOST_CURVATURES else second.mean(axis=0, keepdims=True)
+    return second if len(second) <= MOST_CURVATURES else second.mean(axis=0, keepdims=True)
 
 
 def _scaled(features: np.ndarray, errors: Residuals) -> list[np.ndarray]:

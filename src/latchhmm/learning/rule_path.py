@@ -42,22 +42,32 @@ class RulePath:
         features = self._binned.add(() if goal.is_block_only else self._latches.of_stage())
         if examples.question.has_stage and len(features):
             self._staged = [strong.grow_stage(one, features) for one in self._staged]
+        self._starts: list[tuple[Candidate, list[Ensemble], tuple[Block, ...]]] = []
         self.hints: list[int] = []  # the events that the strong rules name
         self.loss = np.inf  # theirs, in nats on the training moments
 
     def baseline(self) -> Candidate:
         return self._candidate(self._staged, (), 0.0, None, None)
 
-    def alone(self) -> list[Candidate]:
-        self._add_latches(self._staged[0])
-        return self._path(self._staged, ())
-
-    def beside(self, block: Model) -> list[Candidate]:
-        batches = prediction.features(block, self.folds.examples.moments)
-        states = np.concatenate([batch for _, batch in batches])[:, 1:].T
-        return self._path(
-            [one.beside(states, block.n_latches) for one in self._staged], block.blocks
+    def strong_rules(self, block: Model | None = None) -> Candidate:
+        """Alone at the first call, and then beside a block."""
+        ensembles, blocks = self._staged, () if block is None else block.blocks
+        if block is None:
+            self._add_latches(ensembles[0])
+        else:
+            batches = prediction.features(block, self.folds.examples.moments)
+            states = np.concatenate([batch for _, batch in batches])[:, 1:].T
+            ensembles = [one.beside(states, block.n_latches) for one in ensembles]
+        level = 1.0 if self.folds.n_validated else settings.UNVALIDATED_LEVEL
+        ensembles = [strong.grow(one, self._latches, level, self.control) for one in ensembles]
+        tests = (
+            term.test for rule in ensembles[0].own[: settings.MOST_REVISED] for term in rule.terms
         )
+        self.hints += [x for test in tests for x in test.latch.events]
+        self.loss = ensembles[0].errors_at(self.folds.training).losses.sum()
+        found = self._candidate(ensembles, blocks, select.STRONG_TOLL, level, None)
+        self._starts.append((found, ensembles, blocks))
+        return found
 
     def _add_latches(self, ensemble: Ensemble) -> None:
         """Those of one event, and then of pairs, beginning with the events that say most."""
@@ -71,20 +81,15 @@ class RulePath:
             binned.add(telling_orders(binned.moments, latches.ranked, proposer))
         binned.add(latches.of_two_events(min(room * 2 // 3, settings.MOST_PAIRS)))
 
-    def _path(self, ensembles: list[Ensemble], blocks: tuple[Block, ...]) -> list[Candidate]:
-        control, level = self.control, 1.0 if self.folds.n_validated else settings.UNVALIDATED_LEVEL
-        ensembles = [strong.grow(one, self._latches, level, control) for one in ensembles]
-        first = ensembles[0]
-        self.hints += [
-            x for rule in first.own[:8] for term in rule.terms for x in term.test.latch.events
-        ]
-        self.loss = min(self.loss, first.errors_at(self.folds.training).losses.sum())
-        found = [self._candidate(ensembles, blocks, select.STRONG_TOLL, level, None)]
+    def more_rules(self) -> list[Candidate]:
+        """From the best strong rules on, a level at a time, until validation turns against them."""
+        start, ensembles, blocks = min(self._starts, key=lambda one: one[0].cost)
+        control, first, found = self.control, ensembles[0], [start]
         is_limited = min(first.limits) <= settings.MOST_STRONG
         are_errors_rare = found[0].loss < select.RARE_ERRORS * self.folds.validation.sum()
         toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
         levels = settings.STRONG_LEVELS if is_limited else settings.WEAK_LEVELS
-        for lower in levels if self.folds.n_validated and not first.is_faultless else ():
+        for lower in levels if not first.is_faultless else ():
             least = min(one.loss for one in found)
             is_past_best = (
                 len(found) > 2 + 2 * are_errors_rare and found[-1].loss > least + found[-1].nat
@@ -96,9 +101,9 @@ class RulePath:
                 ensembles = [strong.grow(one, self._latches, lower, control) for one in ensembles]
             else:
                 ensembles = [weak.grow(one, lower, control) for one in ensembles]
-            pair = (lower, None) if is_limited else (level, lower)
+            pair = (lower, None) if is_limited else (1.0, lower)
             found.append(self._candidate(ensembles, blocks, toll, *pair))
-        return found
+        return found[1:]
 
     def _candidate(
         self,

@@ -74,7 +74,7 @@ def test_a_scan_finds_the_best_of_all_splits(n_classes):
             lists = (one for n in (1, 2, 3) for one in combinations(used, n))
             parts = [np.isin(bins, one) for one in lists]
         best = max(map(gain, parts), default=0)
-        assert found == pytest.approx(best, rel=0.2 if feature.names else 0.05, abs=1e-3)
+        assert found == pytest.approx(best, rel=0.2 if feature.names else 0.03, abs=1e-3)
 
 
 def test_weak_weights_meet_the_conditions_of_the_lasso():

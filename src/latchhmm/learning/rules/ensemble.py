@@ -9,7 +9,7 @@ import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.learning import logistic
-from latchhmm.learning.rules import settings
+from latchhmm.learning.rules import lasso, settings
 from latchhmm.learning.rules.binning import Binned
 from latchhmm.learning.rules.proposing import Proposer
 from latchhmm.learning.rules.splitting import Conjunction
@@ -125,9 +125,12 @@ class Ensemble:
         """Without its weak rules."""
         coefficients, penalties = self.coefficients[: len(self.penalties)], self.penalties
         loss, weights = logistic.loss_for(self.examples), self.weights / self.dispersion
-        for _ in range(2):
-            data = self.features, loss, self.examples.targets, weights
-            coefficients = logistic.fit(*data, coefficients, penalties)
+        for _ in range(settings.RELAXATIONS):
+            if len(self.scores) <= logistic.MOST_CURVATURES:
+                data = self.features, loss, self.examples.targets, weights
+                coefficients = logistic.fit(*data, coefficients, penalties)
+            else:  # Each class then needs steps of its own size.
+                coefficients = self._with(coefficients, penalties).descended([], 2).coefficients
             # A weight that has proved larger than it first seemed is held back less.
             sizes = (coefficients**2).sum(axis=1) / max(len(self.scores) - 1, 1)
             deserved = settings.LEAST_PENALTY + settings.MOST_SHRINKAGE / (sizes + 1e-9)
@@ -137,6 +140,35 @@ class Ensemble:
             )
             if is_settled:
                 break
+        return self._with(coefficients, penalties)
+
+    def descended(self, hurdles: list[float], n_steps: int) -> Self:
+        """`hurdles` are the z-scores under which the weak rules' weights stay 0."""
+        rows = [np.flatnonzero(row).astype(np.int32) for row in self.given[1:]]
+        rows += [one.rows for one in self.rules]
+        members = np.cumsum([0, *map(len, rows)]), np.concatenate([np.zeros(0, np.int32), *rows])
+        listed = [(0.0, penalty, 0.0) for penalty in self.penalties[1:]]
+        penalties = np.reshape(listed + [(z, 0.0, settings.RIDGE) for z in hurdles], (-1, 3))
+        # Every class moves at once, and what one gains another loses.
+        caution, here = 1.0 if len(self.scores) == 1 else 1 + 2 / len(self.scores), self
+        for _ in range(n_steps):
+            losses, first, second = here.errors
+            coefficients, scores = here.coefficients.copy(), here.scores.copy()
+            slopes = first.copy(), second.copy()
+            lasso.descend(*members, *slopes, penalties, caution, here.damping, coefficients, scores)
+            # Where it is nearly sure and wrong, the curvature is tiny and many rules overshoot.
+            for _ in range(4):
+                there = replace(here, coefficients=coefficients, scores=scores)
+                if there.errors.losses.sum() < 1.02 * losses.sum() + 1:
+                    here = there
+                    break
+                coefficients, scores = (
+                    (coefficients + 2 * here.coefficients) / 3,
+                    (scores + 2 * here.scores) / 3,
+                )
+        return here
+
+    def _with(self, coefficients: np.ndarray, penalties: np.ndarray) -> Self:
         scores = (coefficients.T.astype(np.float32) @ self.features).astype(float)
         return replace(self, weak=(), coefficients=coefficients, penalties=penalties, scores=scores)
 

@@ -22,9 +22,11 @@ class Proposer:
     ) -> None:
         self.binned, self.level, self._is_used = binned, level, is_used
         self._damping = damping
-        left = (errors.first**2).sum(axis=1)
-        scores = np.argsort(-left, kind="stable")[: settings.MOST_SCANNED_CLASSES]
-        self.slopes = np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
+        order = np.argsort(-(errors.first**2).sum(axis=1), kind="stable")
+        self.slopes, *self._other_slopes = (
+            np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
+            for scores in np.array_split(order, -(-len(order) // settings.MOST_SCANNED_CLASSES))
+        )
         self._whole = self.slopes.sum(axis=0)
 
     def scan(self, parent: Conjunction, features: np.ndarray | None = None) -> Scan:
@@ -62,6 +64,11 @@ class Proposer:
             charges = np.array([one.charge for one in longer])
             order = np.argsort(-worth(self.gains(holds @ self.slopes), charges, self.level))
             beam = [longer[i] for i in order[: settings.BEAM]]
+        for slopes in self._other_slopes:
+            scan = Scan(
+                self.binned, root.features, self._is_used, slopes, self.level, self._damping
+            )
+            found += (Conjunction(scan.sides(k)[:1]) for k in scan.best(settings.STUMPS))
         return list({one.key: one for one in found}.values())
 
     def rounded(self, others: Conjunction, term: Term) -> Term:

@@ -31,7 +31,7 @@ CLASS_CHARGE = 1.5  # for each class whose weight a rule moves, where there are 
 # The curvature of this many typical cases is added to a rule's, so that a handful earns little. In
 # a model that is seldom wrong that is next to none, and there a handful of errors is a pattern.
 DAMPING_CASES, DAMPING_RANGE = 10, (0.05, 1.0)
-MOST_SCANNED_CLASSES = 8  # A scan takes the worst-fitted, so its cost does not grow with them.
+MOST_SCANNED_CLASSES = 8  # Longer rules are sought for the worst-fitted classes alone.
 MOST_TESTS = 3  # A person does not repeat a longer rule.
 MOST_LISTED = 8  # categories in one test
 BEAM = 4  # conjunctions that are extended at each length
@@ -45,6 +45,7 @@ MOST_REVISED = 8  # Those that a user reads are worth a search among their neigh
 REVISIONS = 3  # changes to one rule in a row
 MOST_NEIGHBOURS = 16  # events that a revision may add to a latch
 ROUNDING_LOSS = 1.0  # that a rounder threshold may cost
+RELAXATIONS = 4  # times that a refit may lower the penalties and begin again
 MOST_SHRINKAGE = 6.0  # twice the nats that a weight's penalty may come to
 UNVALIDATED_LEVEL = 1.1  # With no cases to check them on, rules must pay more.
 STAGE_LEVEL = 0.6  # Few such tests are tried, and the baseline should be hard to beat.

@@ -44,7 +44,7 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
         control.progress(f"growing rules: {len(own)}", 0.4 * len(own) / (len(own) + 8))
         ensemble = ensemble.rescaled()
         found = ensemble.proposer(level).proposals(own[:2] + own[2:][-2:], is_thorough=True)
-        grown = _added(ensemble, found, level, 1 + len(own) + n_scores // 4)
+        grown = _added(ensemble, found, level, 1 + len(own) + n_scores * (n_scores > 8))
         if grown is ensemble:
             break
         ensemble = revised(grown, len(ensemble.strong), settings.FIRST_REVISED)
