@@ -126,9 +126,13 @@ class Findings:
         """(classes,): what `scores` do to each class against the rest, or to the number."""
         if len(scores) == 1:
             return scores * self.is_number
-        others = np.where(np.eye(len(scores), dtype=bool), -np.inf, np.log(self.shares + 1e-12))
-        total = np.logaddexp.reduce
-        return scores - total(others + scores, axis=1) + total(others, axis=1)
+
+        def of_others(logs: np.ndarray) -> np.ndarray:
+            ends = (np.logaddexp.accumulate([-np.inf, *part[:-1]]) for part in (logs, logs[::-1]))
+            return np.logaddexp(next(ends), next(ends)[::-1])
+
+        logs = np.log(self.shares + 1e-12)
+        return scores - of_others(logs + scores) + of_others(logs)
 
     def _groups(self, b: int) -> list[Finding]:
         graph, outputs = self.meanings.graph(b), self.meanings.outputs(b)[0]

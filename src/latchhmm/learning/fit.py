@@ -33,18 +33,23 @@ def fit(
     folds = fold(examples, held_out, rng)
     rules = RulePath(folds, goal, control)
     candidates = [baseline := rules.baseline()]
-    if not goal.is_block_only:
+    block, is_doubtful = learners.faultless_block(folds, goal, rng, control), False
+    is_open = block is None and not goal.is_block_only
+    if is_open:
         candidates.append(rules.strong_rules())
-    block, is_doubtful = learners.exact_block(folds, goal, rules.hints, rules.loss, rng, control)
+    if block is None:
+        block, is_doubtful = learners.exact_block(
+            folds, goal, rules.hints, rules.loss, rng, control
+        )
     if block is not None:
         candidates.append(learners.block_candidate(block, folds))
-    if folds.n_validated and not goal.is_block_only:
+    if is_open and folds.n_validated:
         if block is not None and block.is_crisp:
             candidates.append(rules.strong_rules(block))
         candidates += rules.more_rules()
-    if goal.wants_graded and folds.n_validated and select(candidates) is not baseline:
-        candidates += learners.graded_candidates(folds, goal, select(candidates), rng, control)
-    chosen = candidates[-1] if goal.is_block_only or is_doubtful else select(candidates)
+        if goal.wants_graded and select(candidates) is not baseline:
+            candidates += learners.graded_candidates(folds, goal, select(candidates), rng, control)
+    chosen = select(candidates) if is_open and not is_doubtful else candidates[-1]
 
     control.progress("finishing on all cases", 0.85)
     finished, total = chosen.finish(), float(folds.validation.sum())

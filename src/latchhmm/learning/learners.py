@@ -57,6 +57,18 @@ class Goal:
         return replace(self.shapes, n_latches=None, max_latches=self.most_latches)
 
 
+def faultless_block(
+    folds: Folds, goal: Goal, rng: np.random.Generator, control: Control
+) -> Model | None:
+    """One that is right on every training case, which leaves the other learners nothing to do."""
+    examples = folds.examples
+    sees_more = examples.events.columns or examples.events.times is not None
+    if sees_more or examples.question.has_stage or goal.may_be_graded or not folds.n_validated:
+        return None
+    block, _ = exact_block(folds, goal, [], 0.0, rng, control)
+    return block if block and is_faultless(block, folds.weighted(folds.training)) else None
+
+
 def exact_block(
     folds: Folds,
     goal: Goal,

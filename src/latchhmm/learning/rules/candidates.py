@@ -62,7 +62,7 @@ class Candidates:
     def of_one_event(self) -> Iterator[Latch]:
         """The plainest come first, and are kept where two hold the same."""
         yield from (self._occurring(Event(events=(x,))) for x in self.common)
-        yield from [Latch(Event(), "last")] * (not self.is_recent)
+        yield from [Latch(Event(), "last"), Latch(Event(), "first")] * (not self.is_recent)
         described = [x for x in self.common if self.totals[x] >= settings.LEAST_CASES]
         del described[settings.MOST_DESCRIBED :]
         for name, column in self.events.columns.items():

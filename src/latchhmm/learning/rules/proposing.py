@@ -69,6 +69,8 @@ class Proposer:
                 self.binned, root.features, self._is_used, slopes, self.level, self._damping
             )
             found += (Conjunction(scan.sides(k)[:1]) for k in scan.best(settings.STUMPS))
+        if self._other_slopes:  # A weight for every class at most moments would cost too much.
+            found = [one for one in found if one.holds.mean() < 2 / len(self._other_slopes)]
         return list({one.key: one for one in found}.values())
 
     def rounded(self, others: Conjunction, term: Term) -> Term:

@@ -72,6 +72,15 @@ class Conjunction:
         joins = settings.JOIN_CHARGE * (len(self.terms) - 1)
         return sum(term.charge for term in self.terms) + joins
 
+    @property
+    def is_exception(self) -> bool:
+        """False where it describes the usual case by what it lacks. "No A, and no B" fits as well
+        as a rule for A and one for B, and hides both causes."""
+        negated = [not term.test.holds for term in self.terms]
+        if len(negated) == 1 or not any(negated):
+            return True
+        return not all(negated) and bool(self.holds.mean() < 0.5)
+
     def plus(self, term: Term) -> "Conjunction":
         """Without the tests that the new one implies."""
         kept = (old for old in self.terms if (term.holds > old.holds).any())

@@ -36,7 +36,7 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
 
     def revised(ensemble: Ensemble, first: int, stop: int) -> Ensemble:
         for position in range(first, min(ensemble.n_stage + stop, len(ensemble.strong))):
-            if not should_stop(control):
+            if n_scores <= settings.MOST_SCANNED_CLASSES and not should_stop(control):
                 ensemble = _revised(ensemble, position, candidates, level)
         return ensemble
 
@@ -44,7 +44,12 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
         control.progress(f"growing rules: {len(own)}", 0.4 * len(own) / (len(own) + 8))
         ensemble = ensemble.rescaled()
         found = ensemble.proposer(level).proposals(own[:2] + own[2:][-2:], is_thorough=True)
-        grown = _added(ensemble, found, level, 1 + len(own) + n_scores * (n_scores > 8))
+        grown = _added(
+            ensemble,
+            found,
+            level,
+            1 + len(own) + n_scores * (n_scores > settings.MOST_SCANNED_CLASSES),
+        )
         if grown is ensemble:
             break
         ensemble = revised(grown, len(ensemble.strong), settings.FIRST_REVISED)
@@ -67,6 +72,7 @@ def _picks(
 ) -> Iterator[tuple[Conjunction, float, float]]:
     """Orthogonal least squares on the quadratic model of the loss. Each pick comes with a penalty
     that shrinks its weight by the share of its gain that may be luck, and with that gain."""
+    found = [one for one in found if one.is_exception]
     if not (found := [one for one in found if ensemble.limits.allow([*ensemble.strong, one])]):
         return
     features, errors = ensemble.features, ensemble.errors
@@ -131,7 +137,7 @@ def _revised(ensemble: Ensemble, position: int, candidates: Candidates, level: f
 
 def _pruned(ensemble: Ensemble, level: float) -> Ensemble:
     """Without the rules that later ones have made needless."""
-    while ensemble.own:
+    while ensemble.own and len(ensemble.scores) <= settings.MOST_SCANNED_CLASSES:
         curvature = logistic.slopes(ensemble.features, ensemble.errors, True).curvature
         variances = np.einsum("kii->ki", logistic.inverse(curvature, ensemble.penalties))
         gains = _over_classes(ensemble.coefficients.T**2 / variances / 2)[-len(ensemble.own) :]
