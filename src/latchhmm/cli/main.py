@@ -46,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     args = build_parser().parse_args(arguments)
     try:
+        if arguments is None:  # The process is ours.
+            _import_libraries()
         with warnings.catch_warnings():
             warnings.simplefilter("default", LatchWarning)
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
@@ -69,6 +71,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         note("interrupted")
         return INTERRUPTED
     return 0
+
+
+def _import_libraries() -> None:
+    """They live as long as the process, so the garbage collector need never look at them."""
+    gc.disable()
+    for name in "numpy", "polars", "latchhmm.reading.whole_file", "llvmlite.binding":
+        import_module(name)
+    gc.freeze()
+    gc.enable()
 
 
 def run() -> NoReturn:
