@@ -78,6 +78,16 @@ def test_fit_evaluate_and_the_report_agree_on_a_forecast(tmp_path, capsys, monke
     assert [rule["cases"] for rule in streamed["rules"]] == [r["cases"] for r in scored["rules"]]
 
 
+def test_cases_that_are_all_still_running_show_how_often_each_rule_holds(tmp_path, capsys):
+    model, log = tmp_path / "model", write_tickets(tmp_path / "log.csv", 0, "A")
+    flags = "--outcome", "Escalate", "--end", "Close", "--at-step", 3
+    printed(capsys, "fit", log, "-o", model, *flags)
+    log.write_text("case,event,timestamp\n1,A,1\n1,B,2\n1,C,3\n2,B,1\n2,B,2\n2,B,3\n3,B,1\n")
+    scored = json.loads(printed(capsys, "evaluate", model, log, "--json"))
+    assert scored["cases"] == 2  # The third is short of the point.
+    assert [rule["share"] for rule in scored["rules"] if "`A`" in rule["text"]][:1] == [0.5]
+
+
 def test_a_number_gets_errors_for_figures(tmp_path, capsys):
     model, log, page = (
         tmp_path / "model",

@@ -2,23 +2,24 @@
 
 import argparse
 import json
-import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli import figures
 from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.folders import add_data_argument, add_work_options, is_streamed, open_data
 from latchhmm.cli.predict import predicts_steps, read_model, warn_of_unseen
 from latchhmm.cli.terminal import progress_bar, show
-from latchhmm.errors import InputError, LatchWarning
+from latchhmm.data.question import Question
+from latchhmm.errors import InputError, warn
+from latchhmm.words import counted, listed
 
 if TYPE_CHECKING:
-    from latchhmm.data.question import Question
     from latchhmm.estimators.scoring import Score
     from latchhmm.explain.findings import Findings
     from latchhmm.model.file import Saved
+    from latchhmm.reading.log import EventLog
 
-    Scored = tuple[int, Question, Score]  # with the log's number of cases
+Results = tuple[dict[str, Any], list[list[str]]]  # as JSON, and as paragraphs of lines
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +31,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from latchhmm.explain.drift import changes
-    from latchhmm.explain.findings import Findings
-    from latchhmm.explain.meanings import Meanings
-    from latchhmm.explain.performance import extent
     from latchhmm.model.regression import has_regressions
 
     saved = read_model(args)
@@ -41,43 +38,27 @@ def run(args: argparse.Namespace) -> None:
         from latchhmm.cli import steps
 
         return steps.evaluate(args)
-    meanings = Meanings(saved.model, saved.evidence)
-    findings = None if predicts_steps(saved) else Findings(meanings)
-    if findings is None:
-        n_cases, question, score = _steps(args, saved)
-    else:
-        n_cases, question, score = (_streamed if is_streamed(args) else _cases)(
-            args, saved, findings
-        )
-    _check_labels(saved, score)
-    quality = score.to_json()
-    has_labels, found = "log_loss" in quality or "mae" in quality, []
-    if findings is not None and score.rates is not None:
-        found = changes(findings, score.rates, score.n_counted, has_labels)
-    if not (has_labels or any(change.old for change in found)):
-        raise InputError("the data has no labels, and the model has no counted rule to compare")
-    if not question.has_stage:
-        quality["cases"] = quality["cases"] + score.unknown.total() if findings else n_cases
-    facts = figures.figures_json(saved.model, quality, score.unknown.total())
-    facts |= {"rules": [one.to_json() for one in found]} if findings else {"outputs": score.total}
-    if args.json:
-        return show(json.dumps(facts, indent=2))
-
-    where = f"On {'' if findings else f'{score.total:,} outputs of '}"
-    where += extent(quality, question)
-    parts = [[f"{where}, with no labels to measure the model by."]]
-    if has_labels:
-        parts = [[*figures.quality_lines(where, quality, question)]]
-    if found:  # A change is the first thing to know.
-        parts.insert(0 if found[0].drifted else 1, [*figures.drift_lines(found)])
-    if "classes" in facts and not question.has_stage:
+    facts, parts = (_of_steps if predicts_steps(saved) else _of_cases)(args, saved)
+    if "classes" in facts and "moments" not in facts:
         parts.append(figures.class_lines(facts["classes"]))
-    if "auc_by_prefix" in quality:
-        parts.append(figures.prefix_lines(quality["auc_by_prefix"]))
-    show("\n\n".join(map("\n".join, parts)))
+    if "auc_by_prefix" in facts:
+        parts.append(figures.prefix_lines(facts["auc_by_prefix"]))
+    show(json.dumps(facts, indent=2) if args.json else "\n\n".join(map("\n".join, parts)))
 
 
-def _steps(args: argparse.Namespace, saved: "Saved") -> "Scored":
+def load_to_compare(args: argparse.Namespace, saved: "Saved") -> "EventLog":
+    """Where no case has ended yet, the rules can still be counted."""
+    from latchhmm.reading.assembling.cases import NothingLeftError
+
+    try:
+        return load_log(args, saved.reading, labels="optional")
+    except NothingLeftError as error:
+        log = load_log(args, saved.reading, labels="unused")
+        warn(str(error))
+        return log
+
+
+def _of_steps(args: argparse.Namespace, saved: "Saved") -> Results:
     from latchhmm.estimators.scoring import Score
     from latchhmm.inference.workers import Workers
 
@@ -87,51 +68,80 @@ def _steps(args: argparse.Namespace, saved: "Saved") -> "Scored":
         raise InputError("this model predicts an output at every step: give --output")
     with Workers(args.jobs) as workers:
         score = Score.of_steps(saved.model, log.coded, log.coded_outputs, workers=workers)
-    return len(log), log.schema.question, score
+    _check_labels(saved, score)
+    quality = score.to_json() | {"cases": len(log)}
+    facts = figures.figures_json(saved.model, quality, score.unknown.total())
+    where = f"On {counted(score.total, 'output')} of {counted(len(log), 'case')}"
+    return facts | {"outputs": score.total}, [[*figures.quality_lines(where, quality, Question())]]
 
 
-def _cases(args: argparse.Namespace, saved: "Saved", findings: "Findings") -> "Scored":
+def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
+    from latchhmm.explain.drift import changes
+    from latchhmm.explain.findings import Findings
+    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.performance import extent
+
+    findings = Findings(Meanings(saved.model, saved.evidence))
+    question, score = (_streamed if is_streamed(args) else _in_memory)(args, saved, findings)
+    _check_labels(saved, score)
+    quality = score.to_json()
+    has_labels = "log_loss" in quality or "mae" in quality
+    found = changes(findings, score.rates or [], score.n_counted, has_labels)
+    if not (has_labels or any(change.old for change in found)):
+        raise InputError("the data has no labels, and the model has no counted rule to compare")
+    quality["cases"] += 0 if question.has_stage else score.unknown.total()
+    where = f"On {extent(quality, question)}"
+    parts = [[f"{where}, with no labels to measure the model by."]]
+    if has_labels:
+        parts = [[*figures.quality_lines(where, quality, question)]]
+    if found:  # A change is the first thing to know.
+        parts.insert(0 if found[0].drifted else 1, [*figures.drift_lines(found)])
+    facts = figures.figures_json(saved.model, quality, score.unknown.total())
+    return facts | {"rules": [change.to_json() for change in found]}, parts
+
+
+def _in_memory(
+    args: argparse.Namespace, saved: "Saved", findings: "Findings"
+) -> tuple[Question, "Score"]:
     from latchhmm.estimators.scoring import Scorer, examples_of, in_terms_of
     from latchhmm.explain.split import recall
     from latchhmm.inference.workers import Workers
 
-    log, model = load_log(args, saved.reading, labels="optional"), saved.model
+    log, model = load_to_compare(args, saved), saved.model
     warn_of_unseen(saved, log.coded.symbols)
     if log.labels is None and log.coded_outputs is not None:
         raise InputError("this model predicts a label for each case: give --label, not --output")
-    examples, has_labels = examples_of(log), log.labels is not None
+    examples = examples_of(log)
     if recall(model, findings.meanings.evidence.split, in_terms_of(model, examples)[0]) is not None:
-        _warn("the model learnt from these very cases, so these figures flatter it")
-    scorer = Scorer.of(findings, has_labels, bool(saved.settings.get("early")))
+        warn("the model learnt from these very cases, so these figures flatter it")
+    scorer = Scorer.of(findings, log.labels is not None, bool(saved.settings.get("early")))
     with Workers(args.jobs) as workers:
-        return len(log), examples.question, scorer(examples, workers)
+        return examples.question, scorer(examples, workers)
 
 
-def _streamed(args: argparse.Namespace, saved: "Saved", findings: "Findings") -> "Scored":
+def _streamed(
+    args: argparse.Namespace, saved: "Saved", findings: "Findings"
+) -> tuple[Question, "Score"]:
     from latchhmm.estimators.folder import score
     from latchhmm.estimators.scoring import Scorer
 
     with progress_bar() as progress, open_data(args, saved.reading, "optional", progress) as folder:
         scorer = Scorer.of(findings, bool(folder.store.classes), bool(saved.settings.get("early")))
         warn_of_unseen(saved, folder.store.symbols)
-        return folder.store.n_cases, folder.store.schema.question, score(scorer, folder)
+        return folder.store.schema.question, score(scorer, folder)
 
 
 def _check_labels(saved: "Saved", score: "Score") -> None:
-    from latchhmm.words import counted, listed
-
+    if score.performance is None and not score.unknown:
+        raise InputError("the data has no case, or no output, that the model can be scored on")
     if score.performance is None:
         raise InputError(
-            f"the model knows {listed(saved.model.output_symbols, 5)}, but the data has "
-            + (f"only {listed(score.unknown, 5)}" if score.unknown else "none of them")
+            f"the model knows {listed(saved.model.output_symbols, 5)}, but the data has only "
+            + listed(score.unknown, 5)
         )
     if score.unknown:
         what = counted(score.unknown.total(), "output" if predicts_steps(saved) else "case")
-        _warn(
+        warn(
             f"the model never saw {listed(score.unknown, 5)} ({what}). Accuracy counts them as "
             "mistakes, and the other figures leave them out"
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, LatchWarning, stacklevel=2)

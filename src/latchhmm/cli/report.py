@@ -2,7 +2,8 @@
 
 import argparse
 
-from latchhmm.cli.data import add_data_options, load_log
+from latchhmm.cli.data import add_data_options
+from latchhmm.cli.evaluate import load_to_compare
 from latchhmm.cli.explain import add_names_option, load_names, spelled_as_in
 from latchhmm.cli.folders import check_outputs
 from latchhmm.cli.terminal import note
@@ -29,6 +30,6 @@ def run(args: argparse.Namespace) -> None:
     saved, names = file.read(args.model), load_names(args)
     if has_regressions(saved.model):
         raise InputError("a model with emissions or covariates has no report: use explain")
-    log = spelled_as_in(saved.model, load_log(args, saved.reading, labels="optional"))
+    log = spelled_as_in(saved.model, load_to_compare(args, saved))
     write_report(args.report, saved.model, saved.evidence, log, names)
     note(f"wrote the report to {args.report}")

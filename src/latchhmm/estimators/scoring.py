@@ -24,6 +24,7 @@ from latchhmm.inference.filtering import at_end, at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
+from latchhmm.reading.assembling.judging import at_point
 from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.log import EventLog
 from latchhmm.words import listed
@@ -77,9 +78,11 @@ def examples_of(log: EventLog, has_labels: bool = True) -> Examples:
     if log.streams is not None:
         return replace(log.streams.examples(log.schema), classes=(), seconds_left=None)
     moments = Moments.at_every_step(log.coded) if question.has_stage else log.moments()
-    return Examples(
-        moments, np.zeros(len(moments)), (), np.ones(len(moments)), moments.case, question
-    )
+    zeros = np.zeros(len(moments))
+    examples = Examples(moments, zeros, (), zeros + 1, moments.case, question)
+    if question.judged == "point" and log.endings is not None:
+        return examples.take(np.flatnonzero(at_point(log.coded, log.schema, log.endings)[1]))
+    return examples
 
 
 def as_fitted(question: Question, examples: Examples) -> Examples:

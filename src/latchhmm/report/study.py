@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from latchhmm.data.moments import Examples
+from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import Score, Scorer, as_fitted, examples_of, in_terms_of
 from latchhmm.explain.cohort import dense
 from latchhmm.explain.drift import Change, changes
@@ -24,6 +25,8 @@ class Study:
         self.has_labels = log.labels is not None and len(self.examples) > 0
         if not len(self.examples):
             self.examples = in_terms_of(meanings.model, examples_of(log, has_labels=False))[0]
+        if not len(self.examples):
+            raise InputError("no case of the log has got as far as the model needs")
         self.examples = as_fitted(meanings.evidence.question, self.examples)
         self.held_out = recall(meanings.model, meanings.evidence.split, self.examples)
         """Marks them if this is the log that the model learnt from; otherwise None."""
