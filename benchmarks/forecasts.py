@@ -170,10 +170,13 @@ def by_stage(path, options):
     test = test.take(np.flatnonzero(np.isin(test.moments.seen, STAGES)))
     X, fresh, is_category = measures(train.moments.prefixes(), test.moments.prefixes())
     stops, y = train.groups % 5 == 0, train.targets
-    rival = LGBMClassifier(n_estimators=500, learning_rate=0.05, n_jobs=1, verbose=-1).fit(
+    # A case's prefixes are near copies, which leaves of the default size would memorise.
+    cautious = {"min_child_samples": 100, "colsample_bytree": 0.3, "learning_rate": 0.05}
+    rival = LGBMClassifier(n_estimators=500, n_jobs=1, verbose=-1, **cautious).fit(
         X[~stops],
         y[~stops],
-        eval_set=[(X[stops], y[stops])],
+        eval_X=X[stops],
+        eval_y=y[stops],
         categorical_feature=np.flatnonzero(is_category).tolist(),
         callbacks=[early_stopping(20, verbose=False)],
     )
