@@ -14,8 +14,8 @@ import polars as pl
 
 from latchhmm import LatchClassifier, LatchWarning, Monitor, read_events
 from latchhmm.estimators.scoring import Scorer, in_terms_of
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.quality import Quality
 from latchhmm.inference.prediction import predict
 
@@ -100,7 +100,7 @@ def findings_of(model):
 
 def scored(model, log):
     """What `evaluate` measures."""
-    findings = Findings(Meanings(model.model_, model.evidence_))
+    findings = Findings(Explainer(model.model_, model.evidence_))
     return findings, Scorer.of(findings)(log.examples())
 
 
@@ -148,7 +148,7 @@ def calibration(seed, n_cases=4000):
     rng = np.random.default_rng(seed)
     log, fresh = (process(rng, n, hazard) for n in (n_cases, 4 * n_cases))
     findings, score = scored(fitted(log, seed), fresh)
-    predicted, observed, cases = score.quality.calibration(findings.meanings.evidence.positive)
+    predicted, observed, cases = score.quality.calibration(findings.explainer.evidence.positive)
     pairs = [
         (f.rate.sample.interval, r.share) for f, r in zip(findings.shown, score.rates, strict=False)
     ]

@@ -6,7 +6,7 @@ import pytest
 
 from latchhmm.explain.automaton import Automaton
 from latchhmm.explain.diagram import diagram_of
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.names import spelled_out
 from tests.explain import models
 from tests.explain.models import additive, latch, table
@@ -14,7 +14,7 @@ from tests.explain.models import additive, latch, table
 
 def drawn(model, kind, evidence=None):
     """The text of each node or edge of the picture."""
-    root = ElementTree.fromstring(diagram_of(Meanings(model, evidence)).svg)
+    root = ElementTree.fromstring(diagram_of(Explainer(model, evidence)).svg)
     tags = {tag.tag.split("}")[1] for tag in root.iter()}
     assert tags <= {"svg", "g", "text", "path", "polygon", "polyline"}
     groups = (group for group in root.iter() if group.get("class") == kind)
@@ -71,7 +71,7 @@ def test_rules_share_the_box_of_an_event():
 def test_a_hundred_latches_stay_few_boxes():
     model = models.random_grown(np.random.default_rng(0), 100)
     assert len(drawn(model, "node")) < 60
-    assert re.search(r"The first 8 of \d+ rules", diagram_of(Meanings(model)).svg)
+    assert re.search(r"The first 8 of \d+ rules", diagram_of(Explainer(model)).svg)
 
 
 def test_uncertain_moves_carry_their_probability():

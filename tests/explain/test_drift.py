@@ -3,8 +3,8 @@ import pytest
 
 from latchhmm.estimators.scoring import Scorer
 from latchhmm.explain.drift import changes, verdict
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.meanings import Meanings
 from tests.explain.studies import SYMBOLS, evidence_of, has, model_of, occurs, whole_cases
 
 MODEL = model_of(list(map(occurs, SYMBOLS)), [2, 1, 0.1, 0.1, 0.1, 0.1])
@@ -17,7 +17,7 @@ def usual(events):
 def compared(seed, n_old, n_new, risk=usual, chances=None, has_labels=True):
     rng = np.random.default_rng(seed)
     old, new = whole_cases(rng, n_old, usual), whole_cases(rng, n_new, risk, chances)
-    findings = Findings(Meanings(MODEL, evidence_of(MODEL, old, old).to_json()))
+    findings = Findings(Explainer(MODEL, evidence_of(MODEL, old, old).to_json()))
     score = Scorer.of(findings, has_labels)(new)
     return changes(findings, score.rates, score.n_counted, has_labels), old, new
 

@@ -7,7 +7,7 @@ import pytest
 from latchhmm import InputError
 from latchhmm.explain import cohort, gathering, split
 from latchhmm.explain.evidence import Evidence
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.rules import Rules
 from tests.explain import models
 
@@ -65,7 +65,7 @@ def test_damage_anywhere_is_refused_or_harmless(junk):
             part = part[key]
         part[last] = junk
         try:
-            assert "nan" not in str(Rules(Meanings(MODEL, stored)))
+            assert "nan" not in str(Rules(Explainer(MODEL, stored)))
         except InputError as error:
             n_refused += "evidence is damaged" in str(error)
     assert n_refused > 15

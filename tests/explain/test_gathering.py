@@ -6,7 +6,7 @@ import pytest
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
 from latchhmm.explain.cohort import Cohort
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.performance import Performance
 from latchhmm.explain.rules import Rules
 from tests.explain.studies import (
@@ -23,7 +23,7 @@ from tests.explain.studies import (
 
 
 def rules_of(model, *arguments, **options):
-    return Rules(Meanings(model, evidence_of(model, *arguments, **options).to_json()))
+    return Rules(Explainer(model, evidence_of(model, *arguments, **options).to_json()))
 
 
 def findings(rules):

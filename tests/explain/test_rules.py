@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from examples.apply_rules import holding, probabilities
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.rules import Rules
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Block, Model
@@ -15,7 +15,7 @@ from tests.explain.models import additive, block, latch, table
 
 
 def rules_of(model, evidence=None, names=None):
-    return Rules(Meanings(model, evidence, names))
+    return Rules(Explainer(model, evidence, names))
 
 
 def risky_condition(model):

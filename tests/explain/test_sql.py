@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError, LatchClassifier, read_events
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rules import Rules
 from latchhmm.inference.prediction import features, predict
 from latchhmm.model import file
@@ -60,7 +60,7 @@ def random_log(rng, events=(*"ABCD" * 3, "unseen"), n=400):
 
 def to_sql(model, schema, dialect, table="events"):
     reading = schema and schema.to_json()
-    return Rules(Meanings(model, reading=reading)).to_sql(dialect, table)
+    return Rules(Explainer(model, reading=reading)).to_sql(dialect, table)
 
 
 def assert_predicts(database, model, frame, table="events", **options):
@@ -77,7 +77,7 @@ def assert_predicts(database, model, frame, table="events", **options):
     expected = predict(model, log.moments())[rows]
     np.testing.assert_allclose(found[:, 1 : 1 + expected.shape[1]], expected, rtol=0, atol=1e-9)
     states = np.concatenate([batch for _, batch in features(model, log.moments())])[rows]
-    for number, finding in enumerate(Findings(Meanings(model)).all, 1):
+    for number, finding in enumerate(Findings(Explainer(model)).all, 1):
         assert found[f"rule_{number}"].to_list() == states[:, finding.states].any(axis=1).tolist()
     assert len(np.unique(expected, axis=0)) > 1 or not model.rules
     return found
@@ -197,7 +197,7 @@ def test_models_of_the_first_release(database, name):
     path = FIXTURES / FITTED[name][0]
     log = read_log([path], Options.of(), LogSchema.from_json(saved.reading), labels="unused")
     database.load("events", pl.read_csv(path, infer_schema=False))
-    rules = Rules(Meanings(saved.model, saved.evidence, None, saved.reading))
+    rules = Rules(Explainer(saved.model, saved.evidence, None, saved.reading))
     found = database.run(rules.to_sql(database.dialect))
     found = pl.DataFrame({"case": log.cases}).join(found, on="case", maintain_order="left")
     expected = predict(saved.model, log.moments())

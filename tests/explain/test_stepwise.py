@@ -3,7 +3,7 @@ import pytest
 
 from examples.apply_rules import holding
 from latchhmm import IOHMM, MIOFHMM
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.rules import Rules
 from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Model
@@ -51,7 +51,7 @@ def test_added_blocks_say_which_output_they_favour():
     weights = np.zeros((7, 2, 2))
     weights[5, 1, 1] = 3
     output = AdditiveOutput(np.zeros((7, 2)), weights)
-    rules = Rules(Meanings(Model(models.EVENTS, ("no", "yes"), (models.latch("A"),), output)))
+    rules = Rules(Explainer(Model(models.EVENTS, ("no", "yes"), (models.latch("A"),), output)))
     assert list(map(str, rules)) == ["`A` occurs: `F` is likelier to give `yes`"]
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from latchhmm.data.events import encode
 from latchhmm.explain import story
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.reasons import Reasons
 from latchhmm.explain.story import tell
 from latchhmm.inference.filtering import at_end, state_probabilities
@@ -14,7 +14,7 @@ from tests.explain.models import additive, latch
 def test_a_story_says_which_event_set_which_latch():
     model = models.race_after_trigger()
     told = tell(
-        Meanings(model, models.measured(model)),
+        Explainer(model, models.measured(model)),
         encode([["C", "D", "A", "?", "A", "B", "C"]]),
         "7",
         str,
@@ -37,11 +37,11 @@ def test_the_course_is_the_prediction_for_each_prefix(length, monkeypatch):
     blocks = [*grown.blocks, models.soft_latch({"A": 0.2})]
     model = additive(blocks, [rng.normal(size=b.structure.n_states - 1) for b in blocks])
     case = rng.choice(models.EVENTS, length).tolist()
-    whole = tell(Meanings(model), encode([case]))
+    whole = tell(Explainer(model), encode([case]))
     prefixes = [case[:t] for t in range(length + 1)]
     np.testing.assert_allclose(whole.probabilities, models.predicted(model, prefixes))
     monkeypatch.setattr(story, "_WINDOW_CELLS", 100)
-    assert tell(Meanings(model), encode([case])).to_json() == whole.to_json()
+    assert tell(Explainer(model), encode([case])).to_json() == whole.to_json()
 
 
 def reason(model, case, label):

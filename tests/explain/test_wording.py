@@ -7,7 +7,7 @@ import pytest
 from examples.apply_rules import probabilities
 from latchhmm.data.moments import Moments
 from latchhmm.explain.conditions import condition_of, json_version
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.names import Names, unmarked
 from latchhmm.explain.quantities import duration_words
 from latchhmm.explain.rules import Rules
@@ -127,7 +127,7 @@ def test_json_rules_alone_predict_as_the_model_does(seed):
     if seed == 0:
         output = NumberOutput(model.output.bias[:, :1], model.output.weights[:, :, :1])
         model = replace(model, output=output, output_symbols=("prediction",))
-    stated = json.loads(json.dumps(Rules(Meanings(model)).to_json()))
+    stated = json.loads(json.dumps(Rules(Explainer(model)).to_json()))
     found = [probabilities(stated, as_dicts(events, case)) for case in range(len(events))]
     assert (stated["version"], stated["exact"]) == (2, True)
     np.testing.assert_allclose(found, predict(model, Moments.at_end(events)))

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from latchhmm import EventLog
 from latchhmm.data.events import Column
 from latchhmm.data.moments import Examples
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.model.latches import Latch
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Comparison, Value
@@ -53,7 +53,7 @@ def test_a_profile_gives_the_rate_on_each_side_of_the_threshold(cases, tmp_path)
     log = EventLog(
         list(map(str, range(3000))), examples.events, [CLASSES[y] for y in examples.targets]
     )
-    (profile,) = profiles_of(Study(Meanings(model, evidence), log))
+    (profile,) = profiles_of(Study(Explainer(model, evidence), log))
     assert profile.ticks[profile.threshold] == "500"
     assert profile.passes == [k > profile.threshold for k in range(len(profile.bands))]
     edges = [-1, *map(float, profile.ticks), np.inf]

@@ -77,11 +77,11 @@ def _of_steps(args: argparse.Namespace, saved: "Saved") -> Results:
 
 def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
     from latchhmm.explain.drift import changes
+    from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.findings import Findings
-    from latchhmm.explain.meanings import Meanings
     from latchhmm.explain.performance import extent
 
-    findings = Findings(Meanings(saved.model, saved.evidence))
+    findings = Findings(Explainer(saved.model, saved.evidence))
     question, score = (_streamed if is_streamed(args) else _in_memory)(args, saved, findings)
     _check_labels(saved, score)
     quality = score.to_json()
@@ -112,7 +112,10 @@ def _in_memory(
     if log.labels is None and log.coded_outputs is not None:
         raise InputError("this model predicts a label for each case: give --label, not --output")
     examples = examples_of(log)
-    if recall(model, findings.meanings.evidence.split, in_terms_of(model, examples)[0]) is not None:
+    if (
+        recall(model, findings.explainer.evidence.split, in_terms_of(model, examples)[0])
+        is not None
+    ):
         warn("the model learnt from these very cases, so these figures flatter it")
     scorer = Scorer.of(findings, log.labels is not None, bool(saved.settings.get("early")))
     with Workers(args.jobs) as workers:

@@ -12,7 +12,7 @@ from latchhmm.cli.terminal import show
 from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
-    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.story import Story
     from latchhmm.model.parameters import Model
     from latchhmm.reading.log import EventLog
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--dialect and --table are for --format sql")
 
     from latchhmm.explain.diagram import diagram_of
-    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.rules import Rules
     from latchhmm.explain.states import states_of
     from latchhmm.model import file
@@ -78,16 +78,16 @@ def run(args: argparse.Namespace) -> None:
         verb = "writes" if args.format == "sql" else "draws"
         raise InputError(f"--format {args.format} {verb} the model: leave out DATA and --id")
     reading = _with_flags(saved.reading, args) if args.format == "sql" else saved.reading
-    meanings = Meanings(saved.model, saved.evidence, names, reading)
+    explainer = Explainer(saved.model, saved.evidence, names, reading)
     if args.format not in ("text", "json"):
         if args.format == "sql":
             table = "events" if args.table is None else args.table
-            code = Rules(meanings).to_sql(args.dialect or "duckdb", table)
+            code = Rules(explainer).to_sql(args.dialect or "duckdb", table)
         else:
-            code = getattr(diagram_of(meanings), args.format)
+            code = getattr(diagram_of(explainer), args.format)
         sys.stdout.buffer.write(code.encode())  # These formats are UTF-8, whatever the locale.
         return
-    result = _story(args, meanings, saved.reading) if args.data else Rules(meanings)
+    result = _story(args, explainer, saved.reading) if args.data else Rules(explainer)
     if args.format == "json":
         show(json.dumps(result.to_json(), indent=2))
     else:
@@ -101,7 +101,7 @@ def _with_flags(reading: dict[str, Any] | None, args: argparse.Namespace) -> dic
     return data_options(args).over(LogSchema.from_json(reading or {})).to_json()
 
 
-def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Story":
+def _story(args: argparse.Namespace, explainer: "Explainer", reading: Any) -> "Story":
     from difflib import get_close_matches
 
     from latchhmm.estimators.scoring import unseen_warning
@@ -112,7 +112,7 @@ def _story(args: argparse.Namespace, meanings: "Meanings", reading: Any) -> "Sto
     if args.id not in log.cases:
         near = get_close_matches(args.id, log.cases[:20_000], 3) or log.cases[:3]
         raise InputError(f"the log has no case {quoted(args.id)}. Its cases include {listed(near)}")
-    log = spelled_as_in(meanings.model, log.take([log.cases.index(args.id)]))
-    if message := unseen_warning(meanings.model, list(dict.fromkeys(next(iter(log.coded))))):
+    log = spelled_as_in(explainer.model, log.take([log.cases.index(args.id)]))
+    if message := unseen_warning(explainer.model, list(dict.fromkeys(next(iter(log.coded))))):
         warnings.warn(message, LatchWarning, stacklevel=1)
-    return tell_case(meanings, log, 0)
+    return tell_case(explainer, log, 0)

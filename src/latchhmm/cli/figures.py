@@ -43,15 +43,15 @@ def fit_json(model: "Model", stored: Any) -> dict[str, Any]:
     import msgspec
 
     from latchhmm.explain.drift import changes
+    from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.findings import Findings
-    from latchhmm.explain.meanings import Meanings
 
-    meanings = Meanings(model, stored)
-    evidence = meanings.evidence
+    explainer = Explainer(model, stored)
+    evidence = explainer.evidence
     assert evidence.quality is not None
     facts = figures_json(model, evidence.quality, 0)
     if evidence.supports is not None:
-        findings = Findings(meanings)
+        findings = Findings(explainer)
         rates = [rate for finding in findings.all if (rate := finding.rate) is not None]
         found = changes(findings, rates, evidence.quality["cases"], has_labels=True)
         facts["rules"] = [change.to_json() for change in found]

@@ -79,13 +79,13 @@ def run(args: argparse.Namespace) -> None:
 
 def model_text(saved: "Saved", names: dict[str, str] | None = None, split: str = "random") -> str:
     """The question, the findings and the figures."""
-    from latchhmm.explain.meanings import Meanings
+    from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.rules import Rules
     from latchhmm.explain.states import states_of
 
-    meanings = Meanings(saved.model, saved.evidence, names)
-    rules = states_of(saved.model, saved.evidence, names) or Rules(meanings)
-    question = meanings.evidence.question.sentence
+    explainer = Explainer(saved.model, saved.evidence, names)
+    rules = states_of(saved.model, saved.evidence, names) or Rules(explainer)
+    question = explainer.evidence.question.sentence
     parts = [f"{question}\n"] * bool(question) + [str(rules)]
     return "\n".join([*parts, fit_text(saved.model, saved.evidence, split)])
 

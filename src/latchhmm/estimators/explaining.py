@@ -10,7 +10,7 @@ import numpy as np
 from latchhmm.data.events import encode
 from latchhmm.errors import InputError
 from latchhmm.explain.diagram import Diagram, diagram_of
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.names import spelled_out
 from latchhmm.explain.rules import Rules
 from latchhmm.explain.story import Story, tell, tell_case
@@ -32,7 +32,7 @@ class Explaining:
 
     def rules(self, names: Mapping[Any, str] | None = None) -> Rules:
         """The model in sentences, the most important first: print it, index it, or `to_json()`."""
-        return Rules(self._meanings(names))
+        return Rules(self._explainer(names))
 
     def story(
         self,
@@ -45,30 +45,30 @@ class Explaining:
         The case is a sequence of events, with their `times` if need be, or a log of one case such
         as `log[3]`, which brings its own times and values.
         """
-        meanings = self._meanings(names)
+        explainer = self._explainer(names)
         if isinstance(sequence, EventLog):
             if len(sequence) != 1 or times is not None:
                 raise InputError("a story takes one case of a log, such as log[0], and no times")
-            return tell_case(meanings, sequence, 0)
+            return tell_case(explainer, sequence, 0)
         coded = encode([sequence], "[sequence]")
         if times is None:
-            return tell(meanings, coded)
+            return tell(explainer, coded)
         if len(times := list(times)) != len(coded.codes):
             raise InputError(f"there are {len(coded.codes):,} events but {len(times):,} times")
-        if any(test.latch.uses_time for rule in meanings.model.rules for test in rule.tests):
+        if any(test.latch.uses_time for rule in explainer.model.rules for test in rule.tests):
             schema = LogSchema.from_json(self.reading_ or {})
             seconds = np.array([seconds_of(time, schema) for time in times], float)
             if (np.diff(seconds) < 0).any():
                 raise InputError("the times go backwards: put the events in order of time")
             coded = replace(coded, times=seconds)
-        return tell(meanings, coded, time_of=lambda t: spelled_out(str(times[t])))
+        return tell(explainer, coded, time_of=lambda t: spelled_out(str(times[t])))
 
     def diagram(self, names: Mapping[Any, str] | None = None) -> Diagram:
         """How events lead to the answer, as `.svg` and `.dot`. A notebook draws it."""
-        return diagram_of(self._meanings(names))
+        return diagram_of(self._explainer(names))
 
-    def _meanings(self, names: Mapping[Any, str] | None) -> Meanings:
-        return Meanings(self._fitted(), self.evidence_, names, self.reading_)  # type: ignore[attr-defined]
+    def _explainer(self, names: Mapping[Any, str] | None) -> Explainer:
+        return Explainer(self._fitted(), self.evidence_, names, self.reading_)  # type: ignore[attr-defined]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not hasattr(self, "model_"):

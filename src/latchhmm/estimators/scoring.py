@@ -161,10 +161,10 @@ class Scorer(NamedTuple):
 
     @classmethod
     def of(cls, findings: Findings, has_labels: bool = True, prefixes: bool = False) -> Self:
-        meanings, selectors = findings.meanings, [finding.selector for finding in findings.all]
+        explainer, selectors = findings.explainer, [finding.selector for finding in findings.all]
         if not has_labels:
             selectors = [selector._replace(label=0) for selector in selectors]
-        model, evidence = meanings.model, meanings.evidence
+        model, evidence = explainer.model, explainer.evidence
         return cls(model, selectors, evidence.question, evidence.positive, has_labels, prefixes)
 
     def __call__(self, examples: Examples, workers: Workers = SERIAL) -> Score:

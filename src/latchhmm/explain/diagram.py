@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from latchhmm.explain import dot
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
 from latchhmm.explain.flow import Flow
 from latchhmm.explain.graph import Edge
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, joined, percent, unmarked
 from latchhmm.explain.stepwise import StepFinding, step_findings
 from latchhmm.model.registers import Codes
@@ -38,16 +38,16 @@ class Diagram:
         return "<Diagram: see .svg and .dot>"
 
 
-def diagram_of(meanings: Meanings) -> Diagram:
-    model = meanings.model
-    findings = None if meanings.is_stepwise else Findings(meanings)
+def diagram_of(explainer: Explainer) -> Diagram:
+    model = explainer.model
+    findings = None if explainer.is_stepwise else Findings(explainer)
     if not model.n_features or (findings is not None and not findings.all):
         body = [dot.node("start", ["No latch", "Every case gets the same answer"], dot.PLAIN)]
-    elif meanings.is_table:
-        body = list(_automaton(meanings, findings))
+    elif explainer.is_table:
+        body = list(_automaton(explainer, findings))
     else:
-        body = Flow(meanings, findings).lines
-    graph = meanings.graph(0) if meanings.is_table else None
+        body = Flow(explainer, findings).lines
+    graph = explainer.graph(0) if explainer.is_table else None
     depth = (
         max(len(graph.likeliest_route(s)) for s in range(len(graph.members))[:_MOST_STATES])
         if graph
@@ -66,10 +66,10 @@ def digraph(body: list[str], direction: str) -> Diagram:
     return Diagram("digraph model {\n" + "".join(f"  {line}\n" for line in head + body) + "}\n")
 
 
-def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
-    graph, names = meanings.graph(0), meanings.names
-    shown = _states_to_show(meanings, findings)
-    steps = step_findings(meanings) if findings is None else []
+def _automaton(explainer: Explainer, findings: Findings | None) -> Iterator[str]:
+    graph, names = explainer.graph(0), explainer.names
+    shown = _states_to_show(explainer, findings)
+    steps = step_findings(explainer) if findings is None else []
     for state in shown:
         title, colours = "Start" if state == 0 else f"State {state}", dot.PLAIN
         if findings is None:
@@ -90,18 +90,19 @@ def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
     way_in = {state: graph.likeliest_route(state)[-2:-1] for state in shown}
     for source in shown:
         if steps and graph.automaton:
-            yield from _transitions(meanings, steps[source], shown)
+            yield from _transitions(explainer, steps[source], shown)
             continue
         edges = {to: edge for to, edge in graph.edges[source].items() if to in shown}
         strongest = max((edge.flows.sum() for edge in edges.values()), default=0)
         for target, edge in edges.items():
             if graph.automaton:
-                yield f"s{source} -> s{target} [label={dot.label(_listed(meanings, edge.events))}];"
+                label = dot.label(_listed(explainer, edge.events))
+                yield f"s{source} -> s{target} [label={label}];"
             elif edge.flows.sum() >= _LEAST_FLOW * strongest or way_in[target] == [source]:
-                label = dot.label(_chances(meanings, edge))
+                label = dot.label(_chances(explainer, edge))
                 yield f"s{source} -> s{target} [style=dashed, label={label}];"
     caption = ["Other events leave the state as it is."]
-    if not meanings.model.is_crisp:
+    if not explainer.model.is_crisp:
         caption = ["The main moves only. Dashed ones happen with the probability given."]
         caption = ["The likeliest moves only."] if graph.automaton else caption
     if findings is not None:
@@ -111,9 +112,9 @@ def _automaton(meanings: Meanings, findings: Findings | None) -> Iterator[str]:
     yield dot.caption(" ".join(caption))
 
 
-def _transitions(meanings: Meanings, state: StepFinding, shown: list[int]) -> Iterator[str]:
+def _transitions(explainer: Explainer, state: StepFinding, shown: list[int]) -> Iterator[str]:
     """Arrows labelled "input / output", for the inputs that move a state or that it answers."""
-    edges, telling = meanings.graph(0).edges[state.node], state.telling_inputs
+    edges, telling = explainer.graph(0).edges[state.node], state.telling_inputs
     target_of = {x: target for target, edge in edges.items() for x in edge.events}
     arrows: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for x in sorted({*target_of, *telling}):
@@ -121,15 +122,15 @@ def _transitions(meanings: Meanings, state: StepFinding, shown: list[int]) -> It
         arrows[target_of.get(x, state.node)][answer].append(x)
     for target in sorted(set(arrows).intersection(shown)):
         answers = list(arrows[target].items())
-        lines = [f"{' '.join(_listed(meanings, tuple(on)))} {answer}" for answer, on in answers]
+        lines = [f"{' '.join(_listed(explainer, tuple(on)))} {answer}" for answer, on in answers]
         lines[_MOST_EVENTS:] = [f"and {len(lines) - _MOST_EVENTS} more"] * (
             len(lines) > _MOST_EVENTS
         )
         yield f"s{state.node} -> s{target} [label={dot.label(lines, dot.WIDTH + 8)}];"
 
 
-def _states_to_show(meanings: Meanings, findings: Findings | None) -> list[int]:
-    graph, trained = meanings.graph(0), meanings.evidence.trained
+def _states_to_show(explainer: Explainer, findings: Findings | None) -> list[int]:
+    graph, trained = explainer.graph(0), explainer.evidence.trained
     states = list(range(len(graph.members)))
     if findings is None or trained is None or (graph.automaton and len(states) <= _MOST_STATES):
         return states[:_MOST_STATES]
@@ -141,8 +142,8 @@ def _states_to_show(meanings: Meanings, findings: Findings | None) -> list[int]:
     return sorted(shown)
 
 
-def _listed(meanings: Meanings, events: Codes) -> list[str]:
-    names = meanings.names.events
+def _listed(explainer: Explainer, events: Codes) -> list[str]:
+    names = explainer.names.events
     if len(events) > _MOST_EVENTS > len(names) - len(events):
         others = sorted(set(range(len(names))).difference(events))
         excepted = joined([names[code] for code in others], "or") if others else ""
@@ -155,6 +156,6 @@ def _listed(meanings: Meanings, events: Codes) -> list[str]:
     return [listed[0], *(f"or {name}" for name in listed[1:])]
 
 
-def _chances(meanings: Meanings, edge: Edge) -> list[str]:
+def _chances(explainer: Explainer, edge: Edge) -> list[str]:
     pairs = zip(edge.drivers, edge.probabilities, strict=False)
-    return [f"{meanings.names.events[code]} ({percent(p)})" for code, p in pairs]
+    return [f"{explainer.names.events[code]} ({percent(p)})" for code, p in pairs]

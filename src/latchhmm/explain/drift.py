@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
     def words(self) -> tuple[str, str]:
         """For now, and for then."""
-        noun = noun_of(self.finding.meanings.evidence.question)
+        noun = noun_of(self.finding.explainer.evidence.question)
 
         def say(rate: Rate | None, sample: Sample | None) -> str:
             if rate is None or sample is None:
@@ -54,7 +54,7 @@ def changes(
     findings: Findings, rates: list[Rate], n_cases: float, has_labels: bool
 ) -> list[Change]:
     """For each of `findings.all` and its new rate. Those that drifted come first."""
-    n_stored = findings.meanings.evidence.n_cases
+    n_stored = findings.explainer.evidence.n_cases
 
     def sample(rate: Rate | None, everywhere: float) -> Sample | None:
         if rate is None or not everywhere:
@@ -87,7 +87,7 @@ def changes(
 
 def _is_comparable(change: Change) -> bool:
     finding = change.finding
-    if not change.has_labels and finding.meanings.evidence.question.judged == "every step":
+    if not change.has_labels and finding.explainer.evidence.question.judged == "every step":
         return False  # Cases with no label are unfinished, and fewer rules have held in them yet.
     if finding.support is None:
         return not finding.is_approximate or finding.surrogate is not None

@@ -8,8 +8,8 @@ import numpy as np
 
 from latchhmm.explain.conditions import Condition, condition_of
 from latchhmm.explain.evidence import Counts, Support
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.holding import Selector
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.rates import Rate
 from latchhmm.explain.surrogates import Surrogate
 from latchhmm.explain.wording import say
@@ -22,7 +22,7 @@ _ALIKE = 3.0  # standard errors
 
 @dataclass(eq=False)
 class Finding:
-    meanings: Meanings = field(repr=False)
+    explainer: Explainer = field(repr=False)
     block: int  # -1 for a rule
     nodes: list[int]  # states of the block's graph
     values: np.ndarray  # (classes,) the probabilities, or what is added to the scores
@@ -37,31 +37,31 @@ class Finding:
     @cached_property
     def states(self) -> np.ndarray:
         """Positions among the model's features."""
-        first_state = self.meanings.model.first_state
+        first_state = self.explainer.model.first_state
         if self.rule is not None:
             return first_state[-1:] + self.rule
-        members = self.meanings.graph(self.block).members
+        members = self.explainer.graph(self.block).members
         own = [member for node in self.nodes for member in members[node]]
         return first_state[self.block] + np.array(own)
 
     @cached_property
     def description(self) -> tuple[Condition, str]:
         if self.rule is not None:
-            model = self.meanings.model
+            model = self.explainer.model
             condition = condition_of(model.rules[self.rule], len(model.input_symbols))
-            return condition, say(condition, self.meanings.names)
-        return self.meanings.describe(self.block, self.nodes)
+            return condition, say(condition, self.explainer.names)
+        return self.explainer.describe(self.block, self.nodes)
 
     @property
     def is_approximate(self) -> bool:
-        return self.rule is None and not self.meanings.model.blocks[self.block].is_crisp
+        return self.rule is None and not self.explainer.model.blocks[self.block].is_crisp
 
     @property
     def is_stage(self) -> bool:
         """Whether it only says how far a case has got, where cases are judged at many stages."""
-        if self.rule is None or not self.meanings.evidence.question.has_stage:
+        if self.rule is None or not self.explainer.evidence.question.has_stage:
             return False
-        return self.meanings.model.rules[self.rule].is_stage
+        return self.explainer.model.rules[self.rule].is_stage
 
     @property
     def is_shown(self) -> bool:
@@ -72,7 +72,7 @@ class Finding:
 
     @property
     def surrogate(self) -> Surrogate | None:
-        return self.meanings.surrogate(self.block, self.nodes[0]) if self.nodes else None
+        return self.explainer.surrogate(self.block, self.nodes[0]) if self.nodes else None
 
     @property
     def selector(self) -> Selector:
@@ -84,7 +84,7 @@ class Finding:
         """As it was when the model was fitted."""
         if self.support is not None:
             return self.support.rate
-        if (measured := self.meanings.evidence.measured) is None:
+        if (measured := self.explainer.evidence.measured) is None:
             return None
         own = self.counted(measured) if self.surrogate is None else self.surrogate.counts
         return Rate.of_counts(own, measured.classes, self.label)
@@ -98,8 +98,8 @@ class Findings:
     """With a table output, exactly one finding holds and gives the probabilities. With an
     additive output, each that holds adds its values to `base`. Those `shown` come first."""
 
-    def __init__(self, meanings: Meanings) -> None:
-        self.meanings, output = meanings, meanings.model.output
+    def __init__(self, explainer: Explainer) -> None:
+        self.explainer, output = explainer, explainer.model.output
         self.is_number = isinstance(output, NumberOutput)
         self.all: list[Finding] = []
         if isinstance(output, TableOutput):
@@ -108,19 +108,19 @@ class Findings:
             self.all = groups if len(groups) > 1 else []
         else:
             self.base = output.bias[0].copy()
-            for b in range(len(meanings.model.blocks)):
+            for b in range(len(explainer.model.blocks)):
                 self._add_relative(self._groups(b))
-            weights = output.weights[0, meanings.model.first_state[-1] :]
-            self.all += [Finding(meanings, -1, [], row, i) for i, row in enumerate(weights)]
+            weights = output.weights[0, explainer.model.first_state[-1] :]
+            self.all += [Finding(explainer, -1, [], row, i) for i, row in enumerate(weights)]
         self._rank()
         self.shown = [finding for finding in self.all if finding.is_shown]
 
     @cached_property
     def shares(self) -> np.ndarray:
         """(classes,): how common each class is, or else what an empty case gets."""
-        if (trained := self.meanings.evidence.trained) is not None:
+        if (trained := self.explainer.evidence.trained) is not None:
             return trained.classes / trained.classes.sum()
-        return self.base if self.meanings.is_table else softmax(self.base[None])[0]
+        return self.base if self.explainer.is_table else softmax(self.base[None])[0]
 
     def log_odds(self, scores: np.ndarray) -> np.ndarray:
         """(classes,): what `scores` do to each class against the rest, or to the number."""
@@ -135,19 +135,19 @@ class Findings:
         return scores - of_others(logs + scores) + of_others(logs)
 
     def _groups(self, b: int) -> list[Finding]:
-        graph, outputs = self.meanings.graph(b), self.meanings.outputs(b)[0]
+        graph, outputs = self.explainer.graph(b), self.explainer.outputs(b)[0]
         alike: dict[object, list[int]] = defaultdict(list)
         for node, members in enumerate(graph.members):
             alike[tuple(outputs[members[0]]) if graph.automaton else node].append(node)
         return [
-            Finding(self.meanings, b, nodes, outputs[graph.members[nodes[0]][0]])
+            Finding(self.explainer, b, nodes, outputs[graph.members[nodes[0]][0]])
             for nodes in alike.values()
         ]
 
     def _add_relative(self, groups: list[Finding]) -> None:
         """Effects are told against the start, unless few cases stay there."""
-        reference, trained = groups[0], self.meanings.evidence.trained
-        has_stage = self.meanings.evidence.question.has_stage  # Then every case begins there.
+        reference, trained = groups[0], self.explainer.evidence.trained
+        has_stage = self.explainer.evidence.question.has_stage  # Then every case begins there.
         if trained is not None and len(groups) > 2 and not has_stage:
             sizes = [group.counted(trained).sum() for group in groups]
             if sizes[0] < _LEAST_REFERENCE * sum(sizes):
@@ -161,7 +161,7 @@ class Findings:
 
     def _rank(self) -> None:
         """By Pratt's measure: a finding's effect times its covariance with the classes."""
-        evidence, is_table = self.meanings.evidence, self.meanings.is_table
+        evidence, is_table = self.explainer.evidence, self.explainer.is_table
         trained, gains = evidence.trained, []
         supports = {support.features: support for support in evidence.supports or ()}
         by_feature = None if trained is None else _excess(trained, self.shares)
@@ -190,12 +190,12 @@ class Findings:
 
     def _mark_ordinary(self, trained: Counts) -> None:
         """The commonest finding, if it is one of no interest, and those that look the same."""
-        positive = list(self.meanings.evidence.positive)
+        positive = list(self.explainer.evidence.positive)
         counts = np.array([finding.counted(trained) for finding in self.all])
         sizes = counts.sum(axis=1)
         usual = int(sizes.argmax())
         is_dull = counts[usual, positive].sum() < sizes[usual] * self.shares[positive].sum()
-        is_dull &= len(self.shares) == 2 and self.meanings.graph(0).automaton is not None
+        is_dull &= len(self.shares) == 2 and self.explainer.graph(0).automaton is not None
         for finding, own, size in zip(self.all, counts, sizes, strict=True):
             pooled = (own + counts[usual]) / (size + sizes[usual])
             variance = pooled * (1 - pooled) * (1 / max(size, 1e-9) + 1 / sizes[usual])

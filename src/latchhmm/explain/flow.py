@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from latchhmm.explain import dot
 from latchhmm.explain.conditions import Last, Occurs, Test
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, capitalised, unmarked
 from latchhmm.explain.quantities import rough_amount
 from latchhmm.explain.rate_wording import odds_words
@@ -28,12 +28,12 @@ _THICKEST = 4.0
 class Flow:
     """`lines` is the body of the graph, for the findings or, with none, the first rules."""
 
-    def __init__(self, meanings: Meanings, findings: Findings | None) -> None:
-        self._meanings, self._names = meanings, meanings.names
+    def __init__(self, explainer: Explainer, findings: Findings | None) -> None:
+        self._explainer, self._names = explainer, explainer.names
         self.lines: list[str] = []
         self._boxes: dict[Hashable, str] = {}
         rules: list[Finding | StepFinding] = [
-            *(findings.all if findings else step_findings(meanings))
+            *(findings.all if findings else step_findings(explainer))
         ]
         drawn = rules[: min(len(findings.shown if findings else ()) or len(rules), MOST_SHOWN)]
         self._greatest = max(getattr(rule, "importance", 0.0) for rule in drawn) or 1.0
@@ -77,7 +77,7 @@ class Flow:
             size = odds_words(rule.effect).replace("multiplied by", "\u00d7")
             size = size.replace("divided by", "\u00f7")
         else:
-            title, is_duration = "Prediction", self._meanings.evidence.question.is_duration
+            title, is_duration = "Prediction", self._explainer.evidence.question.is_duration
             size = rough_amount(abs(rule.effect), is_duration)
             size = ("+ " if rule.effect > 0 else "\u2212 ") + size
         colours = dot.RAISES if rule.effect > 0 else dot.LOWERS
@@ -105,7 +105,7 @@ class Flow:
         if isinstance(test, Last):
             return (self._subject(test.events),), test
         if not isinstance(test, LatchTest):
-            return (self._meanings.title(test.block),), test
+            return (self._explainer.title(test.block),), test
         trigger = test.latch.set_by
         if isinstance(trigger, Value) and not trigger.events:
             return (self._names.term(trigger.column),), test

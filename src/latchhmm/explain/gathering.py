@@ -10,11 +10,11 @@ import numpy as np
 from latchhmm.data.moments import Examples
 from latchhmm.explain.cohort import Cohort, dense, in_parts
 from latchhmm.explain.evidence import Counts, Evidence, StoredSurrogate, Support
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.graph import StateGraph
 from latchhmm.explain.holding import Selector, holding
 from latchhmm.explain.matching import Matcher
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.performance import Performance, added, losses
 from latchhmm.explain.rates import Contrast, Rate
 from latchhmm.explain.significance import holm
@@ -23,8 +23,8 @@ from latchhmm.inference.prediction import features, predict
 from latchhmm.model.parameters import Model
 
 _MOST_TO_RANK_BY = 20_000
-_MOST_TO_SKETCH_BY = 1000
-_LEAST_TO_SKETCH = 0.002  # of the cases
+_MOST_FOR_SURROGATES = 1000
+_LEAST_FOR_SURROGATE = 0.002  # of the cases
 _BASELINE_LEVELS = 10  # tell apart moments of one stage that the baseline tells apart
 _MOST_OVERLAP = 0.8  # of two printed rules, as Jaccard's index or as a correlation
 
@@ -59,8 +59,8 @@ def gather(
     """
     evidence = _from_training(model, trained, positive)
     evidence.held_out = held_out is not None
-    meanings = Meanings(model, evidence)
-    findings = Findings(meanings).all
+    explainer = Explainer(model, evidence)
+    findings = Findings(explainer).all
     is_proposed = [finding.rule is None or finding.rule < n_proposed for finding in findings]
     tested = [i for i, finding in enumerate(findings) if is_proposed[i] and finding.is_shown]
     selectors = [finding.selector for finding in findings]
@@ -76,7 +76,7 @@ def gather(
     may_print = [
         (i in held_up or held_out is None) and _agrees(findings[i], total.rates[i]) for i in tested
     ]
-    repeats = _repeats([findings[i] for i in tested], total, meanings.is_table)
+    repeats = _repeats([findings[i] for i in tested], total, explainer.is_table)
     kept: list[int] = []
     for k in np.flatnonzero(may_print).tolist():
         kept += [k] * (not repeats[k, kept].any())
@@ -122,7 +122,7 @@ def _measure(
 def _agrees(finding: Finding, rate: Rate) -> bool:
     """Whether its rate points the same way as its weight, and as it did in training."""
     return (rate.total - rate.usual * rate.cases) * (1 if finding.raises else -1) > 0 and (
-        finding.meanings.is_table or (finding.effect > 0) == finding.raises
+        finding.explainer.is_table or (finding.effect > 0) == finding.raises
     )
 
 
@@ -144,7 +144,7 @@ def _form(finding: Finding) -> object:
     """A rule's tests without their thresholds. "High raises" says the same as "low lowers"."""
     if finding.rule is None:
         return finding
-    tests = finding.meanings.model.rules[finding.rule].tests
+    tests = finding.explainer.model.rules[finding.rule].tests
     sides = [test.holds != test.comparison.operator.startswith("<") for test in tests]
     sides = [sides[0] == finding.raises] if len(tests) == 1 else sides
     pairs = zip(tests, sides, strict=True)
@@ -161,7 +161,7 @@ def _from_training(model: Model, trained: Examples, positive: list[int] | None) 
     evidence = Evidence(list(map(int, positive or [0])), trained.question)
     evidence.trained = _counts(model, sample)
     if not model.is_crisp:
-        few = _sample(sample, _MOST_TO_SKETCH_BY)
+        few = _sample(sample, _MOST_FOR_SURROGATES)
         sample = few if trained.question.has_stage else sample  # Prefixes are many and long.
         known = sample.moments.prefixes().recode(model.input_symbols)
         weights = np.repeat(sample.weights / sample.weights.sum(), known.lengths)
@@ -197,7 +197,7 @@ def _surrogates(
         search = SurrogateSearch(graph, matcher, sample.weights)
         for node, (state,) in enumerate(graph.members):
             target = states[:, first + state]
-            if np.average(target, weights=sample.weights) >= _LEAST_TO_SKETCH:
+            if np.average(target, weights=sample.weights) >= _LEAST_FOR_SURROGATE:
                 tests, likeness = search.surrogate(node, target)
                 surrogate = StoredSurrogate(tests_to_json(tests), round(max(likeness, 0.0), 3))
                 yield str(first + state), surrogate

@@ -17,7 +17,7 @@ class RateWords:
 
     def __init__(self, finding: Finding, rate: Rate, n_cases: float | None = None) -> None:
         """Where most of `n_cases` have the rule, the overall rate hides how the others differ."""
-        question, is_share = finding.meanings.evidence.question, rate.squares is None
+        question, is_share = finding.explainer.evidence.question, rate.squares is None
 
         def say(value: float) -> str:
             return percent(value) if is_share else rough_amount(value, question.is_duration, 3)
@@ -28,7 +28,7 @@ class RateWords:
         )
         self.cases = "about " * is_inexact + counted(round(rate.cases), noun_of(question))
         if is_share:
-            self.headline = f"{finding.meanings.names.label(finding.label)} in {self.share}"
+            self.headline = f"{finding.explainer.names.label(finding.label)} in {self.share}"
             self.seen = f"{self.headline} of {self.cases}"
         else:
             self.headline = f"{self.share} on average"
@@ -62,13 +62,13 @@ def warning_words(rate: Rate) -> str:
 
 def effect_words(finding: Finding) -> str:
     """What the model makes of it."""
-    meanings = finding.meanings
-    label = meanings.names.label(finding.label)
-    if meanings.is_table:
+    explainer = finding.explainer
+    label = explainer.names.label(finding.label)
+    if explainer.is_table:
         return f"{label} {percent(finding.values[finding.label])}"
     if len(finding.values) > 1:
         return f"the odds of {label} {odds_words(finding.effect)}"
-    size = rough_amount(abs(finding.effect), meanings.evidence.question.is_duration)
+    size = rough_amount(abs(finding.effect), explainer.evidence.question.is_duration)
     return f"{'adds' if finding.effect >= 0 else 'subtracts'} {size}"
 
 

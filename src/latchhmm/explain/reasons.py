@@ -9,9 +9,9 @@ import numpy as np
 
 from latchhmm.data.moments import Moments
 from latchhmm.explain.conditions import condition_of
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
 from latchhmm.explain.latch_wording import held_words
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, unmarked
 from latchhmm.explain.wording import say, say_not
 from latchhmm.inference.latching import RuleSet
@@ -32,8 +32,8 @@ class OwnWords:
     """A rule's words with one case's own figures, from what the model's latches hold."""
 
     def __init__(self, findings: Findings) -> None:
-        self._findings, self._names = findings.all, findings.meanings.names
-        model = self._model = findings.meanings.model
+        self._findings, self._names = findings.all, findings.explainer.names
+        model = self._model = findings.explainer.model
         self._rule_set = RuleSet(model.rules, len(model.input_symbols))
         self._clauses: dict[tuple[int, bool], list[tuple[str, Latch | None, int]]] = {}
 
@@ -85,15 +85,15 @@ class Reasons:
     def __init__(
         self, model: Model, names: Mapping[Any, Any] | None = None, evidence: Any = None
     ) -> None:
-        self._meanings = meanings = Meanings(model, evidence, names)
-        self.findings = findings = Findings(meanings)
-        self._words, trained = OwnWords(findings), meanings.evidence.trained
+        self._explainer = explainer = Explainer(model, evidence, names)
+        self.findings = findings = Findings(explainer)
+        self._words, trained = OwnWords(findings), explainer.evidence.trained
         states = [finding.states for finding in findings.all]
         self._states = np.concatenate([np.zeros(0, np.int64), *states])
         self._first = np.cumsum([0, *map(len, states)])[:-1]
-        self.usual = np.full(len(states), 0.0 if meanings.is_table else _UNMEASURED_SHARE)
+        self.usual = np.full(len(states), 0.0 if explainer.is_table else _UNMEASURED_SHARE)
         pushes = [finding.values + 1e-12 for finding in findings.all]
-        if not meanings.is_table:
+        if not explainer.is_table:
             pushes = [findings.log_odds(finding.values) for finding in findings.all]
             if trained is not None:
                 cases = [finding.counted(trained).sum() for finding in findings.all]
@@ -115,8 +115,8 @@ class Reasons:
 
     def at(self, moments: Moments) -> list[str]:
         """For each moment, which way it differs from a usual case, and why."""
-        model, findings, lines = self._meanings.model, self.findings, []
-        titles = [f"Towards {self._meanings.names.label(y)}" for y in range(len(findings.base))]
+        model, findings, lines = self._explainer.model, self.findings, []
+        titles = [f"Towards {self._explainer.names.label(y)}" for y in range(len(findings.base))]
         usual = findings.shares
         if findings.is_number:
             titles, usual = ["Higher", "Lower"], findings.base + self.usual @ self._pushes[0]
@@ -136,9 +136,9 @@ class Reasons:
             return [""] * len(features)
         holds = np.add.reduceat(features[:, self._states], self._first, axis=1)
         push, is_above = (holds - self.usual) * self._pushes[labels], holds > self.usual
-        if not self._meanings.is_table:  # Never cite what is more false than true.
+        if not self._explainer.is_table:  # Never cite what is more false than true.
             push[((holds > 0.5) != is_above) | ~(is_above | self._has_opposite)] = 0
-        n_best = 1 if self._meanings.is_table else _CANDIDATES
+        n_best = 1 if self._explainer.is_table else _CANDIDATES
         best = np.argsort(-push, axis=1, kind="stable")[:, :n_best]
         push, is_above = (np.take_along_axis(a, best, axis=1) for a in (push, is_above))
         best[(push <= 0) | (push < _LEAST_PUSH * push[:, :1])] = -1

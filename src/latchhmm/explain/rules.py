@@ -8,8 +8,8 @@ from typing import Any, overload
 import numpy as np
 
 from latchhmm.explain.conditions import Condition, InState, condition_json, json_version
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, percent, unmarked
 from latchhmm.explain.quality import whole_if_possible
 from latchhmm.explain.quantities import rough_amount
@@ -25,7 +25,7 @@ class Rule:
     """One sentence. `str(rule)` gives it whole, and `to_json()` its parts."""
 
     def __init__(self, finding: Finding | StepFinding) -> None:
-        self._finding, self._meanings = finding, finding.meanings
+        self._finding, self._explainer = finding, finding.explainer
 
     @property
     def condition(self) -> str:
@@ -38,7 +38,7 @@ class Rule:
         return self._consequence(with_effect=False)
 
     def _consequence(self, with_effect: bool) -> str:
-        finding, is_table = self._finding, self._meanings.is_table
+        finding, is_table = self._finding, self._explainer.is_table
         if isinstance(finding, StepFinding):
             return unmarked(finding.consequence)
         rate, effect = finding.rate, effect_words(finding)
@@ -46,7 +46,7 @@ class Rule:
             return effect
         if rate.share is None:
             return f"{effect} by the model; no such case was counted"
-        n_cases = self._meanings.evidence.n_cases
+        n_cases = self._explainer.evidence.n_cases
         seen = str(RateWords(finding, rate, None if is_table else n_cases))
         if len(finding.values) == 1:
             is_told = with_effect or looks_like_gap(finding, rate, n_cases)
@@ -56,7 +56,7 @@ class Rule:
         return seen
 
     def to_json(self) -> dict[str, Any]:
-        finding, model = self._finding, self._meanings.model
+        finding, model = self._finding, self._explainer.model
         stated = {
             "text": str(self),
             "when": condition_json(finding.description[0], model.input_symbols),
@@ -64,7 +64,7 @@ class Rule:
         }
         if isinstance(finding, StepFinding):
             return stated | finding.to_json()
-        stated["probabilities" if self._meanings.is_table else "scores"] = finding.values.tolist()
+        stated["probabilities" if self._explainer.is_table else "scores"] = finding.values.tolist()
         stated |= {"class": model.output_symbols[finding.label], "importance": finding.importance}
         if finding.is_stage:
             stated["stage"] = True
@@ -89,10 +89,10 @@ class Rule:
 class Rules(Sequence[Rule]):
     """All of a model's rules, findings first. Printing shows those, and says what is left out."""
 
-    def __init__(self, meanings: Meanings) -> None:
-        self._meanings = meanings
-        self._findings = None if self._meanings.is_stepwise else Findings(self._meanings)
-        found = step_findings(self._meanings) if self._findings is None else self._findings.all
+    def __init__(self, explainer: Explainer) -> None:
+        self._explainer = explainer
+        self._findings = None if self._explainer.is_stepwise else Findings(self._explainer)
+        found = step_findings(self._explainer) if self._findings is None else self._findings.all
         self._rules = [Rule(finding) for finding in found]
 
     def __len__(self) -> int:
@@ -120,8 +120,8 @@ class Rules(Sequence[Rule]):
             consequence = rule._consequence(with_effect=most is None)
             lines += [f"{number:{width}}. {rule.condition}:", f"{'':{width}}  {consequence}"]
         if findings is None:
-            return "\n".join([*lines, "", *step_notes(self._meanings, n_shown, len(self))])
-        if n_shown > n_findings and self._meanings.evidence.supports is not None:
+            return "\n".join([*lines, "", *step_notes(self._explainer, n_shown, len(self))])
+        if n_shown > n_findings and self._explainer.evidence.supports is not None:
             lines.insert(2 * n_findings, f"\n{OTHER_RULES}:")
         if not n_findings:
             return "\n".join([*no_finding(findings), *lines])
@@ -131,22 +131,22 @@ class Rules(Sequence[Rule]):
 
     def to_json(self) -> dict[str, Any]:
         """Every rule, as JSON values. If `exact` is true, they alone give the predictions."""
-        meanings, model, findings = self._meanings, self._meanings.model, self._findings
+        explainer, model, findings = self._explainer, self._explainer.model, self._findings
         conditions: list[Condition] = [rule._finding.description[0] for rule in self]
         tests = [test for condition in conditions for tests in condition for test in tests]
         combine = "step"
         if findings is not None:
-            combine = "pick" if meanings.is_table else "sum" if findings.is_number else "add"
+            combine = "pick" if explainer.is_table else "sum" if findings.is_number else "add"
         return {
             "version": json_version(conditions),
-            "exact": model.is_crisp and (meanings.is_table or not meanings.is_stepwise),
+            "exact": model.is_crisp and (explainer.is_table or not explainer.is_stepwise),
             "combine": combine,
             "classes": list(model.output_symbols),
-            "held_out": meanings.evidence.held_out,
+            "held_out": explainer.evidence.held_out,
             "base": None if findings is None else findings.base.tolist(),
             "rules": [rule.to_json() for rule in self],
             "events": list(model.input_symbols),
-            "machines": meanings.machines({t.block for t in tests if isinstance(t, InState)}),
+            "machines": explainer.machines({t.block for t in tests if isinstance(t, InState)}),
         }
 
     def to_sql(
@@ -159,7 +159,7 @@ class Rules(Sequence[Rule]):
         """
         from latchhmm.explain.sql.scoring import to_sql  # It imports sqlglot.
 
-        return to_sql(self._meanings, dialect, table, order)
+        return to_sql(self._explainer, dialect, table, order)
 
 
 def condition_words(finding: Finding | StepFinding) -> str:
@@ -168,15 +168,15 @@ def condition_words(finding: Finding | StepFinding) -> str:
 
 def remainder(findings: Findings, n_shown: int) -> RateWords | None:
     """For the cases in which no shown rule holds, where those never overlap."""
-    meanings, rest = findings.meanings, findings.all[n_shown:]
-    if meanings.evidence.question.has_stage or findings.is_number:
+    explainer, rest = findings.explainer, findings.all[n_shown:]
+    if explainer.evidence.question.has_stage or findings.is_number:
         return None
-    if not meanings.is_table:
+    if not explainer.is_table:
         only = findings.all[0].rate if n_shown == 1 else None
-        others = only and only.others(meanings.evidence.n_cases)
+        others = only and only.others(explainer.evidence.n_cases)
         return RateWords(findings.all[0], others) if others and others.share is not None else None
     # Surrogates may overlap, and leave gaps.
-    if meanings.graph(0).automaton is None or len({finding.label for finding in rest}) != 1:
+    if explainer.graph(0).automaton is None or len({finding.label for finding in rest}) != 1:
         return None
     rates = [rate for finding in rest if (rate := finding.rate) is not None]
     rate = reduce(add, rates) if rates else None
@@ -185,7 +185,7 @@ def remainder(findings: Findings, n_shown: int) -> RateWords | None:
 
 def no_finding(findings: Findings) -> list[str]:
     """Why there is none, and what the model does instead."""
-    evidence = findings.meanings.evidence
+    evidence = findings.explainer.evidence
     others = [finding for finding in findings.all if not finding.is_stage]
     if not others and findings.all:
         stage = "how busy the log is" if evidence.question.look_back else "how far a case has got"
@@ -211,17 +211,21 @@ def no_finding(findings: Findings) -> list[str]:
 
 
 def _constant(findings: Findings) -> str:
-    meanings, shares = findings.meanings, findings.shares
+    explainer, shares = findings.explainer, findings.shares
     if findings.is_number:
-        return f"It is {rough_amount(findings.base[0], meanings.evidence.question.is_duration)}"
+        return f"It is {rough_amount(findings.base[0], explainer.evidence.question.is_duration)}"
     largest = np.argsort(-shares, kind="stable")[:5]
-    listed = ", ".join(f"{meanings.names.label(y)} {percent(shares[y])}" for y in largest)
+    listed = ", ".join(f"{explainer.names.label(y)} {percent(shares[y])}" for y in largest)
     return f"The classes: {listed}{' and more' * (len(shares) > 5)}"
 
 
 def notes(findings: Findings, n_shown: int) -> Iterator[str]:
     """What a reader must know to take the first rules at their true worth."""
-    meanings, evidence, rest = findings.meanings, findings.meanings.evidence, findings.all[n_shown:]
+    explainer, evidence, rest = (
+        findings.explainer,
+        findings.explainer.evidence,
+        findings.all[n_shown:],
+    )
     if rest and all(finding.is_stage for finding in rest):
         yield "The model's other rules, which --all lists, only know the stage."
     elif any(not finding.is_ordinary for finding in rest):
@@ -231,7 +235,7 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
             f"{these} {len(findings.all):,} rules {'carry' if n_shown > 1 else 'carries'} {share} "
             "of the model's effect; --all lists the rest."
         )
-    if not meanings.is_table and len(findings.all) > 1:
+    if not explainer.is_table and len(findings.all) > 1:
         changed = "number" if findings.is_number else "odds"
         yield f"Rules add up: each one that holds changes the {changed}, whatever the others do."
     if rough := [finding for finding in findings.all if finding.is_approximate]:
@@ -255,11 +259,11 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
     yield "Rules show what goes with an outcome, not what causes it."
 
 
-def step_notes(meanings: Meanings, n_shown: int, n_rules: int) -> Iterator[str]:
-    if n_rules < 1 + meanings.is_table:
+def step_notes(explainer: Explainer, n_shown: int, n_rules: int) -> Iterator[str]:
+    if n_rules < 1 + explainer.is_table:
         yield "No latch: the output depends on the present input alone."
     if n_shown < n_rules:
         yield f"These are {n_shown} of {n_rules:,} rules."
-    if not meanings.model.is_crisp:
+    if not explainer.model.is_crisp:
         yield 'Rules that begin "Roughly" give the likeliest moves of a model that also has others.'
     yield "The figures are the model's own, not counts of held-out cases."

@@ -9,7 +9,7 @@ import numpy as np
 from latchhmm.errors import InputError
 from latchhmm.explain import dot
 from latchhmm.explain.diagram import Diagram, digraph
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.names import Names, joined, percent, shortened, spelled_out, unmarked
 from latchhmm.explain.rules import MOST_SHOWN, Rules
 from latchhmm.explain.summary import Summary, figure
@@ -193,10 +193,10 @@ def states_of(model: Model, evidence: Any, names: Mapping[Any, str] | None) -> S
         return States(model, Names(model, names))
     if not model.output.is_exact or model.output.n_contexts == 1 or model.is_crisp:
         return None
-    meanings = Meanings(model, evidence, names)
-    rough = Rules(meanings)
+    explainer = Explainer(model, evidence, names)
+    rough = Rules(explainer)
     is_told = len(rough) > 1 and len(model.input_symbols) > 1
-    return None if is_told else States(model, meanings.names, rough)
+    return None if is_told else States(model, explainer.names, rough)
 
 
 def _equations(part: Emission, covariates: Covariates, context: int, column: int) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from latchhmm.explain.conditions import Condition
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.names import CLOSE, OPEN, percent
 
 _MOST_INPUTS = 5
@@ -20,7 +20,7 @@ _SURE = 0.99
 class StepFinding:
     """With a table output, the state is the one before the input; otherwise, the one after."""
 
-    meanings: Meanings = field(repr=False)
+    explainer: Explainer = field(repr=False)
     block: int
     node: int
     values: np.ndarray  # (inputs, outputs) the probabilities, or what is added to the scores
@@ -28,11 +28,11 @@ class StepFinding:
 
     @cached_property
     def description(self) -> tuple[Condition, str]:
-        return self.meanings.describe(self.block, [self.node])
+        return self.explainer.describe(self.block, [self.node])
 
     @property
     def is_approximate(self) -> bool:
-        return not self.meanings.model.blocks[self.block].is_crisp
+        return not self.explainer.model.blocks[self.block].is_crisp
 
     @property
     def telling_inputs(self) -> list[int]:
@@ -42,50 +42,50 @@ class StepFinding:
     def answer(self, x: int) -> str:
         """The likeliest output on an input, with its probability unless that is all but 1."""
         y = int(self.values[x].argmax())
-        is_doubtful = self.meanings.is_table and self.values[x, y] < _SURE
+        is_doubtful = self.explainer.is_table and self.values[x, y] < _SURE
         chance = f" ({percent(self.values[x, y])})" if is_doubtful else ""
-        return OPEN + self.meanings.names.classes[y] + CLOSE + chance
+        return OPEN + self.explainer.names.classes[y] + CLOSE + chance
 
     def answers(self, most: int = _MOST_INPUTS) -> list[str]:
         """Inputs with the same answer share a phrase."""
         alike: dict[str, list[int]] = defaultdict(list)
         for x in self.telling_inputs:
             alike[self.answer(x)].append(x)
-        verb = "gives" if self.meanings.is_table else "is likelier to give"
-        one_of = self.meanings.names.one_of
+        verb = "gives" if self.explainer.is_table else "is likelier to give"
+        one_of = self.explainer.names.one_of
         phrases = [f"{one_of(sorted(inputs))} {verb} {answer}" for answer, inputs in alike.items()]
         return phrases[:most] + [f"and {len(phrases) - most} more"] * (len(phrases) > most)
 
     @property
     def consequence(self) -> str:
-        return "next, " * self.meanings.is_table + "; ".join(self.answers())
+        return "next, " * self.explainer.is_table + "; ".join(self.answers())
 
     def to_json(self) -> dict[str, Any]:
-        key = "probabilities" if self.meanings.is_table else "scores"
-        rows = zip(self.meanings.model.input_symbols, self.values.tolist(), strict=True)
+        key = "probabilities" if self.explainer.is_table else "scores"
+        rows = zip(self.explainer.model.input_symbols, self.values.tolist(), strict=True)
         return {"state": self.node, "outputs": [{"event": x, key: row} for x, row in rows]}
 
 
-def step_findings(meanings: Meanings) -> list[StepFinding]:
-    n_inputs, found = len(meanings.model.input_symbols), []
-    for b in range(len(meanings.model.blocks)):
-        states = [members[0] for members in meanings.graph(b).members]
-        if meanings.is_table:
-            values = meanings.next_outputs(b)[:, states]
+def step_findings(explainer: Explainer) -> list[StepFinding]:
+    n_inputs, found = len(explainer.model.input_symbols), []
+    for b in range(len(explainer.model.blocks)):
+        states = [members[0] for members in explainer.graph(b).members]
+        if explainer.is_table:
+            values = explainer.next_outputs(b)[:, states]
             differences = np.abs(values - values.mean(axis=1, keepdims=True)).max(axis=2)
             # An input never seen with an output has the table of unknown inputs.
-            table = meanings.outputs(b)
+            table = explainer.outputs(b)
             is_asked = (table[:-1] != table[-1]).any(axis=(1, 2))
             differences[~is_asked] *= not is_asked.any()
         else:
-            values = meanings.outputs(b)[:n_inputs, states]
+            values = explainer.outputs(b)[:n_inputs, states]
             values = values - values[:, :1]
             differences = np.ptp(values, axis=2)
         found += [
-            StepFinding(meanings, b, node, values[:, node], differences[:, node])
+            StepFinding(explainer, b, node, values[:, node], differences[:, node])
             for node in range(len(states))
-            if meanings.is_table or differences[:, node].any()
+            if explainer.is_table or differences[:, node].any()
         ]
-    if not meanings.is_table:
+    if not explainer.is_table:
         found.sort(key=lambda finding: -finding.differences.max())
     return found

@@ -9,8 +9,8 @@ import numpy as np
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Moments
 from latchhmm.data.symbols import Symbol
+from latchhmm.explain.explainer import Explainer, holds_last_event
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.meanings import Meanings, holds_last_event
 from latchhmm.explain.names import capitalised, joined, percent, spelled_out, unmarked
 from latchhmm.explain.quantities import number_words, rough_amount
 from latchhmm.explain.reasons import OwnWords
@@ -50,7 +50,7 @@ class Story:
     turns: list[Turn]
     probabilities: np.ndarray
     label: int  # the position of the class whose probability is followed
-    _meanings: Meanings
+    _explainer: Explainer
     _findings: Findings | None
     _held: dict[int, np.ndarray]  # by position: what the latches hold after each turn
 
@@ -61,7 +61,7 @@ class Story:
 
     def text(self, most: int | None = MOST_SHOWN) -> str:
         """The `most` turns that moved the answer furthest, or with None every one."""
-        names, shown, figure = self._meanings.names, self.largest(most), self.figure
+        names, shown, figure = self._explainer.names, self.largest(most), self.figure
         label, course = names.label(self.label), self.probabilities[:, self.label]
         title = "The case" if self.case is None else f"Case {spelled_out(self.case)}"
         words = self._findings and OwnWords(self._findings)
@@ -85,7 +85,7 @@ class Story:
         return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
-        model, turns = self._meanings.model, [turn._asdict() for turn in self.turns]
+        model, turns = self._explainer.model, [turn._asdict() for turn in self.turns]
         for turn in [] if model.rules else turns:
             del turn["lapsed"], turn["values"]
         return {
@@ -104,12 +104,12 @@ class Story:
 
     def figure(self, answer: float) -> str:
         """A probability or a number, in words."""
-        if not isinstance(self._meanings.model.output, NumberOutput):
+        if not isinstance(self._explainer.model.output, NumberOutput):
             return percent(answer)
-        return rough_amount(answer, self._meanings.evidence.question.is_duration, 3)
+        return rough_amount(answer, self._explainer.evidence.question.is_duration, 3)
 
     def _effect(self, turn: Turn) -> str:
-        term = self._meanings.names.term
+        term = self._explainer.names.term
         values = ", ".join(
             f"{term(name)} {term(value) if isinstance(value, str) else number_words(value)}"
             for name, value in turn.values.items()
@@ -123,7 +123,7 @@ class Story:
     def _reasons(self, turn: Turn, words: OwnWords) -> list[str]:
         """The rules that did most to move the answer the way that it went."""
         assert self._findings is not None
-        found, has_rules = self._findings.all, bool(self._meanings.model.rules)
+        found, has_rules = self._findings.all, bool(self._explainer.model.rules)
         changes = [(n, True) for n in turn.rules] + [(n, False) for n in turn.lapsed if has_rules]
         if has_rules:
             log_odds, way = self._findings.log_odds, np.sign(turn.after - turn.before)
@@ -140,7 +140,7 @@ class Story:
 
 
 def tell(
-    meanings: Meanings,
+    explainer: Explainer,
     sequence: Events,
     case: str | None = None,
     time_of: Callable[[int], str | None] = lambda _: None,
@@ -149,10 +149,10 @@ def tell(
 ) -> Story:
     """`sequence` holds one case, which is judged at `now` if that is later than its last event.
     For outputs at every step, the class is the last output."""
-    model = meanings.model
-    findings = None if meanings.is_stepwise else findings or Findings(meanings)
+    model = explainer.model
+    findings = None if explainer.is_stepwise else findings or Findings(explainer)
     found = [] if findings is None else findings.all
-    owner, latch_columns = _latch_columns(meanings)
+    owner, latch_columns = _latch_columns(explainer)
     rule_columns = np.zeros((model.n_features, len(found)))
     for i, finding in enumerate(found):
         rule_columns[finding.states, i] = 1
@@ -175,7 +175,7 @@ def tell(
             numbers = ((np.flatnonzero(rules[row] == way) + 1).tolist() for way in (1, -1))
             changes[first + row] = owner[latches[row] > 0].tolist(), *numbers
             held_at[first + row + 1] = held[row + 1].copy()
-    course, positive = np.concatenate(parts), meanings.evidence.positive
+    course, positive = np.concatenate(parts), explainer.evidence.positive
     y = positive[0] if len(positive) == 1 and findings else int(course[-1].argmax())
     turns = []
     for t, (latches_set, started, lapsed) in changes.items():
@@ -185,11 +185,11 @@ def tell(
         turns.append(
             Turn(t + 1, event, time_of(t), latches_set, started, before, after, lapsed, values)
         )
-    return Story(case, turns, course, y, meanings, findings, held_at)
+    return Story(case, turns, course, y, explainer, findings, held_at)
 
 
 def tell_case(
-    meanings: Meanings, log: EventLog, row: int, findings: Findings | None = None
+    explainer: Explainer, log: EventLog, row: int, findings: Findings | None = None
 ) -> Story:
     """Up to the moment at which `predict` judges it. A stream's window brings its history."""
     moment = log.take([row]).moments()
@@ -199,7 +199,7 @@ def tell_case(
         seconds = np.nan if events.times is None else events.times[t]
         return None if np.isnan(seconds) else log.time_text(seconds)
 
-    return tell(meanings, events, log.cases[row], time_of, findings, now)
+    return tell(explainer, events, log.cases[row], time_of, findings, now)
 
 
 def _values(model: Model, rules: list[int], sequence: Events, t: int) -> dict[str, float | str]:
@@ -214,13 +214,13 @@ def _values(model: Model, rules: list[int], sequence: Events, t: int) -> dict[st
     return found
 
 
-def _latch_columns(meanings: Meanings) -> tuple[np.ndarray, np.ndarray]:
+def _latch_columns(explainer: Explainer) -> tuple[np.ndarray, np.ndarray]:
     """For each value that a latch can be set to: whose it is, and the states that have it."""
-    model, owners, states = meanings.model, [], []
+    model, owners, states = explainer.model, [], []
     for b, block in enumerate(model.blocks):
         components = enumerate(block.structure.components)
         latches = [(i, size) for i, (kind, size) in components if kind != "free"]
-        for number, (i, size) in enumerate(latches, meanings.first_latch[b]):
+        for number, (i, size) in enumerate(latches, explainer.first_latch[b]):
             for value in range(1, size):
                 owners.append(number)
                 states.append(

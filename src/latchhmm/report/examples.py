@@ -22,7 +22,7 @@ class Example(NamedTuple):
 def examples_of(study: Study) -> list[Example]:
     """A typical case for each of the commonest right and wrong answers. A case that is judged at
     many moments counts at its first alarm, or else at its last moment."""
-    sample, evidence, n_classes = study.sample, study.meanings.evidence, study.answers.shape[1]
+    sample, evidence, n_classes = study.sample, study.explainer.evidence, study.answers.shape[1]
     if sample.question.judged == "stream" or study.findings.is_number:
         return []
     cohort, likeliest = Cohort(sample), study.answers.argmax(axis=1)
@@ -43,7 +43,7 @@ def examples_of(study: Study) -> list[Example]:
         rows = np.flatnonzero((truth == y) & (called == guess))
         rows = rows[confidence[rows] >= np.median(confidence[rows])]
         row = moments[rows[np.argsort(lengths[rows], kind="stable")[len(rows) // 2]]]
-        story = tell_case(study.meanings, study.log, int(sample.groups[row]), study.findings)
+        story = tell_case(study.explainer, study.log, int(sample.groups[row]), study.findings)
         verdict = "Right" if y == guess else "Mistake"
         if evidence.positive == [y]:
             verdict = "Caught" if y == guess else "Missed"

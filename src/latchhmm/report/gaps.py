@@ -25,7 +25,7 @@ class Gaps(NamedTuple):
 
 def gaps_of(study: Study) -> Gaps | None:
     """For the first rule that an event sets off, in the cases that bear it out."""
-    if study.meanings.evidence.question.judged != "end" or study.findings.is_number:
+    if study.explainer.evidence.question.judged != "end" or study.findings.is_number:
         return None
     for number, finding in enumerate(study.findings.shown[:_MOST_TRIED], 1):
         if (trigger := _trigger(finding)) and (gaps := _measure(study, number, trigger)):
@@ -41,7 +41,10 @@ def _trigger(finding: Finding) -> Codes:
 
 def _measure(study: Study, number: int, trigger: Codes) -> Gaps | None:
     finding, log = study.findings.all[number - 1], study.log
-    chosen, label = holding(study.meanings.model, [finding.selector], study.sample.moments)[0], None
+    chosen, label = (
+        holding(study.explainer.model, [finding.selector], study.sample.moments)[0],
+        None,
+    )
     borne_out = chosen & (study.sample.targets == finding.label) & study.has_labels
     if 2 * borne_out.sum() > chosen.sum():
         chosen, label = borne_out, finding.label

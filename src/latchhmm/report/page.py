@@ -17,8 +17,8 @@ from latchhmm.estimators.scoring import unseen_warning
 from latchhmm.explain import drift, rules
 from latchhmm.explain.alarms import AlarmFigures
 from latchhmm.explain.diagram import diagram_of
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import CLOSE, OPEN, capitalised, percent, shortened, spelled_out
 from latchhmm.explain.quantities import rough_amount, rough_duration
 from latchhmm.explain.rate_wording import RateWords, effect_words, looks_like_gap
@@ -54,23 +54,25 @@ def write_report(
     names: Mapping[Any, Any] | None = None,
 ) -> None:
     """`log` is the one that the model learnt from, which is recognised, or any other."""
-    meanings = Meanings(model, evidence, names)
+    explainer = Explainer(model, evidence, names)
     if not len(log):
         raise InputError("the log has no case to report on")
     with ThreadPoolExecutor(1) as pool:  # Graphviz takes a second to start.
         # The diagram of rules that add up would only repeat their list.
-        is_drawn = meanings.is_table or meanings.is_stepwise
-        drawing = pool.submit(lambda: diagram_of(meanings).svg if is_drawn else "")
-        facts = _step_facts(meanings, log) if meanings.is_stepwise else _facts(Study(meanings, log))
-    svg, evidence = drawing.result(), meanings.evidence
+        is_drawn = explainer.is_table or explainer.is_stepwise
+        drawing = pool.submit(lambda: diagram_of(explainer).svg if is_drawn else "")
+        facts = (
+            _step_facts(explainer, log) if explainer.is_stepwise else _facts(Study(explainer, log))
+        )
+    svg, evidence = drawing.result(), explainer.evidence
     cautions = [*log.warnings[:_MOST_WARNINGS], *facts.pop("cautions"), *_unseen(model, log)]
     template = _templates(evidence.question.is_duration).get_template("page.html")
     page = template.render(
         facts,
         version=__version__,
-        meanings=meanings,
+        explainer=explainer,
         evidence=evidence,
-        names=meanings.names,
+        names=explainer.names,
         log=log,
         diagram=Markup(svg),  # Graphviz escapes the text that it draws.
         diagram_width=int(re.findall(r'width="(\d+)', svg)[0]) if svg else 0,
@@ -80,14 +82,14 @@ def write_report(
     write_text(path, page)
 
 
-def _step_facts(meanings: Meanings, log: EventLog) -> dict[str, Any]:
-    found = step_findings(meanings)
+def _step_facts(explainer: Explainer, log: EventLog) -> dict[str, Any]:
+    found = step_findings(explainer)
     rows = [(rules.condition_words(f), f.consequence) for f in found[:_MOST_RULES]]
-    notes = list(rules.step_notes(meanings, len(rows), len(found)))
+    notes = list(rules.step_notes(explainer, len(rows), len(found)))
     return {
         "step_rules": rows,
         "notes": notes,
-        "scores": step_scores(meanings, log),
+        "scores": step_scores(explainer, log),
         "cautions": [],
     }
 
@@ -110,15 +112,15 @@ def _rule_facts(study: Study) -> dict[str, Any]:
     findings, change_of = study.findings, {change.finding: change for change in study.changes}
 
     is_recounted = study.changes and study.has_labels
-    n_cases = study.score.n_counted if is_recounted else study.meanings.evidence.n_cases
+    n_cases = study.score.n_counted if is_recounted else study.explainer.evidence.n_cases
 
     def row(number: int, finding: Finding) -> RuleRow:
         change = change_of.get(finding)
         rate = change.rate if change and is_recounted else finding.rate
-        is_claimed = finding.is_shown or findings.meanings.is_table or (change and change.drifted)
+        is_claimed = finding.is_shown or findings.explainer.is_table or (change and change.drifted)
         seen, effect = None, effect_words(finding)
         if is_claimed and rate and rate.share is not None:
-            seen = RateWords(finding, rate, None if findings.meanings.is_table else n_cases)
+            seen = RateWords(finding, rate, None if findings.explainer.is_table else n_cases)
             effect *= findings.is_number and looks_like_gap(finding, rate, n_cases)
         return RuleRow(number, rules.condition_words(finding), seen, effect, change)
 

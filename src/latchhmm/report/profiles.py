@@ -40,7 +40,7 @@ class Profile(NamedTuple):
 
 def profiles_of(study: Study) -> list[Profile]:
     """For the first findings. A latch that several test is drawn once."""
-    model, wanted = study.meanings.model, dict[object, tuple[int, Finding, Test]]()
+    model, wanted = study.explainer.model, dict[object, tuple[int, Finding, Test]]()
     for number, finding in enumerate(study.findings.shown[:MOST_SHOWN], 1):
         for test in () if finding.rule is None else model.rules[finding.rule].tests:
             is_occurrence = test.latch.unit == "count" and count_range(test) in (
@@ -55,7 +55,7 @@ def profiles_of(study: Study) -> list[Profile]:
 
 
 def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator[Profile]:
-    model, cohort = study.meanings.model, Cohort(some(study.examples))
+    model, cohort = study.explainer.model, Cohort(some(study.examples))
     rules = []
     for _, finding, test in wanted:
         tests = model.rules[finding.rule or 0].tests
@@ -72,7 +72,7 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
         members = [rows[band == k] for k in range(len(edges) + 1)]
         yield Profile(
             number,
-            capitalised(latch_noun(test.latch, study.meanings.names)),
+            capitalised(latch_noun(test.latch, study.explainer.names)),
             finding.label,
             bool(rules[2 * i + 1].tests),
             [_range(values[own]) for own in members]

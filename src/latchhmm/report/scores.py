@@ -6,7 +6,7 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT
 from latchhmm.estimators.scoring import Score
-from latchhmm.explain.meanings import Meanings
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.performance import Figures, extent
 from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.reading.log import EventLog
@@ -35,7 +35,7 @@ class Scores(NamedTuple):
 
 def scores_of(study: Study) -> list[Scores]:
     """First this log, if it is a new one; then what `fit` measured, which no log can change."""
-    meanings, found = study.meanings, stored_scores(study.meanings)
+    explainer, found = study.explainer, stored_scores(study.explainer)
     if found and study.held_out is not None and 0 < study.held_out.sum() < len(study.held_out):
         note = f"{found[0].note} The baselines learnt from the same training cases."
         found = [found[0]._replace(note=note, figures=found[0].figures | _rivals(study))]
@@ -47,13 +47,13 @@ def scores_of(study: Study) -> list[Scores]:
         title = f"On {extent(figures[MODEL], study.examples.question)} of this log"
         bins = None
         if not study.findings.is_number:
-            bins = study.score.quality.calibration(meanings.evidence.positive)
-        found.insert(0, Scores(title, note, figures, _classes(meanings, figures[MODEL]), bins))
+            bins = study.score.quality.calibration(explainer.evidence.positive)
+        found.insert(0, Scores(title, note, figures, _classes(explainer, figures[MODEL]), bins))
     return found
 
 
-def stored_scores(meanings: Meanings) -> list[Scores]:
-    evidence = meanings.evidence
+def stored_scores(explainer: Explainer) -> list[Scores]:
+    evidence = explainer.evidence
     if evidence.quality is None:
         return []
     kind, note = "training", "None was held out, so these figures flatter the model."
@@ -61,18 +61,18 @@ def stored_scores(meanings: Meanings) -> list[Scores]:
         kind, note = "held-out", "Set aside during the fit, and scored before it saw their labels."
     figures = {MODEL: evidence.quality.copy()}
     if evidence.baseline is not None:
-        figures[_blind_name(meanings)] = evidence.baseline
+        figures[_blind_name(explainer)] = evidence.baseline
     title = f"On {extent(evidence.quality, evidence.question, kind, evidence.unit)}"
     bins = Calibration(*np.transpose(evidence.calibration)) if evidence.calibration else None
-    return [Scores(title, note, figures, _classes(meanings, evidence.quality), bins)]
+    return [Scores(title, note, figures, _classes(explainer, evidence.quality), bins)]
 
 
-def step_scores(meanings: Meanings, log: EventLog) -> list[Scores]:
+def step_scores(explainer: Explainer, log: EventLog) -> list[Scores]:
     """For a model with an output at every step, beside a table with no memory."""
-    found, outputs = stored_scores(meanings), log.coded_outputs
+    found, outputs = stored_scores(explainer), log.coded_outputs
     if (
         outputs is None
-        or (score := Score.of_steps(meanings.model, log.coded, outputs)).performance is None
+        or (score := Score.of_steps(explainer.model, log.coded, outputs)).performance is None
     ):
         return found
     is_known = outputs.codes != ABSENT
@@ -84,9 +84,9 @@ def step_scores(meanings: Meanings, log: EventLog) -> list[Scores]:
         MODEL: score.to_json(),
         "The present event alone": memoryless.to_json(),
     }
-    bins = score.quality.calibration(range(len(meanings.model.output_symbols)))
+    bins = score.quality.calibration(range(len(explainer.model.output_symbols)))
     title = f"On {score.total:,} outputs of this log"
-    return [*found, Scores(title, _FLATTERS, figures, _classes(meanings, figures[MODEL]), bins)]
+    return [*found, Scores(title, _FLATTERS, figures, _classes(explainer, figures[MODEL]), bins)]
 
 
 def _rivals(study: Study) -> dict[str, Figures]:
@@ -95,24 +95,24 @@ def _rivals(study: Study) -> dict[str, Figures]:
         examples.events.columns
     ):
         name = f"{name}{', ' if extras[1:] else ' and '}{' and '.join(extras)}"
-    stored = None if study.is_new else study.meanings.evidence.baseline
+    stored = None if study.is_new else study.explainer.evidence.baseline
     blind = stored or boosted(examples, study.held_out, is_blind=True)
-    return {_blind_name(study.meanings): blind, name: boosted(examples, study.held_out)}
+    return {_blind_name(study.explainer): blind, name: boosted(examples, study.held_out)}
 
 
-def _blind_name(meanings: Meanings) -> str:
+def _blind_name(explainer: Explainer) -> str:
     names = {"every step": "The stage alone", "stream": "How busy the log is"}
-    return names.get(meanings.evidence.question.judged, "Ignoring the events")
+    return names.get(explainer.evidence.question.judged, "Ignoring the events")
 
 
-def _classes(meanings: Meanings, figures: Figures) -> list[ClassScore]:
+def _classes(explainer: Explainer, figures: Figures) -> list[ClassScore]:
     """The classes of interest first, then the commonest. The rarest of many share a row."""
-    if "confusion" not in figures or meanings.evidence.question.has_stage:
+    if "confusion" not in figures or explainer.evidence.question.has_stage:
         return []
-    names, table = meanings.names.classes, np.array(figures["confusion"], float)
+    names, table = explainer.names.classes, np.array(figures["confusion"], float)
     sizes = table.sum(axis=1)
     order = sorted(
-        range(len(names)), key=lambda y: (y not in meanings.evidence.positive, -sizes[y])
+        range(len(names)), key=lambda y: (y not in explainer.evidence.positive, -sizes[y])
     )
     groups = [[y] for y in order]
     if len(order) > _MOST_CLASSES:

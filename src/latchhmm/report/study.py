@@ -9,8 +9,8 @@ from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import Score, Scorer, as_fitted, examples_of, in_terms_of
 from latchhmm.explain.cohort import dense
 from latchhmm.explain.drift import Change, changes
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.split import recall
 from latchhmm.inference.prediction import predict
 from latchhmm.reading.log import EventLog
@@ -19,16 +19,16 @@ _MOST_STUDIED = 30_000  # moments
 
 
 class Study:
-    def __init__(self, meanings: Meanings, log: EventLog) -> None:
-        self.meanings, self.log, self.findings = meanings, log, Findings(meanings)
-        self.examples, self.unknown = in_terms_of(meanings.model, examples_of(log))
+    def __init__(self, explainer: Explainer, log: EventLog) -> None:
+        self.explainer, self.log, self.findings = explainer, log, Findings(explainer)
+        self.examples, self.unknown = in_terms_of(explainer.model, examples_of(log))
         self.has_labels = log.labels is not None and len(self.examples) > 0
         if not len(self.examples):
-            self.examples = in_terms_of(meanings.model, examples_of(log, has_labels=False))[0]
+            self.examples = in_terms_of(explainer.model, examples_of(log, has_labels=False))[0]
         if not len(self.examples):
             raise InputError("no case of the log has got as far as the model needs")
-        self.examples = as_fitted(meanings.evidence.question, self.examples)
-        self.held_out = recall(meanings.model, meanings.evidence.split, self.examples)
+        self.examples = as_fitted(explainer.evidence.question, self.examples)
+        self.held_out = recall(explainer.model, explainer.evidence.split, self.examples)
         """Marks them if this is the log that the model learnt from; otherwise None."""
         self.is_new = self.held_out is None
         fairest = self.held_out if self.held_out is not None and self.held_out.any() else None
@@ -44,7 +44,7 @@ class Study:
     @cached_property
     def answers(self) -> np.ndarray:
         """(moments of the sample, outputs)"""
-        return predict(self.meanings.model, self.sample.moments)
+        return predict(self.explainer.model, self.sample.moments)
 
     @cached_property
     def score(self) -> Score:
@@ -55,7 +55,7 @@ class Study:
 
     @cached_property
     def changes(self) -> list[Change]:
-        if not self.is_new or self.meanings.evidence.trained is None:
+        if not self.is_new or self.explainer.evidence.trained is None:
             return []
         return changes(self.findings, self.score.rates or [], self.score.n_counted, self.has_labels)
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from latchhmm.errors import InputError
+from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.meanings import Meanings
 from latchhmm.explain.names import capitalised, unmarked
 from latchhmm.explain.sql.conditions import Latches
 from latchhmm.explain.sql.query import LONGEST_NAME, Query, number, refusal
@@ -18,20 +18,20 @@ _TERMS_IN_A_SUM = 500  # DuckDB limits how deeply an expression nests.
 _LEAST_EXPONENT = -700  # PostgreSQL raises an error where exp would underflow.
 
 
-def to_sql(meanings: Meanings, dialect: str, table: str, order: str | None = None) -> str:
+def to_sql(explainer: Explainer, dialect: str, table: str, order: str | None = None) -> str:
     """`table` may have a schema before a dot."""
-    query, model = Query(dialect), meanings.model
-    if meanings.is_stepwise:
+    query, model = Query(dialect), explainer.model
+    if explainer.is_stepwise:
         raise refusal("it has an output at every step, and a query gives one row for each case")
     if not model.is_crisp:
         raise refusal('some of its latches are set by degrees (their rules begin "Roughly")')
     if not all(parts := table.split(".")):
         raise InputError(f"{quoted(table)} is not the name of a table")
-    schema, values = _schema(meanings, order)
+    schema, values = _schema(explainer, order)
     steps = Steps(query, schema, model.input_symbols, values)
     steps.read(".".join(map(query.identifier, parts)))
 
-    findings, latches = Findings(meanings), Latches(steps, model, meanings.names)
+    findings, latches = Findings(explainer), Latches(steps, model, explainer.names)
     rules, columns = [], []
     for position, finding in enumerate(findings.all, 1):
         condition, words = finding.description
@@ -44,10 +44,10 @@ def to_sql(meanings: Meanings, dialect: str, table: str, order: str | None = Non
     return "".join(f"-- {line}\n" for line in _notes(schema)) + query.finished(select) + "\n"
 
 
-def _schema(meanings: Meanings, order: str | None) -> tuple[LogSchema, dict[str, set[str]]]:
+def _schema(explainer: Explainer, order: str | None) -> tuple[LogSchema, dict[str, set[str]]]:
     """How the table is read, and the columns that the rules test, with their categories."""
-    schema = LogSchema.from_json(meanings.reading or {})
-    tests = [test for rule in meanings.model.rules for test in rule.tests]
+    schema = LogSchema.from_json(explainer.reading or {})
+    tests = [test for rule in explainer.model.rules for test in rule.tests]
     use, named = dict(schema.use), dict[str, set[str]]()
     for test in tests:
         if isinstance(trigger := test.latch.set_by, Value):
@@ -69,7 +69,7 @@ def _schema(meanings: Meanings, order: str | None) -> tuple[LogSchema, dict[str,
 
 
 def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
-    model, answers = findings.meanings.model, []
+    model, answers = findings.explainer.model, []
     is_number = isinstance(model.output, NumberOutput)
     titles = ["prediction"] if is_number else [f"p_{y}" for y in model.output_symbols]
     if query.is_postgres and len((longest := max(titles, key=len)).encode()) > LONGEST_NAME:
@@ -78,7 +78,7 @@ def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
     named = sorted(zip(rules, findings.all, strict=True), key=lambda pair: pair[1].states[0])
     for y, base in enumerate(findings.base):
         values = [(rule, finding.values[y]) for rule, finding in named]
-        if findings.meanings.is_table:
+        if findings.explainer.is_table:
             lines = "".join(f"\n    WHEN {rule} THEN {_real(p)}" for rule, p in values)
             answers.append(
                 f"CAST({f'CASE{lines} END' if lines else _real(base)} AS DOUBLE PRECISION)"
@@ -86,7 +86,7 @@ def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
         else:
             terms = [f"CASE WHEN {rule} THEN {_real(w)} ELSE 0 END" for rule, w in values if w]
             answers.append(_sum(["CAST(0 AS DOUBLE PRECISION)", *terms, _real(base)]))
-    if not (is_number or findings.meanings.is_table):
+    if not (is_number or findings.explainer.is_table):
         answers = _softmax(query, answers)
     return [f"{sql} AS {query.identifier(name)}" for sql, name in zip(answers, titles, strict=True)]
 

@@ -1,4 +1,4 @@
-"""What the states of a model's blocks say about the events so far."""
+"""A model with its evidence and names, and what its rules and states say about the events."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ _MOST_STEPS = 12
 _STEP_DECIMALS = 2
 
 
-class Meanings:
+class Explainer:
     """`evidence` and `reading` are as a model file stores them, and `names` maps events to
     descriptions."""
 
