@@ -97,7 +97,9 @@ def fit_examples(
         result = learn(examples, held_out, goal, rng, control)
         if result.shares is not None or goal.class_weights is not None:
             totals = in_memory(result.trained), in_memory(examples)
-            result = refitted(result, *totals, result.shares, goal)
+            # A sample of moments has some of nearly every case, and the rest say little more.
+            is_larger = not examples.question.has_stage or examples.n_groups > folds.MOST_MOMENTS
+            result = refitted(result, *totals, result.shares, goal, is_larger)
         marks = None if result.held_out is None else held_out > 0
         found = leaks(examples, schema, result.chosen.measured, result.baseline.measured, marks)
         fitted = concluded(result, goal, positive, found, schema, control.stopped)

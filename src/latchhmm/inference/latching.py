@@ -122,17 +122,18 @@ class RuleSet:
         self.latches = Latches(
             list(self.position), n_inputs, blocks, [pair for pair in named if pair[0]]
         )
-        members, about, bounds = [np.zeros(0, bool)], [], []
+        members, about, bounds = list[bool](), [], []
         for test in tests:
-            start, among = sum(map(len, members)), self._codes(test)
-            members.append(np.isin(np.arange(max(among, default=-1) + 1), among))
-            about.append((self.position[test.latch], test.holds, start, len(members[-1])))
+            among = self._codes(test)
+            size = max(among, default=-1) + 1
+            about.append((self.position[test.latch], test.holds, len(members), size))
+            members += [code in among for code in range(size)]
             bounds.append(test.comparison.bounds(test.margin))
         index = {test: i for i, test in enumerate(tests)}
         self.table = TestTable(
             np.array(about, np.int64).reshape(-1, 4),
             np.array(bounds, float).reshape(-1, 2),
-            np.concatenate(members),
+            np.array(members, bool),
             np.cumsum([0, *(len(rule.tests) for rule in rules)]),
             np.array([index[test] for rule in rules for test in rule.tests], np.int64),
         )

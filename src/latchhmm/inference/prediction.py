@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _BATCH_CELLS = 1 << 20  # features and events, so that a batch stays in the cach
 
 def predict(model: Model, moments: Moments, workers: Workers = SERIAL) -> np.ndarray:
     """(moments, classes) probabilities, or (moments, 1) numbers. The symbols may be any."""
-    stepper = Filter(model, specialise=len(moments.events.codes) >= STEPS_WORTH_COMPILING)
+    stepper = _compiled(model, len(moments.events.codes) >= STEPS_WORTH_COMPILING)
     moments = _in_codes(model, moments)
 
     def of_batch(rows: slice) -> np.ndarray:
@@ -34,9 +35,15 @@ def features_and_held(
     model: Model, moments: Moments
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """The same, and what the latches of the model's `RuleSet` hold."""
-    stepper, moments = Filter(model), _in_codes(model, moments)
+    stepper, moments = _compiled(model, False), _in_codes(model, moments)
     for rows in _batches(model, moments):
         yield rows, *_features(stepper, moments.between(rows))
+
+
+@lru_cache(maxsize=4)
+def _compiled(model: Model, specialise: bool) -> Filter:
+    """For hundreds of rules this takes longer than predicting a thousand cases."""
+    return Filter(model, specialise)
 
 
 def _in_codes(model: Model, moments: Moments) -> Moments:

@@ -66,13 +66,20 @@ def fit(
 
 
 def refitted(
-    result: FitResult, training: Total, everything: Total, shares: np.ndarray | None, goal: Goal
+    result: FitResult,
+    training: Total,
+    everything: Total,
+    shares: np.ndarray | None,
+    goal: Goal,
+    is_larger: bool = True,
 ) -> FitResult:
     """For all the data, of which the learners saw `shares`, and for the goal's class weights."""
 
     def on_all(finished: Finished) -> Finished:
         pairs = (finished.measured, training), (finished.model, everything)
-        measured, model = (refit(*pair, shares, goal.class_weights) for pair in pairs)
+        measured, model = (
+            refit(*pair, shares, goal.class_weights, is_larger=is_larger) for pair in pairs
+        )
         return Finished(measured, model, finished.n_proposed)
 
     return replace(result, chosen=on_all(result.chosen), baseline=on_all(result.baseline))

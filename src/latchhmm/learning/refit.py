@@ -12,6 +12,7 @@ from latchhmm.data.moments import Examples
 from latchhmm.inference import prediction
 from latchhmm.learning import logistic, tables
 from latchhmm.learning.additive import Additive
+from latchhmm.learning.folds import design_effect
 from latchhmm.model.outputs import AdditiveOutput, TableOutput
 from latchhmm.model.parameters import Model
 
@@ -21,7 +22,7 @@ Total = Callable[..., tuple[np.ndarray, ...]]
 # A weight is drawn to what the sample gave, as if that were known to 0.1. Without that, a little
 # more data would undo the shrinkage of weak rules.
 _PRIOR_PRECISION = 100.0
-_MOST_STEPS = 8
+_MOST_STEPS = 3  # The start is close, and each step is a pass over all the data.
 
 
 def in_memory(examples: Examples) -> Total:
@@ -34,16 +35,19 @@ def refit(
     shares: np.ndarray | None = None,
     class_weights: np.ndarray | None = None,
     tie: bool = False,
+    is_larger: bool = True,
 ) -> Model:
-    """An additive output is refitted only if it has seen but `shares` of each class. States of a
-    table with equal outputs keep equal ones, or with `tie` are grouped afresh."""
+    """An additive output that has seen but `shares` of each class is put right for that, and is
+    refitted if the data `is_larger` by enough cases to matter. States of a table with equal
+    outputs keep equal ones, or with `tie` are grouped afresh."""
     if isinstance(model.output, TableOutput):
         table = model.output.table[0] / (1.0 if shares is None else shares)
         counts_for = lambda table: total(_state_counts, model, table)[0]  # noqa: E731
         table = tables.fitted(table, counts_for, model.is_crisp, class_weights, tie)
         return replace(model, output=TableOutput(table[None]))
     if shares is not None:
-        model = _refit_weights(_reweighted(model, 1 / shares), total)
+        model = _reweighted(model, 1 / shares)
+        model = _refit_weights(model, total) if is_larger else model
     return model if class_weights is None else _reweighted(model, class_weights)
 
 
@@ -93,8 +97,10 @@ def _slopes(
 ) -> tuple[np.ndarray, ...]:
     loss, parts = logistic.loss_for(examples), []
     targets = examples.targets if examples.classes else examples.targets / scale
+    weights = examples.weights / design_effect(examples)
     for rows, found in prediction.features(model, examples.moments):
-        features = np.concatenate([np.ones((1, len(found))), found[:, used].T])
-        errors = loss(point.T @ features, targets[rows], examples.weights[rows])
-        parts.append(logistic.slopes(features, errors, curved))
+        features = np.ones((len(found), 1 + len(used)))
+        features[:, 1:] = found if len(used) == found.shape[1] else found[:, used]
+        errors = loss((features @ point).T, targets[rows], weights[rows])
+        parts.append(logistic.slopes(features.T, errors, curved))
     return tuple(np.sum(terms, axis=0) for terms in zip(*parts, strict=True))

@@ -140,6 +140,4 @@ class RulePath:
         coefficients[0] += self._centre
         coefficients = np.insert(coefficients, [1] * len(blocks), 0, axis=0)  # for its start state
         part = Additive(blocks, coefficients, tuple(one.rule for one in ensemble.rules))
-        # A negation holds from a case's start, so it could never be counted when it first holds.
-        part = part.without_negations() if self.folds.examples.question.has_stage else part
         return part.model(self.folds.examples.events.symbols, self.folds.examples.classes)
