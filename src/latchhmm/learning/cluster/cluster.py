@@ -9,10 +9,10 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import metadata
 from itertools import count
 from typing import Any
 
-from latchhmm import __version__
 from latchhmm.errors import InputError
 from latchhmm.inference.workers import Workers
 from latchhmm.learning.control import Progress
@@ -76,8 +76,8 @@ class Cluster:
             except ImportError:
                 raise InputError("latchhmm must be installed on every worker") from None
         for worker, (version, missing) in views.items():
-            if version != __version__:
-                raise InputError(f"worker {worker} has latchhmm {version}, not {__version__}")
+            if version != (own := metadata.version("latchhmm")):
+                raise InputError(f"worker {worker} has latchhmm {version}, not {own}")
             if missing:
                 raise InputError(
                     f"worker {worker} cannot see {missing[0]}. The data and the scratch folder "
@@ -148,7 +148,7 @@ def _catching(function: Callable[[Any], Any], task: Any) -> Any:
 
 
 def _view(paths: Sequence[str]) -> tuple[str, list[str]]:
-    return __version__, [path for path in paths if not os.path.exists(path)]
+    return metadata.version("latchhmm"), [path for path in paths if not os.path.exists(path)]
 
 
 @contextmanager
