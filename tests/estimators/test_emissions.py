@@ -4,6 +4,7 @@ import json
 import warnings
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -175,13 +176,25 @@ def test_the_kernels_for_large_data_agree_with_those_for_small(n_states, monkeyp
         assert_allclose(found, expected, atol=1e-8)
 
 
+def test_an_outlier_does_not_swamp_the_other_steps():
+    model = IOHMM(2, emission="gaussian", **QUICK).fit(None, [[0, 0.1, 0.2, 4, 4.3, 4.1] * 5])
+    before, _, after = model.decode(None, [[0, 1e9, 4]])[0]
+    assert before != after
+
+
+def test_a_column_of_outputs_is_not_silently_many_sequences():
+    with pytest.warns(LatchWarning, match="9 sequences of one step each"):
+        IOHMM(1, emission="gaussian", **QUICK).fit(None, np.arange(9.0)[:, None])
+
+
 def test_every_form_of_the_same_outputs_scores_alike():
     case = fitted("factorial")
     rows, z = case.Y[0], case.covariates["transition_covariates"][0]
     frame = pl.DataFrame(rows, ["y0", "y1", "y2"], orient="row")
-    forms = rows, [list(row) for row in rows], np.array(rows, object), frame
+    nullable = pd.DataFrame(rows, columns=frame.columns).convert_dtypes()
+    forms = nullable, rows, [list(row) for row in rows], np.array(rows, object), frame
     scores = [case.model.score(None, [y], transition_covariates=[z]) for y in forms]
-    assert scores == [scores[0]] * 4
+    assert scores == [scores[0]] * 5
     with_nan = [np.array(y, float) for y in fitted("gaussian").Y]
     model = fitted("gaussian").model
     assert model.score(None, with_nan) == model.score(None, fitted("gaussian").Y)

@@ -42,6 +42,11 @@ def for_training(arguments: Arguments, origin: Model | None) -> Arguments:
                 f"Y has {n_floats:,} distinct floats, and each is taken for a category of its own. "
                 'If they are measurements, use emission="gaussian"; if counts, emission="poisson"'
             )
+    if inputs.symbols == NO_INPUTS and len(inputs) > 1 and inputs.lengths.max() == 1:
+        warn(
+            f"Y is {len(inputs):,} sequences of one step each, so no transition can be learnt. "
+            "If it is one sequence, put it in a list: [y]"
+        )
     inputs = _over(() if origin is None else origin.input_symbols, inputs)
     return arguments._replace(inputs=inputs, outputs=outputs._replace(values=columns))
 

@@ -187,6 +187,9 @@ def _table(sequence: Any, place: str) -> np.ndarray:
         table = np.asarray(sequence)
         if table.dtype.kind in "biuf" and table.ndim <= 2:
             return table if table.ndim == 2 else table[:, None]
+        if hasattr(sequence, "isna"):  # pandas has a missing value of its own.
+            table = table.astype(object)
+            table[np.asarray(sequence.isna())] = None
         sequence = table.tolist()
     types = set(map(type, sequence))
     if types <= {float, int}:

@@ -23,6 +23,7 @@ NEXT_TO_IMPOSSIBLE = 1e-300
 # If every state leads to every other this easily, none that underflows can matter later.
 _MIXING = 1e-100
 _IMPOSSIBLE = -1e299  # A sequence that loses more to `scaled` has an output that no state gives.
+_SWAMPING = -1e6  # The log-density of an outlier, beside which other steps would round away.
 _BATCH_CELLS = 1 << 18  # so that a batch's numbers for each step stay in the cache
 _STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
 
@@ -52,7 +53,10 @@ class Trellis:
 
     @cached_property
     def chain(self) -> log_domain.Chain:
-        return self.lanes.chain(0, 0, self.log_emit)
+        logs = self.log_emit
+        if logs.min(initial=0) < _SWAMPING:
+            logs = logs - logs.max(axis=1, keepdims=True, initial=_IMPOSSIBLE)
+        return self.lanes.chain(0, 0, logs)
 
     def log_likelihoods(self) -> np.ndarray:
         structure, steps = self.lanes.structure, self.steps
@@ -104,7 +108,7 @@ class Trellis:
         if failed.any():
             sequence = np.repeat(np.arange(len(steps)), steps.lengths)
             rows = np.unique(sequence[failed])
-            floored = np.nan_to_num(self.log_emit, neginf=math.log(NEXT_TO_IMPOSSIBLE))
+            floored = np.nan_to_num(self.chain.log_emit, neginf=math.log(NEXT_TO_IMPOSSIBLE))
             chain = self.chain._replace(log_emit=floored)
             result[np.isin(sequence, rows)] = query(chain, steps.take(rows))
         return result

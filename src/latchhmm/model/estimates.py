@@ -49,6 +49,8 @@ def parameters(model: Model, errors: np.ndarray | None = None) -> list[Parameter
         for i, row in enumerate(_cells(model))
         if row is not None
     ]
+    if not has_regressions(model):  # A table's zeros came back from logits as tiny numbers.
+        found = [row._replace(estimate=round(row.estimate, 100)) for row in found]
     parts = list(dict.fromkeys(["start", *(row.part for row in found)]))
     states = {name: i for i, name in enumerate(["", *state_names(model.blocks[0].structure)])}
     inputs = {symbol: i for i, symbol in enumerate([*model.input_symbols, None])}
