@@ -1,54 +1,101 @@
-"""One Baum-Welch update in hmmlearn and in dynamax, on one thread."""
+"""hmmlearn and dynamax on one thread. Each function returns functions to be timed.
+
+`outputs` is (sequences, steps): integers for a categorical model, and floats for a Gaussian one.
+dynamax works in its default float32, on all sequences at once, and is compiled beforehand.
+"""
 
 import os
-import time
+from functools import partial
 
 import numpy as np
 
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
 
 
-def hmmlearn_update(outputs, n_states, n_symbols):
-    """A function that runs n updates and returns the seconds they took."""
-    from hmmlearn.hmm import CategoricalHMM
+def hmmlearn_update(outputs, n_states):
+    """A function that runs n updates."""
 
     def run(n_updates):
-        model = CategoricalHMM(
-            n_states,
-            n_features=n_symbols,
-            n_iter=n_updates,
-            tol=-np.inf,
-            implementation="scaling",
-            random_state=0,
-        )
-        start = time.perf_counter()
-        model.fit(outputs.reshape(-1, 1), [outputs.shape[1]] * len(outputs))
-        return time.perf_counter() - start
+        return _hmmlearn(outputs, n_states, n_updates).fit(*_end_to_end(outputs))
 
     return run
 
 
-def dynamax_update(outputs, n_states, n_symbols):
-    """As above, in dynamax's default float32. The update is compiled before it is timed."""
-    import jax
-    from dynamax.hidden_markov_model import CategoricalHMM
+def hmmlearn_queries(outputs, n_states):
+    model = _hmmlearn(outputs, n_states, 1).fit(*_end_to_end(outputs[:50]))
+    methods = {"log_likelihood": "score", "posteriors": "predict_proba", "decode": "decode"}
+    return {
+        name: partial(getattr(model, own), *_end_to_end(outputs)) for name, own in methods.items()
+    }
 
-    model = CategoricalHMM(n_states, 1, n_symbols)
-    first, properties = model.initialize(jax.random.PRNGKey(0))
-    emissions = jax.numpy.asarray(outputs[:, :, None])
+
+def dynamax_update(outputs, n_states):
+    import jax
+
+    model, emissions = _dynamax(outputs, n_states)
+    updates = dynamax_updates(model, model.initialize(jax.random.PRNGKey(0)), emissions)
+    return lambda n_updates: [float(next(updates)) for _ in range(n_updates)]
+
+
+def dynamax_queries(outputs, n_states):
+    import jax
+
+    model, emissions = _dynamax(outputs, n_states)
+    parameters, _ = model.initialize(jax.random.PRNGKey(0))
+
+    def compiled(method):
+        query = jax.jit(jax.vmap(method, (None, 0)))
+        jax.block_until_ready(query(parameters, emissions))
+        return lambda: jax.block_until_ready(query(parameters, emissions))
+
+    return {
+        "log_likelihood": compiled(model.marginal_log_prob),
+        "posteriors": compiled(lambda *given: model.smoother(*given).smoothed_probs),
+        "decode": compiled(model.most_likely_states),
+    }
+
+
+def dynamax_updates(model, initialised, emissions, inputs=None):
+    """An endless iterator that makes one update, and yields the log-likelihood before it."""
+    import jax
+
+    first, properties = initialised
 
     @jax.jit
     def update(parameters, state):
-        statistics, _ = jax.vmap(lambda one: model.e_step(parameters, one))(emissions)
-        return model.m_step(parameters, properties, statistics, state)
+        statistics, scores = jax.vmap(partial(model.e_step, parameters))(emissions, inputs)
+        return *model.m_step(parameters, properties, statistics, state), scores.sum()
 
-    def run(n_updates):
-        parameters, state = first, model.initialize_m_step_state(first, properties)
-        start = time.perf_counter()
-        for _ in range(n_updates):
-            parameters, state = update(parameters, state)
-        jax.block_until_ready(parameters)
-        return time.perf_counter() - start
+    def updates(parameters, state):
+        while True:
+            parameters, state, score = jax.block_until_ready(update(parameters, state))
+            yield score
 
-    run(2)
-    return run
+    state = model.initialize_m_step_state(first, properties)
+    update(*update(first, state)[:2])  # Compiles, for the first types and the later ones.
+    return updates(first, state)
+
+
+def _hmmlearn(outputs, n_states, n_updates):
+    from hmmlearn.hmm import CategoricalHMM, GaussianHMM
+
+    settings = {"n_iter": n_updates, "tol": -np.inf, "implementation": "scaling", "random_state": 0}
+    if outputs.dtype.kind == "i":
+        return CategoricalHMM(n_states, **settings)
+    model = GaussianHMM(n_states, init_params="stc", **settings)  # Its k-means is no update.
+    model.means_ = np.linspace(-2, 2, n_states)[:, None]
+    return model
+
+
+def _end_to_end(outputs):
+    return outputs.reshape(-1, 1), [outputs.shape[1]] * len(outputs)
+
+
+def _dynamax(outputs, n_states):
+    import jax
+    from dynamax.hidden_markov_model import CategoricalHMM, DiagonalGaussianHMM
+
+    emissions = jax.numpy.asarray(outputs[:, :, None])
+    if outputs.dtype.kind == "i":
+        return CategoricalHMM(n_states, 1, int(outputs.max()) + 1), emissions
+    return DiagonalGaussianHMM(n_states, 1), emissions

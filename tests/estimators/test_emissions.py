@@ -166,7 +166,8 @@ def test_the_kernels_for_large_data_agree_with_those_for_small(n_states, monkeyp
     def results():
         model = IOHMM(n_states, emission="gaussian", n_restarts=1, max_iter=2, random_state=0)
         model.fit(None, Y)
-        return model.history_, model.log_likelihood(None, Y), model.posteriors(None, Y)
+        queries = model.log_likelihood, model.posteriors, model.decode
+        return model.history_, *(query(None, Y) for query in queries)
 
     small = results()
     monkeypatch.setattr(lanes, "_STEPS_WORTH_COMPILING", 0)
@@ -298,6 +299,7 @@ def test_an_ordinary_hmm_of_symbols_is_told_by_its_states():
     X = [rng.choice(["a", "b"], 300).tolist()]
     model = IOHMM(2, tol=0, max_iter=30, **QUICK).fit(X, Y)
     assert "No latch" not in str(model.rules())
-    assert 0.01 < np.nanmedian(estimates(model, "p(dry)", "std_error")) < 0.1
+    errors = [row.std_error for row in model.summary(X, Y) if row.name == "p(dry)"]
+    assert 0.01 < np.nanmedian(errors) < 0.1
     page = model._repr_mimebundle_()["text/html"]
     assert [text in page for text in ("<table>", "&lt;wet&gt;", "<wet>")] == [True, True, False]

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from latchhmm.inference import log_domain, reference
+from latchhmm.inference.viterbi import likeliest_paths
 from tests.inference.examples import (
     chain_of,
     dense_of,
@@ -35,7 +36,10 @@ def test_states_match_the_reference(problem):
 def test_paths_match_the_reference(problem):
     runs, steps = problem
     paths = [reference.viterbi(*dense_of(runs), x, y) for x, y in sequences_of(steps)]
-    assert_array_equal(log_domain.likeliest_paths(chain_of(runs), steps), np.concatenate(paths))
+    for specialise in False, True:
+        assert_array_equal(
+            likeliest_paths(chain_of(runs), steps, specialise), np.concatenate(paths)
+        )
 
 
 def test_counts_match_the_reference(problem):
@@ -54,7 +58,7 @@ def test_100_000_steps_that_favour_one_value_and_then_the_other():
     runs, steps = two_valued_latch(33_000, 67_000)
     chain = chain_of(runs)
     assert_allclose(log_domain.posteriors(chain, steps), [[0, 0, 1]] * 100_000, atol=1e-9)
-    assert (log_domain.likeliest_paths(chain, steps) == 2).all()
+    assert (likeliest_paths(chain, steps) == 2).all()
     predicted = log_domain.predicted_states(chain, steps)
     expected = [[0, 1, 0], [0, 0.5, 0.5], [0, 0, 1]]
     assert_allclose(predicted[[33_000, 66_000, -1]], expected, atol=1e-6)
@@ -65,7 +69,7 @@ def test_an_impossible_sequence_spoils_no_other():
     runs.emit[0, 0, :, 1:] = np.eye(2)
     steps = replace(steps, offsets=np.array([0, 3, 5]), weights=np.ones(2))
     chain = chain_of(runs)
-    assert_array_equal(log_domain.likeliest_paths(chain, steps), [-1, -1, -1, 1, 1])
+    assert_array_equal(likeliest_paths(chain, steps), [-1, -1, -1, 1, 1])
     assert_allclose(log_domain.posteriors(chain, steps), [[np.nan] * 3] * 3 + [[0, 1, 0]] * 2)
     unknown = np.isnan(log_domain.predicted_states(chain, steps)).all(axis=1)
     assert_array_equal(unknown, [False, False, True, False, False])

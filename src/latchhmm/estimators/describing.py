@@ -26,7 +26,8 @@ class Describing(Explaining, SequenceModel):
     def summary(self, X: Any = None, Y: Any = None, **covariates: Unpack[Covariates]) -> Summary:
         """Every parameter with its label and its standard error, in the data's own units.
 
-        A large model has standard errors only if it is given its training data here.
+        A large model, or a plain fit that did not converge, has standard errors only if it is
+        given its training data here.
         """
         model, errors = self._fitted(), self._errors
         if not model.output.is_exact:

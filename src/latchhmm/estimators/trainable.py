@@ -84,7 +84,8 @@ class Trainable(Describing):
             training = Training(arguments, *form, rng, control)
             fit = training.fit(plan) if origin is None else training.resume(origin, plan)
             self._adopt(model := training.model(fit))
-            is_worked_out = not control.stopped and are_due(model, training.data)
+            is_finished = fit.converged or not (plan.is_plain or control.stopped)
+            is_worked_out = is_finished and are_due(model, training.data)
             self._errors = standard_errors(model, training.data, workers) if is_worked_out else None
         self.history_, self.converged_, self.n_updates_ = fit.history, fit.converged, fit.n_updates
         if control.stopped:

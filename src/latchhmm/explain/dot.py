@@ -28,9 +28,11 @@ def quoted(sentence: str) -> str:
     return re.sub(f"{OPEN}(.*?){CLOSE}", one, sentence)
 
 
-def node(name: str, lines: list[str], colours: tuple[str, str], style: str = "") -> str:
+def node(
+    name: str, lines: list[str], colours: tuple[str, str], style: str = "", width: int = WIDTH
+) -> str:
     fill, line = colours
-    return f'{name} [label={label(lines)}, fillcolor="{fill}", color="{line}"{style}];'
+    return f'{name} [label={label(lines, width)}, fillcolor="{fill}", color="{line}"{style}];'
 
 
 def caption(text: str) -> str:

@@ -10,7 +10,16 @@ from latchhmm.errors import InputError
 from latchhmm.explain import dot
 from latchhmm.explain.diagram import Diagram, digraph
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.names import Names, joined, percent, shortened, spelled_out, unmarked
+from latchhmm.explain.names import (
+    CLOSE,
+    OPEN,
+    Names,
+    joined,
+    percent,
+    shortened,
+    spelled_out,
+    unmarked,
+)
 from latchhmm.explain.rules import MOST_SHOWN, Rules
 from latchhmm.explain.summary import Summary, figure
 from latchhmm.model import dense, estimates
@@ -23,6 +32,7 @@ from latchhmm.words import counted
 _MOST_LISTED = 4  # inputs, symbols or moves, for one state
 _MOST_TERMS = 10
 _MOST_DRAWN = 40
+_WIDTH = 44  # of a box, in characters
 _LEAST_SHARE = 0.005  # of a symbol or a start that is worth a mention
 _LEAST_FLOW = 0.1  # of a state's likeliest way out
 
@@ -110,7 +120,7 @@ class States(Sequence[State]):
         for s in range(n_drawn):
             lines = [line for part in self._output.parts for line in self._typical_outputs(part, s)]
             texts = [f"State {self._labels[s]}", *map(dot.quoted, lines[:_MOST_LISTED])]
-            body.append(dot.node(f"s{s}", texts, dot.PLAIN))
+            body.append(dot.node(f"s{s}", texts, dot.PLAIN, ', margin="0.3,0.1"', _WIDTH))
             labels = defaultdict(list)
             for x, target, p in self._ways_out(s):
                 labels[target].append(dot.quoted(self._on(x, percent(p))))
@@ -184,7 +194,7 @@ class States(Sequence[State]):
         ]
 
     def _symbol(self, symbol: Any) -> str:
-        return f"`{shortened(spelled_out(str(symbol)), 60)}`"
+        return OPEN + shortened(spelled_out(str(symbol)), 60) + CLOSE
 
 
 def states_of(model: Model, evidence: Any, names: Mapping[Any, str] | None) -> States | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from latchhmm.inference.simd.lanes import Lanes, choose_layout
 from latchhmm.inference.simd.scaling import scaled
 from latchhmm.inference.simd.sweep import Layout, Task
 from latchhmm.inference.steps import Steps
+from latchhmm.inference.viterbi import likeliest_paths
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.parameters import Block, Model
 
@@ -87,7 +88,8 @@ class Trellis:
         return self._forgiving(log_domain.predicted_states, self.steps)
 
     def paths(self) -> np.ndarray:
-        return self._forgiving(log_domain.likeliest_paths, self.steps)
+        specialise = self.lanes.layout.walk != "list"
+        return self._forgiving(partial(likeliest_paths, specialise=specialise), self.steps)
 
     def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each sequence's log-likelihood under the lowered `log_emit`, what the lowering took

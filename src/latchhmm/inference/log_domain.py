@@ -1,4 +1,4 @@
-"""Filtering, smoothing and Viterbi for one model, in logs, so that no state is ever lost.
+"""Filtering and smoothing for one model, in logs, so that no state is ever lost.
 
 Rescaling each step is not enough for latches. No arc re-enters a committed state, so once its
 alpha underflows it is gone, however strongly later outputs favour it.
@@ -53,17 +53,6 @@ def predicted_states(chain: Chain, steps: Steps) -> np.ndarray:
 def posteriors(chain: Chain, steps: Steps) -> np.ndarray:
     """(steps, states): p(s_t | all inputs and outputs). NaN for an impossible sequence."""
     return _states(chain, steps, True)
-
-
-def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
-    """(steps,): the Viterbi path of joint states; -1 throughout an impossible sequence."""
-    order, path = np.lexsort((chain.source, chain.target)), np.empty(len(steps.inputs), np.int64)
-    first_in = np.searchsorted(chain.target[order], np.arange(len(chain.start) + 1))
-    arcs = first_in.astype(np.uint32), chain.source[order].astype(np.uint32)
-    logs = _logs(chain._replace(table=chain.table.take(order, axis=1)))
-    delta = np.empty((steps.longest + 1, len(chain.start)))
-    _viterbi(logs, *arcs, steps.inputs, steps.outputs, steps.offsets, delta, path)
-    return path
 
 
 def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -241,40 +230,3 @@ def _count(
             for s in range(n_states if ys[t] >= 0 else 0):
                 on_outputs[ys[t], s] += weight * math.exp(gamma[s])
     return score
-
-
-@kernel
-def _viterbi(
-    logs: _Logs,
-    first_in: np.ndarray,
-    source: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    offsets: np.ndarray,
-    delta: np.ndarray,
-    path: np.ndarray,
-) -> None:
-    """Arcs are in order of their targets. Only the states on the path need to know which arc
-    was their best, so that is worked out on the way back."""
-    table, emit = logs.table, logs.emit
-    for i in range(len(offsets) - 1):
-        first, n_steps = offsets[i], offsets[i + 1] - offsets[i]
-        _copy(logs.start, delta[0])
-        for t in range(n_steps):
-            row, output = x[first + t], y[first + t]
-            for s in range(delta.shape[1]):
-                best = -np.inf
-                for arc in range(first_in[s], first_in[s + 1]):
-                    score = delta[t, source[arc]] + table[row, arc]
-                    best = score if score > best else best
-                delta[t + 1, s] = best + emit[output, s] if output >= 0 else best
-        state = 0
-        for s in range(delta.shape[1]):
-            state = s if delta[n_steps, s] > delta[n_steps, state] else state
-        is_possible = delta[n_steps, state] > -np.inf
-        for t in range(n_steps - 1, -1, -1):
-            path[first + t], row, best = state if is_possible else -1, x[first + t], -np.inf
-            for arc in range(first_in[state], first_in[state + 1]):
-                score = delta[t, source[arc]] + table[row, arc]
-                state = int(source[arc]) if score > best else state
-                best = score if score > best else best

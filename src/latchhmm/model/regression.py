@@ -150,6 +150,12 @@ class RegressionOutput(Output):
         return first.mixed(first.typical_design.take(rows), features)
 
     def log_likelihoods(self, data: Observations) -> tuple[np.ndarray, np.ndarray]:
+        (first, *others), y = self.parts, data.outputs[0]
+        if first.symbols and first.n_features == 1 and not others:  # One table serves all steps.
+            contexts, symbols = np.indices((first.n_contexts, len(first.symbols))).reshape(2, -1)
+            logs, _ = first.log_likelihoods(symbols, first.typical_design.take(contexts))
+            rows = data.contexts(first.n_contexts - 1) * len(first.symbols) + y
+            return np.where(is_given(y), rows, y), logs
         design = self.design(data)
         outputs = [Given.of(y, design) for y in data.outputs]
         logs, _ = joint_logs(self.parts, outputs, len(design))

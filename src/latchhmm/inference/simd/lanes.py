@@ -167,7 +167,7 @@ class Lanes:
         scratch = self.zeros(alpha_rows + scale_rows + steps.longest // segment + 3, n_states)
         table = (self.table if self._padded is None else self._padded)[groups]
         n_groups, n_inputs, n_arcs, lanes = table.shape
-        counts, totals = self.zeros(*table.shape[:-1]), np.empty((n_groups, len(weights), 3, lanes))
+        counts, totals = self.zeros(*table.shape[:-1]), np.zeros((n_groups, len(weights), 3, lanes))
         waiting, n_waiting = counts, np.zeros(n_inputs, np.int32)
         if self._padded is not None:
             waiting = self.zeros(n_inputs, DENSE_BATCH * 2, n_arcs // n_states)

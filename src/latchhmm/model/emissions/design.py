@@ -23,7 +23,8 @@ class Covariates(NamedTuple):
     def features(self, values: np.ndarray) -> np.ndarray:
         """(rows, 1 + covariates): a one, for the intercept, and then the standard scores."""
         features = np.ones((len(values), 1 + len(self.names)))
-        features[:, 1:] = (values - self.centres) / self.scales
+        if self.names:
+            features[:, 1:] = (values - self.centres) / self.scales
         return features
 
     def in_own_units(self, coefficients: np.ndarray) -> np.ndarray:
