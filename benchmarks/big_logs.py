@@ -4,6 +4,10 @@ A case is `fraud` if its first `Change address` is followed by an `Add payee`. T
 them in the other order, or one of them once or twice, all among about 50 random fillers, so that
 nearly all sequences are distinct. Files hold consecutive days, in each of which thousands of
 cases are open at once.
+
+A log to forecast has five columns of values in place of the label, and its cases end in a `Close`
+or a `Chargeback`. That comes in 90% of the cases whose `Add payee`, after a `Change address`, has
+an amount over 500, and in 0.2% of the others.
 """
 
 from pathlib import Path
@@ -12,6 +16,8 @@ import numpy as np
 import polars as pl
 
 EVENTS = ["Change address", "Add payee", *(f"Routine step {i}" for i in range(28))]
+ENDINGS = ["Close", "Chargeback"]
+RISKS = 0.002, 0.9
 MEAN_LENGTH = 50
 FILE_EVENTS = 1_000_000
 _PATTERNS = np.array([[0, 1], [1, 0], [0, 2], [2, 1], [0, 0], [1, 1]])  # The first is fraud.
@@ -19,14 +25,15 @@ _SHARES = [0.02, 0.3, 0.24, 0.24, 0.1, 0.1]
 _PERIOD = 86_400_000_000  # microseconds
 
 
-def write_log(folder, n_events, seed=0):
+def write_log(folder, n_events, seed=0, forecast=False):
     """About `n_events` events. A case lasts up to a period, so most span two files."""
     rng, folder = np.random.default_rng(seed), Path(folder)
     folder.mkdir()
     n_files = -(-n_events // FILE_EVENTS)
     n_cases, late = n_events // n_files // MEAN_LENGTH, []
     for period in range(n_files):
-        rows = pl.concat([*late, _cases(rng, period * n_cases, n_cases, period)]).sort("time")
+        rows = _cases(rng, period * n_cases, n_cases, period)
+        rows = pl.concat([*late, _with_values(rng, rows) if forecast else rows]).sort("time")
         cut = rows["time"].search_sorted((period + 1) * _PERIOD) if period + 1 < n_files else None
         late = [rows[cut:]]
         _spelt(rows[:cut]).write_parquet(folder / f"part-{period}.parquet")
@@ -46,10 +53,32 @@ def _cases(rng, first, n_cases, period):
     )
 
 
+def _with_values(rng, rows):
+    """A case's last event is followed, a minute later, by its ending."""
+    n, is_last = len(rows), pl.col("case").ne_missing(pl.col("case").shift(-1))
+    rows = rows.with_columns(
+        amount=np.round(500 * rng.lognormal(size=n), 2),
+        items=rng.poisson(3, n),
+        score=np.round(rng.random(n), 3),
+        channel=pl.Series(["web", "app", "phone", "branch"]).gather(rng.integers(0, 4, n)),
+        region=pl.lit(pl.Series(["north", "east", "south", "west"])).gather(pl.col("case") % 4),
+    )
+    is_large = ((pl.col("event") == 1) & (pl.col("amount") > 500)).any().over("case")
+    lasts = rows.with_columns(pl.col("label") & is_large).filter(is_last)
+    is_outcome = rng.random(len(lasts)) < np.take(RISKS, lasts["label"].to_numpy())
+    ends = lasts.with_columns(
+        event=pl.Series(len(EVENTS) + is_outcome, dtype=pl.UInt8), time=pl.col("time") + 60_000_000
+    )
+    return pl.concat([rows, ends]).drop("label")
+
+
 def _spelt(rows):
-    return rows.select(
+    if "label" in rows:
+        rows = rows.with_columns(
+            label=pl.when("label").then(pl.lit("fraud")).otherwise(pl.lit("fine"))
+        )
+    return rows.with_columns(
         case="case-" + pl.col("case").cast(pl.String),
-        event=pl.lit(pl.Series(EVENTS)).gather(pl.col("event")),
+        event=pl.lit(pl.Series(EVENTS + ENDINGS)).gather(pl.col("event")),
         time=(pl.col("time") + 1_700_000_000_000_000).cast(pl.Datetime("us")),
-        label=pl.when("label").then(pl.lit("fraud")).otherwise(pl.lit("fine")),
     )

@@ -31,10 +31,15 @@ def fit_text(model: "Model", stored: Any, split: str) -> str:
         where += ", the latest"
     lines = ["", *quality_lines(where, evidence.quality, evidence.question, evidence.baseline)]
     if evidence.sample is not None:
+        unit = "moments" if evidence.question.judged == "stream" else "cases"
+        refit = "all" if evidence.refit_sample is None else f"one of {evidence.refit_sample:,}"
         lines.append(
-            f"The search saw a sample of {evidence.sample:,} cases, and the model was then fitted "
-            "to all."
+            f"The search saw a sample of {evidence.sample:,} {unit}, and the model was then fitted "
+            f"to {refit}."
         )
+    if evidence.measured_share is not None:
+        share = f"{evidence.measured_share:.0%}" if evidence.measured_share >= 0.01 else "part"
+        lines.append(f"The figures come from a random {share} of all that was held out.")
     return "\n".join(lines)
 
 

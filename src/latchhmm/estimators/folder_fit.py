@@ -1,7 +1,7 @@
 """A fit on a log on disk. It takes the line of `fitting`, whose learners see only a sample."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -109,20 +109,15 @@ def _fit_sampled(given: FitSettings, data: StoredExamples, folder: Folder) -> Fi
         held_out = examples.weights * sample.is_held_out
         result = _learnt(examples, held_out, goal, data.seed, control, folder)
 
-        models = result.chosen.model, result.chosen.measured
-        sums = Sums(data, set().union(*map(fitting.tested_columns, models)), runner)
-        seen = shares if result.shares is None else shares * result.shares
-        training = sums.of_all if result.held_out is None else sums.of_training
-        result = refitted(result, training, sums.of_all, seen, goal)
-        weights = result.trained.weights / shares[strata(result.trained)]
-        result = replace(result, trained=replace(result.trained, weights=weights))
-        del sums, training  # Their examples make room for those to be measured.
-
-        found = _leaks(data, result)
-        result, over_shards = _with_held_out(result, data, folder)
+        result, refit_sample = _refitted(result, shares, goal, data, folder)
+        found, measured = _leaks(data, result), _to_measure(data)
+        result, over_shards = _with_held_out(result, data, measured, folder)
         about = positive, found, store.schema, control.stopped
         fitted = fitting.concluded(result, goal, *about, over_shards)
-    fitted.evidence.sample = len(examples) if data.stretches is not None else len(examples.events)
+    evidence = fitted.evidence
+    evidence.sample, evidence.refit_sample = shards.sample_size(examples), refit_sample
+    if evidence.held_out and len(measured) < len(store.shards):
+        evidence.measured_share = len(measured) / len(store.shards)
     return fitted
 
 
@@ -144,6 +139,22 @@ def _learnt(
     return result
 
 
+def _refitted(
+    result: FitResult, shares: np.ndarray, goal: Goal, data: StoredExamples, folder: Folder
+) -> tuple[FitResult, int | None]:
+    """For the whole log, of whose classes the sample has `shares`; and `Sums.sample`."""
+    models = result.chosen.model, result.chosen.measured
+    sums = Sums(data, set().union(*map(fitting.tested_columns, models)), folder.runner)
+    seen = shares if result.shares is None else shares * result.shares
+    training = sums.of_all if result.held_out is None else sums.of_training
+    trained = replace(
+        result.trained, weights=result.trained.weights / shares[strata(result.trained)]
+    )
+    return replace(
+        refitted(result, training, sums.of_all, seen, goal), trained=trained
+    ), sums.sample
+
+
 def _leaks(data: StoredExamples, result: FitResult) -> list[Leak]:
     """In whole shards, since a sample that favours outcomes would make them follow anything."""
     some = data.first_shards(_EVENTS_FOR_LEAKS / data.store.n_events)
@@ -154,21 +165,26 @@ def _leaks(data: StoredExamples, result: FitResult) -> list[Leak]:
     return leaks(marked.examples, data.store.schema, *models, marks)
 
 
+def _to_measure(data: StoredExamples) -> list[Shard]:
+    wanted = max(MEASURED_MOMENTS / data.moments.sum(), MEASURED_OF_A_CLASS / data.cases.min())
+    most = 1.0 if data.stretches is None else _MEASURED_EVENTS / data.store.n_events
+    return data.first_shards(min(wanted / folds.HELD_OUT_SHARE, most))
+
+
 def _with_held_out(
-    result: FitResult, data: StoredExamples, folder: Folder
+    result: FitResult, data: StoredExamples, some: list[Shard], folder: Folder
 ) -> tuple[FitResult, Callable | None]:
     """And a function to measure with, shard by shard. Streams share their stretches of time, and
     often their incidents, so their shards are no independent evidence and are brought together."""
+
+    def over_shards(task: Callable[[Examples], Any]) -> Iterable[Any]:
+        return filter(None, folder.runner.map("measuring", partial(_measure, data, task), some))
+
     if result.held_out is None:
         return result, None
-    wanted = max(MEASURED_MOMENTS / data.moments.sum(), MEASURED_OF_A_CLASS / data.cases.min())
-    share, runner = wanted / folds.HELD_OUT_SHARE, folder.runner
     if data.stretches is None:
-        return result, lambda task: filter(
-            None, runner.map("measuring", partial(_measure, data, task), data.first_shards(share))
-        )
-    some = data.first_shards(min(share, _MEASURED_EVENTS / data.store.n_events))
-    marked = Marked.joined(runner.map("measuring", data.held_out, some))
+        return result, over_shards
+    marked = Marked.joined(folder.runner.map("measuring", data.held_out, some))
     return replace(result, held_out=marked.examples if marked else result.held_out), None
 
 

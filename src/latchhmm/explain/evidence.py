@@ -75,7 +75,10 @@ class Evidence(Record, dict=True):
     stored_surrogates: dict[str, StoredSurrogate] = msgspec.field(default={}, name="sketches")
     size_curve: list[tuple[Size, Size]] | None = None  # latches and log-loss
     split: Any = None  # see `split.recall`
-    sample: Count | None = None  # the cases that the search saw, if not all
+    # Where a folder is too large for all of it to count:
+    sample: Count | None = None  # the cases, or a stream's moments, that the search saw
+    refit_sample: Count | None = None  # those that the output was then fitted to
+    measured_share: Size | None = None  # of the held-out ones
     unit: str = "case"  # what `quality` counts
 
     @classmethod

@@ -16,6 +16,7 @@ from latchhmm.learning.cluster.shards import (
     StoredExamples,
     class_totals,
     in_groups,
+    sample_size,
     strata,
 )
 from latchhmm.reading.folder.shard import Shard
@@ -46,7 +47,9 @@ class Sums:
         load = partial(_load, data, chances, columns)
         self._kept = runner.keep("loading", load, in_groups(data.store.shards))
         self._factors = np.ones(len(data.weights))
-        factors = data.weights / self.of_all(_class_totals)[0]
+        totals, size = self.of_all(_totals)
+        self.sample = None if np.min(chances) == 1 else int(size)  # see `sample_size`
+        factors = data.weights / totals
         self._factors = factors / factors.min()  # The rarest class claims no more than it has.
 
     def of_training(self, function: Callable[..., Arrays], *arguments: Any) -> Arrays:
@@ -95,8 +98,8 @@ def _on_kept(
     return _added(function(one, *arguments) for one in weighted)
 
 
-def _class_totals(examples: Examples) -> Arrays:
-    return (class_totals(examples),)
+def _totals(examples: Examples) -> Arrays:
+    return class_totals(examples), np.array(sample_size(examples))
 
 
 def _added(parts: Iterable[Arrays]) -> Arrays:

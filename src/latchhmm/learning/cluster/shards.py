@@ -20,6 +20,7 @@ from latchhmm.errors import InputError
 from latchhmm.learning.cluster.joining import joined_examples, joined_logs
 from latchhmm.learning.folds import HELD_OUT_SHARE
 from latchhmm.reading.assembling.cases import NothingLeftError, changes
+from latchhmm.reading.decoding.marks import no_outcome
 from latchhmm.reading.folder.job import Runner
 from latchhmm.reading.folder.shard import Shard
 from latchhmm.reading.folder.store import Store
@@ -137,10 +138,45 @@ class StoredExamples:
         return self.store.shards[: int(np.ceil(share * len(self.store.shards)))]
 
     def marked(self, shard: Shard) -> Marked | None:
-        """All of a shard's examples, in the classes of the whole log."""
+        """All of a shard's examples."""
         log = self.store.log(shard)
+        return self._marked(log, self._are_held_out(shard, log))
+
+    def held_out(self, shard: Shard) -> Marked | None:
+        log = self.store.log(shard)
+        marks = self._are_held_out(shard, log)
+        marked = self._marked(log, marks, None if self.stretches is not None else marks)
+        return marked and marked.where(marked.is_held_out)
+
+    def drawn(self, chances: Chances, shard: Shard) -> Marked | None:
+        log, rng = self.store.log(shard), self._rng(shard, _DRAWING)
+        draws = rng.random(len(log))
+        may_be = None if self.stretches is not None else draws < self._best_chance(chances, log)
+        if (marked := self._marked(log, self._are_held_out(shard, log), may_be)) is None:
+            return None
+        case, y = _cases(marked.examples), strata(marked.examples)
+        draws = rng.random(case[-1] + 1)[case] if may_be is None else draws[marked.examples.groups]
+        return marked.where((draws < chances.case[y]) & (rng.random(len(y)) < chances.moment[y]))
+
+    def held_out_log(self, shards: Sequence[Shard]) -> EventLog:
+        logs, places = [], []
+        for shard in shards:
+            log = self.store.log(shard)
+            marks = self._are_held_out(shard, log)
+            logs.append(log.take(marks))
+            places.append(shard.places()[marks])
+        return joined_logs(logs, np.concatenate(places))
+
+    def _marked(
+        self, log: EventLog, is_held_out: np.ndarray, among: np.ndarray | None = None
+    ) -> Marked | None:
+        """The examples of the cases that `among` marks, in the classes of the whole log. It saves
+        making a moment of every step of the others."""
+        rows = np.arange(len(log)) if among is None else np.flatnonzero(among)
+        if not len(rows):
+            return None
         try:
-            examples = _examples(log, self.early)
+            examples = _examples(log if len(rows) == len(log) else log.take(rows), self.early)
         except NothingLeftError:
             return None
         if examples.classes != self.classes:
@@ -148,32 +184,22 @@ class StoredExamples:
             examples = replace(examples, targets=table[examples.targets], classes=self.classes)
         if self.stretches is not None:
             return Marked(examples, np.isin(examples.groups, self.stretches))
-        return Marked(examples, self._are_held_out(shard, log)[examples.groups])
+        groups = rows[examples.groups]
+        return Marked(replace(examples, groups=groups), is_held_out[groups])
 
-    def drawn(self, chances: Chances, shard: Shard) -> Marked | None:
-        if (marked := self.marked(shard)) is None:
-            return None
-        rng, case, y = self._rng(shard, _DRAWING), _cases(marked.examples), strata(marked.examples)
-        is_drawn = rng.random(case[-1] + 1)[case] < chances.case[y]
-        return marked.where(is_drawn & (rng.random(len(y)) < chances.moment[y]))
-
-    def held_out(self, shard: Shard) -> Marked | None:
-        marked = self.marked(shard)
-        return marked and marked.where(marked.is_held_out)
-
-    def held_out_log(self, shards: Sequence[Shard]) -> EventLog:
-        logs, places = [], []
-        for shard in shards:
-            log = self.store.log(shard)
-            if log.streams is None or self.stretches is None:
-                marks = self._are_held_out(shard, log)
-            else:
-                marks = np.isin(log.streams.groups(log.schema, _starts(log)), self.stretches)
-            logs.append(log.take(marks))
-            places.append(shard.places()[marks])
-        return joined_logs(logs, np.concatenate(places))
+    def _best_chance(self, chances: Chances, log: EventLog) -> np.ndarray | float:
+        """(cases,): a moment's class is its case's label, or in a forecast no outcome."""
+        if not self.classes:
+            return float(chances.case[0])
+        chance = dict(zip(self.classes, chances.case.tolist(), strict=True))
+        least = chance.get(no_outcome(log.schema.outcome), 0.0) if log.schema.forecasts else 0.0
+        return np.maximum([chance.get(label, 0.0) for label in log.labels or ()], least)
 
     def _are_held_out(self, shard: Shard, log: EventLog) -> np.ndarray:
+        """(cases,). A stream's window goes with the stretch in which it starts."""
+        if log.streams is not None and self.stretches is not None:
+            assert log.starts is not None
+            return np.isin(log.streams.groups(log.schema, log.starts[0]), self.stretches)
         if self.latest_from is None:
             return self._rng(shard, _HOLDING_OUT).random(len(log)) < HELD_OUT_SHARE
         return _starts(log) > self.latest_from
@@ -190,6 +216,11 @@ def strata(examples: Examples) -> np.ndarray:
 
 def class_totals(examples: Examples) -> np.ndarray:
     return np.bincount(strata(examples), examples.weights, len(examples.classes))
+
+
+def sample_size(examples: Examples) -> int:
+    """In cases, or in a stream's moments."""
+    return len(examples) if examples.question.judged == "stream" else len(examples.events)
 
 
 class _Count(NamedTuple):
