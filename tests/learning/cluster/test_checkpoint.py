@@ -9,7 +9,7 @@ import pytest
 from latchhmm import InputError, LatchClassifier, LatchWarning, fit_folder
 from tests import folders
 
-FIXTURE = Path(__file__).with_name("checkpoint_v1")
+FIXTURES = Path(__file__).parent
 
 
 @pytest.fixture(autouse=True)
@@ -111,31 +111,59 @@ def test_bad_input_leaves_no_checkpoint(tmp_path):
     assert os.listdir(tmp_path) == ["log"]
 
 
-@pytest.fixture
-def stored(tmp_path):
-    """A checkpoint of version 1. It has encoded the log, of which only size and time count."""
-    shutil.copytree(FIXTURE, tmp_path / "checkpoint")
-    (tmp_path / "log").mkdir()
-    (tmp_path / "log" / "log.csv").write_bytes(b"?" * 30_000)
-    os.utime(tmp_path / "log" / "log.csv", (10**9, 10**9))
-    return tmp_path / "log"
+def stored(root, version):
+    """A checkpoint that has encoded its log, of which only size and time count."""
+    shutil.copytree(FIXTURES / f"checkpoint_v{version}", root / "checkpoint")
+    (root / "log").mkdir()
+    (root / "log" / "log.csv").write_bytes(b"?" * 30_000)
+    os.utime(root / "log" / "log.csv", (10**9, 10**9))
+    return root / "log"
+
+
+def resumed(root, version, progress=None):
+    if version == 1:
+        return fit(root / "log", progress, inference="approximate")
+    return fit(root / "log", progress, outcome="Refund", end="Close", use="amount")
 
 
 @pytest.mark.filterwarnings("ignore:the last event")
-def test_a_stored_checkpoint_still_resumes(stored):
-    resumed = fit(stored, inference="approximate")
-    assert list(resumed.predict([["a", "x", "b"], ["b", "x", "a"]])) == ["yes", "no"]
+def test_a_checkpoint_of_version_1_still_resumes(tmp_path):
+    stored(tmp_path, 1)
+    assert list(resumed(tmp_path, 1).predict([["a", "x", "b"], ["b", "x", "a"]])) == ["yes", "no"]
 
 
-@pytest.mark.parametrize("name", sorted(set(os.listdir(FIXTURE)) - {"searched.latch"}))
-def test_a_damaged_checkpoint_is_refused(stored, name):
-    path = stored.parent / "checkpoint" / name
+def test_one_that_had_not_encoded_its_log_reads_it_again(tmp_path):
+    folder, header = folders.rare_pair(tmp_path / "log"), tmp_path / "checkpoint/checkpoint.json"
+    with pytest.raises(KilledError):
+        fit(folder, killed_at("encoding"))
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 1}))
+    for path in header.parent.glob("split-*"):
+        path.write_text('{"as": "the release wrote it"}')
+    assert fit(folder).n_latches_
+
+
+def test_a_checkpoint_of_version_2_resumes_after_its_search(tmp_path):
+    stages = []
+    stored(tmp_path, 2)
+    model = resumed(tmp_path, 2, lambda stage, _: stages.append(stage))
+    assert "searching" not in stages
+    assert "Amount is" in str(model.rules()[0])
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(1, "shard-0.npz"), *((2, name) for name in sorted(os.listdir(FIXTURES / "checkpoint_v2")))],
+)
+def test_a_damaged_checkpoint_is_refused(tmp_path, version, name):
+    stored(tmp_path, version)
+    path = tmp_path / "checkpoint" / name
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match=name):
-        fit(stored, inference="approximate")
+        resumed(tmp_path, version)
 
 
-def test_a_newer_checkpoint_is_refused(stored):
-    (stored.parent / "checkpoint" / "checkpoint.json").write_text(json.dumps({"version": 3}))
+def test_a_newer_checkpoint_is_refused(tmp_path):
+    stored(tmp_path, 2)
+    (tmp_path / "checkpoint" / "checkpoint.json").write_text(json.dumps({"version": 3}))
     with pytest.raises(InputError, match="another version"):
-        fit(stored, inference="approximate")
+        resumed(tmp_path, 2)
