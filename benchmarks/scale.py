@@ -1,9 +1,10 @@
 """Time and memory from 1 to 100 million events, beside polars, and on a Dask cluster.
 
-The default run needs about 5 GB of disk, and polars about 11 GB of memory for its part.
+The default run needs about 10 GB of disk, and polars about 4 GB of memory for its part.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,10 +19,17 @@ from benchmarks.big_logs import write_log
 from latchhmm import LatchClassifier, fit_folder, load, read_events
 
 BILLION, WORKERS, BYTES_A_SECOND = 10**9, 32, 125e6  # for the estimate: 1 Gbit/s
+LOGS = "forecast", "labels"
+FORECAST = {"outcome": "Chargeback", "end": "Close", "use_all": True}
+FLAGS = "--outcome", "Chargeback", "--end", "Close", "--use-all"
 POLARS = """
-import sys, time, polars as pl
-start = time.perf_counter()
-pl.scan_parquet(sys.argv[1]).group_by("case").agg("event", pl.col("label").last()).collect()
+import glob, sys, time, polars as pl
+start, files = time.perf_counter(), sorted(glob.glob(sys.argv[1] + "/*"))
+for first in range(0, len(files), 10):  # All of them at once would not fit in memory.
+    rows = pl.scan_parquet(files[first : first + 10])
+    is_labelled = "label" in rows.collect_schema()
+    wanted = ["event", pl.col("label").last()] if is_labelled else [pl.all()]
+    rows.group_by("case").agg(wanted).collect()
 print(time.perf_counter() - start)
 """
 # A child starts with its parent's peak memory, so a small process stands between.
@@ -42,11 +50,11 @@ def numbers_from(program, *arguments):
     return [float(word) for word in done.stdout.split()]
 
 
-def fit(folder):
+def fit(folder, flags=()):
     """Seconds, peak megabytes, and the classifier."""
     model = folder.with_suffix(".latch")
     command = "-m", "latchhmm", "fit", folder, "-o", model, "--scratch", folder.parent
-    return *numbers_from(LAUNCHER, *command), load(model)
+    return *numbers_from(LAUNCHER, *command, *flags), load(model)
 
 
 def mistakes(classifier, fresh):
@@ -57,21 +65,38 @@ def header(*names):
     print(f"\n| {' | '.join(names)} |\n{'|---:' * len(names)}|")
 
 
-def one_machine(root, sizes, fresh):
+def forecast_figures(classifier, fresh):
+    """The mean forecast over the true rate, and the log-loss, at every moment."""
+    examples = fresh.examples()
+    found = classifier.predict_proba(examples.moments)
+    ratio = found[:, 0].sum() / (examples.targets == 0).sum()
+    return f"{ratio:.2f} | {-np.log(found[np.arange(len(found)), examples.targets]).mean():.4f}"
+
+
+def fresh_log(root, forecast):
+    write_log(folder := root / f"fresh-{forecast}", 1_000_000, seed=2, forecast=forecast)
+    return read_events(list(folder.iterdir()), **FORECAST if forecast else {})
+
+
+def one_machine(root, sizes, forecast):
+    fresh, judge = fresh_log(root, forecast), forecast_figures if forecast else mistakes
+    quality = ["forecast / truth", "log-loss"] if forecast else ["mistakes"]
+    print(f"\n{'A forecast' if forecast else 'Labels'}, judged on {len(fresh):,} fresh cases:")
     ours = "fit, s", "ns an event", "against the size before", "peak MB"
-    header("events", *ours, "polars, s", "fit / polars", "latches", "mistakes")
+    header("events", *ours, "polars, s", "fit / polars", "latches", *quality)
     before = None
     for size in sizes:
-        write_log(folder := root / f"log-{size}", size)
+        write_log(folder := root / "log", size, forecast=forecast)
         n_events = pl.scan_parquet(folder).select(pl.len()).collect().item()
         [polars_seconds] = numbers_from(POLARS, folder)
-        seconds, megabytes, classifier = fit(folder)
+        seconds, megabytes, classifier = fit(folder, FLAGS * forecast)
+        shutil.rmtree(folder)
         each = seconds / n_events * 1e9
         growth = f"{each / before:.2f}x" if before else ""
         print(
             f"| {size:,} | {seconds:.1f} | {each:,.0f} | {growth} "
             f"| {megabytes:,.0f} | {polars_seconds:.2f} | {seconds / polars_seconds:.1f}x "
-            f"| {classifier.n_latches_} | {mistakes(classifier, fresh)} |",
+            f"| {classifier.n_latches_} | {judge(classifier, fresh)} |",
             flush=True,
         )
         before = each
@@ -114,8 +139,10 @@ def fit_on_cluster(folder, warm_up, n_workers):
         return time.perf_counter() - start, meter, classifier
 
 
-def cluster(root, size, warm_up, fresh):
+def cluster(root, size, warm_up):
     write_log(folder := root / "cluster", size)
+    write_log(root / "unseen", 500_000, seed=3)
+    fresh = read_events(list((root / "unseen").iterdir()))
     timing = f"fit of {size:,} events, s", "speed-up"
     header("workers", *timing, "updates", "kB sent an update", "largest difference", "mistakes")
     runs = [fit_on_cluster(folder, warm_up, n_workers) for n_workers in (1, 2)]
@@ -141,21 +168,21 @@ def cluster(root, size, warm_up, fresh):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--millions", type=int, nargs="+", default=[1, 10, 100], help="of events")
-    parser.add_argument("--cluster-millions", type=int, default=30, help="0 leaves the cluster out")
+    parser.add_argument("--millions", type=float, nargs="+", default=[1, 10, 100], help="of events")
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=LOGS)
+    parser.add_argument(
+        "--cluster-millions", type=float, default=30, help="0 leaves the cluster out"
+    )
     parser.add_argument("--scratch", help="where the logs are written")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.scratch) as name:
         root = Path(name)
-        write_log(warm_up := root / "warm-up", 4_000_000, seed=1)
+        write_log(warm_up := root / "warm-up", 100_000, seed=1)
         fit(warm_up)  # compiles the kernels
-        write_log(root / "fresh", 500_000, seed=2)
-        fresh = read_events(list((root / "fresh").iterdir()))
-        distinct = len(set(map(tuple, fresh.sequences))) / len(fresh)
-        print(f"Mistakes are on {len(fresh):,} fresh cases, {distinct:.1%} of them distinct.")
-        one_machine(root, [millions * 10**6 for millions in args.millions], fresh)
+        for log in args.logs:
+            one_machine(root, [round(m * 10**6) for m in args.millions], log == "forecast")
         if args.cluster_millions:
-            cluster(root, args.cluster_millions * 10**6, warm_up, fresh)
+            cluster(root, round(args.cluster_millions * 10**6), warm_up)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 
 from latchhmm.atomic import StrPath
 from latchhmm.data.moments import Examples
+from latchhmm.errors import warn
 from latchhmm.estimators import fitting, labels, settings
 from latchhmm.estimators.fit_settings import FitSettings
 from latchhmm.estimators.fitting import Fitted
@@ -29,6 +30,7 @@ from latchhmm.learning.cluster.shards import Marked, StoredExamples, class_total
 from latchhmm.learning.control import Control, Progress
 from latchhmm.learning.fit import FitResult, refitted
 from latchhmm.learning.learners import Goal
+from latchhmm.reading.asking import CUT_WARNING
 from latchhmm.reading.folder.shard import Shard
 from latchhmm.reading.log import EventLog
 
@@ -83,6 +85,8 @@ def fit_stored(
     """And a function that gives cases for a report: the log, or some that were held out."""
     store, runner, seed = folder.store, folder.runner, _seed(given, folder, by)
     fitting.check_class_count(len(store.classes))
+    if store.schema.asks_outcome and not (store.schema.forecasts or CUT_WARNING in store.warnings):
+        warn(f"{CUT_WARNING}. This checkpoint began that way: delete it to forecast")
     share = shards.SEARCH.share(store.n_cases, store.n_events)
     if share == 1:
         log = shards.whole_log(store, runner)

@@ -132,6 +132,15 @@ def test_a_checkpoint_of_version_1_still_resumes(tmp_path):
     assert list(resumed(tmp_path, 1).predict([["a", "x", "b"], ["b", "x", "a"]])) == ["yes", "no"]
 
 
+@pytest.mark.filterwarnings("ignore:the last event")
+def test_one_that_cut_its_cases_at_an_outcome_goes_on_so_and_warns(tmp_path):
+    stored(tmp_path, 1)
+    path = tmp_path / "checkpoint" / "store.json"
+    path.write_text(path.read_text().replace('"label": "label"', '"outcome": ["yes"]'))
+    with pytest.warns(LatchWarning, match="delete it to forecast"):
+        assert not resumed(tmp_path, 1).evidence_["question"]["is_forecast"]
+
+
 def test_one_that_had_not_encoded_its_log_reads_it_again(tmp_path):
     folder, header = folders.rare_pair(tmp_path / "log"), tmp_path / "checkpoint/checkpoint.json"
     with pytest.raises(KilledError):

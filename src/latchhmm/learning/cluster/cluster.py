@@ -18,7 +18,7 @@ from latchhmm.inference.workers import Workers
 from latchhmm.learning.control import Progress
 
 MOST_THREADS = 4  # Each holds a piece of the log, and together they must fit in 2 GB.
-KEPT_BYTES = 2**28
+KEPT_BYTES = 3 * 2**27
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
 

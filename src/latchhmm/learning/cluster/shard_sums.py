@@ -10,6 +10,7 @@ import numpy as np
 from latchhmm.data.moments import Examples
 from latchhmm.learning.cluster.cluster import Cluster, Threads
 from latchhmm.learning.cluster.shards import (
+    SEARCH,
     Chances,
     Marked,
     Room,
@@ -24,7 +25,8 @@ from latchhmm.reading.folder.shard import Shard
 Arrays = tuple[np.ndarray, ...]
 
 # Fitting k weights to n cases costs about k / 2n in log-loss, which no printed figure shows here.
-REFIT = Room(500_000, 10_000_000, 500_000)
+REFIT = Room(500_000, 10_000_000, 250_000)
+_EVENT_BYTES = 2**28  # Events with values are fewer, so that they stay in memory between sums.
 
 
 class Kept(NamedTuple):
@@ -43,7 +45,9 @@ class Sums:
     every shard as there is room for, weighted so that each class has its exact share."""
 
     def __init__(self, data: StoredExamples, columns: Set[str], runner: Threads | Cluster) -> None:
-        chances, self._runner = data.chances(REFIT), runner
+        width = 4 + 8 * (len(columns) + data.store.schema.question.uses_time)
+        room = REFIT._replace(events=min(REFIT.events, max(_EVENT_BYTES // width, SEARCH.events)))
+        chances, self._runner = data.chances(room), runner
         load = partial(_load, data, chances, columns)
         self._kept = runner.keep("loading", load, in_groups(data.store.shards))
         self._factors = np.ones(len(data.weights))
