@@ -9,6 +9,7 @@ from latchhmm.explain.cohort import Cohort
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.performance import Performance
 from latchhmm.explain.rules import Rules
+from tests.explain import models
 from tests.explain.studies import (
     CLASSES,
     SYMBOLS,
@@ -147,6 +148,16 @@ def test_a_forecast_is_counted_when_its_rule_first_holds():
     assert first["seconds_ahead"] == 60 * np.median((length - step)[truth == 1])
     assert "at that stage), typically 3 minutes ahead" in str(rules)
     assert (stage["stage"], stage["finding"]) == (True, False)
+
+
+def test_a_forecast_s_table_speaks_of_the_states_that_cases_enter():
+    rng = np.random.default_rng(0)
+    events = events_of(rng, rng.integers(8, 20, 1500))
+    is_early = np.array(["A" in case[:4] for case in events])
+    examples = forecast(events, rng.random(1500) < 0.6 - 0.55 * is_early)
+    model = models.table(models.latch("A"), lambda values: 0.6 - 0.4 * values[0])
+    found = rules_of(model, examples, examples, baseline=model_of([], []))
+    assert findings(found) == ["`A` occurs"]
 
 
 def test_the_headline_auc_compares_cases_at_the_same_stage():

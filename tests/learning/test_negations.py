@@ -1,25 +1,20 @@
 import numpy as np
-import pytest
 
 from benchmarks import forecasts
 from latchhmm import LatchClassifier
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.inference.prediction import predict
 from latchhmm.learning.negations import without_negations
-from latchhmm.learning.select import Finished
 from tests.random_rules import random_events, random_model
 
 
-@pytest.mark.parametrize("max_rules", [None, 200])
-def test_restating_negated_rules_changes_no_prediction(max_rules):
+def test_turning_negated_rules_round_changes_no_prediction():
     rng = np.random.default_rng(0)
-    model, events = random_model(rng, 200), random_events(rng)
+    model, events = random_model(rng, 60), random_events(rng)
     trained, _ = Examples.of_cases(events, np.zeros(40, int), model.output_symbols).at_every_step()
-    _, turned, n_proposed = without_negations(Finished(model, model, 150), trained, max_rules)
-    negated = [r for r in turned.rules[:n_proposed] if not any(test.holds for test in r.tests)]
-    assert {len(rule.tests) for rule in negated} == ({2, 3} if max_rules else set())
-    assert len(turned.rules) <= (max_rules or np.inf)
-    assert set(turned.rules[n_proposed:]) <= set(model.rules[150:])
+    turned = without_negations(model, trained)
+    assert turned.rules != model.rules
+    assert all(rule.tests[0].holds for rule in turned.rules if len(rule.tests) == 1)
     moments = Moments.at_every_step(events)
     np.testing.assert_allclose(predict(turned, moments), predict(model, moments))
 

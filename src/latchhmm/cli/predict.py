@@ -98,7 +98,7 @@ def _reasons(args: argparse.Namespace, saved: "Saved") -> "Reasons":
 def _in_memory(args: argparse.Namespace, saved: "Saved", reasons: "Reasons | None") -> None:
     import numpy as np
 
-    from latchhmm.estimators.scoring import moments_of, probabilities
+    from latchhmm.estimators.scoring import moments_of, step_probabilities
     from latchhmm.inference.prediction import predict
     from latchhmm.inference.workers import Workers
 
@@ -111,7 +111,7 @@ def _in_memory(args: argparse.Namespace, saved: "Saved", reasons: "Reasons | Non
             return _write(
                 args, saved, [([log.cases], found, reasons.at(moments) if reasons else [])]
             )
-        found = probabilities(saved.model, log.coded, every_step=True, workers=workers)
+        found = step_probabilities(saved.model, log.coded, workers)
     case = log.coded.owners
     keys = [np.array(log.cases, object)[case], np.arange(len(case)) - log.coded.offsets[case] + 1]
     _write(args, saved, [(keys, found, [])])

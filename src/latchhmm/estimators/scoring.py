@@ -20,7 +20,7 @@ from latchhmm.explain.performance import Figures, Performance, added, prefix_len
 from latchhmm.explain.quality import Quality
 from latchhmm.explain.rates import Rate
 from latchhmm.inference import prediction
-from latchhmm.inference.filtering import at_end, at_every_step, predict
+from latchhmm.inference.filtering import at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.model.outputs import NumberOutput
 from latchhmm.model.parameters import Model
@@ -51,12 +51,9 @@ def unseen_warning(model: Model, symbols: Sequence[Any]) -> str | None:
     return f"{share} seen in training, and they leave the state as it is: {listed(unseen, 5)}"
 
 
-def probabilities(
-    model: Model, sequences: Events, *, every_step: bool = False, workers: Workers = SERIAL
-) -> np.ndarray:
-    """(cases or events, classes), from the inputs alone."""
-    known = in_codes_of(model, sequences)
-    return predict(model, (at_every_step if every_step else at_end)(model, known), workers)
+def step_probabilities(model: Model, inputs: Events, workers: Workers = SERIAL) -> np.ndarray:
+    """(events, outputs), from the inputs alone."""
+    return predict(model, at_every_step(model, in_codes_of(model, inputs)), workers)
 
 
 def in_codes_of(model: Model, events: Events) -> Events:
@@ -113,7 +110,7 @@ class Score:
         cls, model: Model, inputs: Events, outputs: Events, *, workers: Workers = SERIAL
     ) -> Self:
         """Each step that has an output counts as a case."""
-        found = probabilities(model, inputs, every_step=True, workers=workers)
+        found = step_probabilities(model, inputs, workers)
         found, labels = (part[outputs.codes != ABSENT] for part in (found, outputs.codes))
         truth = positions(outputs.symbols, model.output_symbols)[labels]
         quality = Quality.of(found[truth != ABSENT], truth[truth != ABSENT])

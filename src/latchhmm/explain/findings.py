@@ -179,7 +179,10 @@ class Findings:
         total = np.abs(gains).sum() or 1.0
         for finding, gain in zip(self.all, gains, strict=True):
             finding.importance = float(abs(gain) / total)
-        if is_table and self.all and trained is not None:
+        if is_table and evidence.question.has_stage:
+            for finding in self.all:  # What holds from the start of every case tells nothing.
+                finding.is_ordinary = 0 in finding.nodes
+        elif is_table and self.all and trained is not None:
             self._mark_ordinary(trained)
         gain_of = dict(zip(self.all, gains, strict=True))
         # In a table, what lowers the class of interest is only what is left when nothing raises it.
