@@ -59,6 +59,14 @@ def test_a_forecast_finds_the_cause_and_is_calibrated(tmp_path, log, split, opti
     assert np.array_equal(streamed(model, path), model.predict_proba(today))
 
 
+def test_whole_cases_are_labelled_by_their_outcome_with_a_warning(tmp_path):
+    path = folders.orders(tmp_path / "log")
+    with pytest.warns(LatchWarning, match="cuts its own case short") as caught:
+        model = fit_folder(LatchClassifier(**QUICK), path, whole_case=True, **REFUND)
+    assert len(caught) == 1
+    assert model.evidence_["question"]["judged"] == "end"
+
+
 def test_a_number_is_learnt_and_predicted(tmp_path):
     path, options = folders.orders(tmp_path / "log"), {"target": "cost", "use": "amount"}
     model = fit_folder(LatchRegressor(**QUICK), path, **options)

@@ -54,6 +54,7 @@ def fit_folder(
     scratch: StrPath | None = None,
     checkpoint: StrPath | None = None,
     progress: Progress | None = None,
+    whole_case: bool = False,
     **options: Any,
 ) -> Estimator:
     """Fit a LatchClassifier or a LatchRegressor to a log that need not fit in memory; return it.
@@ -67,10 +68,14 @@ def fit_folder(
     checkpoint : a folder in place of `scratch`, which is kept if the fit does not end, so that
         the same call goes on from there.
     progress : called with the name of a stage, and the fraction of it that is done.
+    whole_case : whether an outcome labels its cut case instead of being forecast.
     options : how to read the log, as in `read_events`.
     """
     check_supervised(classifier)
-    given, how = FitSettings.of(classifier), reading_options(options)
+    given, how = (
+        FitSettings.of(classifier),
+        replace(reading_options(options), whole_case=whole_case),
+    )
     settings.check_choice("split", split, "random", "time")
     placement = Placement(client, given.n_jobs, scratch, checkpoint, progress or Control.progress)
     with open_folder(as_sources(source), how, None, "required", placement) as folder:

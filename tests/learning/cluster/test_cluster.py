@@ -10,7 +10,7 @@ from subprocess import PIPE
 import numpy as np
 import pytest
 
-from latchhmm import InputError, LatchClassifier, fit_folder, load, predict_folder
+from latchhmm import InputError, LatchClassifier, fit_folder, predict_folder
 from latchhmm.cli.main import main
 from latchhmm.learning.cluster.cluster import Cluster
 from tests import folders
@@ -41,15 +41,17 @@ def predictions(classifier, folder, client=None):
 
 
 def test_the_commands_give_what_one_process_gives(client, tmp_path, capsys):
-    folder, printed = str(folders.rare_pair(tmp_path / "log")), []
+    folder, printed = str(folders.orders(tmp_path / "log")), []
+    question = ["--outcome", "Refund", "--end", "Close", "--use", "amount", "--max-rules", "3"]
     for flags in [], ["--scheduler", client.scheduler.address]:
         model = str(tmp_path / f"model-{len(flags)}")
-        assert main(["fit", folder, "-o", model, *flags]) == 0
-        assert main(["predict", model, folder, *flags]) == 0
+        assert main(["fit", folder, "-o", model, *question, *flags]) == 0
+        assert main(["predict", model, folder, "--reasons", *flags]) == 0
         assert main(["evaluate", model, folder, "--json", *flags]) == 0
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1]
-    assert load(model).model_.is_crisp
+    assert "Amount" in printed[0]
+    assert (tmp_path / "model-0").read_bytes() == (tmp_path / "model-2").read_bytes()
 
 
 def test_bad_input_on_a_worker_is_an_ordinary_error(client, tmp_path):
