@@ -45,23 +45,31 @@ class Counts(TransformerMixin, BaseEstimator):
         return rows[1:][within], (codes[:-1] * self.width_ + codes[1:])[within]
 
 
-def measures(train, test):
-    """Two tables, and which columns are categories, from the `Events` of two logs.
+class Measures:
+    """A row for each case, with what our latches can hold.
 
-    They hold what our latches can: counts and bigrams; for each event its first time, how long ago
-    its last was and the longest wait before and after it; the first, last, least, most, mean and
-    total of each number, at each event and at any; and the first and last of each category.
+    That is counts and bigrams; the first and the last event; for each event its first time, how
+    long ago its last was, and the longest wait before and after it; the first, last, least, most,
+    mean and total of each number, at each event and at any; and the first and last of each category.
     """
-    counts = Counts(300).fit(list(train))
-    tables = [_summaries(part.recode(train.symbols), train) for part in (train, test)]
-    names = [name for name, column in tables[0].items() if np.unique(column).size > 1]
-    left, right = (
-        np.column_stack([*(table[name] for name in names), counts.transform(list(part))])
-        for table, part in zip(tables, (train, test), strict=True)
-    )
-    kept = np.sort(np.unique(np.nan_to_num(left, nan=-1e99), axis=1, return_index=True)[1])
-    is_category = np.array([i < len(names) and names[i][0] == "category" for i in kept])
-    return left[:, kept], right[:, kept], is_category
+
+    def __init__(self, events):
+        self._train, self._counts = events, Counts(300).fit(list(events))
+        summaries = _summaries(events, events)
+        self._names = [name for name, column in summaries.items() if np.unique(column).size > 1]
+        self._kept = slice(None)
+        table = self.of(events)
+        self._kept = np.sort(
+            np.unique(np.nan_to_num(table, nan=-1e99), axis=1, return_index=True)[1]
+        )
+        self.table = table[:, self._kept]
+        names = [*self._names, *[("count",)] * table.shape[1]]
+        self.categories = [i for i, k in enumerate(self._kept) if names[k][0] == "category"]
+
+    def of(self, events):
+        summaries = _summaries(events.recode(self._train.symbols), self._train)
+        columns = *(summaries[name] for name in self._names), self._counts.transform(list(events))
+        return np.column_stack(columns)[:, self._kept]
 
 
 def _summaries(events, train):
@@ -83,8 +91,9 @@ def _summaries(events, train):
             table[*name, kind] = column = np.full(len(events), np.nan)
             column[cases] = ways[kind]() if len(own) else 0
 
-    places = [np.full(len(owners), True), *(events.codes == x for x in range(len(train.symbols)))]
-    summarise(("category", "event"), np.maximum(events.codes, 0.0), places[0], ["last"])
+    n_places = len(train.symbols) if events.columns or events.times is not None else 0
+    places = [np.full(len(owners), True), *(events.codes == x for x in range(n_places))]
+    summarise(("category", "event"), np.maximum(events.codes, 0.0), places[0], ["first", "last"])
     for name, column in events.columns.items():
         if column.categories is not None:
             codes = column.recode(train.columns[name].categories)

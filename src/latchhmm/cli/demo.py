@@ -28,8 +28,10 @@ def run(args: argparse.Namespace) -> None:
     if args.save_log and os.path.realpath(args.save_log) == os.path.realpath(args.report):
         raise InputError("-o and --save-log name the same file")
 
-    from latchhmm.cli.demo_log import demo_log
-    from latchhmm.estimators.classifier import LatchClassifier
+    from latchhmm.cli.demo_log import OUTCOME, demo_log
+    from latchhmm.cli.fit import model_text
+    from latchhmm.estimators.fit_settings import FitSettings
+    from latchhmm.estimators.fitting import fit_log
     from latchhmm.reading.whole_file import read_events
     from latchhmm.report.page import write_report
 
@@ -37,15 +39,12 @@ def run(args: argparse.Namespace) -> None:
     if args.save_log:
         with replacing(args.save_log) as stream:
             frame.write_csv(stream)
-    log = read_events(frame, case="account", event="activity", time="timestamp", label="verdict")
-    show(
-        f"A synthetic bank log: {len(log):,} accounts, {len(log.coded.codes):,} events. "
-        "Which accounts end in fraud?\n"
-    )
+    log = read_events(frame, case="account", outcome=OUTCOME, use=["timestamp", "amount"])
+    show(f"A synthetic bank log: {len(log):,} accounts, {len(frame):,} events.")
+    given = FitSettings(random_state=args.seed)
     with progress_bar() as progress:
-        classifier = LatchClassifier(positive="fraud", random_state=args.seed)
-        classifier.fit(log.coded, log.labels, progress=progress)
-    show(str(classifier.rules()))
-    log.warnings.append("This log is synthetic: latchhmm demo made it up, with one rule planted.")
-    write_report(args.report, classifier.model_, classifier.evidence_, log)
+        saved = fit_log(given, log, progress=progress).saved(given)
+    show(model_text(saved))
+    log.warnings.append("This log is synthetic: latchhmm demo made it up, with two rules planted.")
+    write_report(args.report, saved.model, saved.evidence, log)
     note(f"wrote the report to {args.report}")

@@ -1,66 +1,68 @@
-"""A synthetic log of online banking, with one rule planted in it.
+"""A synthetic log of online banking, with two rules planted in it.
 
-An account is taken over if, after its first change of address, a payee is added before anyone
-verifies the holder's identity. All three events are common in honest accounts too, dozens of
-others lie between them, and some labels are wrong.
+Fraud is reported a few days after a payee is added within an hour of a change of address, or after
+a transfer of over 2,000 that follows a reset of the password. All of those events are common in
+honest accounts too, many others lie between them, and some reports are missing or have no cause.
 """
 
 import numpy as np
 import polars as pl
 
-LANDMARKS = "Log in", "Change address", "Add new payee", "Verify identity"
-_LOG_IN, _TRIGGER, _THEFT, _CHECK, _FIRST_ROUTINE = range(5)
-ROUTINE = {
-    "View balance": 30,
-    "Card payment": 24,
-    "View statement": 12,
+OUTCOME = "Fraud reported"
+RATES = {
+    "Log in": 24,
+    "View balance": 22,
+    "Card payment": 20,
     "Pay bill": 10,
-    "Transfer to savings": 7,
-    "Cash withdrawal": 6,
+    "Transfer": 12,
     "Read message": 5,
-    "Download statement": 3,
-    "Failed log-in": 2,
-    "Change password": 1,
+    "Add new payee": 4,
+    "Change address": 1.5,
+    "Reset password": 1.5,
 }
-MISSED, WRONGLY_BLAMED = 0.06, 0.01
+_NAMES = [*RATES, OUTCOME]
+_LOG_IN, _, _CARD, _BILL, _TRANSFER, _, _PAYEE, _ADDRESS, _RESET, _OUTCOME = range(len(_NAMES))
+_REPORTED, _WITHOUT_CAUSE = 0.9, 0.01
 _NEW_YEAR_2025 = 1_735_689_600
-_DAY = 86_400
+_HOUR, _DAY = 3600, 86_400
 
 
-def demo_log(n_accounts: int = 5000, seed: int = 0) -> pl.DataFrame:
+def demo_log(n_accounts: int = 3000, seed: int = 0) -> pl.DataFrame:
     """A row for each event, in order of time, as a bank might export them."""
     rng = np.random.default_rng(seed)
-    names = [*LANDMARKS, *ROUTINE]
     accounts = [_account(rng) for _ in range(n_accounts)]
-    lengths = [len(events) for events, _ in accounts]
-    planted = np.array([_is_taken_over(events.tolist()) for events, _ in accounts])
-    is_fraud = rng.random(n_accounts) < np.where(planted, 1 - MISSED, WRONGLY_BLAMED)
-    owner = np.repeat(np.arange(n_accounts), lengths)
-    events, seconds = map(np.concatenate, zip(*accounts, strict=True))
+    owner = np.repeat(np.arange(n_accounts), [len(events) for events, _, _ in accounts])
+    is_fraud = np.array([events[-1] == _OUTCOME for events, _, _ in accounts], np.int64)
+    events, seconds, amounts = map(np.concatenate, zip(*accounts, strict=True))
     columns = {
         "account": pl.Series([f"AC{10_001 + i}" for i in range(n_accounts)]).gather(owner),
         "timestamp": pl.Series(seconds * 1000).cast(pl.Datetime("ms")).dt.to_string("%F %T"),
-        "activity": pl.Series(names).gather(events),
-        "verdict": pl.Series(["genuine", "fraud"]).gather(is_fraud[owner].astype(np.int64)),
+        "activity": pl.Series(_NAMES).gather(events),
+        "amount": pl.Series(amounts).fill_nan(None),
+        "verdict": pl.Series(["genuine", "fraud"]).gather(is_fraud[owner]),
     }
     return pl.DataFrame(columns).sort("timestamp", maintain_order=True)
 
 
-def _account(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Positions in the list of names, and seconds since 1970."""
-    n = int(np.clip(rng.lognormal(4.4, 0.5), 25, 400))
-    weights = np.array(list(ROUTINE.values()))
-    events = _FIRST_ROUTINE + rng.choice(len(ROUTINE), n, p=weights / weights.sum())
-    events[rng.random(n) < 0.2] = events[0] = _LOG_IN
-    events[1:][(events[1:] == _LOG_IN) & (events[:-1] == _LOG_IN)] = _FIRST_ROUTINE
-    for code, mean in (_THEFT, 1.0), (_CHECK, 2.2):
-        events[rng.integers(1, n, rng.poisson(mean))] = code
-    if rng.random() < 0.3:
-        events[rng.integers(1, n * 2 // 3, 1 + (rng.random() < 0.15))] = _TRIGGER
-    pauses = np.where(events == _LOG_IN, rng.exponential(4 * _DAY, n), 5 + rng.exponential(60, n))
-    return events, _NEW_YEAR_2025 + (rng.uniform(0, 90 * _DAY) + pauses.cumsum()).astype(np.int64)
+def _account(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Positions in the list of names, seconds since 1970, and amounts."""
+    n, rates = rng.integers(15, 45), np.array(list(RATES.values()))
+    events = np.append(_LOG_IN, rng.choice(len(rates), n - 1, p=rates / rates.sum()))
+    pauses = np.where(events == _LOG_IN, rng.exponential(_DAY, n), 5 + rng.exponential(900, n))
+    seconds = _NEW_YEAR_2025 + (rng.uniform(0, 90 * _DAY) + pauses.cumsum()).astype(np.int64)
+    amounts = rng.lognormal(np.where(events == _TRANSFER, 6.6, 3.5), 1).round(2)
+    amounts[~np.isin(events, [_CARD, _BILL, _TRANSFER])] = np.nan
 
-
-def _is_taken_over(events: list[int]) -> bool:
-    later = events[events.index(_TRIGGER) :] if _TRIGGER in events else []
-    return next((code == _THEFT for code in later if code in (_THEFT, _CHECK)), False)
+    moved = np.maximum.accumulate(np.where(events == _ADDRESS, seconds, 0))
+    is_theft = (events == _PAYEE) & (seconds - moved <= _HOUR)
+    is_theft |= (events == _TRANSFER) & (amounts > 2000) & (np.cumsum(events == _RESET) > 0)
+    if rng.random() > (_REPORTED if is_theft.any() else _WITHOUT_CAUSE):
+        return events, seconds, amounts
+    cause = is_theft.argmax() if is_theft.any() else rng.integers(n)
+    reported = seconds[cause] + int(rng.uniform(2, 6) * _DAY)
+    kept = seconds < reported
+    return (
+        np.append(events[kept], _OUTCOME),
+        np.append(seconds[kept], reported),
+        np.append(amounts[kept], np.nan),
+    )

@@ -14,8 +14,11 @@ LEAST_TO_HOLD_OUT = 100  # With fewer cases, all of them are needed for learning
 _LEAST_STRETCHES = 5  # the same for a stream's stretches of time
 _FOLDS = 4
 _ENOUGH_TO_VALIDATE = 600  # Cases. More folds are used only until they have checked this many.
+_MOST_VALIDATED = 20_000  # rows times folds, since each fold is a fit of its own
 # The learners see a sample of this size, and only the output is refitted on everything.
 MOST_MOMENTS, MOST_EVENTS, _LEAST_SAMPLE = 30_000, 4_000_000, 400
+# A rule holds for only part of a case, so its moments repeat one another less than the targets do.
+_PERSISTENCE = 0.8
 # Copies are kept together if chance would give this few of them, and there are no more than this.
 _UNLIKELY, _MOST_COPIES = 0.01, 10
 
@@ -102,13 +105,15 @@ def fold(examples: Examples, held_out: np.ndarray, rng: np.random.Generator) -> 
             np.bincount(classes[r], examples.weights[r], classes.max() + 1) for r in (rows, ...)
         )
         shares = np.maximum(next(totals), 0.5) / np.maximum(next(totals), 0.5)
-    effect = design_effect(examples, rows)
+    effect = design_effect(examples, rows) ** _PERSISTENCE
     _, first, kind = np.unique(kind[rows], return_index=True, return_inverse=True)
     order = np.argsort(first)
     merged = np.array([np.bincount(kind, row[rows])[order] for row in weights]) / effect
     kept = examples if len(first) == len(examples) else examples.take(rows[first[order]])
     n_validated = int(np.ceil(_ENOUGH_TO_VALIDATE * _FOLDS / max(merged[:-1].sum(), 1)))
-    n_validated = min(n_validated, int(merged[:-1].any(axis=1).sum()))
+    n_validated = min(
+        n_validated, int(merged[:-1].any(axis=1).sum()), _MOST_VALIDATED // len(kept) or 1
+    )
     return Folds(kept, merged, effect, n_validated if held_out.any() else 0, shares)
 
 

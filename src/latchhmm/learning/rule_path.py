@@ -35,7 +35,7 @@ class RulePath:
             )
             examples = replace(examples, targets=(examples.targets - self._centre) / self._scale)
         self._latches = Candidates(examples.events, examples.question)
-        self._binned = Binned(examples.moments, examples.question)
+        self._binned = Binned(examples.moments, examples.question, control.workers)
         limits = Limits(goal.max_rules or np.inf, goal.most_latches or np.inf)
         empty = Ensemble.empty(examples, self._binned, limits)
         self._staged = [empty.on(learnt) for learnt, _ in folds.splits]

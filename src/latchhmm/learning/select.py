@@ -10,9 +10,9 @@ BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the sm
 STRONG_TOLL = 0.5  # These have paid too.
 # A few strong rules and an even noise are most often all there is. Beside many rules there is
 # usually more, as there is where errors are too rare to be noise.
-WEAK_TOLLS, FEW_RULES, RARE_ERRORS = (4.5, 1.0), 3, 0.03
+WEAK_TOLLS, FEW_RULES, RARE_ERRORS = (4.5, 2.0), 3, 0.03
 GRADED_TOLL = 0.5  # They are tried only where they were asked for.
-SIZE_TOLL = 0.0005  # a share of the loss, for each doubling of the latches
+SIZE_TOLL = 0.0007  # a share of the loss, for each doubling of the latches
 
 
 class Finished(NamedTuple):

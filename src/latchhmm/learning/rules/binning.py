@@ -9,6 +9,7 @@ import numpy as np
 from latchhmm.data.moments import Moments
 from latchhmm.data.question import Question
 from latchhmm.inference.latching import Latches
+from latchhmm.inference.workers import SERIAL, Workers
 from latchhmm.jit import kernel
 from latchhmm.learning.rules import settings, thresholds
 from latchhmm.model.latches import Latch
@@ -21,7 +22,7 @@ _TAILS = np.array([0.004, 0.01, 0.02])
 _SHARES = np.concatenate([_TAILS, np.arange(1, 28) / 28, 1 - _TAILS[::-1]])
 _REACH = np.minimum(np.minimum(_SHARES, 1 - _SHARES) / 3, 1 / 56)  # how far rounding may go
 _SAMPLE = 2000  # moments that set the edges
-_CHUNK_CELLS = 2_000_000
+_CHUNK_CELLS = 1_000_000
 _SPARSE = 0.5  # With more moments outside its usual bin, a feature is quicker to scan whole.
 _BRIEF = 60.0  # Seconds. Where events are further apart, no threshold is part of a second.
 
@@ -38,7 +39,8 @@ class Feature(NamedTuple):
 class Binned:
     """Latches are added a family at a time. One that holds what another does is left out."""
 
-    def __init__(self, moments: Moments, question: Question) -> None:
+    def __init__(self, moments: Moments, question: Question, workers: Workers = SERIAL) -> None:
+        self.workers = workers
         self.moments, self.look_back = moments, question.look_back
         self.features: list[Feature] = []
         self.bins = np.empty((0, len(moments)), np.uint8)  # has room for more features
@@ -73,8 +75,9 @@ class Binned:
         if before + len(new) > len(self.bins):
             bins = np.empty((before + len(new) + 1000, len(self.moments)), np.uint8)
             bins[:before], self.bins = self.bins[:before], bins
-        for start in range(0, len(new), size):
-            self._add(new[start : start + size])
+        chunks = [new[start : start + size] for start in range(0, len(new), size)]
+        for features, bins in self.workers.map(self._binned, chunks):
+            self._append(features, bins)
         found = np.array([self._position[latch] for latch in latches], np.int64)
         return found[found >= 0]
 
@@ -103,7 +106,7 @@ class Binned:
         n_thresholds = (latch.unit in ("number", "duration")) + (trigger.only is not None)
         return charge + settings.THRESHOLD_CHARGE * n_thresholds
 
-    def _add(self, latches: list[Latch]) -> None:
+    def _binned(self, latches: list[Latch]) -> tuple[list[Feature], np.ndarray]:
         held, units = self.held(latches), np.array([latch.unit for latch in latches])
         edges = self._edges(held, units)
         bounds = (
@@ -118,14 +121,15 @@ class Binned:
         for f in np.flatnonzero((units == "category") | (units == "event")).tolist():
             bins[f], names = self._categories(latches[f], held[:, f])
             features[f] = features[f]._replace(names=names)
+        return features, bins
+
+    def _append(self, features: list[Feature], bins: np.ndarray) -> None:
         lowest, highest, kept = bins.min(axis=1), bins.max(axis=1), []
         for f in np.flatnonzero(lowest < highest).tolist():
             if (digest := hash(bins[f].tobytes())) not in self._digests:
                 self._digests.add(digest)
                 kept.append(f)
-        self._append([features[f] for f in kept], bins[kept], highest[kept])
-
-    def _append(self, features: list[Feature], bins: np.ndarray, highest: np.ndarray) -> None:
+        features, bins, highest = [features[f] for f in kept], bins[kept], highest[kept]
         usual = np.median(bins[:, :: bins.shape[1] // 100 + 1], axis=1).astype(np.uint8)
         lists = [np.flatnonzero(row != one) for row, one in zip(bins, usual, strict=True)]
         lists = [rows[: len(rows) * (len(rows) < _SPARSE * bins.shape[1])] for rows in lists]

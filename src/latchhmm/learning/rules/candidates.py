@@ -121,8 +121,8 @@ class Candidates:
             for x in others:
                 yield from self._of_pair(x, trigger.events[0], is_ordered=False)
         elif isinstance(trigger, Delay):
-            for changed in trigger, replace(trigger, latest=not trigger.latest):
-                yield from (Latch(changed, keeps) for keeps in ("first", "last", "least", "most"))
+            yield from (Latch(replace(trigger, latest=False), keeps) for keeps in ("first", "last"))
+            yield from (Latch(replace(trigger, latest=True), keeps) for keeps in ("least", "most"))
         elif not isinstance(trigger, Span) and not latch.is_timed and trigger.previous is None:
             yield from _with_another_event(latch, others)
 

@@ -16,6 +16,7 @@ from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Comparison
 
 _BINS = 256
+_TASK_CELLS = 300_000  # Less is not worth waking a thread for.
 _ROUNDING = 1e-9  # What is left of a sum, below this, is no moment at all.
 _SMOOTHING = 5.0  # of curvature, so that a category of two cases does not head the list
 _COPIES = 4  # of the histogram, so that neighbouring rows of one bin do not wait for each other
@@ -112,10 +113,16 @@ class Scan:
         gains, width = np.zeros(len(features)), slopes.shape[1]
         if len(rows) < len(slopes):
             slopes = slopes * is_scanned[:, None]
-        data = binned.bins, binned.layout, binned.unusual, features, rows, slopes
-        sums = np.tile(is_scanned @ slopes, (2, 1))
-        scratch = np.empty((_COPIES * _BINS, width)), sums, np.empty(_BINS)
-        _scan(*data, level**2, damping, *scratch, gains, self._choices, self._members)
+        whole = is_scanned @ slopes
+
+        def scan(part: slice) -> None:
+            data = binned.bins, binned.layout, binned.unusual, features[part], rows, slopes
+            scratch = np.empty((_COPIES * _BINS, width)), np.array([whole, whole]), np.empty(_BINS)
+            results = gains[part], self._choices[part], self._members[part]
+            _scan(*data, level**2, damping, *scratch, *results)
+
+        size = max(_TASK_CELLS // (len(rows) * width + 1), len(features) // 8) + 1
+        binned.workers.map(scan, [slice(k, k + size) for k in range(0, len(features), size)])
         self.gains = gains
         self.worth = worth(gains, binned.charges[features], level)
 
