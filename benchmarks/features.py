@@ -50,7 +50,7 @@ class Measures:
 
     That is counts and bigrams; the first and the last event; for each event its first time, how
     long ago its last was, and the longest wait before and after it; the first, last, least, most,
-    mean and total of each number, at each event and at any; and the first and last of each category.
+    mean and total of each number, at each event and at any; and each category's first and last.
     """
 
     def __init__(self, events):

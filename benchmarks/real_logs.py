@@ -132,8 +132,9 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     print(
-        "| Log | Model | Log-loss | Accuracy | Rules | Fit, s | Predict, ms |\n|---|---|--:|--:|--:|--:|--:|"
+        "| Log | Model | Log-loss | Accuracy | Rules | Fit, s | Predict, ms |"
     )
+    print("|---|---|--:|--:|--:|--:|--:|")
     for name in args.sets:
         parts = list(splits(args.data / f"{name}.csv.gz", name in RICH, args.splits))
         for model in args.models:
