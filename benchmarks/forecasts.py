@@ -158,7 +158,7 @@ def calibration(seed, n_cases=4000):
 
 def by_stage(path, options):
     """For each stage, its cases and the AUCs of our model and of LightGBM, split by time."""
-    from features import measures
+    from features import Measures
     from lightgbm import LGBMClassifier, early_stopping
 
     with warnings.catch_warnings(action="ignore", category=LatchWarning):
@@ -168,7 +168,8 @@ def by_stage(path, options):
     train, test = (in_terms_of(model, log[part].examples())[0] for part in (~latest, latest))
     train = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:30_000]))
     test = test.take(np.flatnonzero(np.isin(test.moments.seen, STAGES)))
-    X, fresh, is_category = measures(train.moments.prefixes(), test.moments.prefixes())
+    measures = Measures(train.moments.prefixes())
+    X, fresh = measures.table, measures.of(test.moments.prefixes())
     stops, y = train.groups % 5 == 0, train.targets
     # A case's prefixes are near copies, which leaves of the default size would memorise.
     cautious = {"min_child_samples": 100, "colsample_bytree": 0.3, "learning_rate": 0.05}
@@ -177,7 +178,7 @@ def by_stage(path, options):
         y[~stops],
         eval_X=X[stops],
         eval_y=y[stops],
-        categorical_feature=np.flatnonzero(is_category).tolist(),
+        categorical_feature=measures.categories,
         callbacks=[early_stopping(20, verbose=False)],
     )
     answers = predict(model, test.moments), rival.predict_proba(fresh)

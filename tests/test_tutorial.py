@@ -42,10 +42,10 @@ def test_tutorial(tmp_path, monkeypatch, capsys):
         for line in shown.splitlines():
             assert blurred(line.removesuffix("...")) in printed, command
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
-    assert "comes before any `Verify identity`" in capsys.readouterr().out
+    assert "after the latest `Change address`" in capsys.readouterr().out
     drawn, published = (
         re.findall(r">([^<]+)</text>", blurred(path.read_text("utf-8")))
         for path in (Path("bank.svg"), DOCS / "images/demo.svg")
     )
     assert sorted(drawn) == sorted(published)
-    assert "On 1,000 held-out cases" in Path("bank.html").read_text("utf-8")
+    assert "On 600 held-out cases" in Path("bank.html").read_text("utf-8")

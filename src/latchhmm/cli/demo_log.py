@@ -10,15 +10,15 @@ import polars as pl
 
 OUTCOME = "Fraud reported"
 RATES = {
-    "Log in": 24,
+    "Log in": 18,
     "View balance": 22,
     "Card payment": 20,
     "Pay bill": 10,
     "Transfer": 12,
     "Read message": 5,
-    "Add new payee": 4,
-    "Change address": 1.5,
-    "Reset password": 1.5,
+    "Add new payee": 6,
+    "Change address": 2,
+    "Reset password": 1,
 }
 _NAMES = [*RATES, OUTCOME]
 _LOG_IN, _, _CARD, _BILL, _TRANSFER, _, _PAYEE, _ADDRESS, _RESET, _OUTCOME = range(len(_NAMES))
@@ -48,7 +48,7 @@ def _account(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarr
     """Positions in the list of names, seconds since 1970, and amounts."""
     n, rates = rng.integers(15, 45), np.array(list(RATES.values()))
     events = np.append(_LOG_IN, rng.choice(len(rates), n - 1, p=rates / rates.sum()))
-    pauses = np.where(events == _LOG_IN, rng.exponential(_DAY, n), 5 + rng.exponential(900, n))
+    pauses = np.where(events == _LOG_IN, rng.exponential(_DAY, n), 5 + rng.exponential(2000, n))
     seconds = _NEW_YEAR_2025 + (rng.uniform(0, 90 * _DAY) + pauses.cumsum()).astype(np.int64)
     amounts = rng.lognormal(np.where(events == _TRANSFER, 6.6, 3.5), 1).round(2)
     amounts[~np.isin(events, [_CARD, _BILL, _TRANSFER])] = np.nan
