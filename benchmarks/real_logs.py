@@ -131,9 +131,7 @@ def main():
     parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    print(
-        "| Log | Model | Log-loss | Accuracy | Rules | Fit, s | Predict, ms |"
-    )
+    print("| Log | Model | Log-loss | Accuracy | Rules | Fit, s | Predict, ms |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for name in args.sets:
         parts = list(splits(args.data / f"{name}.csv.gz", name in RICH, args.splits))

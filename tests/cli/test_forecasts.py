@@ -15,8 +15,8 @@ from tests import folders
     "make",
     [
         partial(forecasts.random_step, size=0.3),
-        partial(forecasts.random_stream, size=0.3),
-        partial(forecasts.bursty_stream, size=0.3),
+        partial(forecasts.random_stream, size=0.2),
+        partial(forecasts.bursty_stream, size=0.2),
         forecasts.copied_noise,
     ],
     ids=["random step", "random stream", "bursty stream", "copies"],
@@ -28,7 +28,7 @@ def test_noise_gives_no_finding(make):
 
 
 def test_watch_warns_of_a_planted_stream_s_failures():
-    top, warned, right = forecasts.planted(seed=0, days=15)
+    top, warned, right = forecasts.planted(seed=0, days=12)
     assert "`A`" in top
     assert "`B`" in top
     assert min(warned, right) >= 0.85

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks import forecasts
@@ -5,6 +7,8 @@ from latchhmm import LatchClassifier
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.inference.prediction import predict
 from latchhmm.learning.negations import without_negations
+from latchhmm.learning.select import Finished
+from latchhmm.model.rules import Rule, Test
 from tests.random_rules import random_events, random_model
 
 
@@ -12,8 +16,11 @@ def test_turning_negated_rules_round_changes_no_prediction():
     rng = np.random.default_rng(0)
     model, events = random_model(rng, 60), random_events(rng)
     trained, _ = Examples.of_cases(events, np.zeros(40, int), model.output_symbols).at_every_step()
-    turned = without_negations(model, trained)
-    assert turned.rules != model.rules
+    first = model.rules[0].tests[0]
+    pair = (Rule((Test(first.latch, first.comparison, holds),)) for holds in (False, True))
+    model = replace(model, rules=(*pair, *model.rules[2:]))
+    _, turned, n_proposed = without_negations(Finished(model, model, 10), trained)
+    assert (len(turned.rules), n_proposed) == (59, 9)
     assert all(rule.tests[0].holds for rule in turned.rules if len(rule.tests) == 1)
     moments = Moments.at_every_step(events)
     np.testing.assert_allclose(predict(turned, moments), predict(model, moments))

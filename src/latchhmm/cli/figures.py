@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_CLASSES = 20
 _WATCH_THRESHOLD = 0.5
+_MANY = 100  # cases, of which some are usually held out
 
 
 def fit_text(model: "Model", stored: Any, split: str) -> str:
@@ -27,6 +28,12 @@ def fit_text(model: "Model", stored: Any, split: str) -> str:
     if not evidence.held_out:
         training = extent(evidence.quality, evidence.question, "training", evidence.unit)
         where = f"With too few cases to hold some out, on the {training}"
+        if (
+            evidence.unit == "case"
+            and evidence.question.judged != "stream"
+            and evidence.n_cases >= _MANY
+        ):
+            where = f"As learning needed every case, on the {training}"
     elif split == "time":
         where += ", the latest"
     lines = ["", *quality_lines(where, evidence.quality, evidence.question, evidence.baseline)]

@@ -156,7 +156,7 @@ def standing(
             *models, one.n_proposed, result.trained, result.held_out, positive, over_shards
         )
 
-    chosen = result.chosen._replace(model=without_negations(result.chosen.model, result.trained))
+    chosen = without_negations(result.chosen, result.trained)
     model, evidence = chosen.model, evidence_for(chosen)
     is_validated = result.saving > _CLEAR_SAVING and (evidence.advantage or 0) > _REFUTED
     stands = evidence.has_finding or evidence.beats_baseline or is_validated

@@ -1,31 +1,42 @@
-"""Restating a forecast's rules so that they start to hold when something happens.
+"""Restating negated rules, so that they speak of what happens and not of the usual case.
 
-A rule is counted when it first holds. "No `A` yet" holds from the start of every case, so it
-could never be seen to matter, whereas "`A` occurs" can.
+A forecast's rule is counted when it first holds. "No `A` yet" holds from the start of every case,
+so it could never be seen to matter, whereas "`A` occurs" can.
 """
+
+import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.inference.latching import RuleSet
 from latchhmm.learning.additive import Additive
-from latchhmm.model.parameters import Model
+from latchhmm.learning.select import Finished
 from latchhmm.model.rules import Rule, Test
 
+_SAMPLE = 500  # moments, to see whether a rule mostly holds
 
-def without_negations(model: Model, trained: Examples) -> Model:
-    """The same predictions, where each rule of one negated test has become its opposite. In a
-    stream, one that mostly fails is kept: there, what is missing can be the event."""
-    if not (model.rules and trained.question.has_stage):
-        return model
-    rules, coefficients = list(model.rules), Additive.of(model).coefficients.copy()
-    negated = [i for i, rule in enumerate(rules) if not (rule.tests[1:] or rule.tests[0].holds)]
-    if trained.question.judged == "stream":
-        holds = RuleSet([rules[i] for i in negated], len(model.input_symbols)).at(trained.moments)
-        shares = trained.weights @ holds / trained.weights.sum()
-        negated = [i for i, share in zip(negated, shares, strict=True) if share > 0.5]
-    for i in negated:
-        (test,), weight = rules[i].tests, coefficients[i - len(rules)]
-        rules[i] = Rule((Test(test.latch, test.comparison),))
-        coefficients[0] += weight
-        weight *= -1
-    turned = Additive(model.blocks, coefficients, tuple(rules))
-    return turned.model(model.input_symbols, trained.classes)
+
+def without_negations(finished: Finished, trained: Examples) -> Finished:
+    """The same predictions, where a rule of one negated test that holds from the start, or mostly,
+    has become its opposite. Rules that are then the same become one."""
+    model = finished.model
+    negated = [rule for rule in model.rules if not (rule.tests[1:] or rule.tests[0].holds)]
+    if negated and trained.question.judged != "every step":
+        sample = trained.take(np.arange(0, len(trained), len(trained) // _SAMPLE + 1))
+        holds = RuleSet(negated, len(model.input_symbols)).at(sample.moments)
+        shares = np.average(holds, axis=0, weights=sample.weights)
+        negated = [rule for rule, share in zip(negated, shares, strict=True) if share > 0.5]
+    if not negated:
+        return finished
+    others, of_rules = np.split(Additive.of(model).coefficients.copy(), [-len(model.rules)])
+    weights: dict[Rule, np.ndarray] = {}
+    n_proposed = 0
+    for i, (rule, weight) in enumerate(zip(model.rules, of_rules, strict=True)):
+        if rule in negated:
+            others[0] += weight
+            rule, weight = Rule((Test(rule.tests[0].latch, rule.tests[0].comparison),)), -weight
+        weights[rule] = weights.get(rule, 0) + weight
+        n_proposed = len(weights) if i < finished.n_proposed else n_proposed
+    turned = Additive(model.blocks, np.vstack([others, *weights.values()]), tuple(weights))
+    return Finished(
+        finished.measured, turned.model(model.input_symbols, trained.classes), n_proposed
+    )
