@@ -113,6 +113,15 @@ def test_auto_finds_the_states_that_there_are_and_none_in_noise():
         assert IOHMM("auto", emission="gaussian", **QUICK).fit(None, [y]).n_states_ == len(levels)
 
 
+def test_one_wide_state_does_not_hide_narrow_ones():
+    rng, means = np.random.default_rng(0), np.array([0, 1, 2.5, 6, 7, 20])
+    states = rng.integers(6, size=200).repeat(10)
+    y = rng.normal(means[states], np.array([0.3, 0.5, 1, 0.3, 0.3, 5])[states])
+    for seed in 0, 1:
+        model = IOHMM(6, emission="gaussian", n_jobs=1, random_state=seed).fit(None, [y])
+        assert_allclose(np.sort(estimates(model, "mean")), means, rtol=0.05, atol=0.2)
+
+
 def test_a_latch_learns_the_marker_task_from_its_real_inputs():
     rng = np.random.default_rng(0)
     data, test = tasks.marker(rng, 1000), tasks.marker(rng, 300, a=1)

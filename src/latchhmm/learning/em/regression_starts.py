@@ -32,9 +32,10 @@ def regression_starts(
     rows = rng.choice(shown, min(len(shown), size), replace=False)
     outputs, design = [y[rows] for y in data.outputs], output.design(data).take(rows)
     is_noisy = (np.arange(n) % 4 >= (2 if output.covariates.names else 3)) | is_random
+    ranks = [_ranks(y) for y in outputs]  # One wide state draws most seeds from the values.
     gamma = np.ones((len(rows), n_states, n))
     for run in np.flatnonzero(~is_noisy):
-        gamma[..., run] = _clusters(outputs, n_states, rng)
+        gamma[..., run] = _clusters(ranks if run % 4 != 1 else outputs, n_states, rng)
     thetas = [_moves(transitions, data, n, is_random, rng).theta]
     for part, y in zip(output.parts, outputs, strict=True):
         part = fitted(part, Given.of(y, design), gamma.reshape(len(rows), -1))
@@ -81,8 +82,13 @@ def _clusters(outputs: list[np.ndarray], n_states: int, rng: np.random.Generator
         seed = rng.choice(len(chances), p=chances / chances.sum())
         distances[state] = sum(_distances(y, seed) for y in outputs)
         chances = distances[: state + 1].min(axis=0) + 1e-9
-    weights = np.exp(-rng.uniform(*_SHARPNESS) * (distances - distances.min(axis=0)))
+    excess = (distances - distances.min(axis=0)) * n_states  # More clusters lie closer together.
+    weights = np.exp(-rng.uniform(*_SHARPNESS) * excess)
     return (weights / weights.sum(axis=0)).T + _LEAST_SHARE
+
+
+def _ranks(y: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(y), y, np.searchsorted(np.sort(y), y)) if y.dtype.kind == "f" else y
 
 
 def _distances(y: np.ndarray, seed: int) -> np.ndarray:
