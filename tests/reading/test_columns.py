@@ -31,6 +31,25 @@ def test_a_lifecycle_is_found_by_its_values_and_an_outcome_is_a_completed_event(
     assert "'phase' holds stages" in read(STAGES, event="event", outcome="Pay").warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("done", "other"), [("end", "begin"), ("Finished", "Started"), ("complete", "cancelled")]
+)
+def test_other_words_for_stages(done, other):
+    log = read(f"case,event,phase\n1,Pay,{other}\n2,A,unknown\n2,Pay,{done}\n", outcome="Pay")
+    assert log.labels == ["other", "Pay"]
+
+
+@pytest.mark.parametrize("both", ["{a,b}", "[a, b]", "('a', 'b')", "['a' 'b']"])
+@pytest.mark.parametrize("one", ["a", "{a}"])
+def test_other_ways_to_list_ids(both, one):
+    log = read(f'case,event\n{one},Pack\n"{both}",Ship\nb,Pay\n')
+    assert by_case(log) == {"a": ["Pack", "Ship"], "b": ["Ship", "Pay"]}
+
+
+def test_a_pair_whose_parts_are_no_ids_is_one_id():
+    assert read('case,event\n"(1, 2)",A\n"(1, 3)",B\n').cases == ["(1, 2)", "(1, 3)"]
+
+
 def test_a_status_that_is_no_lifecycle_stays_out():
     assert read("case,event,phase\n1,A,complete\n1,B,late\n").sequences == [["A", "B"]]
 
@@ -77,9 +96,10 @@ def test_a_column_that_is_mostly_empty_is_not_guessed():
     assert read(text.replace("visitor", "session")).cases == ["v1"]
 
 
-def test_na_is_a_label_except_beside_another():
-    log = read("case,event,label\n1,A,EU\n1,B,NA\n2,A,NA\n2,B,NA\n")
-    assert (labels_of(log), log.warnings) == ({"1": "EU", "2": "NA"}, [])
+@pytest.mark.parametrize("na", ["NA", "NULL", "\\N"])
+def test_na_is_a_label_except_beside_another(na):
+    log = read(f"case,event,label\n1,A,EU\n1,B,{na}\n2,A,{na}\n2,B,{na}\n")
+    assert (labels_of(log), log.warnings) == ({"1": "EU", "2": na}, [])
 
 
 def test_the_hint_for_whole_sequences_gives_them():

@@ -40,6 +40,7 @@ def test_each_file_has_its_own_direction(tmp_path):
     ("column", "options", "keys"),
     [
         ("Sort Key", {}, ("9", "10", "")),
+        ("step_no", {}, ("9", "10", "11")),
         ("n", {"order": "n"}, ("-1", "0.5", "2")),
         ("n", {"order": "n"}, ("9007199254740992", "9007199254740993", "9007199254740994")),
         ("n", {"order": "n"}, ("a1", "a2", "b")),
@@ -51,6 +52,11 @@ def test_a_column_breaks_ties_but_does_not_overrule_the_time(column, options, ke
     content = as_csv([*HEADER, column], [*rows, (1, "first", "2024-05-01", keys[2])])
     log = read(content, **options)
     assert log.sequences == read(content, like=log).sequences == [["first", "A", "B", "C"]]
+
+
+def test_numbers_that_contradict_the_order_of_a_file_with_no_times_are_named():
+    assert "--order 'seq_nr'" in read("case,event,seq_nr\n1,B,2\n1,A,1\n").warnings[0]
+    assert read("case,event,seq_nr\n1,A,1\n1,B,2\n2,A,1\n").warnings == []
 
 
 def test_an_order_needs_no_time_but_must_be_there():

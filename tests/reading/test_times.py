@@ -81,6 +81,8 @@ def seconds(text):
         ("2024-03-14T10:00:00.25+05:30", "2024-03-14 04:30:00.25"),
         ("2024-03-14 10:00:00-08", "2024-03-14 18:00"),
         ("2024-03-14T10:00+01:00[Europe/Paris]", "2024-03-14 09:00"),
+        ("2024-03-14T10:00Z[UTC]", "2024-03-14 10:00"),
+        ("Mar 14, 2024 @ 10:00:00.000", "2024-03-14 10:00"),
         ("Thu Mar 14 10:00:00.5 EST 2024", "2024-03-14 15:00:00.5"),
         ("14. März 2024 10:00 Uhr", "2024-03-14 10:00"),
         ("3 août 2024", "2024-08-03"),
@@ -141,6 +143,11 @@ def test_a_column_reads_as_its_cells_do_one_by_one(first):
         ("ERDAT,ERZET", "20240502,080000", "20240501,093000", {}),
         ("Date,Time", "2024-05-02,08:00", "2024-05-01,09:30", {"time": "Date"}),
         ("date,hour,min", "2024-05-02,8,0", "2024-05-01,9,30", {}),
+        ("log_date,log_hr,log_mm", "2024-05-02,8,0", "2024-05-01,9,30", {}),
+        ("time,period", "2024-05-02 8:00,am", "2024-05-01 9:30,am", {}),
+        ("time,source_tz", "2024-05-02 10:00,+02:00", "2024-05-01 04:30,-05:00", {}),
+        ("timeUnixNano", "1714636800000000000", "1714555800000000000", {}),
+        ("time", "1714636800", "1714555800000", {}),
         ("on,due,time", "2024-05-02,2025-01-01,8:00", "2024-05-01,2025-01-01,9:30", {}),
         ("time,logged", "08:00,2024-05-02 08:00", "09:30,2024-05-01 09:30", {}),
         ("t", "1714636800000", "1714555800000", {}),
@@ -159,6 +166,40 @@ def test_a_fraction_in_a_column_of_its_own():
     assert (log.sequences, (log.times % 1).round(4).tolist()) == ([["A", "B"]], [0.013, 0.12])
 
 
+@pytest.mark.parametrize(
+    ("header", "later"),
+    [("tv_sec,tv_usec", 500), ("ts,ts_nsec", 500_000), ("at.epochSecond,at.nanoOfSecond", 500_000)],
+)
+def test_a_fraction_beside_unix_seconds_is_in_the_unit_that_it_names(header, later):
+    log = read(f"case,event,{header}\n1,B,1714555800,{later}\n1,A,1714555800,\n")
+    assert (log.sequences, (log.times % 1).round(6).tolist()) == ([["A", "B"]], [0, 0.0005])
+
+
+def test_pm_is_found_under_any_name():
+    log = read("case,event,time,half\n1,B,2024-05-01 1:00,PM\n1,A,2024-05-01 11:00,AM\n")
+    assert np.diff(log.times).tolist() == [7200]
+    log = read("case,event,time,half\n1,B,2024-05-01 13:00,PM\n1,A,2024-05-01 11:00,AM\n")
+    assert np.diff(log.times).tolist() == [7200]
+
+
+def test_unix_seconds_keep_their_nanoseconds():
+    log = read("case,event,time\n1,B,1714555800.999999999\n1,A,1714555800.999999998\n")
+    assert log.sequences == [["A", "B"]]
+
+
+def test_a_minute_with_no_hour_is_no_clock():
+    log = read("case,event,date,min\n1,A,2024-05-01,9\n1,B,2024-05-01,3\n")
+    assert log.sequences == [["A", "B"]]
+
+
+def test_zones_that_are_not_read_are_named():
+    text = (
+        "case,event,time,timezone\n1,A,2024-05-01 9:00{0},Asia/Tokyo\n1,B,2024-05-01 8:00{0},Cuba"
+    )
+    assert "'timezone' is not used" in read(text.format("")).warnings[0]
+    assert read(text.format("Z")).warnings == []
+
+
 def test_a_nested_time_is_found_by_its_last_key():
     line = '{{"case": 1, "event": "{}", "meta": {{"time": {}, "sent": {}}}}}\n'
     log = read(line.format("B", 1714636800, 1714636801) + line.format("A", 1714555800, 1714636802))
@@ -171,6 +212,10 @@ def test_a_nested_time_is_found_by_its_last_key():
         ("sent,seen", "1714636800,1714555800", "1714555800,1714636800", "'sent', 'seen'"),
         ("Updated", "2/lis/24 9:00", "1/lis/24 9:00", "'Updated'"),
         ("time,date", "86000,2024-05-01", "70,2024-05-02", "'date'"),
+        ("logged", "2024/5/1 下午 1:00", "2024/5/1 上午 9:00", "'logged'"),
+        ("time_ms", "1500", "20", "'time_ms'"),
+        ("CPUDT,CPUTM", "20240501,100000", "20240501,93000", "'CPUTM'"),
+        ("date,since_midnight", "2024-05-01,9000", "2024-05-01,300", "'since_midnight'"),
         ("day,time", "2,08:00", "1,09:00", "'day'"),
         ("date,in,out", "2024-05-01,9:00,9:30", "2024-05-01,8:00,8:30", "'in', 'out'"),
     ],

@@ -16,7 +16,7 @@ from latchhmm.reading.decoding.cells import as_number, tidy
 from latchhmm.reading.decoding.coding import texts
 from latchhmm.reading.decoding.marks import COMPLETE, UNFINISHED
 from latchhmm.reading.formats.header import (
-    ORDER_NAMES,
+    ORDER_NAME,
     POSSIBLE_NAMES,
     USUAL_NAMES,
     known_keys,
@@ -106,7 +106,11 @@ def as_remembered(choice: LogSchema, remembered: LogSchema) -> LogSchema:
 def holds_stages(column: pl.Series) -> bool:
     """Whether the values are those of a lifecycle, such as `start` and `complete`."""
     values = {text.lower() for text in texts(column).values} if column.dtype == pl.String else set()
-    return values <= {*COMPLETE, *UNFINISHED} and len(values) > 1 and bool(values & {*COMPLETE})
+    return (
+        values <= {*COMPLETE, *UNFINISHED, "unknown"}
+        and len(values) > 1
+        and bool(values & {*COMPLETE})
+    )
 
 
 def find_column(name: str, names: Sequence[str]) -> str | None:
@@ -189,7 +193,7 @@ class _Chooser:
         return self.guess("lifecycle") or self._take(list(islice(names, 1)), "lifecycle")
 
     def guess_order(self) -> tuple[str, ...]:
-        names = (name for name in self.free if name_key(name) in ORDER_NAMES.split())
+        names = (name for name in self.free if ORDER_NAME.fullmatch(name_key(name)))
         numbered = (n for n in names if not np.isnan([*map(as_number, self._values(n))]).any())
         return self._take(list(islice(numbered, 1)), "order")
 

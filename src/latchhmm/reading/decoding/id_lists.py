@@ -45,8 +45,14 @@ def _lists_among(texts: list[str]) -> dict[str, list[str]]:
     # Brackets round one bare number, such as a process's, make no list by themselves.
     if any(len(found) > 1 or "".join(found).startswith(("'", '"')) for found in items.values()):
         return {text: [item.strip("'\"") for item in found] for text, found in items.items()}
-    # Nor does `Smith, Ann`, unless the parts of most such cells are ids elsewhere.
-    parts = {t: re.split(r" ?[,;|] ?", t) for t in texts if not _THOUSANDS.fullmatch(t)}
-    lists = {text: found for text, found in parts.items() if len(found) > 1}
-    n_known = sum(all(part in parts for part in found) for found in lists.values())
-    return lists if 2 * n_known > len(lists) else {}
+    # Nor does `Smith, Ann` or `(1, 2)`, unless the parts of most such cells are ids elsewhere.
+    parts = {text: _split(text) for text in texts if not _THOUSANDS.fullmatch(text)}
+    singles = {found[0] for found in parts.values() if len(found) == 1}
+    lists = [found for found in parts.values() if len(found) > 1]
+    return parts if 2 * sum(map(singles.issuperset, lists)) > len(lists) else {}
+
+
+def _split(text: str) -> list[str]:
+    if text[:1] + text[-1:] in ("[]", "{}", "()"):
+        return re.findall(r"""[^\s,;|'"](?:[^,;|'"]*[^\s,;|'"])?""", text[1:-1])
+    return re.split(r" ?[,;|] ?", text) if text.strip() else []

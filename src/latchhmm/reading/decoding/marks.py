@@ -12,11 +12,12 @@ END = 1
 OUTCOME = 2  # Outcome number i is OUTCOME + i.
 
 # The stages of an activity, as XES names them and as other tools spell them.
-COMPLETE = ("complete", "completed")
+COMPLETE = ("complete", "completed", "end", "ended", "finish", "finished", "done")
 UNFINISHED = (
     *("schedule", "scheduled", "assign", "assigned", "reassign", "start", "started", "suspend"),
     *("suspended", "resume", "resumed", "withdraw", "withdrawn", "abort", "aborted", "ate_abort"),
-    *("pi_abort", "abort_activity", "abort_case", "autoskip", "manualskip"),
+    *("pi_abort", "abort_activity", "abort_case", "autoskip", "manualskip", "begin", "queued"),
+    *("cancel", "cancelled", "canceled", "skipped"),
 )
 
 

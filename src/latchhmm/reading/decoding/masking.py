@@ -52,7 +52,7 @@ _NAMES = [
     for hint, name in (
         (  # the value of a key such as user or host
             r'[="](?<=[rtedRTED].)',
-            r"((?i:user|host|owner|(?:user|host|login|account|customer|client|server|node)"
+            r"((?i:user|usr|host|server|node|owner|(?:user|host|login|account|customer|client|server|node)"
             r"_?(?:name|id))(?:=|\": ?)\"?)[^\s,;\"()\[\]{}<>]+",
         ),
         (r" user ", r"(\b(?:for|by|[Ii]nvalid|[Ii]llegal) user )(?!from )[\w.-]+"),

@@ -17,10 +17,11 @@ from latchhmm.reading.decoding.columns import (
     holds_stages,
     sample_of,
 )
+from latchhmm.reading.formats.header import ORDER_NAME, name_key
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.times.columns import look_like_times
+from latchhmm.reading.times.columns import look_like_times, unread_zones
 from latchhmm.words import Remarks, flag, listed, quoted
 
 _readers: set[int] = set()  # the processes that have read a log, which a fork inherits
@@ -141,6 +142,18 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
             f"events are taken {how}, though {listed(names, 3)} may hold times. Name every column "
             "of the time with --time, or give --no-time"
         )
+    for name in unread_zones(sample, rest, choice.time):
+        remarks.warnings.append(
+            f"column {quoted(name)} is not used, so all times count as being in one zone. If they "
+            "are local times, save them in UTC or with offsets such as +05:30"
+        )
+    if choice.case and not (choice.time or choice.order or choice.file_order):
+        remarks.warnings += [
+            f"events are taken in file order, though column {quoted(name)} numbers them in "
+            f"another. Give --order {quoted(name)}, or --no-time"
+            for name in rest
+            if ORDER_NAME.fullmatch(name_key(name)) and _falls(sample, name, choice.case)
+        ]
     if choice.outcome and not choice.lifecycle:
         remarks.warnings += [
             f"column {quoted(name)} holds stages such as start and complete, and --outcome counts "
@@ -163,6 +176,14 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
         how = " ".join(f"--event {quoted(key)}" for key in keys)
         said = remarks.warnings if is_news else remarks.notes
         said.append(f"the file's classifier {quoted(name)} is not used ({how} would be)")
+
+
+def _falls(sample: pl.DataFrame, name: str, case: str) -> bool:
+    """Whether the column has numbers that go down within a case."""
+    if sample[name].dtype.is_nested():
+        return False
+    steps = pl.col(name).cast(pl.Float64, strict=False).diff().over(pl.selectors.by_name(case))
+    return sample.select((steps < 0).any()).item()
 
 
 def _rounded_id(ids: pl.Series) -> str | None:

@@ -12,6 +12,7 @@ from latchhmm.reading.decoding.values import as_values, category, decimal_mark, 
 from latchhmm.reading.formats.header import known_keys, name_key
 from latchhmm.reading.schema import ValueKind
 from latchhmm.reading.times.parts import share_of_dates
+from latchhmm.reading.times.seconds import UNIX_TIMES
 from latchhmm.words import Remarks, quoted
 
 HINDSIGHT = "describes the finished case"
@@ -152,8 +153,9 @@ class Sample:
         if len(distinct) < 2:
             return None
         scaled = distinct / 1000 ** np.round(np.log10(abs(distinct[-1]) / 1e9 + 1e-9) / 3)
-        if len(distinct) >= MANY and distinct[0] > 9e8 and 9e8 < scaled[0] < scaled[-1] < 2.2e9:
-            return "dates"  # Unix times from 1998 to 2039, in any unit.
+        first, last = UNIX_TIMES
+        if len(distinct) >= MANY and distinct[0] > first and first < scaled[0] < scaled[-1] < last:
+            return "dates"  # in any unit
         if (distinct % 1).any():
             return None
         in_cases = np.argsort(self.case[filled], kind="stable")

@@ -22,7 +22,7 @@ from latchhmm.reading.decoding.naming import attribute_symbol, binner, name_even
 from latchhmm.reading.decoding.ordering import check_order, tie_breakers
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.templates import learn_templates, template_finder
-from latchhmm.reading.decoding.values import read_column
+from latchhmm.reading.decoding.values import MISSING, read_column
 from latchhmm.reading.options import BinRule, Options
 from latchhmm.reading.schema import MASKING, LogSchema
 from latchhmm.reading.times.clock import Clock, may_be_spreadsheet_days, unreadable
@@ -135,11 +135,12 @@ def label_values(column: pl.Series, keep_type: bool) -> Coded:
 
 
 def _labels(stack: Stack) -> Coded:
-    """`NA` is a label, except beside another on the rows of one case, as R writes a gap."""
+    """`NA` or `NULL` is a label, but a gap where it stands beside another in one case."""
     labels = label_values(stack.column("label"), stack.tables[0].is_frame)
-    if "NA" not in labels.values:
+    if set(MISSING).isdisjoint(labels.values):
         return labels
-    is_na, case = labels.codes == labels.values.index("NA"), stack.cases.codes
+    is_na = labels.spread([label in MISSING for label in labels.values], False, bool)
+    case = stack.cases.codes
     is_gap = is_na & np.isin(case, case[~is_na & (labels.codes != ABSENT)])
     return Coded(labels.values, np.where(is_gap, ABSENT, labels.codes)).take(np.arange(len(case)))
 

@@ -30,9 +30,9 @@ POSSIBLE_NAMES = {
     "event": "operation type status state step input",
 }
 # A column of numbers with such a name orders events of equal time.
-ORDER_NAMES = (
-    "sorting sort sortkey sortorder sortindex sortingkey sortingcolumn activitysorting eventorder "
-    "eventindex batcheventindex eventsequence sequencenumber sequenceno seqno seqnum"
+ORDER_NAME = re.compile(
+    "(activity)?sort(ing)?(key|order|index|column)?|(event)?seq(uence)?|ordinal"
+    "|((batch)?event|step|seq|sequence)(order|index|idx|number|num|no|nr)"
 )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -12,20 +13,31 @@ from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.formats.header import USUAL_NAMES, name_key
 from latchhmm.reading.times.parsing import COMPACT_DATE, read_times
 from latchhmm.reading.times.parts import joined, parts_in
-from latchhmm.reading.times.seconds import DAY, HAS_CLOCK, HAS_DATE, HAS_YEAR, HAS_ZONE, WHOLE
+from latchhmm.reading.times.seconds import (
+    DAY,
+    HAS_CLOCK,
+    HAS_DATE,
+    HAS_YEAR,
+    HAS_ZONE,
+    UNIX_TIMES,
+    WHOLE,
+)
 from latchhmm.words import listed, quoted
 
-UNIX_TIMES = 9e8, 2.2e9  # from 1998 to 2039
-_FIELDS = ("year", "month", "day|date|dayofmonth", "hour", "minute|min", "second|sec")
-_SUFFIXES = "ms|millis|milliseconds?|msecs?|usecs?|microseconds?|nanos", "ampm|meridiem"
-_ZONES = "tz|zone|timezone|utcoffset|offset|tzoffset"
+_DATE_FIELDS = "year", "month", "day|date|dayofmonth"
+_CLOCK_FIELDS = "hour|hr|hh", "minute|min|mm", "second|sec|ss"
+_FRACTION = "ms|[mun]secs?|(milli|micro|nano)(s|seconds?|ofsecond)?"
+_ZONE_NAME = re.compile(r"tz|timezone|^zone$|^(utc|gmt)?offset")
 _TIME_NAME = re.compile(
     r"time|date|datum|stamp|epoch|when|created|updated|(_at|At|\bts|_ts)$", re.I
 )
-_ID_NAME = re.compile(r"(id|key|number|num|no|nr|code|phone|account|amount|size|bytes|hash|ip)$")
+_ID_NAME = re.compile(
+    r"(id|key|number|num|(?<!na)no|nr|code|phone|account|amount|size|bytes|hash|ip)$"
+)
 _DATE_NAME = re.compile(r"(date|day|datum|tag)$")
 _CLOCK_NAME = re.compile(r"(time|zeit|hora|heure|clock)$")
 _LENGTH_NAME = re.compile(r"duration|dauer|length|wait|latency|spent|taken")
+_SINCE_NAME = re.compile(r"^(t$|time(?!out|s$))|stamp|(relative|elapsed)time|hour$|midnight")
 
 
 def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str]]:
@@ -37,7 +49,7 @@ def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str
     for key in USUAL_NAMES["time"].split():
         if nested := [n for n in whole + unix if name_key(n.rpartition(".")[2]) == key]:
             return [[name] for name in nested]
-    fields = _named(names, _FIELDS)
+    fields = _named(names, _DATE_FIELDS) + _clock_fields(names)
     if len(fields) > 2 and _parts_of(sample, fields) & HAS_DATE:
         return [fields]
     dated = [name for name in names if parts[name] & HAS_YEAR]
@@ -65,18 +77,30 @@ def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: b
     else:
         names = [name]
     parts = parts if names == [name] else _parts_of(sample, names)
+    fractions = [n for n in _named(others, [_FRACTION], name) if _holds(sample[n], r"\d{1,9}")]
     if parts & HAS_CLOCK:
         year = [] if parts & HAS_YEAR else _named(others, ["year"])
         names = [*year, *names] if year and _parts_of(sample, [*year, *names]) else names
-        for more in _named(others, [*_SUFFIXES, _ZONES]):
-            found = _parts_of(sample, [*names, more])
-            is_zone = re.fullmatch(_ZONES, name_key(more))
-            names += [more] * bool(found & ~parts & HAS_ZONE if is_zone else found)
+        names += [n for n in fractions if _parts_of(sample, [*names, n])]
+        names += [n for n in others if _is_half_of_day(sample, names, n)][:1]
+        for zone in (n for n in others if _ZONE_NAME.search(name_key(n))):
+            names += [zone] * bool(_parts_of(sample, [*names, zone]) & ~parts & HAS_ZONE)
+    elif fractions and _holds(sample[name], r"\d{9,10}"):
+        names += fractions
     return names
 
 
+def _is_half_of_day(sample: pl.DataFrame, time: list[str], name: str) -> bool:
+    """Whether the column says am or pm, beside a clock that never passes 12."""
+    if sample[name].dtype != pl.String or not _holds(sample[name], r"[AaPp]\.?[Mm]\.?"):
+        return False
+    readings = (read_times(joined([sample[n] for n in own]))[0] for own in (time, [*time, name]))
+    without, with_half = (np.isnan(times.whole).sum() for times in readings)
+    return without == with_half
+
+
 def _with_date(sample: pl.DataFrame, clock: str, others: list[str], twin: list[str]) -> list[str]:
-    for date in twin, _named(others, _FIELDS[:3]):
+    for date in twin, _named(others, _DATE_FIELDS):
         if date and _parts_of(sample, [*date, clock]) & HAS_DATE:
             return [*date, clock]
     dates = [name for name in others if _is_date(sample[name])]
@@ -94,7 +118,7 @@ def _with_date(sample: pl.DataFrame, clock: str, others: list[str], twin: list[s
 
 def _with_clock(sample: pl.DataFrame, date: str, others: list[str], twin: list[str]) -> list[str]:
     clocks = [name for name in others if _is_clock(name, sample[name])]
-    for clock in twin, _named(others, _FIELDS[3:]), clocks * (len(clocks) == 1):
+    for clock in twin, _clock_fields(others, date), clocks * (len(clocks) == 1):
         if clock and _parts_of(sample, [date, *clock]) & HAS_CLOCK:
             return [date, *clock]
     whole = [n for n in others if _parts(sample[n]) & WHOLE == WHOLE or _is_unix(n, sample[n])]
@@ -108,23 +132,53 @@ def look_like_times(sample: pl.DataFrame, names: list[str], time: Sequence[str])
         return [name for name in names if _may_be_time(name, sample[name])]
     chosen = joined([sample[name] for name in time])
     if names and _is_date(chosen):
-        return [name for name in names if _is_clock(name, sample[name])]
+        return [name for name in names if _may_be_clock(name, sample[name])]
     if not names or not len(chosen.drop_nulls()) or read_times(chosen)[0].is_dated:
         return []
     return [n for n in names if _parts(sample[n]) & HAS_DATE or _DATE_NAME.search(name_key(n))]
 
 
 def _may_be_time(name: str, column: pl.Series) -> bool:
-    is_written = _share(column, r"^.{0,30}(\d:\d\d|\d[./-]\w+[./-]\d\d).{0,20}$") > 0.9
-    return bool(
-        _parts(column) or _is_unix(name, column) or (is_written and _TIME_NAME.search(name))
+    """It may be in a style that cannot be read, or a count from the start of something."""
+    if _parts(column) or _is_unix(name, column) or _is_count_of_time(name, column):
+        return True
+    written = r"\d:\d\d|\d[./-]\w+[./-]\d\d" if _TIME_NAME.search(name) else r"20\d\d.*\d:\d\d"
+    return _share(column, f"^.{{0,30}}({written}).{{0,20}}$") > 0.9
+
+
+def _may_be_clock(name: str, column: pl.Series) -> bool:
+    is_unpadded = _holds(column, r"(1?\d|2[0-3])[0-5]\d[0-5]\d") and not _ID_NAME.search(
+        name_key(name)
     )
+    return is_unpadded or _is_clock(name, column) or _is_count_of_time(name, column)
 
 
-def _named(names: Sequence[str], keys: Sequence[str]) -> list[str]:
-    """For each of the expressions, the first column whose name it spells."""
-    found = (next((n for n in names if re.fullmatch(key, name_key(n))), None) for key in keys)
+def _is_count_of_time(name: str, column: pl.Series) -> bool:
+    is_named = _SINCE_NAME.search(key := name_key(name)) and not _LENGTH_NAME.search(key)
+    return bool(is_named) and _holds(column, r"[\d.]+")
+
+
+def unread_zones(sample: pl.DataFrame, names: list[str], time: Sequence[str]) -> list[str]:
+    """The columns that may hold the different zones of times that are written with none."""
+    names = [n for n in names if re.search("tz|timezone|(utc|gmt)offset", name_key(n))]
+    names = [n for n in names if not sample[n].dtype.is_nested() and sample[n].n_unique() > 1]
+    is_local = names and time and _parts_of(sample, time) & (HAS_CLOCK | HAS_ZONE) == HAS_CLOCK
+    return names if is_local else []
+
+
+def _named(names: Sequence[str], keys: Sequence[str], beside: str = "") -> list[str]:
+    """For each of the expressions, the first column whose name it spells. That name may start as
+    `beside` does, as with `tv_sec` and `tv_usec`."""
+    stem = re.sub("(date|(epoch)?sec(ond)?s?)$", "", name_key(beside))
+    spelt = (f"({stem})?({key})" for key in keys)
+    found = (next((n for n in names if re.fullmatch(key, name_key(n))), None) for key in spelt)
     return [name for name in found if name]
+
+
+def _clock_fields(names: Sequence[str], beside: str = "") -> list[str]:
+    """The hour, the minute and the second, up to the first that is missing."""
+    found = takewhile(bool, (_named(names, [key], beside) for key in _CLOCK_FIELDS))
+    return [name for (name,) in found]
 
 
 def _parts(column: pl.Series, share: float = 0.5) -> int:
@@ -147,15 +201,23 @@ def _share(column: pl.Series, expression: str) -> float:
     return len(text.filter(text.str.contains(expression))) / max(len(text.filter(text != "")), 1)
 
 
+def _holds(column: pl.Series, expression: str) -> bool:
+    """Whether every cell that is filled in is spelt so. Most columns fail at their first."""
+    first = str(next(iter(column.head(1)), None) or "").strip()
+    if column.dtype == pl.String and first and not re.fullmatch(expression, first):
+        return False
+    return _share(column, f"^(?:{expression})$") == 1
+
+
 def _is_filled(column: pl.Series) -> bool:
     return not column.dtype.is_nested() and 2 * (texts(column).codes != ABSENT).sum() > len(column)
 
 
 def _is_bare_clock(column: pl.Series) -> bool:
     """A time of day that is one only beside a date, such as 93005, 9.30.05 or 0.4."""
-    if _share(column, r"^\d\d?(h\d\d|[.-]\d\d[.-]\d\d)$|^0(\.\d+)?$") == 1:
+    if _holds(column, r"\d\d?(h\d\d|[.-]\d\d[.-]\d\d)|0(\.\d+)?"):
         return True
-    return _share(column, r"^\d{1,6}$") == 1 and _share(column, r"\d{3}") > 0
+    return _holds(column, r"\d{1,6}") and _share(column, r"\d{3}") > 0
 
 
 def _is_clock(name: str, column: pl.Series) -> bool:

@@ -22,6 +22,7 @@ from latchhmm.reading.times.seconds import (
     HAS_ZONE,
     PER_SECOND,
     SPREADSHEET,
+    UNIX_TIMES,
     WHOLE,
     Times,
 )
@@ -261,7 +262,23 @@ def _from_counts(column: pl.Series, unit: str) -> Times:
         reals[odd] = written.spread(list(map(as_number, written.values)), np.nan, float)
         times.whole[rows], rest = np.divmod(reals, PER_SECOND.get(unit, 1))
         times.fraction[rows] = rest / PER_SECOND.get(unit, 1)
+    if len(rows) and unit == "seconds" and column.dtype == pl.String:
+        rows = column.str.contains(r"^[0-9]{10}\.[0-9]{9}$").arg_true().to_numpy()
+        times.whole[rows] = column[rows].str.head(10).cast(pl.Float64)
+        times.fraction[rows] = column[rows].str.tail(10).cast(pl.Float64)
     if unit == SPREADSHEET:
         seconds = ((times.seconds - SPREADSHEET_1970) * DAY).round(3)
         times = Times(seconds, np.zeros(len(column)), times.parts)
-    return replace(times, style=unit)
+    return replace(_in_own_units(times), style=unit)
+
+
+def _in_own_units(times: Times) -> Times:
+    """A log that two programs wrote may mix Unix seconds with milliseconds."""
+    low, high = np.fmin.reduce(times.whole, initial=np.inf), np.fmax.reduce(times.whole, initial=0)
+    if not 0 < 100 * low < high:
+        return times
+    seconds = times.seconds * 1000 ** np.round(np.log10(UNIX_TIMES[1] / times.seconds) / 3)
+    if ((seconds < UNIX_TIMES[0]) | (seconds > UNIX_TIMES[1])).any() or high < UNIX_TIMES[0]:
+        return times
+    whole, fraction = np.divmod(seconds, 1)
+    return Times(whole, fraction, times.parts)

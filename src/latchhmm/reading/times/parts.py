@@ -1,6 +1,7 @@
 """Which parts of a time a column has, and one time from the parts in several columns."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from latchhmm.reading.times.seconds import DATE_ORDERS, DAY
 from latchhmm.reading.times.shapes import layout_of, shape_of
 
 _JUDGED = 50  # values, which are enough to tell what a column holds
+_DIGITS = {"nano|nsec": 9, "micro|usec": 6}  # of a fraction, by the name of its column
 _ENDS_IN_SECONDS = r":\d\d?:\d\d?$|\d \d{6}$|^\d{9,10}$|^\d{4}( \d\d){5}$"
 
 
@@ -25,9 +27,10 @@ def joined(columns: Sequence[pl.Series]) -> pl.Series:
     if _all(text, r"[2-5]\d{4}") and not _all(text, r"\d(0[1-9]|1[0-2])[0-3]\d"):
         text = (text.cast(pl.Int32) - SPREADSHEET_1970).cast(pl.Date).cast(pl.String)
     text = _padded(text.str.replace(r"[ T]00:00:00(\.0+)?$", ""), 2)
-    for part in parts:
-        if text.str.contains(_ENDS_IN_SECONDS).any() and _all(part, r"\d+"):
-            text = text + "." + _padded(part, 3)
+    for part, column in zip(parts, columns[1:], strict=True):
+        if text.str.contains(_ENDS_IN_SECONDS).any() and _all(part.fill_null("0"), r"\d+"):
+            digits = (n for unit, n in _DIGITS.items() if re.search(unit, column.name, re.I))
+            text = text + "." + _padded(part.fill_null("0"), next(digits, 3))
         elif _all(part, r"0|0\.\d+") and not _all(part, "0"):  # a share of the day
             clock = (part.cast(pl.Float64) * DAY * 1000).round().cast(pl.Int64) * 10**6
             text = text + " " + as_strings(clock.cast(pl.Time))

@@ -15,6 +15,7 @@ DATE_ORDERS = ("day-first", "month-first", "year-first")
 PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 SPREADSHEET = "spreadsheet"  # days since the end of 1899
 ONE_DAY = "one-day"  # times of day that need no date
+UNIX_TIMES = 9e8, 2.2e9  # from 1998 to 2039: numbers between these look like times
 FIRST_UNIX_TIME = 3e8  # Smaller numbers are taken to count from the start of something else.
 
 # The parts that a written time may have. One with no zone counts as UTC.

@@ -38,7 +38,7 @@ ZONE_HOURS = {
 _AFTER_CLOCK = (
     rf" *(?:(?P<half>[ap])\.? ?m\.?|uhr)? *(?P<zone>{'|'.join(ZONE_HOURS)})? ?"
     r"(?:\[?(?P<sign>[+-])(?P<z>00?)(?::?(?P<zz>00))?\]?(?: ?(?:[a-z]{3,4}|[(\[][^0]*[)\]]))?)?"
-    r"(?: +(?P<year>0000))?"
+    r"(?:(?<=z)\[[^0]*\])?(?: +(?P<year>0000))?"
 )
 _WHOLE_DATE = r"(?P<date>0+[./ -]+\w+[./ -]+0+|0{8}|0{6})"
 _FORMS = tuple(
@@ -52,7 +52,7 @@ _FORMS = tuple(
     )
 )
 _IN_DATE = re.compile(r"0+|[^\W\d_]+|[^\s,;|./:_-]")
-_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|t|at|of|de|um|[年月日]")
+_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|t|at|of|de|um|[@年月日]")
 _DIRECTIVES = {"day-first": "dmY", "month-first": "mdY", "year-first": "Ymd"}
 
 Span = tuple[int, int]
