@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
@@ -19,6 +19,10 @@ _SINGLE = (*_COLUMNS, "pattern", "time_format", "at_event")
 _REPEATED = ("event", "time", "attribute", "outcome", "end", "ignore", "keep")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
+
+# "required" and "optional" leave out the cases that have no label or are still running.
+# "partial" keeps them with the label None, and "unused" labels nothing.
+LabelUse = Literal["required", "optional", "partial", "unused"]
 
 
 class BinRule(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.reading.assembling.assembly import LabelUse, assemble
+from latchhmm.reading.assembling.assembly import assemble
 from latchhmm.reading.assembling.checks import log_warnings
 from latchhmm.reading.assembling.summary import summarise
 from latchhmm.reading.decoding.naming import check_names_occur
@@ -18,7 +18,7 @@ from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.value_columns import choose_values
 from latchhmm.reading.formats.detect import read_table
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.options import Options
+from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks, Tally, added_up
 
@@ -139,7 +139,7 @@ def read_log(
     if n_shared := stack.count_shared(rows.case):
         remarks.notes.append(Tally(n_shared, "case", "spread over several files"))
     log = assemble(rows, options, labels, remarks)
-    summary = summarise(log, tables, rows.times, added_up(remarks.notes))
+    summary = summarise(log, tables, rows.times, remarks)
     return replace(log, summary=summary, warnings=added_up([*remarks.warnings, *log_warnings(log)]))
 
 

@@ -18,7 +18,7 @@ from latchhmm.reading.assembling.cases import (
 )
 from latchhmm.reading.assembling.judging import Endings, elapsed
 from latchhmm.reading.assembling.labels import INCIDENT, label_cases, label_durations
-from latchhmm.reading.assembling.selecting import LabelUse, select_cases
+from latchhmm.reading.assembling.selecting import select_cases
 from latchhmm.reading.assembling.sidefiles import read_incidents
 from latchhmm.reading.assembling.streams import split_streams, with_incidents
 from latchhmm.reading.assembling.ticks import Streams, histories_of
@@ -26,10 +26,8 @@ from latchhmm.reading.decoding.coding import Coded
 from latchhmm.reading.decoding.marks import OUTCOME, PLAIN, no_outcome
 from latchhmm.reading.decoding.rows import Rows
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.options import Options
+from latchhmm.reading.options import LabelUse, Options
 from latchhmm.words import Remarks, Tally, listed, quoted
-
-__all__ = ["LabelUse", "assemble"]
 
 
 def assemble(
@@ -39,8 +37,8 @@ def assemble(
     remarks: Remarks,
     span: tuple[float, float] | None = None,
 ) -> EventLog:
-    """The log, with its labels' origin as the summary so far. Where `rows` are only a part of it,
-    `span` is the first and last time of the whole."""
+    """The log, all but its summary and warnings. Where `rows` are only a part of it, `span` is
+    the first and last time of the whole."""
     schema = rows.schema
     timeline, cases = _in_order(rows, options)
     dated = bool(rows.times) and rows.times[0].is_dated
@@ -124,9 +122,8 @@ def _in_order(rows: Rows, options: Options) -> tuple[Timeline, list[str]]:
         raise ambiguous_dates(column, readings, "which events come before an incident")
     order = chronological(case.codes, readings, ties, column, bool(rows.schema.durations))
     seconds = readings[0].seconds[order] if readings else None
-    return Timeline(
-        usable[order], case.codes[order], rows.marks[usable[order]], seconds
-    ), case.values
+    timeline = Timeline(usable[order], case.codes[order], rows.marks[usable[order]], seconds)
+    return timeline, case.values
 
 
 def _packed(

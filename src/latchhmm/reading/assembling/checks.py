@@ -29,13 +29,14 @@ def log_warnings(log: EventLog) -> Iterator[str]:
     if log.labels and len(rows) and not (log.schema.is_number or log.schema.question.has_stage):
         labels = Coded(log.labels, rows.astype(np.int32)).renamed(log.labels)
         labelled = log.coded if len(rows) == len(log) else log.coded.take(rows)
-        yield from label_warnings(labelled, labels)
+        yield from _label_warnings(labelled, labels)
     if log.labels and len(rows) and log.coded.columns and log.streams is None:
-        yield from _column_giveaways(log.take(rows[:: len(rows) // SAMPLE_CASES + 1]))
-    yield from symbol_warnings(log.coded, log.schema)
+        rows = rows[:: len(rows) // SAMPLE_CASES + 1]
+        yield from _column_giveaways(log if len(rows) == len(log) else log.take(rows))
+    yield from _symbol_warnings(log.coded, log.schema)
 
 
-def symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
+def _symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
     n_symbols, n_events = len(coded.symbols), len(coded.codes)
     if n_events >= 20 and n_symbols >= 0.8 * n_events:
         where = "of these lines" if schema.raw else f"in column {listed(schema.event)}"
@@ -50,7 +51,7 @@ def symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
         yield from _near_twins(words, "events")
 
 
-def label_warnings(coded: Events, labels: Coded) -> Iterator[str]:
+def _label_warnings(coded: Events, labels: Coded) -> Iterator[str]:
     """`labels` has a code for every sequence."""
     yield from _near_twins((label for label in labels.values if isinstance(label, str)), "labels")
     if len(coded) >= 20 and len(labels.values) > len(coded) / 2:

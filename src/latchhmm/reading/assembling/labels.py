@@ -1,6 +1,5 @@
 """A label for each case: from a file, a column, its duration or the way that it ended."""
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,10 +62,3 @@ def coded_numbers(numbers: np.ndarray) -> Coded:
     values = np.unique(numbers[np.isfinite(numbers)])
     codes = np.where(np.isfinite(numbers), np.searchsorted(values, numbers), ABSENT)
     return Coded(values.tolist(), codes.astype(np.int32))
-
-
-def describe_labels(origin: str, tally: Counter[Any], is_number: bool) -> str:
-    if is_number:
-        return f"target {origin}"
-    classes = ", ".join(f"{label!s:.40} {count:,}" for label, count in tally.most_common(5))
-    return f"label {origin} ({classes}{', ...' if len(tally) > 5 else ''})"

@@ -1,22 +1,17 @@
 """Which of a log's cases can be learnt from, and each one's events and label at its point."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from latchhmm.data.events import ABSENT
 from latchhmm.reading.assembling import judging
 from latchhmm.reading.assembling.cases import NothingLeftError
-from latchhmm.reading.assembling.labels import Labels, coded_numbers, describe_labels
+from latchhmm.reading.assembling.labels import Labels, coded_numbers
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.options import LabelUse
 from latchhmm.reading.schema import POINTS
 from latchhmm.words import Remarks, Tally, flag, listed, quoted
-
-# "required" and "optional" leave out the cases that have no label or are still running.
-# "partial" keeps them with the label None, and "unused" labels nothing.
-LabelUse = Literal["required", "optional", "partial", "unused"]
 
 
 def select_cases(
@@ -87,11 +82,5 @@ def _hint(log: EventLog) -> str:
 def _labelled(log: EventLog, labels: Labels, codes: np.ndarray) -> EventLog:
     values = [*labels.coded.values, None]
     per_case = [values[code] for code in codes.tolist()]
-    tally = Counter(label for label in per_case if label is not None)
-    return replace(
-        log,
-        labels=per_case,
-        positive=labels.positive and [name for name in labels.positive if name in tally],
-        origin=labels.origin,
-        summary=describe_labels(labels.origin, tally, log.schema.is_number),
-    )
+    positive = labels.positive and [name for name in labels.positive if name in per_case]
+    return replace(log, labels=per_case, positive=positive, origin=labels.origin)

@@ -135,9 +135,7 @@ def load_incidents(
     time = usual_column("time", names, table.name)
     if time is None:
         time = next((name for name in names if share_of_dates(table.frame[name][:50])), names[0])
-        if table.header and not np.isnan(
-            read_times(pl.Series([time]), schema.time_format)[0].seconds
-        ):
+        if not np.isnan(read_times(pl.Series([time]), schema.time_format)[0].seconds):
             _demote_header(table)
     rest = [name for name in names if name != time]
     stream = _stream_column(table, rest, schema, streams) if schema.case else None

@@ -20,12 +20,6 @@ class Incidents(NamedTuple):
     mark: int
 
 
-class Split(NamedTuple):
-    timeline: Timeline
-    names: list[str]
-    is_last: np.ndarray  # (cases,) whether the stream has nothing after the case
-
-
 def case_name(stream: str, start: str, repeat: int) -> str:
     """`repeat` counts, from 1, the stream's cases that start at this very time."""
     return f"{stream} {start}".lstrip() + (f" #{repeat}" if repeat > 1 else "")
@@ -44,8 +38,9 @@ def with_incidents(timeline: Timeline, incidents: Incidents) -> Timeline:
 
 def split_streams(
     timeline: Timeline, streams: list[str], schema: LogSchema, dated: bool, remarks: Remarks
-) -> Split:
-    """A case starts with a stream, after an ending or a gap, and when its window has passed."""
+) -> tuple[Timeline, list[str], np.ndarray]:
+    """The cases, their names, and which are the last of their streams. A case starts with a stream,
+    after an ending or a gap, and when its window has passed."""
     timeline = timeline.take(timeline.marks != IGNORED)
     if schema.lead is not None:
         timeline = _with_lead(timeline, schema.lead)
@@ -74,7 +69,7 @@ def split_streams(
         text = time_text(start, dated)
         repeats[code, text] += 1
         names.append(case_name(streams[code], text, repeats[code, text]))
-    return Split(Timeline(rows, np.cumsum(starts) - 1, marks, seconds).take(~alone), names, is_last)
+    return Timeline(rows, np.cumsum(starts) - 1, marks, seconds).take(~alone), names, is_last
 
 
 def _with_lead(timeline: Timeline, lead: float) -> Timeline:

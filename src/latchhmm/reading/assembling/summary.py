@@ -1,39 +1,53 @@
 """The one line that says how a log was understood."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from latchhmm.reading.decoding.value_columns import NOT_ASKED
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import Times, describe_style
-from latchhmm.words import counted, duration_text, listed, quoted
+from latchhmm.words import Remarks, added_up, counted, duration_text, listed, quoted
 
 
 def summarise(
-    log: EventLog, tables: Sequence[Table], readings: Sequence[Times], notes: Sequence[str]
+    log: EventLog, tables: Sequence[Table], readings: Sequence[Times], remarks: Remarks
 ) -> str:
-    """`log.summary` holds the part about labels."""
-    schema, first = log.schema, tables[0]
-    source = first.name if len(tables) == 1 else f"{len(tables)} files"
-    kinds = ", ".join(dict.fromkeys(table.kind for table in tables))
-    counts = describe_size(len(log), len(log.coded.codes), len(log.coded.symbols), schema)
-    roles = describe_roles(schema, first.has_columns, readings, log.cases[0])
-    roles += [log.summary] * bool(log.summary)
-    notes = [*notes, *describe_unused(log.unused)]
-    return "; ".join([f"{source} ({kinds}): {counts}", ", ".join(roles), *dict.fromkeys(notes)])
+    roles = describe_roles(log.schema, tables[0].has_columns, readings, log.cases[0])
+    if log.labels is not None:
+        roles.append(describe_labels(log.origin, count_labels(log), log.schema.is_number))
+    source = describe_source([table.name for table in tables], [table.kind for table in tables])
+    sizes = len(log), len(log.coded.codes), len(log.coded.symbols)
+    return summary_line(source, sizes, log.schema, roles, remarks)
 
 
-def describe_size(n_cases: int, n_events: int, n_symbols: int, schema: LogSchema) -> str:
-    symbols = counted(n_symbols, "template" if schema.makes_templates else "symbol")
-    return f"{counted(n_cases, 'case')}, {counted(n_events, 'event')}, {symbols}"
+def summary_line(
+    source: str, sizes: Sequence[int], schema: LogSchema, roles: list[str], remarks: Remarks
+) -> str:
+    nouns = "case", "event", "template" if schema.makes_templates else "symbol"
+    size, notes = ", ".join(map(counted, sizes, nouns)), added_up(remarks.notes)
+    for why in dict.fromkeys(why for why in remarks.unused.values() if why != NOT_ASKED):
+        names = [name for name, own in remarks.unused.items() if own == why]
+        notes.append(f"{listed(names, 6)} not used ({why})")
+    return "; ".join([f"{source}: {size}", ", ".join(roles), *dict.fromkeys(notes)])
 
 
-def describe_unused(unused: dict[str, str]) -> list[str]:
-    """The columns that --use-all passed over."""
-    reasons = dict.fromkeys(why for why in unused.values() if why != NOT_ASKED)
-    names = {why: [name for name in unused if unused[name] == why] for why in reasons}
-    return [f"{listed(names[why], 6)} not used ({why})" for why in reasons]
+def describe_source(names: Sequence[str], kinds: Sequence[str]) -> str:
+    name = names[0] if len(names) == 1 else counted(len(names), "file")
+    return f"{name} ({', '.join(dict.fromkeys(kinds))})"
+
+
+def count_labels(log: EventLog) -> Counter[Any]:
+    return Counter(label for label in log.labels or [] if label is not None)
+
+
+def describe_labels(origin: str, tally: Counter[Any], is_number: bool) -> str:
+    if is_number:
+        return f"target {origin}"
+    classes = ", ".join(f"{label!s:.40} {count:,}" for label, count in tally.most_common(5))
+    return f"label {origin} ({classes}{', ...' if len(tally) > 5 else ''})"
 
 
 def describe_roles(

@@ -15,11 +15,8 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(0,\d+|\d+,(\d
 
 def as_shown(line: str) -> str:
     """A line as a terminal shows it: with no codes for colours, and with plain spaces."""
-    return (
-        line
-        if line.isascii() and "\x1b" not in line
-        else _WIDE_SPACE.sub(" ", COLOUR.sub("", line))
-    )
+    is_plain = line.isascii() and "\x1b" not in line
+    return line if is_plain else _WIDE_SPACE.sub(" ", COLOUR.sub("", line))
 
 
 def tidy(text: str) -> str:
@@ -27,6 +24,11 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = _WIDE_SPACE.sub(" ", unicodedata.normalize("NFC", text))
     return text.strip(PADDING)
+
+
+def encodable(text: str) -> str:
+    """JSON and the names of files can spell half a character, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def as_text(value: Any) -> str:

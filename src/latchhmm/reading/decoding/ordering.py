@@ -31,8 +31,8 @@ def tie_breakers(
 ) -> tuple[np.ndarray, ...]:
     """Keys that order events of equal time. After them, the order of the files decides."""
     keys = [_ranks(stack.column("order"))] if schema.order else []
-    doubts = [] if keys else remarks.warnings
-    if readings and (is_reversed := _newest_first(stack, readings[0].seconds, doubts)).any():
+    warnings = [] if keys else remarks.warnings
+    if readings and (is_reversed := _newest_first(stack, readings[0].seconds, warnings)).any():
         remarks.notes.append("newest first")
         rows = np.arange(stack.n_rows)
         keys += [stack.files, np.where(is_reversed[stack.files], -rows, rows)]
@@ -50,7 +50,7 @@ def _ranks(column: pl.Series) -> np.ndarray:
     return keys.rank("dense").to_numpy()
 
 
-def _newest_first(stack: Stack, seconds: np.ndarray, doubts: list[str | Tally]) -> np.ndarray:
+def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]) -> np.ndarray:
     """(files,): whether time runs backwards down the file."""
     files, n_files = stack.files, stack.files.max(initial=0) + 1
 
@@ -69,7 +69,7 @@ def _newest_first(stack: Stack, seconds: np.ndarray, doubts: list[str | Tally]) 
     evidence = np.maximum(case_downs, downs * (ups == 0) * (case_downs > 0))
     is_plain = evidence >= np.maximum(2, DOWN_FOR_EACH_UP * case_ups)
     if not (is_plain.any() or ups.any()) and (steps == 0).any():
-        doubts.append(
+        warnings.append(
             "the file may be newest first, but events of equal time are taken in its order. If "
             "that is wrong, give --order"
         )

@@ -1,4 +1,4 @@
-"""Before any row is decoded: one schema for all the tables, and doubts about what it leaves out."""
+"""Before any row is decoded: one schema for all the tables, and warnings of what it leaves out."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from dataclasses import replace
 import polars as pl
 
 from latchhmm.errors import InputError
-from latchhmm.reading.assembling.assembly import LabelUse
 from latchhmm.reading.decoding.coding import as_strings
 from latchhmm.reading.decoding.columns import (
     ROLES,
@@ -19,7 +18,7 @@ from latchhmm.reading.decoding.columns import (
 )
 from latchhmm.reading.formats.header import ORDER_NAME, name_key
 from latchhmm.reading.formats.table import Table
-from latchhmm.reading.options import Options
+from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.columns import look_like_times, unread_zones
 from latchhmm.words import Remarks, flag, listed, quoted

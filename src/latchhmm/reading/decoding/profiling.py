@@ -38,9 +38,8 @@ class Sample:
         self.roles = {name: role for name, role in roles.items() if self._has(name)}
         self.event = next((name for name, role in self.roles.items() if role == "event"), None)
         if self.event:  # Files that were joined end to end repeat their header.
-            self.rows = self.rows[
-                as_strings(self.cells(self.event)).ne_missing(self.event).to_numpy()
-            ]
+            is_row = as_strings(self.cells(self.event)).ne_missing(self.event)
+            self.rows = self.rows[is_row.to_numpy()]
         self.case = case.take(self.rows).codes + 1
         self._coded: dict[str, Coded] = {}
         self._kinds: dict[str, ValueKind | None] = {}

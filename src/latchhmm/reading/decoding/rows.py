@@ -224,10 +224,8 @@ def _name_rows(
     *others, text = columns
     if schema.makes_templates:
         lines = text if schema.raw else text.map(masker(schema))
-        columns = [
-            *others,
-            lines.map(template_finder(schema.templates, schema.masking, schema.keep)),
-        ]
+        template_of = template_finder(schema.templates, schema.masking, schema.keep)
+        columns = [*others, lines.map(template_of)]
     if schema.raw:
         symbol, marks = columns[0], stack.named("mark").to_numpy()
         known = set[str]()

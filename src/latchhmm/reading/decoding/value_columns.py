@@ -61,9 +61,7 @@ def _roles(stack: Stack, schema: LogSchema, names: list[str], options: Options) 
     """For each column that plays a part already, that part."""
     roles: dict[str, str] = {}
     for choice in stack.choices:
-        for role in _ROLES:
-            setting = getattr(choice, role) or ()
-            roles |= dict.fromkeys([setting] if isinstance(setting, str) else setting, role)
+        roles |= {name: role for role in _ROLES for name in choice.columns(role)}
     if schema.target and "target" in options.settings:
         _found(schema.target, names, stack, "")
     if schema.target and (target := find_column(schema.target, names)):

@@ -58,7 +58,9 @@ def category(text: str) -> str | None:
     """One spelling for what programs save differently: `True` and `TRUE`, or 12 and 12.0."""
     if text.lower() in ("true", "false"):
         return text.lower()
-    return None if text in MISSING else text[:-2] if re.fullmatch(r"-?\d+\.0", text) else text
+    if text.endswith(".0") and re.fullmatch(r"-?\d+\.0", text):
+        return text[:-2]
+    return None if text in MISSING else text
 
 
 def decimal_mark(cells: pl.Series) -> ValueKind | None:

@@ -9,22 +9,22 @@ from functools import partial
 from typing import NamedTuple
 
 from latchhmm.errors import InputError
-from latchhmm.reading.assembling.assembly import LabelUse
+from latchhmm.reading.assembling.summary import describe_source
 from latchhmm.reading.decoding.naming import check_names_occur
 from latchhmm.reading.decoding.plan import check_process, no_line_matches, plan_reading
 from latchhmm.reading.decoding.rows import with_templates
 from latchhmm.reading.decoding.stack import Stack, settle
 from latchhmm.reading.decoding.value_columns import choose_values
 from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack
-from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, Runner, once
-from latchhmm.reading.folder.labelling import deal_labels, find_incidents
+from latchhmm.reading.folder.job import LINE_BITS, Job, Runner, TaskResult, once
+from latchhmm.reading.folder.labelling import distribute_labels, find_incidents
 from latchhmm.reading.folder.pieces import first_rows
 from latchhmm.reading.folder.splitting import Source, Spilled, Split, split
 from latchhmm.reading.folder.store import Store, StoreFile, merged
-from latchhmm.reading.options import Options
+from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import DATE_ORDERS
-from latchhmm.words import Remarks, counted, listed, quoted
+from latchhmm.words import Remarks, listed, quoted
 
 # The least and the most. Each spill has a slice for each part, so both grow with the log, as far
 # as memory allows, lest those slices become many and tiny.
@@ -105,7 +105,7 @@ def _build(
     if job.schema.time and (job.schema.durations or not plan.has_plain_times):
         job = _with_times_settled(job, spilled, runner)
     if job.options.labels is not None and job.use != "unused":
-        remarks.add(deal_labels(job, spilled, runner))
+        remarks.add(distribute_labels(job, spilled, runner))
     if job.options.incidents is not None:
         job = find_incidents(job, spilled, runner, remarks)
     parts = runner.map("encoding", partial(encode, job, spilled), range(job.n_parts))
@@ -113,8 +113,7 @@ def _build(
 
     _settle([*splits, *parts], files, surveys, job.options, remarks)
     check_names_occur(job.schema, job.options, {n for part in parts for n in part.known}, remarks)
-    name = files[0] if len(files) == 1 else counted(len(files), "file")
-    return merged(f"{name} ({', '.join(dict.fromkeys(s.kind for s in surveys))})", parts, remarks)
+    return merged(describe_source(files, [survey.kind for survey in surveys]), parts, remarks)
 
 
 def _survey(job: Job, path: str) -> _Survey:
@@ -198,7 +197,7 @@ def _one_style(styles: Sequence[str | None], schema: LogSchema) -> str | None:
 
 
 def _settle(
-    tasks: Sequence[Findings],
+    tasks: Sequence[TaskResult],
     files: Sequence[str],
     surveys: Sequence[_Survey],
     options: Options,

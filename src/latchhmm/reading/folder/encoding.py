@@ -1,6 +1,5 @@
 """The last pass: each part is read as a log of its own, by the code that reads any log."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ from latchhmm.errors import InputError
 from latchhmm.reading.assembling.assembly import assemble
 from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.assembling.checks import log_warnings
-from latchhmm.reading.assembling.summary import describe_roles
+from latchhmm.reading.assembling.summary import count_labels, describe_roles
 from latchhmm.reading.decoding.rows import Rows, decode, read_rows
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.folder.job import LINE_BITS, Job, once
@@ -92,7 +91,7 @@ def _encode(job: Job, spilled: Spilled, number: int) -> Part:
     part.roles = describe_roles(rows.schema, not job.schema.raw, rows.times, log.cases[0])
     _describe(log, part)
     sample = f"among {counted(len(log), 'case')} taken at random, " * (job.n_parts > 1)
-    part.doubts = [sample + warning for warning in log_warnings(log)] if number == 0 else []
+    part.warnings = [sample + warning for warning in log_warnings(log)] if number == 0 else []
     return part
 
 
@@ -111,7 +110,7 @@ def _describe(log: EventLog, part: Part) -> None:
     part.symbols, part.positive, part.origin = list(log.coded.symbols), log.positive, log.origin
     columns = log.coded.columns.items()
     part.categories = {name: c.categories for name, c in columns if c.categories is not None}
-    tally = Counter(label for label in log.labels or [] if label is not None)
+    tally = count_labels(log)
     is_number = log.schema.is_number and tally
     part.labels = [(min(tally), 1), (max(tally), 1)] if is_number else tally.most_common()
     part.has_labels = log.labels is not None

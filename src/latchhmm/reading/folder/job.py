@@ -11,8 +11,7 @@ import numpy as np
 
 from latchhmm.atomic import write_text
 from latchhmm.errors import InputError
-from latchhmm.reading.assembling.assembly import LabelUse
-from latchhmm.reading.options import Options
+from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks
 
@@ -43,7 +42,7 @@ class Job:
 
 
 @dataclass
-class Findings:
+class TaskResult:
     """What a task noticed in its rows."""
 
     remarks: Remarks = field(default_factory=Remarks)

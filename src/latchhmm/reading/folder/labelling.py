@@ -13,11 +13,11 @@ from latchhmm.reading.options import Options
 from latchhmm.words import Remarks
 
 
-def deal_labels(job: Job, spilled: Spilled, runner: Runner) -> Remarks:
+def distribute_labels(job: Job, spilled: Spilled, runner: Runner) -> Remarks:
     """Leave each part's labels in the scratch folder, and return the remarks on the file."""
     runner.map("listing the cases", partial(_list_cases, job, spilled), range(job.n_parts))
     task = partial(once, job.path("part-dealt.json"), kind=Remarks)
-    return runner.map("labelling", task, [partial(_deal, job)])[0]
+    return runner.map("labelling", task, [partial(_distribute, job)])[0]
 
 
 def find_incidents(job: Job, spilled: Spilled, runner: Runner, remarks: Remarks) -> Job:
@@ -56,7 +56,7 @@ def _list_cases(job: Job, spilled: Spilled, part: int) -> None:
     once(_cases_path(job, part), first_places)
 
 
-def _deal(job: Job) -> Remarks:
+def _distribute(job: Job) -> Remarks:
     ids: list[str] = []
     places, sizes = [], []
     for part in range(job.n_parts):

@@ -56,9 +56,7 @@ def pieces(
         yield read_table(path, options, wanted)
     else:
         for table in _text_pieces(path, options, wanted):
-            absent = {
-                name for name in roles if name not in table.frame.columns
-            }  # as JSON keys may be
+            absent = set(roles).difference(table.frame.columns)  # as JSON keys may be
             empty = [pl.Series(name, [None] * len(table.lines), pl.String) for name in absent]
             yield replace(table, frame=pl.DataFrame([*table.frame, *empty]))
 
@@ -85,9 +83,9 @@ def blank_rows(table: Table) -> list[int]:
     """The rows that hold nothing at all."""
     # Most rows show by their first byte that they are filled in, which is quick to see.
     column = table.frame.to_series()
-    suspects = column < "!" if column.dtype == pl.String else column.is_null()
+    suspects = column.is_null()
     if column.dtype == pl.String:
-        suspects = (suspects | (column >= "\x7f")).fill_null(True)
+        suspects |= (column < "!") | (column >= "\x7f")
     rows = suspects.arg_true().to_numpy()
     return rows[table.blank(rows)].tolist() if len(rows) else []
 

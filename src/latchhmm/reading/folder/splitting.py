@@ -21,7 +21,7 @@ from latchhmm.reading.decoding.coding import as_strings, tidied
 from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.decoding.rows import count_lines
 from latchhmm.reading.decoding.stack import Stack
-from latchhmm.reading.folder.job import LINE_BITS, Findings, Job, damaged, once
+from latchhmm.reading.folder.job import LINE_BITS, Job, TaskResult, damaged, once
 from latchhmm.reading.folder.pieces import blank_rows, pieces
 from latchhmm.reading.schema import LogSchema
 
@@ -37,7 +37,7 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Split(Findings):
+class Split(TaskResult):
     """What one task of the first pass left."""
 
     spills: list[str] = field(default_factory=list)

@@ -10,9 +10,8 @@ from latchhmm.data.events import Column, Events
 from latchhmm.data.symbols import Symbol, in_order
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.assembling.labels import describe_labels
-from latchhmm.reading.assembling.summary import describe_size, describe_unused
-from latchhmm.reading.folder.job import Findings
+from latchhmm.reading.assembling.summary import describe_labels, summary_line
+from latchhmm.reading.folder.job import TaskResult
 from latchhmm.reading.folder.shard import Shard, as_symbols, shard_name
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
@@ -22,7 +21,7 @@ Categories = dict[str, tuple[str, ...]]  # for each column that has them
 
 
 @dataclass
-class Part(Findings):
+class Part(TaskResult):
     """What encoding found in one part. It has a shard if it has cases."""
 
     number: int = 0
@@ -39,7 +38,7 @@ class Part(Findings):
     labels: list[tuple[Any, int]] = field(default_factory=list)  # of numbers, the two extremes
     positive: list[Any] | None = None
     origin: str = ""
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of the checks on its finished log
 
 
 @dataclass(frozen=True)
@@ -115,8 +114,6 @@ def merged(source: str, parts: Sequence[Part], remarks: Remarks) -> StoreFile:
         classes.update(dict(part.labels))
     roles = first.roles + [describe_labels(first.origin, classes, schema.is_number)] * bool(classes)
     n_cases, n_events = sum(p.n_cases for p in filled), sum(p.n_events for p in filled)
-    size = f"{source}: {describe_size(n_cases, n_events, len(symbols), schema)}"
-    notes = [*added_up(remarks.notes), *describe_unused(remarks.unused)]
     return StoreFile(
         [part.number for part in filled],
         n_cases,
@@ -125,8 +122,8 @@ def merged(source: str, parts: Sequence[Part], remarks: Remarks) -> StoreFile:
         [(label, classes[label]) for label in in_order(classes)],
         None if first.positive is None else sorted(_union(p.positive or [] for p in filled)),
         first.schema,
-        "; ".join([size, ", ".join(roles), *notes]),
-        added_up([*remarks.warnings, *(doubt for part in filled for doubt in part.doubts)]),
+        summary_line(source, (n_cases, n_events, len(symbols)), schema, roles, remarks),
+        added_up([*remarks.warnings, *(warning for part in filled for warning in part.warnings)]),
         {n: tuple(sorted(_union(p.categories[n] for p in filled))) for n in first.categories},
         remarks.unused,
     )

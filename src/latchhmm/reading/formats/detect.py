@@ -73,12 +73,7 @@ def read_content(
 
 
 def _read_text(
-    data: bytes,
-    name: str,
-    options: Options,
-    schema: LogSchema,
-    tables_only: bool,
-    first_line: int,
+    data: bytes, name: str, options: Options, schema: LogSchema, tables_only: bool, first_line: int
 ) -> Table:
     named = schema.named_columns
     lines = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:TITLE_ROWS]

@@ -11,7 +11,7 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.decoding.cells import as_text
+from latchhmm.reading.decoding.cells import as_text, encodable
 from latchhmm.reading.formats.table import Table, column_names
 
 
@@ -106,5 +106,4 @@ def from_objects(values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if kinds in ({int}, {bool}) and all(abs(value or 0) < 2**63 for value in values):
         return pl.Series(values)
-    texts = (as_text(value).encode(errors="backslashreplace").decode() for value in values)
-    return pl.Series([text or None for text in texts], dtype=pl.String)
+    return pl.Series([encodable(as_text(value)) or None for value in values], dtype=pl.String)

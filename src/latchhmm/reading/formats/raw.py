@@ -35,10 +35,12 @@ _Row = tuple[str, str, str | None, int]
 def find_stamp(lines: Iterable[str], usual: str | None = None) -> str | None:
     """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
     heads = [line[:STAMP_WITHIN] for line in lines if line.strip() and not _TRACE.match(line)]
-    starts = {
-        kind: [match.start() for head in heads if (match := stamp_finder(kind).search(head))]
-        for kind in STAMPS
-    }
+    starts: dict[str, list[int]] = {kind: [] for kind in STAMPS}
+    for kind in dict.fromkeys([usual, *STAMPS] if usual else STAMPS):
+        search = stamp_finder(kind).search
+        starts[kind] = [match.start() for head in heads if (match := search(head))]
+        if starts[kind] == [0] * len(heads):  # None can do better, and each is slow to compile.
+            break
     most = max(map(len, starts.values()))
     if not most or 4 * most < len(heads):
         return None
@@ -88,9 +90,13 @@ class LineParser:
     """
 
     def __init__(self, schema: LogSchema, stamp: str | None) -> None:
-        self._kind, self._is_first = stamp, has_first_masking(schema)
-        self._stamp = stamp_finder(stamp, self._is_first, with_rest=True) if stamp else None
-        if stamp in (None, "clock") and "%" in (schema.time_format or "") and not self._is_first:
+        self._kind, self._is_version_1 = stamp, has_first_masking(schema)
+        self._stamp = stamp_finder(stamp, self._is_version_1, with_rest=True) if stamp else None
+        if (
+            stamp in (None, "clock")
+            and "%" in (schema.time_format or "")
+            and not self._is_version_1
+        ):
             self._stamp = finder_for(str(schema.time_format))
         self._mask, self._mark_of, self._keep = masker(schema), line_marker(schema), schema.keep
         self._pattern = None if schema.pattern is None else compiled(schema.pattern, "pattern")
@@ -113,7 +119,7 @@ class LineParser:
         for number, line in lines:
             if not line or line.isspace():
                 continue
-            if row := self._parse(line if self._is_first else as_shown(line)):
+            if row := self._parse(line if self._is_version_1 else as_shown(line)):
                 above = row = row if row[0] or not self.finds_cases else None
             elif above:
                 self.joined.append(number)
@@ -148,12 +154,12 @@ class LineParser:
             (start, middle), end = stamp.span(1), stamp.end()
         if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
-        time, cut = line[start:end] or None, middle if self._is_first else end
-        if time and not self._is_first and (host := _HOST.match(line, end)):
+        time, cut = line[start:end] or None, middle if self._is_version_1 else end
+        if time and not self._is_version_1 and (host := _HOST.match(line, end)):
             is_syslog = host["process"] or self._kind == "syslog" or time[10:11] == "T"
             if is_syslog and not (self._keep and any(re.search(k, host[0]) for k in self._keep)):
                 cut = host.end()
-        blank = "0" if self._is_first else "000000"  # Fewer could pass for a code.
+        blank = "0" if self._is_version_1 else "000000"  # Fewer could pass for a code.
         first, last = match.span(self._case_group or 0) if case and match else (0, 0)
         if not time or not case:
             text = f"{line[: start + first]}{blank}{line[cut + last :]}" if time or case else line

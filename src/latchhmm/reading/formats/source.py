@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.decoding.cells import encodable
 
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "utf_32": "UTF-32", "cp1252": "cp1252"}
 TOO_LONG = f"longer than {limits.LINE_BYTES // limits.MEBIBYTE} MiB, the limit for one line"
@@ -37,7 +38,7 @@ def read_source(source: Any) -> tuple[str, bytes]:
             f"cannot read events from {type(source).__name__}: give a path, an open file, "
             "or a pandas or polars frame"
         )
-    name = name.encode(errors="backslashreplace").decode()
+    name = encodable(name)
     return name, _gunzipped(data, name) if data.startswith(b"\x1f\x8b") else data
 
 

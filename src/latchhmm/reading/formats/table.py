@@ -9,7 +9,7 @@ import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.decoding.cells import tidy
+from latchhmm.reading.decoding.cells import encodable, tidy
 from latchhmm.words import Remarks
 
 
@@ -85,12 +85,12 @@ class Records:
                 f"which is past the limit of {limits.RECORD_CELLS:,} cells"
             )
         columns = []
-        names = column_names(map(_encodable, self._columns), self.source)
+        names = column_names(map(encodable, self._columns), self.source)
         for name, (rows, values) in zip(names, self._columns.values(), strict=True):
             try:
                 column = pl.Series(name, values, pl.String)
             except UnicodeEncodeError:
-                column = pl.Series(name, [_encodable(value) for value in values], pl.String)
+                column = pl.Series(name, [encodable(value) for value in values], pl.String)
             if len(rows) < n_rows:
                 column = pl.repeat(None, n_rows, dtype=pl.String, eager=True).scatter(rows, column)
             columns.append(column.alias(name))
@@ -101,8 +101,3 @@ class Records:
         if len(self._columns) == limits.COLUMNS:
             raise InputError(f"{self.source}, line {line}: more than {limits.COLUMNS:,} keys")
         return self._columns.setdefault(key, ([], []))
-
-
-def _encodable(text: str) -> str:
-    """JSON can spell half a character, which UTF-8 cannot hold."""
-    return text.encode(errors="backslashreplace").decode()

@@ -45,6 +45,11 @@ def read_xes(data: bytes, name: str, encoding: str | None = None) -> Table:
     return table
 
 
+def _set(cells: dict[str, str], attributes: dict[str, str], prefix: str = "") -> None:
+    if "key" in attributes and "value" in attributes:
+        cells[prefix + attributes["key"]] = attributes["value"]
+
+
 class _Reader:
     def __init__(self, name: str, encoding: str | None) -> None:
         self.records = Records(name)
@@ -75,13 +80,11 @@ class _Reader:
         path.append(tag.rpartition(":")[2] if ":" in tag else tag)
         depth = len(path)
         if depth == 4 and path[2] == "event" and path[1] == "trace":
-            if "key" in attributes and "value" in attributes:
-                self._events[-1][0][attributes["key"]] = attributes["value"]
-        elif path[1:2] == ["event"] and depth <= 3:
-            if depth == 2:
-                self.strays.append(({}, self.parser.CurrentLineNumber))
-            elif "key" in attributes and "value" in attributes:
-                self.strays[-1][0][attributes["key"]] = attributes["value"]
+            _set(self._events[-1][0], attributes)
+        elif path[1:] == ["event"]:
+            self.strays.append(({}, self.parser.CurrentLineNumber))
+        elif depth == 3 and path[1] == "event":
+            _set(self.strays[-1][0], attributes)
         elif path[1:] == ["classifier"] and attributes.get("scope", "event") == "event":
             keys = re.findall(r"'[^']*'|\S+", attributes.get("keys", ""))
             self.classifiers[attributes.get("name", "")] = [key.strip("'") for key in keys]
@@ -90,8 +93,7 @@ class _Reader:
                 self._refuse("an event that is not directly inside a trace")
             self._events.append(({}, self.parser.CurrentLineNumber))
         elif depth == 3 and path[1] == "trace":
-            if "key" in attributes and "value" in attributes:
-                self._trace[f"case:{attributes['key']}"] = attributes["value"]
+            _set(self._trace, attributes, "case:")
         elif depth == 2 and path[1] == "trace":
             self._trace, self._trace_line = {}, self.parser.CurrentLineNumber
         elif depth == 1 and path[0] != "log":

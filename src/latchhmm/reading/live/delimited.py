@@ -19,7 +19,7 @@ from latchhmm.reading.formats.delimited import (
 from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header, split_line
 from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.reading.live.lines import BadLine, Lines
-from latchhmm.reading.live.splitter import SOURCE, Cells, Splitter
+from latchhmm.reading.live.splitter import SOURCE, Splitter
 
 MOST_HELD = 1000  # lines in one quoted field
 
@@ -31,18 +31,16 @@ class CsvSplitter(Splitter):
     _separator: str
     _held: tuple[tuple[int, str], ...] = ()  # the lines so far of a row with a line break in it
 
-    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
         is_plain = self.is_settled and not self._held and lines.size > FEW
-        if is_plain and (cells := self._regular(lines)):
-            yield cells
+        if is_plain and (table := self._regular(lines)):
+            yield table
             return
-        with long_fields():
-            found = list(self._carefully(lines))
+        yield from self._carefully(lines)
         if final:
             self._drop_held()
-        yield from found
 
-    def _regular(self, lines: Lines) -> Cells | None:
+    def _regular(self, lines: Lines) -> Table | None:
         """The fast way, where each line is one plain row."""
         table = Table(SOURCE, "CSV", pl.DataFrame(), np.zeros(0, np.int64))
         body = f"{self.header}\n".encode() + lines.text
@@ -53,9 +51,9 @@ class CsvSplitter(Splitter):
         table.frame.columns = self._names
         if any((column == self.choice.event[0]).any() for column in table.frame):
             return None
-        return Cells(table.frame, table.lines + (lines.first - 2), self.choice)
+        return Table(SOURCE, "CSV", table.frame, table.lines + (lines.first - 2))
 
-    def _carefully(self, lines: Lines) -> Iterator[Cells]:
+    def _carefully(self, lines: Lines) -> Iterator[Table]:
         rows: list[tuple[int, list[str]]] = []
         for number, line in lines.numbered():
             if not self.is_settled and self._awaits_header(number, line):
@@ -64,7 +62,7 @@ class CsvSplitter(Splitter):
                 continue
             number, cells = row
             if self._is_header(line, cells):
-                yield self._cells(rows)
+                yield self._table(rows)
                 rows = []
                 self._adopt(line)
             elif "".join(cells[len(self._names) :]).strip():
@@ -72,7 +70,7 @@ class CsvSplitter(Splitter):
             else:
                 rows.append(row)
         if rows:
-            yield self._cells(rows)
+            yield self._table(rows)
 
     def _awaits_header(self, number: int, line: str) -> bool:
         """Whether the line is the header, or comes before it."""
@@ -131,7 +129,8 @@ class CsvSplitter(Splitter):
             strict=len(texts) > 1 or texts[0].count('"') % 2 == 1,
         )
         try:
-            return next(reader)
+            with long_fields():
+                return next(reader)
         except csv.Error:
             return None
 
@@ -139,13 +138,9 @@ class CsvSplitter(Splitter):
         self.bad += [BadLine(number, OPEN_QUOTE) for number, text in self._held if text.strip()]
         self._held = ()
 
-    def _cells(self, rows: list[tuple[int, list[str]]]) -> Cells:
-        frame = pl.DataFrame(
-            [
-                pl.Series(
-                    name, [cells[i] if i < len(cells) else None for _, cells in rows], pl.String
-                )
-                for i, name in enumerate(self._names)
-            ]
+    def _table(self, rows: list[tuple[int, list[str]]]) -> Table:
+        columns = (
+            pl.Series(name, [cells[i] if i < len(cells) else None for _, cells in rows], pl.String)
+            for i, name in enumerate(self._names)
         )
-        return Cells(frame, np.array([number for number, _ in rows], np.int64), self.choice)
+        return Table(SOURCE, "CSV", pl.DataFrame(columns), np.array([n for n, _ in rows], np.int64))

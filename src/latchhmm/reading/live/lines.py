@@ -3,8 +3,6 @@
 import codecs
 from typing import NamedTuple
 
-import numpy as np
-
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.formats.source import TOO_LONG, encoding_of, find_long_line, plain_line_ends
@@ -55,7 +53,7 @@ class LineBuffer:
             text = b"" if self._is_skipping else text[text.index(b"\n") :]
         end = text.rfind(b"\n") + 1
         text, self._rest = text[:end], text[end:]
-        lines = Lines(self._checked(text), self.n_lines + 1, _count_lines(text))
+        lines = Lines(self._checked(text), self.n_lines + 1, text.count(b"\n"))
         self.n_lines += lines.size
         if len(self._rest) > limits.LINE_BYTES:
             self.bad.append(BadLine(self.n_lines + 1, TOO_LONG))
@@ -102,10 +100,6 @@ class LineBuffer:
     def _refused(self, position: int, reason: str) -> bytes:
         self.bad.append(BadLine(self.n_lines + 1 + position, reason))
         return b""
-
-
-def _count_lines(text: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _is_utf8(text: bytes) -> bool:

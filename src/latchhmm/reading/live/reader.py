@@ -19,7 +19,7 @@ from latchhmm.reading.formats.header import TITLE_ROWS, find_header
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.live.delimited import CsvSplitter
 from latchhmm.reading.live.lines import BadLine, LineBuffer, Lines
-from latchhmm.reading.live.splitter import SOURCE, Cells, JsonSplitter, RawSplitter, Splitter
+from latchhmm.reading.live.splitter import JsonSplitter, RawSplitter, Splitter
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import Clock
@@ -88,8 +88,11 @@ class LiveReader:
         if not (self._splitter and self._splitter.is_settled) and lines.text.strip():
             self._choose_splitter(lines)
         if self._splitter and (lines.size or final):
-            for cells in self._splitter.split(lines, final=final):
-                if len(cells.lines) and len((arrivals := self._arrivals(cells)).lines):
+            for table in self._splitter.split(lines, final=final):
+                arrivals = (
+                    self._arrivals(table, self._splitter.choice) if len(table.lines) else None
+                )
+                if arrivals and len(arrivals.lines):
                     yield arrivals
 
     def read_ahead(
@@ -120,21 +123,16 @@ class LiveReader:
         for line in [] if kind else lines.text.lstrip().split(b"\n", TITLE_ROWS)[:TITLE_ROWS]:
             if line.lstrip().startswith(b"{"):
                 kind = "jsonl"
-            if (
-                kind
-                or self.earlier_header
-                or find_header([line.decode()], self.schema.named_columns).score
-            ):
+                break
+            if self.earlier_header or find_header([line.decode()], self.schema.named_columns).score:
                 break
         splitter = _SPLITTERS[kind or "csv"]
         if not isinstance(self._splitter, splitter):
             self._splitter = splitter(self.schema, self._options, self._bad)
             self._splitter.header = self.earlier_header if splitter is CsvSplitter else None
 
-    def _arrivals(self, cells: Cells) -> Arrivals:
-        frame, lines, choice = cells
-        stack, schema = Stack([Table(SOURCE, "", frame, lines)], [choice]), self._schema_of(choice)
-        remarks = Remarks()
+    def _arrivals(self, table: Table, choice: LogSchema) -> Arrivals:
+        stack, schema, remarks = Stack([table], [choice]), self._schema_of(choice), Remarks()
         rows = decode(stack, schema, Options(), self.clock, remarks)
         if len(rows.times) > 1 and schema.durations:
             effect = "where a case ends" if schema.cuts_streams else "how far apart events are"
@@ -142,15 +140,14 @@ class LiveReader:
             stack.reject(rows.times[0].seconds != rows.times[1].seconds, lambda _: reason)
         self._bad += [BadLine(line, reason) for _, line, reason in stack.faults()]
         self.warnings = self.warnings or added_up(remarks.warnings)
-        seconds, lines = rows.times[0].seconds if rows.times else None, stack.tables[0].lines
         arrivals = Arrivals(
             stack.ids,
             rows.symbol,
             rows.attributes,
             rows.marks,
-            seconds,
+            rows.times[0].seconds if rows.times else None,
             rows.written,
-            lines,
+            stack.tables[0].lines,
             rows.values,
         )
         return arrivals if rows.usable.all() else arrivals.take(np.flatnonzero(rows.usable))

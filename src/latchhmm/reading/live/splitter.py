@@ -1,11 +1,11 @@
-"""What turns whole lines into cells, and the two simple kinds: JSON Lines and raw text."""
+"""What turns whole lines into tables, and the two simple kinds: JSON Lines and raw text."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,14 +24,8 @@ from latchhmm.words import quoted
 SOURCE = "the input"
 
 
-class Cells(NamedTuple):
-    frame: pl.DataFrame
-    lines: np.ndarray  # (rows,)
-    choice: LogSchema  # names the frame's columns
-
-
 class Splitter(ABC):
-    choice: LogSchema
+    choice: LogSchema  # names the columns of the table that was last yielded
     header: str | None = None
     is_settled = True
     n_unmatched = 0
@@ -40,7 +34,7 @@ class Splitter(ABC):
         self.wanted, self.options, self.bad = wanted, options, bad
 
     @abstractmethod
-    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
         """Add to `bad` the lines that cannot be split."""
 
     def choose(self, sample: pl.DataFrame) -> None:
@@ -58,7 +52,7 @@ class JsonSplitter(Splitter):
 
     _keys: dict[str, str] | None = None  # for each column
 
-    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
         records, numbers = [], []
         for number, line in lines.numbered():
             try:
@@ -73,7 +67,7 @@ class JsonSplitter(Splitter):
             columns = {name: _column(records, key) for name, key in self._keys.items()}
             # A record that has none of the keys must not pass for an empty row.
             frame = pl.DataFrame(columns | {"": np.ones(len(records), bool)})
-            yield Cells(frame, np.array(numbers), self.choice)
+            yield Table(SOURCE, "JSON Lines", frame, np.array(numbers))
 
     def _settle(self, record: dict[str, str]) -> dict[str, str]:
         optional = [*self.wanted.attribute, *self.wanted.use]
@@ -116,7 +110,7 @@ class RawSplitter(Splitter):
             time=("time",) if self._parser.finds_times and not wanted.file_order else (),
         )
 
-    def split(self, lines: Lines, *, final: bool) -> Iterator[Cells]:
+    def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
         table = self._parser.table(lines.numbered(), SOURCE)
         self.n_unmatched += len(self._parser.unmatched)
-        yield Cells(table.frame, table.lines, self.choice)
+        yield table

@@ -32,9 +32,7 @@ from latchhmm.reading.times.shapes import STAND_IN_YEAR
 from latchhmm.words import quoted
 
 YEAR = 366 * DAY  # the stand-in's
-LATE_DAYS = (
-    31 * DAY
-)  # A line with no year may be written this late. Any earlier date is next year's.
+LATE_DAYS = 31 * DAY  # A line with no year may be this late. An earlier date is next year's.
 LATE_SECONDS = 60  # The same, for a line with no date.
 _LEAP_DAY = 59  # counted from 0
 
@@ -81,9 +79,7 @@ class Clock:
         for part in HAS_DATE, HAS_YEAR:  # Rows that say less than the others cannot be ordered.
             whole[(times.parts & part == 0) & times.has(part)] = np.nan
         rows = np.flatnonzero(~np.isnan(whole))
-        starts = (
-            np.zeros(0, np.int64) if files is None else np.flatnonzero(np.diff(files[rows])) + 1
-        )
+        starts = rows[:0] if files is None else np.flatnonzero(np.diff(files[rows])) + 1
         if len(rows) and not times.has(HAS_YEAR):
             if times.has(HAS_DATE):
                 whole[rows] = self._with_years(whole[rows], starts)
