@@ -57,5 +57,6 @@ LUCK = 1.2  # times its charge: the part of a rule's gain that is put down to it
 WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.17
 STRONG_LEVELS = 0.8, 0.6  # the same for unshrunk rules, where their number is limited
 SCANS_PER_LEVEL = 3
+EARLY_STAGES = 4.0, 12.0  # events
 RIDGE = 0.6  # a share of a weak rule's curvature, which spreads weight over similar rules
 MOST_WEAK = 800  # Prediction, SQL and the monitor all slow down with each.

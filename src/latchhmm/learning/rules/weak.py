@@ -9,7 +9,10 @@ from latchhmm.learning.control import Control
 from latchhmm.learning.interrupts import should_stop
 from latchhmm.learning.rules import settings
 from latchhmm.learning.rules.ensemble import Ensemble
-from latchhmm.learning.rules.splitting import Conjunction, saving
+from latchhmm.learning.rules.splitting import Conjunction, Term, saving
+from latchhmm.model.latches import Latch
+from latchhmm.model.rules import Test
+from latchhmm.model.triggers import Comparison, Event
 
 
 def grow(
@@ -20,11 +23,27 @@ def grow(
         ensemble = _descended(_added(ensemble, known, level), level, 2)
     for turn in range(settings.SCANS_PER_LEVEL):
         ensemble = _descended(ensemble, level, 1)
-        parents, before = ensemble.own[turn :: settings.SCANS_PER_LEVEL][:3], len(ensemble.weak)
+        parents = [*ensemble.own[turn :: settings.SCANS_PER_LEVEL][:3], *_early(ensemble)]
+        before = len(ensemble.weak)
         ensemble = _added(ensemble, ensemble.proposer(level).proposals(parents), level)
         if len(ensemble.weak) < before + settings.STUMPS // 2 or should_stop(control):
             break
     return _descended(ensemble, level, 2)
+
+
+def _early(ensemble: Ensemble) -> list[Conjunction]:
+    """The first few events of a case. What is known from the start says most then, and less and
+    less as events take over, so its rules are worth trying under these."""
+    if ensemble.examples.question.judged != "every step":
+        return []
+    seen, count = ensemble.examples.moments.seen, Latch(Event())
+    return [
+        Conjunction(
+            (Term(Test(count, Comparison(">=", n), False), seen < n, settings.JOIN_CHARGE),)
+        )
+        for n in settings.EARLY_STAGES
+        if (seen >= n).any()
+    ]
 
 
 def _hurdle(rule: Conjunction, level: float) -> float:
