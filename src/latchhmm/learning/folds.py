@@ -19,6 +19,7 @@ _MOST_VALIDATED = 20_000  # rows times folds, since each fold is a fit of its ow
 MOST_MOMENTS, MOST_EVENTS, _LEAST_SAMPLE = 30_000, 4_000_000, 400
 # A rule holds for only part of a case, so its moments repeat one another less than the targets do.
 _PERSISTENCE = 0.8
+_LEAST_BOOST = 3.0  # Classes that repeat themselves about alike keep their true shares.
 # Copies are kept together if chance would give this few of them, and there are no more than this.
 _UNLIKELY, _MOST_COPIES = 0.01, 10
 
@@ -106,6 +107,9 @@ def fold(examples: Examples, held_out: np.ndarray, rng: np.random.Generator) -> 
         )
         shares = np.maximum(next(totals), 0.5) / np.maximum(next(totals), 0.5)
     effect = design_effect(examples, rows) ** _PERSISTENCE
+    if (boosts := _class_boosts(examples, rows, effect)) is not None:
+        weights *= boosts[examples.targets]
+        shares = boosts if shares is None else boosts * shares
     _, first, kind = np.unique(kind[rows], return_index=True, return_inverse=True)
     order = np.argsort(first)
     merged = np.array([np.bincount(kind, row[rows])[order] for row in weights]) / effect
@@ -129,6 +133,18 @@ def design_effect(examples: Examples, rows: np.ndarray | slice = slice(None)) ->
     errors -= np.average(errors, axis=1, weights=weights)[:, None]
     grouped = sum(np.bincount(groups, weights**0.5 * row) ** 2 for row in errors)
     return max(float(np.sum(grouped) / ((errors**2 @ weights).sum() + 1e-30)), 1.0)
+
+
+def _class_boosts(examples: Examples, rows: np.ndarray, effect: float) -> np.ndarray | None:
+    """A sample keeps every moment of a rare class's cases, and about one of any other case. Those
+    do not repeat one another, so their class counts for more, as if more of it had been kept."""
+    if examples.question.judged != "every step" or not (n_classes := len(examples.classes)):
+        return None
+    cells = examples.groups[rows] * n_classes + examples.targets[rows]
+    cells, sizes = np.unique(cells, return_counts=True)
+    squares, totals = (np.bincount(cells % n_classes, n, n_classes) + 1 for n in (sizes**2, sizes))
+    boosts = effect / np.minimum((squares / totals) ** _PERSISTENCE, effect)
+    return boosts if boosts.max() > _LEAST_BOOST * boosts.min() else None
 
 
 def _as_learnt(examples: Examples) -> Examples:

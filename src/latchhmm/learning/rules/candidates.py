@@ -125,6 +125,14 @@ class Candidates:
             yield from (Latch(replace(trigger, latest=True), keeps) for keeps in ("least", "most"))
         elif not isinstance(trigger, Span) and not latch.is_timed and trigger.previous is None:
             yield from _with_another_event(latch, others)
+            if isinstance(trigger, Event) and not latch.cleared_by:
+                yield from self._with_a_value(latch)
+
+    def _with_a_value(self, latch: Latch) -> Iterator[Latch]:
+        for name, column in self.events.columns.items():
+            trigger = Value(events=latch.set_by.events, column=name)
+            if column.categories is None and trigger.events[0] in (self._carriers[name] or ()):
+                yield from (replace(latch, set_by=trigger, keeps=k) for k in ("most", "least"))
 
     def _occurring(self, trigger: AnyTrigger) -> Latch:
         return Latch(trigger, "ago" if self.is_recent else "count")

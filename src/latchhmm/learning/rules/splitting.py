@@ -65,6 +65,11 @@ class Conjunction:
         return holds
 
     @cached_property
+    def partition(self) -> bytes:
+        """Equal for those that pick the same moments, or just the others."""
+        return np.packbits(self.holds != self.holds[0]).tobytes()
+
+    @cached_property
     def rows(self) -> np.ndarray:
         return np.flatnonzero(self.holds).astype(np.int32)
 

@@ -53,8 +53,9 @@ def _hurdle(rule: Conjunction, level: float) -> float:
 
 def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> Ensemble:
     """With those that would not stay at 0."""
-    known, weak = {one.key for one in ensemble.rules}, list(ensemble.weak)
-    if not (found := [one for one in found if one.key not in known]):
+    known, weak = {one.partition for one in ensemble.rules}, list(ensemble.weak)
+    plainest = {one.partition: one for one in sorted(found, key=lambda one: -one.charge)}
+    if not (found := [one for one in plainest.values() if one.partition not in known]):
         return ensemble
     columns, errors = np.array([one.holds for one in found], np.float32), ensemble.errors
     first, second = (part.astype(np.float32) @ columns.T for part in errors[1:])
