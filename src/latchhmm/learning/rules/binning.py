@@ -103,6 +103,7 @@ class Binned:
             latch.unit != "count" and bool(latch.after or latch.until)
         )
         charge += settings.EVENT_CHARGE * max(len(latch.events) - 2, len(trigger.events) - 1, 0)
+        charge += settings.CLAUSE_CHARGE * 2 * (latch == Latch(Event(), "first"))
         n_thresholds = (latch.unit in ("number", "duration")) + (trigger.only is not None)
         return charge + settings.THRESHOLD_CHARGE * n_thresholds
 

@@ -87,9 +87,10 @@ def _picks(
     charges, removed, best = np.array([one.charge for one in found]), list[np.ndarray](), 0.0
     # Of a test and its opposite, the rarer is the rule and the other is "all other cases".
     handicaps = settings.COMMON_CHARGE * columns.mean(axis=1)
+    inflation = ensemble.inflation(columns)
     for _ in range(most):
         gains = _over_classes(saving(slope, own, ensemble.damping))
-        is_paid = gains > level**2 * charges + handicaps
+        is_paid = gains > level**2 * charges * inflation + handicaps
         k = int(np.argmax(np.where(is_paid, worth(gains, charges + handicaps, level), -np.inf)))
         best = max(best, gains[k])
         if not is_paid[k] or gains[k] < best / 4:  # The next scan is likely to find better.
