@@ -14,9 +14,9 @@ import polars as pl
 
 from latchhmm import LatchClassifier, LatchWarning, Monitor, read_events
 from latchhmm.estimators.scoring import Scorer, in_terms_of
+from latchhmm.explain.evidence.quality import Quality
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.quality import Quality
 from latchhmm.inference.prediction import predict
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400

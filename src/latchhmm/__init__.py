@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from latchhmm.estimators.classifier import LatchClassifier
     from latchhmm.estimators.folder import predict_folder
     from latchhmm.estimators.folder_fit import fit_folder
-    from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
+    from latchhmm.estimators.hmms.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
     from latchhmm.estimators.regressor import LatchRegressor
     from latchhmm.monitor.monitor import Monitor
@@ -42,11 +42,11 @@ __all__ = [
 _HOMES = {
     "Binner": "estimators.binning",
     "EventLog": "reading.log",
-    "IOFHMM": "estimators.hmm",
-    "IOHMM": "estimators.hmm",
+    "IOFHMM": "estimators.hmms.hmm",
+    "IOHMM": "estimators.hmms.hmm",
     "LatchClassifier": "estimators.classifier",
     "LatchRegressor": "estimators.regressor",
-    "MIOFHMM": "estimators.hmm",
+    "MIOFHMM": "estimators.hmms.hmm",
     "Monitor": "monitor.monitor",
     "fit_folder": "estimators.folder_fit",
     "load": "estimators.loading",

@@ -4,7 +4,7 @@ import numpy as np
 
 from latchhmm.data.events import encode
 from latchhmm.data.moments import Examples
-from latchhmm.explain.gathering import gather
+from latchhmm.explain.evidence.gathering import gather
 from latchhmm.inference.filtering import at_end, predict
 from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput, TableOutput

@@ -5,7 +5,7 @@ import numpy as np
 from latchhmm.data.events import Events, offsets_of
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
-from latchhmm.explain.gathering import gather
+from latchhmm.explain.evidence.gathering import gather
 from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Model

@@ -4,10 +4,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from latchhmm.explain.automaton import Automaton
-from latchhmm.explain.diagram import diagram_of
+from latchhmm.explain.blocks.automaton import Automaton
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.names import spelled_out
+from latchhmm.explain.language.names import spelled_out
+from latchhmm.explain.pictures.diagram import diagram_of
 from tests.explain import models
 from tests.explain.models import additive, latch, table
 

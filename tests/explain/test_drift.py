@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from latchhmm.estimators.scoring import Scorer
-from latchhmm.explain.drift import changes, verdict
+from latchhmm.explain.evidence.drift import changes, verdict
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
 from tests.explain.studies import SYMBOLS, evidence_of, has, model_of, occurs, whole_cases

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from latchhmm import InputError
-from latchhmm.explain import cohort, gathering, split
-from latchhmm.explain.evidence import Evidence
+from latchhmm.explain.evidence import cohort, gathering, split
+from latchhmm.explain.evidence.record import Evidence
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.rules import Rules
 from tests.explain import models

@@ -5,9 +5,9 @@ import pytest
 
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
-from latchhmm.explain.cohort import Cohort
+from latchhmm.explain.evidence.cohort import Cohort
+from latchhmm.explain.evidence.performance import Performance
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.performance import Performance
 from latchhmm.explain.rules import Rules
 from tests.explain import models
 from tests.explain.studies import (

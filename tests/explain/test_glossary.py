@@ -1,7 +1,7 @@
 import pytest
 
 from latchhmm import InputError
-from latchhmm.explain.glossary import read_names
+from latchhmm.explain.language.glossary import read_names
 
 
 @pytest.mark.parametrize(

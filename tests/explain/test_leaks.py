@@ -7,8 +7,8 @@ import pytest
 from latchhmm import read_events
 from latchhmm.data.events import encode
 from latchhmm.data.moments import Examples
-from latchhmm.explain import leaks as module
-from latchhmm.explain.leaks import leaks
+from latchhmm.explain.evidence import leaks as module
+from latchhmm.explain.evidence.leaks import leaks
 from tests.explain.studies import CLASSES, model_of
 
 BLIND = model_of([], [], 0.0)

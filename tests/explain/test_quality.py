@@ -4,9 +4,9 @@ from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from latchhmm.explain import quality
-from latchhmm.explain.quality import Quality
-from latchhmm.explain.significance import interval
+from latchhmm.explain.evidence import quality
+from latchhmm.explain.evidence.quality import Quality
+from latchhmm.explain.evidence.significance import interval
 
 
 def scored(n_classes, n=400):

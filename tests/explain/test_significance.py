@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from latchhmm.explain.significance import Sample, fisher, holm, p_higher
+from latchhmm.explain.evidence.significance import Sample, fisher, holm, p_higher
 
 
 def test_fisher_agrees_with_scipy():

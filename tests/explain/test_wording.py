@@ -6,12 +6,12 @@ import pytest
 
 from examples.apply_rules import probabilities
 from latchhmm.data.moments import Moments
-from latchhmm.explain.conditions import condition_of, json_version
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.names import Names, unmarked
-from latchhmm.explain.quantities import duration_words
+from latchhmm.explain.language.conditions import condition_of, json_version
+from latchhmm.explain.language.names import Names, unmarked
+from latchhmm.explain.language.quantities import duration_words
+from latchhmm.explain.language.wording import say_rule
 from latchhmm.explain.rules import Rules
-from latchhmm.explain.wording import say_rule
 from latchhmm.inference.prediction import predict
 from latchhmm.model.latches import Latch
 from latchhmm.model.outputs import NumberOutput

@@ -8,7 +8,7 @@ import pytest
 
 from latchhmm import IOHMM, EventLog
 from latchhmm.data.events import encode
-from latchhmm.explain.split import remember
+from latchhmm.explain.evidence.split import remember
 from latchhmm.report.page import write_report
 from tests.explain import models
 

@@ -76,10 +76,10 @@ def _of_steps(args: argparse.Namespace, saved: "Saved") -> Results:
 
 
 def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
-    from latchhmm.explain.drift import changes
+    from latchhmm.explain.evidence.drift import changes
+    from latchhmm.explain.evidence.performance import extent
     from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.findings import Findings
-    from latchhmm.explain.performance import extent
 
     findings = Findings(Explainer(saved.model, saved.evidence))
     question, score = (_streamed if is_streamed(args) else _in_memory)(args, saved, findings)
@@ -104,7 +104,7 @@ def _in_memory(
     args: argparse.Namespace, saved: "Saved", findings: "Findings"
 ) -> tuple[Question, "Score"]:
     from latchhmm.estimators.scoring import Scorer, examples_of, in_terms_of
-    from latchhmm.explain.split import recall
+    from latchhmm.explain.evidence.split import recall
     from latchhmm.inference.workers import Workers
 
     log, model = load_to_compare(args, saved), saved.model

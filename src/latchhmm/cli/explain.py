@@ -44,14 +44,14 @@ def add_names_option(parser: argparse.ArgumentParser) -> None:
 
 
 def load_names(args: argparse.Namespace) -> dict[str, str] | None:
-    from latchhmm.explain.glossary import read_names
+    from latchhmm.explain.language.glossary import read_names
 
     return None if args.names is None else read_names(args.names)
 
 
 def spelled_as_in(model: "Model", log: "EventLog") -> "EventLog":
     """A file's "7" becomes a model's number 7."""
-    from latchhmm.estimators.log_columns import spelled
+    from latchhmm.estimators.hmms.log_columns import spelled
 
     return replace(log, coded=spelled(log.coded, model.input_symbols))
 
@@ -62,10 +62,10 @@ def run(args: argparse.Namespace) -> None:
     if (args.dialect or args.table is not None) and args.format != "sql":
         raise InputError("--dialect and --table are for --format sql")
 
-    from latchhmm.explain.diagram import diagram_of
     from latchhmm.explain.explainer import Explainer
+    from latchhmm.explain.hmms.states import states_of
+    from latchhmm.explain.pictures.diagram import diagram_of
     from latchhmm.explain.rules import Rules
-    from latchhmm.explain.states import states_of
     from latchhmm.model import file
     from latchhmm.model.regression import has_regressions
 

@@ -7,9 +7,9 @@ from latchhmm.words import counted
 
 if TYPE_CHECKING:
     from latchhmm.data.question import Question
-    from latchhmm.explain.alarms import AlarmFigures
-    from latchhmm.explain.drift import Change
-    from latchhmm.explain.performance import Figures, PrefixFigures
+    from latchhmm.explain.evidence.alarms import AlarmFigures
+    from latchhmm.explain.evidence.drift import Change
+    from latchhmm.explain.evidence.performance import Figures, PrefixFigures
     from latchhmm.model.parameters import Model
 
 MOST_CLASSES = 20
@@ -19,8 +19,8 @@ _MANY = 100  # cases, of which some are usually held out
 
 def fit_text(model: "Model", stored: Any, split: str) -> str:
     """What `fit` prints below the rules. `stored` is the model's evidence."""
-    from latchhmm.explain.evidence import Evidence
-    from latchhmm.explain.performance import extent
+    from latchhmm.explain.evidence.performance import extent
+    from latchhmm.explain.evidence.record import Evidence
 
     evidence = Evidence.of(model, stored)
     assert evidence.quality is not None
@@ -54,7 +54,7 @@ def fit_json(model: "Model", stored: Any) -> dict[str, Any]:
     """`evaluate`'s keys for the held-out cases, and more."""
     import msgspec
 
-    from latchhmm.explain.drift import changes
+    from latchhmm.explain.evidence.drift import changes
     from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.findings import Findings
 
@@ -88,7 +88,7 @@ def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str
 def quality_lines(
     where: str, figures: "Figures", question: "Question", baseline: "Figures | None" = None
 ) -> Iterator[str]:
-    from latchhmm.explain.quantities import rough_amount
+    from latchhmm.explain.language.quantities import rough_amount
 
     def stated(title: str, key: str, is_compared: bool = True) -> str:
         values = [one.get(key) for one in (figures, baseline if is_compared else None) if one]
@@ -120,8 +120,8 @@ def quality_lines(
 
 def _alarm_lines(rows: "list[AlarmFigures]") -> Iterator[str]:
     """At `watch`'s threshold and, where that misses most, at the one with the best F1 score."""
-    from latchhmm.explain.names import percent
-    from latchhmm.explain.quantities import rough_duration
+    from latchhmm.explain.language.names import percent
+    from latchhmm.explain.language.quantities import rough_duration
 
     def f1(row: "AlarmFigures") -> float:
         false = row["flagged"] - row["right"]
@@ -163,7 +163,7 @@ def prefix_lines(prefixes: "Sequence[PrefixFigures]") -> list[str]:
 
 def drift_lines(found: "list[Change]") -> Iterator[str]:
     """The rules that changed, and then the findings that did not."""
-    from latchhmm.explain.drift import verdict
+    from latchhmm.explain.evidence.drift import verdict
     from latchhmm.explain.rules import MOST_SHOWN
 
     yield verdict(found)

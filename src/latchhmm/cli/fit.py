@@ -80,8 +80,8 @@ def run(args: argparse.Namespace) -> None:
 def model_text(saved: "Saved", names: dict[str, str] | None = None, split: str = "random") -> str:
     """The question, the findings and the figures."""
     from latchhmm.explain.explainer import Explainer
+    from latchhmm.explain.hmms.states import states_of
     from latchhmm.explain.rules import Rules
-    from latchhmm.explain.states import states_of
 
     explainer = Explainer(saved.model, saved.evidence, names)
     rules = states_of(saved.model, saved.evidence, names) or Rules(explainer)
@@ -117,8 +117,8 @@ def _streamed(args: argparse.Namespace) -> tuple["Saved", "EventLog | None"]:
 
 
 def _of_steps(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
-    from latchhmm.estimators.hmm import IOHMM, MIOFHMM
-    from latchhmm.estimators.output_fit import fit_symbols
+    from latchhmm.estimators.hmms.hmm import IOHMM, MIOFHMM
+    from latchhmm.estimators.hmms.output_fit import fit_symbols
     from latchhmm.model import file
 
     settings, log = model_settings(args), load_log(args, labels="required")

@@ -17,10 +17,10 @@ from latchhmm.cli.terminal import note, progress_bar, show
 from latchhmm.data.events import Events
 from latchhmm.data.observations import NO_INPUTS
 from latchhmm.errors import InputError, warn
-from latchhmm.estimators import log_columns, output_fit
-from latchhmm.estimators.hmm import IOHMM, MIOFHMM
+from latchhmm.estimators.hmms import log_columns, output_fit
+from latchhmm.estimators.hmms.hmm import IOHMM, MIOFHMM
 from latchhmm.estimators.loading import load
-from latchhmm.explain.summary import figure
+from latchhmm.explain.hmms.summary import figure
 from latchhmm.model.regression import covariates_in
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted, quoted

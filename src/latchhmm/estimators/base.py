@@ -12,7 +12,7 @@ from latchhmm.data.events import Events, encode
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
 from latchhmm.estimators import settings
-from latchhmm.explain.evidence import Evidence
+from latchhmm.explain.evidence.record import Evidence
 from latchhmm.model import file
 from latchhmm.model.parameters import Model
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from latchhmm.data.events import encode
 from latchhmm.errors import InputError
-from latchhmm.explain.diagram import Diagram, diagram_of
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.names import spelled_out
+from latchhmm.explain.language.names import spelled_out
+from latchhmm.explain.pictures.diagram import Diagram, diagram_of
 from latchhmm.explain.rules import Rules
 from latchhmm.explain.story import Story, tell, tell_case
 from latchhmm.model.parameters import Model

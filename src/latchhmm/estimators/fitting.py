@@ -12,10 +12,10 @@ from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
 from latchhmm.estimators import labels, settings
 from latchhmm.estimators.fit_settings import FitSettings
-from latchhmm.explain import split
-from latchhmm.explain.evidence import Evidence
-from latchhmm.explain.gathering import gather
-from latchhmm.explain.leaks import Leak, leaks
+from latchhmm.explain.evidence import split
+from latchhmm.explain.evidence.gathering import gather
+from latchhmm.explain.evidence.leaks import Leak, leaks
+from latchhmm.explain.evidence.record import Evidence
 from latchhmm.inference.workers import Workers
 from latchhmm.learning import folds
 from latchhmm.learning.blas import one_blas_thread

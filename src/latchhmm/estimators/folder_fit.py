@@ -22,7 +22,7 @@ from latchhmm.estimators.folder import (
     open_folder,
     reading_options,
 )
-from latchhmm.explain.leaks import Leak, leaks
+from latchhmm.explain.evidence.leaks import Leak, leaks
 from latchhmm.learning import folds
 from latchhmm.learning.cluster import checkpoint, searched, shards
 from latchhmm.learning.cluster.shard_sums import Sums

@@ -11,9 +11,9 @@ from latchhmm.model import file
 _HOMES = {
     "LatchClassifier": "classifier",
     "LatchRegressor": "regressor",
-    "MIOFHMM": "hmm",
-    "IOFHMM": "hmm",
-    "IOHMM": "hmm",
+    "MIOFHMM": "hmms.hmm",
+    "IOFHMM": "hmms.hmm",
+    "IOHMM": "hmms.hmm",
 }
 
 

@@ -13,12 +13,12 @@ from latchhmm.data.events import ABSENT, Events
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
-from latchhmm.explain.cohort import Cohort, in_parts
+from latchhmm.explain.evidence.cohort import Cohort, in_parts
+from latchhmm.explain.evidence.holding import Selector, holding
+from latchhmm.explain.evidence.performance import Figures, Performance, added, prefix_lengths
+from latchhmm.explain.evidence.quality import Quality
+from latchhmm.explain.evidence.rates import Rate
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.holding import Selector, holding
-from latchhmm.explain.performance import Figures, Performance, added, prefix_lengths
-from latchhmm.explain.quality import Quality
-from latchhmm.explain.rates import Rate
 from latchhmm.inference import prediction
 from latchhmm.inference.filtering import at_every_step, predict
 from latchhmm.inference.workers import SERIAL, Workers

@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition, InState, Occurrence, Occurs, condition_of
-from latchhmm.explain.evidence import Evidence
-from latchhmm.explain.graph import StateGraph
-from latchhmm.explain.names import Names
-from latchhmm.explain.simplest import simplest
-from latchhmm.explain.surrogates import Surrogate
-from latchhmm.explain.wording import say
+from latchhmm.explain.blocks.graph import StateGraph
+from latchhmm.explain.blocks.simplest import simplest
+from latchhmm.explain.blocks.surrogates import Surrogate
+from latchhmm.explain.evidence.record import Evidence
+from latchhmm.explain.language.conditions import (
+    Condition,
+    InState,
+    Occurrence,
+    Occurs,
+    condition_of,
+)
+from latchhmm.explain.language.names import Names
+from latchhmm.explain.language.wording import say
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Block, Model
 from latchhmm.model.registers import Codes

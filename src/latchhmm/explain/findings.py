@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition, condition_of
-from latchhmm.explain.evidence import Counts, Support
+from latchhmm.explain.blocks.surrogates import Surrogate
+from latchhmm.explain.evidence.holding import Selector
+from latchhmm.explain.evidence.rates import Rate
+from latchhmm.explain.evidence.record import Counts, Support
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.holding import Selector
-from latchhmm.explain.rates import Rate
-from latchhmm.explain.surrogates import Surrogate
-from latchhmm.explain.wording import say
+from latchhmm.explain.language.conditions import Condition, condition_of
+from latchhmm.explain.language.wording import say
 from latchhmm.model.outputs import NumberOutput, TableOutput, softmax
 
 _NO_EFFECT = 1e-12

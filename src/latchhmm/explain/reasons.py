@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from latchhmm.data.moments import Moments
-from latchhmm.explain.conditions import condition_of
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.latch_wording import held_words
-from latchhmm.explain.names import capitalised, unmarked
-from latchhmm.explain.wording import say, say_not
+from latchhmm.explain.language.conditions import condition_of
+from latchhmm.explain.language.latch_wording import held_words
+from latchhmm.explain.language.names import capitalised, unmarked
+from latchhmm.explain.language.wording import say, say_not
 from latchhmm.inference.latching import RuleSet
 from latchhmm.inference.prediction import features_and_held
 from latchhmm.model.latches import Latch

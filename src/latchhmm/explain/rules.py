@@ -7,14 +7,19 @@ from typing import Any, overload
 
 import numpy as np
 
-from latchhmm.explain.conditions import Condition, InState, condition_json, json_version
+from latchhmm.explain.blocks.stepwise import StepFinding, step_findings
+from latchhmm.explain.evidence.quality import whole_if_possible
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.names import capitalised, percent, unmarked
-from latchhmm.explain.quality import whole_if_possible
-from latchhmm.explain.quantities import rough_amount
-from latchhmm.explain.rate_wording import RateWords, effect_words, looks_like_gap, odds_words
-from latchhmm.explain.stepwise import StepFinding, step_findings
+from latchhmm.explain.language.conditions import Condition, InState, condition_json, json_version
+from latchhmm.explain.language.names import capitalised, percent, unmarked
+from latchhmm.explain.language.quantities import rough_amount
+from latchhmm.explain.language.rate_wording import (
+    RateWords,
+    effect_words,
+    looks_like_gap,
+    odds_words,
+)
 from latchhmm.words import counted
 
 MOST_SHOWN = 8

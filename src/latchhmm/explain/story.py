@@ -11,8 +11,8 @@ from latchhmm.data.moments import Moments
 from latchhmm.data.symbols import Symbol
 from latchhmm.explain.explainer import Explainer, holds_last_event
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.names import capitalised, joined, percent, spelled_out, unmarked
-from latchhmm.explain.quantities import number_words, rough_amount
+from latchhmm.explain.language.names import capitalised, joined, percent, spelled_out, unmarked
+from latchhmm.explain.language.quantities import number_words, rough_amount
 from latchhmm.explain.reasons import OwnWords
 from latchhmm.inference.prediction import features_and_held
 from latchhmm.model.outputs import NumberOutput

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.explain.evidence import Evidence
+from latchhmm.explain.evidence.record import Evidence
 from latchhmm.model import file
 from latchhmm.model.outputs import AdditiveOutput, NumberOutput
 from latchhmm.model.parameters import Model

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT, Events
-from latchhmm.estimators.hmm import IOFHMM, IOHMM, MIOFHMM
+from latchhmm.estimators.hmms.hmm import IOFHMM, IOHMM, MIOFHMM
 from latchhmm.inference import filtering
 from latchhmm.inference.expectation import ParameterBatch, expected_counts
 from latchhmm.inference.simd.lanes import choose_layout

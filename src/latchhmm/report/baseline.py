@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from latchhmm.data.moments import Examples
-from latchhmm.explain.cohort import Cohort, dense
-from latchhmm.explain.performance import Figures, Performance
+from latchhmm.explain.evidence.cohort import Cohort, dense
+from latchhmm.explain.evidence.performance import Figures, Performance
 from latchhmm.jit import kernel
 from latchhmm.learning import logistic
 from latchhmm.learning.rules.binning import Binned

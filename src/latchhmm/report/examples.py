@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.cohort import Cohort
+from latchhmm.explain.evidence.cohort import Cohort
 from latchhmm.explain.story import Story, tell_case
 from latchhmm.report.study import Study
 

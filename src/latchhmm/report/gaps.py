@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.conditions import Codes, Occurrence, Occurs
+from latchhmm.explain.blocks.matching import Matcher
+from latchhmm.explain.evidence.holding import holding
 from latchhmm.explain.findings import Finding
-from latchhmm.explain.holding import holding
-from latchhmm.explain.matching import Matcher
+from latchhmm.explain.language.conditions import Codes, Occurrence, Occurs
 from latchhmm.report.plots import unit_for
 from latchhmm.report.study import Study
 

@@ -14,15 +14,23 @@ from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import unseen_warning
-from latchhmm.explain import drift, rules
-from latchhmm.explain.alarms import AlarmFigures
-from latchhmm.explain.diagram import diagram_of
+from latchhmm.explain import rules
+from latchhmm.explain.blocks.stepwise import step_findings
+from latchhmm.explain.evidence import drift
+from latchhmm.explain.evidence.alarms import AlarmFigures
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding
-from latchhmm.explain.names import CLOSE, OPEN, capitalised, percent, shortened, spelled_out
-from latchhmm.explain.quantities import rough_amount, rough_duration
-from latchhmm.explain.rate_wording import RateWords, effect_words, looks_like_gap
-from latchhmm.explain.stepwise import step_findings
+from latchhmm.explain.language.names import (
+    CLOSE,
+    OPEN,
+    capitalised,
+    percent,
+    shortened,
+    spelled_out,
+)
+from latchhmm.explain.language.quantities import rough_amount, rough_duration
+from latchhmm.explain.language.rate_wording import RateWords, effect_words, looks_like_gap
+from latchhmm.explain.pictures.diagram import diagram_of
 from latchhmm.model.parameters import Model
 from latchhmm.reading.log import EventLog
 from latchhmm.report import plots

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.cohort import Cohort
-from latchhmm.explain.conditions import count_range
+from latchhmm.explain.evidence.cohort import Cohort
+from latchhmm.explain.evidence.significance import Sample, kish
 from latchhmm.explain.findings import Finding
-from latchhmm.explain.latch_wording import latch_noun
-from latchhmm.explain.names import capitalised
-from latchhmm.explain.quantities import rough_amount
+from latchhmm.explain.language.conditions import count_range
+from latchhmm.explain.language.latch_wording import latch_noun
+from latchhmm.explain.language.names import capitalised
+from latchhmm.explain.language.quantities import rough_amount
 from latchhmm.explain.rules import MOST_SHOWN
-from latchhmm.explain.significance import Sample, kish
 from latchhmm.inference.latching import RuleSet
 from latchhmm.learning.rules.thresholds import round_durations, round_numbers
 from latchhmm.model.rules import Rule, Test

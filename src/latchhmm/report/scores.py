@@ -6,9 +6,9 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT
 from latchhmm.estimators.scoring import Score
+from latchhmm.explain.evidence.performance import Figures, extent
+from latchhmm.explain.evidence.quality import Calibration, Quality
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.performance import Figures, extent
-from latchhmm.explain.quality import Calibration, Quality
 from latchhmm.reading.log import EventLog
 from latchhmm.report.baseline import N_FOLDS, boosted
 from latchhmm.report.study import Study

@@ -7,11 +7,11 @@ import numpy as np
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
 from latchhmm.estimators.scoring import Score, Scorer, as_fitted, examples_of, in_terms_of
-from latchhmm.explain.cohort import dense
-from latchhmm.explain.drift import Change, changes
+from latchhmm.explain.evidence.cohort import dense
+from latchhmm.explain.evidence.drift import Change, changes
+from latchhmm.explain.evidence.split import recall
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.split import recall
 from latchhmm.inference.prediction import predict
 from latchhmm.reading.log import EventLog
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from latchhmm.explain.conditions import Condition, InState, Last, Occurrence, Occurs, Test
-from latchhmm.explain.latch_wording import latch_noun
-from latchhmm.explain.names import Names
+from latchhmm.explain.language.conditions import Condition, InState, Last, Occurrence, Occurs, Test
+from latchhmm.explain.language.latch_wording import latch_noun
+from latchhmm.explain.language.names import Names
+from latchhmm.explain.language.wording import say
 from latchhmm.explain.sql.query import number, when
 from latchhmm.explain.sql.steps import Steps
-from latchhmm.explain.wording import say
 from latchhmm.model.latches import Latch
 from latchhmm.model.parameters import Model
 from latchhmm.model.registers import Codes

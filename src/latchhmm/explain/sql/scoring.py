@@ -5,7 +5,7 @@ from dataclasses import replace
 from latchhmm.errors import InputError
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.names import capitalised, unmarked
+from latchhmm.explain.language.names import capitalised, unmarked
 from latchhmm.explain.sql.conditions import Latches
 from latchhmm.explain.sql.query import LONGEST_NAME, Query, number, refusal
 from latchhmm.explain.sql.steps import Steps

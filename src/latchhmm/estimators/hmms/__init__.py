@@ -1,0 +1,1 @@
+"""The three classes with an output at every step."""

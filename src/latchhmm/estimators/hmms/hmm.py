@@ -1,0 +1,170 @@
+"""The input-output hidden Markov models: one engine, with three kinds of state."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from latchhmm.estimators import settings
+from latchhmm.estimators.hmms.trainable import Trainable
+from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.model import dense
+
+
+class MIOFHMM(Trainable):
+    """Hochreiter and Mozer's memory-based input-output factorial HMM. One latch is their MIOHMM.
+
+    A latch starts uncommitted, at value 0. An input may commit it to another value, for good.
+
+    Parameters
+    ----------
+    n_latches, n_values : the number of latches, and of each one's values counting 0. "auto"
+        picks the shape with the shortest description of the data.
+    n_free : ordinary components beside the latches, which may change at any step.
+    soft : whether a latch may be rewritten, where the data pays for that.
+    inference : "exact" couples the latches, at a cost exponential in their number.
+        "approximate" keeps them independent and adds their effects, at a linear cost.
+    emission : "categorical", "gaussian" or "poisson", or a tuple of them for several outputs.
+    learn_start : whether the first step's state has a distribution of its own, on which that
+        step's input has no effect. `X=None` implies it.
+    init : "sticky", the paper's "random", or a fitted model to continue from.
+    n_restarts : starts that are trained side by side.
+    max_iter : the most updates of any one run.
+    tol : the relative gain at which the final run stops. With `tol=0`, `n_restarts=1` or
+        `max_iter` below 20, the fit is plain Baum-Welch, with no search and no pruning.
+    max_time : seconds after which the fit keeps its best model so far, as it does on Ctrl-C.
+    n_jobs : threads; -1 is every core. The model does not depend on it.
+    random_state : a seed, or a NumPy generator.
+
+    Attributes
+    ----------
+    history_ : log-likelihood plus log-prior after each update of the final run.
+    converged_ : whether that run met `tol` before `max_iter`.
+    n_updates_ : the updates of the whole fit. Starts that run side by side count once.
+    n_latches_, n_states_, n_parameters_, input_symbols_, output_symbols_
+    """
+
+    _SIZE_NAMES = "n_latches", "n_values"
+
+    def __init__(
+        self,
+        n_latches: int | str = "auto",
+        n_values: int | str = "auto",
+        *,
+        n_free: int = 0,
+        soft: bool = False,
+        inference: str = "exact",
+        emission: str | Sequence[str] = "categorical",
+        learn_start: bool = False,
+        init: Any = "sticky",
+        n_restarts: int = 16,
+        max_iter: int = 100,
+        tol: float = 1e-6,
+        max_time: float | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_latches, self.n_values = n_latches, n_values
+        self.n_free, self.soft, self.inference = n_free, soft, inference
+        self.emission, self.learn_start = emission, learn_start
+        self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
+        self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
+
+    @property
+    def n_latches_(self) -> int:
+        return self._fitted().n_latches
+
+    def _shapes(self) -> Shapes:
+        return Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
+
+    def _check_settings(self) -> None:
+        settings.check_whole("n_latches", self.n_latches, 1, "auto")
+        settings.check_whole("n_values", self.n_values, 2, "auto")
+        settings.check_whole("n_free", self.n_free, 0)
+        settings.check_flag("soft", self.soft)
+        settings.check_choice("inference", self.inference, "exact", "approximate")
+        super()._check_settings()
+
+
+class IOFHMM(Trainable):
+    """An input-output factorial HMM: `n_factors` components of `n_values` values, all arcs open.
+
+    The other parameters, the attributes and the methods are those of `MIOFHMM`.
+    """
+
+    _SIZE_NAMES = "n_factors", "n_values"
+
+    def __init__(
+        self,
+        n_factors: int = 2,
+        n_values: int = 3,
+        *,
+        emission: str | Sequence[str] = "categorical",
+        learn_start: bool = False,
+        init: Any = "sticky",
+        n_restarts: int = 16,
+        max_iter: int = 100,
+        tol: float = 1e-6,
+        max_time: float | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_factors, self.n_values = n_factors, n_values
+        self.emission, self.learn_start = emission, learn_start
+        self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
+        self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
+
+    def _shapes(self) -> Shapes:
+        return Shapes.of(0, self.n_values, False, self.n_factors)
+
+    def _check_settings(self) -> None:
+        settings.check_whole("n_factors", self.n_factors, 1)
+        settings.check_whole("n_values", self.n_values, 2)
+        super()._check_settings()
+
+
+class IOHMM(Trainable):
+    """Bengio and Frasconi's input-output HMM: one component of `n_states` values, all arcs open.
+
+    With `X=None` it is the ordinary HMM. `n_states="auto"` picks the number with the lowest BIC.
+    The other parameters, the attributes and the methods are those of `MIOFHMM`.
+    """
+
+    _SIZE_NAMES = "", "n_states"
+
+    def __init__(
+        self,
+        n_states: int | str = 5,
+        *,
+        emission: str | Sequence[str] = "categorical",
+        learn_start: bool = False,
+        init: Any = "sticky",
+        n_restarts: int = 16,
+        max_iter: int = 100,
+        tol: float = 1e-6,
+        max_time: float | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.n_states = n_states
+        self.emission, self.learn_start = emission, learn_start
+        self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
+        self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
+
+    @classmethod
+    def from_dense(
+        cls, start: Any, trans: Any, emit: Any, input_symbols: Any, output_symbols: Any
+    ) -> Self:
+        """The model with these parameters, in the form that `to_dense` returns."""
+        model = dense.from_dense(start, trans, emit, input_symbols, output_symbols)
+        estimator = cls(model.blocks[0].structure.n_states)
+        estimator._adopt(model)
+        estimator.history_, estimator.converged_, estimator.n_updates_ = np.zeros(0), False, 0
+        return estimator
+
+    def _shapes(self) -> Shapes:
+        return Shapes.of(0, self.n_states, False, 1)
+
+    def _check_settings(self) -> None:
+        settings.check_whole("n_states", self.n_states, 1, "auto")
+        super()._check_settings()

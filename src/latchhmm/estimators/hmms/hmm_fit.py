@@ -1,0 +1,138 @@
+"""From an HMM's settings and data to its model: which learner serves, and in which shape."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latchhmm.data.observations import NO_INPUTS, Observations
+from latchhmm.errors import InputError
+from latchhmm.estimators.hmms import coding
+from latchhmm.estimators.hmms.observing import Arguments
+from latchhmm.inference.exact import Exact
+from latchhmm.inference.steps import Steps
+from latchhmm.learning.control import Control
+from latchhmm.learning.stepwise.independent import fit_approximate, resume_approximate
+from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
+from latchhmm.learning.stepwise.regressions import fit_from_search, fit_regressions
+from latchhmm.learning.structure import memory
+from latchhmm.learning.structure.shapes import Shapes
+from latchhmm.model import estimates
+from latchhmm.model.parameters import Model
+from latchhmm.model.regression import RegressionOutput, Transitions, has_regressions
+
+# What "auto" may try where it chooses by BIC, and how many larger shapes may fail to lower that.
+_AUTO_STATES = range(1, 33)
+_AUTO_LATCHES = range(1, 4)
+_AUTO_VALUES = range(2, 6)
+_PATIENCE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    arguments: Arguments  # as from `coding.for_training`
+    kinds: tuple[str, ...]
+    learn_start: bool
+    is_approximate: bool
+    size_names: tuple[str, str]  # the caller's settings for how many components, and how large
+    rng: np.random.Generator
+    control: Control
+
+    @cached_property
+    def data(self) -> Observations:
+        return coding.observations(self.arguments)
+
+    def fit(self, plan: Plan) -> Fit:
+        has_covariates = self.data.transition_covariates.size or self.data.emission_covariates.size
+        if self.kinds == ("categorical",) and not (has_covariates or self._learns_start):
+            # The paper's model, whose search finds the number and the sizes of latches.
+            if plan.shapes.n_latches == 0:
+                return self._lowest_bic(self._tables, plan)
+            return self._tables(plan)
+        if self.is_approximate:
+            raise InputError(
+                'inference="approximate" is for symbols in and one symbol out. Use exact inference '
+                "with other emissions, covariates or a learnt start"
+            )
+        return self._searched(plan) or self._lowest_bic(self._regressions, plan)
+
+    def resume(self, origin: Model, plan: Plan) -> Fit:
+        if has_regressions(origin):
+            parts = coding.widened(origin, self.arguments)
+            return fit_regressions(*parts, self.data, plan, None, self.control)
+        if origin.output.is_exact:
+            return resume_exact(origin, self._steps, plan, self.rng, self.control)
+        return resume_approximate(origin, self._steps, plan, self.control)
+
+    def model(self, fit: Fit) -> Model:
+        outputs: Any = self.arguments.outputs
+        (first, *_) = fit.output.emissions(getattr(outputs.values[0], "symbols", ()))
+        return Model(self.arguments.inputs.symbols, first.forecast_names, fit.blocks, fit.output)
+
+    @property
+    def _learns_start(self) -> bool:
+        return self.learn_start or self.arguments.inputs.symbols == NO_INPUTS
+
+    @cached_property
+    def _steps(self) -> Steps:
+        outputs: Any = self.arguments.outputs
+        return Steps.paired(self.arguments.inputs, *outputs.values)
+
+    def _tables(self, plan: Plan) -> Fit:
+        if self.is_approximate:
+            return fit_approximate(self._steps, plan, self.rng, self.control)
+        memory.check_fits(plan.shapes, self._steps, plan.n_restarts, *self.size_names)
+        return fit_exact(self._steps, plan, self.rng, self.control)
+
+    def _regressions(self, plan: Plan) -> Fit:
+        n_inputs, structure = self._check_fits(plan), plan.shapes.first
+        covariates = coding.covariates_of(self.arguments.transition_covariates, "z")
+        transitions = Transitions.of(structure, n_inputs, covariates, self._learns_start)
+        output = self._output.blank(structure.n_states)
+        return fit_regressions(transitions, output, self.data, plan, self.rng, self.control)
+
+    def _searched(self, plan: Plan) -> Fit | None:
+        """Where symbols alone set the latches, the search finds what random starts would miss."""
+        is_driven = not (self._learns_start or self.data.transition_covariates.size)
+        if plan.shapes.n_latches == 0 or plan.is_plain or not is_driven:
+            return None
+        n_inputs = self._check_fits(plan)
+        return fit_from_search(n_inputs, self._output, self.data, plan, self.rng, self.control)
+
+    @cached_property
+    def _output(self) -> RegressionOutput:
+        return coding.new_output(self.arguments, self.kinds)
+
+    def _check_fits(self, plan: Plan) -> int:
+        """Returns the number of inputs."""
+        steps = Steps.unanswered(self.data, len(self.arguments.inputs.symbols))
+        memory.check_fits(plan.shapes, steps, plan.n_restarts, *self.size_names)
+        return steps.n_inputs
+
+    def _lowest_bic(self, learn: Callable[[Plan], Fit], plan: Plan) -> Fit:
+        if plan.shapes.is_fixed:
+            return learn(plan)
+        fits, bics, per_parameter = [], [], math.log(self.data.has_output.sum())
+        for shapes in _ladder(plan.shapes):
+            fits.append(learn(replace(plan, shapes=shapes)))
+            model = self.model(fits[-1])
+            score = Exact(model, self.data, self.control.workers).log_likelihoods().sum()
+            bics.append(estimates.n_parameters(model) * per_parameter - 2 * score)
+            if self.control.stopped or len(bics) - np.argmin(bics) > _PATIENCE:
+                break
+        return fits[np.argmin(bics)]._replace(n_updates=sum(fit.n_updates for fit in fits))
+
+
+def _ladder(shapes: Shapes) -> list[Shapes]:
+    """Each way to fill in the open sizes, the fewest states first."""
+    counts = _AUTO_LATCHES if shapes.n_latches is None else [shapes.n_latches]
+    sizes = _AUTO_STATES if shapes.n_latches == 0 else _AUTO_VALUES
+    filled = [
+        replace(shapes, n_latches=count, n_values=size)
+        for count in counts
+        for size in ([shapes.n_values] if shapes.n_values else sizes)
+    ]
+    return sorted(filled, key=lambda each: each.first.n_states)

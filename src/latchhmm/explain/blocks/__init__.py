@@ -1,0 +1,1 @@
+"""What the states of a block say about the events so far."""

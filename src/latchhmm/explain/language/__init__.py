@@ -1,0 +1,1 @@
+"""Conditions, and the English for them and for figures."""
