@@ -25,6 +25,7 @@ def lines(*messages, stamp="2024-05-01 09:00:00", **options):
         ("login user=ann host=alpha state=locked", "login user=<*> host=<*> state=locked"),
         ('{"userName": "ann", "status": 503}', '{"userName": "<*>", "status": 503}'),
         ("Failed password for ann from 10.0.0.1", "Failed password for <*> from <*>"),
+        ("usr=ann server=alpha node=beta up", "usr=<*> server=<*> node=<*> up"),
         ("user logged out", "user logged out"),
         ("lost db.example.com in org.acme.Pool", "lost <*> in org.acme.Pool"),
         ("WARN [pool worker] org.acme.Pool: full", "WARN [<*>] org.acme.Pool: full"),

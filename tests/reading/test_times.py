@@ -284,6 +284,11 @@ def test_a_local_clock_that_is_put_back_gets_a_warning():
     assert log.warnings[0].startswith("the time goes back at 1 line")
 
 
+def test_lines_that_are_sorted_by_their_clock_alone_get_a_warning():
+    log = read("I0301 09:00:30.5 a\nI0302 09:00:10.5 b\n", window="1d", name="a.log")
+    assert "have no date. Where they go back" in log.warnings[0]
+
+
 def test_a_clock_with_two_dates_to_choose_from_is_refused():
     rows = "1,A,2024-05-01,2024-06-09,9:00\n1,B,2024-05-02,2024-06-08,8:00\n"
     with pytest.raises(InputError, match="Give --time 'on' --time 'time'"):

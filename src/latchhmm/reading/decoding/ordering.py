@@ -108,13 +108,13 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
         return
     part, period = ("year", YEAR) if times.has(HAS_DATE) else ("date", DAY)
     lack, back = f"the times in {where} have no {part}", -steps.min(initial=0)
-    if schema.raw:
-        if steps.max(initial=0) > period / 2:
-            remarks.warnings.append(
-                f"{lack}, and in places they jump. The lines keep their own order there, so the "
-                "time between them is a guess"
-            )
-    elif back > HOUR if part == "date" else back and np.ptp(times.seconds[stack.usable]) > YEAR / 2:
+    if schema.raw and steps.max(initial=0) > period / 2:
+        remarks.warnings.append(
+            f"{lack}, and in places they jump. The lines keep their own order there, so the "
+            "time between them is a guess"
+        )
+    is_long = np.ptp(times.seconds[stack.usable]) > YEAR / 2
+    if not schema.raw and (back > HOUR if part == "date" else back and is_long):
         raise InputError(
             f"{lack}, and some go back within a case, so they cannot order its events. Name the "
             f"column of the {part} too (--time {part.upper()} --time {quoted(schema.time[-1])}), "
@@ -122,7 +122,7 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
             + f", or --time-format {ONE_DAY} if no case passes midnight"
             * (part == "date")
         )
-    elif back > LATE_DAYS * (part == "year"):
+    if back > LATE_DAYS * (part == "year"):
         remarks.warnings.append(
             f"{lack}. Where they go back within a case, they are sorted as if they had the same "
             "one. --no-time keeps the order of the file"
