@@ -235,3 +235,11 @@ def test_a_forked_process_is_told_the_cure_and_does_not_hang():
     pool = multiprocessing.get_context("fork").Pool(1)
     with pool, pytest.raises(InputError, match="spawn"):
         pool.apply_async(read, [text]).get(30)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
+def test_a_file_and_a_link_to_it_are_one_file(tmp_path):
+    (tmp_path / "a.csv").write_text("case,event\n1,A\n")
+    (tmp_path / "latest.csv").symlink_to("a.csv")
+    with pytest.raises(InputError, match="given twice"):
+        read_events([tmp_path / "a.csv", tmp_path / "latest.csv"])

@@ -1,7 +1,6 @@
 """`read_events`: sources become tables, tables become rows, and rows become a log."""
 
 import datetime
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from latchhmm.reading.decoding.rows import read_rows
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.value_columns import choose_values
 from latchhmm.reading.formats.detect import read_table
+from latchhmm.reading.formats.source import check_sources
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
@@ -123,7 +123,7 @@ def read_log(
     sources: Sequence[Any], options: Options, remembered: LogSchema | None, *, labels: LabelUse
 ) -> EventLog:
     check_process()
-    _check_sources(sources)
+    check_sources(sources)
     wanted = options.over(remembered or LogSchema())
     tables = [read_table(source, options, wanted) for source in sources]
     remarks = Remarks()
@@ -154,12 +154,3 @@ def _schema_of(like: Any) -> LogSchema:
             "Give like=the_training_log, or the same options again"
         )
     return LogSchema.from_json(like.reading_)
-
-
-def _check_sources(sources: Sequence[Any]) -> None:
-    if not sources:
-        raise InputError("no data was given to read")
-    paths = [os.path.abspath(path) for path in sources if isinstance(path, str | os.PathLike)]
-    if len(set(paths)) < len(paths):
-        twice = next(path for path in paths if paths.count(path) > 1)
-        raise InputError(f"{os.path.basename(twice)} is given twice, which would double its events")

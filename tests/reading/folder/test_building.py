@@ -78,11 +78,13 @@ def without_examples(messages):
 
 def assert_reads_alike(folder, **given):
     store, log = streamed(folder, **given), in_memory(folder, **given)
-    classes, found = tuple(store.classes), []
+    found = []
     for shard in store.shards:
-        labels = [classes[y] for y in shard.labels(classes)] or [None] * len(shard.cases())
-        starts = shard.starts()[0] if len(shard.starts()) else [None] * len(labels)
-        found += zip(shard.places(), shard.cases(), shard.sequences(), labels, starts, strict=True)
+        part = shard.log()
+        assert set(part.labels or []) <= store.classes.keys()
+        labels = part.labels or [None] * len(part)
+        starts = [None] * len(part) if part.starts is None else part.starts[0]
+        found += zip(shard.places(), part.cases, part.coded, labels, starts, strict=True)
     found.sort(key=lambda case: case[0])
     _, cases, sequences, labels, starts = map(list, zip(*found, strict=True))
     assert len(store.shards) > 1

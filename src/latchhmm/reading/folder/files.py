@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
+from latchhmm.reading.formats.source import check_sources
 from latchhmm.words import Remarks, counted, listed
 
 # A folder stands for the first of these kinds that it holds, since notes often lie beside data.
@@ -29,13 +30,7 @@ def list_files(sources: Sequence[StrPath], remarks: Remarks, is_raw: bool = Fals
             files.append(path)
         else:
             raise InputError(f"cannot read {source}: there is no such file or folder")
-    if not files:
-        raise InputError("no data was given to read")
-    seen = set()
-    for path in files:
-        if (real := os.path.realpath(path)) in seen:
-            raise InputError(f"{path} is given twice, which would double its events")
-        seen.add(real)
+    check_sources(files)
     return files
 
 

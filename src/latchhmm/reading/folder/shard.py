@@ -27,8 +27,6 @@ def shard_name(part: int) -> str:
 
 
 class Shard(NamedTuple):
-    """Each method reads only what it returns."""
-
     path: str
 
     def write(self, log: EventLog, places: np.ndarray) -> None:
@@ -53,47 +51,27 @@ class Shard(NamedTuple):
     def log(self) -> EventLog:
         """All of it but the schema, which the Store has. The first release kept no times."""
         with self._opened() as arrays:
-            more = _filled(self._values("more"), arrays) if "more" in arrays else {}
-        times, starts, classes = more.pop("times", None), self.starts(), self._values("classes")
-        coded = replace(self.sequences(), times=times, columns=more.pop("columns", {}))
-        labels = [classes[code] for code in self._array("labels").tolist()] or None
-        starts_or_none = starts if len(starts) else None
-        return EventLog(self.cases(), coded, labels, times=times, starts=starts_or_none, **more)
-
-    def sequences(self) -> Events:
-        """The events alone, with no times or values."""
-        symbols = as_symbols(self._values("symbols"))
-        codes, lengths = self._array("codes").astype(np.int32), self._array("lengths")
-        coded = Events(symbols, codes, offsets_of(lengths))
+            more = _filled(_unpacked(arrays["more"]), arrays) if "more" in arrays else {}
+            symbols, cases, classes = (
+                _unpacked(arrays[n]) for n in ("symbols", "cases", "classes")
+            )
+            codes, lengths, starts = arrays["codes"], arrays["lengths"], arrays["starts"]
+            labels = [classes[code] for code in arrays["labels"].tolist()] or None
         # Kernels check no bounds.
-        fits = coded.offsets[-1] == len(codes) and lengths.min(initial=0) >= 0
-        if not fits or codes.min(initial=0) < 0 or codes.max(initial=-1) >= len(coded.symbols):
+        fits = lengths.sum() == len(codes) and lengths.min(initial=0) >= 0
+        if not fits or (len(codes) and not 0 <= codes.min() <= codes.max() < len(symbols)):
             raise damaged(self.path)
-        return coded
-
-    def cases(self) -> list[str]:
-        return self._values("cases")
-
-    def labels(self, classes: tuple[Any, ...]) -> np.ndarray:
-        """(cases,): positions in `classes`, which must hold every label."""
-        position = {label: i for i, label in enumerate(classes)}
-        table = np.array([position[label] for label in self._values("classes")], np.int64)
-        return table[self._array("labels")]
-
-    def starts(self) -> np.ndarray:
-        """(readings, cases): as in EventLog, with no reading if there are no times."""
-        return self._array("starts")
+        times, columns = more.pop("times", None), more.pop("columns", {})
+        coded = Events(as_symbols(symbols), codes.astype(np.int32), offsets_of(lengths))
+        coded = replace(coded, times=times, columns=columns)
+        return EventLog(
+            cases, coded, labels, times=times, starts=starts if len(starts) else None, **more
+        )
 
     def places(self) -> np.ndarray:
         """(cases,) ascending: where each case, or its stream, first appears in the files."""
-        return self._array("places")
-
-    def _values(self, name: str) -> list[Any]:
-        return json.loads(self._array(name).tobytes())
-
-    def _array(self, name: str) -> np.ndarray:
         with self._opened() as arrays:
-            return arrays[name]
+            return arrays["places"]
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -139,6 +117,10 @@ def _filled(outline: Any, arrays: Any) -> Any:
 
 def _packed(values: Any) -> np.ndarray:
     return np.frombuffer(json.dumps(values).encode(), np.uint8)
+
+
+def _unpacked(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:

@@ -134,12 +134,12 @@ class LineParser:
                 self.unmatched.append(number)
         self._above = above
         wanted = {"case": self.finds_cases, "event": True, "time": self.finds_times, "mark": True}
-        frame = pl.DataFrame(
+        columns = [
             pl.Series(role, [row[i] for row in rows], pl.Int32 if role == "mark" else pl.String)
             for i, role in enumerate(wanted)
             if wanted[role]
-        )
-        table = Table(name, "raw lines", frame, np.array(numbers, np.int64))
+        ]
+        table = Table(name, "raw lines", pl.DataFrame(columns), np.array(numbers, np.int64))
         table.is_raw, table.has_columns, table.stamp = True, False, self._kind
         return table
 

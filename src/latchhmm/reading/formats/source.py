@@ -8,7 +8,7 @@ import re
 import sys
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -18,6 +18,17 @@ from latchhmm.reading.decoding.cells import encodable
 
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "utf_32": "UTF-32", "cp1252": "cp1252"}
 TOO_LONG = f"longer than {limits.LINE_BYTES // limits.MEBIBYTE} MiB, the limit for one line"
+
+
+def check_sources(sources: Sequence[Any]) -> None:
+    if not sources:
+        raise InputError("no data was given to read")
+    seen = set()
+    for path in (os.fsdecode(s) for s in sources if isinstance(s, str | os.PathLike)):
+        # `realpath` raises at a NUL, which is reported when the file is opened.
+        if (real := path if "\0" in path else os.path.realpath(path)) in seen:
+            raise InputError(f"{path} is given twice, which would double its events")
+        seen.add(real)
 
 
 def read_source(source: Any) -> tuple[str, bytes]:

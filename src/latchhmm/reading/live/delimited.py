@@ -139,8 +139,8 @@ class CsvSplitter(Splitter):
         self._held = ()
 
     def _table(self, rows: list[tuple[int, list[str]]]) -> Table:
-        columns = (
+        columns = [
             pl.Series(name, [cells[i] if i < len(cells) else None for _, cells in rows], pl.String)
             for i, name in enumerate(self._names)
-        )
+        ]
         return Table(SOURCE, "CSV", pl.DataFrame(columns), np.array([n for n, _ in rows], np.int64))
