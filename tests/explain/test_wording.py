@@ -7,10 +7,10 @@ import pytest
 from examples.apply_rules import probabilities
 from latchhmm.data.moments import Moments
 from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.language.conditions import condition_of, json_version
+from latchhmm.explain.language.conditions import Occurrence, Occurs, condition_of, json_version
 from latchhmm.explain.language.names import Names, unmarked
 from latchhmm.explain.language.quantities import duration_words
-from latchhmm.explain.language.wording import say_rule
+from latchhmm.explain.language.wording import say, say_not, say_rule
 from latchhmm.explain.rules import Rules
 from latchhmm.inference.prediction import predict
 from latchhmm.model.latches import Latch
@@ -88,6 +88,28 @@ WORDS = {
 def test_a_rule_reads_as_its_owner_would_say_it(words):
     names = Names(additive([], [], events=EVENTS))
     assert unmarked(say_rule(Rule(tuple(WORDS[words])), names)) == words
+
+
+def test_an_event_that_beats_all_others_is_the_first_or_the_next():
+    names = Names(additive([], [], events=tuple("ABCD")))
+    first = Occurrence((0, 1), unless=(2, 3))
+    later = replace(first, after=(Occurrence((3,)),))
+    partly = replace(first, events=(0,))
+    assert [unmarked(say(((Occurs(one),),), names)) for one in (first, later, partly)] == [
+        "the first event is `A` or `B`",
+        "after the first `D`, the next event is `A` or `B`",
+        "`A` comes before any `C` or `D`",
+    ]
+    assert unmarked(say_not(((Occurs(first),),), names)) == "the first event is not `A` or `B`"
+
+
+def test_a_column_that_begins_a_rule_keeps_its_spelling():
+    rules = tuple(Rule((Test(latch, Comparison("known")),)) for latch in (REGION, LAST_GCS))
+    names = Names(replace(additive([], [], events=EVENTS), rules=rules))
+    assert [names.capitalised(say_rule(rule, names)).split()[0] for rule in rules] == [
+        "region",
+        "A",
+    ]
 
 
 def test_durations_are_exact_and_in_human_units():

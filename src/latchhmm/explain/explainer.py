@@ -14,7 +14,6 @@ from latchhmm.explain.language.conditions import (
     InState,
     Occurrence,
     Occurs,
-    condition_of,
 )
 from latchhmm.explain.language.names import Names
 from latchhmm.explain.language.wording import say
@@ -111,10 +110,6 @@ class Explainer:
             condition, afterword = ((InState(b, members, self._by_number(b, states)),),), ""
         words = say(condition, self.names) + afterword
         return condition, words if block.is_crisp else f"roughly, {words}"
-
-    def describe_rule(self, position: int) -> tuple[Condition, str]:
-        condition = condition_of(self.model.rules[position], len(self.model.input_symbols))
-        return condition, say(condition, self.names)
 
     def machines(self, needed: set[int]) -> dict[str, Any]:
         """The given crisp blocks, and those that their gates read, as JSON."""

@@ -12,7 +12,7 @@ from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
 from latchhmm.explain.language.conditions import condition_of
 from latchhmm.explain.language.latch_wording import held_words
-from latchhmm.explain.language.names import capitalised, unmarked
+from latchhmm.explain.language.names import unmarked
 from latchhmm.explain.language.wording import say, say_not
 from latchhmm.inference.latching import RuleSet
 from latchhmm.inference.prediction import features_and_held
@@ -111,7 +111,8 @@ class Reasons:
     ) -> list[str]:
         """For each case, what speaks for the class at its position in `labels`. For a number, 0 is
         higher and 1 lower. `features` and `held` are as `features_and_held` gives them."""
-        return [capitalised(text) or _NO_REASON for text in self._cited(features, labels, held)]
+        texts = map(self._explainer.names.capitalised, self._cited(features, labels, held))
+        return [text or _NO_REASON for text in texts]
 
     def at(self, moments: Moments) -> list[str]:
         """For each moment, which way it differs from a usual case, and why."""

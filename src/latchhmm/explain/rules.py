@@ -12,7 +12,7 @@ from latchhmm.explain.evidence.quality import whole_if_possible
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.language.conditions import Condition, InState, condition_json, json_version
-from latchhmm.explain.language.names import capitalised, percent, unmarked
+from latchhmm.explain.language.names import percent, unmarked
 from latchhmm.explain.language.quantities import rough_amount
 from latchhmm.explain.language.rate_wording import (
     RateWords,
@@ -168,7 +168,7 @@ class Rules(Sequence[Rule]):
 
 
 def condition_words(finding: Finding | StepFinding) -> str:
-    return capitalised(finding.description[1])
+    return finding.explainer.names.capitalised(finding.description[1])
 
 
 def remainder(findings: Findings, n_shown: int) -> RateWords | None:

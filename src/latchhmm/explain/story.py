@@ -11,7 +11,7 @@ from latchhmm.data.moments import Moments
 from latchhmm.data.symbols import Symbol
 from latchhmm.explain.explainer import Explainer, holds_last_event
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.language.names import capitalised, joined, percent, spelled_out, unmarked
+from latchhmm.explain.language.names import joined, percent, spelled_out, unmarked
 from latchhmm.explain.language.quantities import number_words, rough_amount
 from latchhmm.explain.reasons import OwnWords
 from latchhmm.inference.prediction import features_and_held
@@ -131,7 +131,9 @@ class Story:
             changes.sort(key=lambda change: -pushes[change[0]] * (1 if change[1] else -1))
         lines = [
             f"rule {n}{' no longer holds' * (not holds)}: "
-            + capitalised(words.say(n - 1, True, self._held[turn.position] if holds else None))
+            + self._explainer.names.capitalised(
+                words.say(n - 1, True, self._held[turn.position] if holds else None)
+            )
             for n, holds in changes[:_MOST_RULES_A_TURN]
             if not found[n - 1].is_ordinary
         ]

@@ -11,7 +11,6 @@ from latchhmm.explain.evidence.significance import Sample, kish
 from latchhmm.explain.findings import Finding
 from latchhmm.explain.language.conditions import count_range
 from latchhmm.explain.language.latch_wording import latch_noun
-from latchhmm.explain.language.names import capitalised
 from latchhmm.explain.language.quantities import rough_amount
 from latchhmm.explain.rules import MOST_SHOWN
 from latchhmm.inference.latching import RuleSet
@@ -72,7 +71,7 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
         members = [rows[band == k] for k in range(len(edges) + 1)]
         yield Profile(
             number,
-            capitalised(latch_noun(test.latch, study.explainer.names)),
+            study.explainer.names.capitalised(latch_noun(test.latch, study.explainer.names)),
             finding.label,
             bool(rules[2 * i + 1].tests),
             [_range(values[own]) for own in members]

@@ -156,7 +156,7 @@ def test_a_checkpoint_of_version_2_resumes_after_its_search(tmp_path):
     stored(tmp_path, 2)
     model = resumed(tmp_path, 2, lambda stage, _: stages.append(stage))
     assert "searching" not in stages
-    assert "Amount is" in str(model.rules()[0])
+    assert "amount is" in str(model.rules()[0])
 
 
 @pytest.mark.parametrize(

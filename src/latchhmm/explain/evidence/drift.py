@@ -8,8 +8,9 @@ from latchhmm.explain.evidence.quality import whole_if_possible
 from latchhmm.explain.evidence.rates import Rate
 from latchhmm.explain.evidence.significance import Sample, holm, p_higher
 from latchhmm.explain.findings import Finding, Findings
-from latchhmm.explain.language.names import capitalised, percent, unmarked
+from latchhmm.explain.language.names import percent, unmarked
 from latchhmm.explain.language.rate_wording import RateWords, noun_of
+from latchhmm.explain.rules import condition_words
 from latchhmm.words import counted
 
 
@@ -27,7 +28,7 @@ class Change(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "text": unmarked(capitalised(self.finding.description[1])),
+            "text": unmarked(condition_words(self.finding)),
             "rule": self.number,
             "cases": whole_if_possible(self.rate.cases),
             "share": None if self.new is None else self.new.mean,

@@ -157,6 +157,7 @@ def _count(
         if is_any:
             return f"{'an' if step.lstrip(OPEN)[:1] in 'aeiouAEIOU' else 'a'} {step}{limits}"
     verb = trigger.verb or "occurs"
+    verb = "occurred" if verb == "occurs" and recently.endswith(" ago") else verb
     if not high and (recently or len(trigger.events) != 1):
         return _phrase("no", kind, verb, after, passing) + limits
     subject = "an event" if one == "any event" else one

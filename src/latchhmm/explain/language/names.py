@@ -13,6 +13,7 @@ from typing import Any
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, LatchWarning
 from latchhmm.model.parameters import Model
+from latchhmm.model.triggers import Value
 from latchhmm.words import listed
 
 OPEN, CLOSE = "\x02", "\x03"
@@ -31,8 +32,8 @@ def unmarked(sentence: str, mark: str = "`") -> str:
 
 
 def capitalised(sentence: str) -> str:
-    """A column such as pH keeps its spelling."""
-    return sentence if sentence[1:2].isupper() else sentence[:1].upper() + sentence[1:]
+    """For the product's own words. See `Names.capitalised` for those of a rule."""
+    return sentence[:1].upper() + sentence[1:]
 
 
 def joined(parts: Sequence[str], last: str) -> str:
@@ -64,6 +65,8 @@ class Names:
         self._descriptions = {} if descriptions is None else dict(descriptions.items())
         self.events = self._distinct(model.input_symbols, self.of)
         self.classes = self._distinct(model.output_symbols, _as_text)
+        triggers = (test.latch.set_by for rule in model.rules for test in rule.tests)
+        self._columns = {trigger.column for trigger in triggers if isinstance(trigger, Value)}
         undescribed = self._distinct(model.input_symbols, _as_text)
         if descriptions is not None and self.events == undescribed:
             message = f"the names describe none of the model's events: {listed(undescribed, 3)}"
@@ -111,6 +114,10 @@ class Names:
         """The same, where no word such as "any" stands before it."""
         text = self.any_of(codes)
         return text if text.startswith(OPEN) else f"{'any' if text == 'event' else 'an'} {text}"
+
+    def capitalised(self, sentence: str) -> str:
+        """A column that begins it keeps its spelling."""
+        return sentence if sentence.partition(" ")[0] in self._columns else capitalised(sentence)
 
     def term(self, text: str) -> str:
         """A column or a category. One plain word needs no marks."""

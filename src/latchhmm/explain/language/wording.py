@@ -122,6 +122,8 @@ def _never(occurrence: Occurrence, names: Names) -> str:
     since = f" after {_landmarks(earlier, names)}" if simple and earlier else ""
     if _is_length(occurrence, names):
         return f"the case has {how_many(0, occurrence.times - 1, 'event')}"
+    if not earlier and _is_next(occurrence, names):
+        return f"the first event is not {one}"
     if simple and occurrence.is_plain and occurrence.times > 1:
         return f"{one} occurs at most {times_words(occurrence.times - 1)}{since}"
     if simple and occurrence.is_plain:
@@ -148,6 +150,13 @@ def _is_length(occurrence: Occurrence, names: Names) -> bool:
     return is_any and occurrence.is_plain and not occurrence.after
 
 
+def _is_next(step: Occurrence, names: Names) -> bool:
+    """Whether it must come before all the other events, of which there are several."""
+    if step.times > 1 or step.before or step.previous or len(step.after) > 1:
+        return False
+    return len(step.unless) > 1 and len({*step.events, *step.unless}) == len(names.events)
+
+
 def _are_landmarks(steps: list[Occurrence]) -> bool:
     return all(step.is_plain and len(step.after) < 2 for step in steps)
 
@@ -163,6 +172,8 @@ def _landmarks(steps: list[Occurrence], names: Names) -> str:
 
 def say_step(step: Occurrence, names: Names, most: float = math.inf) -> str:
     """One step, without the single step that it may follow."""
+    if most == math.inf and _is_next(step, names):
+        return f"the {'next' if step.after else 'first'} event is {names.one_of(step.events)}"
     return f"{names.one_of(step.events)} {_predicate(step, names, most)}"
 
 

@@ -11,7 +11,7 @@ from latchhmm.explain.blocks.stepwise import StepFinding, step_findings
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Finding, Findings
 from latchhmm.explain.language.conditions import Last, Occurs, Test
-from latchhmm.explain.language.names import CLOSE, OPEN, capitalised, unmarked
+from latchhmm.explain.language.names import CLOSE, OPEN, unmarked
 from latchhmm.explain.language.quantities import rough_amount
 from latchhmm.explain.language.rate_wording import odds_words
 from latchhmm.explain.language.wording import say
@@ -56,7 +56,7 @@ class Flow:
         else:
             self._effect(name, number, rule)
         if len(condition) > 1 or not condition[0]:
-            box = self._box(words, capitalised(words))
+            box = self._box(words, self._names.capitalised(words))
             self.lines.append(f"{box} -> {name};")
             return
         by_path: dict[tuple[str, ...], list[Test]] = defaultdict(list)

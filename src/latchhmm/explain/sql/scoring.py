@@ -5,7 +5,7 @@ from dataclasses import replace
 from latchhmm.errors import InputError
 from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.findings import Findings
-from latchhmm.explain.language.names import capitalised, unmarked
+from latchhmm.explain.language.names import unmarked
 from latchhmm.explain.sql.conditions import Latches
 from latchhmm.explain.sql.query import LONGEST_NAME, Query, number, refusal
 from latchhmm.explain.sql.steps import Steps
@@ -36,7 +36,8 @@ def to_sql(explainer: Explainer, dialect: str, table: str, order: str | None = N
     for position, finding in enumerate(findings.all, 1):
         condition, words = finding.description
         rules.append(name := f"rule_{position}")
-        columns.append(f"-- {capitalised(unmarked(words))}\n  {latches.holds(condition)} AS {name}")
+        comment = unmarked(explainer.names.capitalised(words))
+        columns.append(f"-- {comment}\n  {latches.holds(condition)} AS {name}")
     latches.gather()
     query.add("rules", query.select(["id", *columns]), once=True)
     answers = _answers(query, findings, rules)
