@@ -141,7 +141,7 @@ def probabilities(rules, case, now=None):
         return held[0]["probabilities"] if held else rules["base"]
     scores = [sum(row) for row in zip(rules["base"], *(r["scores"] for r in held), strict=True)]
     if rules["combine"] == "sum":
-        return scores
+        return [max(score, rules.get("least", score)) for score in scores]
     odds = [math.exp(score - max(scores)) for score in scores]
     return [value / sum(odds) for value in odds]
 

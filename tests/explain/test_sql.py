@@ -14,7 +14,7 @@ from latchhmm.explain.rules import Rules
 from latchhmm.inference.prediction import features, predict
 from latchhmm.model import file
 from latchhmm.model.latches import Latch
-from latchhmm.model.outputs import NumberOutput
+from latchhmm.model.outputs import DurationOutput, NumberOutput
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.structure import Component, Structure
 from latchhmm.model.triggers import Comparison, Value
@@ -91,11 +91,12 @@ def test_every_kind_of_test(database, seed, n_rules):
     assert found.columns[:3] == ["case", "p_a", "p_b"]
 
 
-def test_a_number_beside_a_block(database):
+@pytest.mark.parametrize(("kind", "bias"), [(NumberOutput, 86400.0), (DurationOutput, 0.0)])
+def test_a_number_beside_a_block(database, kind, bias):
     rng = np.random.default_rng(0)
     rules = random_rules.random_model(rng, 5).rules
     block = models.random_exact(rng, Structure.latches(3, 3)).blocks[0]
-    output = NumberOutput(np.array([[86400.0]]), rng.normal(size=(1, 9 + 5, 1)) * 1000)
+    output = kind(np.array([[bias]]), rng.normal(size=(1, 9 + 5, 1)) * 1000)
     model = replace(models.additive([block], [[0] * 8]), rules=rules)
     model = replace(model, output=output, output_symbols=("prediction",))
     assert assert_predicts(database, model, random_log(rng), **USE).columns[1] == "prediction"

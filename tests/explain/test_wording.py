@@ -14,7 +14,7 @@ from latchhmm.explain.language.wording import say, say_not, say_rule
 from latchhmm.explain.rules import Rules
 from latchhmm.inference.prediction import predict
 from latchhmm.model.latches import Latch
-from latchhmm.model.outputs import NumberOutput
+from latchhmm.model.outputs import DurationOutput, NumberOutput
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Age, Comparison, Delay, Event, Silence, Span, Value, Wait
 from tests import random_rules
@@ -146,8 +146,9 @@ def as_dicts(events, case):
 def test_json_rules_alone_predict_as_the_model_does(seed):
     rng = np.random.default_rng(seed)
     model, events = random_rules.random_model(rng, 150), random_rules.random_events(rng, 30, 0.1)
-    if seed == 0:
-        output = NumberOutput(model.output.bias[:, :1], model.output.weights[:, :, :1])
+    if seed < 2:
+        kind = (NumberOutput, DurationOutput)[seed]
+        output = kind(model.output.bias[:, :1], model.output.weights[:, :, :1])
         model = replace(model, output=output, output_symbols=("prediction",))
     stated = json.loads(json.dumps(Rules(Explainer(model)).to_json()))
     found = [probabilities(stated, as_dicts(events, case)) for case in range(len(events))]

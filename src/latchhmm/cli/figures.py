@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_CLASSES = 20
 _WATCH_THRESHOLD = 0.5
+_COUNTS = "cases", "moments", "events", "confusion", "flagged", "right", "caught", "outcomes"
 _MANY = 100  # cases, of which some are usually held out
 
 
@@ -67,12 +68,14 @@ def fit_json(model: "Model", stored: Any) -> dict[str, Any]:
         rates = [rate for finding in findings.all if (rate := finding.rate) is not None]
         found = changes(findings, rates, evidence.quality["cases"], has_labels=True)
         facts["rules"] = [change.to_json() for change in found]
+    baseline = _with_whole_counts(evidence.baseline)
     leaks = [msgspec.to_builtins(leak) | {"text": str(leak)} for leak in evidence.leaks]
-    return facts | {"baseline": evidence.baseline, "held_out": evidence.held_out, "leaks": leaks}
+    return facts | {"baseline": baseline, "held_out": evidence.held_out, "leaks": leaks}
 
 
 def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str, Any]:
     """With a row for each class."""
+    figures = _with_whole_counts(figures)
     if "confusion" not in figures:
         return dict(figures)
     table, rows = figures["confusion"], []
@@ -83,6 +86,15 @@ def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str
             {"class": label, "cases": round(actual), "precision": precision, "recall": recall}
         )
     return {**figures, "unknown_labels": n_unknown, "classes": rows}
+
+
+def _with_whole_counts(value: Any, key: str = "") -> Any:
+    """A model file keeps counts as floats, since cases may be weighted."""
+    if isinstance(value, dict):
+        return {name: _with_whole_counts(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_whole_counts(item, key) for item in value]
+    return int(value) if key in _COUNTS and value % 1 == 0 else value
 
 
 def quality_lines(

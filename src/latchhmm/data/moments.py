@@ -11,6 +11,8 @@ from latchhmm.data.events import Events
 from latchhmm.data.question import Question
 from latchhmm.data.symbols import Symbol
 
+LARGEST_TARGET = 1e40  # A model file keeps sums of their squares, which may reach 1e100.
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -124,7 +126,9 @@ class Examples:
         seen = np.minimum(seen, self.moments.seen[rows])
         moments = Moments.after(self.events, self.moments.case[rows], seen)
         arrays = self.targets[rows], self.classes, self.weights[rows], self.groups[rows]
-        question = replace(self.question, judged="every step")
+        _, colon, what = self.question.sentence.partition(":")
+        sentence = what and f"After each event of a case{colon}{what}"
+        question = replace(self.question, judged="every step", sentence=sentence)
         return type(self)(moments, *arrays, question), rows
 
     def take(self, rows: np.ndarray) -> Self:

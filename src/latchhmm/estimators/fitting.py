@@ -28,7 +28,7 @@ from latchhmm.learning.refit import in_memory
 from latchhmm.learning.select import Finished
 from latchhmm.learning.structure import memory
 from latchhmm.model.file import Saved
-from latchhmm.model.outputs import NumberOutput, TableOutput
+from latchhmm.model.outputs import AdditiveOutput, DurationOutput, NumberOutput, TableOutput
 from latchhmm.model.parameters import Model
 from latchhmm.model.triggers import Value
 from latchhmm.reading.log import EventLog
@@ -142,7 +142,8 @@ def concluded(
     model, evidence = standing(result, goal, positive, over_shards)
     evidence.leaks = found
     reading = None if schema is None else reading_for(model, schema)
-    return Fitted(model, evidence, reading, [*cautions(model, evidence, result, stopped)], stopped)
+    warnings = [*cautions(model, evidence, result, goal, stopped)]
+    return Fitted(model, evidence, reading, warnings, stopped)
 
 
 def standing(
@@ -151,29 +152,38 @@ def standing(
     """The chosen model if anything of it holds up, and otherwise that of the stage alone."""
 
     def evidence_for(one: Finished) -> Evidence:
-        models = one.model, one.measured, result.baseline.measured
+        models = one.model, one.measured, baseline.measured
         return gather(
             *models, one.n_proposed, result.trained, result.held_out, positive, over_shards
         )
 
-    chosen = without_negations(result.chosen, result.trained)
+    chosen, baseline = without_negations(result.chosen, result.trained), result.baseline
+    if result.trained.question.is_duration:
+        chosen, baseline = _never_negative(chosen), _never_negative(baseline)
     model, evidence = chosen.model, evidence_for(chosen)
     is_validated = result.saving > _CLEAR_SAVING and (evidence.advantage or 0) > _REFUTED
     stands = evidence.has_finding or evidence.beats_baseline or is_validated
     if not (stands or goal.is_block_only or result.held_out is None or _is_blind(model)):
-        model, evidence = result.baseline.model, evidence_for(result.baseline)
+        model, evidence = baseline.model, evidence_for(baseline)
     evidence.size_curve = [*result.size_curve]
     return model, evidence
 
 
 def cautions(
-    model: Model, evidence: Evidence, result: FitResult, stopped: str | None
+    model: Model, evidence: Evidence, result: FitResult, goal: Goal, stopped: str | None
 ) -> Iterator[str]:
     yield from map(str, evidence.leaks)
+    if goal.is_block_only and (result.trained.events.columns or evidence.question.uses_time):
+        yield (
+            "one block sees only the names of events, so no value or time was used. To use them, "
+            "leave out --latches, --values and --inference"
+        )
     if stopped:
         yield f"the fit stopped early because {stopped}; it keeps its best model so far"
     elif result.is_doubtful:
         yield "the model fits every case, but there are too few cases to rule out chance"
+    elif _is_blind(model) and goal.is_block_only and goal.max_rules:
+        yield f"no block was found within --max-rules {goal.max_rules}, so the model has no latch"
     elif _is_blind(model) and model.rules:
         yield "nothing tells more than how far a case has got, so the model knows only that"
     elif _is_blind(model):
@@ -199,6 +209,14 @@ def check_class_count(n_classes: int) -> None:
             f"there are {n_classes:,} distinct labels, and the limit is {MOST_CLASSES}. "
             "A label must be a class: for a number, use --target or LatchRegressor"
         )
+
+
+def _never_negative(finished: Finished) -> Finished:
+    def floored(model: Model) -> Model:
+        assert isinstance(model.output, AdditiveOutput)
+        return replace(model, output=DurationOutput(model.output.bias, model.output.weights))
+
+    return finished._replace(model=floored(finished.model), measured=floored(finished.measured))
 
 
 def _is_blind(model: Model) -> bool:
@@ -229,6 +247,8 @@ def _check_classes(examples: Examples, is_training: np.ndarray) -> None:
     present = examples.targets[is_training]
     if examples.classes and (present == present[0]).all():
         which = "case" if len(examples.classes) == 1 else "training case"
+        if examples.question.is_forecast:  # Cases may have outcomes that no moment comes before.
+            which = f"moment of a {which}"
         raise InputError(
             f"every {which} has the label {examples.classes[present[0]]!r:.60}, "
             "and learning needs two classes or more"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from latchhmm.data.events import encode
+from latchhmm.data.moments import LARGEST_TARGET
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
 from latchhmm.words import listed
@@ -67,7 +68,7 @@ def numbers(y: Any, n_cases: int) -> np.ndarray:
         raise InputError("y must be a list of numbers, one for each sequence") from None
     if values.shape not in ((n_cases,), (n_cases, 1)):
         raise InputError(f"X has {n_cases:,} sequences but y has shape {values.shape}")
-    if len(bad := np.flatnonzero(~(abs(values) < 1e100))):
+    if len(bad := np.flatnonzero(~(abs(values) < LARGEST_TARGET))):
         raise InputError(f"y[{bad[0]}] is {values.flat[bad[0]]}, not a number that can be learnt")
     return values.ravel()
 

@@ -20,6 +20,7 @@ from latchhmm.explain.language.rate_wording import (
     looks_like_gap,
     odds_words,
 )
+from latchhmm.model.outputs import DurationOutput
 from latchhmm.words import counted
 
 MOST_SHOWN = 8
@@ -146,6 +147,7 @@ class Rules(Sequence[Rule]):
             "version": json_version(conditions),
             "exact": model.is_crisp and (explainer.is_table or not explainer.is_stepwise),
             "combine": combine,
+            **({"least": 0.0} if isinstance(model.output, DurationOutput) else {}),
             "classes": list(model.output_symbols),
             "held_out": explainer.evidence.held_out,
             "base": None if findings is None else findings.base.tolist(),

@@ -150,6 +150,14 @@ class NumberOutput(AdditiveOutput):
         return Residuals(weights * errors[0] ** 2 / 2, weights * errors, weights[None])
 
 
+class DurationOutput(NumberOutput):
+    """Seconds still to come. Rules that subtract can add up to less than none."""
+
+    @staticmethod
+    def link(scores: np.ndarray) -> np.ndarray:
+        return np.maximum(scores, 0.0)
+
+
 def softmax(logits: np.ndarray) -> np.ndarray:
     by_output = np.array(logits.T, order="C")  # NumPy reduces slowly over a short last axis.
     by_output -= by_output.max(axis=0)

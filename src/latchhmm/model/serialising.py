@@ -10,7 +10,7 @@ from latchhmm import stored
 from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
 from latchhmm.model import limits, stored_regressions
-from latchhmm.model.outputs import AdditiveOutput, NumberOutput, TableOutput
+from latchhmm.model.outputs import AdditiveOutput, DurationOutput, NumberOutput, TableOutput
 from latchhmm.model.parameters import Block, Gate, Model
 from latchhmm.model.regression import has_regressions
 from latchhmm.model.rules import Rule, Test
@@ -36,6 +36,7 @@ class _Output(Record):
     bias: list[Any] | None = None
     weights: list[Any] | None = None
     is_number: bool = False
+    is_duration: bool = False
 
 
 class _Model(Record):
@@ -110,7 +111,8 @@ def _output_record(output: TableOutput | AdditiveOutput) -> _Output:
     if isinstance(output, TableOutput):
         return _Output(table=_lists(output.table))
     bias, weights = _lists(output.bias), _lists(output.weights)
-    return _Output(bias=bias, weights=weights, is_number=isinstance(output, NumberOutput))
+    is_number, is_duration = isinstance(output, NumberOutput), isinstance(output, DurationOutput)
+    return _Output(bias=bias, weights=weights, is_number=is_number, is_duration=is_duration)
 
 
 def _lists(array: np.ndarray) -> Any:
@@ -200,4 +202,6 @@ def _output(model: _Model, n_states: int) -> TableOutput | AdditiveOutput:
         raise InputError(f"output has a weight beyond {limit:g}")
     if output.is_number and n_outputs != 1:
         raise InputError("a number has one output")
-    return (NumberOutput if output.is_number else AdditiveOutput)(bias, weights)
+    if not output.is_number:
+        return AdditiveOutput(bias, weights)
+    return (DurationOutput if output.is_duration else NumberOutput)(bias, weights)

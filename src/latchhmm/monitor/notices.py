@@ -48,7 +48,8 @@ class Notices:
                 f"were not seen in training, most often {commonest}. If they matter, fit again"
             )
         if self._is_due("late", self.n_late):
-            delay = duration_text(math.ceil(self._worst_delay))
+            unit = next((size for size in (86400, 3600, 60) if self._worst_delay > 10 * size), 1)
+            delay = duration_text(math.ceil(self._worst_delay / unit) * unit)
             warn(
                 f"{counted(self.n_late, 'event')} came later than allowed, up to {delay} behind "
                 "the latest time in the log. A late event counts, but its case may already have "

@@ -9,7 +9,7 @@ from latchhmm.explain.language.names import unmarked
 from latchhmm.explain.sql.conditions import Latches
 from latchhmm.explain.sql.query import LONGEST_NAME, Query, number, refusal
 from latchhmm.explain.sql.steps import Steps
-from latchhmm.model.outputs import NumberOutput
+from latchhmm.model.outputs import DurationOutput, NumberOutput
 from latchhmm.model.triggers import Value
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import quoted
@@ -87,6 +87,8 @@ def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
         else:
             terms = [f"CASE WHEN {rule} THEN {_real(w)} ELSE 0 END" for rule, w in values if w]
             answers.append(_sum(["CAST(0 AS DOUBLE PRECISION)", *terms, _real(base)]))
+    if isinstance(model.output, DurationOutput):
+        answers = [f"greatest({sql}, 0)" for sql in answers]
     if not (is_number or findings.explainer.is_table):
         answers = _softmax(query, answers)
     return [f"{sql} AS {query.identifier(name)}" for sql, name in zip(answers, titles, strict=True)]

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT
+from latchhmm.data.moments import LARGEST_TARGET
+from latchhmm.errors import InputError
 from latchhmm.reading.assembling.cases import Cut, Timeline, one_per_case
 from latchhmm.reading.assembling.judging import Endings, elapsed
 from latchhmm.reading.assembling.sidefiles import conflict_warning, labels_from_file
@@ -34,6 +36,10 @@ def label_cases(
     column, name = rows.label, schema.label
     if rows.target is not None:
         column, name = coded_numbers(rows.target.values), schema.target
+        if abs(largest := max(column.values, key=abs, default=0)) >= LARGEST_TARGET:
+            raise InputError(
+                f"column {quoted(name)} has {largest:g}, which is too large to predict"
+            )
     if column is not None and column.values:
         codes, conflicts = one_per_case(timeline, column.codes, last=True)
         if len(conflicts):

@@ -37,10 +37,14 @@ def select_cases(
         running = running & (labels.coded.codes == ABSENT)
     if not schema.within or schema.forecasts_streams:  # A horizon settles their earlier moments.
         leave_out(running, "still running")
+    if use == "unused" and schema.forecasts and not (schema.has_point or schema.forecasts_streams):
+        over = ~running if schema.end else endings.is_outcome
+        if count := int(over.sum()):
+            remarks.notes.append(Tally(count, "case", "already over, and judged as just before"))
     if schema.has_point:
         point = next(flag(name) for name in POINTS if getattr(schema, name))
         if not leaves_out and not reached.all():
-            after = f"ended before the model's {point}, or not there yet: judged as far as it goes"
+            after = f"short of the model's {point}, and so judged on the events so far"
             remarks.warnings.append(Tally(int(np.sum(~reached)), "case", after))
         leave_out(~reached, f"never at the {point} point")
         if use != "unused":
