@@ -36,7 +36,7 @@ RICH = [
         *("sepsis_icu", "bpic2012_10d", "traffic_fines_300d"),
     )
 ]
-EBM_COLUMNS = 60
+EBM_COLUMNS = 50
 
 
 def boosted(kind, table, targets, categories, seed, **settings):
@@ -70,7 +70,7 @@ def gradient_boosting(train, seed):
 
 
 def explainable_boosting(train, seed):
-    """On the columns that LightGBM finds most useful, and with four bags: all would take hours."""
+    """On the columns that LightGBM finds most useful, and with three bags: all would take hours."""
     from interpret.glassbox import ExplainableBoostingClassifier
 
     measures, labels = Measures(train.coded), np.array(train.labels)
@@ -78,11 +78,19 @@ def explainable_boosting(train, seed):
     gains = ranking.booster_.feature_importance("gain")
     kept = np.argsort(-gains)[: min(EBM_COLUMNS, np.count_nonzero(gains))]
     kinds = ["nominal" if column in measures.categories else "continuous" for column in kept]
+    # A pair with a column of hundreds of categories takes minutes, so those have no pairs.
+    is_wide = [
+        kind == "nominal" and np.unique(measures.table[:, k]).size > 40
+        for k, kind in zip(kept, kinds, strict=True)
+    ]
+    wide = np.flatnonzero(is_wide).tolist()
     model = ExplainableBoostingClassifier(
         feature_types=kinds,
         interactions=10,
-        outer_bags=4,
+        exclude=[(min(i, j), max(i, j)) for i in wide for j in range(len(kept)) if i != j],
+        outer_bags=3,
         learning_rate=0.04,
+        early_stopping_rounds=50,
         n_jobs=1,
         random_state=seed,
     ).fit(measures.table[:, kept], labels)
