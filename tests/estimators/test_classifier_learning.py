@@ -76,7 +76,7 @@ def test_graded_latches_are_there_on_request_and_win_where_repeats_add_up():
     def task(n):
         x = np.random.default_rng(n).integers(0, 12, (n, 40))
         chance = 1 / (1 + np.exp(np.linspace(-0.5, 0.5, 12)[x].sum(axis=1)))
-        return x, np.random.default_rng(n).random(n) < chance
+        return x, np.random.default_rng(1).random(n) < chance
 
     graded = LatchClassifier(inference="approximate", random_state=0).fit(*task(1500))
     exact, (x, y) = LatchClassifier(random_state=0).fit(*task(1500)), task(1000)

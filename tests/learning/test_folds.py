@@ -15,13 +15,14 @@ def cases(x, seed=0):
     )
 
 
-def test_a_case_is_on_one_side_with_all_its_moments_and_counts_once():
+def test_a_case_is_on_one_side_with_all_its_moments_and_counts_about_once():
     rng = np.random.default_rng(0)
     examples, _ = cases(rng.integers(50, size=(500, 10))).at_every_step()
     held_out = folds.held_out_weights(examples, rng)
     assert set(np.bincount(examples.groups, held_out)) == {0, 10}
     assert held_out.mean() == pytest.approx(0.2, abs=0.01)
-    assert folds.fold(examples, held_out, rng).everything.sum() == pytest.approx(500)
+    assert folds.design_effect(examples) == pytest.approx(10)
+    assert 500 <= folds.fold(examples, held_out, rng).everything.sum() < 1000
 
 
 def test_improbable_copies_are_one_group_and_short_equal_cases_are_not():

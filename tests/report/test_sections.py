@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 from latchhmm import EventLog
 from latchhmm.data.events import Column
@@ -35,8 +36,9 @@ def cases():
 def test_the_baseline_gets_the_columns_and_is_as_good_as_scikit_learn_s(cases):
     (examples, amounts), held = cases, np.arange(3000) % 3 == 0
     X, y = np.column_stack([has(examples.events, "A"), amounts]), examples.targets
-    rival = HistGradientBoostingClassifier(max_iter=40, max_depth=3).fit(X[~held], y[~held])
-    expected = log_loss(y[held], rival.predict_proba(X[held]))
+    with threadpool_limits(1):  # Its threads spin for minutes on a busy machine.
+        rival = HistGradientBoostingClassifier(max_iter=40, max_depth=3).fit(X[~held], y[~held])
+        expected = log_loss(y[held], rival.predict_proba(X[held]))
     assert boosted(examples, held)["log_loss"] == pytest.approx(expected, rel=0.06)
     assert boosted(examples, held, is_blind=True)["auc"] == 0.5
 

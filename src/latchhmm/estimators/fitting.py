@@ -82,7 +82,9 @@ def fit_examples(
 ) -> Fitted:
     """Unless the settings name the classes of interest, they are the `outcomes`."""
     rng = settings.generator(given.random_state)
-    examples = folds.with_copies_grouped(_checked(examples))
+    examples = _checked(examples)
+    if is_held_out is None or is_held_out.any():
+        examples = folds.with_copies_grouped(examples)
     held_out = (
         folds.held_out_weights(examples, rng)
         if is_held_out is None

@@ -64,7 +64,8 @@ class RulePath:
             term.test for rule in ensembles[0].own[: settings.MOST_REVISED] for term in rule.terms
         )
         self.hints += [x for test in tests for x in test.latch.events]
-        self.loss = ensembles[0].errors_at(self.folds.training).losses.sum()
+        if len(ensembles[0].scores) <= settings.MOST_SCANNED_CLASSES:  # One latch may hold many.
+            self.loss = ensembles[0].errors_at(self.folds.training).losses.sum()
         found = self._candidate(ensembles, blocks, select.STRONG_TOLL, level, None)
         self._starts.append((found, ensembles, blocks))
         return found

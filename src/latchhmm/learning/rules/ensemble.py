@@ -90,7 +90,9 @@ class Ensemble:
         examples, (_, first, second) = self.examples, self.errors
         is_unmerged = examples.events.times is not None or examples.events.columns
         if not (
-            examples.question.has_stage and is_unmerged and len(first) <= logistic.MOST_CURVATURES
+            examples.question.judged == "every step"
+            and is_unmerged
+            and len(first) <= logistic.MOST_CURVATURES
         ):
             return 1.0
         starts = np.flatnonzero(np.diff(examples.groups, prepend=-1))
