@@ -91,7 +91,12 @@ def exact_block(
     )
     block = search(steps, is_only_hope=goal.is_block_only or shapes.kind == "soft", rival=rival)
     is_doubtful, total = False, steps.weights.sum()
-    if block is None and total < LEAST_TO_HOLD_OUT and not examples.question.has_stage:
+    has_values = bool(examples.events.columns)
+    if (
+        block is None
+        and total < LEAST_TO_HOLD_OUT
+        and not (examples.question.has_stage or has_values)
+    ):
         block = search(steps, is_only_hope=True)
         if is_doubtful := block is None and total < _FEW_CASES and not hints:
             # A handful of examples cannot pay for any rule, yet a user who gives them wants it.
@@ -111,7 +116,11 @@ def block_candidate(block: Model, folds: Folds) -> Candidate:
             measured, refit(block, in_memory(folds.weighted(folds.everything * folds.effect)))
         )
 
-    return Candidate(block.n_latches, _validation_loss(block, folds), select.BLOCK_TOLL, finish)
+    # With no cases to validate on, rules pay their charges, and a block pays for its events.
+    toll = (
+        select.BLOCK_TOLL if folds.n_validated else select.EVENT_TOLL * len(block.blocks[0].inputs)
+    )
+    return Candidate(block.n_latches, _validation_loss(block, folds), toll, finish)
 
 
 def graded_candidates(

@@ -89,6 +89,7 @@ class RulePath:
         is_limited = min(first.limits) <= settings.MOST_STRONG
         are_errors_rare = found[0].loss < select.RARE_ERRORS * self.folds.validation.sum()
         toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
+        toll = select.STRONG_TOLL if is_limited else toll
         levels = settings.STRONG_LEVELS if is_limited else settings.WEAK_LEVELS
         for lower in levels if not first.is_faultless else ():
             least = min(one.loss for one in found)
@@ -133,7 +134,8 @@ class RulePath:
         loss = float(sum(one.errors_at(checked).losses.sum() for one, (_, checked) in pairs))
         toll += 0 if folds.n_validated else sum(rule.charge for rule in first.own)
         size = n_latches(first.rules) + sum(block.structure.n_latches for block in blocks)
-        nat = 1.0 if folds.examples.classes else first.rescaled().dispersion
+        # For a number, the variance of its errors, or twice their mean size.
+        nat = 1.0 if folds.examples.classes else max(2 * loss / folds.validation.sum(), 1e-9)
         return Candidate(size, loss, toll, finish, nat)
 
     def _model(self, ensemble: Ensemble, blocks: tuple[Block, ...]) -> Model:

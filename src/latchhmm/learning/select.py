@@ -7,6 +7,7 @@ from latchhmm.model.parameters import Model
 
 # Tolls, in nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
 BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the smallest to read.
+EVENT_TOLL = 2.0
 STRONG_TOLL = 0.5  # These have paid too.
 # A few strong rules and an even noise are most often all there is. Beside many rules there is
 # usually more, as there is where errors are too rare to be noise.

@@ -35,7 +35,7 @@ MOST_SCANNED_CLASSES = 8  # Longer rules are sought for the worst-fitted classes
 MOST_TESTS = 3  # A person does not repeat a longer rule.
 MOST_LISTED = 8  # categories in one test
 BEAM = 4  # conjunctions that are extended at each length
-PROMISING = 96  # latches that are scanned under them
+PROMISING = 128  # latches that are scanned under them
 STUMPS = 24  # single tests that a scan proposes
 
 # Strong rules.
@@ -51,12 +51,12 @@ UNVALIDATED_LEVEL = 1.1  # With no cases to check them on, rules must pay more.
 STAGE_LEVEL = 0.6  # Few such tests are tried, and the baseline should be hard to beat.
 LEAST_DISPERSION = 1e-4  # of a number that rules give exactly
 LEAST_PENALTY = 0.1  # on squared weights, which keeps those of a faultless rule finite
-LUCK = 1.2  # times its charge: the part of a rule's gain that is put down to its being chosen
+LUCK = 1.5  # times its charge: the part of a rule's gain that is put down to its being chosen
 
 # Weak rules. A level is the share that a rule needs of the z-score that would repay its charge.
-WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.17
-STRONG_LEVELS = 0.8, 0.6  # the same for unshrunk rules, where their number is limited
-SCANS_PER_LEVEL = 3
+WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.16, 0.12
+STRONG_LEVELS = 0.8, 0.6, 0.45  # the same for unshrunk rules, where their number is limited
+SCANS_PER_LEVEL = 5
 EARLY_STAGES = 4.0, 12.0  # events
 RIDGE = 0.6  # a share of a weak rule's curvature, which spreads weight over similar rules
 MOST_WEAK = 800  # Prediction, SQL and the monitor all slow down with each.

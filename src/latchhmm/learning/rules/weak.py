@@ -23,7 +23,7 @@ def grow(
         ensemble = _descended(_added(ensemble, known, level), level, 2)
     for turn in range(settings.SCANS_PER_LEVEL):
         ensemble = _descended(ensemble, level, 1)
-        parents = [*ensemble.own[turn :: settings.SCANS_PER_LEVEL][:3], *_early(ensemble)]
+        parents = [*ensemble.own[turn % 3 :: 3][:3], *_early(ensemble)]
         before = len(ensemble.weak)
         ensemble = _added(ensemble, ensemble.proposer(level).proposals(parents), level)
         if len(ensemble.weak) < before + settings.STUMPS // 2 or should_stop(control):
