@@ -6,6 +6,8 @@ from itertools import chain
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+MOST_PLACES = 64  # events that get summaries of their own, as they do in latchhmm
+
 
 class Counts(TransformerMixin, BaseEstimator):
     """In NumPy, and so several times faster than scikit-learn's CountVectorizer."""
@@ -91,8 +93,9 @@ def _summaries(events, train):
             table[*name, kind] = column = np.full(len(events), np.nan)
             column[cases] = ways[kind]() if len(own) else 0
 
-    n_places = len(train.symbols) if events.columns or events.times is not None else 0
-    places = [np.full(len(owners), True), *(events.codes == x for x in range(n_places))]
+    common = np.argsort(-np.bincount(train.codes), kind="stable")[:MOST_PLACES]
+    described = np.sort(common) if events.columns or events.times is not None else []
+    places = [np.full(len(owners), True), *(events.codes == x for x in described)]
     summarise(("category", "event"), np.maximum(events.codes, 0.0), places[0], ["first", "last"])
     for name, column in events.columns.items():
         if column.categories is not None:

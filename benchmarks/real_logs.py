@@ -39,14 +39,12 @@ RICH = [
 EBM_COLUMNS = 50
 
 
-def boosted(kind, table, targets, categories, seed, **settings):
+def boosted(kind, table, targets, categories, seed, checks=None, **settings):
     """As many rounds as were best on a fifth of the cases, and then on all of them."""
     settings |= {"learning_rate": 0.05, "num_leaves": 15, "colsample_bytree": 0.5}
     settings |= {"n_jobs": 1, "verbose": -1, "random_state": seed}
-    checks, kinds = (
-        np.random.default_rng(seed).random(len(table)) < 0.2,
-        {"categorical_feature": categories},
-    )
+    checks = np.random.default_rng(seed).random(len(table)) < 0.2 if checks is None else checks
+    kinds = {"categorical_feature": categories}
     trial = kind(n_estimators=2000, **settings).fit(
         table[~checks],
         targets[~checks],

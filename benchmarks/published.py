@@ -1,0 +1,73 @@
+"""Two published protocols, beside LightGBM in the same run.
+
+The prefix benchmark of Teinemaa et al.: the first 80% of cases by start train, less their events
+after the split; every prefix up to a cap is an example, and AUC is pooled. And the remaining time
+on helpdesk, as a mean absolute error over every prefix of the latest 20% of cases.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.features import Measures
+from benchmarks.real_logs import DATA, boosted
+from latchhmm import LatchRegressor, read_events
+from latchhmm.estimators.fit_settings import FitSettings
+from latchhmm.estimators.fitting import fit_examples
+from latchhmm.inference.prediction import predict
+
+CAPS = {"sepsis_cases_2": 13, "bpic2015_4": 40}
+DAY = 86_400
+
+
+def rival(kind, train, test, **settings):
+    """Its early stop is on whole cases, since the prefixes of one are near copies."""
+    measures, stops = Measures(train.moments.prefixes()), train.groups % 5 == 0
+    settings |= {"min_child_samples": 50, "checks": stops}
+    model = boosted(kind, measures.table, train.targets, measures.categories, 0, **settings)
+    return model, measures.of(test.moments.prefixes())
+
+
+def prefixes(path, cap):
+    log = read_events(path, use_all=True)
+    latest = log.latest(0.2)
+    examples, _ = log.examples().at_every_step()
+    moments, split = examples.moments, log.starts[0][latest].min()
+    is_test, is_short = latest[examples.groups], moments.seen <= cap
+    train = examples.take(np.flatnonzero(is_short & ~is_test & (moments.now < split)))
+    test = examples.take(np.flatnonzero(is_short & is_test))
+    ours = fit_examples(FitSettings(random_state=0), train, None, None).model
+    model, table = rival(lightgbm.LGBMClassifier, train, test)
+    found = predict(ours, test.moments)[:, 1], model.predict_proba(table)[:, 1]
+    return [roc_auc_score(test.targets, p) for p in found]
+
+
+def remaining_time(path):
+    log = read_events(path, remaining_time=True, end="Closed", use_all=True)
+    latest = log.latest(0.2)
+    train, test = log[~latest].examples(), log[latest].examples()
+    ours = LatchRegressor(random_state=0).fit(log[~latest]).predict(test.moments)
+    model, table = rival(lightgbm.LGBMRegressor, train, test, objective="l1")
+    return [abs(found - test.targets).mean() / DAY for found in (ours, model.predict(table))]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=DATA, help="the folder that holds whole/")
+    folder = parser.parse_args().data / "whole"
+    warnings.simplefilter("ignore")
+    print("| | latchhmm | LightGBM |\n|---|--:|--:|")
+    for name, cap in CAPS.items():
+        print(
+            "| {}, AUC | {:.3f} | {:.3f} |".format(name, *prefixes(folder / f"{name}.csv.gz", cap))
+        )
+    days = remaining_time(folder / "helpdesk.csv.gz")
+    print("| helpdesk, mean absolute error in days | {:.2f} | {:.2f} |".format(*days))
+
+
+if __name__ == "__main__":
+    main()
