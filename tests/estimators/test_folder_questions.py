@@ -1,6 +1,7 @@
 """Forecasts and numbers, on folders that are larger than the search's sample."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -38,22 +39,22 @@ def streamed(model, path):
 
 
 @pytest.mark.parametrize(
-    ("log", "split", "options", "word"),
+    ("log", "split", "options", "cause"),
     [
-        ("orders", "time", REFUND | {"within": "5h"}, "Amount"),
-        ("orders", "random", REFUND | {"at_step": 2}, "Amount"),
+        ("orders", "time", REFUND | {"within": "5h"}, "amount is (over|at least) 70:"),
+        ("orders", "random", REFUND | {"at_step": 2}, "amount is (over|at least) 70:"),
         ("hosts", "random", {"outcome": "Crash", "window": "20m", "within": "10m"}, "Warn"),
     ],
     ids=["steps", "point", "stream"],
 )
-def test_a_forecast_finds_the_cause_and_is_calibrated(tmp_path, log, split, options, word):
+def test_a_forecast_finds_the_cause_and_is_calibrated(tmp_path, log, split, options, cause):
     path = getattr(folders, log)(tmp_path / "log")
     model = fit_folder(LatchClassifier(**QUICK), path, split=split, **options)
     whole = read_events(sorted(path.iterdir()), **options)
     examples = whole.examples()
     errors = model.predict_proba(examples.moments)[:, 1] - examples.targets
     assert model.evidence_["sample"] < len(examples)
-    assert word in str(model.rules()[0])
+    assert re.search(cause, str(model.rules()[0]))
     assert np.average(errors, weights=examples.weights) == pytest.approx(0, abs=0.003)
     today = read_events(sorted(path.iterdir()), like=model)
     assert np.array_equal(streamed(model, path), model.predict_proba(today))

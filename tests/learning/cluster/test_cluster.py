@@ -50,7 +50,7 @@ def test_the_commands_give_what_one_process_gives(client, tmp_path, capsys):
         assert main(["evaluate", model, folder, "--json", *flags]) == 0
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1]
-    assert "Amount" in printed[0]
+    assert "1. amount is over 70:" in printed[0]
     assert (tmp_path / "model-0").read_bytes() == (tmp_path / "model-2").read_bytes()
 
 
