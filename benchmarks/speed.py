@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers import dynamax_update, hmmlearn_update
 from latchhmm import IOHMM, MIOFHMM
-from latchhmm.inference.simd.codegen import Variable, compile_staged, each, has_wide_vectors
+from latchhmm.jit.codegen import Variable, compile_staged, each, has_wide_vectors
 
 SEQUENCES, LENGTH, SYMBOLS, RESTARTS, ROUNDS = 500, 100, 8, 8, 3
 # The updates in one fit, for each number of states, so that none takes more than a few seconds.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from latchhmm.inference.simd.codegen import aligned_zeros
+from latchhmm.jit.codegen import aligned_zeros
 from tests.inference.examples import log_likelihoods, two_valued_latch
 
 ON_A_PLAIN_CPU = """

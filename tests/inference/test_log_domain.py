@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from latchhmm.inference import log_domain, reference
+from latchhmm.inference import log_domain, reference, viterbi
 from latchhmm.inference.viterbi import likeliest_paths
 from tests.inference.examples import (
     chain_of,
@@ -33,13 +33,12 @@ def test_states_match_the_reference(problem):
     assert_allclose(log_domain.posteriors(chain, steps), np.concatenate(gamma), rtol=1e-9)
 
 
-def test_paths_match_the_reference(problem):
+def test_paths_match_the_reference(problem, monkeypatch):
     runs, steps = problem
     paths = [reference.viterbi(*dense_of(runs), x, y) for x, y in sequences_of(steps)]
-    for specialise in False, True:
-        assert_array_equal(
-            likeliest_paths(chain_of(runs), steps, specialise), np.concatenate(paths)
-        )
+    for cells in 0, 1000:  # as a list of arcs, and as a matrix
+        monkeypatch.setattr(viterbi, "_MOST_CELLS_PER_ARC", cells)
+        assert_array_equal(likeliest_paths(chain_of(runs), steps), np.concatenate(paths))
 
 
 def test_counts_match_the_reference(problem):

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -25,7 +26,7 @@ NEXT_TO_IMPOSSIBLE = 1e-300
 _MIXING = 1e-100
 _IMPOSSIBLE = -1e299  # A sequence that loses more to `scaled` has an output that no state gives.
 _SWAMPING = -1e6  # The log-density of an outlier, beside which other steps would round away.
-_BATCH_CELLS = 1 << 18  # so that a batch's numbers for each step stay in the cache
+_BATCH_CELLS = 1 << 19  # so that a batch's numbers for each step stay in the cache
 _STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
 
 
@@ -49,7 +50,7 @@ class Trellis:
         """`evidence` is as from `Output.log_likelihoods`."""
         (x, moves, start), (y, log_emit) = block.moves_along(data, n_inputs), evidence
         steps = Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(log_emit), 1)
-        lanes = Lanes(block.structure, moves[None], layout, start)
+        lanes = Lanes(block.structure, moves[None], replace(layout, lanes=1), start)
         return cls(lanes, np.ascontiguousarray(log_emit), steps)
 
     @cached_property
@@ -73,11 +74,11 @@ class Trellis:
             scores[rows] = log_domain.counts(self.chain, steps, rows)[0]
         return scores + shifts
 
-    def posteriors(self) -> np.ndarray:
-        """p(s_t | all inputs and outputs)"""
-        found = np.empty((len(self.steps.inputs), self.log_emit.shape[1], self.lanes.layout.lanes))
-        *_, sound = self._sweep("posteriors", found)
-        gamma = np.ascontiguousarray(found[..., 0])
+    def posteriors(self, gamma: np.ndarray | None = None) -> np.ndarray:
+        """p(s_t | all inputs and outputs), in `gamma` if that is given."""
+        if gamma is None:
+            gamma = np.empty((len(self.steps.inputs), self.log_emit.shape[1]))
+        *_, sound = self._sweep("posteriors", gamma[..., None])
         if not sound.all():
             redone = self._forgiving(log_domain.posteriors, self.steps.take(np.flatnonzero(~sound)))
             gamma[~sound.repeat(self.steps.lengths)] = redone
@@ -88,15 +89,12 @@ class Trellis:
         return self._forgiving(log_domain.predicted_states, self.steps)
 
     def paths(self) -> np.ndarray:
-        specialise = self.lanes.layout.walk != "list"
-        return self._forgiving(partial(likeliest_paths, specialise=specialise), self.steps)
+        return self._forgiving(likeliest_paths, self.steps)
 
     def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each sequence's log-likelihood under the lowered `log_emit`, what the lowering took
         from it, and whether the backward pass bears it out."""
         emit, shifts = scaled(self.log_emit[..., None], self.steps)
-        if self.lanes.layout.lanes > 1:  # The kernel for small data has no form with one lane.
-            emit = emit.repeat(self.lanes.layout.lanes, axis=2)
         totals = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit).totals[..., 0]
         scores = np.log(totals[:, 0]) + totals[:, 1] * math.log(2)
         return scores, shifts[:, 0], is_sound(totals[:, 2], np.float64, self.steps)
@@ -106,7 +104,7 @@ class Trellis:
     ) -> np.ndarray:
         """The query's result, redone for the sequences that have an impossible output."""
         result = query(self.chain, steps)
-        failed = ~(result >= 0) if result.ndim == 1 else np.isnan(result).any(axis=1)
+        failed = result < 0 if result.ndim == 1 else np.isnan(result).any(axis=1)
         if failed.any():
             sequence = np.repeat(np.arange(len(steps)), steps.lengths)
             rows = np.unique(sequence[failed])
@@ -125,30 +123,36 @@ class Exact:
     workers: Workers = SERIAL
 
     def log_likelihoods(self) -> np.ndarray:
-        return self._over_batches(Trellis.log_likelihoods)
+        return self._joined(Trellis.log_likelihoods)
 
     def posteriors(self) -> list[np.ndarray]:
-        return [self._over_batches(Trellis.posteriors)]
+        gamma = np.empty((len(self.data.inputs), self.model.n_features))
+        self._over_batches(lambda trellis, steps: trellis.posteriors(gamma[steps]))
+        return [gamma]
 
     def paths(self) -> list[np.ndarray]:
-        return [self._over_batches(Trellis.paths)]
+        return [self._joined(Trellis.paths)]
 
     def forecasts(self) -> list[np.ndarray]:
         """For each emission, of each step's output given the inputs so far and earlier outputs."""
-        states = self._over_batches(Trellis.predicted_states)
-        return self.model.output.forecasts(states, self.data)
+        return self.model.output.forecasts(self._joined(Trellis.predicted_states), self.data)
 
-    def _over_batches(self, query: Callable[[Trellis], np.ndarray]) -> np.ndarray:
+    def _joined(self, query: Callable[[Trellis], np.ndarray]) -> np.ndarray:
+        results = self._over_batches(lambda trellis, _: query(trellis))
+        return np.concatenate(results) if len(results) > 1 else results[0]
+
+    def _over_batches(self, query: Callable[[Trellis, slice], np.ndarray]) -> list[np.ndarray]:
         model, data, (block,) = self.model, self.data, self.model.blocks
         structure, n_inputs = block.structure, len(model.input_symbols)
         layout = choose_layout(structure, 1, len(data.inputs), np.float64)
         width = structure.n_arcs if data.transition_covariates.size else structure.n_states
         table_rows = n_inputs * len(model.output_symbols)
-
-        def of_batch(batch: Observations) -> np.ndarray:
-            evidence = model.output.log_likelihoods(batch)
-            return query(Trellis.of(block, batch, n_inputs, evidence, layout))
-
         batches = data.batches(max(_BATCH_CELLS // width, _STEPS_PER_TABLE_ROW * table_rows))
-        results = self.workers.map(of_batch, batches)
-        return np.concatenate(results) if len(results) > 1 else results[0]
+        firsts = [0, *accumulate(len(batch.inputs) for batch in batches)]
+
+        def of_batch(i: int) -> np.ndarray:
+            evidence = model.output.log_likelihoods(batches[i])
+            trellis = Trellis.of(block, batches[i], n_inputs, evidence, layout)
+            return query(trellis, slice(*firsts[i : i + 2]))
+
+        return self.workers.map(of_batch, range(len(batches)))

@@ -1,133 +1,118 @@
-"""The likeliest path of states, in logs.
+"""The likeliest path of states, in logs."""
 
-The forward pass keeps only the best score of each state. Which arc gave it matters only for the
-states on the path, so that is worked out on the way back.
-"""
-
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latchhmm.inference.log_domain import Chain
-from latchhmm.inference.simd.codegen import Array, Value, Variable, compile_staged, each, when
 from latchhmm.inference.steps import Steps
-from latchhmm.jit import kernel
+from latchhmm.jit.codegen import (
+    Array,
+    Value,
+    Variable,
+    compile_staged,
+    covering,
+    each,
+    over_rows,
+    when,
+)
 
-_LANES = 4
-_MOST_VECTORS = 12  # The scores of a step stay in registers.
+_MOST_CELLS_PER_ARC = 3  # Up to this, a matrix is faster than a list of arcs.
 
 
-def likeliest_paths(chain: Chain, steps: Steps, specialise: bool = False) -> np.ndarray:
-    """(steps,): joint states; -1 throughout an impossible sequence.
+class _Arguments(NamedTuple):
+    n_states: Any
+    n_sequences: Any
+    n_arcs: Any
+    x: Any
+    y: Any
+    offsets: Any
+    start: Any  # (states,) logs, as are the next two
+    table: Any  # (inputs, arcs) in order of target, or (inputs, states, states)
+    emit: Any  # (output codes, states)
+    first_in: Any  # (states + 1,) into `table` and `source`
+    source: Any
+    delta: Any  # (2, states) scratch, whose rows take turns
+    pointers: Any  # (the longest sequence, states) scratch: the best state to come from
+    path: Any
 
-    With `specialise`, a kernel may be compiled for this number of states.
-    """
-    n_states, n_steps = len(chain.start), len(steps.inputs)
-    n_vectors, order = -(-n_states // _LANES), np.lexsort((chain.source, chain.target))
-    first_in = np.searchsorted(chain.target[order], np.arange(n_states + 1)).astype(np.uint32)
-    # The last row is the start. Rows are whole vectors, whose spare states cannot be reached.
-    delta = np.empty((n_steps + 1, n_vectors * _LANES))
-    with np.errstate(divide="ignore"):
-        table, delta[-1, :n_states] = np.log(chain.table), np.log(chain.start)
-    arcs = table.take(order, axis=1), first_in, chain.source[order].astype(np.uint32)
-    data = steps.inputs, steps.outputs, steps.offsets, chain.log_emit, delta
-    is_dense = n_vectors <= _MOST_VECTORS and n_states * n_vectors <= len(order)
-    if specialise and is_dense:
-        matrices = np.full((len(table), n_states, delta.shape[1]), -np.inf)
-        matrices[:, chain.source, chain.target] = table
-        _dense_kernel(n_states)(len(steps), n_steps, matrices, *data)
+
+def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
+    """(steps,): joint states; -1 throughout an impossible sequence."""
+    n_states, order = len(chain.start), np.lexsort((chain.source, chain.target))
+    if is_dense := n_states**2 <= _MOST_CELLS_PER_ARC * len(order):
+        table = np.zeros((len(chain.table), n_states, n_states))
+        table[:, chain.source, chain.target] = chain.table
     else:
-        _forward(*arcs, *data)
-    path = np.empty(n_steps, np.int64)
-    _trace_back(*arcs, steps.inputs, steps.offsets, delta, path)
+        table = chain.table.take(order, axis=1)
+    with np.errstate(divide="ignore"):
+        logs = np.log(chain.start), np.log(table), chain.log_emit
+    data = n_states, len(steps), table[0].size, steps.inputs, steps.outputs, steps.offsets
+    arcs = np.searchsorted(chain.target[order], np.arange(n_states + 1)), chain.source[order]
+    scratch = np.empty((2, n_states)), np.empty((steps.longest, n_states), np.int64)
+    path = np.empty(len(steps.inputs), np.int64)
+    (_by_matrix if is_dense else _by_list)(*data, *logs, *arcs, *scratch, path)
     return path
 
 
-@kernel
-def _forward(
-    table: np.ndarray,
-    first_in: np.ndarray,
-    source: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    offsets: np.ndarray,
-    log_emit: np.ndarray,
-    delta: np.ndarray,
-) -> None:
-    """delta[t, s'] = max_s (delta[t - 1, s] + table[s -> s']) + log_emit[s']"""
-    for i in range(len(offsets) - 1):
-        for t in range(offsets[i], offsets[i + 1]):
-            before = t - 1 if t > offsets[i] else len(x)
-            for s in range(len(first_in) - 1):
-                best = -np.inf
-                for arc in range(first_in[s], first_in[s + 1]):
-                    score = delta[before, source[arc]] + table[x[t], arc]
-                    best = score if score > best else best
-                delta[t, s] = best + log_emit[y[t], s] if y[t] >= 0 else best
+class _Best:
+    """In each lane, the highest score so far, and the first state that gave it."""
+
+    def __init__(self, score: Value, state: Value, lanes: int = 1) -> None:
+        self.score, self.state, self.lanes = Variable(score), Variable(state.spread(lanes)), lanes
+
+    def offer(self, score: Value, state: Value) -> None:
+        is_better = score > self.score.value
+        self.state.value = is_better.choose(state.spread(self.lanes), self.state.value)
+        self.score.value = score.maximum(self.score.value)
 
 
-@cache
-def _dense_kernel(n_states: int) -> Any:
-    def body(*values: Any) -> None:
-        _dense_forward(n_states, *values)
-
-    return compile_staged(body, f"viterbi_{n_states}", _LANES)
-
-
-def _dense_forward(
-    n_states: int,
-    n_sequences: Value,
-    n_steps: Value,
-    matrices: Array,
-    x: Array,
-    y: Array,
-    offsets: Array,
-    log_emit: Array,
-    delta: Array,
-) -> None:
-    """As `_forward`, with the states in the lanes."""
-    n_vectors = -(-n_states // _LANES)
-    for i in each(n_sequences):
-        before = Variable(n_steps)
-        for t in each(offsets[i], offsets[i + 1]):
-            earlier, now = (delta + before.value * n_vectors).in_lanes(1), delta + t * n_vectors
-            best = [Variable(delta.filled(-np.inf)) for _ in range(n_vectors)]
-            for s in each(n_steps * 0 + n_states):  # A loop at run time, not unrolled.
-                score, row = earlier[s].spread(_LANES), matrices + (x[t] * n_states + s) * n_vectors
-                for v, so_far in enumerate(best):
-                    so_far.value = (score + row[v]).maximum(so_far.value)
-            for v, so_far in enumerate(best):
-                now[v] = so_far.value
-            with when(y[t] >= 0):
-                emit = log_emit.in_lanes(1) + y[t] * n_states
-                for v in range(n_vectors):
-                    lanes = min(_LANES, n_states - v * _LANES)
-                    (now + v).in_lanes(lanes)[0] += (emit + v * _LANES).in_lanes(lanes)[0]
-            before.value = t
+def _viterbi(a: _Arguments, best_arcs: Callable[..., Iterator[tuple[Any, _Best]]]) -> None:
+    """delta'[s'] = max_s (delta[s] + table[s -> s']) + emit[s']"""
+    n, zero, delta = a.n_states, a.n_sequences * 0, a.delta.in_lanes(1)
+    for i in each(a.n_sequences):
+        first, length, row = a.offsets[i], a.offsets[i + 1] - a.offsets[i], Variable(zero)
+        for s in each(n):
+            delta[s] = a.start.in_lanes(1)[s]
+        for t in each(length):
+            before, y = delta + row.value, a.y[first + t]
+            row.value = n - row.value
+            for s, best in best_arcs(a, before, a.table.at(a.x[first + t] * a.n_arcs)):
+                with when(y >= 0):
+                    best.score.value += a.emit.at(y * n + s)[0]
+                a.delta.at(row.value + s)[0] = best.score.value
+                a.pointers.at(t * n + s)[0] = best.state.value
+        last = _Best(delta[row.value], zero)
+        for s in each(1, n):
+            last.offer(delta[row.value + s], zero + s)
+        state, is_possible = Variable(last.state.value.first()), last.score.value > -np.inf
+        for back in each(1, length + 1):
+            a.path[first + length - back] = is_possible.first().choose(state.value, -1)
+            state.value = a.pointers.at((length - back) * n)[state.value]
 
 
-@kernel
-def _trace_back(
-    table: np.ndarray,
-    first_in: np.ndarray,
-    source: np.ndarray,
-    x: np.ndarray,
-    offsets: np.ndarray,
-    delta: np.ndarray,
-    path: np.ndarray,
-) -> None:
-    for i in range(len(offsets) - 1):
-        first, last, state = offsets[i], offsets[i + 1] - 1, 0
-        if last < first:
-            continue
-        for s in range(len(first_in) - 1):
-            state = s if delta[last, s] > delta[last, state] else state
-        is_possible = delta[last, state] > -np.inf
-        for t in range(last, first, -1):
-            path[t], row, best = state if is_possible else -1, x[t], -np.inf
-            for arc in range(first_in[state], first_in[state + 1]):
-                score = delta[t - 1, source[arc]] + table[row, arc]
-                state = int(source[arc]) if score > best else state
-                best = score if score > best else best
-        path[first] = state if is_possible else -1
+def _listed_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, _Best]]:
+    for target in each(a.n_states):
+        best = _Best(delta.filled(-np.inf), target * 0)
+        for arc in each(a.first_in[target], a.first_in[target + 1]):
+            best.offer(delta[a.source[arc]] + table[arc], a.source[arc])
+        yield target, best
+
+
+def _all_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, _Best]]:
+    """With targets in the lanes."""
+    n, zero = a.n_states, a.n_sequences * 0
+    for target in covering(n, table.lanes):
+        best = _Best(delta[0].spread_to(table) + table.at(target)[0], zero, table.lanes)
+        for s in each(1, n):
+            best.offer(delta[s].spread_to(table) + table.at(s * n + target)[0], zero + s)
+        yield target, best
+
+
+@over_rows
+def _by_matrix(*values: Any) -> None:
+    _viterbi(_Arguments(*values), _all_arcs)
+
+
+_by_list = compile_staged(lambda *values: _viterbi(_Arguments(*values), _listed_arcs), "viterbi", 1)

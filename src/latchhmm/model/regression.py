@@ -154,6 +154,8 @@ class RegressionOutput(Output):
         if first.symbols and first.n_features == 1 and not others:  # One table serves all steps.
             contexts, symbols = np.indices((first.n_contexts, len(first.symbols))).reshape(2, -1)
             logs, _ = first.log_likelihoods(symbols, first.typical_design.take(contexts))
+            if first.n_contexts == 1:
+                return y, logs
             rows = data.contexts(first.n_contexts - 1) * len(first.symbols) + y
             return np.where(is_given(y), rows, y), logs
         design = self.design(data)

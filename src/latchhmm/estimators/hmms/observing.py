@@ -90,11 +90,11 @@ def _begins_with_none(X: Any) -> bool:
 
 def _symbols(data: Any, name: str, allow_none: bool) -> Events:
     is_grid = isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iu"
-    if not (is_grid and data.size and data.min() >= 0 and data.max() < _FEW_CODES):
+    if not (is_grid and data.size and data.min() >= 0 and (most := data.max()) < _FEW_CODES):
         return encode(data, name, allow_none=allow_none)
-    occurs = np.zeros(int(data.max()) + 1, bool)
-    occurs[data] = True
-    codes = (np.cumsum(occurs, dtype=np.int32) - 1)[data.ravel()]
+    occurs, flat = np.zeros(int(most) + 1, bool), data.ravel()
+    occurs[flat] = True
+    codes = flat.astype(np.int32) if occurs.all() else (occurs.cumsum(dtype=np.int32) - 1)[flat]
     offsets = np.arange(len(data) + 1) * data.shape[1]
     return Events(tuple(np.flatnonzero(occurs).tolist()), codes, offsets)
 

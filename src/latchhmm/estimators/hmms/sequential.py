@@ -171,7 +171,8 @@ class SequenceModel(Estimator):
         with self._inference(data) as inference:
             paths = zip(self.model_.blocks, inference.paths(), strict=True)
         values = [block.structure.values.take(path, axis=0) for block, path in paths]
-        return np.hstack([np.zeros((len(data.inputs), 0), np.int64), *values])
+        none = np.zeros((len(data.inputs), 0), np.int64)
+        return values[0] if len(values) == 1 else np.hstack([none, *values])
 
     def _forecasts(
         self, X: Any, Y: Any, covariates: Covariates

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.inference.log_domain import Chain
-from latchhmm.inference.simd.codegen import aligned_zeros, has_wide_vectors
 from latchhmm.inference.simd.sweep import (
     DENSE_BATCH,
-    DENSE_LANES,
     Arguments,
     Graph,
     Layout,
@@ -21,6 +19,7 @@ from latchhmm.inference.simd.sweep import (
 )
 from latchhmm.inference.steps import Steps
 from latchhmm.jit import kernel
+from latchhmm.jit.codegen import aligned_zeros, has_wide_vectors
 from latchhmm.model.structure import Arcs, Structure
 
 # Up to this many bytes of alpha are kept whole. Longer sequences are checkpointed.
@@ -105,7 +104,7 @@ class Lanes:
 
     def _pad(self) -> np.ndarray:
         n_states, leading = self.structure.n_states, self.table.shape[:2]
-        padded = self.zeros(*leading, n_states, -(-n_states // DENSE_LANES) * DENSE_LANES)
+        padded = self.zeros(*leading, n_states, n_states + -n_states % self.layout.dense_lanes)
         padded[:, :, :, :n_states] = self.table.reshape(*leading, n_states, n_states, 1)
         return padded.reshape(*leading, -1, 1)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.inference.simd.codegen import Array, Value, Variable, compile_staged, each, when
 from latchhmm.inference.steps import Steps
+from latchhmm.jit.codegen import Array, Value, Variable, compile_staged, each, over_rows, when
 from latchhmm.model.emissions.exponential import exponentials
 
 _BLOCK_BYTES = 1 << 24
@@ -18,13 +18,16 @@ def scaled(log_emit: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
 
     Returns the exponentials, and (sequences, runs) what each sequence lost.
     """
+    _keep_freed_memory()
     n_rows, n_states, n_runs = log_emit.shape
     tops, shifts = np.empty((n_rows, n_runs)), np.empty((len(steps), n_runs))
-    sizes = n_rows, n_states, len(steps)
-    _lowering(n_runs)(*sizes, log_emit, tops, steps.outputs, steps.offsets, shifts)
+    lower = _lower_states if n_runs == 1 else _lowering(n_runs)
+    sizes = n_states * n_runs, n_rows, len(steps)
+    lower(*sizes, log_emit, tops, steps.outputs, steps.offsets, shifts)
     return exponentials(log_emit), shifts
 
 
+@cache
 def _keep_freed_memory() -> None:
     """glibc gives a freed array back to the system unless it has once freed a larger one. Every
     chunk would then fault its pages in afresh, which costs more than its arithmetic."""
@@ -32,14 +35,23 @@ def _keep_freed_memory() -> None:
 
 
 @cache
-def _lowering(lanes: int) -> Any:
-    _keep_freed_memory()
-    return compile_staged(_lower, f"lower_{lanes}", lanes)
+def _lowering(n_runs: int) -> Any:
+    def lower(*values: Any) -> None:
+        _lower(n_runs, *values)
+
+    return compile_staged(lower, f"lower_{n_runs}", n_runs)
+
+
+@over_rows
+def _lower_states(*values: Any) -> None:
+    """With one run, its states fill the lanes."""
+    _lower(1, *values)
 
 
 def _lower(
+    n_runs: int,
+    n: Any,
     n_rows: Value,
-    n_states: Value,
     n_sequences: Value,
     logs: Array,
     tops: Array,
@@ -47,16 +59,20 @@ def _lower(
     offsets: Array,
     shifts: Array,
 ) -> None:
+    tops, shifts = tops.in_lanes(n_runs), shifts.in_lanes(n_runs)
     for i in each(n_rows):
+        row, whole = logs.at(i * n), (n - 1) // logs.lanes
+        last = row.at(n - logs.lanes)[0]  # It may overlap the one before.
+        most = Variable(last)
+        for k in each(whole):
+            most.value = row[k].maximum(most.value)
         # The least top is finite, so that an impossible output stays impossible.
-        row, top = logs + i * n_states, Variable(logs.filled(-1e300))
-        for s in each(n_states):
-            top.value = row[s].maximum(top.value)
-        for s in each(n_states):
-            row[s] -= top.value
-        tops[i] = top.value
+        tops[i] = top = (most.value.greatest() if n_runs == 1 else most.value).maximum(-1e300)
+        for k in each(whole):
+            row[k] -= top.spread_to(row)
+        row.at(n - logs.lanes)[0] = last - top.spread_to(row)
     for i in each(n_sequences):
-        total = Variable(logs.filled(0.0))
+        total = Variable(tops.filled(0.0))
         for t in each(offsets[i], offsets[i + 1]):
             with when(outputs[t] >= 0):
                 total.value += tops[outputs[t]]

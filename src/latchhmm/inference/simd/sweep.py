@@ -5,19 +5,23 @@ is a vector over lanes. `codegen` explains how this code is compiled.
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from latchhmm.inference.simd.codegen import (
+from latchhmm.jit.codegen import (
     Array,
     Value,
     Variable,
     compile_staged,
     each,
+    has_wide_vectors,
     registers,
+    sums_of,
     when,
 )
 from latchhmm.model.structure import Structure
@@ -33,8 +37,6 @@ Task = Literal["counts", "posteriors", "bounds", "likelihood", "states", "gradie
 - gradient: add that row of `at_outputs` to beta, which makes `arc_counts` a gradient.
 """
 
-DENSE_LANES = 8
-"""A dense table's rows are padded to whole vectors of this many states."""
 DENSE_BATCH = 8
 """A dense table's counts are too large to visit at each step, so this many steps go in at once."""
 # Beta never sinks below this, so it bounds the true beta from above. Without a floor, a path that
@@ -42,7 +44,10 @@ DENSE_BATCH = 8
 _BETA_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
 # For the same reason, beta takes an output's probability to be this much more than it is.
 _EMIT_FLOOR = {np.float32: -0.0, np.float64: 1e-299}
-_DENSE_VECTORS = 6  # Sums held at once: twelve of AVX2's sixteen registers.
+# One model in float64 is rescaled only once its mass is below this, so few steps wait to divide.
+_LEAST_MASS = 1e-30
+_DENSE_SUMS = 14  # held at once, in AVX2's sixteen registers
+_FEW_STATES = 32  # A dense step of no more is straight code.
 
 
 class Graph(NamedTuple):
@@ -106,6 +111,11 @@ class Layout:
         """The last components, whose arcs are not in the kernel's `Graph`."""
         return self.structure or Structure.of()
 
+    @property
+    def dense_lanes(self) -> int:
+        """A dense table's rows are padded to whole vectors of this many states."""
+        return 4 if self.dtype is np.float64 and not has_wide_vectors() else 8
+
 
 @cache
 def graph_of(structure: Structure) -> Graph:
@@ -140,15 +150,19 @@ class _Sweep:
         self.counts_arcs = task in ("counts", "gradient")
         self.n_states, self.n_arcs = arguments.n_states, arguments.n_arcs
         self.beta, self.earlier_beta = arguments.beta, arguments.beta + self.n_states
+        self.latest: Array | None = None  # alpha in registers, where they have room
         self.certain: set[int] = set()  # Loops on states whose latches are all committed.
         if layout.walk == "unrolled":
             self.n_states, self.n_arcs = tile.n_states, tile.n_arcs
             self.graph = Graph(*(part.tolist() for part in graph_of(Structure.of())))
             self.beta = registers(arguments.beta, self.n_states)
             self.earlier_beta = registers(arguments.beta, self.n_states)
+            self.latest = registers(arguments.beta, self.n_states) if layout.lanes == 1 else None
             self.certain = set(np.flatnonzero((tile.arcs.factors < 0).all(axis=1)).tolist())
         self.n_tiles = self.n_states // tile.n_states
         self.zero = arguments.alpha.filled(0.0)
+        self.is_lazy = layout.lanes == 1 and layout.dtype is np.float64
+        self.one, self.mass = arguments.alpha.filled(1.0), Variable(self.zero)
         self.mantissa = Variable(arguments.totals.filled(1.0))
         self.exponent = Variable(arguments.totals.filled(0.0))
 
@@ -172,8 +186,10 @@ class _Sweep:
             weight = a.weights.in_lanes(1)[i].spread(lanes)
             for s in each(self.n_states):
                 a.checkpoints[s] = a.start.in_lanes(1)[s].spread(lanes)
-                self.beta[s] = weight if self.conditions else self.zero
+            for (beta,) in self.by_state(self.beta):
+                beta[0] = (weight if self.conditions else self.zero).spread_to(beta)
             self.mantissa.value, self.exponent.value = a.totals.filled(1.0), a.totals.filled(0.0)
+            self.mass.value = self.one
             self.sequence(a.starts[i], a.ends[i], a.totals + 3 * i)
             if self.conditions and self.goes_back:
                 # This is 1, unless alpha lost to underflow a path that mattered later.
@@ -189,12 +205,20 @@ class _Sweep:
             first = start + segment * a.segment
             n_steps = (end - first).minimum(a.segment)
             self.copy(a.checkpoints + segment * n_states, a.alpha)
+            if self.latest:
+                self.copy(a.alpha, self.latest)
             for t in each(n_steps):
                 self.forward(first + t, t)
+                if self.latest:
+                    self.copy(self.latest, a.alpha + (t + 1) * n_states)
             with when(turn < last):
                 self.copy(a.alpha + n_steps * n_states, a.checkpoints + (segment + 1) * n_states)
             with when(last >= turn):
-                totals[0], totals[1] = self.mantissa.value, self.exponent.value
+                totals[0] = self.mantissa.value * self.mass.value.double()
+                totals[1] = self.exponent.value
+                if self.is_lazy:
+                    with when(turn >= last):
+                        self.divide(self.beta, self.mass.value)
             if self.goes_back:
                 with when(turn >= last):
                     for back in each(1, n_steps + 1):
@@ -202,8 +226,8 @@ class _Sweep:
 
     def forward(self, step: Value, t: Value) -> None:
         a, y = self.a, self.a.outputs[step]
-        earlier_alpha = a.alpha + t * self.n_states
-        alpha = earlier_alpha + self.n_states
+        earlier_alpha = self.latest or a.alpha + t * self.n_states
+        alpha = self.latest or earlier_alpha + self.n_states
         self.advance(a.table + a.inputs[step] * self.n_arcs, earlier_alpha, alpha)
         # A step with no output conserves mass, so it needs no rescaling.
         with when(y >= 0):
@@ -211,12 +235,21 @@ class _Sweep:
                 self.copy(alpha, a.at_outputs + y * self.n_states)
             elif self.conditions:
                 emit = a.emit + y * self.n_states
-                evidence = self.dot(alpha, emit)
-                a.scales[t] = scale = 1.0 / evidence
+                mass = self.dot(alpha, emit)
                 for now, p in self.by_state(alpha, emit):
-                    now[0] = now[0] * p[0] * scale.spread_to(now)
-                self.mantissa.value, power = (self.mantissa.value * evidence.double()).frexp()
-                self.exponent.value += power
+                    now[0] *= p[0]
+                a.scales[t], self.mass.value = self.one, mass
+                with when(mass < _LEAST_MASS, False) if self.is_lazy else nullcontext():
+                    a.scales[t], self.mass.value = self.divide(alpha, mass), self.one
+                    self.mantissa.value, power = (self.mantissa.value * mass.double()).frexp()
+                    self.exponent.value += power
+
+    def divide(self, row: Array, mass: Value) -> Value:
+        """Returns the factor."""
+        scale = 1.0 / mass
+        for (part,) in self.by_state(row):
+            part[0] *= scale.spread_to(part)
+        return scale
 
     def backward(self, step: Value, t: Value) -> None:
         a, y = self.a, self.a.outputs[step]
@@ -304,9 +337,12 @@ class _DenseSweep(_Sweep):
 
     def __init__(self, task: Task, layout: Layout, arguments: Arguments, graph: Graph) -> None:
         super().__init__(task, layout, arguments, graph)
-        self.n_vectors = -(-self.tile.n_states // DENSE_LANES)
-        firsts = range(0, self.n_vectors, _DENSE_VECTORS)
-        self.strips = [range(v, min(v + _DENSE_VECTORS, self.n_vectors)) for v in firsts]
+        self.lanes = layout.dense_lanes
+        self.n_vectors = n = -(-self.tile.n_states // self.lanes)
+        self.strips = [part.tolist() for part in np.array_split(range(n), -(-n // _DENSE_SUMS))]
+        self.is_small = self.tile.n_states <= _FEW_STATES
+        self.beta, self.earlier_beta = (registers(self.beta, n * self.lanes) for _ in range(2))
+        self.row(self.beta, 0)[n - 1] = self.zero.spread(self.lanes)
 
     def group(self) -> None:
         super().group()
@@ -316,8 +352,8 @@ class _DenseSweep(_Sweep):
                     self.count(x)
 
     def by_state(self, *rows: Array) -> Iterator[list[Array]]:
-        for first in range(0, self.tile.n_states, DENSE_LANES):
-            lanes = min(DENSE_LANES, self.tile.n_states - first)
+        for first in range(0, self.tile.n_states, self.lanes):
+            lanes = min(self.lanes, self.tile.n_states - first)
             yield [(row + first).in_lanes(lanes) for row in rows]
 
     def dot(self, left: Array, right: Array) -> Value:
@@ -325,25 +361,39 @@ class _DenseSweep(_Sweep):
         return last.total() + sum(whole[1:], whole[0]).total() if whole else last.total()
 
     def row(self, matrix: Array, index: Any) -> Array:
-        return matrix.in_lanes(DENSE_LANES) + index * self.n_vectors
+        return matrix.in_lanes(self.lanes) + index * self.n_vectors
 
     def advance(self, table: Array, earlier_alpha: Array, alpha: Array) -> None:
+        n_sums = min(_DENSE_SUMS // self.n_vectors, 3) if self.is_small else 1
         for strip in self.strips:
-            totals = {v: Variable(self.row(alpha, 0).filled(0.0)) for v in strip}
-            for source in each(self.n_states):
-                mass = earlier_alpha[source].spread(DENSE_LANES)
+            zero = self.row(alpha, 0).filled(-0.0)
+            sums = {v: [Variable(zero) for _ in range(n_sums)] for v in strip}
+            for k, source in enumerate(self.up_to(self.tile.n_states)):
+                mass = earlier_alpha[source].spread(self.lanes)
                 for v in strip:
-                    totals[v].value += mass * self.row(table, source)[v]
+                    sums[v][k % n_sums].value += mass * self.row(table, source)[v]
             for v in strip:
-                self.row(alpha, 0)[v] = totals[v].value
+                self.row(alpha, 0)[v] = sum((part.value for part in sums[v]), zero)
+
+    def up_to(self, n: int) -> Iterator[Any]:
+        return each(n if self.is_small else self.a.n_states * 0 + n)
 
     def retreat(self, x: Value, earlier_alpha: Array) -> None:
-        a, vectors = self.a, range(self.n_vectors)
-        beta = [self.row(self.beta, 0)[v] for v in vectors]
-        for source in each(self.n_states):
-            row = self.row(a.table + x * self.n_arcs, source)
-            total = sum((row[v] * beta[v] for v in vectors[1:]), row[0] * beta[0])
-            self.earlier_beta[source] = total.total()
+        a, vectors, table = self.a, range(self.n_vectors), self.a.table + x * self.n_arcs
+        beta, zero = [self.row(self.beta, 0)[v] for v in vectors], self.row(table, 0).filled(-0.0)
+
+        def of_sources(block: Any, n: int) -> None:
+            rows = [self.row(table, block * self.lanes + k) for k in range(n)]
+            sums = [zero] * self.lanes
+            for v, k in product(vectors, range(n)):
+                sums[k] += rows[k][v] * beta[v]
+            self.row(self.earlier_beta, 0)[block] = sums_of(sums)
+
+        n_blocks, n_left = divmod(self.tile.n_states, self.lanes)
+        for block in self.up_to(n_blocks):
+            of_sources(block, self.lanes)
+        if n_left:
+            of_sources(n_blocks, n_left)
         if not self.counts_arcs:
             return
         waiting, slot = self.row(a.waiting, x * (2 * DENSE_BATCH)), a.n_waiting[x]
@@ -363,6 +413,6 @@ class _DenseSweep(_Sweep):
         a.n_waiting[x] = x * 0
         for source in each(self.n_states):
             row = self.row(a.arc_counts + x * self.n_arcs, source)
-            mass = [self.row(waiting, 2 * k).in_lanes(1)[source].spread(DENSE_LANES) for k in batch]
+            mass = [self.row(waiting, 2 * k).in_lanes(1)[source].spread(self.lanes) for k in batch]
             for v in range(self.n_vectors):
                 row[v] = sum((mass[k] * self.row(waiting, 2 * k + 1)[v] for k in batch), row[v])

@@ -9,6 +9,7 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.jit import kernel
+from latchhmm.jit.codegen import Array, Value, covering, each, over_rows
 from latchhmm.model.emissions.base import Emission, Estimate, Statistics, named, solved
 from latchhmm.model.emissions.design import Covariates, Design
 
@@ -49,11 +50,12 @@ class Gaussian(Emission):
         return super().n_parameters + 1
 
     def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, Any]:
-        (rows, design), y = design.merged(), (y - self.centre) / self.scale
+        (rows, design), y = design.merged(), (y - self.centre) * (1 / self.scale)
         means, log_variance = design.times(self.coefficients[:, :, 0]), self.theta[-1]
         peak = -(log_variance + math.log(2 * math.pi * self.scale**2)) / 2
         logs = np.empty((len(y), len(peak)))
-        _score(y, rows, means, peak, np.exp(-log_variance) / 2, logs)
+        arrays = y, rows, means, peak, np.exp(-log_variance) / 2, logs
+        _score(len(peak), len(y), *map(np.ascontiguousarray, arrays))
         return logs, (y, rows, design, means)
 
     def statistics(
@@ -101,20 +103,23 @@ class Gaussian(Emission):
         return self.scale * np.exp(self.theta[-1] / 2)
 
 
-@kernel
+@over_rows
 def _score(
-    y: np.ndarray,
-    rows: np.ndarray,
-    means: np.ndarray,
-    peak: np.ndarray,
-    sharpness: np.ndarray,
-    logs: np.ndarray,
+    n: Any,
+    n_rows: Value,
+    y: Array,
+    rows: Array,
+    means: Array,
+    peak: Array,
+    sharpness: Array,
+    logs: Array,
 ) -> None:
     """One pass, where NumPy would take five."""
-    for i in range(len(y)):
-        value, row = y[i], rows[i]
-        for k in range(len(peak)):
-            logs[i, k] = peak[k] - sharpness[k] * (value - means[row, k]) ** 2
+    for i in each(n_rows):
+        value, own = y.in_lanes(1)[i].spread_to(logs), means.at(rows[i] * n)
+        for k in covering(n, logs.lanes):
+            residual = value - own.at(k)[0]
+            logs.at(i * n + k)[0] = peak.at(k)[0] - sharpness.at(k)[0] * (residual * residual)
 
 
 @kernel

@@ -8,6 +8,7 @@ one known shape and any shape.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from latchhmm.jit.entry import INDEX, INT, ArrayValue, Entry, call
 from latchhmm.jit.signature import Kind, type_of
 
 _FLUSH_DENORMALS = 0x8040
+_SHORT_ROW = 12
 
 
 def _operator(on_ints: str, on_floats: str, reflected: bool = False) -> Callable[..., "Value"]:
@@ -32,7 +34,8 @@ def _operator(on_ints: str, on_floats: str, reflected: bool = False) -> Callable
 
 def _comparison(symbol: str) -> Callable[..., "Value"]:
     def apply(self: "Value", other: Any) -> "Value":
-        return Value(self.builder, self.builder.icmp_signed(symbol, self.ir, self.like(other)))
+        compare = self.builder.icmp_signed if self.ir.type == INDEX else self.builder.fcmp_ordered
+        return Value(self.builder, compare(symbol, self.ir, self.like(other)))
 
     return apply
 
@@ -53,21 +56,30 @@ class Value:
     __floordiv__ = __truediv__ = _operator("sdiv", "fdiv")
     __rtruediv__ = _operator("sdiv", "fdiv", reflected=True)
     __lt__ = _comparison("<")
+    __gt__ = _comparison(">")
     __ge__ = _comparison(">=")
 
-    def minimum(self, other: Any) -> "Value":
-        smaller = self.builder.select((self < other).ir, self.ir, self.like(other))
-        return Value(self.builder, smaller)
+    def choose(self, if_true: Any, if_false: Any) -> "Value":
+        """By this comparison, lane by lane. One of the two may be a constant."""
+        like = (if_true if isinstance(if_true, Value) else if_false).like
+        return Value(self.builder, self.builder.select(self.ir, like(if_true), like(if_false)))
 
-    def maximum(self, other: "Value") -> "Value":
-        """Of floats, lane by lane."""
-        is_larger = self.builder.fcmp_ordered(">", self.ir, other.ir)
-        return Value(self.builder, self.builder.select(is_larger, self.ir, other.ir))
+    def minimum(self, other: Any) -> "Value":
+        return (self < other).choose(self, other)
+
+    def maximum(self, other: Any) -> "Value":
+        return (self > other).choose(self, other)
 
     def spread(self, lanes: int) -> "Value":
-        """A vector with this one's first lane in each of `lanes` lanes."""
-        mask = _constant(ir.VectorType(ir.IntType(32), lanes), 0)
-        return Value(self.builder, self.builder.shuffle_vector(self.ir, self.ir, mask))
+        """A vector with this integer, or this vector's first lane, in each of `lanes` lanes."""
+        vector, mask = self.ir, _constant(ir.VectorType(INT, lanes), 0)
+        if vector.type == INDEX:
+            vector = self.builder.bitcast(vector, ir.VectorType(INDEX, 1))
+        return Value(self.builder, self.builder.shuffle_vector(vector, vector, mask))
+
+    def first(self) -> "Value":
+        """The first lane of a vector of integers."""
+        return Value(self.builder, self.builder.extract_element(self.ir, INT(0)))
 
     def spread_to(self, array: "Array") -> "Value":
         """This vector, spread if it has fewer lanes than `array`."""
@@ -75,14 +87,28 @@ class Value:
 
     def total(self) -> "Value":
         """The sum over lanes, as a vector of one lane."""
+        return self._reduced("fadd", "reassoc", self.ir.type.element(-0.0))
+
+    def greatest(self) -> "Value":
+        """Likewise, of lanes without NaN."""
+        return self._reduced("fmax", "nnan")
+
+    def _reduced(self, operation: str, flag: str, *first: ir.Value) -> "Value":
         element = self.ir.type.element
-        name = f"llvm.vector.reduce.fadd.v{self.ir.type.count}{element.intrinsic_name}"
-        total = call(self.builder, name, element, element(-0.0), self.ir, fastmath=["reassoc"])
-        return Value(self.builder, self.builder.bitcast(total, ir.VectorType(element, 1)))
+        name = f"llvm.vector.reduce.{operation}.v{self.ir.type.count}{element.intrinsic_name}"
+        result = call(self.builder, name, element, *first, self.ir, fastmath=[flag, "nsz"])
+        return Value(self.builder, self.builder.bitcast(result, ir.VectorType(element, 1)))
 
     def double(self) -> "Value":
         wide = ir.VectorType(ir.DoubleType(), self.ir.type.count)
         return Value(self.builder, self.builder.fpext(self.ir, wide))
+
+    def power_of_two(self) -> "Value":
+        """Two to the whole numbers that are the lowest bits of these doubles."""
+        builder, ints = self.builder, ir.VectorType(INDEX, self.ir.type.count)
+        biased = builder.add(builder.bitcast(self.ir, ints), _constant(ints, 1023))
+        bits = builder.shl(biased, _constant(ints, 52))
+        return Value(builder, builder.bitcast(bits, self.ir.type))
 
     def frexp(self) -> tuple["Value", "Value"]:
         """Split positive doubles into a mantissa in [1, 2) and a power of two."""
@@ -117,13 +143,17 @@ class Array:
         return Value(self.builder, self.builder.load(self._vector(index), align=4))
 
     def __setitem__(self, index: Any, value: Value) -> None:
-        if isinstance(self.item, ir.IntType):
+        if value.ir.type == INDEX:
             self.builder.store(self.builder.trunc(value.ir, self.item), (self + index).pointer)
         else:
             self.builder.store(value.ir, self._vector(index), align=4)
 
     def in_lanes(self, lanes: int) -> "Array":
         return Array(self.builder, self.pointer, self.item, lanes)
+
+    def at(self, offset: Any) -> "Array":
+        """From this many numbers on, rather than vectors."""
+        return (self.in_lanes(1) + offset).in_lanes(self.lanes)
 
     def filled(self, number: float) -> Value:
         """A constant vector of this array's type."""
@@ -173,8 +203,10 @@ def each(*bounds: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
-    with condition.builder.if_then(condition.ir):
+def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
+    """Of integers, or of vectors of one lane."""
+    builder = condition.builder
+    with builder.if_then(builder.bitcast(condition.ir, ir.IntType(1)), likely):
         yield
 
 
@@ -185,9 +217,30 @@ def registers(like: Array, length: int) -> Array:
     return Array(like.builder, pointer, like.item, like.lanes)
 
 
+def sums_of(vectors: list[Value]) -> Value:
+    """The sum of each of as many vectors as they have lanes, side by side."""
+    builder, n, span = vectors[0].builder, len(vectors), 1
+    while len(vectors) > 1:
+        low = [n + i - span if i & span else i for i in range(n)]
+        masks = [ir.VectorType(INT, n)(lanes) for lanes in (low, [i + span for i in low])]
+        halves = [
+            [Value(builder, builder.shuffle_vector(one.ir, other.ir, mask)) for mask in masks]
+            for one, other in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+        vectors, span = [first + second for first, second in halves], 2 * span
+    return vectors[0]
+
+
 def has_wide_vectors() -> bool:
     """Whether the CPU that kernels are compiled for has 64-byte registers."""
     return machine.target().cpu == "x86-64-v4" or "+avx512f" in machine.target().features
+
+
+def covering(n: Any, lanes: int) -> Iterator[Any]:
+    """Where vectors begin that cover a row of `n`. The last may overlap the one before."""
+    for k in each((n - 1) // lanes):
+        yield k * lanes
+    yield n - lanes
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -210,6 +263,25 @@ def compile_staged(body: Callable[..., None], name: str, lanes: int) -> Any:
 
     emit.__name__ = name
     return _Staged(emit)
+
+
+def over_rows(body: Callable[..., None]) -> Callable[..., None]:
+    """A kernel for rows of `n` numbers, its first argument. Its arrays have lanes for `covering`
+    a row: a power of two, since LLVM takes other vectors apart. A small `n` is a Python int."""
+
+    @cache
+    def compiled(known: int, lanes: int) -> Any:
+        def for_length(n: Value, *values: Any) -> None:
+            body(known or n, *values)
+
+        return compile_staged(for_length, f"{body.__name__}_{known}_{lanes}", lanes)
+
+    @wraps(body)
+    def run(n: int, *arguments: Any) -> None:
+        known, most = (n, 4) if n <= _SHORT_ROW else (0, 16)
+        compiled(known, 1 << min(max(n, 1), most).bit_length() - 1)(n, *arguments)
+
+    return run
 
 
 class _Staged(Kernel):
