@@ -12,19 +12,20 @@ from latchhmm.jit import inlined, kernel
 from latchhmm.model import registers as r
 from latchhmm.model.latches import Latch
 from latchhmm.model.parameters import Block
-from latchhmm.model.registers import ADD, CODE, FIRST, LAST, LEAST, LOOK_UP, NUMBER, TIME
+from latchhmm.model.registers import ADD, CODE, FIRST, LAST, LEAST, LOOK_UP, NOTHING, NUMBER, TIME
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Value
 from latchhmm.words import quoted
 
 
 class Table(NamedTuple):
-    """`model.registers` as arrays. An event runs two lists of instructions: that of its pair with
-    the event before, and then its own. Later registers come first, to read the others unchanged."""
+    """`model.registers` as arrays. An event runs three lists of instructions: that of its pair with
+    the event before, that of whatever follows that event, and its own. Later registers come first,
+    to read the others unchanged."""
 
     initial: np.ndarray  # (registers,)
     rank: np.ndarray  # (inputs + 1,) among the events that are in some pair; 0 for the rest
-    pair_list: np.ndarray  # (ranks, ranks) the list of a pair; that of input x is x
+    pair_list: np.ndarray  # (ranks, ranks) a pair's list. Input x has x, and after it inputs + x
     first: np.ndarray  # (lists + 1,) into the next two
     instructions: np.ndarray  # (listed, 8) register, operation, source, `Number`, span of gates
     bounds: np.ndarray  # (listed, 2)
@@ -178,14 +179,20 @@ def _compile_blocks(blocks: Sequence[Block], registers: r.Registers) -> list[r.R
 def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> Table:
     rows, gates, pairs = [], list[tuple[int, int]](), dict[tuple[int, int], int]()
     lists, members, for_any = list[int](), list[int](), list[int]()
-    instructions = registers.instructions[::-1]
+    instructions, first_pair = registers.instructions[::-1], 2 * n_inputs + 1
+    setters = {one.register: one for one in instructions}
+    cleared = {one.register for one in instructions if one is not setters[one.register]}
     for i, (register, operation, source, when) in enumerate(instructions):
         start, own = len(gates), when.events
         gates += when.gates
-        if when.previous is not None and own:
-            own = tuple(pairs.setdefault((when.previous, x), n_inputs + len(pairs)) for x in own)
-        elif when.previous is not None:
+        if when.previous is None:
+            if source == NOTHING and not own:  # It can only undo what the event before did.
+                own = tuple(n_inputs + x for x in setters[register].when.events)
+        elif register in cleared:  # It must come after the clearing.
             gates.append((CODE, when.previous))
+        else:
+            own = tuple(pairs.setdefault((when.previous, x), first_pair + len(pairs)) for x in own)
+            own = own or (n_inputs + when.previous,)
         rows.append((register, operation, source, *when.number, start, len(gates)))
         lists += own
         members += [i] * len(own)
@@ -196,14 +203,14 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
     paired = np.array(list(pairs), np.int64).reshape(-1, 2)
     rank, named = np.zeros(n_inputs + 1, np.int64), np.unique(paired)
     rank[named] = np.arange(1, len(named) + 1)
-    empty_list = n_inputs + len(pairs)
+    empty_list = 2 * n_inputs
     pair_list = np.full((len(named) + 1, len(named) + 1), empty_list, np.int32)
     pair_list[tuple(rank[paired].T)] = list(pairs.values())
     return Table(
         np.array(registers.initial),
         rank,
         pair_list,
-        np.searchsorted(owner[order], np.arange(empty_list + 2)),
+        np.searchsorted(owner[order], np.arange(first_pair + len(pairs) + 1)),
         np.array(rows, np.int32).reshape(-1, 8)[member[order]],
         np.array([one.when.bounds for one in instructions], float).reshape(-1, 2)[member[order]],
         np.array(gates, np.int64).reshape(-1, 2),
@@ -213,16 +220,26 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
 
 
 @inlined
-def step(table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray, t: int) -> None:
+def step(
+    table: Table,
+    x: np.ndarray,
+    code: int,
+    time: float,
+    values: np.ndarray,
+    t: int,
+    written: np.ndarray | None,
+) -> int:
     """Take an event of the alphabet, whose values are `values[:, t]`, into the registers `x`.
 
-    Between events, the register CODE holds the last one.
+    Between events, the register CODE holds the last one. Those that change are listed in
+    `written`, and their number is returned.
     """
     _, rank, pair_list, first, instructions, bounds, gates, successors, _ = table
-    pair = pair_list[rank[int(x[CODE]) if x[CODE] >= 0 else len(rank) - 1], rank[code]]
-    x[TIME] = time
-    for turn in range(2):
-        own = code if turn else pair
+    n_inputs = len(rank) - 1
+    previous = int(x[CODE]) if x[CODE] >= 0 else n_inputs
+    pair, x[TIME], n_written = pair_list[rank[previous], rank[code]], time, 0
+    for turn in range(3):
+        own = pair if turn == 0 else n_inputs + previous if turn == 1 else code
         for k in range(first[own], first[own + 1]):
             fires = True
             for g in range(instructions[k, 6], instructions[k, 7]):
@@ -240,16 +257,21 @@ def step(table: Table, x: np.ndarray, code: int, time: float, values: np.ndarray
             register, operation = instructions[k, 0], instructions[k, 1]
             old, source = x[register], instructions[k, 2]
             if operation == LOOK_UP:
-                x[register] = successors[source + int(old)]
-                continue
-            new = number if source == NUMBER else x[source]
-            if operation == LAST or old != old:
-                x[register] = new
-            elif operation == ADD:
-                x[register] = old + new
-            elif operation != FIRST and (new < old) == (operation == LEAST):
-                x[register] = new
+                new = successors[source + int(old)]
+            else:
+                new = number if source == NUMBER else x[source]
+                if operation == LAST or old != old:
+                    pass
+                elif operation == ADD:
+                    new += old
+                elif operation == FIRST or (new < old) != (operation == LEAST):
+                    new = old
+            x[register] = new
+            if written is not None:
+                written[n_written] = register
+                n_written += (new != old) & ((new == new) | (old == old))
     x[CODE] = code
+    return n_written
 
 
 @inlined
@@ -294,7 +316,7 @@ def _run(
                     held[m, k] = read_out(table.readouts, k, x)
                 m += 1
             if t < offsets[i + 1] and 0 <= codes[t] < n_inputs:
-                step(table, x, codes[t], times[t] if has_times else 0.0, values, t)
+                step(table, x, codes[t], times[t] if has_times else 0.0, values, t, None)
 
 
 @kernel

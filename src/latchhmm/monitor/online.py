@@ -27,7 +27,9 @@ from latchhmm.monitor.rows import (
     Layout,
     Tables,
     answer,
+    foresee,
     move_graded,
+    next_tick,
     review,
 )
 from latchhmm.reading.decoding.marks import END, IGNORED, PLAIN
@@ -47,7 +49,8 @@ class Policy(NamedTuple):
 
     threshold: float
     positive: np.ndarray  # the classes to alert on
-    at_start: np.ndarray  # (classes,) what a forecast must exceed besides; empty for no such rule
+    at_start: np.ndarray  # (classes,) what a forecast must exceed besides
+    bars: np.ndarray  # (classes,) log-odds below which there is surely no alert
     is_additive: bool
     max_cases: int
     lateness: float
@@ -84,7 +87,8 @@ def advance(
     found: Crossings,
     totals: np.ndarray,
     scratch: np.ndarray,
-    before: np.ndarray,
+    written: np.ndarray,
+    changes: np.ndarray,
     batch: Batch,
     rows: np.ndarray,
     begin: int,
@@ -98,10 +102,12 @@ def advance(
     Each turn takes a timer or an event. Before an event come the timers that its time has passed:
     its own case's by any amount, and the others' by the allowed lateness.
     """
-    layout, latches, tests, terms, graded, fresh, fresh_levels = tables
+    layout, latches, tests, terms, timed, graded, fresh, fresh_levels = tables
     inputs, marks, seconds, values, progress = batch
     i, fetched, end, own = begin, begin, begin + len(rows), inputs.shape[1] - 1
-    room = len(found.rows) - len(policy.positive)
+    room, n_scores = len(found.rows) - len(policy.positive), layout.rise - SCORES
+    scores, added, rise = scratch[0, :n_scores], scratch[1, :n_scores], scratch[2]
+    rise = rise[: len(policy.bars)]
     while i < end and totals[N_FOUND] < room and totals[N_TIMERS] < len(heap):
         while fetched < min(i - i % _LOOK_AHEAD + _LOOK_AHEAD, end):
             scratch[-1, 0] += _prefetch(numbers, levels, rows[fetched - begin])
@@ -117,43 +123,48 @@ def advance(
         else:
             is_timed = mark != CLOCK_ONLY and numbers[r, STATUS] == OPEN
             is_timed &= numbers[r, DUE] <= time + TIME_MARGIN
-        row, event, first, last = numbers[r], i, TIME, TIME + 1
+        row, muted, event = numbers[r], numbers[r, layout.muted :], i
         x, was_due = row[layout.registers :], row[DUE] if row[STATUS] == OPEN else math.inf
         if is_timed:
             point = row[START_TIME] + policy.at_age
             row[PROGRESS] += row[DUE] > point + TIME_MARGIN
-            x[TIME], row[DUE] = min(row[DUE], point), math.inf
+            x[TIME] = min(row[DUE], point)
         else:
             i += 1
             effect = _admit(policy, row, levels[r], fresh, fresh_levels, time, mark, totals)
             if effect == _DROPPED:
                 continue
-            # The clock's tests are up to date, unless timers have run past this event.
-            first, last = TIME if x[TIME] > row[LAST_TIME] else TIME + 1, len(x)
             x[TIME] = row[LAST_TIME]
-            for k in range(len(x)):
-                before[k] = x[k]
             for j in range(0 if effect == _OPENED else own, own + (mark == PLAIN)):
-                if inputs[event, j] != ABSENT:
-                    column = event if j == own else len(marks)
-                    step(latches, x, inputs[event, j], x[TIME], values, column)
-                    move_graded(graded, row[layout.graded :], inputs[event, j])
+                code, column = inputs[event, j], event if j == own else len(marks)
+                if code != ABSENT:
+                    n = step(latches, x, code, x[TIME], values, column, written)
+                    for k in range(0 if _has_said_all(policy, muted) else n):
+                        review(terms, tests, latches.readouts, written[k], row, x, levels[r])
+                    move_graded(graded, row[layout.graded :], code)
             row[PROGRESS] += progress[event]
-        has_changed = False
-        for k in range(first, last):
-            if (k == TIME) | ((x[k] != before[k]) & ((x[k] == x[k]) | (before[k] == before[k]))):
-                has_changed |= review(terms, tests, latches.readouts, k, row, x, levels[r])
-        if row[PROGRESS] >= policy.point:  # It is judged now, and then left alone.
-            row[DUE], is_judged = math.inf, True
-        else:
-            row[DUE] = min(row[DUE], row[START_TIME] + policy.at_age + TICK)
-            is_judged = policy.point == math.inf and (has_changed if is_timed else mark == PLAIN)
+        is_at_point = row[PROGRESS] >= policy.point  # It is judged now, and then left alone.
+        row[DUE] = math.inf if is_at_point else row[START_TIME] + policy.at_age + TICK
+        is_judged = is_at_point or policy.point == math.inf
+        if is_judged:
+            _add_up(row, layout, graded.weights, scores)
+            is_judged = _may_alert(policy, muted, scores, row[layout.rise :])
+        if is_judged:
+            n = foresee(timed, tests, terms.clocks, latches.readouts, x, levels[r], added, changes)
+            has_changed = False
+            for y in range(n_scores):
+                has_changed |= added[y] != row[layout.timed + y]
+                scores[y], row[layout.timed + y] = scores[y] + added[y], added[y]
+            if not is_at_point:
+                due = _first_to_matter(policy, muted, scores, timed.rises, changes, n, rise)
+                row[DUE] = next_tick(due, x[TIME])
+                is_judged = has_changed if is_timed else mark == PLAIN
         if row[DUE] != was_due and row[DUE] < math.inf:
             timers.push(heap, totals[N_TIMERS], row[DUE], float(r))
             totals[N_TIMERS] += 1
         if is_judged and not _is_stale(policy, row, x[TIME]):
             start, classes = totals[N_FOUND], found.classes[totals[N_FOUND] :]
-            totals[N_FOUND] += _judge(policy, layout, graded.weights, row, scratch, classes)
+            totals[N_FOUND] += _judge(policy, muted, x[TIME], scores, classes)
             for k in range(start, totals[N_FOUND]):
                 found.events[k], found.rows[k], found.is_timed[k] = event, r, is_timed
                 for j in range(len(row)):
@@ -218,34 +229,84 @@ def _admit(
 
 
 @inlined
-def _judge(
+def _add_up(row: np.ndarray, layout: Layout, graded_weights: np.ndarray, scores: np.ndarray) -> None:
+    """A case's scores, but for its timed rules."""
+    for y in range(len(scores)):
+        scores[y] = row[SCORES + y]
+    for y in range(len(graded_weights)):
+        score = scores[y]
+        for s in range(graded_weights.shape[1]):
+            score += row[layout.graded + s] * graded_weights[y, s]
+        scores[y] = score
+
+
+@inlined
+def _has_said_all(policy: Policy, muted: np.ndarray) -> bool:
+    """Such a case can never alert again, so its scores are not kept up."""
+    is_muted = policy.horizon == math.inf
+    for y in policy.positive:
+        is_muted &= muted[y] == math.inf
+    return is_muted
+
+
+@inlined
+def _may_alert(policy: Policy, muted: np.ndarray, scores: np.ndarray, rise: np.ndarray) -> bool:
+    """False if a class's log-odds could `rise` and it would still neither alert nor be unmuted."""
+    for y in policy.positive:
+        if muted[y] == policy.horizon == math.inf:
+            continue
+        rival = -math.inf
+        for other in range(len(policy.bars)):
+            rival = rival if other == y else max(rival, scores[other])
+        if muted[y] > -math.inf or scores[y] - rival + rise[y] >= policy.bars[y]:
+            return True
+    return False
+
+
+@inlined
+def _first_to_matter(
     policy: Policy,
-    layout: Layout,
-    graded_weights: np.ndarray,
-    row: np.ndarray,
-    scratch: np.ndarray,
-    classes: np.ndarray,
+    muted: np.ndarray,
+    scores: np.ndarray,
+    rises: np.ndarray,
+    changes: np.ndarray,
+    n_changes: int,
+    rise: np.ndarray,
+) -> float:
+    """The time of the first change that, with those before it, could be enough for an alert."""
+    for y in range(len(rise)):
+        rise[y] = 0.0
+        for k in range(n_changes):
+            rise[y] += rises[int(changes[1, k]), y]
+    if not _may_alert(policy, muted, scores, rise):
+        return math.inf
+    for y in range(len(rise)):
+        rise[y] = 0.0
+    for last in range(n_changes - 1, -1, -1):
+        first, time = last, changes[0, last]
+        for k in range(last):
+            first, time = (k, changes[0, k]) if changes[0, k] < time else (first, time)
+        for y in range(len(rise)):
+            rise[y] += rises[int(changes[1, first]), y]
+        if _may_alert(policy, muted, scores, rise):
+            return time
+        changes[0, first], changes[1, first] = changes[0, last], changes[1, last]
+    return math.inf
+
+
+@inlined
+def _judge(
+    policy: Policy, muted: np.ndarray, now: float, scores: np.ndarray, classes: np.ndarray
 ) -> int:
     """Put the classes that alert in `classes`, and return how many they are."""
-    p, typical, muted, alpha = scratch[0], scratch[1], row[layout.muted :], row[layout.graded :]
-    now, count = row[layout.registers + TIME], 0
-    for y in range(len(p)):
-        score = row[SCORES + y]
-        for s in range(graded_weights.shape[1]):
-            score += alpha[s] * graded_weights[y, s]
-        p[y] = score
+    p, typical, count = scores[: len(policy.bars)], scores[len(policy.bars) :], 0
     answer(p, policy.is_additive)
+    answer(typical, policy.is_additive)
     for y in policy.positive:
         if p[y] < policy.threshold * (1 - _ROUNDING):
             muted[y] = muted[y] if policy.horizon == math.inf else -math.inf
-            continue
-        if now < muted[y]:
-            continue
-        if len(policy.at_start):
-            for other in range(len(p)):
-                typical[other] = row[SCORES + len(p) + other]
-            answer(typical, policy.is_additive)
-            if p[y] <= max(policy.at_start[y], typical[y]) * (1 + _ROUNDING):
-                continue
-        muted[y], classes[count], count = now + policy.horizon, y, count + 1
+        elif now >= muted[y] and not (
+            len(typical) and p[y] <= max(policy.at_start[y], typical[y]) * (1 + _ROUNDING)
+        ):
+            muted[y], classes[count], count = now + policy.horizon, y, count + 1
     return count

@@ -13,6 +13,7 @@ from latchhmm.jit import kernel
 
 MISSING = -1
 _LOOK_AHEAD = 32
+_GROWTH = 4  # Copying wide rows to fresh memory costs as much as scoring them.
 
 
 class Keys(NamedTuple):
@@ -82,9 +83,9 @@ class OpenCases:
 
     def _reserve(self, n_rows: int, n_bytes: int) -> None:
         if n_rows > len(self._numbers):
-            self._numbers = _grown(self.numbers, 2 * n_rows)
-            self._levels = _grown(self.levels, 2 * n_rows)
-            self._offsets = _grown(self.keys.offsets, 2 * n_rows + 1)
+            self._numbers = _grown(self.numbers, _GROWTH * n_rows)
+            self._levels = _grown(self.levels, _GROWTH * n_rows)
+            self._offsets = _grown(self.keys.offsets, _GROWTH * n_rows + 1)
         if n_bytes > len(self._text):
             self._text = _grown(self.keys.text, 2 * n_bytes)
         if _n_buckets(n_rows) > len(self._buckets):

@@ -1,7 +1,8 @@
 """An open case as a row of numbers, and how its scores follow its latches.
 
-A case's scores are running sums. An event looks again only at the tests that read a register which
-it changed, and the passing of time only at those that read the clock.
+A case's scores are running sums, and an event looks again only at the tests that read a register
+which it changed. Of the rules that read the clock, the sums hold only the most that they could add.
+Those rules are looked at if that is enough for an alert, which in most cases it is not.
 """
 
 import math
@@ -15,11 +16,11 @@ from latchhmm.inference.latching import Table, TestTable, passes, read_out
 from latchhmm.jit import inlined, kernel
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Model
-from latchhmm.model.registers import NOTHING, TIME
+from latchhmm.model.registers import FIXED, NOTHING, TIME
 
 # A row starts with these. SERIAL numbers its last event among all. REPEAT counts a stream's cases
-# that start at one time, and PROGRESS the steps towards an --at-* point. DUE is the earliest that
-# time alone can change a test. The scores come next, and then the parts that `Layout` places.
+# that start at one time, and PROGRESS the steps towards an --at-* point. DUE is when time alone next
+# changes a rule, if that can matter. The scores come next, and then the parts that `Layout` places.
 STATUS, LAST_TIME, START_TIME, REPEAT, SERIAL, PROGRESS, DUE, SCORES = range(8)
 UNUSED, OPEN, FINISHED = range(3)
 
@@ -28,6 +29,8 @@ _NEGLIGIBLE = 1e-290  # Smaller numbers are slow to compute with.
 
 
 class Layout(NamedTuple):
+    rise: int  # for each class, the most that the timed rules could add to its log-odds
+    timed: int  # what they added to the scores when they were last looked at
     muted: int  # for each class, the time until which it does not alert again
     graded: int  # the probability of each state of the blocks that are not crisp
     registers: int
@@ -36,7 +39,8 @@ class Layout(NamedTuple):
 class Terms(NamedTuple):
     """What the scores add up: the rules' tests, and then the crisp blocks.
 
-    A case's `levels` are these as last seen: whether each test passed, and each block's state.
+    A case's `levels` are these as last seen: whether each test passed, and each block's state. A
+    test whose clock is running counts as passed.
     """
 
     first: np.ndarray  # (registers + 1,) into `listed`
@@ -45,7 +49,15 @@ class Terms(NamedTuple):
     first_rule: np.ndarray  # (tests + 1,) into `rules`
     rules: np.ndarray  # those that have each test
     blocks: np.ndarray  # (crisp blocks, 2) the register, and the first row of `weights`
-    weights: np.ndarray  # (features, scores)
+    weights: np.ndarray  # (features, scores and rises)
+
+
+class Timed(NamedTuple):
+    """The rules that read the clock."""
+
+    rules: np.ndarray
+    weights: np.ndarray  # (rules, scores)
+    rises: np.ndarray  # (2 * rules, classes) the most that starting, or ceasing, adds to log-odds
 
 
 class Graded(NamedTuple):
@@ -64,6 +76,7 @@ class Tables(NamedTuple):
     latches: Table
     tests: TestTable
     terms: Terms
+    timed: Timed
     graded: Graded
     fresh: np.ndarray  # (1, numbers) and (1, terms): a case with no events
     fresh_levels: np.ndarray
@@ -86,28 +99,29 @@ class Rows:
             weights, bias = output.weights[0], output.bias[0]
         is_graded = np.array([not block.is_crisp for block in model.blocks], bool)
         self._graded = np.flatnonzero(np.repeat(is_graded, np.diff(model.first_state)))
-        graded = _graded(model, weights[self._graded])
+        self.weights, graded = weights, _graded(model, weights[self._graded])
         if typical is not None:
             is_stage = np.zeros(model.n_features, bool)
             is_stage[model.first_state[-1] :] = [rule.is_stage for rule in model.rules]
             bias = np.append(bias, bias + typical[~is_stage] @ weights[~is_stage])
             weights = np.hstack([weights, weights * is_stage[:, None]])
-        self.terms = terms = _terms(self._filter, weights)
-        self._bias = bias + weights[terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
-        ends = np.cumsum([SCORES + len(bias), n_classes, len(self._graded)]).tolist()
-        self.layout = Layout(*ends)
+        self.terms, self.timed = _terms(self._filter, weights)
+        self._bias = bias + weights[self.terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
+        sizes = SCORES + len(bias), n_classes, len(bias), n_classes, len(self._graded)
+        self.layout = Layout(*np.cumsum(sizes).tolist())
         initial = [block.initial for block in model.blocks if not block.is_crisp]
         never = np.full(n_classes, -np.inf)
         parts = np.zeros(self.layout.muted), never, *initial, self.latches.table.initial
         self.fresh = np.concatenate(parts)[None]
         fresh = self.fresh, self.rescore(self.fresh)
-        self.tables = Tables(self.layout, self.latches.table, self.tests, terms, graded, *fresh)
+        rules = self.latches.table, self.tests, self.terms, self.timed
+        self.tables = Tables(self.layout, *rules, graded, *fresh)
         # The rest of a row follows from these.
         self.stored = np.r_[:DUE, self.layout.muted : self.fresh.shape[1]]
 
     @property
     def has_timers(self) -> bool:
-        return bool((self.terms.clocks != NOTHING).any())
+        return len(self.timed.rules) > 0
 
     @property
     def fresh_features(self) -> np.ndarray:
@@ -120,8 +134,9 @@ class Rows:
         most = int(np.diff(self.model.first_state).max(initial=2**16)) - 1  # one type for most
         shape = len(numbers), len(terms.clocks) + len(terms.blocks)
         levels = np.zeros(shape, np.min_scalar_type(most))
-        numbers[:, DUE], numbers[:, SCORES : self.layout.muted] = np.inf, self._bias
-        _rescore(terms, self.tests, readouts, self.layout.registers, numbers, levels)
+        layout, changes = self.layout, np.zeros((2, len(self.timed.rules)))
+        numbers[:, SCORES : layout.rise], numbers[:, layout.rise : layout.timed] = self._bias, 0
+        _rescore(terms, self.timed, self.tests, readouts, layout, numbers, levels, changes)
         return levels
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -132,26 +147,33 @@ class Rows:
         return held, features
 
 
-def _terms(model_filter: Filter, weights: np.ndarray) -> Terms:
+def _terms(model_filter: Filter, weights: np.ndarray) -> tuple[Terms, Timed]:
     table, tests = model_filter.rule_set.latches.table, model_filter.rule_set.table
     n_tests, n_latches = len(tests.tests), len(model_filter.rule_set.position)
     readouts = np.vstack([table.readouts[tests.tests[:, 0]], table.readouts[n_latches:]])
     clocks = np.where(readouts[:, 0] == TIME, readouts[:, 1], readouts[:, 2])
     reads = np.zeros((len(table.initial), len(readouts)), bool)
     reads[readouts.T, np.arange(len(readouts))] = True
-    reads[:TIME], reads[TIME] = False, clocks != NOTHING
+    reads[: len(FIXED)] = False
     rule_of = np.repeat(np.arange(len(tests.first) - 1), np.diff(tests.first))
     test, rule = np.unique([tests.tests_of_rules, rule_of], axis=1)
-    first_states = model_filter.model.first_state[model_filter.crisp]
-    return Terms(
+    model = model_filter.model
+    timed, n_classes = np.unique(rule[clocks[test] != NOTHING]), len(model.output_symbols)
+    own = weights[model.first_state[-1] + timed]
+    both_ways = np.stack([own, -own], axis=1)[..., :n_classes].reshape(-1, n_classes)
+    rises = both_ways - both_ways.min(axis=1, keepdims=True)
+    sums = np.hstack([weights, np.zeros((len(weights), n_classes))])
+    sums[model.first_state[-1] + timed] = np.hstack([0 * own, rises[::2]])
+    terms = Terms(
         offsets_of(reads.sum(axis=1)),
         np.nonzero(reads)[1].copy(),
         clocks[:n_tests].copy(),
         np.searchsorted(test, np.arange(n_tests + 1)),
         rule.copy(),
-        np.column_stack([readouts[n_tests:, 0], first_states]),
-        np.array(weights, float, order="C"),
+        np.column_stack([readouts[n_tests:, 0], model.first_state[model_filter.crisp]]),
+        np.array(sums, float, order="C"),
     )
+    return terms, Timed(timed, np.array(own, float, order="C"), np.array(rises, float, order="C"))
 
 
 def _graded(model: Model, weights: np.ndarray) -> Graded:
@@ -192,14 +214,11 @@ def review(
     row: np.ndarray,
     x: np.ndarray,
     levels: np.ndarray,
-) -> bool:
-    """Look again at the terms that read one of a row's registers, `x`, and bring DUE forward.
-
-    Returns whether a rule changed.
-    """
+) -> None:
+    """Look again at the terms that read one of a row's registers, `x`."""
     first, listed, clocks, first_rule, rules, blocks, weights = terms
     tests, bounds, members, first_test, tests_of_rules = test_table
-    scores, has_changed = row[SCORES:], False
+    scores = row[SCORES:]
     for j in range(first[register], first[register + 1]):
         k = listed[j]
         if k >= len(tests):
@@ -208,14 +227,8 @@ def review(
                 scores[y] = scores[y] - weights[start + levels[k], y] + weights[start + state, y]
             levels[k] = state
             continue
-        if register == TIME and math.isnan(x[clocks[k]]):
-            continue  # Its clock has not started.
-        held = read_out(readouts, tests[k, 0], x)
-        if clocks[k] != NOTHING and held <= bounds[k, 1]:
-            crossing = x[clocks[k]] + bounds[k, 0 if held < bounds[k, 0] else 1]
-            if crossing < row[DUE]:
-                row[DUE] = min(row[DUE], _next_tick(crossing, x[TIME]))
-        level = passes(tests, bounds, members, k, held)
+        level = passes(tests, bounds, members, k, read_out(readouts, tests[k, 0], x))
+        level |= not math.isnan(x[clocks[k]])
         if level != levels[k]:
             levels[k] = 1
             for r in range(first_rule[k], first_rule[k + 1]):
@@ -225,13 +238,54 @@ def review(
                 feature = len(weights) - (len(first_test) - 1) + rule
                 for y in range(weights.shape[1] * others_pass):
                     scores[y] += weights[feature, y] if level else -weights[feature, y]
-                    has_changed = True
             levels[k] = level
-    return has_changed
 
 
 @inlined
-def _next_tick(time: float, now: float) -> float:
+def foresee(
+    timed: Timed,
+    test_table: TestTable,
+    clocks: np.ndarray,
+    readouts: np.ndarray,
+    x: np.ndarray,
+    levels: np.ndarray,
+    added: np.ndarray,
+    changes: np.ndarray,
+) -> int:
+    """Find what the timed rules add to the scores now. List in `changes` when time alone may next
+    change each of them, and its row of `rises`. Returns how many it may change."""
+    tests, bounds, members, first_test, tests_of_rules = test_table
+    n_changes = 0
+    for y in range(len(added)):
+        added[y] = 0.0
+    for i in range(len(timed.rules)):
+        first, last, may_hold = first_test[timed.rules[i]], first_test[timed.rules[i] + 1], 1
+        for t in range(first, last):
+            may_hold &= levels[tests_of_rules[t]]
+        if not may_hold:
+            continue
+        starts, ceases = -math.inf, math.inf
+        for t in range(first, last):
+            k = tests_of_rules[t]
+            if math.isnan(x[clocks[k]]):
+                continue
+            held, crossing = read_out(readouts, tests[k, 0], x), math.inf
+            if held <= bounds[k, 1]:
+                crossing = x[clocks[k]] + bounds[k, 0 if held < bounds[k, 0] else 1]
+            if passes(tests, bounds, members, k, held):
+                ceases = min(ceases, crossing)
+            else:
+                starts = max(starts, crossing)
+        holds = starts == -math.inf
+        for y in range(len(added)):
+            added[y] += timed.weights[i, y] * holds
+        changes[0, n_changes], changes[1, n_changes] = ceases if holds else starts, 2 * i + holds
+        n_changes += changes[0, n_changes] < math.inf
+    return n_changes
+
+
+@inlined
+def next_tick(time: float, now: float) -> float:
     """Rounding up makes tests change together that cross together. It is always after `now`."""
     return max(np.ceil(time * 1e6) / 1e6, now + max(TICK, abs(now) * 2**-51))
 
@@ -253,13 +307,18 @@ def answer(scores: np.ndarray, is_additive: bool) -> None:
 @kernel
 def _rescore(
     terms: Terms,
+    timed: Timed,
     tests: TestTable,
     readouts: np.ndarray,
-    registers: int,
+    layout: Layout,
     numbers: np.ndarray,
     levels: np.ndarray,
+    changes: np.ndarray,
 ) -> None:
     for r in range(len(numbers)):
-        row, x = numbers[r], numbers[r][registers:]
+        row, x = numbers[r], numbers[r][layout.registers :]
         for register in range(len(x)):
             review(terms, tests, readouts, register, row, x, levels[r])
+        added, row[DUE] = row[layout.timed : layout.muted], math.inf
+        for k in range(foresee(timed, tests, terms.clocks, readouts, x, levels[r], added, changes)):
+            row[DUE] = min(row[DUE], next_tick(changes[0, k], x[TIME]))

@@ -92,10 +92,9 @@ def _fingerprint(own: Rows) -> str:
     model, registers = own.model, own.latches.registers
     meaning = model.input_symbols, model.output_symbols, registers.instructions, registers.columns
     digest = hashlib.sha256(json.dumps(meaning, default=int).encode())
-    weights = own.terms.weights[:, : len(model.output_symbols)]
     at_start = getattr(model.output, "bias", ())
     blocks = [part for block in model.blocks for part in (block.inputs, block.moves, block.initial)]
-    for array in at_start, weights, own.latches.table.readouts, *own.tests, *blocks:
+    for array in at_start, own.weights, own.latches.table.readouts, *own.tests, *blocks:
         digest.update((np.ravel(array) + 0.0).astype("<f8"))  # The sum makes -0 into 0.
     return digest.hexdigest()
 

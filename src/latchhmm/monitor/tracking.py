@@ -42,7 +42,8 @@ class Tracker:
         self.latest = -math.inf  # of all times so far
         self.sweep_at = SWEEP_AFTER
         self.n_evicted = 0
-        scratch = np.zeros((3, len(rows.model.output_symbols))), np.zeros(rows.fresh.shape[1])
+        written = np.zeros(len(rows.latches.table.instructions) + 1, np.int64)
+        scratch = np.zeros((4, rows.layout.muted)), written, np.zeros((2, len(rows.timed.rules)))
         size = _CROSSINGS_AT_ONCE + len(policy.positive)
         columns = (np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.int64, bool))
         self._found = Crossings._make([*columns, np.zeros((size, rows.fresh.shape[1]))])
@@ -75,12 +76,12 @@ class Tracker:
             stop = self._run(batch, own, done, self.cases.numbers, self.cases.levels, self._heap)
             times, done = batch.seconds[done:stop], stop
             self.recent = np.concatenate([self.recent, times[-_RECENT:]])[-_RECENT:]
-            n_events, n_open, _, n_timers, n_found = totals.tolist()
+            n_events, n_open, _, _, n_found = totals.tolist()
             if n_found:
                 yield Crossings(*(part[:n_found] for part in self._found))
             if n_events >= self.sweep_at or (len(times) and n_open > self.policy.max_cases):
                 self._sweep()
-            elif n_timers == len(self._heap):
+            if totals[online.N_TIMERS] == len(self._heap):
                 self._set_timers()
 
     def delays(self, seconds: np.ndarray) -> np.ndarray:
@@ -112,9 +113,11 @@ class Tracker:
         self.totals[online.N_OPEN] = len(opened)
         kept = np.concatenate([opened, self._newest(ended, REMEMBERED_ENDINGS)])
         self.sweep_at = int(self.totals[online.N_EVENTS]) + max(SWEEP_AFTER, len(kept))
-        if len(kept) < len(self.cases):
+        if 2 * len(kept) < len(self.cases):
             self.cases.keep(np.sort(kept))
             self._set_timers()
+        else:  # Too few go to be worth moving the rest.
+            status[np.delete(np.arange(len(status)), kept)] = UNUSED
 
     def _set_timers(self) -> None:
         numbers = self.cases.numbers

@@ -21,6 +21,8 @@ from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed, quoted
 
+_SLACK = 1e-6  # far more than running sums are rounded by
+
 
 @dataclass(frozen=True)
 class Watched:
@@ -82,11 +84,17 @@ class Watched:
     ) -> Policy:
         schema, output, never = self.schema, self.model.output, math.inf
         is_endless = schema.forecasts_streams
+        is_additive, has_stage = isinstance(output, AdditiveOutput), schema.question.has_stage
+        at_start = self._at_start() if has_stage else np.zeros(len(self.model.output_symbols))
+        least = np.maximum(at_start, threshold) * (1 - _SLACK) * is_additive
+        with np.errstate(divide="ignore"):
+            bars = np.log(least / (1 - least))
         return Policy(
             threshold,
             self._positions(positive),
-            self._at_start() if schema.question.has_stage else np.zeros(0),
-            is_additive=isinstance(output, AdditiveOutput),
+            at_start,
+            bars,
+            is_additive=is_additive,
             max_cases=min(max_cases, 2**53),
             lateness=lateness,
             silence=float(min(idle, schema.gap or never)),
