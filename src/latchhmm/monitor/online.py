@@ -229,7 +229,9 @@ def _admit(
 
 
 @inlined
-def _add_up(row: np.ndarray, layout: Layout, graded_weights: np.ndarray, scores: np.ndarray) -> None:
+def _add_up(
+    row: np.ndarray, layout: Layout, graded_weights: np.ndarray, scores: np.ndarray
+) -> None:
     """A case's scores, but for its timed rules."""
     for y in range(len(scores)):
         scores[y] = row[SCORES + y]

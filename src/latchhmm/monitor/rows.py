@@ -19,8 +19,8 @@ from latchhmm.model.parameters import Model
 from latchhmm.model.registers import FIXED, NOTHING, TIME
 
 # A row starts with these. SERIAL numbers its last event among all. REPEAT counts a stream's cases
-# that start at one time, and PROGRESS the steps towards an --at-* point. DUE is when time alone next
-# changes a rule, if that can matter. The scores come next, and then the parts that `Layout` places.
+# that start at one time, and PROGRESS the steps towards an --at-* point. DUE is when time alone may
+# next matter. The scores come next, and then the parts that `Layout` places.
 STATUS, LAST_TIME, START_TIME, REPEAT, SERIAL, PROGRESS, DUE, SCORES = range(8)
 UNUSED, OPEN, FINISHED = range(3)
 

@@ -31,7 +31,7 @@ class Coded(NamedTuple):
 
     def spread(self, per_value: Any, empty: Any, dtype: Any = np.int32) -> np.ndarray:
         """(rows,): for each row, the entry of `per_value` that belongs to its value."""
-        return np.append(np.asarray(per_value, dtype), np.array(empty, dtype))[self.codes]
+        return np.concatenate([np.asarray(per_value, dtype), np.array([empty], dtype)])[self.codes]
 
     def take(self, rows: np.ndarray) -> "Coded":
         """The given rows, and only the values that they use."""
@@ -81,9 +81,11 @@ def texts(series: pl.Series) -> Coded:
 
 def tidied(series: pl.Series) -> pl.Series:
     """A column's tidy text, for one with too many values to code. An empty cell is ""."""
+    series = as_strings(series)
     if len(series) <= FEW:
-        return pl.Series([tidy(text or "") for text in as_strings(series)], dtype=pl.String)
-    series = as_strings(series).fill_null("")
+        cells = [tidy(text or "") for text in series.to_list()]
+        return series if cells == series.to_list() else pl.Series(cells, dtype=pl.String)
+    series = series.fill_null("")
     text = series.str.join("").cast(pl.Binary).item()
     if np.frombuffer(text, np.int8).min(initial=127) > ord(" "):  # No padding, and all ASCII.
         return series

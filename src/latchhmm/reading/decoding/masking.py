@@ -95,6 +95,11 @@ def masker(schema: LogSchema) -> Callable[[str], str]:
     return masked
 
 
+def has_codes(text: str) -> bool:
+    """Whether masking may keep some of its digits."""
+    return bool(_codes(text[:MOST_CHARACTERS].encode().translate(SAME_DIGITS))[1])
+
+
 @lru_cache(maxsize=2**16)
 def _first_masked(shape: bytes) -> str:
     return collapsed(_FIRST_PIECE.sub(_mask_piece, tidy(COLOUR.sub("", shape.decode()))))

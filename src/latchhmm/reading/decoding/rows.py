@@ -5,6 +5,8 @@ A whole file, a part of a folder and the latest lines of a live log all come thr
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
 
 import numpy as np
 import polars as pl
@@ -67,7 +69,7 @@ def decode(
         role: [texts(stack.column(role, i)) for i in range(len(schema.columns(role)))]
         for role in _BINNED
     }
-    no_event = np.all([column.codes == ABSENT for column in cells["event"]], axis=0)
+    no_event = reduce(and_, (column.codes == ABSENT for column in cells["event"]))
     stack.drop_blank(no_event)
     _drop_repeated_headers(stack, cells["event"][0], schema)
     if case := schema.case:

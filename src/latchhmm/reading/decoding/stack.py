@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from latchhmm.data.events import ABSENT, offsets_of
+from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import Coded, as_strings, distinct, tidied
 from latchhmm.reading.decoding.columns import find_column
@@ -29,14 +30,15 @@ class Stack:
 
     def __init__(self, tables: Sequence[Table], choices: Sequence[LogSchema]) -> None:
         self.tables, self.choices = list(map(row_for_each_case, tables, choices)), choices
-        self.offsets = offsets_of(np.array([len(table.frame) for table in self.tables]))
-        self.n_rows = int(self.offsets[-1])
+        self._sizes = [len(table.frame) for table in self.tables]
+        self.offsets, self.n_rows = np.array([0, *accumulate(self._sizes)]), sum(self._sizes)
         self.usable = np.ones(self.n_rows, bool)
         self.is_event = np.ones(self.n_rows, bool)  # False where a row stands for an empty case
         self.n_bad = sum(len(table.faults) for table in tables)
         self._rejected: list[tuple[np.ndarray, Callable[[int], str]]] = []
         for table, start in zip(tables, self.offsets, strict=False):
-            self.is_event[start:][table.empty_cases] = False
+            if table.empty_cases:
+                self.is_event[start:][table.empty_cases] = False
 
     def column(self, role: str, position: int = 0) -> pl.Series:
         """The column in a role, empty for the rows of any table that has none."""
@@ -55,14 +57,14 @@ class Stack:
             else pl.repeat(None, len(table.frame), dtype=pl.String, eager=True)
             for table, own in zip(self.tables, names, strict=True)
         ]
-        if len({part.dtype for part in parts}) > 1:
+        if len(parts) > 1 and len({part.dtype for part in parts}) > 1:
             parts = [as_strings(part) for part in parts]
         return pl.concat(parts) if len(parts) > 1 else parts[0]
 
     @cached_property
     def files(self) -> np.ndarray:
         """(rows,) ascending: the number of each row's file."""
-        return np.repeat(np.arange(len(self.tables), dtype=np.int32), np.diff(self.offsets))
+        return np.arange(len(self.tables), dtype=np.int32).repeat(self._sizes)
 
     @cached_property
     def ids(self) -> pl.Series:

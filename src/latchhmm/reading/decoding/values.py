@@ -80,7 +80,9 @@ def is_filled(cells: pl.Series) -> np.ndarray:
 
 
 def _unread(cells: pl.Series, values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
-    rows = np.flatnonzero(np.isnan(values) & cells.is_not_null().to_numpy() & among)
+    if np.count_nonzero(is_unknown := np.isnan(values)) == cells.null_count():
+        return np.zeros(0, np.int64)
+    rows = np.flatnonzero(is_unknown & cells.is_not_null().to_numpy() & among)
     return rows[is_filled(cells[rows])]
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -18,6 +19,7 @@ from latchhmm.reading.formats.source import check_line_lengths
 from latchhmm.reading.formats.table import Records, Table, column_names
 
 _DECODER = json.JSONDecoder()
+_RECORD = msgspec.json.Decoder(dict[str, Any])
 _VALUE = re.compile(r"\S")
 _NO_OBJECT = "not a JSON object"
 _TOO_DEEP = f"values are nested more than {limits.NESTING} deep"
@@ -111,7 +113,10 @@ def _decoded(text: str, start: int) -> tuple[Any, int]:
 
 
 def parse_record(line: str) -> dict[str, Any]:
-    record, end = _decoded(line := line.strip(), 0)
+    try:
+        return _RECORD.decode(line)
+    except (msgspec.DecodeError, ValueError, RecursionError):  # json allows more, and says why.
+        record, end = _decoded(line := line.strip(), 0)
     if end != len(line):
         raise BadJson(f"not JSON (Extra data: column {end + 1})")
     if type(record) is not dict:

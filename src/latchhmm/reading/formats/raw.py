@@ -10,14 +10,22 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import as_shown
 from latchhmm.reading.decoding.marks import PLAIN, line_marker
-from latchhmm.reading.decoding.masking import WILDCARD, has_first_masking, masker
+from latchhmm.reading.decoding.masking import (
+    MOST_CHARACTERS,
+    WILDCARD,
+    has_codes,
+    has_first_masking,
+    masker,
+)
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema, compiled
+from latchhmm.reading.times.shapes import SAME_DIGITS
 from latchhmm.reading.times.stamps import REST, STAMP_WITHIN, STAMPS, finder_for, stamp_finder
 from latchhmm.words import Tally
 
 SAMPLE_LINES = 200
 UNEXPLAINED = 0.01  # the share of lines that may be joined or left out without a warning
+_MOST_LAYOUTS = 2**16
 _LEADING_WILDCARD = f"{WILDCARD} "
 _TRACE = re.compile(
     r"\s|Caused by:|Traceback \(|During handling of|The above exception|\.\.\. \d+ "
@@ -49,17 +57,20 @@ def find_stamp(lines: Iterable[str], usual: str | None = None) -> str | None:
     return usual if usual in common else leftmost
 
 
+def lines_of(data: bytes, schema: LogSchema) -> list[str]:
+    return (data.decode() if has_first_masking(schema) else as_shown(data.decode())).split("\n")
+
+
 def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Table:
-    lines = data.decode().split("\n")
-    top = lines[:SAMPLE_LINES] if has_first_masking(schema) else map(as_shown, lines[:SAMPLE_LINES])
-    parser = LineParser(schema, find_stamp(top, schema.stamp))
+    lines = lines_of(data, schema)
+    parser = LineParser(schema, find_stamp(lines[:SAMPLE_LINES], schema.stamp))
     if not parser.finds_cases and not schema.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
             "a line, or --window or --gap to cut it into cases by time. If each line is a whole "
             "sequence, give --input-format sequences"
         )
-    table = parser.table(enumerate(lines, first_line), name)
+    table = parser.table(lines, first_line, name)
     for lost, fate, cure in (
         (parser.joined, "joined to the line above", "For another kind of time, give --pattern"),
         (parser.unmatched, "with no case left out", "If they matter, change --pattern"),
@@ -110,32 +121,33 @@ class LineParser:
         self.joined: list[int] = []  # the numbers of such lines in the latest table
         self.unmatched: list[int] = []
         self._above: _Row | None = None
+        self._layouts: dict[tuple[bytes, int, int, int, int, int], tuple[int, str]] = {}
 
-    def table(self, lines: Iterable[tuple[int, str]], name: str) -> Table:
-        """The rows of these numbered lines, which go on from those of the last call."""
-        rows: list[_Row] = []
+    def table(self, lines: list[str], first_line: int, name: str) -> Table:
+        """The rows of these lines, which go on from those of the last call."""
+        cells: list[str | int | None] = []
         numbers, above = [], self._above
         self.joined, self.unmatched = [], []
-        for number, line in lines:
+        for number, line in enumerate(lines, first_line):
             if not line or line.isspace():
                 continue
-            if row := self._parse(line if self._is_version_1 else as_shown(line)):
+            if row := self._parse(line):
                 above = row = row if row[0] or not self.finds_cases else None
             elif above:
                 self.joined.append(number)
                 if self._mark_of and above[3] == PLAIN and (mark := self._mark_of(line)) > PLAIN:
                     above = (*above[:3], mark)  # An ending may be named in a trace.
                     # If the line above has gone already, the ending is an event of its own.
-                    rows[-1:], row = ([above], None) if rows else ([], above)
+                    cells[-1:], row = ([mark], None) if cells else ([], above)
             if row:
-                rows.append(row)
+                cells += row
                 numbers.append(number)
             elif not above:
                 self.unmatched.append(number)
         self._above = above
         wanted = {"case": self.finds_cases, "event": True, "time": self.finds_times, "mark": True}
         columns = [
-            pl.Series(role, [row[i] for row in rows], pl.Int32 if role == "mark" else pl.String)
+            pl.Series(role, cells[i::4], pl.Int32 if role == "mark" else pl.String)
             for i, role in enumerate(wanted)
             if wanted[role]
         ]
@@ -146,6 +158,7 @@ class LineParser:
     def _parse(self, line: str) -> _Row | None:
         match = self._pattern.search(line) if self._pattern else None
         case = match[self._case_group] if match and self._case_group is not None else ""
+        first, last = match.span(self._case_group or 0) if case and match else (0, 0)
         start = middle = end = 0  # of the time, of its rest, and of all
         if self._time_group is not None:
             if match and (rest := REST.match(line, match.end(self._time_group))):
@@ -154,18 +167,34 @@ class LineParser:
             (start, middle), end = stamp.span(1), stamp.end()
         if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
-        time, cut = line[start:end] or None, middle if self._is_version_1 else end
-        if time and not self._is_version_1 and (host := _HOST.match(line, end)):
-            is_syslog = host["process"] or self._kind == "syslog" or time[10:11] == "T"
-            if is_syslog and not (self._keep and any(re.search(k, host[0]) for k in self._keep)):
-                cut = host.end()
+        # Most lines differ from an earlier one only in their digits, and are masked as it was.
+        key = line.encode().translate(SAME_DIGITS), start, middle, end, first, last
+        cut, event = self._layouts.get(key) or (-1, "")
+        if not event:
+            is_new, cut = cut < 0, self._cut(line, start, middle, end) if cut < 0 else cut
+            text = self._blanked(line, start, cut, first, last, 0 <= start < end)
+            event = self._mask(text).removeprefix(_LEADING_WILDCARD)
+            if is_new and not self._keep and len(line) <= MOST_CHARACTERS:
+                if len(self._layouts) == _MOST_LAYOUTS:
+                    self._layouts.clear()
+                self._layouts[key] = cut, event if self._is_version_1 or not has_codes(text) else ""
+        return case, event, line[start:end] or None, self._mark_of(line) if self._mark_of else PLAIN
+
+    def _cut(self, line: str, start: int, middle: int, end: int) -> int:
+        """Where the message starts: after the time, and any host that syslog has put there."""
+        if self._is_version_1:
+            return middle
+        if 0 <= start < end and (host := _HOST.match(line, end)):
+            is_syslog = host["process"] or self._kind == "syslog" or line[start:end][10:11] == "T"
+            if is_syslog and not any(re.search(keep, host[0]) for keep in self._keep):
+                return host.end()
+        return end
+
+    def _blanked(self, line: str, start: int, cut: int, first: int, last: int, timed: bool) -> str:
+        """With digits in place of the time and of the case."""
         blank = "0" if self._is_version_1 else "000000"  # Fewer could pass for a code.
-        first, last = match.span(self._case_group or 0) if case and match else (0, 0)
-        if not time or not case:
-            text = f"{line[: start + first]}{blank}{line[cut + last :]}" if time or case else line
-        elif first < start:
-            text = f"{line[:first]}{blank}{line[last:start]}{blank}{line[max(cut, last) :]}"
-        else:
-            text = f"{line[:start]}{blank}{line[cut:first]}{blank}{line[max(cut, last) :]}"
-        mark = self._mark_of(line) if self._mark_of else PLAIN
-        return case, self._mask(text).removeprefix(_LEADING_WILDCARD), time, mark
+        if not (timed and last):
+            return f"{line[: start + first]}{blank}{line[cut + last :]}" if timed or last else line
+        if first < start:
+            return f"{line[:first]}{blank}{line[last:start]}{blank}{line[max(cut, last) :]}"
+        return f"{line[:start]}{blank}{line[cut:first]}{blank}{line[max(cut, last) :]}"

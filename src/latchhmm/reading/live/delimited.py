@@ -32,6 +32,11 @@ class CsvSplitter(Splitter):
     _held: tuple[tuple[int, str], ...] = ()  # the lines so far of a row with a line break in it
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
+        if not self.is_settled and lines.size > TITLE_ROWS:  # so that the rest can go fast
+            top = lines.text.split(b"\n", TITLE_ROWS)
+            rest = Lines(top.pop(), lines.first + TITLE_ROWS, lines.size - TITLE_ROWS)
+            yield from self._carefully(Lines(b"\n".join([*top, b""]), lines.first, TITLE_ROWS))
+            lines = rest
         is_plain = self.is_settled and not self._held and lines.size > FEW
         if is_plain and (table := self._regular(lines)):
             yield table
@@ -49,7 +54,8 @@ class CsvSplitter(Splitter):
         if table.frame.shape != (lines.size, len(self._names)):
             return None
         table.frame.columns = self._names
-        if any((column == self.choice.event[0]).any() for column in table.frame):
+        name = self.choice.event[0]
+        if name.encode() in lines.text and any((column == name).any() for column in table.frame):
             return None
         return Table(SOURCE, "CSV", table.frame, table.lines + (lines.first - 2))
 

@@ -3,6 +3,8 @@
 import codecs
 from typing import NamedTuple
 
+import numpy as np
+
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.formats.source import TOO_LONG, encoding_of, find_long_line, plain_line_ends
@@ -53,7 +55,8 @@ class LineBuffer:
             text = b"" if self._is_skipping else text[text.index(b"\n") :]
         end = text.rfind(b"\n") + 1
         text, self._rest = text[:end], text[end:]
-        lines = Lines(self._checked(text), self.n_lines + 1, text.count(b"\n"))
+        size = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+        lines = Lines(self._checked(text), self.n_lines + 1, size)
         self.n_lines += lines.size
         if len(self._rest) > limits.LINE_BYTES:
             self.bad.append(BadLine(self.n_lines + 1, TOO_LONG))

@@ -106,8 +106,8 @@ class LiveReader:
             return found, self.pop_bad_lines()
 
         ready = piece(0)
-        with ThreadPoolExecutor(1) as thread:
-            for start in range(PIECE_BYTES, len(data), PIECE_BYTES):
+        for start in range(PIECE_BYTES, len(data), PIECE_BYTES):
+            with ThreadPoolExecutor(1) as thread:
                 coming = thread.submit(piece, start)
                 yield ready
                 ready = coming.result()

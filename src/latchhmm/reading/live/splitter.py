@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from latchhmm.errors import InputError
 from latchhmm.reading.decoding.columns import choose_columns, find_column
 from latchhmm.reading.formats.frames import from_objects
 from latchhmm.reading.formats.jsonl import BadJson, flattened, parse_record
-from latchhmm.reading.formats.raw import LineParser
+from latchhmm.reading.formats.raw import LineParser, lines_of
 from latchhmm.reading.formats.table import Records, Table
 from latchhmm.reading.live.lines import BadLine, Lines
 from latchhmm.reading.options import Options
@@ -84,9 +85,10 @@ class JsonSplitter(Splitter):
 def _column(records: list[dict[str, Any]], key: str) -> pl.Series:
     lookup = _nested if "." in key else dict.get
     values = list(map(lookup, records, repeat(key)))
-    if set(map(type, values)) == {str}:
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds in ({str}, {float}):
         with suppress(UnicodeError):
-            return pl.Series(values, dtype=pl.String)
+            return pl.Series(values, dtype=pl.String if str in kinds else pl.Float64)
     return from_objects(values)
 
 
@@ -111,6 +113,6 @@ class RawSplitter(Splitter):
         )
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
-        table = self._parser.table(lines.numbered(), SOURCE)
+        table = self._parser.table(lines_of(lines.text, self.wanted), lines.first, SOURCE)
         self.n_unmatched += len(self._parser.unmatched)
         yield table
