@@ -136,6 +136,8 @@ def held_by(latch, steps, now):
     trigger, taken, is_open = latch.set_by, [], not latch.after
     for t, step in enumerate(steps):
         number = number_at(trigger, steps[:t], step)
+        if step["code"] in latch.cleared_by:
+            taken = []
         if (
             is_open
             and step["code"] in (trigger.events or [step["code"]])
@@ -143,8 +145,6 @@ def held_by(latch, steps, now):
             and compares(number, trigger.only or Comparison("known"))
         ):
             taken.append((number, step["time"]))
-        if step["code"] in latch.cleared_by:
-            taken = []
         if is_open and step["code"] in latch.until:
             is_open = None
         elif is_open is False and step["code"] in latch.after:

@@ -8,10 +8,10 @@ from latchhmm import InputError
 from latchhmm.data.events import Column, Events
 from latchhmm.data.moments import Moments
 from latchhmm.inference import prediction
-from latchhmm.inference.latching import RuleSet
+from latchhmm.inference.latching import Latches, RuleSet
 from latchhmm.model.latches import Latch
 from latchhmm.model.rules import Rule, Test
-from latchhmm.model.triggers import Comparison, Value, Wait
+from latchhmm.model.triggers import Comparison, Event, Value, Wait
 from tests.random_rules import SYMBOLS, random_events, random_model, rule_holds, steps_of
 
 
@@ -27,6 +27,14 @@ def test_rules_hold_where_the_plain_reference_says(seed):
         ]
         assert 0.05 < np.mean(expected) < 0.95
         assert_array_equal(RuleSet(rules, len(SYMBOLS)).at(later), expected)
+
+
+@pytest.mark.parametrize("events", [(), (1,)])
+def test_an_event_that_both_clears_and_sets_a_count_leaves_it_set(events):
+    latch = Latch(Event(events=events, previous=0), cleared_by=(1,))
+    case = Events(("A", "B"), np.array([0, 1, 0, 1, 1], np.int32), np.array([0, 5]))
+    held = Latches([latch], 2).at(Moments.at_every_step(case))
+    assert held[:, 0].tolist() == [0, 1, 1, 1, 0]
 
 
 def test_batches_do_not_change_a_prediction(monkeypatch):

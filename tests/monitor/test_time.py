@@ -15,7 +15,7 @@ from latchhmm.model.outputs import AdditiveOutput
 from latchhmm.model.parameters import Model
 from latchhmm.model.rules import Rule, Test
 from latchhmm.model.triggers import Comparison, Event, Silence, Value
-from latchhmm.monitor import timers, tracking
+from latchhmm.monitor import online, timers, tracking
 from latchhmm.reading.schema import LogSchema
 from tests import live_models
 from tests.live_models import a_then_b, classifier
@@ -109,6 +109,22 @@ def test_a_case_alerts_at_the_first_moment_when_predict_reaches_the_threshold(se
     assert_same(alerts, first.values())
     at_end = [monitor.predict_proba(case) for case in log.cases]
     np.testing.assert_allclose(at_end, predict(model, log.moments()), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_alert_is_lost_by_passing_over_cases_that_are_far_from_the_threshold(seed):
+    rows, rng = random_rows(random.Random(seed), 200, 50), np.random.default_rng(seed)
+    model = random_model(rng, 40, ("x", "y", "z")[: 2 + seed % 2])
+    model.output.weights[0][[not reads_clock(rule) for rule in model.rules]] /= 8
+    log = read(content := as_csv(HEADER, rows), **USE)
+    found = forecasts(model, log.coded, rows[-1][2])
+    for share in 0.7, 0.9, 0.97:
+        threshold, first = np.quantile([p[1] for *_, p in found], share) * (1 - 1e-9), {}
+        for case, now, p in found:
+            if p[1] >= threshold:
+                first.setdefault(case, (log.cases[case], int(now), "y", p[1]))
+        monitor = Monitor(classifier(model, log.schema), threshold=threshold, positive="y")
+        assert_same(monitor.feed(content), first.values())
 
 
 @pytest.mark.parametrize("point", [{"at_step": 3}, {"at_age": "9s"}, {"at_event": "B"}])
@@ -227,6 +243,13 @@ def test_another_case_shows_that_a_silence_has_lasted():
     assert monitor.feed(lines(("k", "A", "10:00"), ("other", "C", "10:10"))) == []
     (alert,) = monitor.feed(lines(("other", "C", "10:30")))
     assert (alert["case"], alert["line"], alert["time"][:16]) == ("k", 4, "2024-05-01 10:10")
+
+
+def test_a_case_waits_for_no_change_that_could_not_raise_an_alert():
+    monitor = started(with_rules(-2, (1.5, QUIET_AFTER_A), (1, B_OCCURS)))
+    monitor.feed(lines(("far", "A", "10:00"), ("near", "B", "10:00"), ("near", "A", "10:00")))
+    assert monitor._tracker.totals[online.N_TIMERS] == 1
+    assert [alert["case"] for alert in monitor.feed(lines(("x", "C", "11:00")))] == ["near"]
 
 
 def test_a_caller_can_let_time_pass():

@@ -1,7 +1,7 @@
 """The one step of every crisp latch, which batch prediction, learning and the monitor share."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,11 +132,11 @@ class RuleSet:
             bounds.append(test.comparison.bounds(test.margin))
         index = {test: i for i, test in enumerate(tests)}
         self.table = TestTable(
-            np.array(about, np.int64).reshape(-1, 4),
+            indices(about).reshape(-1, 4),
             np.array(bounds, float).reshape(-1, 2),
             np.array(members, bool),
-            np.cumsum([0, *(len(rule.tests) for rule in rules)]),
-            np.array([index[test] for rule in rules for test in rule.tests], np.int64),
+            indices(np.cumsum([0, *(len(rule.tests) for rule in rules)])),
+            indices([index[test] for rule in rules for test in rule.tests]),
         )
         self._n_rules = len(rules)
 
@@ -156,6 +156,11 @@ class RuleSet:
 
 def _column(test: Test) -> str:
     return getattr(test.latch.set_by, "column", "")
+
+
+def indices(values: Any) -> np.ndarray:
+    """Unsigned, or a kernel would test each one for counting from the end."""
+    return np.array(values, np.uint32, order="C")
 
 
 def _as(dtype: type, array: np.ndarray | None) -> np.ndarray:
@@ -208,14 +213,14 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
     pair_list[tuple(rank[paired].T)] = list(pairs.values())
     return Table(
         np.array(registers.initial),
-        rank,
-        pair_list,
-        np.searchsorted(owner[order], np.arange(first_pair + len(pairs) + 1)),
-        np.array(rows, np.int32).reshape(-1, 8)[member[order]],
+        indices(rank),
+        indices(pair_list),
+        indices(np.searchsorted(owner[order], np.arange(first_pair + len(pairs) + 1))),
+        indices(np.array(rows, np.int32)).reshape(-1, 8)[member[order]],
         np.array([one.when.bounds for one in instructions], float).reshape(-1, 2)[member[order]],
-        np.array(gates, np.int64).reshape(-1, 2),
+        indices(gates).reshape(-1, 2),
         np.array(registers.successors, float),
-        np.array(readouts, np.int32).reshape(-1, 4),
+        indices(readouts).reshape(-1, 4),
     )
 
 
@@ -246,7 +251,7 @@ def step(
                 fires &= x[gates[g, 0]] == gates[g, 1]
             if not fires:
                 continue
-            if instructions[k, 5] >= 0:
+            if np.int32(instructions[k, 5]) >= 0:
                 number = values[instructions[k, 5], t]
             elif instructions[k, 3] == CODE:
                 number = float(code)
@@ -259,7 +264,7 @@ def step(
             if operation == LOOK_UP:
                 new = successors[source + int(old)]
             else:
-                new = number if source == NUMBER else x[source]
+                new = number if np.int32(source) == NUMBER else x[source]
                 if operation == LAST or old != old:
                     pass
                 elif operation == ADD:

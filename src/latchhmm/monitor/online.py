@@ -177,11 +177,12 @@ def advance(
 @inlined
 def _prefetch(numbers: np.ndarray, levels: np.ndarray, r: int) -> int:
     """Loads with no branch between them wait for memory together. The sum keeps them alive."""
-    total = int(numbers[r, -1] > 0)
-    for j in range(0, numbers.shape[1], 8):
-        total += numbers[r, j] > 0
-    for j in range(0, levels.shape[1], 64):
-        total += levels[r, j] > 0
+    row, own = numbers[r].view(np.int64), levels[r]
+    total = row[-1] + (own[-1] if len(own) else 0)
+    for j in range(0, len(row), 8):
+        total += row[np.uint64(j)]
+    for j in range(0, len(own), 64 // own.itemsize):
+        total += own[np.uint64(j)]
     return total
 
 

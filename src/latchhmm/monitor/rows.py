@@ -12,7 +12,7 @@ import numpy as np
 
 from latchhmm.data.events import offsets_of
 from latchhmm.inference.filtering import Filter
-from latchhmm.inference.latching import Table, TestTable, passes, read_out
+from latchhmm.inference.latching import Table, TestTable, indices, passes, read_out
 from latchhmm.jit import inlined, kernel
 from latchhmm.model.outputs import TableOutput
 from latchhmm.model.parameters import Model
@@ -131,7 +131,7 @@ class Rows:
     def rescore(self, numbers: np.ndarray) -> np.ndarray:
         """Work out the scores and DUE of rows from their registers. Returns their levels."""
         terms, readouts = self.terms, self.latches.table.readouts
-        most = int(np.diff(self.model.first_state).max(initial=2**16)) - 1  # one type for most
+        most = int(np.diff(self.model.first_state).max(initial=2**8)) - 1  # one type for most
         shape = len(numbers), len(terms.clocks) + len(terms.blocks)
         levels = np.zeros(shape, np.min_scalar_type(most))
         layout, changes = self.layout, np.zeros((2, len(self.timed.rules)))
@@ -164,16 +164,11 @@ def _terms(model_filter: Filter, weights: np.ndarray) -> tuple[Terms, Timed]:
     rises = both_ways - both_ways.min(axis=1, keepdims=True)
     sums = np.hstack([weights, np.zeros((len(weights), n_classes))])
     sums[model.first_state[-1] + timed] = np.hstack([0 * own, rises[::2]])
-    terms = Terms(
-        offsets_of(reads.sum(axis=1)),
-        np.nonzero(reads)[1].copy(),
-        clocks[:n_tests].copy(),
-        np.searchsorted(test, np.arange(n_tests + 1)),
-        rule.copy(),
-        np.column_stack([readouts[n_tests:, 0], model.first_state[model_filter.crisp]]),
-        np.array(sums, float, order="C"),
-    )
-    return terms, Timed(timed, np.array(own, float, order="C"), np.array(rises, float, order="C"))
+    listed = offsets_of(reads.sum(axis=1)), np.nonzero(reads)[1]
+    rules = np.searchsorted(test, np.arange(n_tests + 1)), rule
+    blocks = np.column_stack([readouts[n_tests:, 0], model.first_state[model_filter.crisp]])
+    terms = Terms._make([*map(indices, (*listed, clocks[:n_tests], *rules, blocks)), sums.copy()])
+    return terms, Timed(indices(timed), own.copy(), rises.copy())
 
 
 def _graded(model: Model, weights: np.ndarray) -> Graded:
@@ -189,7 +184,7 @@ def _graded(model: Model, weights: np.ndarray) -> Graded:
         n_states, n_arcs = n_states + shape.n_states, n_arcs + shape.n_arcs
     table = np.array(sorted(moves), np.int64).reshape(-1, 6)
     first = np.searchsorted(table[:, 0], np.arange(len(model.input_symbols) + 1))
-    arrays = table[:, 1:], np.concatenate(arcs), np.concatenate(probabilities), weights.T
+    arrays = indices(table[:, 1:]), np.concatenate(arcs), np.concatenate(probabilities), weights.T
     return Graded(first, *(array.copy() for array in (*arrays, np.zeros(n_states))))
 
 

@@ -42,7 +42,7 @@ class Tracker:
         self.latest = -math.inf  # of all times so far
         self.sweep_at = SWEEP_AFTER
         self.n_evicted = 0
-        written = np.zeros(len(rows.latches.table.instructions) + 1, np.int64)
+        written = np.zeros(len(rows.latches.table.instructions) + 1, np.uint32)
         scratch = np.zeros((4, rows.layout.muted)), written, np.zeros((2, len(rows.timed.rules)))
         size = _CROSSINGS_AT_ONCE + len(policy.positive)
         columns = (np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.int64, bool))
