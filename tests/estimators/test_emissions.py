@@ -82,7 +82,7 @@ def test_one_state_is_an_ordinary_regression_with_its_standard_errors():
     for name, coefficients, weights in (
         ("mean", line, np.full(600, 600 / squares)),
         ("log rate", rates.coef_, rates.predict(design)),
-        ("log-odds of 1.0 against 0.0", odds.coef_[0], odds.predict_proba(design).prod(axis=1)),
+        ("log-odds of 1 against 0", odds.coef_[0], odds.predict_proba(design).prod(axis=1)),
     ):
         errors = np.sqrt(np.diag(np.linalg.inv(design.T * weights @ design)))
         assert_allclose(estimates(model, name), coefficients, rtol=1e-3)
@@ -194,7 +194,38 @@ def test_an_outlier_does_not_swamp_the_other_steps():
 
 def test_a_column_of_outputs_is_not_silently_many_sequences():
     with pytest.warns(LatchWarning, match="9 sequences of one step each"):
-        IOHMM(1, emission="gaussian", **QUICK).fit(None, np.arange(9.0)[:, None])
+        model = IOHMM(1, emission="gaussian", **QUICK).fit(None, np.arange(9.0)[:, None])
+    with pytest.warns(LatchWarning, match="5 sequences of one step each"):
+        model.decode(None, np.arange(5.0)[:, None])
+
+
+@pytest.mark.parametrize("emission", ["categorical", "gaussian"])
+def test_frames_and_masked_arrays_give_their_values_and_their_gaps(emission):
+    x, y = list("abab"), [0, 1, None, 1]
+    model = IOHMM(2, emission=emission, tol=0, max_iter=2, **QUICK).fit([x], [y])
+    masked = np.ma.masked_equal([[0, 1, 7, 1]], 7)
+    forms = [pd.Series(y)], [pd.Series(y, dtype="Int64")], [pd.DataFrame({"v": y})], masked
+    for Y in *forms, list(masked), [pl.DataFrame({"v": y})], iter([pd.DataFrame({"v": y})]):
+        assert model.score([pd.DataFrame({"x": x})], Y) == model.score([x], [y])
+
+
+def test_a_frame_of_outputs_keeps_its_integers_and_its_order():
+    frame = pd.DataFrame({"time": [0.1, 0.5, 0.3], "key": [0, 1, 1]})
+    model = IOHMM(1, emission=("gaussian", "categorical"), **QUICK).fit(None, [frame])
+    assert str(model.output_symbols_[1]) == "[0, 1]"
+    with pytest.raises(InputError, match="outputs are time, key, but Y has key, time"):
+        model.score(None, [frame[["key", "time"]]])
+    with pytest.raises(InputError, match=r"summary\(X, Y\)"):
+        model.summary([frame])
+    with pytest.raises(InputError, match=r"Y\[0\]\[1\]\[0\] is <NA>"):
+        model.score(None, [[(0.1, 0), (pd.NA, 1)]])
+
+
+@pytest.mark.parametrize("shape", [(1, 30), (1, 15, 2)])
+def test_measurements_given_as_inputs_are_pointed_to_covariates(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    with pytest.warns(LatchWarning, match="X has 30 distinct floats.*emission_covariates"):
+        IOHMM(1, max_iter=1, **QUICK).fit(X, np.zeros(shape[:2], int))
 
 
 def test_every_form_of_the_same_outputs_scores_alike():

@@ -1,6 +1,7 @@
 """Between a call's `Arguments` and a model: its codes, and the form of its regressions."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -36,17 +37,15 @@ def for_training(arguments: Arguments, origin: Model | None) -> Arguments:
             raise InputError(
                 f"Y has no outputs{f' in column {k}' * (len(known) > 1)} to learn from"
             )
-        n_floats = sum(isinstance(s, float) for s in getattr(column, "symbols", ()))
-        if n_floats > _MOST_FLOAT_SYMBOLS:
-            warn(
-                f"Y has {n_floats:,} distinct floats, and each is taken for a category of its own. "
-                'If they are measurements, use emission="gaussian"; if counts, emission="poisson"'
-            )
-    if inputs.symbols == NO_INPUTS and len(inputs) > 1 and inputs.lengths.max() == 1:
-        warn(
-            f"Y is {len(inputs):,} sequences of one step each, so no transition can be learnt. "
-            "If it is one sequence, put it in a list: [y]"
+        _warn_of_floats(
+            "Y",
+            column,
+            'If they are measurements, use emission="gaussian"; if counts, emission="poisson"',
         )
+    _warn_of_floats(
+        "X", inputs, "Give measurements as transition_covariates or emission_covariates"
+    )
+    _warn_of_a_column(inputs)
     inputs = _over(() if origin is None else origin.input_symbols, inputs)
     return arguments._replace(inputs=inputs, outputs=outputs._replace(values=columns))
 
@@ -56,6 +55,7 @@ def for_model(arguments: Arguments, model: Model) -> tuple[Observations, np.ndar
     one, and the first few of them."""
     _check_form(model, arguments)
     inputs, outputs = arguments.inputs, arguments.outputs
+    _warn_of_a_column(inputs)
     if unseen := unseen_symbols(inputs, model.input_symbols):
         warn(f"inputs that were not seen in training leave the state as it is: {unseen}")
     columns, is_unseen, names = [], np.zeros(len(inputs.codes), bool), []
@@ -120,11 +120,35 @@ def widened(origin: Model, arguments: Arguments) -> tuple[Any, RegressionOutput]
     return transitions.with_inputs(n_inputs), replace(output, parts=tuple(parts))
 
 
+def _warn_of_floats(name: str, column: Any, cure: str) -> None:
+    parts = (s if isinstance(s, tuple) else (s,) for s in getattr(column, "symbols", ()))
+    n = len({part for part in chain.from_iterable(parts) if isinstance(part, float)})
+    if n > _MOST_FLOAT_SYMBOLS:
+        warn(
+            f"{name} has {n:,} distinct floats, and each is taken for a category of its own. {cure}"
+        )
+
+
+def _warn_of_a_column(inputs: Events) -> None:
+    """Other libraries take one sequence as a column."""
+    if inputs.symbols == NO_INPUTS and len(inputs) > 1 and inputs.lengths.max() == 1:
+        warn(
+            f"the data is {len(inputs):,} sequences of one step each, which have no transitions. "
+            "If it is one sequence, put it in a list: [y]"
+        )
+
+
 def _check_form(model: Model, arguments: Arguments) -> None:
     has_inputs = model.input_symbols != NO_INPUTS
     if has_inputs != (arguments.inputs.symbols != NO_INPUTS) and len(arguments.inputs.codes):
-        cure = "give X" if has_inputs else "X must be None"
+        cure = "give X" if has_inputs else "X must be None, and the outputs come second"
         raise InputError(f"the model was fitted with{'out' * (not has_inputs)} inputs, so {cure}")
+    own = [part.name for part in model.output.emissions(model.output_symbols)]
+    columns = getattr(arguments.outputs, "names", None) or ()
+    if any(name in own and name != its for name, its in zip(columns, own, strict=False)):
+        raise InputError(
+            f"the model's outputs are {', '.join(own)}, but Y has {', '.join(columns)}"
+        )
     known = [covariates.names for covariates in covariates_in(model)]
     for name, letter, expected in zip(Arguments._fields[2:], "zw", known, strict=True):
         given = getattr(arguments, name)

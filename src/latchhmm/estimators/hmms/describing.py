@@ -32,6 +32,8 @@ class Describing(Explaining, SequenceModel):
         model, errors = self._fitted(), self._errors
         if not model.output.is_exact:
             raise InputError('a model with inference="approximate" has no such table: use rules()')
+        if Y is None and (X is not None or covariates):
+            raise InputError("Y is None: standard errors need the outputs, as in summary(X, Y)")
         if Y is not None:
             with Workers(self.n_jobs) as workers:
                 errors = standard_errors(model, self._observed(X, Y, covariates), workers)

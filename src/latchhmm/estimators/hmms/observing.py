@@ -1,6 +1,6 @@
 """From the lists, arrays and frames that users hold to `Observations`, or a clear error."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -89,7 +89,9 @@ def _begins_with_none(X: Any) -> bool:
 
 
 def _symbols(data: Any, name: str, allow_none: bool) -> Events:
-    is_grid = isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "iu"
+    if isinstance(data, list | tuple | Iterator):
+        data = [_steps(sequence) for sequence in data]
+    is_grid = type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iu"
     if not (is_grid and data.size and data.min() >= 0 and (most := data.max()) < _FEW_CODES):
         return encode(data, name, allow_none=allow_none)
     occurs, flat = np.zeros(int(most) + 1, bool), data.ravel()
@@ -97,6 +99,18 @@ def _symbols(data: Any, name: str, allow_none: bool) -> Events:
     codes = flat.astype(np.int32) if occurs.all() else (occurs.cumsum(dtype=np.int32) - 1)[flat]
     offsets = np.arange(len(data) + 1) * data.shape[1]
     return Events(tuple(np.flatnonzero(occurs).tolist()), codes, offsets)
+
+
+def _steps(sequence: Any) -> Any:
+    """A frame's rows, where a loop would give its columns, and None for pandas' missing values."""
+    if hasattr(sequence, "isna"):
+        cells = sequence.to_numpy(object, copy=True)
+        cells[np.asarray(sequence.isna())] = None
+    elif hasattr(sequence, "rows"):
+        cells = np.array(sequence.rows(), object)
+    else:
+        return sequence
+    return cells[:, 0] if cells.shape[1:] == (1,) else cells
 
 
 def _outputs(Y: Any, kinds: tuple[str, ...]) -> Columns:
@@ -122,13 +136,14 @@ def _outputs(Y: Any, kinds: tuple[str, ...]) -> Columns:
 
 
 def _coded(column: np.ndarray, offsets: np.ndarray) -> Events:
-    """Beside numbers, a missing symbol may be NaN too."""
-    symbols = column.astype(object)
-    symbols[column != column] = None
-    coded = encode(
-        [part.tolist() for part in np.split(symbols, offsets[1:-1])], "Y", allow_none=True
-    )
-    return Events(coded.symbols, coded.codes, offsets)
+    """Beside numbers, a missing symbol may be NaN too, and integers have become floats."""
+    cells = column.astype(object)
+    cells[column != column] = None
+    coded = encode([part.tolist() for part in np.split(cells, offsets[1:-1])], "Y", allow_none=True)
+    symbols: Any = coded.symbols
+    if column.dtype.kind == "f" and all(map(float.is_integer, symbols)):
+        symbols = tuple(map(int, symbols))
+    return Events(symbols, coded.codes, offsets)
 
 
 def _covariates(data: Any, name: str) -> Columns | None:
@@ -146,7 +161,7 @@ def _covariates(data: Any, name: str) -> Columns | None:
 
 def _columns(data: Any, name: str) -> Columns:
     """Each sequence is (steps, columns), or (steps,) for one column. A step may be None."""
-    if isinstance(data, np.ndarray) and data.ndim in (2, 3) and data.dtype.kind in "biuf":
+    if type(data) is np.ndarray and data.ndim in (2, 3) and data.dtype.kind in "biuf":
         table = data.reshape(len(data) * data.shape[1], data.shape[2] if data.ndim == 3 else 1)
         return Columns(None, list(table.T), np.arange(len(data) + 1) * data.shape[1])
     is_table = hasattr(data, "columns")
@@ -184,13 +199,10 @@ def _table(sequence: Any, place: str) -> np.ndarray:
             f"{place} is {sequence!r:.40}, not a sequence. Put a single sequence in a list: [y]"
         )
     if hasattr(sequence, "to_numpy") or isinstance(sequence, np.ndarray):
-        table = np.asarray(sequence)
-        if table.dtype.kind in "biuf" and table.ndim <= 2:
-            return table if table.ndim == 2 else table[:, None]
-        if hasattr(sequence, "isna"):  # pandas has a missing value of its own.
-            table = table.astype(object)
-            table[np.asarray(sequence.isna())] = None
-        sequence = table.tolist()
+        table = np.asanyarray(sequence)  # A masked array lists what it masks as None.
+        if table.dtype.kind in "biuf" and table.ndim <= 2 and not np.any(getattr(table, "mask", 0)):
+            return np.asarray(table if table.ndim == 2 else table[:, None])
+        sequence = (_steps(sequence) if hasattr(sequence, "isna") else table).tolist()
     types = set(map(type, sequence))
     if types <= {float, int}:
         return np.array(sequence, float if float in types else object)[:, None]
@@ -222,5 +234,5 @@ def _refuse(
         step = int(is_bad.argmax())
         i = int(np.searchsorted(offsets, step, side="right")) - 1
         value = column[step : step + 1].tolist()[0]
-        shown = "NaN" if value != value else f"{value!r:.40}"
+        shown = "NaN" if isinstance(value, float) and value != value else f"{value!r:.40}"
         raise InputError(f"{name}[{i}][{step - offsets[i]}]{part} is {shown}, but {need}")
