@@ -61,9 +61,10 @@ class Measures:
         self._names = [name for name, column in summaries.items() if np.unique(column).size > 1]
         self._kept = slice(None)
         table = self.of(events)
-        self._kept = np.sort(
-            np.unique(np.nan_to_num(table, nan=-1e99), axis=1, return_index=True)[1]
-        )
+        first = {}
+        for k, column in enumerate(table.T):
+            first.setdefault(hash(column.tobytes()), k)
+        self._kept = list(first.values())
         self.table = table[:, self._kept]
         names = [*self._names, *[("count",)] * table.shape[1]]
         self.categories = [i for i, k in enumerate(self._kept) if names[k][0] == "category"]

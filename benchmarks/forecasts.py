@@ -158,7 +158,7 @@ def calibration(seed, n_cases=4000):
 
 def by_stage(path, options):
     """For each stage, its cases and the AUCs of our model and of LightGBM, split by time."""
-    from features import Measures
+    from benchmarks.features import Measures
     from lightgbm import LGBMClassifier, early_stopping
 
     with warnings.catch_warnings(action="ignore", category=LatchWarning):
