@@ -22,10 +22,11 @@ from latchhmm.inference.prediction import predict
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 NOISE = [f"Noise {i}" for i in range(10)]
 STAGES = 1, 2, 3, 5, 10, 20
+DECISIONS = ["A_APPROVED", "A_DECLINED", "A_CANCELLED"]
 WHOLE = {
     "sepsis.csv.gz": {"outcome": "Admission IC"},
     "helpdesk.csv.gz": {"outcome": "Wait", "end": "Closed"},
-    "bpic2012.xes.gz": {"outcome": ["A_APPROVED", "A_DECLINED", "A_CANCELLED"], "lead": "2s"},
+    "bpic2012.xes.gz": {"outcome": DECISIONS, "end": DECISIONS, "lead": "2s"},
 }
 
 

@@ -14,7 +14,7 @@ LEAST_TO_HOLD_OUT = 100  # With fewer cases, all of them are needed for learning
 _LEAST_STRETCHES = 5  # the same for a stream's stretches of time
 _FOLDS = 4
 _ENOUGH_TO_VALIDATE = 600  # Cases. More folds are used only until they have checked this many.
-_MOST_VALIDATED = 20_000  # rows times folds, since each fold is a fit of its own
+_MOST_VALIDATED = 50_000  # rows times folds, since each fold is a fit of its own
 # The learners see a sample of this size, and only the output is refitted on everything.
 MOST_MOMENTS, MOST_EVENTS, _LEAST_SAMPLE = 30_000, 4_000_000, 400
 # A rule holds for only part of a case, so its moments repeat one another less than the targets do.

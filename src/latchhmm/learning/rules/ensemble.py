@@ -84,7 +84,7 @@ class Ensemble:
     def errors_at(self, weights: np.ndarray) -> Residuals:
         return logistic.loss_for(self.examples)(self.scores, self.examples.targets, weights)
 
-    def inflation(self, columns: np.ndarray) -> np.ndarray | float:
+    def inflation(self, columns: np.ndarray) -> np.ndarray:
         """(rules,): by how much the slopes of these (rules, moments) vary more between groups than
         the weights allow for. A rule that holds from a case's start is the worst."""
         examples, (_, first, second) = self.examples, self.errors
@@ -94,13 +94,13 @@ class Ensemble:
             and is_unmerged
             and len(first) <= logistic.MOST_CURVATURES
         ):
-            return 1.0
+            return np.ones(len(columns))
         starts = np.flatnonzero(np.diff(examples.groups, prepend=-1))
         curvature = second.sum(axis=0).astype(np.float32)
         centred = columns - (columns @ curvature / curvature.sum())[:, None]
         sums = [np.add.reduceat(centred * row.astype(np.float32), starts, axis=1) for row in first]
         observed = sum(part.var(axis=1) for part in sums) * len(starts)
-        return np.maximum(observed / (centred**2 @ curvature + self.damping), 1)
+        return observed / (centred**2 @ curvature + self.damping)
 
     def proposer(self, level: float) -> Proposer:
         return Proposer(self.binned, self.weights > 0, self.errors, level, self.damping)

@@ -58,5 +58,6 @@ WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.16, 0.12
 STRONG_LEVELS = 0.8, 0.6, 0.45  # the same for unshrunk rules, where their number is limited
 SCANS_PER_LEVEL = 5
 EARLY_STAGES = 4.0, 12.0  # events
+LEAST_INFLATION = 0.4  # A rule that holds briefly has more evidence than its weight says.
 RIDGE = 0.6  # a share of a weak rule's curvature, which spreads weight over similar rules
 MOST_WEAK = 800  # Prediction, SQL and the monitor all slow down with each.

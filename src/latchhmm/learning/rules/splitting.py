@@ -48,6 +48,7 @@ class Term(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Conjunction:
     terms: tuple[Term, ...] = ()
+    inflation: float = 1.0  # of a weak rule, when it was added: see `Ensemble.inflation`
 
     @cached_property
     def rule(self) -> Rule:
@@ -86,6 +87,9 @@ class Conjunction:
         if len(negated) == 1 or not any(negated):
             return True
         return not all(negated) and bool(self.holds.mean() < 0.5)
+
+    def inflated(self, by: float) -> "Conjunction":
+        return self if by == self.inflation else Conjunction(self.terms, by)
 
     def plus(self, term: Term) -> "Conjunction":
         """Without the tests that the new one implies."""

@@ -87,7 +87,7 @@ def _picks(
     charges, removed, best = np.array([one.charge for one in found]), list[np.ndarray](), 0.0
     # Of a test and its opposite, the rarer is the rule and the other is "all other cases".
     handicaps = settings.COMMON_CHARGE * columns.mean(axis=1)
-    inflation = ensemble.inflation(columns)
+    inflation = np.maximum(ensemble.inflation(columns), 1)
     for _ in range(most):
         gains = _over_classes(saving(slope, own, ensemble.damping))
         is_paid = gains > level**2 * charges * inflation + handicaps

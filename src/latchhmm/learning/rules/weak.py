@@ -48,7 +48,7 @@ def _early(ensemble: Ensemble) -> list[Conjunction]:
 
 def _hurdle(rule: Conjunction, level: float) -> float:
     """The z-score under which its weight stays 0."""
-    return level * (2 * rule.charge) ** 0.5
+    return level * (2 * rule.charge * rule.inflation) ** 0.5
 
 
 def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> Ensemble:
@@ -58,6 +58,8 @@ def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> En
     if not (found := [one for one in plainest.values() if one.partition not in known]):
         return ensemble
     columns, errors = np.array([one.holds for one in found], np.float32), ensemble.errors
+    inflations = np.maximum(ensemble.inflation(columns), settings.LEAST_INFLATION).tolist()
+    found = [one.inflated(by) for one, by in zip(found, inflations, strict=True)]
     first, second = (part.astype(np.float32) @ columns.T for part in errors[1:])
     spread = second * (1 - second / errors.second.sum(axis=1, keepdims=True))
     excess = np.sqrt(2 * saving(first, spread, ensemble.damping)).max(axis=0) / [
