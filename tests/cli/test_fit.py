@@ -69,6 +69,13 @@ def test_json_has_the_held_out_figures_beside_the_baseline(capsys):
     assert load("model").max_rules == 2
 
 
+def test_all_prints_what_explain_does(capsys):
+    assert main(["fit", "log.csv", "-o", "model", "--all"]) == 0
+    fitted = capsys.readouterr().out
+    assert main(["explain", "model", "--all"]) == 0
+    assert capsys.readouterr().out.strip() in fitted
+
+
 def test_it_says_when_there_is_no_latch(capsys):
     write_log(*tasks.random_labels(np.random.default_rng(0), 200, 5))
     assert main(["fit", "log.csv", "-o", "model"]) == 0

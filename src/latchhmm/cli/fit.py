@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="label each case by its outcome and cut it there, which can give the label away",
     )
     parser.add_argument("--json", action="store_true", help="print the held-out figures as JSON")
+    parser.add_argument("--all", action="store_true", help="print every rule, not only findings")
     add_names_option(parser)
     add_model_options(parser)
     add_work_options(parser).add_argument(
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         show(json.dumps(fit_json(saved.model, saved.evidence), indent=2))
     else:
-        show(model_text(saved, names, args.split))
+        show(model_text(saved, names, args.split, args.all))
     note(f"saved the model as {args.out}")
     if args.report and log is not None:
         from latchhmm.report.page import write_report
@@ -77,7 +78,12 @@ def run(args: argparse.Namespace) -> None:
         note(f"wrote the report to {args.report}")
 
 
-def model_text(saved: "Saved", names: dict[str, str] | None = None, split: str = "random") -> str:
+def model_text(
+    saved: "Saved",
+    names: dict[str, str] | None = None,
+    split: str = "random",
+    is_whole: bool = False,
+) -> str:
     """The question, the findings and the figures."""
     from latchhmm.explain.explainer import Explainer
     from latchhmm.explain.hmms.states import states_of
@@ -86,7 +92,7 @@ def model_text(saved: "Saved", names: dict[str, str] | None = None, split: str =
     explainer = Explainer(saved.model, saved.evidence, names)
     rules = states_of(saved.model, saved.evidence, names) or Rules(explainer)
     question = explainer.evidence.question.sentence
-    parts = [f"{question}\n"] * bool(question) + [str(rules)]
+    parts = [f"{question}\n"] * bool(question) + [rules.text(None) if is_whole else rules.text()]
     return "\n".join([*parts, fit_text(saved.model, saved.evidence, split)])
 
 

@@ -65,11 +65,11 @@ def fit(args: argparse.Namespace, names: dict[str, str] | None) -> bool:
         hmm, first, cases = output_fit.fit_log(candidates, log, keywords, args.split, progress)
     figures = output_fit.measured(first, _keywords(first, cases)) | {"held_out": cases is not log}
     hmm.save(args.out)
-    kind = "held-out " if cases is not log else "training "
+    kind, rules = "held-out " if cases is not log else "training ", hmm.rules(names)
     show(
         json.dumps(figures, indent=2)
         if args.json
-        else f"{hmm.rules(names)}\n\n{_text(figures, kind)}"
+        else f"{rules.text(None) if args.all else rules}\n\n{_text(figures, kind)}"
     )
     note(f"saved the model as {args.out}")
     return True

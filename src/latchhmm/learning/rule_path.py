@@ -1,7 +1,9 @@
 """The greedy learner's candidates: the stage alone, strong rules, then ever more weak ones."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +22,15 @@ from latchhmm.learning.rules.orders import telling_orders
 from latchhmm.learning.rules.splitting import Conjunction
 from latchhmm.learning.select import Candidate, Finished
 from latchhmm.model.parameters import Block, Model
+
+
+class _Point(NamedTuple):
+    """A place on the path."""
+
+    candidate: Candidate
+    ensembles: list[Ensemble]  # one for each fold that is left out
+    blocks: tuple[Block, ...]
+    finish: Callable[[], tuple[Ensemble, Ensemble]]  # on all training moments, and on all
 
 
 class RulePath:
@@ -42,33 +53,33 @@ class RulePath:
         features = self._binned.add(() if goal.is_block_only else self._latches.of_stage())
         if examples.question.has_stage and len(features):
             self._staged = [strong.grow_stage(one, features) for one in self._staged]
-        self._starts: list[tuple[Candidate, list[Ensemble], tuple[Block, ...]]] = []
+        self._starts: list[tuple[_Point, list[Ensemble]]] = []  # and what each grew from
         self.hints: list[int] = []  # the events that the strong rules name
         self.loss = np.inf  # theirs, in nats on the training moments
 
     def baseline(self) -> Candidate:
-        return self._candidate(self._staged, (), 0.0, None, None)
+        return self._point(self._staged, (), 0.0, None, None).candidate
 
     def strong_rules(self, block: Model | None = None) -> Candidate:
         """Alone at the first call, and then beside a block."""
-        ensembles, blocks = self._staged, () if block is None else block.blocks
+        bare, blocks = self._staged, () if block is None else block.blocks
         if block is None:
-            self._add_latches(ensembles[0])
+            self._add_latches(bare[0])
         else:
             batches = prediction.features(block, self.folds.examples.moments)
             states = np.concatenate([batch for _, batch in batches])[:, 1:].T
-            ensembles = [one.beside(states, block.n_latches) for one in ensembles]
+            bare = [one.beside(states, block.n_latches) for one in bare]
         level = 1.0 if self.folds.n_validated else settings.UNVALIDATED_LEVEL
-        ensembles = [strong.grow(one, self._latches, level, self.control) for one in ensembles]
+        ensembles = [strong.grow(one, self._latches, level, self.control) for one in bare]
         tests = (
             term.test for rule in ensembles[0].own[: settings.MOST_REVISED] for term in rule.terms
         )
         self.hints += [x for test in tests for x in test.latch.events]
         if len(ensembles[0].scores) <= settings.MOST_SCANNED_CLASSES:  # One latch may hold many.
             self.loss = ensembles[0].errors_at(self.folds.training).losses.sum()
-        found = self._candidate(ensembles, blocks, select.STRONG_TOLL, level, None)
-        self._starts.append((found, ensembles, blocks))
-        return found
+        found = self._point(ensembles, blocks, select.STRONG_TOLL, level, None)
+        self._starts.append((found, bare))
+        return found.candidate
 
     def _add_latches(self, ensemble: Ensemble) -> None:
         """Those of one event, and then of pairs, beginning with the events that say most."""
@@ -83,50 +94,77 @@ class RulePath:
         binned.add(latches.of_two_events(min(room * 2 // 3, settings.MOST_PAIRS)))
 
     def more_rules(self) -> list[Candidate]:
-        """From the best strong rules on, a level at a time, until validation turns against them."""
-        start, ensembles, blocks = min(self._starts, key=lambda one: one[0].cost)
-        control, first, found = self.control, ensembles[0], [start]
-        is_limited = min(first.limits) <= settings.MOST_STRONG
-        are_errors_rare = found[0].loss < select.RARE_ERRORS * self.folds.validation.sum()
-        toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
-        toll = select.STRONG_TOLL if is_limited else toll
-        levels = settings.STRONG_LEVELS if is_limited else settings.WEAK_LEVELS
-        for lower in levels if not first.is_faultless else ():
-            least = min(one.loss for one in found)
-            is_past_best = (
-                len(found) > 2 + 2 * are_errors_rare and found[-1].loss > least + found[-1].nat
-            )
-            if is_past_best or least < toll * found[-1].nat or should_stop(control):
-                break
-            control.progress(f"growing rules: {len(ensembles[0].rules)}", 0.4 + len(found) / 25)
-            if is_limited:
-                ensembles = [strong.grow(one, self._latches, lower, control) for one in ensembles]
-            else:
-                ensembles = [weak.grow(one, lower, control) for one in ensembles]
-            pair = (lower, None) if is_limited else (1.0, lower)
-            found.append(self._candidate(ensembles, blocks, toll, *pair))
-        return found[1:]
+        """From the best strong rules on. Under a tight limit, rules that imitate the best model
+        without one: its scores show far better than the targets which few rules matter."""
+        start, bare = min(self._starts, key=lambda one: one[0].candidate.cost)
+        if min(bare[0].limits) > settings.MOST_STRONG:
+            return [point.candidate for point in self._weak_path(start)[1:]]
+        free = (replace(one, limits=Limits()) for one in start.ensembles)
+        grown = [strong.grow(one, self._latches, 1.0, self.control) for one in free]
+        path = self._weak_path(self._point(grown, start.blocks, select.STRONG_TOLL, 1.0, None))
+        teacher = min(path, key=lambda point: point.candidate.cost)
+        if teacher.ensembles[0].rules == start.ensembles[0].rules:
+            return []
 
-    def _candidate(
+        def distil(one: Ensemble, large: Ensemble) -> Ensemble:
+            level = settings.TAUGHT_LEVEL
+            return strong.grow(one.taught_by(large), self._latches, level, self.control)
+
+        def finish() -> tuple[Ensemble, Ensemble]:
+            measured, final = teacher.finish()
+            return (measured := distil(bare[0], measured)), measured.taught_by(final)
+
+        pupils = list(map(distil, bare, teacher.ensembles))
+        return [self._candidate(pupils, start.blocks, select.TAUGHT_TOLL, finish)]
+
+    def _weak_path(self, start: _Point) -> list[_Point]:
+        """A level at a time, until validation turns against them."""
+        control, first, path = self.control, start.ensembles[0], [start]
+        are_errors_rare = start.candidate.loss < select.RARE_ERRORS * self.folds.validation.sum()
+        toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
+        for level in settings.WEAK_LEVELS if not first.is_faultless else ():
+            (last, ensembles, *_), least = path[-1], min(one.candidate.loss for one in path)
+            is_past_best = len(path) > 2 + 2 * are_errors_rare and last.loss > least + last.nat
+            if is_past_best or least < toll * last.nat or should_stop(control):
+                break
+            control.progress(f"growing rules: {len(ensembles[0].rules)}", 0.4 + len(path) / 25)
+            ensembles = [weak.grow(one, level, control) for one in ensembles]
+            path.append(self._point(ensembles, start.blocks, toll, 1.0, level))
+        return path
+
+    def _point(
         self,
         ensembles: list[Ensemble],
         blocks: tuple[Block, ...],
         toll: float,
         strong_level: float | None,
         weak_level: float | None,
+    ) -> _Point:
+        folds, first = self.folds, ensembles[0]
+
+        def finish() -> tuple[Ensemble, Ensemble]:
+            measured = first.on(folds.training)
+            if strong_level is not None and folds.n_validated:
+                measured = strong.grow(measured, self._latches, strong_level, self.control)
+            if weak_level is None:
+                return measured, measured.on(folds.everything)
+            measured = weak.grow(measured, weak_level, self.control, first.weak)
+            return measured, weak.grow(measured.on(folds.everything), weak_level, self.control)
+
+        return _Point(self._candidate(ensembles, blocks, toll, finish), ensembles, blocks, finish)
+
+    def _candidate(
+        self,
+        ensembles: list[Ensemble],
+        blocks: tuple[Block, ...],
+        toll: float,
+        finish: Callable[[], tuple[Ensemble, Ensemble]],
     ) -> Candidate:
         folds, first = self.folds, ensembles[0]
 
         @cache
-        def finish() -> Finished:
-            measured = first.on(folds.training)
-            if strong_level is not None and folds.n_validated:
-                measured = strong.grow(measured, self._latches, strong_level, self.control)
-            if weak_level is not None:
-                measured = weak.grow(measured, weak_level, self.control, first.weak)
-            final = measured.on(folds.everything)
-            if weak_level is not None:
-                final = weak.grow(final, weak_level, self.control)
+        def finished() -> Finished:
+            measured, final = finish()
             models = self._model(measured, blocks), self._model(final, blocks)
             return Finished(*models, len(measured.strong))
 
@@ -136,7 +174,7 @@ class RulePath:
         size = n_latches(first.rules) + sum(block.structure.n_latches for block in blocks)
         # For a number, the variance of its errors, or twice their mean size.
         nat = 1.0 if folds.examples.classes else max(2 * loss / folds.validation.sum(), 1e-9)
-        return Candidate(size, loss, toll, finish, nat)
+        return Candidate(size, loss, toll, finished, nat)
 
     def _model(self, ensemble: Ensemble, blocks: tuple[Block, ...]) -> Model:
         coefficients = ensemble.coefficients * self._scale

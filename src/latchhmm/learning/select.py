@@ -12,6 +12,7 @@ STRONG_TOLL = 0.5  # These have paid too.
 # A few strong rules and an even noise are most often all there is. Beside many rules there is
 # usually more, as there is where errors are too rare to be noise.
 WEAK_TOLLS, FEW_RULES, RARE_ERRORS = (4.5, 2.0), 3, 0.03
+TAUGHT_TOLL = -1.0  # Their teacher has paid.
 GRADED_TOLL = 0.5  # They are tried only where they were asked for.
 SIZE_TOLL = 0.0007  # a share of the loss, for each doubling of the latches
 

@@ -211,7 +211,7 @@ class Age(Trigger, frozen=True):
         return f"{_within(bound)} the case's start"
 
     def measure(self, words: Words, which: str) -> str:
-        return _time_from("the case's start", words, self.events, which)
+        return _time_from("the case's start", words, self.events, which, "first")
 
     def sql(self, query: Sql) -> str:
         return "time - min(time) OVER earlier"
@@ -280,9 +280,9 @@ def _within(bound: str) -> str:
     return f"{bound} after".strip()
 
 
-def _time_from(start: str, words: Words, events: Codes, which: str) -> str:
+def _time_from(start: str, words: Words, events: Codes, which: str, soonest: str = "next") -> str:
     """From a fixed point, the first is the shortest and the last is the longest."""
-    end = {"first": "next", "shortest": "next", "last": "last", "longest": "last"}.get(which)
+    end = {"first": soonest, "shortest": soonest, "last": "last", "longest": "last"}.get(which)
     if end is None:
         return f"the {which} time from {start} to {words.one_of(events)}"
     return f"the time from {start} to the {end} {words.any_of(events)}"

@@ -108,3 +108,27 @@ def test_thresholds_are_round(low, high, expected):
 def test_durations_are_round_in_human_units():
     low, high = np.array([[3400, 1100, 160_000, 44], [3700, 1250, 180_000, 46]])
     assert thresholds.round_durations(low, high).tolist() == [3600, 1200, 172_800, 45]
+
+
+def test_a_taught_ensemble_has_the_slopes_of_its_teachers_probabilities():
+    ensemble = ensemble_for(CASES, 0)
+    teacher = replace(ensemble, scores=np.random.default_rng(0).normal(size=ensemble.scores.shape))
+    taught = ensemble.taught_by(teacher)
+    own, wanted = (1 / (1 + np.exp(-one.scores)) for one in (taught, teacher))
+    assert_allclose(taught.errors.first, ensemble.weights * (own - wanted), atol=1e-12)
+    assert own.mean() == pytest.approx(np.average(wanted[0], weights=ensemble.weights), abs=0.02)
+
+
+def test_a_rule_that_lasts_a_case_says_less_than_one_that_comes_and_goes():
+    ensemble, rng = ensemble_for(CASES, 0), np.random.default_rng(0)
+    groups = ensemble.examples.groups
+    examples = replace(
+        ensemble.examples,
+        targets=rng.integers(2, size=60)[groups],
+        question=replace(CASES, judged="every step"),
+    )
+    ensemble = replace(ensemble, examples=examples).on(np.ones(len(groups)))
+    columns = np.array([rng.random(60)[groups], rng.random(len(groups))]) < 0.5
+    lasting, brief = ensemble.inflation(columns.astype(np.float32))
+    assert lasting > 3
+    assert brief == pytest.approx(1, rel=0.4)

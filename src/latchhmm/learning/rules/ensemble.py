@@ -12,7 +12,7 @@ from latchhmm.learning import logistic
 from latchhmm.learning.rules import lasso, settings
 from latchhmm.learning.rules.binning import Binned
 from latchhmm.learning.rules.proposing import Proposer
-from latchhmm.learning.rules.splitting import Conjunction
+from latchhmm.learning.rules.splitting import Conjunction, Price
 from latchhmm.model.outputs import Residuals
 
 
@@ -45,6 +45,7 @@ class Ensemble:
     weak: tuple[Conjunction, ...] = ()
     n_stage: int = 0  # of the strong rules, the first, which are never revised
     dispersion: float = 1.0
+    teacher: np.ndarray | None = None  # a larger model's scores, learnt from in the targets' place
 
     @classmethod
     def empty(cls, examples: Examples, binned: Binned, limits: Limits) -> Self:
@@ -68,7 +69,16 @@ class Ensemble:
 
     @cached_property
     def errors(self) -> Residuals:
-        return self.errors_at(self.weights / self.dispersion)
+        return self._loss(self.scores, self.examples.targets, self.weights / self.dispersion)
+
+    def _loss(self, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Residuals:
+        """What it learns from. A teacher's own errors are taken for noise, and tilted out."""
+        loss = logistic.loss_for(self.examples)
+        losses, first, second = loss(scores, targets, weights)
+        if self.teacher is not None:
+            noise = loss(self.teacher, targets, weights).first
+            losses, first = losses - (noise * (scores - self.teacher)).sum(axis=0), first - noise
+        return Residuals(losses, first, second)
 
     @property
     def is_faultless(self) -> bool:
@@ -102,13 +112,19 @@ class Ensemble:
         observed = sum(part.var(axis=1) for part in sums) * len(starts)
         return observed / (centred**2 @ curvature + self.damping)
 
+    def price(self, level: float) -> Price:
+        return Price(level) if self.teacher is None else Price(level, settings.TAUGHT_SHARE_CHARGE)
+
     def proposer(self, level: float) -> Proposer:
-        return Proposer(self.binned, self.weights > 0, self.errors, level, self.damping)
+        return Proposer(self.binned, self.weights > 0, self.errors, self.price(level), self.damping)
 
     def on(self, weights: np.ndarray) -> Self:
         """Learning from other moments. Weak rules keep their weights until they next grow."""
         other = replace(self, weights=weights)
         return other if self.weak else other.refitted()
+
+    def taught_by(self, teacher: Self) -> Self:
+        return replace(self, teacher=teacher.scores).on(teacher.weights)
 
     def beside(self, states: np.ndarray, n_latches: int) -> Self:
         """With a block's (states, moments) too."""
@@ -142,7 +158,7 @@ class Ensemble:
     def refitted(self) -> Self:
         """Without its weak rules."""
         coefficients, penalties = self.coefficients[: len(self.penalties)], self.penalties
-        loss, weights = logistic.loss_for(self.examples), self.weights / self.dispersion
+        loss, weights = self._loss, self.weights / self.dispersion
         for _ in range(settings.RELAXATIONS):
             if len(self.scores) <= logistic.MOST_CURVATURES:
                 data = self.features, loss, self.examples.targets, weights

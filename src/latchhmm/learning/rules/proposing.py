@@ -6,7 +6,7 @@ import numpy as np
 
 from latchhmm.learning.rules import settings, thresholds
 from latchhmm.learning.rules.binning import Binned
-from latchhmm.learning.rules.splitting import Conjunction, Scan, Term, saving, worth
+from latchhmm.learning.rules.splitting import Conjunction, Price, Scan, Term, saving
 from latchhmm.model.outputs import Residuals
 from latchhmm.model.rules import Test
 from latchhmm.model.triggers import Comparison
@@ -18,9 +18,9 @@ class Proposer:
     """For one set of errors, over the moments that `is_used` marks."""
 
     def __init__(
-        self, binned: Binned, is_used: np.ndarray, errors: Residuals, level: float, damping: float
+        self, binned: Binned, is_used: np.ndarray, errors: Residuals, price: Price, damping: float
     ) -> None:
-        self.binned, self.level, self._is_used = binned, level, is_used
+        self.binned, self.price, self._is_used = binned, price, is_used
         self._damping = damping
         order = np.argsort(-(errors.first**2).sum(axis=1), kind="stable")
         self.slopes, *self._other_slopes = (
@@ -32,7 +32,7 @@ class Proposer:
     def scan(self, parent: Conjunction, features: np.ndarray | None = None) -> Scan:
         features = np.arange(len(self.binned)) if features is None else features
         return Scan(
-            self.binned, features, self._under(parent), self.slopes, self.level, self._damping
+            self.binned, features, self._under(parent), self.slopes, self.price, self._damping
         )
 
     def children(self, parent: Conjunction, scan: Scan, n: int) -> Iterator[Conjunction]:
@@ -62,11 +62,11 @@ class Proposer:
             longer = list({one.key: one for one in longer if len(one.terms) == length}.values())
             holds = np.array([one.holds for one in longer], float).reshape(-1, len(self.slopes))
             charges = np.array([one.charge for one in longer])
-            order = np.argsort(-worth(self.gains(holds @ self.slopes), charges, self.level))
+            order = np.argsort(-self.price.worth(self.gains(holds @ self.slopes), charges))
             beam = [longer[i] for i in order[: settings.BEAM]]
         for slopes in self._other_slopes:
             scan = Scan(
-                self.binned, root.features, self._is_used, slopes, self.level, self._damping
+                self.binned, root.features, self._is_used, slopes, self.price, self._damping
             )
             found += (Conjunction(scan.sides(k)[:1]) for k in scan.best(settings.STUMPS))
         if self._other_slopes:  # A weight for every class at most moments would cost too much.

@@ -52,10 +52,12 @@ STAGE_LEVEL = 0.6  # Few such tests are tried, and the baseline should be hard t
 LEAST_DISPERSION = 1e-4  # of a number that rules give exactly
 LEAST_PENALTY = 0.1  # on squared weights, which keeps those of a faultless rule finite
 LUCK = 1.5  # times its charge: the part of a rule's gain that is put down to its being chosen
+# A larger model's scores have little noise, so rules that learn from them need show little. Only
+# the share of their gain then keeps them short.
+TAUGHT_LEVEL, TAUGHT_SHARE_CHARGE = 0.15, 0.03
 
 # Weak rules. A level is the share that a rule needs of the z-score that would repay its charge.
 WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.16, 0.12
-STRONG_LEVELS = 0.8, 0.6, 0.45  # the same for unshrunk rules, where their number is limited
 SCANS_PER_LEVEL = 5
 EARLY_STAGES = 4.0, 12.0  # events
 LEAST_INFLATION = 0.4  # A rule that holds briefly has more evidence than its weight says.

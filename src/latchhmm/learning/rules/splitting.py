@@ -29,9 +29,15 @@ def saving(slope: np.ndarray, curvature: np.ndarray, damping: float) -> np.ndarr
     return (curvature + slope) * np.log1p(slope / curvature, dtype=float) - slope
 
 
-def worth(gain: Any, charge: Any, level: float) -> Any:
-    """What rules are ranked by."""
-    return gain / (1 + SHARE_CHARGE * charge) - level**2 * charge
+class Price(NamedTuple):
+    """What a rule pays for its charge."""
+
+    level: float  # the share of the charge's z-score that is asked for
+    share: float = SHARE_CHARGE  # of its gain, for each nat
+
+    def worth(self, gain: Any, charge: Any) -> Any:
+        """What rules are ranked by."""
+        return gain / (1 + self.share * charge) - self.level**2 * charge
 
 
 class Term(NamedTuple):
@@ -103,8 +109,7 @@ class Conjunction:
 class Scan:
     """Of some features, over the moments that `is_scanned` marks.
 
-    `slopes` is (moments, 2 * scores): the first derivatives, then the second. `level` is
-    the share of a charge's z-score that is asked for."""
+    `slopes` is (moments, 2 * scores): the first derivatives, then the second."""
 
     def __init__(
         self,
@@ -112,7 +117,7 @@ class Scan:
         features: np.ndarray,
         is_scanned: np.ndarray,
         slopes: np.ndarray,
-        level: float,
+        price: Price,
         damping: float,
     ) -> None:
         self.binned, self.features = binned, features
@@ -128,12 +133,12 @@ class Scan:
             data = binned.bins, binned.layout, binned.unusual, features[part], rows, slopes
             scratch = np.empty((_COPIES * _BINS, width)), np.array([whole, whole]), np.empty(_BINS)
             results = gains[part], self._choices[part], self._members[part]
-            _scan(*data, level**2, damping, *scratch, *results)
+            _scan(*data, price.level**2, damping, *scratch, *results)
 
         size = max(_TASK_CELLS // (len(rows) * width + 1), len(features) // 8) + 1
         binned.workers.map(scan, [slice(k, k + size) for k in range(0, len(features), size)])
         self.gains = gains
-        self.worth = worth(gains, binned.charges[features], level)
+        self.worth = price.worth(gains, binned.charges[features])
 
     def best(self, n: int) -> list[int]:
         order = np.argsort(-self.worth, kind="stable")[:n]

@@ -11,7 +11,7 @@ from latchhmm.learning.interrupts import should_stop
 from latchhmm.learning.rules import settings
 from latchhmm.learning.rules.candidates import Candidates
 from latchhmm.learning.rules.ensemble import Ensemble, Limits
-from latchhmm.learning.rules.splitting import Conjunction, saving, worth
+from latchhmm.learning.rules.splitting import Conjunction, saving
 
 _ROOT = Conjunction()
 
@@ -91,12 +91,13 @@ def _picks(
     for _ in range(most):
         gains = _over_classes(saving(slope, own, ensemble.damping))
         is_paid = gains > level**2 * charges * inflation + handicaps
-        k = int(np.argmax(np.where(is_paid, worth(gains, charges + handicaps, level), -np.inf)))
+        worths = ensemble.price(level).worth(gains, charges + handicaps)
+        k = int(np.argmax(np.where(is_paid, worths, -np.inf)))
         best = max(best, gains[k])
         if not is_paid[k] or gains[k] < best / 4:  # The next scan is likely to find better.
             return
         spread = np.maximum(own[:, k, None], 0) + ensemble.damping
-        luck = min(settings.LUCK * charges[k] / gains[k], 1.0)
+        luck = min(settings.LUCK * charges[k] / gains[k], 1.0) * (ensemble.teacher is None)
         yield found[k], settings.LEAST_PENALTY + spread.mean() * luck, gains[k]
         overlap = second * columns[k] @ columns.T - (shared * solved[:, :, k, None]).sum(axis=1)
         overlap = overlap - sum(part * part[:, k, None] for part in removed)
@@ -131,7 +132,8 @@ def _revised(ensemble: Ensemble, position: int, candidates: Candidates, level: f
         changed = rest.inserted(position, rule, penalty).refitted()
         saved = ensemble.errors.losses.sum() - changed.errors.losses.sum()
         slack = settings.ROUNDING_LOSS * (1 + gain * settings.SHARE_CHARGE)
-        if worth(gain + slack, rule.charge, level) > worth(gain - saved, old.charge, level):
+        worth = proposer.price.worth
+        if worth(gain + slack, rule.charge) > worth(gain - saved, old.charge):
             return changed
     return ensemble
 
