@@ -100,8 +100,9 @@ def _numbers(cells: pl.Series, kind: str) -> np.ndarray:
     elif cells.dtype == pl.String and numbers.null_count() > cells.null_count():
         rest = (numbers.is_null() & cells.is_not_null()).arg_true()
         numbers = numbers.scatter(rest, _parsed(cells[rest], ".", ","))
-    values = numbers.to_numpy()
-    return np.where(np.isfinite(values), values, np.nan)
+    values = numbers.to_numpy(writable=True)
+    values[np.isinf(values)] = np.nan
+    return values
 
 
 def _parsed(cells: pl.Series, decimal: str, thousands: str) -> pl.Series:

@@ -86,8 +86,10 @@ def _has_short_rows(frame: pl.DataFrame, body: bytes, separator: str) -> bool:
     """Polars pads a short row without a word, so count the separators."""
     within = _count_in_cells(frame, separator).sum() if b'"' in body else 0
     text = np.frombuffer(body, np.uint8)  # NumPy counts several times as fast as `bytes` does.
-    is_line_end = text == ord("\n")
-    n_blank = np.count_nonzero(is_line_end[1:] & is_line_end[:-1])
+    n_blank = 0
+    if frame.to_series(0).has_nulls():  # as it is in a blank line
+        is_line_end = text == ord("\n")
+        n_blank = int(np.count_nonzero(is_line_end[1:] & is_line_end[:-1]))
     if n_blank and b'"' in body:
         return True
     n_separators = np.count_nonzero(text == ord(separator))

@@ -85,11 +85,13 @@ def _pieces(stream: Any, name: str) -> Iterator[bytes]:
 
 def _gunzipped(packed: bytes, name: str) -> bytes:
     with unpacking(name), gzip.open(io.BytesIO(packed)) as stream:
-        data = stream.read(limits.TRUSTED_BYTES)
-        if len(data) < limits.TRUSTED_BYTES:
+        member = zlib.decompressobj(zlib.MAX_WBITS + 16)
+        data = member.decompress(packed, limits.TRUSTED_BYTES)
+        if member.eof and not member.unused_data:
             return data
-        measure_unpacked(stream, len(data), len(packed), name)
-        return gzip.decompress(packed)
+        measure_unpacked(stream, 0, len(packed), name)
+        stream.seek(0)
+        return stream.read()
 
 
 @contextmanager

@@ -246,15 +246,20 @@ def _from_typed(column: pl.Series) -> Times:
 
 
 def _from_ticks(ticks: pl.Series, per_second: int, parts: int) -> Times:
-    whole = (ticks // per_second).cast(pl.Float64).to_numpy(writable=True)
-    fraction = (ticks % per_second).cast(pl.Float64).to_numpy() / per_second
-    return Times(whole, fraction, np.full(len(ticks), parts, np.uint8))
+    counts = ticks.fill_null(0).to_numpy()
+    whole = counts // per_second
+    fraction, seconds = (counts - whole * per_second) / per_second, whole.astype(float)
+    if ticks.has_nulls():
+        seconds[ticks.is_null().to_numpy()] = np.nan
+    return Times(seconds, fraction, np.full(len(ticks), parts, np.uint8))
 
 
 def _from_counts(column: pl.Series, unit: str) -> Times:
     """Whole numbers are read as such, since a float would round their nanoseconds away."""
-    column = column if column.dtype.is_integer() else column.cast(pl.String).str.strip_chars()
-    times = _from_ticks(column.cast(pl.Int64, strict=False), PER_SECOND.get(unit, 1), WHOLE)
+    column = column if column.dtype.is_integer() else column.cast(pl.String)
+    if (ticks := column.cast(pl.Int64, strict=False)).has_nulls() and column.dtype == pl.String:
+        ticks = (column := column.str.strip_chars()).cast(pl.Int64, strict=False)
+    times = _from_ticks(ticks, PER_SECOND.get(unit, 1), WHOLE)
     if len(rows := np.flatnonzero(np.isnan(times.whole))):
         reals = column.gather(rows).cast(pl.Float64, strict=False).to_numpy(writable=True)
         odd = np.flatnonzero(~np.isfinite(reals))
