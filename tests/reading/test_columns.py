@@ -9,7 +9,7 @@ import pytest
 
 from latchhmm import InputError, read_events
 from latchhmm.reading.decoding.marks import OUTCOME, PLAIN, symbol_marker
-from tests.reading.logs import by_case, labels_of, read
+from tests.reading.logs import as_csv, by_case, labels_of, read
 
 STAGES = """case,event,phase
 1,Check,complete
@@ -39,11 +39,17 @@ def test_other_words_for_stages(done, other):
     assert log.labels == ["other", "Pay"]
 
 
-@pytest.mark.parametrize("both", ["{a,b}", "[a, b]", "('a', 'b')", "['a' 'b']"])
+@pytest.mark.parametrize("both", ["{a,b}", "[a, b]", "('a', 'b')", "['a' 'b']", "a b", "[a b]"])
 @pytest.mark.parametrize("one", ["a", "{a}"])
 def test_other_ways_to_list_ids(both, one):
     log = read(f'case,event\n{one},Pack\n"{both}",Ship\nb,Pay\n')
     assert by_case(log) == {"a": ["Pack", "Ship"], "b": ["Ship", "Pay"]}
+
+
+@pytest.mark.parametrize("both", ["o1 o2", "o1;o2", "Order 1 Order 2"])
+def test_what_may_be_a_list_of_ids_that_occur_nowhere_else_gets_a_warning(both):
+    (warning,) = read(as_csv(["case", "event"], [(both, "A"), ("o3", "A")])).warnings
+    assert f"{both!r} in column 'case' is taken as one id" in warning
 
 
 def test_a_pair_whose_parts_are_no_ids_is_one_id():

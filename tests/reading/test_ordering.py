@@ -63,3 +63,24 @@ def test_an_order_needs_no_time_but_must_be_there():
     assert read("case,event,n\n1,B,2\n1,A,1\n", order="n").sequences == [["A", "B"]]
     with pytest.raises(InputError, match=r"no column 'm'\. Give --order"):
         read("case,event,n\n1,B,2\n", order="m")
+
+
+@pytest.mark.parametrize("stride", [1, 10])
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_a_column_that_would_break_ties_another_way_is_named(stride, newest_first):
+    def warnings(events):
+        rows = [
+            (case, event, f"2024-05-0{day} 09:00", stride * "ABCDE".index(event), 7 * case % 3)
+            for case in range(6)
+            for event, day in zip(events, (1, 1, 2, 3, 4), strict=True)
+        ]
+        return read(as_csv([*HEADER, "place", "n"], rows[:: 1 - 2 * newest_first])).warnings
+
+    assert warnings("ABCDE") == []
+    (warning,) = warnings("BACDE")
+    assert "--order 'place'" in warning
+
+
+def test_so_is_one_that_numbers_the_events_of_a_log_with_no_times():
+    (warning,) = read("case,event,idx,n\n1,B,1,5\n1,A,0,9\n1,C,2,2\n").warnings
+    assert "--order 'idx'" in warning

@@ -217,6 +217,12 @@ def test_a_nested_time_is_found_by_its_last_key():
         ("CPUDT,CPUTM", "20240501,100000", "20240501,93000", "'CPUTM'"),
         ("date,since_midnight", "2024-05-01,9000", "2024-05-01,300", "'since_midnight'"),
         ("day,time", "2,08:00", "1,09:00", "'day'"),
+        ("raised", "/Date(1714636800000)/", "/Date(1714555800000+0200)/", "'raised'"),
+        ("written", "133591104000000000", "133590294000000000", "'written'"),
+        ("seen", "638502336000000000", "638501526000000000", "'seen'"),
+        ("seen", "1.71464E+09", "1.71456E+09", "'seen'"),
+        ("seen", "45414.33333", "45413.39583", "'seen'"),
+        ("lap", "57:03.2", "41:10.9", "'lap'"),
         ("date,in,out", "2024-05-01,9:00,9:30", "2024-05-01,8:00,8:30", "'in', 'out'"),
     ],
 )
@@ -225,6 +231,31 @@ def test_a_time_that_is_not_used_is_named(header, first, second, named):
     (warning,) = read(text).warnings
     assert f"{named} may hold times" in warning
     assert read(text, time=False).warnings == []
+
+
+@pytest.mark.parametrize(
+    "cells", [("5551234567", "5559876543"), ("12.34567", "11.5"), ("1e-05", "2e-05"), ("7", "31")]
+)
+def test_other_long_numbers_are_not_taken_for_times(cells):
+    assert read("case,event,x\n1,A,{}\n1,B,{}\n".format(*cells)).warnings == []
+
+
+def test_times_that_a_spreadsheet_rounded_get_a_warning():
+    (warning,) = read("case,event,time\n1,B,1.7E+09\n1,A,1.7E+09\n").warnings
+    assert "column 'time' seem to have been rounded" in warning
+
+
+def test_ticks_from_another_epoch_are_in_order_but_their_durations_get_a_warning():
+    text = "case,event,time\n1,B,133591104000000000\n1,A,133590294000000000\n"
+    assert (read(text).sequences, read(text).warnings) == ([["A", "B"]], [])
+    assert any("end in 6203" in warning for warning in read(text, use="time").warnings)
+
+
+@pytest.mark.parametrize("year", ["", "2024"])
+def test_a_date_that_follows_the_letter_of_a_level_is_read(year):
+    lines = [f"I{year}0302 15:04:05.000000 job-1 began", f"W{year}0305 15:04:06.500000 job-1 ended"]
+    log = read("\n".join(lines), pattern=r"job-\d+")
+    assert np.diff(log.times).tolist() == [3 * 86400 + 1.5]
 
 
 @pytest.mark.parametrize("options", [{}, {"time_format": "%H:%M"}])
@@ -285,7 +316,7 @@ def test_a_local_clock_that_is_put_back_gets_a_warning():
 
 
 def test_lines_that_are_sorted_by_their_clock_alone_get_a_warning():
-    log = read("I0301 09:00:30.5 a\nI0302 09:00:10.5 b\n", window="1d", name="a.log")
+    log = read("d1 09:00:30.5 a\nd2 09:00:10.5 b\n", window="1d", name="a.log")
     assert "have no date. Where they go back" in log.warnings[0]
 
 

@@ -8,12 +8,13 @@ import polars as pl
 from latchhmm.reading.decoding.coding import FEW, distinct
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
-from latchhmm.words import Tally
+from latchhmm.words import Tally, quoted
 
 _ID = r"""'[^']*'|"[^"]*"|-?\d+"""
 _BRACKETED = re.compile(rf"\[\s*(?:(?:{_ID})\s*(?:,\s*|(?=\])))*\]")
-_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 _MARKS = "[,;|"
+_ALIKE = re.compile(r"([^\d\s,;|]+ ?)\d+(?:[\s,;|]+\1\d+)+")  # such as `o1 o2`
 
 
 def row_for_each_case(table: Table, choice: LogSchema) -> Table:
@@ -25,6 +26,11 @@ def row_for_each_case(table: Table, choice: LogSchema) -> Table:
         if lists := _lists_among(texts):
             each = [lists.get(text, [text] * bool(text.strip())) for text in texts]
             ids = pl.Series([*each, None], dtype=pl.List(pl.String)).gather(codes)
+        elif odd := next(filter(_ALIKE.fullmatch, texts), None):
+            table.remarks.warnings.append(
+                f"{quoted(odd)} in column {quoted(choice.case)} is taken as one id. If it lists "
+                "several, write them as ['a', 'b']"
+            )
     if ids.dtype != pl.List:
         return table
     pairs = pl.DataFrame({"id": ids.list.unique(maintain_order=True)}).with_row_index("row")
@@ -37,7 +43,10 @@ def row_for_each_case(table: Table, choice: LogSchema) -> Table:
 
 def _may_hold_lists(ids: pl.Series) -> bool:
     text = "".join(filter(None, ids.to_list())) if len(ids) <= FEW else ids.str.join("").item()
-    return any(mark in text for mark in _MARKS)
+    if " " not in text or len(ids) <= FEW or any(mark in text for mark in _MARKS):
+        return any(mark in text for mark in f"{_MARKS} ")
+    ids = ids.str.strip_chars()  # Ids such as `Case 1` are too many to look at one by one.
+    return ids.str.contains(" ", literal=True).any() and not ids.str.contains(r"^\D* \S*$").all()
 
 
 def _lists_among(texts: list[str]) -> dict[str, list[str]]:
@@ -46,13 +55,16 @@ def _lists_among(texts: list[str]) -> dict[str, list[str]]:
     if any(len(found) > 1 or "".join(found).startswith(("'", '"')) for found in items.values()):
         return {text: [item.strip("'\"") for item in found] for text, found in items.items()}
     # Nor does `Smith, Ann` or `(1, 2)`, unless the parts of most such cells are ids elsewhere.
-    parts = {text: _split(text) for text in texts if not _THOUSANDS.fullmatch(text)}
-    singles = {found[0] for found in parts.values() if len(found) == 1}
-    lists = [found for found in parts.values() if len(found) > 1]
-    return parts if 2 * sum(map(singles.issuperset, lists)) > len(lists) else {}
+    for between in r" ?[,;|] ?", r"\s+":
+        parts = {text: _split(text, between) for text in texts if not _THOUSANDS.fullmatch(text)}
+        singles = {found[0] for found in parts.values() if len(found) == 1}
+        lists = [found for found in parts.values() if len(found) > 1]
+        if 2 * sum(map(singles.issuperset, lists)) > len(lists):
+            return parts
+    return {}
 
 
-def _split(text: str) -> list[str]:
-    if text[:1] + text[-1:] in ("[]", "{}", "()"):
-        return re.findall(r"""[^\s,;|'"](?:[^,;|'"]*[^\s,;|'"])?""", text[1:-1])
-    return re.split(r" ?[,;|] ?", text) if text.strip() else []
+def _split(text: str, between: str) -> list[str]:
+    is_bracketed = text[:1] + text[-1:] in ("[]", "{}", "()")
+    parts = re.split(between, text[1:-1] if is_bracketed else text.strip())
+    return [*filter(None, (part.strip(" '\"") if is_bracketed else part for part in parts))]

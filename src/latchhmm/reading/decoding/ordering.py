@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.coding import as_strings
+from latchhmm.reading.decoding.coding import as_strings, distinct
 from latchhmm.reading.decoding.stack import Stack
+from latchhmm.reading.formats.header import ORDER_NAME, name_key
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import LATE_DAYS, LATE_SECONDS, YEAR
 from latchhmm.reading.times.parsing import read_times
+from latchhmm.reading.times.parts import joined
 from latchhmm.reading.times.seconds import (
     DAY,
     HAS_DATE,
@@ -18,12 +20,16 @@ from latchhmm.reading.times.seconds import (
     HAS_ZONE,
     ONE_DAY,
     PER_SECOND,
+    UNIX_TIMES,
     Times,
+    time_text,
 )
 from latchhmm.words import Remarks, Tally, quoted
 
 HOUR = 3600
 DOWN_FOR_EACH_UP = 20  # steps between times, in a file that counts as newest first
+_CASES_JUDGED = 200
+_NO_CHANCE = 10  # steps at which a column rises with the time
 
 
 def tie_breakers(
@@ -37,6 +43,39 @@ def tie_breakers(
         rows = np.arange(stack.n_rows)
         keys += [stack.files, np.where(is_reversed[stack.files], -rows, rows)]
     return tuple(keys)
+
+
+def unused_orders(frame: pl.DataFrame, others: list[pl.Series], choice: LogSchema) -> list[str]:
+    """The columns, of those sampled in `others`, that count a case's events in order of time but
+    would break its ties otherwise than the file does. Some whole cases are enough to tell."""
+    names = [column.name for column in others if _are_counts(column)]
+    if not names or (ids := frame[str(choice.case)]).dtype.is_nested():
+        return []
+    some = ids.gather_every(len(ids) // _CASES_JUDGED + 1).implode()
+    frame = frame.select(ids.name, *{*choice.time, *names} - {ids.name}).filter(ids.is_in(some))
+    case, seconds = distinct(frame[ids.name]).codes, np.zeros(len(frame))
+    if choice.time:
+        seconds = read_times(joined([frame[n] for n in choice.time]), choice.time_format)[0].seconds
+
+    def disagrees(name: str) -> bool:
+        counts = frame[name].cast(pl.Float64, strict=False).to_numpy()
+        rows = np.lexsort((counts, case))
+        follows = np.diff(case[rows]) == 0
+        steps, waits, moves = (np.diff(a)[follows] for a in (counts[rows], seconds[rows], rows))
+        if not (steps > 0).all() or (waits < 0).any():
+            return False
+        is_order = ORDER_NAME.fullmatch(name_key(name)) or (steps == 1).all()
+        is_newest_first = (waits > 0).any() and (moves[waits > 0] < 0).all()
+        is_wrong = ((moves[waits == 0] < 0) != is_newest_first).any()
+        return bool(is_wrong and (is_order or np.count_nonzero(waits > 0) >= _NO_CHANCE))
+
+    return list(filter(disagrees, names))
+
+
+def _are_counts(sample: pl.Series) -> bool:
+    if sample.dtype.is_nested() or sample.has_nulls() or sample.n_unique() < 2:
+        return False
+    return as_strings(sample).str.contains(r"^[0-9]{1,15}$").all()
 
 
 def _ranks(column: pl.Series) -> np.ndarray:
@@ -95,6 +134,14 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
         )
     if re.fullmatch("(?!.*%p).*%I.*", schema.time_format or ""):
         remarks.warnings.append("--time-format has %I and no %p, so every time is before noon")
+    if times.style in [*PER_SECOND][1:] and schema.durations and not schema.time_format:
+        latest = np.nanmax(times.whole)
+        if not UNIX_TIMES[0] < latest < UNIX_TIMES[1]:
+            remarks.warnings.append(
+                f"the numbers in {where} are taken as Unix {times.style}, so they end in "
+                f"{time_text(latest)[:4]}. If they count something else, every duration is wrong: "
+                "save them as dates, or give --time-format"
+            )
     is_local = schema.raw and not times.has(HAS_ZONE) and times.style not in PER_SECOND
     if (times.has(HAS_YEAR) and not is_local) or schema.time_format == ONE_DAY:
         return

@@ -16,7 +16,7 @@ from latchhmm.reading.decoding.columns import (
     holds_stages,
     sample_of,
 )
-from latchhmm.reading.formats.header import ORDER_NAME, name_key
+from latchhmm.reading.decoding.ordering import unused_orders
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
@@ -146,13 +146,20 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
             f"column {quoted(name)} is not used, so all times count as being in one zone. If they "
             "are local times, save them in UTC or with offsets such as +05:30"
         )
-    if choice.case and not (choice.time or choice.order or choice.file_order):
+    if choice.case and not (choice.order or choice.file_order):
         remarks.warnings += [
-            f"events are taken in file order, though column {quoted(name)} numbers them in "
-            f"another. Give --order {quoted(name)}, or --no-time"
-            for name in rest
-            if ORDER_NAME.fullmatch(name_key(name)) and _falls(sample, name, choice.case)
+            f"events {'of equal time ' * bool(choice.time)}are taken in file order, though column "
+            f"{quoted(name)} numbers them in another. Give --order {quoted(name)}"
+            + ", or --no-time"
+            * (not choice.time)
+            for name in unused_orders(table.frame, [sample[name] for name in rest], choice)
         ]
+    for name in choice.time:
+        if as_strings(sample[name]).str.contains(r"^\s*[1-9]([.,]\d{1,7})?[eE]\+\d\d\s*$").any():
+            remarks.warnings.append(
+                f"the times in column {quoted(name)} seem to have been rounded by a spreadsheet, "
+                "and those that are now equal are taken in file order. Export them in full"
+            )
     if choice.outcome and not choice.lifecycle:
         remarks.warnings += [
             f"column {quoted(name)} holds stages such as start and complete, and --outcome counts "
@@ -175,14 +182,6 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
         how = " ".join(f"--event {quoted(key)}" for key in keys)
         said = remarks.warnings if is_news else remarks.notes
         said.append(f"the file's classifier {quoted(name)} is not used ({how} would be)")
-
-
-def _falls(sample: pl.DataFrame, name: str, case: str) -> bool:
-    """Whether the column has numbers that go down within a case."""
-    if sample[name].dtype.is_nested():
-        return False
-    steps = pl.col(name).cast(pl.Float64, strict=False).diff().over(pl.selectors.by_name(case))
-    return sample.select((steps < 0).any()).item()
 
 
 def _rounded_id(ids: pl.Series) -> str | None:

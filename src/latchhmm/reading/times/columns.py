@@ -38,6 +38,13 @@ _DATE_NAME = re.compile(r"(date|day|datum|tag)$")
 _CLOCK_NAME = re.compile(r"(time|zeit|hora|heure|clock)$")
 _LENGTH_NAME = re.compile(r"duration|dauer|length|wait|latency|spent|taken")
 _SINCE_NAME = re.compile(r"^(t$|time(?!out|s$))|stamp|(relative|elapsed)time|hour$|midnight")
+_STOPWATCH = r"^[0-9]+(:[0-5][0-9])+([.,][0-9]+)?$"
+_LONG_NUMBER = (
+    r"^(?:\D*[(\[:= ])?([0-9]{9,19}(?:[.,][0-9]+)?|[0-9]{5}[.,][0-9]{4,}"
+    r"|[0-9](?:[.,][0-9]+)?[eE]\+?[0-9]{1,2})(?:[+-][0-9]{4})?\D{0,3}$"
+)
+_UNITS = DAY, 1, 1e-3, 1e-6, 1e-7, 1e-9  # in seconds
+_EPOCHS = np.array(["0001", "1601", "1900", "1970"], "M8[s]").astype(float)
 
 
 def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str]]:
@@ -140,10 +147,22 @@ def look_like_times(sample: pl.DataFrame, names: list[str], time: Sequence[str])
 
 def _may_be_time(name: str, column: pl.Series) -> bool:
     """It may be in a style that cannot be read, or a count from the start of something."""
-    if _parts(column) or _is_unix(name, column) or _is_count_of_time(name, column):
+    if _parts(column) or _is_of_our_age(name, column) or _is_count_of_time(name, column):
+        return True
+    if not _LENGTH_NAME.search(name_key(name)) and _share(column, _STOPWATCH) > 0.9:
         return True
     written = r"\d:\d\d|\d[./-]\w+[./-]\d\d" if _TIME_NAME.search(name) else r"20\d\d.*\d:\d\d"
     return _share(column, f"^.{{0,30}}({written}).{{0,20}}$") > 0.9
+
+
+def _is_of_our_age(name: str, column: pl.Series) -> bool:
+    """Whether each cell has one number, which is recent by some usual epoch and unit."""
+    if _ID_NAME.search(name_key(name)) or _share(column, _LONG_NUMBER) < 0.9:
+        return False
+    digits = as_strings(column).str.extract(_LONG_NUMBER).drop_nulls().str.replace(",", ".")
+    counts = digits.cast(pl.Float64).to_numpy()[:, None, None]
+    seconds = counts * np.array(_UNITS)[:, None] + _EPOCHS
+    return bool(((UNIX_TIMES[0] < seconds) & (seconds < UNIX_TIMES[1])).any((1, 2)).mean() > 0.9)
 
 
 def _may_be_clock(name: str, column: pl.Series) -> bool:

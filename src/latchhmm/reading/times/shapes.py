@@ -103,6 +103,9 @@ def _date(match: re.Match[str], order: str) -> tuple[dict[str, Span], int] | Non
     elif widths in ([6], [8]):
         start, end = numbers[0]
         names, numbers = "Ymd", [(start, end - 4), (end - 4, end - 2), (end - 2, end)]
+    elif widths == [4] and has_clock:
+        start, end = numbers[0]
+        names, numbers = "md", [(start, end - 2), (end - 2, end)]
     elif len(numbers) == 3:
         names = "Ymd" if widths[0] == 4 else _DIRECTIVES[order]
     else:  # Without a clock, 3-4 could be anything.

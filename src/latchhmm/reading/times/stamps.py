@@ -28,6 +28,7 @@ STAMPS = {
     "compact": r"(?:20)?\d\d[01]\d[0-3]\d[T ][0-2]\d[0-5]\d[0-5]\d",
     "unix": r"1\d{9}(?:\d{3}|\.\d{1,9})?",
     "month day": r"[0-3]\d[-./][0-3]\d CLOCK",
+    "compact month day": r"(?<=^[A-Z])(?:0[1-9]|1[0-2])[0-3]\d CLOCK",
     "clock": "CLOCK",
 }
 # Whatever else says when it was: `pm`, a zone's name, an offset.
@@ -45,9 +46,9 @@ def stamp_finder(kind: str, is_padded: bool = False, with_rest: bool = False) ->
     number = r"\d\d" if is_padded else r"\d\d?"
     clock = rf"\d\d?:{number}:{number}(?:[.,:]\d{{1,9}})?(?: [AP]M)?"
     rest = REST.pattern * (with_rest and kind != "unix")
-    return re.compile(
-        rf"(?=[\dA-Z])(?<![\w.:/-])({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}"
-    )
+    # A compact date may follow a line's first letter, which gives its level.
+    start = r"(?:(?<![\w.:/-])|(?<=^[A-Z]))" if "compact " in kind else r"(?<![\w.:/-])"
+    return re.compile(rf"(?=[\dA-Z]){start}({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}")
 
 
 def finder_for(pattern: str) -> re.Pattern[str]:
