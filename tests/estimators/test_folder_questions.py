@@ -41,8 +41,8 @@ def streamed(model, path):
 @pytest.mark.parametrize(
     ("log", "split", "options", "cause"),
     [
-        ("orders", "time", REFUND | {"within": "5h"}, "amount is (over|at least) 70:"),
-        ("orders", "random", REFUND | {"at_step": 2}, "amount is (over|at least) 70:"),
+        ("orders", "time", REFUND | {"within": "5h"}, "amount is (over|at least|at most) 70:"),
+        ("orders", "random", REFUND | {"at_step": 2}, "amount is (over|at least|at most) 70:"),
         ("hosts", "random", {"outcome": "Crash", "window": "20m", "within": "10m"}, "Warn"),
     ],
     ids=["steps", "point", "stream"],

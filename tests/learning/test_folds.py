@@ -47,3 +47,13 @@ def test_cases_of_equal_events_are_merged_unless_their_times_or_values_count():
     assert n_rows() == n_rows(times=times) == 2
     assert n_rows(Question(uses_time=True), times=times) == 200
     assert n_rows(columns={"amount": Column(times)}) == 200
+
+
+def test_a_class_of_few_cases_gets_fewer_moments_of_a_sample(monkeypatch):
+    monkeypatch.setattr(folds, "MOST_MOMENTS", 3000)
+    rng = np.random.default_rng(0)
+    events = encode(rng.integers(9, size=(1000, 40)))
+    examples, _ = Examples.of_cases(events, 1 * (np.arange(1000) < 100), (0, 1)).at_every_step()
+    sample = folds.fold(examples, np.zeros(len(examples)), rng).examples
+    common, rare = np.bincount(sample.targets)
+    assert common / rare == pytest.approx(3, rel=0.1)

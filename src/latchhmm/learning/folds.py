@@ -198,13 +198,19 @@ def _excess(examples: Examples, kind: np.ndarray) -> float:
 
 
 def _sample(examples: Examples, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Rare classes are kept whole. A moment's chance does not depend on its case's length."""
+    """Rare classes are favoured. A moment's chance does not depend on its case's length."""
     rows, case = np.arange(len(examples)), examples.moments.case
     share = MOST_EVENTS / len(examples.events.codes)
     if examples.question.has_stage and share < 1 and len(examples.events) * share > _LEAST_SAMPLE:
         rows = np.flatnonzero((rng.random(len(examples.events)) < share)[case])
     strata = examples.targets[rows] if examples.classes else np.zeros(len(rows), np.int64)
-    return rows[stratified(strata, n, rng)]
+    if examples.question.judged != "every step":
+        return rows[stratified(strata, n, rng)]
+    # The moments of a class with few cases repeat one another, so more of them would say little.
+    cases = np.bincount(
+        np.unique(strata * len(examples.events) + case[rows]) // len(examples.events)
+    )
+    return rows[stratified(strata, n, rng, np.sqrt(cases))]
 
 
 def _expected(events: Events, cases: np.ndarray) -> np.ndarray:

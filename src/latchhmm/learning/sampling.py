@@ -17,10 +17,14 @@ def sample(steps: Steps, n_steps: int, n_sequences: int, rng: np.random.Generato
     return steps.take(stratified(steps.labels, wanted, rng))
 
 
-def stratified(groups: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    """`n` ascending positions, spread over the groups as evenly as their sizes allow."""
+def stratified(
+    groups: np.ndarray, n: int, rng: np.random.Generator, rooms: np.ndarray | None = None
+) -> np.ndarray:
+    """`n` ascending positions, spread over the groups in the ratio of their `rooms`, or evenly, as
+    far as their sizes allow."""
     order, rank = shuffled_by_group(groups, rng)
-    return np.sort(order[np.argsort(rank, kind="stable")[:n]])
+    turns = rank if rooms is None else rank / rooms[groups[order]]
+    return np.sort(order[np.argsort(turns, kind="stable")[:n]])
 
 
 def shuffled_by_group(
