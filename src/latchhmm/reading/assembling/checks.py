@@ -13,6 +13,7 @@ from latchhmm.data.events import Events
 from latchhmm.reading.assembling.judging import first_times
 from latchhmm.reading.decoding.cells import as_number, as_text
 from latchhmm.reading.decoding.coding import Coded
+from latchhmm.reading.decoding.marks import no_outcome
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed, quoted
@@ -33,7 +34,25 @@ def log_warnings(log: EventLog) -> Iterator[str]:
     if log.labels and len(rows) and log.coded.columns and log.streams is None:
         rows = rows[:: len(rows) // SAMPLE_CASES + 1]
         yield from _column_giveaways(log if len(rows) == len(log) else log.take(rows))
+    yield from _still_running(log)
     yield from _symbol_warnings(log.coded, log.schema)
+
+
+def _still_running(log: EventLog) -> Iterator[str]:
+    """With no ending and no horizon, cases that the export cut off count as having no outcome."""
+    schema, n = log.schema, len(log)
+    is_open_ended = schema.outcome and not (schema.end or schema.within or schema.cuts_streams)
+    if not is_open_ended or log.starts is None or not log.labels or n < 10 * FEWEST_CASES:
+        return
+    had = np.array(log.labels, object)[np.argsort(log.starts[0])] != no_outcome(schema.outcome)
+    early, late = had[: n // 2].mean(), had[-(n // 10) :].mean()
+    chance = (had.var() * 12 / n) ** 0.5  # the standard error of their difference
+    if early - late > max(4 * chance, early / 10):
+        yield (
+            f"an outcome came in {early:.0%} of the earlier cases but in {late:.0%} of the latest "
+            "tenth, which may still be running, yet count as having none. Name the events that "
+            "close a case with --end (an outcome may be one), or give a horizon with --within"
+        )
 
 
 def _symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
