@@ -1,6 +1,6 @@
 """`latchhmm watch` through a pipe with a million open cases, against a loop that only parses.
 
-The logs and the models are synthetic. Each time is of a whole process, its start included.
+The logs and the models are synthetic, unless --data is given. Each time is of a whole process.
 """
 
 import argparse
@@ -26,6 +26,12 @@ from latchhmm.reading.schema import LogSchema
 
 N_EVENTS = 30
 REGIONS = "north", "east", "south", "west"
+REAL = {  # what to fit, and how many copies of each case to replay
+    "rich/bpic2012_10d": ([], 20),
+    "rich/oulad_100d": ([], 10),
+    "rich/physionet2012": ([], 2),
+    "whole/helpdesk": (["--outcome", "Wait", "--end", "Closed"], 80),
+}
 LOOPS = {
     "CSV": "import csv, sys\nfor row in csv.reader(sys.stdin): pass",
     "JSON Lines": "import json, sys\nfor line in sys.stdin: json.loads(line)",
@@ -151,50 +157,67 @@ print(next(line for line in open("/proc/self/status") if "VmHWM" in line), file=
 _WATCH = "from latchhmm.cli.main import main; assert main(['watch', sys.argv[2]]) == 0"
 
 
+def synthetic_runs(n_cases, n_events, data, saved):
+    """Write each log and model in turn, and yield the log's kind, its lines and a name."""
+    rng = np.random.default_rng(0)
+    log, wait = make_log(rng, n_cases, n_cases * n_events), n_cases / 1000
+    latches = {"8 latches": block_model(rng, 8, 0), "108, some graded": block_model(rng, 100, 4)}
+    rules = {f"{n} rules": rule_model(rng, n, wait) for n in (10, 200)}
+    few = {"8 latches": latches["8 latches"]}
+    for kind, share, models in (
+        ("CSV", 1, latches),
+        ("CSV", 1, rules),
+        ("JSON Lines", 3 / 8, few),
+        ("JSON Lines", 3 / 8, rules),
+        ("raw lines", 1 / 4, few),
+    ):
+        lines = log.head(max(int(len(log) * share), n_cases))
+        write_log(lines if models is rules else lines.drop("amount", "region"), kind, data)
+        for name, model in models.items():
+            save_model(model, kind, saved)
+            yield kind, len(lines), name
+
+
+def real_runs(folder, data, saved):
+    """The same for default fits on real logs, which are replayed in order of time."""
+    for name, (flags, n_copies) in REAL.items():
+        path = folder / f"{name}.csv.gz"
+        fit = sys.executable, "-m", "latchhmm", "fit", path, "--use-all", *flags, "-o", saved
+        subprocess.run(fit, check=True, capture_output=True)
+        log, when = pl.read_csv(path, infer_schema=False), pl.col("timestamp")
+        log = pl.concat(log.with_columns(pl.col("case") + f"-{i}") for i in range(n_copies))
+        log.sort(when.cast(pl.Float64, strict=False), when, maintain_order=True).write_csv(data)
+        yield "CSV", len(log), f"{Path(name).name}, {len(file.read(saved).model.rules)} rules"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1_000_000)
     parser.add_argument("--events", type=int, default=8, help="for each case, in the CSV log")
-    args, rng = parser.parse_args(), np.random.default_rng(0)
-    log = make_log(rng, args.cases, args.cases * args.events)
-    wait = args.cases / 1000
-    models = {
-        "8 latches": block_model(rng, 8, 0),
-        "108, some graded": block_model(rng, 100, 4),
-        "10 rules": rule_model(rng, 10, wait),
-        "200 rules": rule_model(rng, 200, wait),
-    }
-    runs = [
-        ("CSV", len(log), ["8 latches", "108, some graded"]),
-        ("CSV", len(log), ["10 rules", "200 rules"]),
-        ("JSON Lines", max(len(log) * 3 // 8, args.cases), ["8 latches"]),
-        ("JSON Lines", max(len(log) * 3 // 8, args.cases), ["10 rules", "200 rules"]),
-        ("raw lines", max(len(log) // 4, args.cases), ["8 latches"]),
-    ]
-    print("| input | lines | model | alerts | bare loop, s | watch, s | ratio | bytes a case |")
+    parser.add_argument("--data", type=Path, help="the folder of real logs, to use instead")
+    args = parser.parse_args()
+    print("| input | lines | model | alerts | bare loop, s | watch, s | ratio | peak MiB |")
     print("|---|---:|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         # As in an ordinary installation, Python compiles each module once.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = folder
-        data, saved = Path(folder, "log"), Path(folder, "model.latch")
-        save_model(models["10 rules"], "CSV", saved)
-        write_log(log.head(1000), "CSV", data)
+        data, saved, rng = Path(folder, "log"), Path(folder, "model"), np.random.default_rng(0)
+        save_model(rule_model(rng, 10, 1), "CSV", saved)
+        write_log(make_log(rng, 1000, 1000), "CSV", data)
         piped(data, _WATCH, saved)  # fills the compilers' caches
         start, base, _ = piped(data, _WATCH, saved)
-        for kind, n_lines, names in runs:
-            unused = [] if models[names[0]].rules else ["amount", "region"]
-            write_log(log.head(n_lines).drop(unused), kind, data)
-            bare = piped(data, LOOPS[kind])[0]
-            for name in names:
-                save_model(models[name], kind, saved)
-                seconds, peak, n_alerts = piped(data, _WATCH, saved)
-                print(
-                    f"| {kind} | {n_lines:,} | {name} | {n_alerts:,} | {bare:.1f} | "
-                    f"{seconds:.1f} | {seconds / bare:.2f} | "
-                    f"{(peak - base) * 2**20 / args.cases:.0f} |",
-                    flush=True,
-                )
+        synthetic = synthetic_runs(args.cases, args.events, data, saved)
+        for kind, n_lines, name in real_runs(args.data, data, saved) if args.data else synthetic:
+            bare, (seconds, peak, n_alerts) = (
+                piped(data, LOOPS[kind])[0],
+                piped(data, _WATCH, saved),
+            )
+            print(
+                f"| {kind} | {n_lines:,} | {name} | {n_alerts:,} | {bare:.1f} | "
+                f"{seconds:.1f} | {seconds / bare:.2f} | {peak:.0f} |",
+                flush=True,
+            )
     print(f"\nStarting takes {start:.1f} s and {base:.0f} MiB, on {os.cpu_count()} cores.")
 
 

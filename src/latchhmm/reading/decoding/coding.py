@@ -42,12 +42,10 @@ class Coded(NamedTuple):
 
 def distinct(series: pl.Series) -> Coded:
     """Code a column by its values as they are."""
-    if len(series) <= FEW and series.dtype in (pl.String, pl.Int64):
-        cells = series.to_list()
-        found = list(dict.fromkeys(cell for cell in cells if cell is not None))
-        return Coded(
-            found, np.array([ABSENT if c is None else found.index(c) for c in cells], np.int32)
-        )
+    if len(series) <= 64 * FEW and series.dtype in (pl.String, pl.Int64):  # It takes many calls.
+        code_of: dict[Any, int] = {None: ABSENT}
+        found = [code_of.setdefault(cell, len(code_of) - 1) for cell in series.to_list()]
+        return Coded([*code_of][1:], np.array(found, np.int32))
     if series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
         values = series.drop_nulls().unique(maintain_order=True)

@@ -31,12 +31,12 @@ STAMPS = {
     "compact month day": r"(?<=^[A-Z])(?:0[1-9]|1[0-2])[0-3]\d CLOCK",
     "clock": "CLOCK",
 }
-# Whatever else says when it was: `pm`, a zone's name, an offset.
+# Whatever else says when it was: `pm`, a zone's name, an offset. Looking ahead saves time.
 REST = re.compile(
     r"(?:(?<=T\d{6})[.,]\d{1,9})?(?: ?[AaPp]\.?[Mm]\b\.?(?![:=]))?"
-    rf"(?:(?<![ZCT]) ?(?:{'|'.join(ZONE_HOURS).upper()})\b)?"
-    r"(?:(?<=[CT])[+-]\d\d?(?::?\d\d)?|(?<![ZCT]) ?[+-][01]\d:?[034][05]\b"
-    r"|(?<![ZCT]) ?[+-](?:0\d|1[0-4])(?=[ \]])| \[[+-]\d\d:\d\d\])?"
+    rf"(?:(?<![ZCT]) ?(?=Z|[A-Z]{{3}})(?:{'|'.join(ZONE_HOURS).upper()})\b)?"
+    r"(?:(?= ?\[?[+-])(?:(?<=[CT])[+-]\d\d?(?::?\d\d)?|(?<![ZCT]) ?[+-][01]\d:?[034][05]\b"
+    r"|(?<![ZCT]) ?[+-](?:0\d|1[0-4])(?=[ \]])| \[[+-]\d\d:\d\d\]))?"
 )
 
 
