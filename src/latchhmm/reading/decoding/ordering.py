@@ -28,7 +28,7 @@ from latchhmm.words import Remarks, Tally, quoted
 
 HOUR = 3600
 DOWN_FOR_EACH_UP = 20  # steps between times, in a file that counts as newest first
-_CASES_JUDGED = 200
+_CASES_JUDGED, _ROWS_JUDGED = 200, 50_000
 _NO_CHANCE = 10  # steps at which a column rises with the time
 
 
@@ -52,13 +52,13 @@ def unused_orders(frame: pl.DataFrame, others: list[pl.Series], choice: LogSchem
     if not names or (ids := frame[str(choice.case)]).dtype.is_nested():
         return []
     some = ids.gather_every(len(ids) // _CASES_JUDGED + 1).implode()
-    frame = frame.select(ids.name, *{*choice.time, *names} - {ids.name}).filter(ids.is_in(some))
+    frame = frame[ids.is_in(some).arg_true()[:_ROWS_JUDGED]]
     case, seconds = distinct(frame[ids.name]).codes, np.zeros(len(frame))
     if choice.time:
         seconds = read_times(joined([frame[n] for n in choice.time]), choice.time_format)[0].seconds
 
     def disagrees(name: str) -> bool:
-        counts = frame[name].cast(pl.Float64, strict=False).to_numpy()
+        counts = as_strings(frame[name]).cast(pl.Float64, strict=False).to_numpy()
         rows = np.lexsort((counts, case))
         follows = np.diff(case[rows]) == 0
         steps, waits, moves = (np.diff(a)[follows] for a in (counts[rows], seconds[rows], rows))
