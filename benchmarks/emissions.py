@@ -118,7 +118,7 @@ def queries(_):
             rivals = peers.hmmlearn_queries(Y, n), peers.dynamax_queries(Y, n)
             for name in rivals[0]:
                 timers = [*(own[name] for own in rivals), partial(getattr(model, name), None, Y)]
-                rows.append([f"`{name}`", kind, n, *compared(*nanoseconds(timers, 4))])
+                rows.append([f"`{name}`", kind, n, *compared(*nanoseconds(timers, 10))])
     header = ["ns a step", "Emission", "States", "hmmlearn", "dynamax", "latchhmm", "Gain"]
     print_table(header, sorted(rows, key=lambda row: row[0]))
 

@@ -30,8 +30,10 @@ class Observations:
         return np.logical_or.reduce([is_given(y) for y in self.outputs])
 
     def contexts(self, unknown: int) -> np.ndarray:
-        """(steps,): the inputs, with `unknown` for ABSENT, which unsigned is the largest code."""
-        return np.minimum(self.inputs.view(np.uint32), unknown).view(np.int32)
+        """(steps,): the inputs, with the code `unknown` for ABSENT."""
+        contexts = self.inputs.copy()
+        contexts[self.inputs == ABSENT] = unknown
+        return contexts
 
     def split(self, per_step: np.ndarray) -> list[np.ndarray]:
         if len(self) and (np.diff(self.offsets) == self.offsets[1]).all():  # Three times as fast.

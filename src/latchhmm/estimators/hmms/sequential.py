@@ -169,10 +169,12 @@ class SequenceModel(Estimator):
 
     def _decoded(self, data: Observations) -> np.ndarray:
         with self._inference(data) as inference:
-            paths = zip(self.model_.blocks, inference.paths(), strict=True)
-        values = [block.structure.values.take(path, axis=0) for block, path in paths]
-        none = np.zeros((len(data.inputs), 0), np.int64)
-        return values[0] if len(values) == 1 else np.hstack([none, *values])
+            paths = inference.paths()
+        if len(dense.components(self.model_)) == len(paths) == 1:
+            return paths[0][:, None]
+        blocks = zip(self.model_.blocks, paths, strict=True)
+        values = [block.structure.values.take(path, axis=0) for block, path in blocks]
+        return np.hstack([np.zeros((len(data.inputs), 0), np.int64), *values])
 
     def _forecasts(
         self, X: Any, Y: Any, covariates: Covariates

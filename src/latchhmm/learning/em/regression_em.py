@@ -21,7 +21,7 @@ from latchhmm.model.emissions.base import Emission, Statistics
 from latchhmm.model.emissions.design import Design
 from latchhmm.model.regression import Given, RegressionOutput, Transitions, joint_logs
 
-_CHUNK_CELLS = 1 << 17  # of one group of runs, so that a chunk's tables stay in the cache
+_CHUNK_CELLS = 1 << 19  # of one group of runs: enough to pay for the Python, and still in the cache
 _SAMPLE_STEPS = 2000
 _STEPS_PER_INPUT = 32  # A chunk builds a table for each input, and must be long enough to pay.
 _MOST_STEPS = 1 << 16  # so that threads have something to share

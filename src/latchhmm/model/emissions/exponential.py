@@ -10,7 +10,8 @@ from latchhmm.jit.codegen import Array, Value, Variable, compile_staged, each
 LEAST_LOG = -690.0
 """Below this, the exponential counts as zero. It is about 1e-300."""
 
-_LANES = 32  # Several registers, so that each term of the series need not wait for the last.
+_LANES = 4
+_VECTORS = 7  # at once, so that each term of the series need not wait for the last
 _ROUNDER = 1.5 * 2**52  # Adding this leaves the nearest whole number in the lowest bits.
 _LOG_2_HIGH = 0.6931471803691238  # Its multiples are exact.
 _LOG_2_LOW = 1.9082149292705877e-10
@@ -25,18 +26,27 @@ def exponentials(logs: np.ndarray) -> np.ndarray:
 
 
 def _of_all(n: Value, n_terms: Value, terms: Array, logs: Array, result: Array) -> None:
+    n_blocks = n // (_VECTORS * _LANES)
+    for i in each(n_blocks):
+        _of_block(_VECTORS, n_terms, terms, logs + i * _VECTORS, result + i * _VECTORS)
+    for i in each(n_blocks * (_VECTORS * _LANES), n):
+        _of_block(1, n_terms, terms, logs.in_lanes(1) + i, result.in_lanes(1) + i)
+
+
+def _of_block(n: int, n_terms: Value, terms: Array, logs: Array, result: Array) -> None:
     """exp(x) = 2^k exp(r), with r = x - k log 2 small enough for the series."""
-    for lanes, first in (_LANES, 0), (1, n // _LANES * _LANES):
-        for i in each(first, n // lanes):
-            is_zero = logs.in_lanes(lanes)[i] < LEAST_LOG
-            x = is_zero.choose(LEAST_LOG, logs.in_lanes(lanes)[i])
-            k = (rounded := x * (1 / math.log(2)) + _ROUNDER) - _ROUNDER
-            r = (x - k * _LOG_2_HIGH) - k * _LOG_2_LOW
-            result.in_lanes(lanes)[i] = is_zero.choose(0.0, rounded.power_of_two())
-            series = Variable(terms.in_lanes(1)[0].spread(lanes))
-            for j in each(1, n_terms):  # Unrolled, LLVM would do the registers one after another.
-                series.value = series.value * r + terms.in_lanes(1)[j].spread(lanes)
-            result.in_lanes(lanes)[i] *= series.value
+    terms, rests = terms.in_lanes(1), []
+    for v in range(n):
+        x = (is_zero := logs[v] < LEAST_LOG).choose(LEAST_LOG, logs[v])
+        k = (rounded := x * (1 / math.log(2)) + _ROUNDER) - _ROUNDER
+        rests.append((x - k * _LOG_2_HIGH) - k * _LOG_2_LOW)
+        result[v] = is_zero.choose(0.0, rounded.power_of_two())
+    sums = [Variable(terms[0].spread_to(logs)) for _ in rests]
+    for j in each(1, n_terms):  # Unrolled, LLVM would do the vectors one after another.
+        for series, r in zip(sums, rests, strict=True):
+            series.value = series.value * r + terms[j].spread_to(logs)
+    for v, series in enumerate(sums):
+        result[v] *= series.value
 
 
 _exponentiate = compile_staged(_of_all, "exponentials", _LANES)
