@@ -221,10 +221,10 @@ def test_a_frame_of_outputs_keeps_its_integers_and_its_order():
         model.score(None, [[(0.1, 0), (pd.NA, 1)]])
 
 
-@pytest.mark.parametrize("shape", [(1, 30), (1, 15, 2)])
+@pytest.mark.parametrize("shape", [(1, 120), (1, 60, 2)])
 def test_measurements_given_as_inputs_are_pointed_to_covariates(shape):
     X = np.random.default_rng(0).normal(size=shape)
-    with pytest.warns(LatchWarning, match="X has 30 distinct floats.*emission_covariates"):
+    with pytest.warns(LatchWarning, match="X has 120 distinct floats.*emission_covariates"):
         IOHMM(1, max_iter=1, **QUICK).fit(X, np.zeros(shape[:2], int))
 
 

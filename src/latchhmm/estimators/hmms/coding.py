@@ -17,7 +17,8 @@ from latchhmm.model.emissions.design import Covariates
 from latchhmm.model.parameters import Model
 from latchhmm.model.regression import RegressionOutput, covariates_in, regressions_of
 
-_MOST_FLOAT_SYMBOLS = 20  # A rating scale has fewer, and a measurement soon has more.
+# A rating scale has fewer, and so has an input in bins. A measurement soon has more.
+_MOST_FLOAT_SYMBOLS = {"X": 100, "Y": 20}
 
 
 def for_training(arguments: Arguments, origin: Model | None) -> Arguments:
@@ -123,7 +124,7 @@ def widened(origin: Model, arguments: Arguments) -> tuple[Any, RegressionOutput]
 def _warn_of_floats(name: str, column: Any, cure: str) -> None:
     parts = (s if isinstance(s, tuple) else (s,) for s in getattr(column, "symbols", ()))
     n = len({part for part in chain.from_iterable(parts) if isinstance(part, float)})
-    if n > _MOST_FLOAT_SYMBOLS:
+    if n > _MOST_FLOAT_SYMBOLS[name]:
         warn(
             f"{name} has {n:,} distinct floats, and each is taken for a category of its own. {cure}"
         )
