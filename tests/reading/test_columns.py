@@ -52,6 +52,11 @@ def test_what_may_be_a_list_of_ids_that_occur_nowhere_else_gets_a_warning(both):
     assert f"{both!r} in column 'case' is taken as one id" in warning
 
 
+def test_a_column_may_be_named_like_a_regular_expression():
+    log = read("case,event,^a.*$\n1,A,5\n1,B,9\n", use="^a.*$")
+    assert [column.values.tolist() for column in log.coded.columns.values()] == [[5, 9]]
+
+
 def test_a_pair_whose_parts_are_no_ids_is_one_id():
     assert read('case,event\n"(1, 2)",A\n"(1, 3)",B\n').cases == ["(1, 2)", "(1, 3)"]
 

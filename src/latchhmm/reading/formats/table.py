@@ -54,6 +54,8 @@ def column_names(header: Iterable[str | None], source: str) -> list[str]:
         if position > limits.COLUMNS:
             raise InputError(f"{source} has more than {limits.COLUMNS:,} columns")
         name = stem = tidy(cell or "") or f"column {position}"
+        if name.startswith("^") and name.endswith("$"):  # polars would take it for a pattern.
+            name = stem = name.lstrip("^")
         while name in names:
             repeats[stem] += 1
             name = f"{stem} ({repeats[stem] + 1})"
