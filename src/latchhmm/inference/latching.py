@@ -143,7 +143,8 @@ class RuleSet:
     def holding(self, held: np.ndarray) -> np.ndarray:
         """(moments, rules) bool, from what the `latches` hold."""
         holds = np.empty((len(held), self._n_rules), bool)
-        _judge(self.table, held, np.empty(len(self.table.tests), bool), holds)
+        bits = np.empty(len(self.table.tests), np.int64), np.empty(self._n_rules, np.int64)
+        _judge(self.table, held, *bits, holds)
         return holds
 
     def at(self, moments: Moments) -> np.ndarray:
@@ -332,13 +333,22 @@ def _read_all(readouts: np.ndarray, states: np.ndarray, held: np.ndarray) -> Non
 
 
 @kernel
-def _judge(table: TestTable, held: np.ndarray, passed: np.ndarray, holds: np.ndarray) -> None:
+def _judge(
+    table: TestTable, held: np.ndarray, passed: np.ndarray, found: np.ndarray, holds: np.ndarray
+) -> None:
+    """64 moments at a time, each a bit of `passed` for every test and of `found` for every rule."""
     tests, bounds, members, first, tests_of_rules = table
-    for m in range(len(held)):
+    for start in range(0, len(held), 64):
+        some, out = held[start : start + 64], holds[start : start + 64]
         for k in range(len(tests)):
-            passed[k] = passes(tests, bounds, members, k, held[m, tests[k, 0]])
-        for rule in range(len(first) - 1):
-            found = True
+            bits = 0
+            for m in range(len(some)):
+                bits |= int(passes(tests, bounds, members, k, some[m, tests[k, 0]])) << m
+            passed[k] = bits
+        for rule in range(len(found)):
+            found[rule] = -1
             for k in range(first[rule], first[rule + 1]):
-                found &= passed[tests_of_rules[k]]
-            holds[m, rule] = found
+                found[rule] &= passed[tests_of_rules[k]]
+        for m in range(len(out)):
+            for rule in range(len(found)):
+                out[m, rule] = found[rule] >> m & 1
