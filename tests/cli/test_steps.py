@@ -90,7 +90,7 @@ def test_a_model_from_python_names_its_columns_by_its_frames(run, frame, tmp_pat
         ("--label ok --event site --emission gaussian", "needs --output"),
         ("--output site --emission gaussian", "'site' must hold numbers"),
         ("--output level --emission poisson", "must be a count"),
-        ("--output level --emission gaussian,poisson", "a column for each kind"),
+        ("--output level --emission gaussian,poisson", "a kind for each column"),
         ("--output level --emission gaussian --states 2 --latches 1", "no flag of latches"),
     ],
 )
@@ -98,3 +98,11 @@ def test_flags_that_do_not_fit_are_refused(run, frame, tmp_path, flags, message)
     frame.write_csv(log := tmp_path / "log.csv")
     arguments = "fit", log, "--case", "case", "-o", tmp_path / "model", *flags.split()
     assert message in run(*arguments, status=2)
+
+
+def test_a_table_with_no_events_gets_hints_that_lead_somewhere(run, frame, tmp_path):
+    frame.write_csv(log := tmp_path / "log.csv")
+    fit = "fit", log, "-o", tmp_path / "model", "--states", 2, "--output"
+    assert "a kind for each column" in run(*fit, "level,dose", "--case", "case", status=2)
+    assert "--case alone will do" in run(*fit, "level", "--emission", "gaussian", status=2)
+    assert "log-likelihood" in run(*fit, "ok", "--case", "case")

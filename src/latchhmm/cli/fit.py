@@ -59,7 +59,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.out, args.report], [args.names])
     names = load_names(args)
-    if args.read_output and (args.emission or args.read_use or args.read_use_all):
+    may_lack_events = args.states and args.read_case and not args.read_event
+    if args.read_output and (
+        args.emission or args.read_use or args.read_use_all or may_lack_events
+    ):
         from latchhmm.cli import steps
 
         if not is_streamed(args) and steps.fit(args, names):

@@ -25,22 +25,29 @@ from latchhmm.model.regression import covariates_in
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted, quoted
 
+_KIND_EACH = "give a kind for each column, as in --output rt,ok --emission gaussian,categorical"
+
 
 def fit(args: argparse.Namespace, names: dict[str, str] | None) -> bool:
     """False, with nothing done, if the data turns out to be symbols in and one symbol out."""
     kinds = tuple((args.emission or "categorical").split(","))
     outputs = args.read_output.split(",") if len(kinds) > 1 else [args.read_output]
     if len(outputs) != len(kinds):
-        raise InputError(
-            "give a column for each kind, as in --output rt,ok --emission gaussian,categorical"
-        )
+        raise InputError(_KIND_EACH)
     settings = model_settings(args)
     settings["emission"] = kinds if len(kinds) > 1 else kinds[0]
     candidates: list[Any] = [MIOFHMM(**settings)] if args.states is None else []
     if not settings.keys() & LATCH_SETTINGS:
         candidates.append(IOHMM(args.states or "auto", **settings))
     candidates[0]._check_settings()
-    log = _read(args, None, outputs)
+    try:
+        log = _read(args, None, outputs)
+    except InputError as error:
+        if "," in outputs[0]:
+            raise InputError(
+                f"{str(error).rstrip('.')}. For several outputs, {_KIND_EACH}"
+            ) from None
+        raise
     outputs = list(log_columns.outputs_of(log, outputs, kinds).names or ())
     covariates = log_columns.covariate_names(log, outputs)
     if kinds == ("categorical",) and log_columns.has_inputs(log) and not covariates:
@@ -138,10 +145,19 @@ def _read(args: argparse.Namespace, reading: Any, columns: list[str]) -> EventLo
         True,
     )
     read = partial(load_log, reading=reading, labels="unused")
-    if reading is not None or args.read_event or not args.read_case:
+    if reading is not None or args.read_event:
         return read(args)
-    no_events = argparse.Namespace(**vars(args) | {"read_event": [args.read_case]})
-    return _first_that_works(partial(read, args), partial(read, no_events))
+    try:
+        return read(args)
+    except InputError as error:
+        if "--event" not in str(error):
+            raise
+        if not args.read_case:
+            raise InputError(
+                f"{str(error).rstrip('.')}. With --output, --case alone will do: for a single "
+                "series, add a column that is the same on every row"
+            ) from None
+    return read(argparse.Namespace(**vars(args) | {"read_event": [args.read_case]}))
 
 
 def _read_for(hmm: Any, args: argparse.Namespace, *, needs_outputs: bool) -> EventLog:
