@@ -159,8 +159,9 @@ def calibration(seed, n_cases=4000):
 
 def by_stage(path, options):
     """For each stage, its cases and the AUCs of our model and of LightGBM, split by time."""
-    from benchmarks.features import Measures
     from lightgbm import LGBMClassifier, early_stopping
+
+    from benchmarks.features import Measures
 
     with warnings.catch_warnings(action="ignore", category=LatchWarning):
         log = read_events(path, use_all=True, **options)

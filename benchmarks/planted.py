@@ -64,6 +64,18 @@ def silence(rng):
     return events, hours, amounts, "north", bool((waits > 7).any())
 
 
+def large_twice(rng):
+    events, hours, amounts = _case(rng, *_some(rng, "Payment", 4))
+    return events, hours, amounts, "north", (amounts[_places(events, "Payment")] > 400).sum() >= 2
+
+
+def large_since(rng):
+    events, hours, amounts = _case(rng, *_some(rng, "Review", 1.5), *_some(rng, "Payment", 3))
+    start = max(_places(events, "Review"), default=-1)
+    holds = any(t > start and amounts[t] > 400 for t in _places(events, "Payment"))
+    return events, hours, amounts, "north", holds
+
+
 def attribute_and_order(rng):
     events, hours, amounts = _case(rng, "Check", "Approve")
     region = rng.choice(["north", "east", "south", "west", "centre"])
@@ -77,6 +89,8 @@ TASKS = {
     "none since the last": (none_since, ["Reset", "Log in"]),
     "three within a time": (three_within, ["Retry"]),
     "a silence": (silence, ["Alarm"]),
+    "a large amount, twice": (large_twice, ["Payment", "amount"]),
+    "a large amount since the last": (large_since, ["Payment", "Review", "amount"]),
     "an attribute and an order": (attribute_and_order, ["region", "Check", "Approve"]),
 }
 

@@ -1,6 +1,7 @@
 """`fit(log)`: times, values, forecasts and numbers, on small seeded synthetic logs."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.model_selection import cross_val_predict, cross_val_score
@@ -109,3 +110,30 @@ def test_a_number_that_nothing_predicts_gets_its_mean():
         np.testing.assert_allclose(
             LatchRegressor(random_state=0).fit(x, y).predict(x), y.mean(), 1e-3
         )
+
+
+def test_an_event_is_counted_with_a_category_that_others_have_too():
+    rng, case = np.random.default_rng(0), np.arange(30_000) // 20
+    events, statuses = (
+        rng.choice(["Log in", *"ABC"], 30_000),
+        rng.choice([*"xyz", "failed"], 30_000),
+    )
+    label = np.bincount(case, (events == "Log in") & (statuses == "failed")) >= 2
+    label ^= rng.random(1500) < 0.05
+    rows = pl.DataFrame({"case": case, "event": events, "status": statuses, "label": label[case]})
+    (rule,) = LatchClassifier(random_state=0).fit(read_events(rows, use="status")).rules()
+    assert rule.condition == "`Log in` occurs with status failed, at least twice"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_rule_is_preferred_to_a_block_that_imitates_it(seed):
+    rng = np.random.default_rng(seed)
+    x = [rng.choice(list("AB" + "cdefghij" * 2), rng.integers(8, 40)).tolist() for _ in range(3000)]
+    y = np.array(["".join(one).rfind("A") > "".join(one).rfind("B") for one in x])
+    model = LatchClassifier(random_state=0).fit(x, y ^ (rng.random(3000) < 0.05))
+    assert [rule.condition for rule in model.rules()] == ["`A` occurs with no `B` after it"]
+
+
+def test_a_list_of_tables_is_not_read_as_their_column_names():
+    with pytest.raises(InputError, match=r"X\[0\] is a table"):
+        LatchClassifier().fit([pd.DataFrame({"event": ["A", "B"]})] * 2, [0, 1])

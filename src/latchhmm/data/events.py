@@ -170,6 +170,8 @@ def _row(row: Any, place: str) -> Sequence[Any]:
             f"{place} is the text {row!r:.40}, not a sequence of symbols. "
             "Use text.split() for words or list(text) for characters"
         )
+    if hasattr(row, "columns"):
+        raise InputError(f"{place} is a table, not a sequence of symbols. Give one of its columns")
     if isinstance(row, np.ndarray) and row.ndim == 2:
         return [tuple(step) for step in row.tolist()]
     if isinstance(row, np.ndarray) and row.ndim == 1 and row.dtype.kind not in "mM":

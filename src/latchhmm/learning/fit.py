@@ -42,7 +42,7 @@ def fit(
             folds, goal, rules.hints, rules.loss, rng, control
         )
     if block is not None:
-        candidates.append(learners.block_candidate(block, folds))
+        candidates.append(learners.block_candidate(block, folds, rules.toll_for(block)))
     if is_open and folds.n_validated:
         if block is not None and block.is_crisp:
             candidates.append(rules.strong_rules(block))

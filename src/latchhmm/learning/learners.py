@@ -109,7 +109,7 @@ def exact_block(
     return (block, is_doubtful) if n_rules(block) <= (goal.max_rules or np.inf) else (None, False)
 
 
-def block_candidate(block: Model, folds: Folds) -> Candidate:
+def block_candidate(block: Model, folds: Folds, toll: float) -> Candidate:
     def finish() -> Finished:
         measured = refit(block, in_memory(folds.weighted(folds.training * folds.effect)))
         return Finished(
@@ -117,7 +117,7 @@ def block_candidate(block: Model, folds: Folds) -> Candidate:
         )
 
     # With no cases to validate on, rules pay their charges, and a block pays for its events.
-    toll = (
+    toll += (
         select.BLOCK_TOLL if folds.n_validated else select.EVENT_TOLL * len(block.blocks[0].inputs)
     )
     return Candidate(block.n_latches, _validation_loss(block, folds), toll, finish)

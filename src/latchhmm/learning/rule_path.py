@@ -77,9 +77,15 @@ class RulePath:
         self.hints += [x for test in tests for x in test.latch.events]
         if len(ensembles[0].scores) <= settings.MOST_SCANNED_CLASSES:  # One latch may hold many.
             self.loss = ensembles[0].errors_at(self.folds.training).losses.sum()
-        found = self._point(ensembles, blocks, select.STRONG_TOLL, level, None)
-        self._starts.append((found, bare))
+        toll = select.STRONG_TOLL + (self.toll_for(block) if block else 0.0)
+        self._starts.append((found := self._point(ensembles, blocks, toll, level, None), bare))
         return found.candidate
+
+    def toll_for(self, block: Model) -> float:
+        """Write-once latches can imitate a short rule, such as a cleared count, at great length."""
+        own = self._starts[0][0].ensembles[0].own if self._starts else ()
+        n_named = sum(len(term.test.latch.events) or 1 for rule in own for term in rule.terms)
+        return select.LATCH_TOLL * max(block.n_latches - n_named, 0) if own else 0.0
 
     def _add_latches(self, ensemble: Ensemble) -> None:
         """Those of one event, and then of pairs, beginning with the events that say most."""

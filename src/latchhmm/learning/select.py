@@ -8,6 +8,7 @@ from latchhmm.model.parameters import Model
 # Tolls, in nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
 BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the smallest to read.
 EVENT_TOLL = 2.0
+LATCH_TOLL = 3.0  # for each latch of a block past the events that the strong rules name
 STRONG_TOLL = 0.5  # These have paid too.
 # A few strong rules and an even noise are most often all there is. Beside many rules there is
 # usually more, as there is where errors are too rare to be noise.

@@ -46,6 +46,7 @@ class Candidates:
         self._repeats = self.totals >= self._holders + settings.LEAST_CASES
         ranked = np.argsort(-self.totals, kind="stable")[: np.count_nonzero(self.totals)]
         self.common: list[int] = ranked[: settings.MOST_COUNTED].tolist()
+        self._narrower: dict[Value, list[Value]] = {}
         self.ranked = self.common  # Once `rank` is called, those that say most come first.
 
     def rank(self, telling: Iterable[Latch]) -> None:
@@ -116,7 +117,11 @@ class Candidates:
                 only = replace(trigger.only, threshold=float(threshold))
                 yield replace(latch, set_by=replace(trigger, only=only))
         if not trigger.events:
+            if trigger.only is not None and isinstance(trigger, Value):
+                yield from (replace(latch, set_by=replace(trigger, events=(x,))) for x in others)
             return
+        if trigger.previous is None and latch.keeps != "first ago":
+            yield from self._with_a_value(latch)
         if self.is_recent:
             for x in others:
                 yield from self._of_pair(x, trigger.events[0], is_ordered=False)
@@ -125,14 +130,31 @@ class Candidates:
             yield from (Latch(replace(trigger, latest=True), keeps) for keeps in ("least", "most"))
         elif not isinstance(trigger, Span) and not latch.is_timed and trigger.previous is None:
             yield from _with_another_event(latch, others)
-            if isinstance(trigger, Event) and not latch.cleared_by:
-                yield from self._with_a_value(latch)
+            if trigger.only and self.question.uses_time and latch == Latch(trigger):
+                yield from (Latch(trigger, "ago", nth=n) for n in (1, *_REPEATS))
 
     def _with_a_value(self, latch: Latch) -> Iterator[Latch]:
-        for name, column in self.events.columns.items():
-            trigger = Value(events=latch.set_by.events, column=name)
-            if column.categories is None and trigger.events[0] in (self._carriers[name] or ()):
+        """The extremes of its event's numbers, and that event with certain values alone."""
+        own, keeps = latch.set_by, latch.keeps if latch.keeps == "ago" else "count"
+        for name, (_, categories) in self.events.columns.items():
+            is_open = isinstance(own, Event) or (isinstance(own, Value) and own.column == name)
+            if not (is_open and own.events[0] in (self._carriers[name] or ())):
+                continue
+            trigger = Value(events=own.events, column=name, is_category=categories is not None)
+            if categories is None and latch.keeps == "count" and not latch.cleared_by:
                 yield from (replace(latch, set_by=trigger, keeps=k) for k in ("most", "least"))
+            yield from (replace(latch, set_by=x, keeps=keeps) for x in self._narrowed(trigger))
+
+    def _narrowed(self, trigger: Value) -> list[Value]:
+        """To each of its commonest categories, or to its high or its low numbers."""
+        if trigger not in self._narrower:
+            values, categories = self.events.columns[trigger.column]
+            if trigger.events:
+                values = values[np.isin(self.events.codes, trigger.events)]
+            values = values[~np.isnan(values)]
+            tests = _extremes(values) if categories is None else _commonest(values, categories)
+            self._narrower[trigger] = [replace(trigger, only=only) for only in tests]
+        return self._narrower[trigger]
 
     def _occurring(self, trigger: AnyTrigger) -> Latch:
         return Latch(trigger, "ago" if self.is_recent else "count")
@@ -159,16 +181,13 @@ class Candidates:
             return
         at = [replace(anywhere, events=(x,)) for x in described if x in (carriers or ())]
         if categories is not None:
-            counts = np.bincount(values[~np.isnan(values)].astype(np.int64))
-            for code in np.argsort(-counts, kind="stable")[:_MOST_OF_A_COLUMN].tolist():
-                only = Comparison("in", among=(categories[code],))
-                yield self._occurring(replace(anywhere, only=only))
+            yield from map(self._occurring, self._narrowed(anywhere))
             if not self.is_recent:
                 yield from (Latch(one, "last") for one in [anywhere, *at[:_MOST_OF_A_COLUMN]])
                 yield Latch(anywhere, "first")
         elif self.is_recent:
             for trigger in at if self._is_mixed(values) else [anywhere, *at]:
-                yield from self._of_extremes(trigger, values)
+                yield from map(self._occurring, self._narrowed(trigger))
         else:
             for trigger in (
                 at if self._is_mixed(values) else [anywhere, *at[: len(at) * (len(at) > 1)]]
@@ -182,16 +201,6 @@ class Candidates:
         codes, sizes = self.events.codes[known], np.log1p(abs(values[known]))
         means = np.bincount(codes, sizes) / np.maximum(np.bincount(codes), 1)
         return bool((sizes - means[codes]).var() < _MIXED * sizes.var())
-
-    def _of_extremes(self, trigger: Value, values: np.ndarray) -> Iterator[Latch]:
-        own = values[self.events.codes == trigger.events[0]] if trigger.events else values
-        if not len(own := own[~np.isnan(own)]):
-            return
-        for share in 0.01, 0.1, 0.3:
-            for operator, middle in (">", 1 - share), ("<", share):
-                low, high = np.quantile(own, [[middle - share / 3], [middle + share / 3]])
-                only = Comparison(operator, float(round_numbers(low, high)[0]))  # type: ignore[arg-type]
-                yield Latch(replace(trigger, only=only), "ago")
 
     def _of_pair(self, a: int, b: int, is_ordered: bool) -> Iterator[Latch]:
         """`b` comes after `a` in some cases and, if `is_ordered`, hardly ever before."""
@@ -227,9 +236,22 @@ class Candidates:
         return found
 
 
+def _commonest(codes: np.ndarray, categories: Sequence[str]) -> Iterator[Comparison]:
+    counts = np.bincount(codes.astype(np.int64))
+    for code in np.argsort(-counts, kind="stable")[:_MOST_OF_A_COLUMN].tolist():
+        yield from [Comparison("in", among=(categories[code],))] * bool(counts[code])
+
+
+def _extremes(numbers: np.ndarray) -> Iterator[Comparison]:
+    for share in (0.01, 0.1, 0.3) if len(numbers) else ():
+        for operator, middle in (">", 1 - share), ("<", share):
+            low, high = np.quantile(numbers, [[middle - share / 3], [middle + share / 3]])
+            yield Comparison(operator, float(round_numbers(low, high)[0]))  # type: ignore[arg-type]
+
+
 def _with_another_event(latch: Latch, others: Sequence[int]) -> Iterator[Latch]:
     """Each variant still reads as one clause."""
-    trigger, is_count = latch.set_by, latch.keeps == "count" and isinstance(latch.set_by, Event)
+    trigger, is_count = latch.set_by, latch.keeps == "count"
     if latch.unit == "number":
         yield from (replace(latch, keeps=keeps) for keeps in _SUMMARIES)
     for x in others:
@@ -239,5 +261,5 @@ def _with_another_event(latch: Latch, others: Sequence[int]) -> Iterator[Latch]:
             yield replace(latch, until=tuple(sorted((*latch.until, x))))
         if is_count and not (latch.after or latch.until):
             yield replace(latch, cleared_by=tuple(sorted((*latch.cleared_by, x))))
-        if is_count and len(trigger.events) < 4:
+        if is_count and isinstance(trigger, Event) and len(trigger.events) < 4:
             yield replace(latch, set_by=Event(events=tuple(sorted((*trigger.events, x)))))
