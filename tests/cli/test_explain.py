@@ -118,7 +118,8 @@ def test_reasons_give_a_case_its_own_values(shop, capsys):
     assert main(["predict", *shop(), "--reasons"]) == 0
     assert pl.read_csv(capsys.readouterr().out.encode())["reason"].to_list() == [
         "Towards late: `Ship` comes over 2 days after the first `Order` (waited 9 days); "
-        "a `Payment` with amount over 500 (highest 720), and region is north or east (north)",
+        "there is a `Payment` with amount over 500 (highest 720), "
+        "and region is north or east (north)",
         "Towards fine: `Ship` never comes over 2 days after the first `Order`; "
         "no `Payment` with amount over 700 (highest 20)",
     ]

@@ -99,3 +99,14 @@ def test_a_number_gets_errors_for_figures(tmp_path, capsys):
     assert "Mean absolute error" in page.read_text("utf-8")
     scored = json.loads(printed(capsys, "evaluate", model, log, "--json"))
     assert 3600 < scored["mae"] < scored["rmse"] < 10 * 3600
+
+
+def test_no_alarms_are_promised_of_a_model_that_never_alerts(tmp_path, capsys):
+    rng, log, page = np.random.default_rng(0), tmp_path / "log.csv", tmp_path / "page"
+    events = rng.choice(["A", "B", "Failure"], 3000, p=[0.5, 0.48, 0.02])
+    log.write_text("time,event\n" + "".join(f"{60 * t},{e}\n" for t, e in enumerate(events)))
+    flags = "--outcome", "Failure", "--window", "30m", "--report", page
+    text = printed(capsys, "fit", log, "-o", tmp_path / "model", *flags)
+    assert "held-out moments" in text
+    assert "caught" not in text + printed(capsys, "evaluate", tmp_path / "model", log)
+    assert "Where to set the threshold" not in page.read_text("utf-8")

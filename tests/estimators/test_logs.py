@@ -122,7 +122,7 @@ def test_an_event_is_counted_with_a_category_that_others_have_too():
     label ^= rng.random(1500) < 0.05
     rows = pl.DataFrame({"case": case, "event": events, "status": statuses, "label": label[case]})
     (rule,) = LatchClassifier(random_state=0).fit(read_events(rows, use="status")).rules()
-    assert rule.condition == "`Log in` occurs with status failed, at least twice"
+    assert rule.condition == "`Log in` with status failed occurs at least twice"
 
 
 @pytest.mark.parametrize("seed", range(3))

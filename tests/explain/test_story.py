@@ -7,8 +7,10 @@ from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.reasons import Reasons
 from latchhmm.explain.story import tell
 from latchhmm.inference.filtering import at_end, state_probabilities
+from latchhmm.model.rules import Rule
 from tests.explain import models
 from tests.explain.models import additive, latch
+from tests.explain.studies import SYMBOLS, model_of, occurs
 
 
 def test_a_story_says_which_event_set_which_latch():
@@ -24,7 +26,7 @@ def test_a_story_says_which_event_set_which_latch():
         "Case 7 has 7 events, and ends at fraud 94%. Before any event: 1.0%."
     )
     assert str(told).splitlines()[-3:] == [
-        "Event 6, 5: `B` sets latch 2",
+        "Event 6, time 5: `B` sets latch 2",
         "  rule 1: After the first `A`, `B` comes before any `C`",
         "  fraud 1.0% -> 94%",
     ]
@@ -60,3 +62,31 @@ def test_a_reason_is_what_pushes_the_class_up():
     assert reason(added, "ABC", 0) == "`C` occurs"
     assert reason(added, "D", 1) == "`C` never occurs"
     assert reason(additive([], []), "A", 1).startswith("No event")
+
+
+def test_a_rule_of_several_tests_that_fails_is_the_last_resort():
+    both = Rule(occurs("A").tests + occurs("B").tests)
+    model = model_of([both, occurs("C")], [4, 0.5])
+    reasons = Reasons(model)
+    features = np.array([[0.0, 0], [0, 1]])
+    assert reasons.because(features, np.array([0, 0])) == [
+        "`C` never occurs",
+        "Rule 1 does not hold (`A` occurs, and `B` occurs)",
+    ]
+
+
+def test_the_strongest_rules_are_cited_in_order_for_any_number_of_cases():
+    rng = np.random.default_rng(0)
+    weights = dict(zip(SYMBOLS, [3, 2.5, 2, 1.4, 1, 0.6], strict=True))
+    reasons = Reasons(model_of(list(map(occurs, weights)), weights.values()))
+    cases = [rng.choice(SYMBOLS, 3).tolist() for _ in range(300)]
+    features = np.array([[name in case for name in weights] for case in cases], float)
+    for case, line in zip(cases, reasons.because(features, np.ones(300, int)), strict=True):
+        own = sorted(set(case))
+        strong = [name for name in own if 2 * weights[name] >= weights[own[0]]]
+        assert line == "; ".join(f"`{name}` occurs" for name in strong[:2])
+
+
+def test_a_story_of_a_number_names_no_class_and_says_case_once():
+    told = tell(Explainer(model_of([occurs("A")], [2], 5.0, ())), encode([["A"]]), "Case 7")
+    assert str(told).startswith("Case 7 has 1 event, and ends at 7. Before any event: 5.")

@@ -24,6 +24,7 @@ EVENTS = "Order", "Ship", "Retry", "Reset", "GCS", "Payment"
 ORDER, SHIP, RETRY, RESET, GCS, PAYMENT = ((code,) for code in range(6))
 MINUTE, HOUR, DAY = 60, 3600, 86400
 RETRIES, AMOUNT = Latch(Event(events=RETRY)), Value(events=PAYMENT, column="amount")
+LARGE = Value(events=PAYMENT, column="amount", only=Comparison(">", 500))
 LAST_GCS = Latch(Value(events=GCS, column="value"), "last")
 REGION = Latch(Value(column="region", is_category=True, is_attribute=True), "last")
 SOON = Delay(events=SHIP, since=0, latest=True, only=Comparison("<=", 20 * MINUTE))
@@ -56,6 +57,19 @@ WORDS = {
     ],
     "a `Payment` with amount over 500": [be(Latch(AMOUNT, "most"), ">", 500)],
     "no `Payment` with amount over 500": [be(Latch(AMOUNT, "most"), ">", 500, False)],
+    "the case is over 3 days old, and there is a `Payment` with amount over 500": [
+        be(Latch(Event(), "first ago"), ">", 3 * DAY),
+        be(Latch(AMOUNT, "most"), ">", 500),
+    ],
+    "`Payment` with amount over 500 occurs at most once": [be(Latch(LARGE), ">=", 2, False)],
+    "a `Payment` with amount over 500, under 8 hours ago": [be(Latch(LARGE, "ago"), "<", 8 * HOUR)],
+    "`Payment` with amount over 500 occurred at least twice under 8 hours ago": [
+        be(Latch(LARGE, "ago", nth=2), "<", 8 * HOUR)
+    ],
+    "the second last `Payment` with amount over 500 was before now": [
+        be(Latch(LARGE, "ago", nth=2), ">", 0)
+    ],
+    "at least 5 events occurred in the last hour": [be(Latch(Event(), "ago", nth=5), "<=", HOUR)],
     "the highest amount of `Payment` is at most 500": [be(Latch(AMOUNT, "most"), "<=", 500)],
     "the last `GCS` is under 13": [be(LAST_GCS, "<", 13)],
     "the last `GCS` is at least 13 or unknown": [be(LAST_GCS, "<", 13, False)],

@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
-from latchhmm import EventLog
+from latchhmm import EventLog, read_events
 from latchhmm.data.events import Column
 from latchhmm.data.moments import Examples
 from latchhmm.explain.explainer import Explainer
@@ -66,3 +66,22 @@ def test_a_profile_gives_the_rate_on_each_side_of_the_threshold(cases, tmp_path)
     page = (tmp_path / "page.html").read_text("utf-8")
     assert 'class="threshold"' in page
     assert COLUMN not in page
+
+
+def test_a_forecast_s_picture_counts_cases_as_its_rule_does(tmp_path):
+    """Cases that escalate are short, so counting moments would give a far lower rate."""
+    rng, rows = np.random.default_rng(0), ["case,event,amount"]
+    for case, amount in enumerate(10 * rng.integers(1, 100, 1500)):
+        escalates = rng.random() < (0.6 if amount > 500 else 0.1)
+        events = ["Open", "Escalate"] if escalates else ["Open", *["Work"] * 5, "Close"]
+        rows += [f"{case},{event},{amount}" for event in events]
+    (tmp_path / "log.csv").write_text("\n".join(rows))
+    log = read_events(tmp_path / "log.csv", outcome="Escalate", end="Close", use=["amount"])
+    large = Test(Latch(Value(column="amount", is_attribute=True), "last"), Comparison(">", 500.0))
+    model = replace(
+        model_of([Rule((large,))], [2], classes=("other", "Escalate")),
+        input_symbols=log.coded.symbols,
+    )
+    (profile,) = profiles_of(Study(Explainer(model), log))
+    rates = np.array([band.mean for band in profile.bands])
+    assert rates[profile.passes].mean() == pytest.approx(0.6, abs=0.05)

@@ -94,6 +94,7 @@ def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
     parts = [[f"{where}, with no labels to measure the model by."]]
     if has_labels:
         parts = [[*figures.quality_lines(where, quality, question)]]
+        parts[0] += figures.alarm_lines(saved.model, quality, question)
     if found:  # A change is the first thing to know.
         parts.insert(0 if found[0].drifted else 1, [*figures.drift_lines(found)])
     facts = figures.figures_json(saved.model, quality, score.unknown.total())

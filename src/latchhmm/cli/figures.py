@@ -38,6 +38,7 @@ def fit_text(model: "Model", stored: Any, split: str) -> str:
     elif split == "time":
         where += ", the latest"
     lines = ["", *quality_lines(where, evidence.quality, evidence.question, evidence.baseline)]
+    lines += alarm_lines(model, evidence.quality, evidence.question)
     if evidence.sample is not None:
         unit = "moments" if evidence.question.judged == "stream" else "cases"
         refit = "all" if evidence.refit_sample is None else f"one of {evidence.refit_sample:,}"
@@ -126,11 +127,9 @@ def quality_lines(
         knows = f"knows only {stage}" if question.has_stage else "gives every case the same answer"
         notes.append(f"The baseline {knows}.")
     yield from [" ".join(notes)] * bool(notes)
-    if question.judged == "stream":
-        yield from _alarm_lines(figures.get("alarms", []))
 
 
-def _alarm_lines(rows: "list[AlarmFigures]") -> Iterator[str]:
+def alarm_lines(model: "Model", figures: "Figures", question: "Question") -> Iterator[str]:
     """At `watch`'s threshold and, where that misses most, at the one with the best F1 score."""
     from latchhmm.explain.language.names import percent
     from latchhmm.explain.language.quantities import rough_duration
@@ -139,7 +138,9 @@ def _alarm_lines(rows: "list[AlarmFigures]") -> Iterator[str]:
         false = row["flagged"] - row["right"]
         return 2 * row["caught"] / (row["caught"] + row["outcomes"] + false)
 
-    rows = [row for row in rows if row["outcomes"]]
+    if question.judged != "stream" or model.knows_only_stage:  # Then `watch` never alerts.
+        return
+    rows = [row for row in figures.get("alarms", []) if row["outcomes"]]
     shown = [row for row in rows if row["threshold"] == _WATCH_THRESHOLD]
     if shown and 2 * shown[0]["caught"] < shown[0]["outcomes"]:
         best = max(rows, key=f1)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,17 @@ _CANDIDATES = 6  # Steps of one measure often rank together, and only the strong
 _LEAST_PUSH = 0.5  # of the strongest
 _UNMEASURED_SHARE = 0.1
 _NO_REASON = "No event in this case speaks for it: this is how common it is"
+_LAST_RESORT = 1e-9  # a factor on its push
+_ROWS_AT_ONCE = 128  # whose pushes stay in the cache
+_MOST_REMEMBERED = 256  # figures for each clause
+
+
+class Clause(NamedTuple):
+    words: str
+    latch: Latch | None
+    column: int  # the latch's place
+    said: dict[float, str]  # with a figure, since those recur
+    is_vague: bool = False
 
 
 class OwnWords:
@@ -35,45 +46,59 @@ class OwnWords:
         self._findings, self._names = findings.all, findings.explainer.names
         model = self._model = findings.explainer.model
         self._rule_set = RuleSet(model.rules, len(model.input_symbols))
-        self._clauses: dict[tuple[int, bool], list[tuple[str, Latch | None, int]]] = {}
+        self._clauses: dict[tuple[int, bool], list[Clause]] = {}
 
     def say(self, i: int, holds: bool, held: np.ndarray | None) -> str:
         """Of finding i, or of its opposite."""
         parts = []
-        for words, latch, column in self.clauses(i, holds):
-            own = "" if latch is None or held is None else self._figure(latch, held.item(column))
-            if own:
-                words = words.removesuffix(" or unknown").removesuffix(" (or never)")
-            parts.append(f"{words} ({own})" if own and not words.endswith(f" {own}") else words)
+        for words, latch, column, said, _ in self.clauses(i, holds):
+            if latch is None or held is None or math.isnan(number := held.item(column)):
+                parts.append(words)
+            elif (text := said.get(number)) is not None:
+                parts.append(text)
+            else:
+                if len(said) == _MOST_REMEMBERED:
+                    said.clear()
+                parts.append(said.setdefault(number, self._with_figure(words, latch, number)))
         return ", and ".join(parts)
 
-    def clauses(self, i: int, holds: bool) -> list[tuple[str, Latch | None, int]]:
-        """Words for each latch that it tests, and that latch's place. Each is made once."""
+    def clauses(self, i: int, holds: bool) -> list[Clause]:
+        """One for each latch that it tests. Each is made once."""
         if (found := self._clauses.get((i, holds))) is None:
-            finding, names, words = self._findings[i], self._names, say if holds else say_not
-            if finding.rule is None:
-                condition, text = finding.description
-                text = (
-                    text
-                    if holds
-                    else "roughly, " * finding.is_approximate + words(condition, names)
-                )
-                found = [(unmarked(text), None, 0)]
-            else:
-                alike: dict[Latch, list[Test]] = defaultdict(list)
-                for test in self._model.rules[finding.rule].tests:
-                    alike[test.latch].append(test)
-                found = []
-                for latch, tests in alike.items():
-                    text = words(condition_of(Rule(tuple(tests)), len(names.events)), names)
-                    found.append((unmarked(text), latch, self._rule_set.position[latch]))
-                found.sort(key=lambda clause: clause[0].startswith("after "))
-            self._clauses[i, holds] = found
+            found = self._clauses[i, holds] = self._held(i) if holds else self._failed(i)
         return found
+
+    def _held(self, i: int) -> list[Clause]:
+        finding, names, found = self._findings[i], self._names, []
+        if finding.rule is None:
+            return [Clause(unmarked(finding.description[1]), None, 0, {})]
+        alike: dict[Latch, list[Test]] = defaultdict(list)
+        for test in self._model.rules[finding.rule].tests:
+            alike[test.latch].append(test)
+        for latch, tests in alike.items():
+            text = say(condition_of(Rule(tuple(tests)), len(names.events)), names, len(alike) == 1)
+            found.append(Clause(unmarked(text), latch, self._rule_set.position[latch], {}))
+        return sorted(found, key=lambda clause: clause.words.startswith("after "))
+
+    def _failed(self, i: int) -> list[Clause]:
+        finding, (first, *others) = self._findings[i], self.clauses(i, True)
+        if not others and (text := say_not(finding.description[0], self._names)):
+            text = "roughly, " * finding.is_approximate + unmarked(text)
+            return [Clause(text, first.latch, first.column, {})]
+        text = f"rule {i + 1} does not hold ({self.say(i, True, None)})"
+        return [Clause(text, None, 0, {}, is_vague=True)]
+
+    def _with_figure(self, words: str, latch: Latch, number: float) -> str:
+        if not (own := self._figure(latch, number)):
+            return words
+        words = words.removesuffix(" or unknown").removesuffix(" (or never)")
+        for which in "highest ", "lowest ":
+            own = own.removeprefix(which) if words.startswith(f"the {which}") else own
+        return words if words.endswith(f" {own}") else f"{words} ({own})"
 
     def _figure(self, latch: Latch, number: float) -> str:
         trigger = latch.set_by
-        if not (isinstance(trigger, Value) and latch.unit == "category") or math.isnan(number):
+        if not (isinstance(trigger, Value) and latch.unit == "category"):
             return held_words(latch, number)
         named = self._rule_set.latches.registers.columns[trigger.column][int(number) :]
         return unmarked(self._names.term(named[0])) if named else ""
@@ -101,10 +126,9 @@ class Reasons:
         self._pushes = np.reshape(pushes, (len(states), len(model.output_symbols))).T.copy()
         if findings.is_number:
             self._pushes = np.vstack([self._pushes, -self._pushes])
-        # That several tests do not all pass says nothing of the case.
-        self._has_opposite = np.array(
-            [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all], bool
-        )
+        # That several tests do not all pass says little of the case.
+        is_one = [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all]
+        self._opposite_weight = np.where(is_one, 1.0, _LAST_RESORT)
 
     def because(
         self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None = None
@@ -135,28 +159,43 @@ class Reasons:
     ) -> list[str]:
         if not len(self._first):
             return [""] * len(features)
-        holds = np.add.reduceat(features[:, self._states], self._first, axis=1)
+        lines: list[str] = []
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            best, sides = self._candidates(features[rows], labels[rows])
+            own = [None] * len(best) if held is None else held[rows]
+            lines += map(self._line, best.tolist(), sides.tolist(), own)
+        return lines
+
+    def _candidates(
+        self, features: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The findings that push furthest, or -1, and whether each holds."""
+        holds, is_table = features.take(self._states, axis=1), self._explainer.is_table
+        if len(self._states) > len(self._first):
+            holds = np.add.reduceat(holds, self._first, axis=1)
         push, is_above = (holds - self.usual) * self._pushes[labels], holds > self.usual
-        if not self._explainer.is_table:  # Never cite what is more false than true.
-            push[((holds > 0.5) != is_above) | ~(is_above | self._has_opposite)] = 0
-        n_best = 1 if self._explainer.is_table else _CANDIDATES
-        best = np.argsort(-push, axis=1, kind="stable")[:, :n_best]
-        push, is_above = (np.take_along_axis(a, best, axis=1) for a in (push, is_above))
-        best[(push <= 0) | (push < _LEAST_PUSH * push[:, :1])] = -1
-        return [
-            self._line(candidates, sides, None if held is None else held[row])
-            for row, (candidates, sides) in enumerate(
-                zip(best.tolist(), is_above.tolist(), strict=True)
-            )
-        ]
+        if not is_table:  # Never cite what is more false than true.
+            push *= np.maximum(is_above, self._opposite_weight)
+            push *= (holds > 0.5) == is_above
+        rows, best = np.arange(len(push)), []
+        least = _LEAST_PUSH * push.max(axis=1)
+        for _ in range(1 if is_table else _CANDIDATES):  # Far quicker than sorting them all.
+            column = push.argmax(axis=1)
+            best.append(np.where((least > 0) & (push[rows, column] >= least), column, -1))
+            push[rows, column] = -np.inf
+        return np.transpose(best), is_above[rows, best].T
 
     def _line(self, candidates: list[int], sides: list[bool], held: np.ndarray | None) -> str:
         reasons, cited = list[str](), set[int]()
         for i, holds in zip(candidates, sides, strict=True):
             if i < 0 or len(reasons) == _MOST_REASONS:
                 break
-            latches = {column for _, latch, column in self._words.clauses(i, holds) if latch}
-            if not (latches and latches <= cited):
+            clauses = self._words.clauses(i, holds)
+            latches = {clause.column for clause in clauses if clause.latch is not None}
+            if not (clauses[0].is_vague or (latches and latches <= cited)):
                 reasons.append(self._words.say(i, holds, held))
                 cited |= latches
+        if not reasons and candidates[0] >= 0:
+            return self._words.say(candidates[0], sides[0], held)
         return "; ".join(reasons)

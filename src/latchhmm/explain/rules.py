@@ -195,7 +195,8 @@ def no_finding(findings: Findings) -> list[str]:
     evidence = findings.explainer.evidence
     others = [finding for finding in findings.all if not finding.is_stage]
     if not others and findings.all:
-        stage = "how busy the log is" if evidence.question.look_back else "how far a case has got"
+        is_stream = evidence.question.judged == "stream"
+        stage = "how busy the log is" if is_stream else "how far a case has got"
         return [
             f"No finding: no rule held up, so nothing is known to predict this beyond {stage}.",
             "The model knows that alone.",

@@ -1,5 +1,6 @@
 """One case, event by event: what set which latch or rule, and how the answer moved."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -63,22 +64,25 @@ class Story:
         """The `most` turns that moved the answer furthest, or with None every one."""
         names, shown, figure = self._explainer.names, self.largest(most), self.figure
         label, course = names.label(self.label), self.probabilities[:, self.label]
-        title = "The case" if self.case is None else f"Case {spelled_out(self.case)}"
+        title = "The case" if self.case is None else case_title(self.case)
+        subject = "" if isinstance(self._explainer.model.output, NumberOutput) else f"{label} "
         words = self._findings and OwnWords(self._findings)
         lines = [
-            f"{title} has {counted(len(course) - 1, 'event')}, and ends at {label} "
+            f"{title} has {counted(len(course) - 1, 'event')}, and ends at {subject}"
             f"{figure(course[-1])}. Before any event: {figure(course[0])}."
         ]
         for turn in shown:
-            when = f", {turn.time}" if turn.time else ""
-            moved = f"{label} {figure(turn.before)} -> {figure(turn.after)}"
+            when = f", {time_words(turn.time)}" if turn.time else ""
+            moved = f"{subject}{figure(turn.before)} -> {figure(turn.after)}"
             reasons = self._reasons(turn, words) if words else []
             lines += [
                 "",
                 f"Event {turn.position:,}{when}: `{names.of(turn.event)}`{self._effect(turn)}",
                 *(f"  {line}" for line in [*reasons, moved]),
             ]
-        if not self.turns:
+        if not self.turns and figure(course[0]) != figure(course[-1]):
+            lines.append("No single event moved the answer much.")
+        elif not self.turns:
             lines.append("No event set a latch or moved the probability.")
         if n_more := len(self.turns) - len(shown):
             lines += ["", f"Left out: {counted(n_more, 'event')} of smaller effect."]
@@ -139,6 +143,15 @@ class Story:
         ]
         n_more = (len(changes) - _MOST_RULES_A_TURN) * has_rules
         return lines + [f"and {counted(n_more, 'other rule')}"] * (n_more > 0)
+
+
+def case_title(case: str) -> str:
+    return "Case " * (not case.lower().startswith("case")) + spelled_out(case)
+
+
+def time_words(time: str) -> str:
+    """A bare number would be taken for a value."""
+    return f"time {time}" if re.fullmatch(r"-?[\d.]+", time) else time
 
 
 def tell(

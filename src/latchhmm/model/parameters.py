@@ -113,5 +113,9 @@ class Model:
         return sum(block.structure.n_latches for block in self.blocks) + len(tested)
 
     @property
+    def knows_only_stage(self) -> bool:
+        return not self.blocks and all(rule.is_stage for rule in self.rules)
+
+    @property
     def is_crisp(self) -> bool:
         return all(block.is_crisp for block in self.blocks)

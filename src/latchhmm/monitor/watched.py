@@ -110,15 +110,19 @@ class Watched:
         if question.judged == "end" and self.is_early:
             return "This model was trained for early warning: it forecasts how a case will end."
         if question.judged == "end":
+            cure = "without --whole-case" if self.schema.asks_outcome else "with --early"
             return (
                 'This model was not trained for early warning, so a probability means "if the case '
-                'ended now". To forecast how a running case will end, fit with --early.'
+                f'ended now". To forecast how a running case will end, fit {cure}.'
             )
         asked = f"This model answers the question: {question.sentence}"
         if not question.has_stage:
             return asked
-        if not model.blocks and all(rule.is_stage for rule in model.rules):
-            return f"{asked} It has found nothing but how far a case has got, so it never alerts."
+        if model.knows_only_stage:
+            stage = (
+                "how busy the log is" if question.judged == "stream" else "how far a case has got"
+            )
+            return f"{asked} It has found nothing but {stage}, so it never alerts."
         y = policy.positive[policy.at_start[policy.positive].argmax()]
         if (start := policy.at_start[y]) < policy.threshold:
             return asked

@@ -55,6 +55,8 @@ def _measure(study: Study, number: int, trigger: Codes) -> Gaps | None:
     if not has_one.any():
         return None
     events = (known.offsets[1:] - 1 - first)[has_one]
+    if not np.median(events):  # The trigger is the last event, so there is nothing to draw.
+        return None
     if log.times is None:
         return Gaps(number, trigger, label, events, None, "")
     last = log.coded.offsets[rows[has_one] + 1] - 1

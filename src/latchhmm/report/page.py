@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jinja2
@@ -31,6 +33,7 @@ from latchhmm.explain.language.names import (
 from latchhmm.explain.language.quantities import rough_amount, rough_duration
 from latchhmm.explain.language.rate_wording import RateWords, effect_words, looks_like_gap
 from latchhmm.explain.pictures.diagram import diagram_of
+from latchhmm.explain.story import case_title, time_words
 from latchhmm.model.parameters import Model
 from latchhmm.reading.log import EventLog
 from latchhmm.report import plots
@@ -105,10 +108,13 @@ def _step_facts(explainer: Explainer, log: EventLog) -> dict[str, Any]:
 def _facts(study: Study) -> dict[str, Any]:
     scores, n_unknown = scores_of(study), study.unknown.total()
     unknown = f"left out of the scores: {counted(n_unknown, 'case')} of an unknown class"
+    never_alerts = not scores or all(finding.is_stage for finding in study.findings.all)
     return _rule_facts(study) | {
         "study": study,
         "scores": scores,
-        "alarms": _distinct(scores[0].figures[MODEL].get("alarms", [])) if scores else [],
+        "alarms": []
+        if never_alerts
+        else list(_distinct(scores[0].figures[MODEL].get("alarms", []))),
         "profiles": profiles_of(study),
         "gaps": gaps_of(study),
         "examples": examples_of(study),
@@ -148,10 +154,12 @@ def _rule_facts(study: Study) -> dict[str, Any]:
     }
 
 
-def _distinct(rows: list[AlarmFigures]) -> list[AlarmFigures]:
-    """Of thresholds that flag the same cases, the highest. None that flags nothing."""
-    last = {(row["flagged"], row["right"], row["caught"]): row for row in rows if row["flagged"]}
-    return [row for row in last.values() if row["outcomes"]]
+def _distinct(rows: list[AlarmFigures]) -> Iterator[tuple[float, AlarmFigures]]:
+    """Of thresholds that flag the same cases, the lowest and the highest's figures."""
+    for _, alike in groupby(rows, itemgetter("flagged", "right", "caught")):
+        run = list(alike)
+        if run[0]["flagged"] and run[0]["outcomes"]:
+            yield run[0]["threshold"], run[-1]
 
 
 def _unseen(model: Model, log: EventLog) -> Iterator[str]:
@@ -196,6 +204,8 @@ def _templates(is_duration: bool) -> jinja2.Environment:
         "sentence": _sentence,
         "figure": lambda value, kind: _figure(value, kind, is_duration),
         "capitalised": capitalised,
+        "case": case_title,
+        "time": time_words,
         "duration": lambda seconds: "\u2013" if seconds is None else rough_duration(seconds),
         "short": lambda text, most=_LONGEST_NAME: shortened(spelled_out(str(text)), most),
         "percent": lambda share: "\u2013" if share is None else percent(share),

@@ -69,12 +69,14 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
         if len(edges) < 2 or threshold is None:
             continue  # The rule's own bar says as much.
         members = [rows[band == k] for k in range(len(edges) + 1)]
+        if cohort.question.judged == "every step":  # As a rule is counted, or the two would differ.
+            members = [cohort.onsets(np.bincount(own, minlength=len(held)) > 0) for own in members]
         yield Profile(
             number,
             study.explainer.names.capitalised(latch_noun(test.latch, study.explainer.names)),
             finding.label,
             bool(rules[2 * i + 1].tests),
-            [_range(values[own]) for own in members]
+            [_range(values[rows[band == k]]) for k in range(len(members))]
             if test.latch.unit == "count"
             else [_short(edge, test.latch.unit == "duration") for edge in edges],
             threshold,

@@ -25,8 +25,17 @@ _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 _EXTREMES = {"most": ("highest", "longest"), "least": ("lowest", "shortest")}
 
 
-def say_tests(tests: Sequence[Test], names: Names) -> str:
+class _NoVerb(str):
+    """Such as "a `Payment` with amount over 500", which reads well only by itself."""
+
+
+def say_tests(tests: Sequence[Test], names: Names, is_alone: bool = True) -> str:
     """Tests of one latch. Two bounds become one range."""
+    text = _all(tests, names)
+    return f"there is {text}" if isinstance(text, _NoVerb) and not is_alone else str(text)
+
+
+def _all(tests: Sequence[Test], names: Names) -> str:
     latch = tests[0].latch
     if latch.keeps == "count":
         ranges = [count_range(test) for test in tests]
@@ -39,7 +48,7 @@ def say_tests(tests: Sequence[Test], names: Names) -> str:
     ):
         bounds = [t.comparison if t.holds else _opposite(t.comparison) for t in tests]
         return _compared(latch, _bound(bounds, latch.unit == "duration", names), names)
-    return ", and ".join(_one(test, names) for test in tests)
+    return ", and ".join(say_tests([test], names, is_alone=False) for test in tests)
 
 
 def latch_noun(latch: Latch, names: Names) -> str:
@@ -86,9 +95,9 @@ def _one(test: Test, names: Names) -> str:
     if isinstance(trigger, Silence):
         place = _after(latch, names).removeprefix("directly ")
         if side == ">" and test.holds and place:
-            return f"nothing for {bound} {place}"
+            return _NoVerb(f"nothing for {bound} {place}")
         if side == ">":
-            return _phrase("a" if test.holds else "no", f"silence of {bound}", place)
+            return _NoVerb(_phrase("a" if test.holds else "no", f"silence of {bound}", place))
     elif comparison.operator == "known" and (latch.is_timed or trigger.only is None):
         return _count(latch, low, high, names, bound="")
     elif (latch.keeps, side) in (("most", ">"), ("least", "<")) and trigger.only is None:
@@ -121,7 +130,8 @@ def _compared(latch: Latch, bound: str, names: Names) -> str:
     if latch.is_stage and latch.keeps == "first ago":
         return f"the case is {bound} old"
     if latch.is_timed:
-        return f"{_which_step(latch, names)} was {bound} ago"
+        when = {"over 0 seconds": "before now", "at most 0 seconds": "just now"}
+        return f"{_which_step(latch, names)} was {when.get(bound, f'{bound} ago')}"
     return f"{latch_noun(latch, names)} is {bound}"
 
 
@@ -132,15 +142,18 @@ def _count(
     trigger, scope = latch.set_by, _scope(latch, names)
     passing = _passing(latch, names, bound)
     limits = _phrase(recently, scope)
-    limits = f", {limits}" if limits and passing and trigger.is_duration else f" {limits}".rstrip()
+    is_any = (low, high) == (1, math.inf)
+    # One bound would run into the next.
+    has_comma = trigger.is_duration or (recently.endswith(" ago") and (is_any or not high))
+    limits = f", {limits}" if limits and passing and has_comma else f" {limits}".rstrip()
     kind, one, after = (
         names.any_of(trigger.events),
         names.one_of(trigger.events),
         _after(latch, names),
     )
-    if latch.is_stage and high:
-        return f"the case has {how_many(low, high, 'event')}{limits}"
-    is_any = (low, high) == (1, math.inf)
+    if latch.is_stage and high:  # A stream is no case.
+        events = how_many(low, high, "event")
+        return f"{events} occurred{limits}" if recently else f"the case has {events}{limits}"
     if isinstance(trigger, Value) and not (trigger.events or after):
         bound = _bound([trigger.only], False, names) if trigger.only else bound
         often = (
@@ -153,14 +166,17 @@ def _count(
     if isinstance(trigger, Value) or (latch.cleared_by and not high):
         step = _phrase(kind, after, passing)
         if not high:
-            return f"no {step}{limits}"
+            return _NoVerb(f"no {step}{limits}")
         if is_any:
-            return f"{'an' if step.lstrip(OPEN)[:1] in 'aeiouAEIOU' else 'a'} {step}{limits}"
+            article = "an" if step.lstrip(OPEN)[:1] in "aeiouAEIOU" else "a"
+            return _NoVerb(f"{article} {step}{limits}")
     verb = trigger.verb or "occurs"
     verb = "occurred" if verb == "occurs" and recently.endswith(" ago") else verb
     if not high and (recently or len(trigger.events) != 1):
         return _phrase("no", kind, verb, after, passing) + limits
     subject = "an event" if one == "any event" else one
+    if isinstance(trigger, Value):
+        return _phrase(subject, after, passing, verb, how_many(low, high)) + limits
     text = _phrase(subject, "never" * (not high), verb, after, passing)
     if not high or is_any:
         return text + limits

@@ -82,5 +82,6 @@ def looks_like_gap(finding: Finding, rate: Rate, n_cases: float) -> bool:
 def odds_words(log_odds: float) -> str:
     factor = np.exp(min(abs(log_odds), 20))
     size = f"{factor:,.{0 if factor >= 10 else 1 if factor >= 1.2 else 2}f}"
+    size = "under 1.01" if size == "1.00" else size
     size = "over a million" if factor > 1e6 else size
     return f"{'multiplied' if log_odds >= 0 else 'divided'} by {size}"

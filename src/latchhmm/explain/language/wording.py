@@ -21,19 +21,22 @@ from latchhmm.model.rules import Rule
 from latchhmm.model.rules import Test as LatchTest
 
 _MOST_ALTERNATIVES = 3
+_NOT_SO = "it is not so that"
 
 
-def say(condition: Condition, names: Names) -> str:
-    alternatives = [_all_of(tests, names) for tests in condition[:_MOST_ALTERNATIVES]]
+def say(condition: Condition, names: Names, is_alone: bool = True) -> str:
+    alternatives = [_all_of(tests, names, is_alone) for tests in condition[:_MOST_ALTERNATIVES]]
     if n_more := len(condition) - len(alternatives):
         alternatives.append(f"{n_more} other arrangement{'s' * (n_more > 1)} of such events")
     return "; or ".join(alternatives)
 
 
-def say_not(condition: Condition, names: Names) -> str:
-    if len(condition) == len(condition[0]) == 1:
-        return _test(_negated(condition[0][0]), names)
-    return f"it is not so that {say(condition, names)}"
+def say_not(condition: Condition, names: Names) -> str | None:
+    """The opposite, if it has plain words."""
+    if not len(condition) == len(condition[0]) == 1:
+        return None
+    text = _test(_negated(condition[0][0]), names)
+    return None if text.startswith(_NOT_SO) else text
 
 
 def _negated(test: Test) -> Test:
@@ -42,14 +45,14 @@ def _negated(test: Test) -> Test:
     return replace(test, holds=not test.holds)
 
 
-def _all_of(tests: tuple[Test, ...], names: Names) -> str:
+def _all_of(tests: tuple[Test, ...], names: Names, is_alone: bool) -> str:
     absent = [test.occurrence for test in tests if isinstance(test, Occurs) and not test.holds]
     of_latches = [test for test in tests if isinstance(test, LatchTest)]
     clauses = []
     for test in tests:
         if isinstance(test, LatchTest):
             if test is (alike := [t for t in of_latches if t.latch == test.latch])[0]:
-                clauses.append(say_tests(alike, names))
+                clauses.append(say_tests(alike, names, is_alone and len(alike) == len(tests)))
         elif not isinstance(test, Occurs):
             clauses.append(_test(test, names))
         elif test.holds:
@@ -86,7 +89,7 @@ def _test(test: Test, names: Names) -> str:
     if isinstance(test, LatchTest):
         return say_tests([test], names)
     if isinstance(test, InState):
-        return test.words if test.holds else f"it is not so that {test.words}"
+        return test.words if test.holds else f"{_NOT_SO} {test.words}"
     if isinstance(test, Last):
         return _last(test, names)
     return (_occurs if test.holds else _never)(test.occurrence, names)
@@ -142,7 +145,7 @@ def _never(occurrence: Occurrence, names: Names) -> str:
         step = f"{step} {often}" if occurrence.times > 1 else f"never {step}"
         limit = f" before any {names.any_of(occurrence.unless)}" if occurrence.unless else ""
         return f"{one} {step}{since}{' and' * bool(since and limit)}{limit}"
-    return f"it is not so that {_occurs(occurrence, names)}"
+    return f"{_NOT_SO} {_occurs(occurrence, names)}"
 
 
 def _is_length(occurrence: Occurrence, names: Names) -> bool:
