@@ -102,7 +102,7 @@ def test_a_story_has_times_and_values(shop, capsys):
     assert main(["explain", *shop(), "--id", "a"]) == 0
     assert capsys.readouterr().out.splitlines()[2:] == [
         "Event 2, 2024-03-02 00:00:00: `Payment` with amount 720",
-        "  rule 2: A `Payment` with amount over 500 (highest 720), "
+        "  rule 2: There is a `Payment` with amount over 500 (highest 720), "
         "and region is north or east (north)",
         "  rule 3: A `Payment` with amount over 700 (highest 720)",
         "  and 1 other rule",

@@ -110,7 +110,7 @@ class Watched:
         if question.judged == "end" and self.is_early:
             return "This model was trained for early warning: it forecasts how a case will end."
         if question.judged == "end":
-            cure = "without --whole-case" if self.schema.asks_outcome else "with --early"
+            cure = "with --early" + ", and without --whole-case" * self.schema.asks_outcome
             return (
                 'This model was not trained for early warning, so a probability means "if the case '
                 f'ended now". To forecast how a running case will end, fit {cure}.'
