@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from sklearn.model_selection import cross_val_predict, cross_val_score
 
-from benchmarks import planted
+from benchmarks import forecasts, planted
 from latchhmm import InputError, LatchClassifier, LatchRegressor, LatchWarning, load, read_events
 
 DAY = 86_400
@@ -137,3 +137,24 @@ def test_a_short_rule_is_preferred_to_a_block_that_imitates_it(seed):
 def test_a_list_of_tables_is_not_read_as_their_column_names():
     with pytest.raises(InputError, match=r"X\[0\] is a table"):
         LatchClassifier().fit([pd.DataFrame({"event": ["A", "B"]})] * 2, [0, 1])
+
+
+def test_a_burst_in_a_stream_is_a_warning_after_it_is_over():
+    rng = np.random.default_rng(0)
+    times, is_retry = np.sort(rng.uniform(0, 20 * DAY, 20_000)), rng.random(20_000) < 0.1
+    retries = times[is_retry]
+    crashes = retries[2:][retries[2:] - retries[:-2] < 600]
+    events = [*np.where(is_retry, "Retry", rng.choice([*"ABC"], 20_000)), *["Crash"] * len(crashes)]
+    rows = forecasts.frame(np.append(times, crashes + rng.uniform(300, 600, len(crashes))), events)
+    log = read_events(rows, outcome="Crash", window="30m", within="10m")
+    top = LatchClassifier(random_state=0).fit(log).rules()[0]
+    assert top.condition.startswith("`Retry` occurred 3 times within 10 minutes")
+
+
+def test_a_cause_that_soon_ends_its_case_is_a_finding():
+    def hazard(events):
+        return 0.3 if "A" in events and events[events.index("A") :].count("B") >= 3 else 0.003
+
+    log = forecasts.process(np.random.default_rng(0), 3000, hazard)
+    text = str(LatchClassifier(random_state=0).fit(log).rules())
+    assert "the first `A`, `B` occurs at least 3 times" in text

@@ -121,6 +121,9 @@ def _measure(
 
 def _agrees(finding: Finding, rate: Rate) -> bool:
     """Whether its rate points the same way as its weight, and as it did in training."""
+    low, high = rate.sample.interval
+    if finding.explainer.evidence.question.has_stage and low <= rate.usual <= high:
+        return False  # It matters only some time after it first holds, which is what is printed.
     return (rate.total - rate.usual * rate.cases) * (1 if finding.raises else -1) > 0 and (
         finding.explainer.is_table or (finding.effect > 0) == finding.raises
     )
@@ -148,7 +151,10 @@ def _form(finding: Finding) -> object:
     sides = [test.holds != test.comparison.operator.startswith("<") for test in tests]
     sides = [sides[0] == finding.raises] if len(tests) == 1 else sides
     pairs = zip(tests, sides, strict=True)
-    return finding.label, {(test.latch, test.comparison.among, side) for test, side in pairs}
+    # In a forecast, each further occurrence is a later and surer warning.
+    is_growing = finding.explainer.evidence.question.judged == "every step" and finding.raises
+    counts = {t.comparison.threshold for t in tests if is_growing and t.latch.unit == "count"}
+    return finding.label, counts, {(t.latch, t.comparison.among, side) for t, side in pairs}
 
 
 def _from_training(model: Model, trained: Examples, positive: list[int] | None) -> Evidence:

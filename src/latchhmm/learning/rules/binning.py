@@ -102,6 +102,7 @@ class Binned:
         charge += settings.CLAUSE_CHARGE * (
             latch.unit != "count" and bool(latch.after or latch.until)
         )
+        charge += settings.CLAUSE_CHARGE * (latch.nth > 1 and trigger.only is not None)
         charge += settings.EVENT_CHARGE * max(len(latch.events) - 2, len(trigger.events) - 1, 0)
         charge += settings.CLAUSE_CHARGE * 2 * (latch == Latch(Event(), "first"))
         n_thresholds = (latch.unit in ("number", "duration")) + (trigger.only is not None)

@@ -114,7 +114,8 @@ class Candidates:
             scaled = trigger.only.threshold * np.geomspace(0.4, 2.5, 21)
             rounded = round_durations if trigger.is_duration else round_numbers
             for threshold in np.unique(rounded(*np.sort([scaled / 1.05, scaled * 1.05], axis=0))):
-                only = replace(trigger.only, threshold=float(threshold))
+                most = (trigger.is_duration and self.question.look_back) or np.inf
+                only = replace(trigger.only, threshold=float(min(threshold, most)))
                 yield replace(latch, set_by=replace(trigger, only=only))
         if not trigger.events:
             if trigger.only is not None and isinstance(trigger, Value):
@@ -123,6 +124,8 @@ class Candidates:
         if trigger.previous is None and latch.keeps != "first ago":
             yield from self._with_a_value(latch)
         if self.is_recent:
+            if trigger == Event(events=trigger.events):  # A burst, which may be over by now.
+                yield from self._soon(Span(events=trigger.events, times=max(latch.nth, 2)))
             for x in others:
                 yield from self._of_pair(x, trigger.events[0], is_ordered=False)
         elif isinstance(trigger, Delay):
@@ -205,10 +208,8 @@ class Candidates:
     def _of_pair(self, a: int, b: int, is_ordered: bool) -> Iterator[Latch]:
         """`b` comes after `a` in some cases and, if `is_ordered`, hardly ever before."""
         event, delay = Event(events=(b,)), Delay(events=(b,), since=a, latest=True)
-        if (look_back := self.question.look_back) is not None:
-            limits = look_back / np.array([1, 3, 12])
-            for limit in round_durations(0.7 * limits, limits).tolist():
-                yield Latch(replace(delay, only=Comparison("<=", limit)), "ago")
+        if self.is_recent:
+            yield from self._soon(delay)
             return
         if not is_ordered:
             yield Latch(event, after=(a,))
@@ -221,6 +222,12 @@ class Candidates:
             yield Latch(replace(delay, latest=False), "first")
             if self._repeats[[a, b]].any():
                 yield from (Latch(delay, "least"), Latch(delay, "most"))
+
+    def _soon(self, trigger: Delay | Span) -> Iterator[Latch]:
+        """In a stream, how long ago it was last within the look-back, or a part of that."""
+        limits = (self.question.look_back or 0.0) / np.array([1, 3, 12])
+        for limit in round_durations(0.7 * limits, limits).tolist():
+            yield Latch(replace(trigger, only=Comparison("<=", limit)), "ago")
 
     @cached_property
     def _carriers(self) -> dict[str, set[int] | None]:

@@ -96,7 +96,8 @@ class Ensemble:
 
     def inflation(self, columns: np.ndarray) -> np.ndarray:
         """(rules,): by how much the slopes of these (rules, moments) vary more between groups than
-        the weights allow for. A rule that holds from a case's start is the worst."""
+        the weights allow for. That is most for a rule that holds from a case's start, and under 1
+        for one that holds briefly."""
         examples, (_, first, second) = self.examples, self.errors
         is_unmerged = examples.events.times is not None or examples.events.columns
         if not (
@@ -110,7 +111,8 @@ class Ensemble:
         centred = columns - (columns @ curvature / curvature.sum())[:, None]
         sums = [np.add.reduceat(centred * row.astype(np.float32), starts, axis=1) for row in first]
         observed = sum(part.var(axis=1) for part in sums) * len(starts)
-        return observed / (centred**2 @ curvature + self.damping)
+        expected = centred**2 @ curvature + self.damping
+        return np.maximum(observed / expected, settings.LEAST_INFLATION)
 
     def price(self, level: float) -> Price:
         return Price(level) if self.teacher is None else Price(level, settings.TAUGHT_SHARE_CHARGE)

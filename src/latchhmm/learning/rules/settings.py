@@ -31,6 +31,7 @@ CLASS_CHARGE = 1.5  # for each class whose weight a rule moves, where there are 
 # The curvature of this many typical cases is added to a rule's, so that a handful earns little. In
 # a model that is seldom wrong that is next to none, and there a handful of errors is a pattern.
 DAMPING_CASES, DAMPING_RANGE = 10, (0.05, 1.0)
+LEAST_INFLATION = 0.25  # A rule that holds briefly has more evidence than its weight says.
 MOST_SCANNED_CLASSES = 8  # Longer rules are sought for the worst-fitted classes alone.
 MOST_TESTS = 3  # A person does not repeat a longer rule.
 MOST_LISTED = 8  # categories in one test
@@ -60,6 +61,5 @@ TAUGHT_LEVEL, TAUGHT_SHARE_CHARGE = 0.15, 0.03
 WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.16, 0.12
 SCANS_PER_LEVEL = 5
 EARLY_STAGES = 4.0, 12.0  # events
-LEAST_INFLATION = 0.4  # A rule that holds briefly has more evidence than its weight says.
 RIDGE = 0.6  # a share of a weak rule's curvature, which spreads weight over similar rules
 MOST_WEAK = 800  # Prediction, SQL and the monitor all slow down with each.

@@ -54,7 +54,7 @@ class Term(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Conjunction:
     terms: tuple[Term, ...] = ()
-    inflation: float = 1.0  # of a weak rule, when it was added: see `Ensemble.inflation`
+    inflation: float = 1.0  # when it was added: see `Ensemble.inflation`
 
     @cached_property
     def rule(self) -> Rule:
@@ -84,6 +84,11 @@ class Conjunction:
     def charge(self) -> float:
         joins = settings.JOIN_CHARGE * (len(self.terms) - 1)
         return sum(term.charge for term in self.terms) + joins
+
+    @property
+    def hurdle(self) -> float:
+        """Its charge, in the nats of moments that are not independent."""
+        return self.charge * self.inflation
 
     @property
     def is_exception(self) -> bool:
@@ -174,8 +179,10 @@ class Scan:
         elif cut == UNKNOWN:
             one = term(Comparison("known"), bins > UNKNOWN)
         elif latch.unit == "count":
-            is_qualified = bool(latch.set_by.only or latch.after or latch.until or latch.cleared_by)
-            more = settings.THRESHOLD_CHARGE / 2 + settings.CLAUSE_CHARGE * 2 * is_qualified
+            n_clauses = (
+                2 if latch.after or latch.until or latch.cleared_by else bool(latch.set_by.only)
+            )
+            more = settings.THRESHOLD_CHARGE / 2 + settings.CLAUSE_CHARGE * n_clauses
             one = term(Comparison(">=", float(edges[cut - 1])), bins > cut, more * (cut > 1))
         else:
             high = term(Comparison(">", float(edges[cut - 1])), bins > cut)

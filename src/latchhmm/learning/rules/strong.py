@@ -87,7 +87,7 @@ def _picks(
     charges, removed, best = np.array([one.charge for one in found]), list[np.ndarray](), 0.0
     # Of a test and its opposite, the rarer is the rule and the other is "all other cases".
     handicaps = settings.COMMON_CHARGE * columns.mean(axis=1)
-    inflation = np.maximum(ensemble.inflation(columns), 1)
+    inflation = ensemble.inflation(columns)
     for _ in range(most):
         gains = _over_classes(saving(slope, own, ensemble.damping))
         is_paid = gains > level**2 * charges * inflation + handicaps
@@ -97,8 +97,9 @@ def _picks(
         if not is_paid[k] or gains[k] < best / 4:  # The next scan is likely to find better.
             return
         spread = np.maximum(own[:, k, None], 0) + ensemble.damping
-        luck = min(settings.LUCK * charges[k] / gains[k], 1.0) * (ensemble.teacher is None)
-        yield found[k], settings.LEAST_PENALTY + spread.mean() * luck, gains[k]
+        rule = found[k].inflated(float(min(inflation[k], 1)))
+        luck = min(settings.LUCK * rule.hurdle / gains[k], 1.0) * (ensemble.teacher is None)
+        yield rule, settings.LEAST_PENALTY + spread.mean() * luck, gains[k]
         overlap = second * columns[k] @ columns.T - (shared * solved[:, :, k, None]).sum(axis=1)
         overlap = overlap - sum(part * part[:, k, None] for part in removed)
         removed.append(overlap / np.sqrt(spread))
@@ -144,7 +145,7 @@ def _pruned(ensemble: Ensemble, level: float) -> Ensemble:
         curvature = logistic.slopes(ensemble.features, ensemble.errors, True).curvature
         variances = np.einsum("kii->ki", logistic.inverse(curvature, ensemble.penalties))
         gains = _over_classes(ensemble.coefficients.T**2 / variances / 2)[-len(ensemble.own) :]
-        charges = level**2 * np.array([one.charge for one in ensemble.own])
+        charges = level**2 * np.array([one.hurdle for one in ensemble.own])
         k = int(np.argmin(gains - charges))
         rest = ensemble.without(ensemble.n_stage + k)
         if rest.errors.losses.sum() - ensemble.errors.losses.sum() > charges[k]:

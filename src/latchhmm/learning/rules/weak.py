@@ -46,9 +46,9 @@ def _early(ensemble: Ensemble) -> list[Conjunction]:
     ]
 
 
-def _hurdle(rule: Conjunction, level: float) -> float:
+def _least_z(rule: Conjunction, level: float) -> float:
     """The z-score under which its weight stays 0."""
-    return level * (2 * rule.charge * rule.inflation) ** 0.5
+    return level * (2 * rule.hurdle) ** 0.5
 
 
 def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> Ensemble:
@@ -58,12 +58,12 @@ def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> En
     if not (found := [one for one in plainest.values() if one.partition not in known]):
         return ensemble
     columns, errors = np.array([one.holds for one in found], np.float32), ensemble.errors
-    inflations = np.maximum(ensemble.inflation(columns), settings.LEAST_INFLATION).tolist()
+    inflations = ensemble.inflation(columns).tolist()
     found = [one.inflated(by) for one, by in zip(found, inflations, strict=True)]
     first, second = (part.astype(np.float32) @ columns.T for part in errors[1:])
     spread = second * (1 - second / errors.second.sum(axis=1, keepdims=True))
     excess = np.sqrt(2 * saving(first, spread, ensemble.damping)).max(axis=0) / [
-        _hurdle(x, level) for x in found
+        _least_z(x, level) for x in found
     ]
     for k in np.argsort(-excess.round(3), kind="stable")[: np.count_nonzero(excess > 1)].tolist():
         is_allowed = ensemble.limits.allow([*ensemble.strong, *weak, found[k]])
@@ -74,7 +74,7 @@ def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> En
 
 def _descended(ensemble: Ensemble, level: float, n_steps: int) -> Ensemble:
     """And without the rules that are left at 0."""
-    ensemble = ensemble.descended([_hurdle(one, level) for one in ensemble.weak], n_steps)
+    ensemble = ensemble.descended([_least_z(one, level) for one in ensemble.weak], n_steps)
     n_strong, coefficients = len(ensemble.penalties), ensemble.coefficients
     kept = np.flatnonzero(coefficients[n_strong:].any(axis=1))
     coefficients = coefficients[np.append(np.arange(n_strong), n_strong + kept)]
