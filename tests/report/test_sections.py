@@ -17,7 +17,7 @@ from latchhmm.report.baseline import boosted
 from latchhmm.report.page import write_report
 from latchhmm.report.profiles import profiles_of
 from latchhmm.report.study import Study
-from tests.explain.studies import CLASSES, events_of, evidence_of, has, model_of, occurs
+from tests.explain.studies import CLASSES, events_of, evidence_of, forecast, has, model_of, occurs
 
 COLUMN = "<b>amount</b>"
 LARGE = Test(Latch(Value(column=COLUMN, is_attribute=True), "last"), Comparison(">", 500.0))
@@ -46,6 +46,15 @@ def test_the_baseline_gets_the_columns_and_is_as_good_as_scikit_learn_s(cases):
 def test_the_baseline_finds_nothing_in_noise(cases):
     noise = replace(cases[0], targets=np.random.default_rng(1).integers(2, size=3000))
     assert boosted(noise, None)["auc"] == pytest.approx(0.5, abs=0.04)
+
+
+def test_folds_do_not_push_the_baseline_of_a_rare_outcome_below_chance():
+    def auc(seed):
+        rng = np.random.default_rng(seed)
+        events = events_of(rng, rng.integers(5, 40, 1500))
+        return boosted(forecast(events, rng.random(1500) < 0.03), None, is_blind=True)["auc"]
+
+    assert np.mean(list(map(auc, range(6)))) == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_profile_gives_the_rate_on_each_side_of_the_threshold(cases, tmp_path):

@@ -142,4 +142,5 @@ def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None
 def _score(monitor: "Monitor", piece: bytes, final: bool = False) -> None:
     for alerts in filter(None, monitor._batches(piece, final)):
         # JSON escapes all but printable ASCII, so no name can drive a terminal.
-        write_out("".join(f"{json.dumps(alert)}\n" for alert in alerts))
+        # One call is far quicker than many, and no text holds a bare quote.
+        write_out(json.dumps(alerts)[1:-1].replace('}, {"case": ', '}\n{"case": ') + "\n")

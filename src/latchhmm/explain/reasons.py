@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _UNMEASURED_SHARE = 0.1
 _NO_REASON = "No event in this case speaks for it: this is how common it is"
 _LAST_RESORT = 1e-9  # a factor on its push
 _ROWS_AT_ONCE = 128  # whose pushes stay in the cache
+_MOST_CHOICES = 4096
 _MOST_REMEMBERED = 256  # figures for each clause
 
 
@@ -129,6 +131,7 @@ class Reasons:
         # That several tests do not all pass says little of the case.
         is_one = [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all]
         self._opposite_weight = np.where(is_one, 1.0, _LAST_RESORT)
+        self._chosen = lru_cache(_MOST_CHOICES)(self._choose)
 
     def because(
         self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None = None
@@ -159,18 +162,19 @@ class Reasons:
     ) -> list[str]:
         if not len(self._first):
             return [""] * len(features)
-        lines: list[str] = []
+        lines, say = list[str](), self._words.say
         for start in range(0, len(features), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            best, sides = self._candidates(features[rows], labels[rows])
-            own = [None] * len(best) if held is None else held[rows]
-            lines += map(self._line, best.tolist(), sides.tolist(), own)
+            found = self._candidates(features[rows], labels[rows]).tolist()
+            own = [None] * len(found) if held is None else held[rows]
+            lines += [
+                "; ".join([say(i, holds, figures) for i, holds in self._chosen(*candidates)])
+                for candidates, figures in zip(found, own, strict=True)
+            ]
         return lines
 
-    def _candidates(
-        self, features: np.ndarray, labels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The findings that push furthest, or -1, and whether each holds."""
+    def _candidates(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The findings that push furthest, each as 2 * its position + whether it holds, or -1."""
         holds, is_table = features.take(self._states, axis=1), self._explainer.is_table
         if len(self._states) > len(self._first):
             holds = np.add.reduceat(holds, self._first, axis=1)
@@ -182,20 +186,20 @@ class Reasons:
         least = _LEAST_PUSH * push.max(axis=1)
         for _ in range(1 if is_table else _CANDIDATES):  # Far quicker than sorting them all.
             column = push.argmax(axis=1)
-            best.append(np.where((least > 0) & (push[rows, column] >= least), column, -1))
+            is_strong = (least > 0) & (push[rows, column] >= least)
+            best.append(np.where(is_strong, 2 * column + is_above[rows, column], -1))
             push[rows, column] = -np.inf
-        return np.transpose(best), is_above[rows, best].T
+        return np.transpose(best)
 
-    def _line(self, candidates: list[int], sides: list[bool], held: np.ndarray | None) -> str:
-        reasons, cited = list[str](), set[int]()
-        for i, holds in zip(candidates, sides, strict=True):
-            if i < 0 or len(reasons) == _MOST_REASONS:
-                break
+    def _choose(self, *candidates: int) -> list[tuple[int, bool]]:
+        found = [(code // 2, code % 2 == 1) for code in candidates if code >= 0]
+        chosen, cited = [], set[int]()
+        for i, holds in found:
             clauses = self._words.clauses(i, holds)
             latches = {clause.column for clause in clauses if clause.latch is not None}
             if not (clauses[0].is_vague or (latches and latches <= cited)):
-                reasons.append(self._words.say(i, holds, held))
+                chosen.append((i, holds))
                 cited |= latches
-        if not reasons and candidates[0] >= 0:
-            return self._words.say(candidates[0], sides[0], held)
-        return "; ".join(reasons)
+            if len(chosen) == _MOST_REASONS:
+                break
+        return chosen or found[:1]

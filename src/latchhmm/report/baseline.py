@@ -45,7 +45,9 @@ def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool =
     symbols, codes = (*sample.events.symbols, ""), sample.events.codes
     events = replace(sample.events, symbols=symbols, codes=codes % np.int32(len(symbols)))
     sample = replace(sample, moments=replace(sample.moments, events=events))
-    fold = dense(sample.groups) % N_FOLDS
+    # A fold with more of a class would be judged by trees that saw less, and rank below chance.
+    group = dense(sample.groups)
+    fold = np.bincount(group, sample.targets).argsort(kind="stable").argsort()[group] % N_FOLDS
     tests = [fold == k for k in range(N_FOLDS)] if is_held_out is None else [is_held_out[rows]]
     judged = np.flatnonzero(np.any(tests, axis=0))
     binned = Binned(sample.moments, sample.question)
