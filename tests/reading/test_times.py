@@ -212,7 +212,7 @@ def test_a_nested_time_is_found_by_its_last_key():
         ("sent,seen", "1714636800,1714555800", "1714555800,1714636800", "'sent', 'seen'"),
         ("Updated", "2/lis/24 9:00", "1/lis/24 9:00", "'Updated'"),
         ("time,date", "86000,2024-05-01", "70,2024-05-02", "'date'"),
-        ("logged", "2024/5/1 下午 1:00", "2024/5/1 上午 9:00", "'logged'"),
+        ("logged", "2024/5/1 1:00 CH", "2024/5/1 9:00 SA", "'logged'"),
         ("time_ms", "1500", "20", "'time_ms'"),
         ("CPUDT,CPUTM", "20240501,100000", "20240501,93000", "'CPUTM'"),
         ("date,since_midnight", "2024-05-01,9000", "2024-05-01,300", "'since_midnight'"),

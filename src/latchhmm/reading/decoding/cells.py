@@ -8,6 +8,7 @@ import uuid
 from typing import Any
 
 PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))")

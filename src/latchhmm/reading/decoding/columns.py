@@ -12,9 +12,15 @@ import polars.selectors as cs
 
 from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.cells import as_number, tidy
+from latchhmm.reading.decoding.cells import MISSING, as_number, tidy
 from latchhmm.reading.decoding.coding import texts
-from latchhmm.reading.decoding.marks import COMPLETE, UNFINISHED
+from latchhmm.reading.decoding.marks import (
+    COMPLETE,
+    FAILED,
+    SUCCEEDED,
+    UNFINISHED,
+    UNFINISHED_IN_XES,
+)
 from latchhmm.reading.formats.header import (
     ORDER_NAME,
     POSSIBLE_NAMES,
@@ -25,11 +31,13 @@ from latchhmm.reading.formats.header import (
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.columns import completed, time_by_content
+from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.reading.times.seconds import ONE_DAY
 from latchhmm.words import flag, listed, quoted
 
 SAMPLE_ROWS = 200
 _RUNS = 20
+_ROWS_OF_CASES = 20_000  # The sample is too thin to show what happens within a case.
 ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order")
 
 
@@ -48,7 +56,7 @@ def choose_columns(
     A setting in `given` came from the user and must be there. Any other is remembered from
     another file, whose usual name for a role may differ from this one's.
     """
-    chooser = _Chooser(sample_of(table.frame), wanted, given, table.name)
+    chooser = _Chooser(table.frame, wanted, given, table.name)
     # Named columns first, so that none of them is guessed for another role.
     found = {role: chooser.named(role) for role in ("message", *ROLES)}
     if found["message"] and found["event"][-1:] != found["message"]:
@@ -57,9 +65,10 @@ def choose_columns(
             *found["message"],
         )
     found["case"] = found["case"] or chooser.guess("case")
-    if not found["event"]:
-        found["event"] = chooser.guess("event")
-        found["lifecycle"] = found["lifecycle"] or chooser.guess_lifecycle()
+    is_guessed = not found["event"]
+    found["event"] = found["event"] or chooser.guess("event")
+    if not found["lifecycle"] and (is_guessed or wanted.lifecycle):
+        found["lifecycle"] = chooser.guess_lifecycle(found["case"], found["event"])
     needed = ("event",) if wanted.cuts_streams else ("case", "event")
     if missing := [role for role in needed if not found[role]]:
         raise InputError(
@@ -88,7 +97,10 @@ def _hint(table: Table, missing: list[str]) -> str:
         )
     if len(missing) == 1 and find_column("message", table.frame.columns):
         return " For a column of free text, give --message."
-    is_wide = len(missing) > 1 or sum(name[-1].isdigit() for name in table.frame.columns) > 1
+    if len(missing) > 1 and table.kind.startswith("JSON") and len(table.frame) == 1:
+        return " JSON must hold a list of objects, one for each event."
+    steps = [c for c in table.frame.head(SAMPLE_ROWS) if c.name[-1].isdigit() or share_of_dates(c)]
+    is_wide = len(missing) > 1 or len(steps) > 1
     return " A table with a column for each step needs melting into one event a row." * is_wide
 
 
@@ -103,14 +115,35 @@ def as_remembered(choice: LogSchema, remembered: LogSchema) -> LogSchema:
     )
 
 
-def holds_stages(column: pl.Series) -> bool:
-    """Whether the values are those of a lifecycle, such as `start` and `complete`."""
-    values = {text.lower() for text in texts(column).values} if column.dtype == pl.String else set()
-    return (
-        values <= {*COMPLETE, *UNFINISHED, "unknown"}
-        and len(values) > 1
-        and bool(values & {*COMPLETE})
-    )
+def holds_stages(
+    frame: pl.DataFrame,
+    sample: pl.Series,
+    case: Sequence[str],
+    event: Sequence[str],
+    *,
+    surely: bool,
+) -> bool:
+    """Whether a column's values are those of a lifecycle, such as `start` and `complete`."""
+    values = {text.lower() for text in texts(sample).values} if sample.dtype == pl.String else set()
+    values -= {"unknown", *map(str.lower, MISSING)}
+    if values <= {*COMPLETE, *UNFINISHED_IN_XES} and len(values) > 1 and values & {*COMPLETE}:
+        return varies(frame, [sample.name], case) or not varies(frame, event, case)
+    words = values if surely else {value.rpartition("_")[2] for value in values} | values
+    known = words & {*COMPLETE, *SUCCEEDED, *UNFINISHED}
+    if len(known) < 2 or known <= {*SUCCEEDED, *FAILED} or (surely and known != values):
+        return False
+    # Looser words count only where a case's activities go through several of them.
+    n_activities, n_stages = (_count(frame, [*case, *event, *more]) for more in ([], [sample.name]))
+    return 4 * (n_stages - n_activities) >= n_activities
+
+
+def varies(frame: pl.DataFrame, names: Sequence[str], case: Sequence[str]) -> bool:
+    """Whether these columns change within some case."""
+    return _count(frame, [*case, *names]) > _count(frame, case)
+
+
+def _count(frame: pl.DataFrame, names: Sequence[str]) -> int:
+    return frame[:_ROWS_OF_CASES, [*dict.fromkeys(names)]].n_unique() if names else 1
 
 
 def find_column(name: str, names: Sequence[str]) -> str | None:
@@ -147,10 +180,10 @@ def _one(names: Sequence[str]) -> str | None:
 
 class _Chooser:
     def __init__(
-        self, sample: pl.DataFrame, wanted: LogSchema, given: Collection[str], source: str
+        self, frame: pl.DataFrame, wanted: LogSchema, given: Collection[str], source: str
     ) -> None:
-        self.sample, self.wanted, self.given, self.source = sample, wanted, given, source
-        self.free = sample.columns
+        self.frame, self.wanted, self.given, self.source = frame, wanted, given, source
+        self.sample, self.free = sample_of(frame), frame.columns
 
     def named(self, role: str) -> tuple[str, ...]:
         """The columns asked for in this role, or none if they are to be worked out."""
@@ -163,9 +196,8 @@ class _Chooser:
             is_usual = role in USUAL_NAMES and name_key(absent) in known_keys(role)
             if role == "event" and is_usual and len(asked) == 1:
                 return self.guess(role) or self._refuse(role, absent)
-            if role == "lifecycle":
-                return self.guess_lifecycle()
-            if role in ("time", "order", "label", "output") or (role == "case" and is_usual):
+            is_optional = role in ("time", "order", "label", "output", "lifecycle")
+            if is_optional or (role == "case" and is_usual):
                 return ()
         return self._refuse(role, absent)
 
@@ -188,8 +220,9 @@ class _Chooser:
             return True
         return np.mean(texts(column).codes != ABSENT) > 0.5
 
-    def guess_lifecycle(self) -> tuple[str, ...]:
-        names = (n for n in self.free if not n.startswith("case:") and holds_stages(self.sample[n]))
+    def guess_lifecycle(self, case: Sequence[str], event: Sequence[str]) -> tuple[str, ...]:
+        columns = (self.sample[name] for name in self.free if not name.startswith("case:"))
+        names = (c.name for c in columns if holds_stages(self.frame, c, case, event, surely=True))
         return self.guess("lifecycle") or self._take(list(islice(names, 1)), "lifecycle")
 
     def guess_order(self) -> tuple[str, ...]:
@@ -198,7 +231,8 @@ class _Chooser:
         return self._take(list(islice(numbered, 1)), "order")
 
     def _values(self, name: str) -> list[str]:
-        return [""] if self.sample[name].dtype.is_nested() else texts(self.sample[name]).values
+        values = [] if self.sample[name].dtype.is_nested() else texts(self.sample[name]).values
+        return [value for value in values if value not in MISSING] or [""]
 
     def whole_time(self, named: tuple[str, ...]) -> tuple[str, ...]:
         """The columns that hold the time, with any part that the named one lacks."""

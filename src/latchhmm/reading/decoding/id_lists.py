@@ -13,8 +13,10 @@ from latchhmm.words import Tally, quoted
 _ID = r"""'[^']*'|"[^"]*"|-?\d+"""
 _BRACKETED = re.compile(rf"\[\s*(?:(?:{_ID})\s*(?:,\s*|(?=\])))*\]")
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
-_MARKS = "[,;|"
-_ALIKE = re.compile(r"([^\d\s,;|]+ ?)\d+(?:[\s,;|]+\1\d+)+")  # such as `o1 o2`
+_MARKS = "[,;|\n"
+_ALIKE = re.compile(
+    r"([^\d\s,;|]+ ?)\d+(?:[\s,;|]+\1\d+)+|\d+(?: ?[;|] ?\d+)+"
+)  # as `o1 o2` or `1;2`
 
 
 def row_for_each_case(table: Table, choice: LogSchema) -> Table:
@@ -55,7 +57,7 @@ def _lists_among(texts: list[str]) -> dict[str, list[str]]:
     if any(len(found) > 1 or "".join(found).startswith(("'", '"')) for found in items.values()):
         return {text: [item.strip("'\"") for item in found] for text, found in items.items()}
     # Nor does `Smith, Ann` or `(1, 2)`, unless the parts of most such cells are ids elsewhere.
-    for between in r" ?[,;|] ?", r"\s+":
+    for between in r" ?(?:;#|[,;|&]) ?", r"\s+":
         parts = {text: _split(text, between) for text in texts if not _THOUSANDS.fullmatch(text)}
         singles = {found[0] for found in parts.values() if len(found) == 1}
         lists = [found for found in parts.values() if len(found) > 1]
@@ -65,6 +67,7 @@ def _lists_among(texts: list[str]) -> dict[str, list[str]]:
 
 
 def _split(text: str, between: str) -> list[str]:
+    text = text[1:] if text.startswith("c(") else text  # as R writes a list
     is_bracketed = text[:1] + text[-1:] in ("[]", "{}", "()")
     parts = re.split(between, text[1:-1] if is_bracketed else text.strip())
     return [*filter(None, (part.strip(" '\"") if is_bracketed else part for part in parts))]

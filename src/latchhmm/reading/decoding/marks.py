@@ -13,11 +13,20 @@ OUTCOME = 2  # Outcome number i is OUTCOME + i.
 
 # The stages of an activity, as XES names them and as other tools spell them.
 COMPLETE = ("complete", "completed", "end", "ended", "finish", "finished", "done")
-UNFINISHED = (
+UNFINISHED_IN_XES = (
     *("schedule", "scheduled", "assign", "assigned", "reassign", "start", "started", "suspend"),
     *("suspended", "resume", "resumed", "withdraw", "withdrawn", "abort", "aborted", "ate_abort"),
     *("pi_abort", "abort_activity", "abort_case", "autoskip", "manualskip", "begin", "queued"),
     *("cancel", "cancelled", "canceled", "skipped"),
+)
+# These may as well be the status of a whole case, or the result of an event.
+SUCCEEDED = ("success", "succeeded")
+FAILED = ("fail", "failed", "failure", "error", "rejected", "terminated", "delete", "deleted")
+UNFINISHED = (
+    *UNFINISHED_IN_XES,
+    *FAILED,
+    *("create", "created", "planned", "pending", "waiting", "running", "paused", "on hold"),
+    *("in progress", "in_progress", "in-progress", "inprogress"),
 )
 
 

@@ -31,18 +31,20 @@ _RUN = re.compile(r"<\*>(?:[ ,;:|]*<\*>)+")
 
 # The rest is the second version's. These expressions see a line with every digit a 0.
 _HELD = 0xF0000  # Characters from here on, which no script uses, stand in for what is kept.
-_UNSPACED = "\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef"  # Thai to Korean
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai to Korean
+_UNSPACED += "\uff00-\uff0f\uff1a-\uffef"  # wide forms, less their digits
 _PIECE = re.compile(rf"[^{_BETWEEN}{_UNSPACED}{chr(_HELD)}-{chr(_HELD + MOST_CHARACTERS)}]+")
 _REQUEST = re.compile(rf"(?P<request>{METHOD} /[^\s\"?]*)[^\s\"]*(?: HTTP/0(?:\.0)?)?")
 _ACCESS_LOG = re.compile(rf"[^\"]*0\] \"(?={METHOD} /)([^\"]*\" 000) ")
 _SHORT_NUMBER = re.compile(
-    r"[ =:\"](-?(?:[A-Z]{1,4}-?)?0{1,5})(?![\w/-]|[.:,]0"
+    r"[ =:\"'\[](-?(?:[A-Z]{1,4}-?)?0{1,5})(?![\w/-]|[.:,]0"
     r"| (?:ms|s|sec|seconds|[kKM]?B|bytes)\b(?![=:]))"
 )
 # Such a number is a code if it has a code's name. After these others, it may be an HTTP status.
-_BEFORE_CODE = re.compile(rf"{CODE_NAME}\"?(?: ?[=:] ?| )\"?$")
+_BEFORE_CODE = re.compile(rf"{CODE_NAME}\"?(?:(?: ?[=:] ?| )[\"']?|=?\[)$")
 _BEFORE_STATUS = re.compile(
-    r'(?:(?:\s/\S*|HTTP/\S*| ->)"? |\w="?|\w": ?|(?i:http|returned|response|result):? )$'
+    r'(?:(?:\s/\S*|://\S*|HTTP/\S*| ->)"? |\w="?|\w": ?'
+    r"|(?i:http|returned|response|result|completed):? )$"
 )
 _CONTEXT = 16  # characters before a number that may hold its name
 _STATUSES = {str(status.value) for status in HTTPStatus}
@@ -53,14 +55,14 @@ _NAMES = [
         (  # the value of a key such as user or host
             r'[="](?<=[rtedRTED].)',
             r"((?i:user|usr|host|server|node|owner|(?:user|host|login|account|customer|client|server|node)"
-            r"_?(?:name|id))(?:=|\": ?)\"?)[^\s,;\"()\[\]{}<>]+",
+            r"_?(?:name|id))(?:=|\": ?)[\"\[]?)[^\s,;\"()\[\]{}<>]+",
         ),
         (r" user ", r"(\b(?:for|by|[Ii]nvalid|[Ii]llegal) user )(?!from )[\w.-]+"),
         (r" from 0", r"(\bfor )[\w.-]+(?= from 0+\.0)"),
         (  # a host's, or a program's
-            r"\.(?:co|net|org|edu|gov|io|local|internal|lan|ac|exe)",
+            r"\.(?:co|net|org|edu|gov|io|local|internal|lan|ac|exe|svc|cloud|de\b|fr\b)",
             r"()(?<![\w./@$\\-])(?:[\w-]+\.exe\b|(?:[a-z0-]+\.)+(?:com|net|org|edu|gov|io|local|"
-            r"internal|lan|corp|(?:com|net|org|edu|co|ac)\.[a-z]{2})(?![\w(\[-]|\.\w))",
+            r"internal|lan|corp|svc|cloud|de|fr|(?:com|net|org|edu|co|ac)\.[a-z]{2})(?![\w(\[-]|\.\w))",
         ),
         # a thread's, where the logger's name follows and says more
         (r"\] ", r"(\[)(?<=[A-Z] \[)[^\[\]]+(?=\] +(?:[a-z]\w*\.){2,}[A-Z])"),

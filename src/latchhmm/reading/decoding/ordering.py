@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.cells import MISSING
 from latchhmm.reading.decoding.coding import as_strings, distinct
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.formats.header import ORDER_NAME, name_key
@@ -28,7 +29,9 @@ from latchhmm.words import Remarks, Tally, quoted
 
 HOUR = 3600
 DOWN_FOR_EACH_UP = 20  # steps between times, in a file that counts as newest first
+_DOUBTFUL = 4  # the same, in one that may be
 _CASES_JUDGED, _ROWS_JUDGED = 200, 50_000
+_COUNTER_NAME = re.compile("(order|position|rank|index|step|version|record(id|number))$")
 _NO_CHANCE = 10  # steps at which a column rises with the time
 
 
@@ -64,7 +67,8 @@ def unused_orders(frame: pl.DataFrame, others: list[pl.Series], choice: LogSchem
         steps, waits, moves = (np.diff(a)[follows] for a in (counts[rows], seconds[rows], rows))
         if not (steps > 0).all() or (waits < 0).any():
             return False
-        is_order = ORDER_NAME.fullmatch(name_key(name)) or (steps == 1).all()
+        is_order = ORDER_NAME.fullmatch(key := name_key(name)) or _COUNTER_NAME.search(key)
+        is_order = is_order or (steps == 1).all()
         is_newest_first = (waits > 0).any() and (moves[waits > 0] < 0).all()
         is_wrong = ((moves[waits == 0] < 0) != is_newest_first).any()
         return bool(is_wrong and (is_order or np.count_nonzero(waits > 0) >= _NO_CHANCE))
@@ -79,11 +83,14 @@ def _are_counts(sample: pl.Series) -> bool:
 
 
 def _ranks(column: pl.Series) -> np.ndarray:
-    """Numbers and times sort as such, and anything else as text. An empty cell comes last."""
+    """Numbers and times sort as such, and text with S9 before S10. An empty cell comes last."""
     text = column if column.dtype.is_temporal() else as_strings(column).str.strip_chars()
-    text = text.replace("", None) if text.dtype == pl.String else text
+    text = text.replace(list(MISSING), None) if text.dtype == pl.String else text
     times, *others = read_times(text)
     if others or np.isnan(times.seconds).sum() > text.null_count():
+        text = text.str.replace_all("[0-9]+", "0" * 20 + "$0").str.replace_all(
+            "0*([0-9]{20})", "$1"
+        )
         return text.rank("dense").fill_null(len(text) + 1).to_numpy()
     keys = pl.DataFrame({"whole": times.whole, "fraction": times.fraction}).to_struct()
     return keys.rank("dense").to_numpy()
@@ -99,7 +106,7 @@ def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]
     steps = np.diff(seconds) * (files[1:] == files[:-1])
     case = stack.cases.codes
     n_forward = np.count_nonzero((steps > 0) & (case[1:] == case[:-1])) * (n_files == 1)
-    if not (steps < 0).any() or DOWN_FOR_EACH_UP * n_forward > len(steps):  # as in most logs
+    if not (steps < 0).any() or _DOUBTFUL * n_forward > len(steps):  # as in most logs
         return np.zeros(n_files, bool)
     ups, downs = count(steps, files[1:])
     steps, rows = _steps_within_cases(stack, seconds)
@@ -107,7 +114,8 @@ def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]
     # One step back proves nothing. Nor does a list of cases that have one date each.
     evidence = np.maximum(case_downs, downs * (ups == 0) * (case_downs > 0))
     is_plain = evidence >= np.maximum(2, DOWN_FOR_EACH_UP * case_ups)
-    if not (is_plain.any() or ups.any()) and (steps == 0).any():
+    may_be = not ups.any() or case_downs.sum() > _DOUBTFUL * case_ups.sum()
+    if may_be and not is_plain.any() and (steps == 0).any():
         warnings.append(
             "the file may be newest first, but events of equal time are taken in its order. If "
             "that is wrong, give --order"
@@ -134,6 +142,8 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
         )
     if re.fullmatch("(?!.*%p).*%I.*", schema.time_format or ""):
         remarks.warnings.append("--time-format has %I and no %p, so every time is before noon")
+    if re.fullmatch("(?!.*%[mbB])(?=.*%[Yy]).*%d.*", schema.time_format or ""):
+        remarks.warnings.append("--time-format has no month (%m), so every time is in January")
     if times.style in [*PER_SECOND][1:] and schema.durations and not schema.time_format:
         latest = np.nanmax(times.whole)
         if not UNIX_TIMES[0] < latest < UNIX_TIMES[1]:

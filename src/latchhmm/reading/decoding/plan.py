@@ -15,6 +15,7 @@ from latchhmm.reading.decoding.columns import (
     find_column,
     holds_stages,
     sample_of,
+    varies,
 )
 from latchhmm.reading.decoding.ordering import unused_orders
 from latchhmm.reading.formats.table import Table
@@ -135,8 +136,13 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
         return
     sample, used = sample_of(table.frame), [n for role in ROLES for n in choice.columns(role)]
     rest = [name for name in sample.columns if name not in used and not name.startswith("case:")]
-    if not choice.file_order and (names := look_like_times(sample, rest, choice.time)):
-        how = f"in order of {listed(choice.time)} alone" if choice.time else "in file order"
+    case, time = choice.columns("case"), choice.time
+    names = look_like_times(sample, rest, time)
+    # One time for each case, such as when it was opened, leaves its events in file order.
+    if case and time and not any(varies(rows, time, case) for rows in (sample, table.frame)):
+        names += [n for n in look_like_times(sample, rest, ()) if varies(table.frame, [n], case)]
+    if names := [*dict.fromkeys(names)] * (not choice.file_order):
+        how = f"in order of {listed(time)} alone" if time else "in file order"
         remarks.warnings.append(
             f"events are taken {how}, though {listed(names, 3)} may hold times. Name every column "
             "of the time with --time, or give --no-time"
@@ -160,12 +166,18 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
                 f"the times in column {quoted(name)} seem to have been rounded by a spreadsheet, "
                 "and those that are now equal are taken in file order. Export them in full"
             )
+        if _is_half_converted(as_strings(sample[name])):
+            remarks.warnings.append(
+                f"column {quoted(name)} mixes dates with text, as when a spreadsheet has swapped "
+                "day and month wherever it could. If so, read the file that it was made from"
+            )
     if choice.outcome and not choice.lifecycle:
         remarks.warnings += [
             f"column {quoted(name)} holds stages such as start and complete, and --outcome counts "
-            "them all. Leave out --event, or keep only the completed rows"
+            f"them all. Keep only the completed rows, or give --event {quoted(choice.event[0])} "
+            f"--event {quoted(name)} and an outcome such as '{choice.outcome[0]}+complete'"
             for name in rest
-            if holds_stages(sample[name])
+            if holds_stages(table.frame, sample[name], case, choice.event, surely=False)
         ]
     if choice.case and (rounded := _rounded_id(sample[choice.case])):
         remarks.warnings.append(
@@ -182,6 +194,13 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
         how = " ".join(f"--event {quoted(key)}" for key in keys)
         said = remarks.warnings if is_news else remarks.notes
         said.append(f"the file's classifier {quoted(name)} is not used ({how} would be)")
+
+
+def _is_half_converted(dates: pl.Series) -> bool:
+    """Whether only dates early in a month became real ones, and the others stayed as text."""
+    days = dates.str.extract(r"^[0-9]{4}-[0-9]{2}-([0-9]{2})").drop_nulls()
+    is_early = len(days) > 0 and (days <= "12").all()
+    return is_early and dates.str.contains(r"^([0-9]{1,2}[./-])?(1[3-9]|[23][0-9])[./-]").any()
 
 
 def _rounded_id(ids: pl.Series) -> str | None:

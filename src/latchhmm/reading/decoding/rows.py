@@ -15,7 +15,7 @@ from latchhmm.data.events import ABSENT, Column
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.bins import find_edges
-from latchhmm.reading.decoding.cells import as_number
+from latchhmm.reading.decoding.cells import MISSING, as_number
 from latchhmm.reading.decoding.coding import Coded, are_empty, crossed, texts
 from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.decoding.marks import IGNORED, PLAIN, line_marker, marked_names
@@ -24,7 +24,7 @@ from latchhmm.reading.decoding.naming import attribute_symbol, binner, name_even
 from latchhmm.reading.decoding.ordering import check_order, tie_breakers
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.templates import learn_templates, template_finder
-from latchhmm.reading.decoding.values import MISSING, read_column
+from latchhmm.reading.decoding.values import read_column
 from latchhmm.reading.options import BinRule, Options
 from latchhmm.reading.schema import MASKING, LogSchema
 from latchhmm.reading.times.clock import Clock, may_be_spreadsheet_days, unreadable

@@ -7,14 +7,13 @@ import polars as pl
 
 from latchhmm.data.events import Column
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.cells import PADDING
+from latchhmm.reading.decoding.cells import MISSING, PADDING
 from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.schema import ValueKind
 from latchhmm.words import Remarks, Tally, quoted
 
 # How R, pandas, spreadsheets and databases write that a cell has no value.
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 NO_NUMBER = (*MISSING, "None", "-", "?", ".", "inf", "-inf", "Inf", "-Inf", "#DIV/0!")
 
 

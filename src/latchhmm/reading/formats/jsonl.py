@@ -14,7 +14,7 @@ import polars as pl
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import as_text
-from latchhmm.reading.formats.header import USUAL_NAMES, header_score, name_key
+from latchhmm.reading.formats.header import USUAL_NAMES, header_score, known_keys, name_key
 from latchhmm.reading.formats.source import check_line_lengths
 from latchhmm.reading.formats.table import Records, Table, column_names
 
@@ -30,7 +30,9 @@ def read_json(data: bytes, name: str, named: Collection[str], first_line: int) -
     first = None
     with suppress(BadJson):
         first = parse_record(re.match(rb"\s*(.*)", data)[1].decode())  # type: ignore[index]
-    if first is None or _records_in(first, named, name):
+    if first is None or _records_in(
+        first, named, name, is_alone=not re.match(rb"\s*+.*+\s*+\S", data)
+    ):
         try:
             return _read_documents(data.decode(), name, named)
         except BadJson as error:
@@ -53,20 +55,37 @@ def _read_documents(text: str, name: str, named: Collection[str]) -> Table:
     records, at = Records(name), 0
     while start := _VALUE.search(text, at):
         document, at = _decoded(text, start.start())
-        is_object = isinstance(document, dict)
-        inner = _records_in(document, named, name) if is_object else document
-        # What stands beside the list holds for all of it, unless it is the file's only wrapper.
         is_alone = not records.lines and not _VALUE.search(text, at)
-        outer = flattened(document) if is_object and inner and not is_alone else {}
-        for item in inner if isinstance(inner, list) else [document]:
-            try:
-                records.add(outer | flattened(item), len(records.lines) + 1)
-            except BadJson as error:
-                raise InputError(f"{name}, record {len(records.lines) + 1}: {error}") from None
+        try:
+            for record in _records_of(document, named, name, is_alone):
+                records.add(record, len(records.lines) + 1)
+        except BadJson as error:
+            raise InputError(f"{name}, record {len(records.lines) + 1}: {error}") from None
     return replace(records.table("JSON"), unit="record")
 
 
-def _records_in(document: dict[str, Any], named: Collection[str], name: str) -> list[Any] | None:
+def _records_of(
+    document: Any, named: Collection[str], name: str, is_alone: bool
+) -> Iterator[dict[str, str]]:
+    if isinstance(document, list):
+        first = document[0] if document and type(document[0]) is dict else {}
+        is_event = not {*map(name_key, first)}.isdisjoint(known_keys("event"))
+        are_wrappers = not is_event and _records_in(first, named, name)
+        for item in document:
+            yield from _records_of(item, named, name, False) if are_wrappers else [flattened(item)]
+        return
+    outer = flattened(document)
+    inner = _records_in(document, named, name, is_alone)
+    # What stands beside the list holds for all of it, but of a file's only wrapper just the case.
+    if inner and is_alone:
+        cases = {*USUAL_NAMES["case"].split(), *map(name_key, named)}
+        outer = {key: cell for key, cell in outer.items() if name_key(key) in cases}
+    yield from (outer | flattened(item) for item in inner or [{}])
+
+
+def _records_in(
+    document: dict[str, Any], named: Collection[str], name: str, is_alone: bool = False
+) -> list[Any] | None:
     """The list of objects under one of the keys, if it is they that look like events."""
     if {"objectTypes", "objects"} <= document.keys() or "ocel:events" in document:
         raise InputError(
@@ -80,10 +99,12 @@ def _records_in(document: dict[str, Any], named: Collection[str], name: str) -> 
         ]
     except BadJson:
         return None
-    events = USUAL_NAMES["event"].split()
-    if not lists or any(name_key(key) in events and cell for key, cell in own.items()):
+    score, found = max(lists, key=lambda pair: (pair[0], len(pair[1])), default=(0, None))
+    keys = {name_key(key) for key, cell in own.items() if cell}
+    if not found or (is_alone and score >= 2 and keys.isdisjoint(USUAL_NAMES["case"].split())):
+        return found  # A reply's own `status` or `id` does not make it an event.
+    if not keys.isdisjoint(USUAL_NAMES["event"].split()):
         return None
-    score, found = max(lists, key=lambda pair: (pair[0], len(pair[1])))
     own_score = header_score([*(key for key in own if own[key]), ""], named)
     return found if score > own_score or (not own_score and len(lists) == 1) else None
 

@@ -25,6 +25,7 @@ from latchhmm.words import Tally
 
 SAMPLE_LINES = 200
 UNEXPLAINED = 0.01  # the share of lines that may be joined or left out without a warning
+_PREAMBLE = 20  # characters before a time, such as a padded level, that are not yet a message
 _MOST_LAYOUTS = 2**16
 _LEADING_WILDCARD = f"{WILDCARD} "
 _TRACE = re.compile(
@@ -42,7 +43,8 @@ _Row = tuple[str, str, str | None, int]
 
 def find_stamp(lines: Iterable[str], usual: str | None = None) -> str | None:
     """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
-    heads = [line[:STAMP_WITHIN] for line in lines if line.strip() and not _TRACE.match(line)]
+    heads = [line[:STAMP_WITHIN] for line in lines if line.strip()]
+    heads = [head for head in heads if not _TRACE.match(head)] or heads
     starts: dict[str, list[int]] = {kind: [] for kind in STAMPS}
     for kind in dict.fromkeys([usual, *STAMPS] if usual else STAMPS):
         search = stamp_finder(kind).search
@@ -75,13 +77,20 @@ def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Tabl
         (parser.joined, "joined to the line above", "For another kind of time, give --pattern"),
         (parser.unmatched, "with no case left out", "If they matter, change --pattern"),
     ):
-        odd = [number for number in lost if not _TRACE.match(lines[number - first_line])]
+        odd = [number for number in lost if not _is_in_trace(lines, number - first_line)]
         table.remarks.notes += [Tally(len(lost), "line", fate)] * bool(lost)
         if len(odd) > UNEXPLAINED * len(table.lines):
             first = f" (first: {table.place(odd[0])}). {cure}"
             after = f"{fate} that no stack trace explains"
             table.remarks.warnings.append(Tally(len(odd), "line", after, "", first))
     return table
+
+
+def _is_in_trace(lines: list[str], at: int) -> bool:
+    """Every language's traces have lines of their own, beside those that are indented."""
+    reach = int(not re.search(r"\d:\d", lines[at]))  # Those have no time.
+    around = (line for line in lines[max(at - reach, 0) : at + reach + 1] if line.strip())
+    return any(_TRACE.match(line) or line.startswith("#") for line in around)
 
 
 def last_entry(data: bytes) -> int:
@@ -121,6 +130,7 @@ class LineParser:
         self.joined: list[int] = []  # the numbers of such lines in the latest table
         self.unmatched: list[int] = []
         self._above: _Row | None = None
+        self._time_leads = False  # whether the last time was the first thing on its line
         self._layouts: dict[tuple[bytes, int, int, int, int, int], tuple[int, str]] = {}
 
     def table(self, lines: list[str], first_line: int, name: str) -> Table:
@@ -165,6 +175,9 @@ class LineParser:
                 start, (middle, end) = match.start(self._time_group), rest.span()
         elif self._stamp and (stamp := self._stamp.search(line, 0, STAMP_WITHIN)):
             (start, middle), end = stamp.span(1), stamp.end()
+            if start > _PREAMBLE and self._time_leads and _TRACE.match(line):
+                return None  # A date that a stack trace mentions is not when it was written.
+            self._time_leads = start <= 1
         if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
         # Most lines differ from an earlier one only in their digits, and are masked as it was.

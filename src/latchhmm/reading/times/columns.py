@@ -12,7 +12,7 @@ from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.formats.header import USUAL_NAMES, name_key
 from latchhmm.reading.times.parsing import COMPACT_DATE, read_times
-from latchhmm.reading.times.parts import joined, parts_in
+from latchhmm.reading.times.parts import NO_DATE, joined, parts_in
 from latchhmm.reading.times.seconds import (
     DAY,
     HAS_CLOCK,
@@ -24,7 +24,7 @@ from latchhmm.reading.times.seconds import (
 )
 from latchhmm.words import listed, quoted
 
-_DATE_FIELDS = "year", "month", "day|date|dayofmonth"
+_DATE_FIELDS = "year|jahr|année|año", "month|monat|mois|mes", "day|date|dayofmonth|tag|jour|día"
 _CLOCK_FIELDS = "hour|hr|hh", "minute|min|mm", "second|sec|ss"
 _FRACTION = "ms|[mun]secs?|(milli|micro|nano)(s|seconds?|ofsecond)?"
 _ZONE_NAME = re.compile(r"tz|timezone|^zone$|^(utc|gmt)?offset")
@@ -37,12 +37,17 @@ _ID_NAME = re.compile(
 _DATE_NAME = re.compile(r"(date|day|datum|tag)$")
 _CLOCK_NAME = re.compile(r"(time|zeit|hora|heure|clock)$")
 _LENGTH_NAME = re.compile(r"duration|dauer|length|wait|latency|spent|taken")
-_SINCE_NAME = re.compile(r"^(t$|time(?!out|s$))|stamp|(relative|elapsed)time|hour$|midnight")
+_SINCE_NAME = re.compile(
+    r"^(t$|time(?!out|s$))|stamp|(relative|elapsed)time|hour(ofday)?$|midnight"
+)
+_IN_UTC = re.compile("utc|gmt", re.I)
 _STOPWATCH = r"^[0-9]+(:[0-5][0-9])+([.,][0-9]+)?$"
 _LONG_NUMBER = (
     r"^(?:\D*[(\[:= ])?([0-9]{9,19}(?:[.,][0-9]+)?|[0-9]{5}[.,][0-9]{4,}"
     r"|[0-9](?:[.,][0-9]+)?[eE]\+?[0-9]{1,2})(?:[+-][0-9]{4})?\D{0,3}$"
 )
+_WRITTEN = r"(20\d\d|\d[./-]\w+[./-]\d\d ).*\d:\d\d|^20\d\d-([01]\d|[WQ]\d\d?)$"
+_WRITTEN_IN_PART = r"\d:\d\d|\d[./-]\w+[./-]\d\d|^\W*20\d\d\W|^\d\d?(\D\d{3}){3,}$"
 _UNITS = DAY, 1, 1e-3, 1e-6, 1e-7, 1e-9  # in seconds
 _EPOCHS = np.array(["0001", "1601", "1900", "1970"], "M8[s]").astype(float)
 
@@ -56,15 +61,20 @@ def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str
     for key in USUAL_NAMES["time"].split():
         if nested := [n for n in whole + unix if name_key(n.rpartition(".")[2]) == key]:
             return [[name] for name in nested]
-    fields = _named(names, _DATE_FIELDS) + _clock_fields(names)
-    if len(fields) > 2 and _parts_of(sample, fields) & HAS_DATE:
-        return [fields]
+    year = next((name for name in names if name_key(name).endswith("year")), "")
+    date, clock = _named(names, _DATE_FIELDS, year), _clock_fields(names, year)
+    clocks = [name for name in names if parts[name] & WHOLE == HAS_CLOCK]
+    clock = clock or clocks * (len(clocks) == 1 and len(date) > 2)
+    is_best = len(date + clock) > 2 and (len(clock) > 1 or not whole + unix)
+    if is_best and _parts_of(sample, date + clock) & HAS_DATE:
+        return [date + clock]
     dated = [name for name in names if parts[name] & HAS_YEAR]
+    dated = [name for name in dated if sample[name].n_unique() > 1] or dated
     unix = [name for name in unix if _TIME_NAME.search(name)] or unix
     if not dated and len({_order(sample[name]) for name in unix}) == 1:
         return [unix[:1]]
-    clocks = [name for name in names if parts[name] & WHOLE == HAS_CLOCK]
-    found = clocks if len(clocks) == len(dated) == 1 else dated or [n for n in names if parts[n]]
+    is_split = len(clocks) == len(dated) == 1 and _is_date(sample[dated[0]])
+    found = clocks if is_split else dated or [name for name in names if parts[name]]
     return [[name] for name in found]
 
 
@@ -90,7 +100,9 @@ def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: b
         names = [*year, *names] if year and _parts_of(sample, [*year, *names]) else names
         names += [n for n in fractions if _parts_of(sample, [*names, n])]
         names += [n for n in others if _is_half_of_day(sample, names, n)][:1]
-        for zone in (n for n in others if _ZONE_NAME.search(name_key(n))):
+        for zone in (
+            n for n in others if _ZONE_NAME.search(name_key(n)) and not _IN_UTC.search(name)
+        ):
             names += [zone] * bool(_parts_of(sample, [*names, zone]) & ~parts & HAS_ZONE)
     elif fractions and _holds(sample[name], r"\d{9,10}"):
         names += fractions
@@ -107,7 +119,7 @@ def _is_half_of_day(sample: pl.DataFrame, time: list[str], name: str) -> bool:
 
 
 def _with_date(sample: pl.DataFrame, clock: str, others: list[str], twin: list[str]) -> list[str]:
-    for date in twin, _named(others, _DATE_FIELDS):
+    for date in twin, _named(others, _DATE_FIELDS, clock):
         if date and _parts_of(sample, [*date, clock]) & HAS_DATE:
             return [*date, clock]
     dates = [name for name in others if _is_date(sample[name])]
@@ -151,8 +163,8 @@ def _may_be_time(name: str, column: pl.Series) -> bool:
         return True
     if not _LENGTH_NAME.search(name_key(name)) and _share(column, _STOPWATCH) > 0.9:
         return True
-    written = r"\d:\d\d|\d[./-]\w+[./-]\d\d" if _TIME_NAME.search(name) else r"20\d\d.*\d:\d\d"
-    return _share(column, f"^.{{0,30}}({written}).{{0,20}}$") > 0.9
+    written = rf"{_WRITTEN}|{_WRITTEN_IN_PART}" if _TIME_NAME.search(name) else _WRITTEN
+    return _share(column, f"^.{{0,30}}({written}).{{0,50}}$") > 0.9
 
 
 def _is_of_our_age(name: str, column: pl.Series) -> bool:
@@ -166,10 +178,10 @@ def _is_of_our_age(name: str, column: pl.Series) -> bool:
 
 
 def _may_be_clock(name: str, column: pl.Series) -> bool:
-    is_unpadded = _holds(column, r"(1?\d|2[0-3])[0-5]\d[0-5]\d") and not _ID_NAME.search(
-        name_key(name)
-    )
-    return is_unpadded or _is_clock(name, column) or _is_count_of_time(name, column)
+    is_spelt = _holds(column, r"((1?\d|2[0-3])?[0-5]\d|\d)?[0-5]\d|\d|PT\d+H\d+M\d+S")
+    if is_spelt and _share(column, ".{5}") > 0.5 and not _ID_NAME.search(name_key(name)):
+        return True
+    return _is_clock(name, column) or _is_count_of_time(name, column)
 
 
 def _is_count_of_time(name: str, column: pl.Series) -> bool:
@@ -179,17 +191,19 @@ def _is_count_of_time(name: str, column: pl.Series) -> bool:
 
 def unread_zones(sample: pl.DataFrame, names: list[str], time: Sequence[str]) -> list[str]:
     """The columns that may hold the different zones of times that are written with none."""
-    names = [n for n in names if re.search("tz|timezone|(utc|gmt)offset", name_key(n))]
+    names = [
+        n for n in names if re.search("tz|timezone|(utc|gmt)offset|offset(h|min)", name_key(n))
+    ]
     names = [n for n in names if not sample[n].dtype.is_nested() and sample[n].n_unique() > 1]
     is_local = names and time and _parts_of(sample, time) & (HAS_CLOCK | HAS_ZONE) == HAS_CLOCK
-    return names if is_local else []
+    return names if is_local and not _IN_UTC.search(" ".join(time)) else []
 
 
 def _named(names: Sequence[str], keys: Sequence[str], beside: str = "") -> list[str]:
     """For each of the expressions, the first column whose name it spells. That name may start as
     `beside` does, as with `tv_sec` and `tv_usec`."""
-    stem = re.sub("(date|(epoch)?sec(ond)?s?)$", "", name_key(beside))
-    spelt = (f"({stem})?({key})" for key in keys)
+    stem = re.sub("(year|date|time|(epoch)?sec(ond)?s?)$", "", name_key(beside))
+    spelt = (f"({stem}|{name_key(beside)})?({key})" for key in keys)
     found = (next((n for n in names if re.fullmatch(key, name_key(n))), None) for key in spelt)
     return [name for name in found if name]
 
@@ -204,7 +218,9 @@ def _parts(column: pl.Series, share: float = 0.5) -> int:
     """The parts of a time that the column has, if more than this share of its values are times."""
     parts = parts_in(column)
     if np.count_nonzero(parts) > share * len(parts):
-        return int(np.bitwise_or.reduce(parts))
+        found = int(np.bitwise_or.reduce(parts))
+        may_be_clock = found & WHOLE == WHOLE and _CLOCK_NAME.search(name_key(column.name))
+        return HAS_CLOCK if may_be_clock and _holds(column, f"{NO_DATE}.+") else found
     if _ID_NAME.search(name_key(column.name)) or _share(column, f"^{COMPACT_DATE}$") < 1:
         return 0
     return int(np.bitwise_or.reduce(read_times(column)[0].parts))
@@ -234,7 +250,7 @@ def _is_filled(column: pl.Series) -> bool:
 
 def _is_bare_clock(column: pl.Series) -> bool:
     """A time of day that is one only beside a date, such as 93005, 9.30.05 or 0.4."""
-    if _holds(column, r"\d\d?(h\d\d|[.-]\d\d[.-]\d\d)|0(\.\d+)?"):
+    if _holds(column, r"\d\d?([h.][0-5]\d|[.-]\d\d[.-]\d\d)|0(\.\d+)?"):
         return True
     return _holds(column, r"\d{1,6}") and _share(column, r"\d{3}") > 0
 

@@ -36,7 +36,7 @@ from latchhmm.reading.times.shapes import (
 )
 
 SPREADSHEET_1970 = 25569
-COMPACT_DATE = r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6}(\.?\d{3})?)?"  # not a number
+COMPACT_DATE = r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6}(\d{3}|\.\d+)?)?"  # no number
 SAMPLE_ROWS = 200
 _SEARCHES = 4  # for one shape each; it takes about as long to find the shape of every row
 _DIRECTIVES = {HAS_CLOCK: "HIXc", HAS_DATE: "mbBjxcUWV", HAS_YEAR: "YyGxc", HAS_ZONE: "z"}

@@ -16,6 +16,9 @@ from latchhmm.reading.times.shapes import layout_of, shape_of
 
 _JUDGED = 50  # values, which are enough to tell what a column holds
 _DIGITS = {"nano|nsec": 9, "micro|usec": 6}  # of a fraction, by the name of its column
+_MIDNIGHT = r",?[ T](0?0:00(:00)?(\.0+)?Z?|12:00(:00)? ?AM)$"
+# Databases and spreadsheets write a time of day after the first day of their calendar.
+NO_DATE = r"(?:(?:1899-12-3[01]|19[07]0-01-01)[T ]|[0-9./-]{4,6}(?:1899|1900) )"
 _ENDS_IN_SECONDS = r":\d\d?:\d\d?$|\d \d{6}$|^\d{9,10}$|^\d{4}( \d\d){5}$"
 
 
@@ -26,7 +29,7 @@ def joined(columns: Sequence[pl.Series]) -> pl.Series:
     text, *parts = (as_strings(column).str.strip_chars().replace("", None) for column in columns)
     if _all(text, r"[2-5]\d{4}") and not _all(text, r"\d(0[1-9]|1[0-2])[0-3]\d"):
         text = (text.cast(pl.Int32) - SPREADSHEET_1970).cast(pl.Date).cast(pl.String)
-    text = _padded(text.str.replace(r"[ T]00:00:00(\.0+)?$", ""), 2)
+    text = _padded(text.str.replace(_MIDNIGHT, ""), 2)
     for part, column in zip(parts, columns[1:], strict=True):
         if text.str.contains(_ENDS_IN_SECONDS).any() and _all(part.fill_null("0"), r"\d+"):
             digits = (n for unit, n in _DIGITS.items() if re.search(unit, column.name, re.I))
@@ -35,6 +38,7 @@ def joined(columns: Sequence[pl.Series]) -> pl.Series:
             clock = (part.cast(pl.Float64) * DAY * 1000).round().cast(pl.Int64) * 10**6
             text = text + " " + as_strings(clock.cast(pl.Time))
         else:
+            part = part.str.replace(NO_DATE, "") if _all(part, f"{NO_DATE}[ -~]+") else part
             text = text + " " + _padded(part, 2)
     return text
 

@@ -33,26 +33,33 @@ ZONE_HOURS = {
     **{"ast": -4, "adt": -3, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6},
     **{"pst": -8, "pdt": -7, "akst": -9, "akdt": -8, "hst": -10},
 }
+# In Korean, Chinese and Japanese, `am` and `pm` stand before the clock.
+HALVES = {"오전": "a", "오후": "p", "上午": "a", "下午": "p", "午前": "a", "午後": "p"}
 
 # Groups are named as strptime's directives are. `z` and `zz` are an offset's hours and minutes.
 _AFTER_CLOCK = (
     rf" *(?:(?P<half>[ap])\.? ?m\.?|uhr)? *(?P<zone>{'|'.join(ZONE_HOURS)})? ?"
     r"(?:\[?(?P<sign>[+-])(?P<z>00?)(?::?(?P<zz>00))?\]?(?: ?(?:[a-z]{3,4}|[(\[][^0]*[)\]]))?)?"
-    r"(?:(?<=z)\[[^0]*\])?(?: +(?P<year>0000))?"
+    r"(?:(?<=z)\[[^0]*\])?(?: +(?P<year>0000))?\]?"
 )
 _WHOLE_DATE = r"(?P<date>0+[./ -]+\w+[./ -]+0+|0{8}|0{6})"
+_CLOCK = r"(?<!0)(?P<H>00?)[:時时](?P<M>00?)分?(?:(?::|(?<=分))(?P<S>00?)(?:[.,:](?P<f>0+))?秒?)?"
 _FORMS = tuple(
-    re.compile(form + _AFTER_CLOCK if "<H>" in form else form)
+    re.compile(form.replace("REST", _AFTER_CLOCK))
     for form in (
-        r"(?P<date>[^:]*?:?)(?<!0)(?P<H>00?):(?P<M>00?)(?::(?P<S>00?)(?:[.,:](?P<f>0+))?)?",
+        rf"(?P<date>[^:]*?:?){_CLOCK}REST",
         r"(?P<date>[^:]*)",
-        r"(?P<date>0{8})(?P<H>00)(?P<M>00)(?:(?P<S>00)[.,]?(?P<f>0+)?)?",
-        _WHOLE_DATE + r"[t _,-]+(?P<H>00|0(?!0))"
-        r"(?:[h. -]?(?P<M>00)(?:[. -]?(?P<S>00)[.,]?(?P<f>0+)?)?)?",
+        r"(?P<date>0{8})(?P<H>00)(?P<M>00)(?:(?P<S>00)[.,]?(?P<f>0+)?)?REST",
+        _WHOLE_DATE + r"(?:[t _,-]+| klo?\.? | à )(?P<H>00|0(?!0))"
+        r"(?:[h. -]?(?P<M>00)(?:[. -]?(?P<S>00)[.,:]?(?P<f>0+)?)?)?REST",
+        rf"{_CLOCK}REST[ ,]+(?P<date>[^:]+)",
     )
 )
-_IN_DATE = re.compile(r"0+|[^\W\d_]+|[^\s,;|./:_-]")
-_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|t|at|of|de|um|[@年月日]")
+_IN_DATE = re.compile(r"0+|[^\W\d_]+|[^\s,;|./:_='\[\]\u200e-]")
+_FILLER = re.compile(
+    r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|mo|di|mi|do|fr|sa|so|st|nd|rd|th|t|time|at|of|de|um|om"
+    rf"|klo?|às?|[@年月日]|日?({'|'.join(HALVES)})"
+)
 _DIRECTIVES = {"day-first": "dmY", "month-first": "mdY", "year-first": "Ymd"}
 
 Span = tuple[int, int]
@@ -85,15 +92,15 @@ def layout_of(shape: str, order: str) -> Layout | None:
             parts += HAS_YEAR * ("Y" in spans or "y" in spans) + HAS_ZONE * bool(zone or sign)
             offset = 3600 * ZONE_HOURS[zone] if zone and not sign else 0
             ordered = tuple(sorted(spans.items(), key=lambda item: item[1]))
-            return Layout(ordered, month, groups.get("half"), 1 - 2 * (sign == "-"), offset, parts)
+            half = next((HALVES[word] for word in HALVES if word in shape), groups.get("half"))
+            return Layout(ordered, month, half, 1 - 2 * (sign == "-"), offset, parts)
     return None
 
 
 def _date(match: re.Match[str], order: str) -> tuple[dict[str, Span], int] | None:
     """The spans of the date's numbers, and its month if that is a word."""
-    tokens = [
-        token for token in _IN_DATE.finditer(match["date"]) if not _FILLER.fullmatch(token[0])
-    ]
+    found = _IN_DATE.finditer(match.string, *match.span("date"))
+    tokens = [token for token in found if not _FILLER.fullmatch(token[0])]
     numbers = [token.span() for token in tokens if token[0][0] == "0"]
     months = [_month(token[0]) for token in tokens if token[0][0] != "0"]
     numbers += [match.span("year")] if match.groupdict().get("year") else []

@@ -3,12 +3,14 @@
 import re
 from functools import cache
 
-from latchhmm.reading.times.shapes import MONTHS, ZONE_HOURS
+from latchhmm.reading.times.shapes import HALVES, MONTHS, ZONE_HOURS
 
 STAMP_WITHIN = 120  # characters from the start of a line
 _MONTH = f"(?:{'|'.join(name[:3].title() for name in MONTHS)})[a-z]*"
+_ANY_MONTH = "|".join(sorted({name[:3] for names in MONTHS for name in names.split()}))
 _ZONE = r"(?:Z| ?[+-]\d\d:?\d\d|[+-]\d\d| UTC| GMT)?"
-_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T_\t|;,-]|,? +)"
+_DAY = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+_DATE = rf"{_DAY}(?:[T_\t|;,-]|,? +)"
 # Of the kinds that fit a log equally well, the first is taken.
 STAMPS = {
     "numeric date": rf"{_DATE}CLOCK{_ZONE}",
@@ -20,7 +22,7 @@ STAMPS = {
     "syslog with year": rf"{_MONTH} +\d\d? CLOCK (?:19|20)\d\d",
     "syslog": rf"{_MONTH} +\d\d? CLOCK",
     "day month": rf"\d\d?[-/ ]{_MONTH} CLOCK",
-    "dotted clock": r"\d{4}-\d\d-\d\d[T _-]\d\d[.-]\d\d[.-]\d\d(?:\.\d{1,9})?",
+    "dotted clock": r"\d{4}[-.]\d\d[-.]\d\d[T _-]\d\d[.-]\d\d[.-]\d\d(?:[.:]\d{1,9})?",
     "minutes": rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d{_ZONE}",
     "numeric minutes": rf"{_DATE}\d\d?:\d\d",
     "compact date": r"\d{8}[T -]CLOCK",
@@ -29,11 +31,15 @@ STAMPS = {
     "unix": r"1\d{9}(?:\d{3}|\.\d{1,9})?",
     "month day": r"[0-3]\d[-./][0-3]\d CLOCK",
     "compact month day": r"(?<=^[A-Z])(?:0[1-9]|1[0-2])[0-3]\d CLOCK",
+    "any month": rf"(?:\d\d?[-/. ]+)?(?i:{_ANY_MONTH}|mär|fév|aoû|déc)[^\W\d]{{0,2}}\.?[-/ ]+"
+    r"\d{1,4}[: ]CLOCK",
+    "date apart": rf"{_DAY}(?:[][ |,-]{{2,5}}| time=|\.? (?:{'|'.join(HALVES)}) ?)CLOCK",
+    "clock first": r"CLOCK,? \d\d?[-/.]\d\d?[-/.](?:19|20)\d\d",
     "clock": "CLOCK",
 }
 # Whatever else says when it was: `pm`, a zone's name, an offset. Looking ahead saves time.
 REST = re.compile(
-    r"(?:(?<=T\d{6})[.,]\d{1,9})?(?: ?[AaPp]\.?[Mm]\b\.?(?![:=]))?"
+    r"(?:(?<=T\d{6})[.,]\d{1,9})?(?: ?[AaPp](?:\. ?)?[Mm]\b\.?(?![:=]))?"
     rf"(?:(?<![ZCT]) ?(?=Z|[A-Z]{{3}})(?:{'|'.join(ZONE_HOURS).upper()})\b)?"
     r"(?:(?= ?\[?[+-])(?:(?<=[CT])[+-]\d\d?(?::?\d\d)?|(?<![ZCT]) ?[+-][01]\d:?[034][05]\b"
     r"|(?<![ZCT]) ?[+-](?:0\d|1[0-4])(?=[ \]])| \[[+-]\d\d:\d\d\]))?"
@@ -48,7 +54,8 @@ def stamp_finder(kind: str, is_padded: bool = False, with_rest: bool = False) ->
     rest = REST.pattern * (with_rest and kind != "unix")
     # A compact date may follow a line's first letter, which gives its level.
     start = r"(?:(?<![\w.:/-])|(?<=^[A-Z]))" if "compact " in kind else r"(?<![\w.:/-])"
-    return re.compile(rf"(?=[\dA-Z]){start}({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}")
+    start = r"(?=[\dA-Z])" * (kind != "any month") + start
+    return re.compile(rf"{start}({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}")
 
 
 def finder_for(pattern: str) -> re.Pattern[str]:
