@@ -32,6 +32,15 @@ def rival(kind, train, test, **settings):
     return model, measures.of(test.moments.prefixes())
 
 
+def compared(score, answers, groups):
+    """The two scores, and the standard error of their difference, by resampling the test cases."""
+    rng, cases = np.random.default_rng(0), [np.flatnonzero(groups == g) for g in np.unique(groups)]
+    draws = (rng.integers(len(cases), size=len(cases)) for _ in range(200))
+    samples = (np.concatenate([cases[i] for i in draw]) for draw in draws)
+    gaps = [score(answers[0], rows) - score(answers[1], rows) for rows in samples]
+    return *(score(one, slice(None)) for one in answers), np.std(gaps)
+
+
 def prefixes(path, cap):
     log = read_events(path, use_all=True)
     latest = log.latest(0.2)
@@ -43,7 +52,7 @@ def prefixes(path, cap):
     ours = fit_examples(FitSettings(random_state=0), train, None, None).model
     model, table = rival(lightgbm.LGBMClassifier, train, test)
     found = predict(ours, test.moments)[:, 1], model.predict_proba(table)[:, 1]
-    return [roc_auc_score(test.targets, p) for p in found]
+    return compared(lambda p, rows: roc_auc_score(test.targets[rows], p[rows]), found, test.groups)
 
 
 def remaining_time(path):
@@ -52,7 +61,8 @@ def remaining_time(path):
     train, test = log[~latest].examples(), log[latest].examples()
     ours = LatchRegressor(random_state=0).fit(log[~latest]).predict(test.moments)
     model, table = rival(lightgbm.LGBMRegressor, train, test, objective="l1")
-    return [abs(found - test.targets).mean() / DAY for found in (ours, model.predict(table))]
+    errors = [abs(found - test.targets) / DAY for found in (ours, model.predict(table))]
+    return compared(lambda own, rows: own[rows].mean(), errors, test.groups)
 
 
 def main():
@@ -60,13 +70,15 @@ def main():
     parser.add_argument("--data", type=Path, default=DATA, help="the folder that holds whole/")
     folder = parser.parse_args().data / "whole"
     warnings.simplefilter("ignore")
-    print("| | latchhmm | LightGBM |\n|---|--:|--:|")
+    print("| | latchhmm | LightGBM | Standard error |\n|---|--:|--:|--:|")
     for name, cap in CAPS.items():
         print(
-            "| {}, AUC | {:.3f} | {:.3f} |".format(name, *prefixes(folder / f"{name}.csv.gz", cap))
+            "| {}, AUC | {:.3f} | {:.3f} | {:.3f} |".format(
+                name, *prefixes(folder / f"{name}.csv.gz", cap)
+            )
         )
     days = remaining_time(folder / "helpdesk.csv.gz")
-    print("| helpdesk, mean absolute error in days | {:.2f} | {:.2f} |".format(*days))
+    print("| helpdesk, mean absolute error in days | {:.2f} | {:.2f} | {:.2f} |".format(*days))
 
 
 if __name__ == "__main__":
