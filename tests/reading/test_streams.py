@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from latchhmm import InputError
+from latchhmm import InputError, LatchWarning, read_events
 from tests.reading.logs import by_case, read
 
 MINUTES = {0: "A", 4: "B", 9: "C", 10: "Crash", 11: "A", 40: "B", 45: "C", 52: "A"}
@@ -101,3 +101,19 @@ def test_a_bad_pattern_is_named():
         read(RAW, pattern="(")
     with pytest.raises(InputError, match="finds a case in no line"):
         read(RAW, pattern="nothing")
+
+
+@pytest.mark.parametrize("year", [2016, 2017])
+def test_incidents_may_have_a_year_where_the_log_has_none(year):
+    lines = "".join(
+        f"Mar  {day} 10:0{i}:00 web cron: {word}\n"
+        for day in (3, 4)
+        for i, word in enumerate(["up", "down"])
+    )
+    with pytest.warns(LatchWarning, match=f"by the --incidents it is of {year}"):
+        log = read_events(io.StringIO(lines), gap="1h", incidents=[f"{year}-03-04 10:05"])
+    assert log.labels == ["other", "incident"]
+    with pytest.raises(InputError, match="could begin in 2016 or 2017"):
+        read_events(
+            io.StringIO(lines), gap="1h", incidents=["2016-03-04 10:05", "2017-03-03 10:05"]
+        )

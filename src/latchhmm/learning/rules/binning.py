@@ -169,6 +169,8 @@ class Binned:
             if unit == "number":
                 found = thresholds.round_numbers(low, high)
             else:
+                # Else one case in a tail would set a threshold of days to the second.
+                low = np.where(high > 86_400, np.minimum(low, high - 3600), low)
                 found = thresholds.round_durations(low, high)
                 found = np.ceil(found) if self.least_duration else found
                 found[:, -1] = self.look_back or found[:, -1]

@@ -203,7 +203,7 @@ class Candidates:
         known = ~np.isnan(values)
         codes, sizes = self.events.codes[known], np.log1p(abs(values[known]))
         means = np.bincount(codes, sizes) / np.maximum(np.bincount(codes), 1)
-        return bool((sizes - means[codes]).var() < _MIXED * sizes.var())
+        return bool(len(sizes) and (sizes - means[codes]).var() < _MIXED * sizes.var())
 
     def _of_pair(self, a: int, b: int, is_ordered: bool) -> Iterator[Latch]:
         """`b` comes after `a` in some cases and, if `is_ordered`, hardly ever before."""

@@ -25,6 +25,7 @@ from latchhmm.reading.times.clock import Clock
 from latchhmm.reading.times.parsing import read_times
 from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.reading.times.seconds import FIRST_UNIX_TIME, time_text
+from latchhmm.reading.times.shapes import STAND_IN_YEAR
 from latchhmm.words import Remarks, Tally, counted, listed, quoted
 
 
@@ -160,13 +161,36 @@ def load_incidents(
         )
     rows, (first, last) = np.flatnonzero(stack.usable & is_known), span
     reach = sum(filter(None, (schema.window, schema.gap, schema.lead)))
-    if not ((seconds[rows] > first) & (seconds[rows] <= last + reach)).any():
+    seconds = _in_years_of(seconds[rows], first, last + reach, remarks)
+    if not ((seconds > first) & (seconds <= last + reach)).any():
         dated = last >= FIRST_UNIX_TIME
         raise InputError(
             f"none of the --incidents falls within the log, which runs from "
             f"{time_text(first, dated)} to {time_text(last, dated)}"
         )
-    return IncidentList(ids.take(rows), seconds[rows])
+    return IncidentList(ids.take(rows), seconds)
+
+
+def _in_years_of(seconds: np.ndarray, first: float, last: float, remarks: Remarks) -> np.ndarray:
+    """A log with no year stands in an early one, so incidents are moved back by whole years."""
+    times = pl.Series(np.nan_to_num(np.append(first, seconds)).clip(0, 1e10) * 1e6).cast(
+        pl.Datetime("us")
+    )
+    (year, *years), times = times.dt.year().to_list(), times[1:]
+    if year not in (STAND_IN_YEAR, STAND_IN_YEAR + 1) or min(years, default=0) <= year + 1:
+        return seconds
+    shifts = {own - year - later for own in years for later in (0, 1)}
+    moved = {n: times.dt.offset_by(f"-{n}y").dt.epoch("us").to_numpy() / 1e6 for n in shifts}
+    fits = [n for n in sorted(shifts) if ((moved[n] > first) & (moved[n] <= last)).any()]
+    if len(fits) > 1:
+        raise InputError(
+            f"the log has no year, and by the --incidents it could begin in {year + fits[0]} or "
+            f"{year + fits[1]}. Keep only those of its own time"
+        )
+    remarks.warnings += [
+        f"the log has no year: by the --incidents it is of {year + n}" for n in fits
+    ]
+    return moved[fits[0]] if fits else seconds
 
 
 def _stream_column(
