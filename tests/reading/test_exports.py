@@ -30,6 +30,7 @@ def table(header, *rows):
         ("at", "[31/Jan/2024:22:05:00 +0100]"),
         ("at", "21:05:00.000 31/01/2024"),
         ("at", "20240131210500.0000000"),
+        ("at", f"/Date({EVENING:.0f}000+0100)/"),
         ("Date,Time", "2024-01-31,1899-12-30 21:05:00"),
         ("Date,Time", "1/31/2024 12:00:00 AM,12/30/1899 9:05:00 PM"),
         ("Tag,Zeit", "2024-01-31T00:00:00Z,1970-01-01T21:05:00Z"),
@@ -63,6 +64,11 @@ def test_all_of_a_time_is_read(columns, cells, n_rows):
 )
 def test_all_of_a_lines_time_is_read(stamp):
     assert read(f"{stamp} job=7 opened\n", **JOB).times.tolist() == [EVENING]
+
+
+def test_a_date_with_its_hour_is_no_unix_time():
+    log = read(table("case,event,dateHour", "1,A,2024013121", "1,B,2024020100"))
+    assert log.times.tolist() == [EVENING - 300, EVENING - 300 + 3 * 3600]
 
 
 def test_syslog_may_name_its_months_in_another_language():

@@ -144,8 +144,8 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
     if names := [*dict.fromkeys(names)] * (not choice.file_order):
         how = f"in order of {listed(time)} alone" if time else "in file order"
         remarks.warnings.append(
-            f"events are taken {how}, though {listed(names, 3)} may hold times. Name every column "
-            "of the time with --time, or give --no-time"
+            f"events are taken {how}, though {listed(names, 3)} may hold times. Give --time with "
+            "the right column, or with each part of the time, or give --no-time"
         )
     for name in unread_zones(sample, rest, choice.time):
         remarks.warnings.append(

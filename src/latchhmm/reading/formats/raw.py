@@ -48,7 +48,8 @@ def find_stamp(lines: Iterable[str], usual: str | None = None) -> str | None:
     starts: dict[str, list[int]] = {kind: [] for kind in STAMPS}
     for kind in dict.fromkeys([usual, *STAMPS] if usual else STAMPS):
         search = stamp_finder(kind).search
-        starts[kind] = [match.start() for head in heads if (match := search(head))]
+        if any(map(search, heads[::7] + heads[-20:])):  # Most kinds are in no line at all.
+            starts[kind] = [match.start() for head in heads if (match := search(head))]
         if starts[kind] == [0] * len(heads):  # None can do better, and each is slow to compile.
             break
     most = max(map(len, starts.values()))

@@ -11,7 +11,7 @@ from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.formats.header import USUAL_NAMES, name_key
-from latchhmm.reading.times.parsing import COMPACT_DATE, read_times
+from latchhmm.reading.times.parsing import COMPACT_DATE, WRAPPED_COUNT, read_times
 from latchhmm.reading.times.parts import NO_DATE, joined, parts_in
 from latchhmm.reading.times.seconds import (
     DAY,
@@ -48,6 +48,7 @@ _LONG_NUMBER = (
 )
 _WRITTEN = r"(20\d\d|\d[./-]\w+[./-]\d\d ).*\d:\d\d|^20\d\d-([01]\d|[WQ]\d\d?)$"
 _WRITTEN_IN_PART = r"\d:\d\d|\d[./-]\w+[./-]\d\d|^\W*20\d\d\W|^\d\d?(\D\d{3}){3,}$"
+_UNIX = rf"^\d{{9,19}}(\.\d*)?$|{WRAPPED_COUNT}"
 _UNITS = DAY, 1, 1e-3, 1e-6, 1e-7, 1e-9  # in seconds
 _EPOCHS = np.array(["0001", "1601", "1900", "1970"], "M8[s]").astype(float)
 
@@ -276,7 +277,7 @@ def _agree(whole: pl.Series, part: pl.Series, of: np.ufunc) -> bool:
 
 
 def _is_unix(name: str, column: pl.Series) -> bool:
-    if _ID_NAME.search(name_key(name)) or _share(column, r"^\d{9,19}(\.\d*)?$") < 0.9:
+    if _ID_NAME.search(name_key(name)) or _share(column, _UNIX) < 0.9:
         return False
     seconds = read_times(column)[0].seconds
     return bool(np.mean((UNIX_TIMES[0] < seconds) & (seconds < UNIX_TIMES[1])) > 0.9)

@@ -36,7 +36,8 @@ from latchhmm.reading.times.shapes import (
 )
 
 SPREADSHEET_1970 = 25569
-COMPACT_DATE = r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6}(\d{3}|\.\d+)?)?"  # no number
+COMPACT_DATE = r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d|\d{4}|\d{6}(\d{3}|\.\d+)?)?"
+WRAPPED_COUNT = r"^/Date\(([0-9]+)(?:[+-][0-9]{4})?\)/$"  # as .NET and OData write Unix times
 SAMPLE_ROWS = 200
 _SEARCHES = 4  # for one shape each; it takes about as long to find the shape of every row
 _DIRECTIVES = {HAS_CLOCK: "HIXc", HAS_DATE: "mbBjxcUWV", HAS_YEAR: "YyGxc", HAS_ZONE: "z"}
@@ -55,6 +56,10 @@ def read_times(
         return [_from_typed(column)]
     if style and "%" in style:
         return [_by_pattern(column, style)]
+    if column.dtype == pl.String and re.match(
+        WRAPPED_COUNT, next(iter(column.drop_nulls()[:1]), "")
+    ):
+        column = column.str.extract(WRAPPED_COUNT)
     style = style or unit_of(column)
     if style in (*PER_SECOND, SPREADSHEET):
         return [_from_counts(column, str(style))]
