@@ -10,7 +10,7 @@ from latchhmm.explain.explainer import Explainer
 from latchhmm.explain.language.conditions import Occurrence, Occurs, condition_of, json_version
 from latchhmm.explain.language.names import Names, unmarked
 from latchhmm.explain.language.quantities import duration_words
-from latchhmm.explain.language.wording import say, say_not, say_rule
+from latchhmm.explain.language.wording import say, say_not
 from latchhmm.explain.rules import Rules
 from latchhmm.inference.prediction import predict
 from latchhmm.model.latches import Latch
@@ -28,6 +28,10 @@ LARGE = Value(events=PAYMENT, column="amount", only=Comparison(">", 500))
 LAST_GCS = Latch(Value(events=GCS, column="value"), "last")
 REGION = Latch(Value(column="region", is_category=True, is_attribute=True), "last")
 SOON = Delay(events=SHIP, since=0, latest=True, only=Comparison("<=", 20 * MINUTE))
+
+
+def say_rule(rule, names):
+    return say(condition_of(rule, len(names.events)), names)
 
 
 def be(latch, operator, threshold=0.0, holds=True):

@@ -1,5 +1,7 @@
 """Random models and data, and what the plain reference makes of them."""
 
+from typing import get_args
+
 import numpy as np
 
 from latchhmm.data.events import offsets_of
@@ -10,13 +12,13 @@ from latchhmm.inference.log_domain import Chain
 from latchhmm.inference.simd.lanes import choose_layout
 from latchhmm.inference.steps import Steps
 from latchhmm.model.parameters import Block
-from latchhmm.model.structure import KINDS, Component, Structure
+from latchhmm.model.structure import Component, Kind, Structure
 
 
 def random_structure(rng):
     n_components = rng.integers(1, 4)
     sizes = rng.integers(2, 8 - n_components * 3 // 2, n_components)
-    return Structure.of(*(Component(str(rng.choice(KINDS)), int(size)) for size in sizes))
+    return Structure.of(*(Component(str(rng.choice(get_args(Kind))), int(size)) for size in sizes))
 
 
 def random_steps(rng, lengths, n_inputs=3, n_outputs=3, observed=0.6):

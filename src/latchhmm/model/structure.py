@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 Kind = Literal["latch", "soft", "free"]
-KINDS: tuple[Kind, ...] = ("latch", "soft", "free")
 UNCOMMITTED = 0
 
 

@@ -12,12 +12,10 @@ from latchhmm.explain.language.conditions import (
     Occurrence,
     Occurs,
     Test,
-    condition_of,
 )
 from latchhmm.explain.language.latch_wording import say_tests, since_words
 from latchhmm.explain.language.names import Names, joined
 from latchhmm.explain.language.quantities import how_many, ordinal, times_words
-from latchhmm.model.rules import Rule
 from latchhmm.model.rules import Test as LatchTest
 
 _MOST_ALTERNATIVES = 3
@@ -208,7 +206,3 @@ def _as_noun(occurrence: Occurrence, names: Names) -> str:
     if occurrence.is_plain:
         return f"any {kind} that comes{since}"
     return f"any {kind} that{f',{since},' if since else ' itself'} {_predicate(occurrence, names)}"
-
-
-def say_rule(rule: Rule, names: Names) -> str:
-    return say(condition_of(rule, len(names.events)), names)
