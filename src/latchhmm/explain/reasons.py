@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,7 +130,7 @@ class Reasons:
         # That several tests do not all pass says little of the case.
         is_one = [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all]
         self._opposite_weight = np.where(is_one, 1.0, _LAST_RESORT)
-        self._chosen = lru_cache(_MOST_CHOICES)(self._choose)
+        self._choices: dict[tuple[int, ...], list[tuple[int, bool]]] = {}
 
     def because(
         self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None = None
@@ -190,6 +189,14 @@ class Reasons:
             best.append(np.where(is_strong, 2 * column + is_above[rows, column], -1))
             push[rows, column] = -np.inf
         return np.transpose(best)
+
+    def _chosen(self, *candidates: int) -> list[tuple[int, bool]]:
+        """Remembered in a plain dict, since this object is pickled for a cluster's workers."""
+        if (chosen := self._choices.get(candidates)) is None:
+            if len(self._choices) >= _MOST_CHOICES:
+                self._choices.clear()
+            chosen = self._choices[candidates] = self._choose(*candidates)
+        return chosen
 
     def _choose(self, *candidates: int) -> list[tuple[int, bool]]:
         found = [(code // 2, code % 2 == 1) for code in candidates if code >= 0]
