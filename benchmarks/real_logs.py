@@ -123,8 +123,9 @@ def measure(model, seed, train, test):
     start = time.process_time()
     predict, n_rules = MODELS[model](train, seed)
     fitted = time.process_time()
-    p, classes = predict(test), np.unique(train.labels)
+    p = predict(test)
     took = fitted - start, 1000 * (time.process_time() - fitted)
+    classes = np.unique(train.labels)
     accuracy = np.mean(classes[p.argmax(axis=1)] == test.labels)
     return log_loss(test.labels, p, labels=classes), accuracy, n_rules, *took
 

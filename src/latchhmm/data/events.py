@@ -25,7 +25,7 @@ class Column(NamedTuple):
         """The values as positions in another list. A category outside it is one past its end."""
         position = {name: i for i, name in enumerate(categories)}
         table = [position.get(name, len(position)) for name in self.categories or ()]
-        return np.array([*table, np.nan])[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
+        return np.array([*table, np.nan])[np.fmax(self.values, -1).astype(np.int64)]
 
 
 @dataclass(frozen=True, eq=False)

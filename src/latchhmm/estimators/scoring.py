@@ -57,6 +57,8 @@ def step_probabilities(model: Model, inputs: Events, workers: Workers = SERIAL) 
 
 
 def in_codes_of(model: Model, events: Events) -> Events:
+    if events.symbols == model.input_symbols:
+        return events
     table = np.append(positions(events.symbols, model.input_symbols), np.int32(ABSENT))
     return replace(events, symbols=model.input_symbols, codes=table[events.codes])
 

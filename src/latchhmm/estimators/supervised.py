@@ -93,7 +93,8 @@ class Supervised(Explaining, Estimator):
         model = self._fitted()
         if isinstance(X, EventLog | Moments):
             moments = X if isinstance(X, Moments) else X.moments()
-            if message := unseen_warning(model, moments.events.occurring()):
+            may_be_new = unseen_warning(model, moments.events.symbols)
+            if may_be_new and (message := unseen_warning(model, moments.events.occurring())):
                 warn(message)
             moments = replace(moments, events=in_codes_of(model, moments.events))
         else:

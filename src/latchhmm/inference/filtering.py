@@ -103,7 +103,8 @@ class Filter:
 
     def features_of(self, held: np.ndarray) -> np.ndarray:
         """The same, from what the latches of `rule_set` hold."""
-        first_state, found = self.model.first_state, np.zeros((len(held), self.model.n_features))
+        first_state, found = self.model.first_state, np.empty((len(held), self.model.n_features))
+        found[:, : first_state[-1]] = 0
         states = held[:, len(self.rule_set.position) :].astype(np.int64) + first_state[self.crisp]
         np.put_along_axis(found, states, 1.0, axis=1)
         if self.model.rules:
