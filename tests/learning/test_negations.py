@@ -26,6 +26,18 @@ def test_turning_negated_rules_round_changes_no_prediction():
     np.testing.assert_allclose(predict(turned, moments), predict(model, moments))
 
 
+def test_a_rule_that_was_learnt_twice_is_stated_once():
+    rng = np.random.default_rng(0)
+    model, events = random_model(rng, 2), random_events(rng)
+    trained, _ = Examples.of_cases(events, np.zeros(40, int), model.output_symbols).at_every_step()
+    first = model.rules[0].tests[0]
+    model = replace(model, rules=(rule := Rule((Test(first.latch, first.comparison),)), rule))
+    _, merged, n_proposed = without_negations(Finished(model, model, 2), trained)
+    assert (merged.rules, n_proposed) == ((rule,), 1)
+    moments = Moments.at_every_step(events)
+    np.testing.assert_allclose(predict(merged, moments), predict(model, moments))
+
+
 def test_each_of_two_sufficient_causes_is_a_finding():
     def hazard(events):
         return 0.002 + 0.4 * (events.count("A") > 1 or events.count("B") > 1)

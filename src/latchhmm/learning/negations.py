@@ -17,7 +17,7 @@ _SAMPLE = 500  # moments, to see whether a rule mostly holds
 
 def without_negations(finished: Finished, trained: Examples) -> Finished:
     """The same predictions, where a rule of one negated test that holds from the start, or mostly,
-    has become its opposite. Rules that are then the same become one."""
+    has become its opposite. Rules that are the same become one."""
     model = finished.model
     negated = [rule for rule in model.rules if not (rule.tests[1:] or rule.tests[0].holds)]
     if negated and trained.question.judged != "every step":
@@ -25,7 +25,7 @@ def without_negations(finished: Finished, trained: Examples) -> Finished:
         holds = RuleSet(negated, len(model.input_symbols)).at(sample.moments)
         shares = np.average(holds, axis=0, weights=sample.weights)
         negated = [rule for rule, share in zip(negated, shares, strict=True) if share > 0.5]
-    if not negated:
+    if not negated and len(set(model.rules)) == len(model.rules):
         return finished
     others, of_rules = np.split(Additive.of(model).coefficients.copy(), [-len(model.rules)])
     weights: dict[Rule, np.ndarray] = {}
