@@ -115,3 +115,15 @@ def test_the_commands_say_what_was_sampled_and_agree_with_memory(tmp_path, monke
 def test_the_command_line_needs_no_scikit_learn():
     program = "import sys, latchhmm.estimators.folder_fit; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rule_names_the_side_that_is_rarer_in_the_log_and_not_in_the_sample(tmp_path, seed):
+    rng, case = np.random.default_rng(seed), np.arange(5000)
+    amount = rng.integers(0, 100, len(case))
+    label = np.where(rng.random(len(case)) < np.where(amount > 60, 0.15, 0.001), "bad", "ok")
+    rows = {"case": "c" + pl.Series(case).cast(pl.String), "event": "Pay", "time": case}
+    rows |= {"amount": amount, "label": label}
+    folder = folders.write_rows(tmp_path / "log", pl.DataFrame(rows))
+    model = fit_folder(LatchClassifier(random_state=0), folder, use=["amount"])
+    assert "1. amount is over 60:" in str(model.rules())

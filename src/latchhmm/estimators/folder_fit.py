@@ -112,7 +112,7 @@ def _fit_sampled(given: FitSettings, data: StoredExamples, folder: Folder) -> Fi
     assert sample is not None
     examples = folds.with_copies_grouped(sample.examples)
     shares = class_totals(examples) / data.weights
-    goal = given.goal(examples, data.weights)
+    goal = replace(given.goal(examples, data.weights), shares=shares)
     positive = labels.positive(given.positive, store.positive, data.classes)
     with fitting.controlled(given, lambda _, done: runner.progress("searching", done)) as control:
         held_out = examples.weights * sample.is_held_out

@@ -31,6 +31,7 @@ class Goal:
     inference: Literal["auto", "exact", "approximate"] = "auto"
     max_rules: int | None = None
     class_weights: np.ndarray | None = None
+    shares: np.ndarray | None = None  # (classes or 1,) of a log that the examples are a sample of
 
     @property
     def is_block_only(self) -> bool:

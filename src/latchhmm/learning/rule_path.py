@@ -49,6 +49,10 @@ class RulePath:
         self._binned = Binned(examples.moments, examples.question, control.workers)
         limits = Limits(goal.max_rules or np.inf, goal.most_latches or np.inf)
         empty = Ensemble.empty(examples, self._binned, limits)
+        sampled = [one for one in (folds.shares, goal.shares) if one is not None]
+        if sampled and examples.classes:  # A sample favours the rare classes.
+            counts = folds.everything / np.prod(sampled, axis=0)[examples.targets]
+            empty = replace(empty, frequencies=(counts / counts.sum()).astype(np.float32))
         self._staged = [empty.on(learnt) for learnt, _ in folds.splits]
         features = self._binned.add(() if goal.is_block_only else self._latches.of_stage())
         if examples.question.has_stage and len(features):

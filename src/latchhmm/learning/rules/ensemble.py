@@ -46,6 +46,7 @@ class Ensemble:
     n_stage: int = 0  # of the strong rules, the first, which are never revised
     dispersion: float = 1.0
     teacher: np.ndarray | None = None  # a larger model's scores, learnt from in the targets' place
+    frequencies: np.ndarray | None = None  # (moments,) shares of the log, if they are not equal
 
     @classmethod
     def empty(cls, examples: Examples, binned: Binned, limits: Limits) -> Self:
@@ -113,6 +114,10 @@ class Ensemble:
         observed = sum(part.var(axis=1) for part in sums) * len(starts)
         expected = centred**2 @ curvature + self.damping
         return np.maximum(observed / expected, settings.LEAST_INFLATION)
+
+    def prevalence(self, columns: np.ndarray) -> np.ndarray:
+        """(rules,): the share of the log's moments at which each of (rules, moments) holds."""
+        return columns.mean(axis=1) if self.frequencies is None else columns @ self.frequencies
 
     def price(self, level: float) -> Price:
         return Price(level) if self.teacher is None else Price(level, settings.TAUGHT_SHARE_CHARGE)
