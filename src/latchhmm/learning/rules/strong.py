@@ -82,11 +82,12 @@ def _picks(
     shared = np.array([part @ columns.T for part in weighted], float)
     known = np.array([part @ features.T for part in weighted], float)
     solved = logistic.inverse(known, ensemble.penalties) @ shared
-    own = second @ columns.T - (shared * solved).sum(axis=1)
+    curvature = second @ columns.T
+    own = curvature - (shared * solved).sum(axis=1)
     slope = errors.first.astype(np.float32) @ columns.T
     # The last fit stopped short of the optimum, and what the constant lacks is no rule's gain.
     lack = errors.first.sum(axis=1) / (second.sum(axis=1) + 1e-30)
-    slope -= lack[:, None] * (second @ columns.T)
+    slope -= lack[:, None] * curvature
     charges, removed, best = np.array([one.charge for one in found]), list[np.ndarray](), 0.0
     # Of a test and its opposite, the rarer is the rule and the other is "all other cases".
     handicaps = settings.COMMON_CHARGE * ensemble.prevalence(columns)
