@@ -93,6 +93,7 @@ class Supervised(Explaining, Estimator):
         model = self._fitted()
         if isinstance(X, EventLog | Moments):
             moments = X if isinstance(X, Moments) else X.moments()
+            # The alphabet first, since finding what occurs is a pass over all the events.
             may_be_new = unseen_warning(model, moments.events.symbols)
             if may_be_new and (message := unseen_warning(model, moments.events.occurring())):
                 warn(message)

@@ -163,8 +163,7 @@ def _distinct(rows: list[AlarmFigures]) -> Iterator[tuple[float, AlarmFigures]]:
 
 
 def _unseen(model: Model, log: EventLog) -> Iterator[str]:
-    occur = np.flatnonzero(np.bincount(log.coded.codes)).tolist()
-    if message := unseen_warning(model, [log.coded.symbols[code] for code in occur]):
+    if message := unseen_warning(model, log.coded.occurring()):
         yield message
 
 
