@@ -1,4 +1,5 @@
-"""How the fixtures were made, from synthetic logs, by release 0.1.0 (commit ce9881b).
+"""How the fixtures were made, from synthetic logs: version 1 of the formats by commit ce9881b,
+and version 2 by commit 989fbcb.
 
     PYTHONPATH=RELEASE/src python -m tests.released.make
 
@@ -72,6 +73,59 @@ def answers(rng):
     return [f"{e},{min('AB', key=events.index) if e == '?' else ''}" for e in events]
 
 
+def payments(rng):
+    """Each row begins with the seconds since the row before."""
+    n = rng.integers(3, 8)
+    waits, events = rng.integers(5, 600, n), rng.choice(["Add", "Pay", "View"], n)
+    sums, channels = rng.integers(1, 900, n), rng.choice(["web", "phone", "branch"], n)
+    is_paid = events == "Pay"
+    logit = 4 * (is_paid & (sums > 700)).any() + 4 * (is_paid & (waits < 100))[1:].any() - 3
+    label = "odd" if rng.logistic() < logit + 3 * (channels[-1] == "phone") else "usual"
+    rows = zip(waits, events, sums, channels, strict=True)
+    return [(wait, f"{event},{x},{channel},{label}") for wait, event, x, channel in rows]
+
+
+def claims(rng):
+    n = rng.integers(2, 6)
+    waits, events = rng.integers(20, 200, n), rng.choice(["Ask", "Reply", "Pay"], n)
+    sums = rng.integers(1, 900, n)
+    is_bad = ((events == "Pay") & (sums > 600)).any() or ((events == "Ask") & (waits > 170)).any()
+    rows = [(wait, f"{event},{x}") for wait, event, x in zip(waits, events, sums, strict=True)]
+    ending = [(60, "Refund,")] if rng.random() < (0.9 if is_bad else 0.05) else []
+    return [(0, "Open,"), *rows, *ending, (600 if is_bad else 90, "Close,")]
+
+
+def bills(rng):
+    events, sums = rng.choice(["Part", "Labour", "Rush"], 4), rng.integers(1, 90, 4)
+    cost = 50 * ("Rush" in events) + 30 * (sums[0] > 60) + rng.normal(100, 3)
+    return [(60, f"{event},{x},{cost:.2f}") for event, x in zip(events, sums, strict=True)]
+
+
+TIMED = {"payments": "amount,channel,label", "claims": "amount", "bills": "amount,cost"}
+
+
+def timed(rng, stem, n_cases):
+    rows = []
+    for case in range(n_cases):
+        time = START + timedelta(seconds=90 * case)
+        for wait, rest in globals()[stem](rng):
+            time += timedelta(seconds=int(wait))
+            rows.append((time, case, rest))
+    lines = (f"{time},k{case},{rest}\n" for time, case, rest in sorted(rows))
+    return f"time,case,event,{TIMED[stem]}\n" + "".join(lines)
+
+
+def sensors(rng, n_readings):
+    rows = []
+    for host in "north", "south":
+        for second in rng.integers(60, 900, 3 * n_readings).cumsum().tolist():
+            event, heat = rng.choice(["Ping", "Swap"]), rng.integers(100)
+            rows.append((START + timedelta(seconds=second), host, f"{event},{heat}"))
+            if event == "Swap" and heat > 70:
+                rows.append((START + timedelta(seconds=second + 420), host, "Crash,"))
+    return "time,host,event,heat\n" + "".join(f"{t},{host},{e}\n" for t, host, e in sorted(rows))
+
+
 def interleaved(rng, make_case, n_cases):
     rows = [
         (START + timedelta(seconds=20 * case + 97 * step), case, rest)
@@ -95,6 +149,10 @@ def log_text(name, seed, n_cases):
     rng, stem = np.random.default_rng(seed), Path(name).stem
     if stem == "hosts":
         return hosts(rng, n_cases)
+    if stem == "sensors":
+        return sensors(rng, n_cases)
+    if stem in TIMED:
+        return timed(rng, stem, 3 * n_cases)
     rows = interleaved(rng, globals()[stem], n_cases)
     if stem == "jobs":
         return "".join(f"{time} job={case} {rest}\n" for time, case, rest in rows)
@@ -156,6 +214,23 @@ def make_checkpoint(_, scratch):
     return {"bytes": log.stat().st_size}
 
 
+def make_forecast_checkpoint(_, scratch):
+    """The same for a forecast, which the next fit must resume with the same keywords."""
+
+    def kill(stage, _):
+        if stage in ("sampling", "loading"):
+            raise TimeoutError
+
+    log, model = scratch / "log" / "log.csv", latchhmm.LatchClassifier(random_state=0, n_jobs=1)
+    log.parent.mkdir()
+    log.write_text(log_text("claims.csv", 0, 150))
+    os.utime(log, (10**9, 10**9))
+    folder = FIXTURES / "checkpoint-2"
+    with contextlib.suppress(TimeoutError), contextlib.chdir(scratch):
+        latchhmm.fit_folder(model, "log", checkpoint=folder, progress=kill, **observing.CLAIMS)
+    return {"bytes": log.stat().st_size}
+
+
 def make_interface(*_):
     return {"signatures": observing.signatures(), "flags": observing.flags()}
 
@@ -163,6 +238,7 @@ def make_interface(*_):
 if __name__ == "__main__":
     makers = dict.fromkeys(FITTED, make_fitted) | dict.fromkeys(observing.HMMS, make_hmm)
     makers |= {"checkpoint": make_checkpoint, "interface": make_interface}
+    makers |= {"checkpoint-2": make_forecast_checkpoint, "interface-2": make_interface}
     FIXTURES.mkdir(exist_ok=True)
     for name, make in makers.items():
         if not (path := FIXTURES / f"{name}.json").exists():

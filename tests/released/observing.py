@@ -1,6 +1,6 @@
 """What a user sees of the stored fixtures, through the public interface alone.
 
-`make.py` recorded it from release 0.1.0, and the tests observe it again from today's code.
+`make.py` recorded it from each release, and the tests observe it again from today's code.
 """
 
 import argparse
@@ -30,9 +30,21 @@ FITTED = {
     "outcome": ("tickets.csv", "--outcome Escalate --end Close"),
     "window": ("hosts.csv", "--case host --window 10m --outcome Crash"),
     "output": ("answers.csv", "--output answer"),
+    # The rest are of format version 2.
+    "timed": ("payments.csv", "--use-all"),
+    "forecast": ("claims.csv", "--outcome Refund --end Close --use-all"),
+    "horizon": ("claims.csv", "--outcome Refund --end Close --within 5m --use-all"),
+    "aged": ("claims.csv", "--outcome Refund --end Close --at-age 200s --use-all"),
+    "cut": ("claims.csv", "--outcome Refund --end Close --whole-case"),
+    "stream": ("sensors.csv", "--case host --window 10m --outcome Crash --use-all"),
+    "number": ("bills.csv", "--target cost --use-all"),
+    "remaining": ("claims.csv", "--remaining-time --end Close --use-all"),
 }
 HMMS = ["MIOFHMM", "MIOFHMM-soft", "MIOFHMM-free", "MIOFHMM-approximate", "IOFHMM", "IOHMM"]
 WATCHED = ["exact", "grown", "graded", "early", "raw", "outcome", "window"]
+WATCHED += ["forecast", "horizon", "aged", "stream"]
+
+CLAIMS = {"outcome": "Refund", "end": "Close", "use_all": True}
 
 X = [list("xAx?Bx?"), list("BxA?"), list("x?AB?")]
 Y = [[None, None, None, "A", None, None, "A"], [None, None, None, "B"], [None] * 4 + ["B"]]
@@ -50,7 +62,12 @@ def files_of(name):
 
 def predictions(model, log):
     rows = csv.DictReader(io.StringIO(command("predict", model, log, "--jobs", 1)))
-    return [{key: float(x) if key[:2] == "p_" else x for key, x in row.items()} for row in rows]
+    return [{key: _cell(key, x, row) for key, x in row.items()} for row in rows]
+
+
+def _cell(column, text, row):
+    is_number = column == "prediction" and not any(key.startswith("p_") for key in row)
+    return float(text) if is_number or column.startswith("p_") else text
 
 
 def evaluation(model, log):

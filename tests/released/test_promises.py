@@ -1,4 +1,4 @@
-"""What release 0.1.0 saved goes on giving the same results, and what it offered is still there."""
+"""What each release saved goes on giving the same results, and what it offered is still there."""
 
 import json
 import os
@@ -64,19 +64,31 @@ def test_a_snapshot_goes_on_to_the_same_alerts(name):
     assert_kept(observing.alerts_after_snapshot(name), recorded(name)["watch"])
 
 
-def test_a_checkpoint_resumes_without_reading_its_log_again(tmp_path):
-    checkpoint = shutil.copytree(FIXTURES / "checkpoint", tmp_path / "checkpoint")
-    log = tmp_path / "log" / "log.csv"
+def resumed(name, folder, **options):
+    """The log is unreadable, but has the size and the time of the one that was encoded."""
+    checkpoint = shutil.copytree(FIXTURES / name, folder / "checkpoint")
+    log = folder / "log" / "log.csv"
     log.parent.mkdir()
-    log.write_bytes(b"?" * recorded("checkpoint")["bytes"])
+    log.write_bytes(b"?" * recorded(name)["bytes"])
     os.utime(log, (10**9, 10**9))
-    model = fit_folder(LatchClassifier(random_state=0, n_jobs=1), log.parent, checkpoint=checkpoint)
+    model = LatchClassifier(random_state=0, n_jobs=1)
+    return fit_folder(model, log.parent, checkpoint=checkpoint, **options)
+
+
+def test_the_checkpoint_of_a_forecast_resumes(tmp_path):
+    model = resumed("checkpoint-2", tmp_path, **observing.CLAIMS)
+    assert any("`Pay`" in str(rule) and "amount" in str(rule) for rule in model.rules()[:3])
+
+
+def test_a_checkpoint_resumes_without_reading_its_log_again(tmp_path):
+    model = resumed("checkpoint", tmp_path)
     assert list(model.predict([list("cAdB"), list("BeeA")])) == ["yes", "no"]
 
 
-def test_every_call_still_binds_in_the_same_way():
+@pytest.mark.parametrize("release", ["interface", "interface-2"])
+def test_every_call_still_binds_in_the_same_way(release):
     now = observing.signatures()
-    for name, old in recorded("interface")["signatures"].items():
+    for name, old in recorded(release)["signatures"].items():
         assert name in now
         if old is None:
             continue
@@ -92,8 +104,9 @@ def test_every_call_still_binds_in_the_same_way():
         assert None not in defaults.values(), f"{name} requires a new argument"
 
 
-def test_every_flag_is_still_taken():
-    now, then = observing.flags(), recorded("interface")["flags"]
+@pytest.mark.parametrize("release", ["interface", "interface-2"])
+def test_every_flag_is_still_taken(release):
+    now, then = observing.flags(), recorded(release)["flags"]
     for flag, (n_values, is_required, choices) in then.items():
         assert flag in now
         assert now[flag][0] == n_values, flag
