@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 
 from latchhmm import LatchClassifier, LatchWarning, Monitor, read_events
-from latchhmm.estimators.scoring import Scorer, in_terms_of
-from latchhmm.explain.evidence.quality import Quality
-from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.findings import Findings
-from latchhmm.inference.prediction import predict
+from latchhmm.forecast.evidence.quality import Quality
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Findings
+from latchhmm.forecast.scoring import Scorer, in_terms_of
+from latchhmm.latches.prediction import predict
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 NOISE = [f"Noise {i}" for i in range(10)]

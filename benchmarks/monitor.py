@@ -15,13 +15,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from latchhmm.model import file, triggers
-from latchhmm.model.latches import Latch
-from latchhmm.model.outputs import AdditiveOutput
-from latchhmm.model.parameters import Block, Gate, Model
-from latchhmm.model.rules import Rule, Test
-from latchhmm.model.structure import Component, Structure
-from latchhmm.model.triggers import Comparison
+from latchhmm import model_file
+from latchhmm.hmm.blocks import Block, Gate
+from latchhmm.hmm.outputs import AdditiveOutput
+from latchhmm.hmm.structure import Component, Structure
+from latchhmm.latches import triggers
+from latchhmm.latches.latch import Latch
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Comparison
 from latchhmm.reading.schema import LogSchema
 
 N_EVENTS = 30
@@ -77,7 +79,7 @@ def block_model(rng, n_crisp, n_soft):
     weights = rng.normal(0, 0.05, (1, sum(block.structure.n_states for block in blocks), 2))
     weights[0, 3, 1] = 8
     output = AdditiveOutput(np.array([[0.0, -4.0]]), weights)
-    return Model(tuple(event_names()), ("fine", "bad"), tuple(blocks), output)
+    return RuleModel(tuple(event_names()), ("fine", "bad"), tuple(blocks), output)
 
 
 def rule_model(rng, n_rules, wait):
@@ -106,7 +108,7 @@ def rule_model(rng, n_rules, wait):
     weights = rng.normal(0, 0.05, (1, n_rules, 2))
     weights[0, 0, 1] = 8
     output = AdditiveOutput(np.array([[0.0, -4.0]]), weights)
-    return Model(tuple(event_names()), ("fine", "bad"), (), output, rules)
+    return RuleModel(tuple(event_names()), ("fine", "bad"), (), output, rules)
 
 
 def write_log(log, kind, path):
@@ -126,9 +128,9 @@ def save_model(model, kind, path):
         schema = replace(schema, use=use, uses_time=True, outcome=("Fail",), forecasts=True)
     if kind == "raw lines":
         names = tuple(f"{name} for <*>" for name in model.input_symbols)
-        model = Model(names, model.output_symbols, model.blocks, model.output)
+        model = RuleModel(names, model.output_symbols, model.blocks, model.output)
         schema = LogSchema(raw=True, pattern=r"case-\d+", stamp="numeric date", templates=names)
-    file.write(path, file.Saved("LatchClassifier", {}, model, {}, schema.to_json()))
+    model_file.write(path, model_file.Saved("LatchClassifier", {}, model, {}, schema.to_json()))
 
 
 def piped(path, *arguments):
@@ -187,7 +189,7 @@ def real_runs(folder, data, saved):
         log, when = pl.read_csv(path, infer_schema=False), pl.col("timestamp")
         log = pl.concat(log.with_columns(pl.col("case") + f"-{i}") for i in range(n_copies))
         log.sort(when.cast(pl.Float64, strict=False), when, maintain_order=True).write_csv(data)
-        yield "CSV", len(log), f"{Path(name).name}, {len(file.read(saved).model.rules)} rules"
+        yield "CSV", len(log), f"{Path(name).name}, {len(model_file.read(saved).model.rules)} rules"
 
 
 def main():

@@ -16,9 +16,9 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.features import Measures
 from benchmarks.real_logs import DATA, boosted
 from latchhmm import LatchRegressor, read_events
-from latchhmm.estimators.fit_settings import FitSettings
-from latchhmm.estimators.fitting import fit_examples
-from latchhmm.inference.prediction import predict
+from latchhmm.forecast.fit_settings import FitSettings
+from latchhmm.forecast.fitting import fit_examples
+from latchhmm.latches.prediction import predict
 
 CAPS = {"sepsis_cases_2": 13, "bpic2015_4": 40}
 DAY = 86_400

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from latchhmm import LatchClassifier, read_events
-from tests.explain.databases import DuckDB, postgres_server
+from tests.latches.databases import DuckDB, postgres_server
 
 
 def compare(path, databases):

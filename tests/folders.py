@@ -5,7 +5,7 @@ import polars as pl
 
 from benchmarks import tasks
 from latchhmm import LatchClassifier
-from latchhmm.learning.cluster import shards
+from latchhmm.forecast.shards import shards
 from latchhmm.reading.folder import building
 
 

@@ -4,13 +4,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from latchhmm import model_file
 from latchhmm.data.events import encode
-from latchhmm.inference import filtering
-from latchhmm.model import file
-from latchhmm.model.outputs import AdditiveOutput, TableOutput
-from latchhmm.model.parameters import Block, Gate, Model
-from latchhmm.model.structure import Structure
-from tests.inference.examples import random_structure
+from latchhmm.data.moments import Moments
+from latchhmm.hmm.blocks import Block, Gate
+from latchhmm.hmm.outputs import AdditiveOutput, TableOutput
+from latchhmm.hmm.structure import Structure
+from latchhmm.latches import prediction
+from latchhmm.latches.model import RuleModel
+from tests.hmm.inference.examples import random_structure
 
 KINDS = ("no blocks", "crisp table", "random table", "additive", "many states")
 
@@ -22,12 +24,14 @@ def classifier(model, schema=None, early=False):
 
 def save(path, fitted):
     settings = {"early": fitted.early}
-    file.write(path, file.Saved("LatchClassifier", settings, fitted.model_, {}, fitted.reading_))
+    model_file.write(
+        path, model_file.Saved("LatchClassifier", settings, fitted.model_, {}, fitted.reading_)
+    )
     return str(path)
 
 
 def in_batch(model, sequences):
-    return filtering.predict(model, filtering.at_end(model, encode(sequences)))
+    return prediction.predict(model, Moments.at_end(encode(sequences)))
 
 
 def a_then_b(symbols=("A", "B", "C")):
@@ -36,7 +40,9 @@ def a_then_b(symbols=("A", "B", "C")):
     blocks = Block(latch, np.array([0]), sets), Block(latch, np.array([1]), sets, (Gate(0, 1),))
     weights = np.zeros((1, 4, 2))
     weights[0, 3, 1] = np.log(81)
-    return Model(symbols, ("fine", "bad"), blocks, AdditiveOutput(np.log([[0.9, 0.1]]), weights))
+    return RuleModel(
+        symbols, ("fine", "bad"), blocks, AdditiveOutput(np.log([[0.9, 0.1]]), weights)
+    )
 
 
 def random_model(rng, symbols, kind="additive"):
@@ -51,7 +57,7 @@ def random_model(rng, symbols, kind="additive"):
     if "table" in kind:
         only = block(kind == "crisp table")
         table = rng.dirichlet(np.ones(3), (1, only.structure.n_states))
-        return Model(tuple(symbols), ("x", "y", "z"), (only,), TableOutput(table))
+        return RuleModel(tuple(symbols), ("x", "y", "z"), (only,), TableOutput(table))
     blocks = [block(True, structure=Structure.latches(300))] if kind == "many states" else []
     for _ in range(10 * (kind == "additive")):
         crisp = [b for b, earlier in enumerate(blocks) if earlier.is_crisp]
@@ -60,4 +66,4 @@ def random_model(rng, symbols, kind="additive"):
         blocks.append(block(rng.random() < 0.6, gates))
     weights = rng.normal(size=(1, sum(b.structure.n_states for b in blocks), 3)) / 2
     output = AdditiveOutput(rng.normal(size=(1, 3)), weights)
-    return Model(tuple(symbols), ("x", "y", "z"), tuple(blocks), output)
+    return RuleModel(tuple(symbols), ("x", "y", "z"), tuple(blocks), output)

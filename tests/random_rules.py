@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from latchhmm.data.events import Column, Events, offsets_of
-from latchhmm.model import triggers
-from latchhmm.model.latches import Latch
-from latchhmm.model.outputs import AdditiveOutput
-from latchhmm.model.parameters import Model
-from latchhmm.model.rules import Rule, Test
-from latchhmm.model.triggers import Comparison
+from latchhmm.hmm.outputs import AdditiveOutput
+from latchhmm.latches import triggers
+from latchhmm.latches.latch import Latch
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Comparison
 
 SYMBOLS = "A", "B", "C", "D"
 REGIONS = "north", "east", "south"
@@ -86,7 +86,7 @@ def random_model(rng, n_rules=12, classes=("no", "yes")):
     ]
     shape = 1, n_rules, len(classes)
     output = AdditiveOutput(rng.normal(size=shape[::2]), rng.normal(size=shape))
-    return Model(SYMBOLS, classes, (), output, tuple(rules))
+    return RuleModel(SYMBOLS, classes, (), output, tuple(rules))
 
 
 def _cut(rng):

@@ -1,8 +1,16 @@
-"""Small pieces of the messages about a log."""
+"""Small pieces of messages and sentences."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import SupportsIndex
+
+OPEN, CLOSE = "\x02", "\x03"
+"""A sentence marks each name with these. No name keeps one, so a page can set names apart, and no
+name can pass for part of the sentence."""
+
+# What a terminal would obey, what XML forbids, and the marks that reverse the direction of text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -73,3 +81,35 @@ def duration_text(seconds: float) -> str:
         if seconds >= size and seconds % size == 0:
             return f"{seconds // size:.0f}{unit}"
     return f"{seconds:.10g}s"
+
+
+def spelled_out(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def unmarked(sentence: str, mark: str = "`") -> str:
+    return sentence.replace(OPEN, mark).replace(CLOSE, mark)
+
+
+def capitalised(sentence: str) -> str:
+    """For the product's own words. See `Names.capitalised` for those of a rule."""
+    return sentence[:1].upper() + sentence[1:]
+
+
+def joined(parts: Sequence[str], last: str) -> str:
+    return f"{', '.join(parts[:-1])} {last} {parts[-1]}" if len(parts) > 1 else parts[0]
+
+
+def shortened(text: str, most: int) -> str:
+    """Without its middle, since long names often differ only at the end."""
+    tail = most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share < 5e-10 or share > 1 - 5e-10:
+        return f"{abs(share):.0%}"
+    if share < 0.0005 or share >= 0.9995:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.0%}" if 0.0995 <= share < 0.985 else f"{share:.1%}"

@@ -51,7 +51,7 @@ KINDS = {
         "--case nr --event what --attribute amount --bins amount=3 --ignore ping --end done",
     ),
     "templates": (lines, r"--pattern job-\d+"),
-    "stream": (lines, "--gap 10m --window 30m --whole-case"),
+    "stream": (lines, "--gap 10m --window 30m"),
 }
 
 

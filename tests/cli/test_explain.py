@@ -4,12 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from latchhmm import LatchClassifier, read_events
+from latchhmm import LatchClassifier, model_file, read_events
 from latchhmm.cli.main import main
-from latchhmm.model import file
-from latchhmm.model.outputs import NumberOutput
-from tests.explain import models
-from tests.explain.databases import DuckDB
+from latchhmm.hmm.outputs import NumberOutput
+from tests.forecast.explain import models
+from tests.latches.databases import DuckDB
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +91,9 @@ def shop(tmp_path):
         (log := tmp_path / "shop.csv").write_text(models.SHOP_LOG)
         reading = read_events(log, use=["time", "amount", "region"]).schema.to_json()
         model = models.shop(NumberOutput) if estimator == "LatchRegressor" else models.shop()
-        file.write(tmp_path / "shop.latch", file.Saved(estimator, {}, model, {}, reading))
+        model_file.write(
+            tmp_path / "shop.latch", model_file.Saved(estimator, {}, model, {}, reading)
+        )
         return str(tmp_path / "shop.latch"), str(log)
 
     return saved

@@ -118,7 +118,7 @@ def test_a_rule_that_only_held_out_cases_show_is_still_learnt():
 
 
 def test_a_sample_for_the_search_does_not_bias_the_probabilities(monkeypatch):
-    monkeypatch.setattr("latchhmm.learning.folds.MOST_MOMENTS", 600)
+    monkeypatch.setattr("latchhmm.forecast.folds.MOST_MOMENTS", 600)
     rng = np.random.default_rng(0)
     x, is_marked = tasks.first_symbol(rng, 10_000, 12)
     y = rng.random(10_000) < np.where(is_marked, 0.1, 0.005)

@@ -17,7 +17,7 @@ from latchhmm import (
     read_events,
 )
 from latchhmm.estimators import folder as folder_module
-from latchhmm.learning.cluster import cluster, shards
+from latchhmm.forecast.shards import cluster, shards
 from tests import folders
 
 

@@ -20,8 +20,8 @@ from latchhmm import (
 )
 from latchhmm.cli.main import main
 from latchhmm.estimators import folder_fit
-from latchhmm.learning.cluster import shard_sums, shards
-from latchhmm.learning.cluster.shards import Room
+from latchhmm.forecast.shards import shard_sums, shards
+from latchhmm.forecast.shards.shards import Room
 from tests import folders
 
 REFUND = {"outcome": "Refund", "end": "Close", "use": "amount"}
@@ -58,14 +58,6 @@ def test_a_forecast_finds_the_cause_and_is_calibrated(tmp_path, log, split, opti
     assert np.average(errors, weights=examples.weights) == pytest.approx(0, abs=0.003)
     today = read_events(sorted(path.iterdir()), like=model)
     assert np.array_equal(streamed(model, path), model.predict_proba(today))
-
-
-def test_whole_cases_are_labelled_by_their_outcome_with_a_warning(tmp_path):
-    path = folders.orders(tmp_path / "log")
-    with pytest.warns(LatchWarning, match="cuts its own case short") as caught:
-        model = fit_folder(LatchClassifier(**QUICK), path, whole_case=True, **REFUND)
-    assert len(caught) == 1
-    assert model.evidence_["question"]["judged"] == "end"
 
 
 def test_a_number_is_learnt_and_predicted(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.model_selection import cross_val_predict, cross_val_score, train_test_split
 
 from benchmarks import forecasts, planted
 from latchhmm import InputError, LatchClassifier, LatchRegressor, LatchWarning, load, read_events
@@ -61,10 +61,10 @@ def test_scikit_learn_folds_a_log_by_case(forecasting):
     assert found[complains, 0].min() > 0.5 > found[~complains, 0].max()
 
 
-def test_whole_cases_can_be_asked_for_with_a_warning(forecasting):
-    with pytest.warns(LatchWarning, match="give its label away"):
-        model = LatchClassifier(random_state=0).fit(forecasting[:300], whole_case=True)
-    assert not model.reading_.get("forecasts")
+def test_sequences_cut_at_their_outcome_are_refused_even_after_a_split(forecasting):
+    X, _, y, _ = train_test_split(forecasting.sequences, forecasting.labels, random_state=0)
+    with pytest.raises(InputError, match=r"Use fit\(log\)"):
+        LatchClassifier().fit(X, y)
 
 
 def test_new_data_need_bring_only_the_columns_that_rules_test():

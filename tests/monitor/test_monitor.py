@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from latchhmm import InputError, LatchWarning, Monitor
-from latchhmm.model.outputs import AdditiveOutput, NumberOutput
-from latchhmm.model.parameters import Model
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.outputs import AdditiveOutput, NumberOutput
+from latchhmm.latches.model import RuleModel
 from latchhmm.monitor import notices, tracking
 from latchhmm.reading.live import reader
 from latchhmm.reading.schema import LogSchema
@@ -268,9 +269,13 @@ def test_bad_settings(settings, cause):
 def test_only_a_fitted_classifier_can_be_watched():
     with pytest.raises(InputError, match="needs a fitted classifier"):
         Monitor(object())
-    stepwise = Model(("a",), (0, 1), (), AdditiveOutput(np.zeros((2, 2)), np.zeros((2, 0, 2))))
+    stepwise = SequenceModel(
+        ("a",), (0, 1), (), AdditiveOutput(np.zeros((2, 2)), np.zeros((2, 0, 2)))
+    )
     with pytest.raises(InputError, match="output at every step"):
         Monitor(classifier(stepwise))
-    number = Model(("a",), ("prediction",), (), NumberOutput(np.zeros((1, 1)), np.zeros((1, 0, 1))))
+    number = RuleModel(
+        ("a",), ("prediction",), (), NumberOutput(np.zeros((1, 1)), np.zeros((1, 0, 1)))
+    )
     with pytest.raises(InputError, match="predicts a number"):
         Monitor(classifier(number))

@@ -9,12 +9,12 @@ import pytest
 
 from latchhmm import InputError, LatchWarning, Monitor
 from latchhmm.data.moments import Moments
-from latchhmm.inference.prediction import features, predict
-from latchhmm.model.latches import Latch
-from latchhmm.model.outputs import AdditiveOutput
-from latchhmm.model.parameters import Model
-from latchhmm.model.rules import Rule, Test
-from latchhmm.model.triggers import Comparison, Event, Silence, Value
+from latchhmm.hmm.outputs import AdditiveOutput
+from latchhmm.latches.latch import Latch
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.prediction import features, predict
+from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Comparison, Event, Silence, Value
 from latchhmm.monitor import online, timers, tracking
 from latchhmm.reading.schema import LogSchema
 from tests import live_models
@@ -218,7 +218,7 @@ def with_rules(bias, *weighted):
     weights = np.array([[[0, weight] for weight, *_ in weighted]], float)
     rules = tuple(Rule(tuple(tests)) for _, *tests in weighted)
     output = AdditiveOutput(np.array([[0, bias]], float), weights)
-    return Model(("A", "B", "C"), ("fine", "bad"), (), output, rules)
+    return RuleModel(("A", "B", "C"), ("fine", "bad"), (), output, rules)
 
 
 QUIET_AFTER_A = Test(Latch(Silence(previous=0), "most"), Comparison(">", 600))

@@ -1,7 +1,6 @@
 """Moments against a plain reference, which judges one case at a time."""
 
 import math
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -165,20 +164,6 @@ def test_folds_are_of_cases_and_share_the_end_of_the_log():
     assert log[3].cases == [log.cases[3]]
 
 
-def test_only_the_cut_sequences_warn():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        log = read(random_cases(0), outcome="X")
-        log.examples(), log.moments(), log.labels
-        assert read(random_cases(0), outcome="X", at_step=1).sequences
-    with pytest.warns(LatchWarning, match="can give its label away"):
-        sequences = log.sequences
-    whole = log.examples(whole_case=True)
-    assert list(whole.moments.prefixes()) == sequences
-    assert [whole.classes[target] for target in whole.targets] == log.labels
-    assert (whole.question.judged, whole.question.is_forecast) == ("end", False)
-
-
 def test_what_was_fitted_on_whole_cases_is_judged_on_them():
     class Released:
         reading_ = {"case": "case", "event": ["event"], "time": ["time"], "outcome": ["X"]}  # noqa: RUF012
@@ -186,8 +171,6 @@ def test_what_was_fitted_on_whole_cases_is_judged_on_them():
     assert read(random_cases(0), like=Released, outcome="Y").schema.question.judged == "end"
     with pytest.warns(LatchWarning, match="--within has no effect"):
         assert read(random_cases(0), like=Released, within=5).schema.question.horizon is None
-    with pytest.raises(InputError, match="does not go with --whole-case"):
-        read(random_cases(0), outcome="X", within=5).examples(whole_case=True)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::latchhmm.LatchWarning")
 PROSE = {"text", "reason", "latches"}
 
 
+# Each has its upgrade step in CHANGELOG.md.
+REMOVED = {"whole_case", "fit --whole-case"}
+
+
 def recorded(name):
     return json.loads((FIXTURES / f"{name}.json").read_text())
 
@@ -98,7 +102,7 @@ def test_every_call_still_binds_in_the_same_way(release):
         for key, kind, default in old:
             if "VAR" in kind:
                 assert kind in [p[1] for p in now[name]], name
-            else:
+            elif key not in REMOVED:
                 assert key in defaults, name
                 assert default in (None, defaults.pop(key)), (name, key)
         assert None not in defaults.values(), f"{name} requires a new argument"
@@ -108,6 +112,8 @@ def test_every_call_still_binds_in_the_same_way(release):
 def test_every_flag_is_still_taken(release):
     now, then = observing.flags(), recorded(release)["flags"]
     for flag, (n_values, is_required, choices) in then.items():
+        if flag in REMOVED:
+            continue
         assert flag in now
         assert now[flag][0] == n_values, flag
         assert now[flag][1] <= is_required, flag

@@ -8,9 +8,9 @@ import pytest
 
 from latchhmm import IOHMM, EventLog
 from latchhmm.data.events import encode
-from latchhmm.explain.evidence.split import remember
+from latchhmm.forecast.evidence.split import remember
 from latchhmm.report.page import write_report
-from tests.explain import models
+from tests.forecast.explain import models
 
 LONG = tuple(f"org.example.storage.DataNode$PacketResponder.terminating.{i:023}" for i in range(6))
 

@@ -9,15 +9,23 @@ from threadpoolctl import threadpool_limits
 from latchhmm import EventLog, read_events
 from latchhmm.data.events import Column
 from latchhmm.data.moments import Examples
-from latchhmm.explain.explainer import Explainer
-from latchhmm.model.latches import Latch
-from latchhmm.model.rules import Rule, Test
-from latchhmm.model.triggers import Comparison, Value
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.latches.latch import Latch
+from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Comparison, Value
 from latchhmm.report.baseline import boosted
 from latchhmm.report.page import write_report
 from latchhmm.report.profiles import profiles_of
 from latchhmm.report.study import Study
-from tests.explain.studies import CLASSES, events_of, evidence_of, forecast, has, model_of, occurs
+from tests.forecast.evidence.studies import (
+    CLASSES,
+    events_of,
+    evidence_of,
+    forecast,
+    has,
+    model_of,
+    occurs,
+)
 
 COLUMN = "<b>amount</b>"
 LARGE = Test(Latch(Value(column=COLUMN, is_attribute=True), "last"), Comparison(">", 500.0))

@@ -30,8 +30,8 @@ def run(args: argparse.Namespace) -> None:
 
     from latchhmm.cli.demo_log import OUTCOME, demo_log
     from latchhmm.cli.fit import model_text
-    from latchhmm.estimators.fit_settings import FitSettings
-    from latchhmm.estimators.fitting import fit_log
+    from latchhmm.forecast.fit_settings import FitSettings
+    from latchhmm.forecast.fitting import fit_log
     from latchhmm.reading.whole_file import read_events
     from latchhmm.report.page import write_report
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 from latchhmm.cli import figures
 from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.folders import add_data_argument, add_work_options, is_streamed, open_data
-from latchhmm.cli.predict import predicts_steps, read_model, warn_of_unseen
+from latchhmm.cli.predict import read_model, warn_of_unseen
 from latchhmm.cli.terminal import progress_bar, show
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError, warn
 from latchhmm.words import counted, listed
 
 if TYPE_CHECKING:
-    from latchhmm.estimators.scoring import Score
-    from latchhmm.explain.findings import Findings
-    from latchhmm.model.file import Saved
+    from latchhmm.forecast.explain.findings import Findings
+    from latchhmm.forecast.scoring import Score
+    from latchhmm.model_file import Saved
     from latchhmm.reading.log import EventLog
 
 Results = tuple[dict[str, Any], list[list[str]]]  # as JSON, and as paragraphs of lines
@@ -31,14 +31,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from latchhmm.model.regression import has_regressions
-
     saved = read_model(args)
-    if has_regressions(saved.model):
+    if saved.has_steps:
         from latchhmm.cli import steps
 
-        return steps.evaluate(args)
-    facts, parts = (_of_steps if predicts_steps(saved) else _of_cases)(args, saved)
+        return steps.evaluate(args, saved)
+    show_results(args, *_of_cases(args, saved))
+
+
+def show_results(args: argparse.Namespace, facts: dict[str, Any], parts: list[list[str]]) -> None:
     if "classes" in facts and "moments" not in facts:
         parts.append(figures.class_lines(facts["classes"]))
     if "auc_by_prefix" in facts:
@@ -58,32 +59,15 @@ def load_to_compare(args: argparse.Namespace, saved: "Saved") -> "EventLog":
         return log
 
 
-def _of_steps(args: argparse.Namespace, saved: "Saved") -> Results:
-    from latchhmm.estimators.scoring import Score
-    from latchhmm.inference.workers import Workers
-
-    log = load_log(args, saved.reading, labels="required")
-    warn_of_unseen(saved, log.coded.symbols)
-    if log.coded_outputs is None:
-        raise InputError("this model predicts an output at every step: give --output")
-    with Workers(args.jobs) as workers:
-        score = Score.of_steps(saved.model, log.coded, log.coded_outputs, workers=workers)
-    _check_labels(saved, score)
-    quality = score.to_json() | {"cases": len(log)}
-    facts = figures.figures_json(saved.model, quality, score.unknown.total())
-    where = f"On {counted(score.total, 'output')} of {counted(len(log), 'case')}"
-    return facts | {"outputs": score.total}, [[*figures.quality_lines(where, quality, Question())]]
-
-
 def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
-    from latchhmm.explain.evidence.drift import changes
-    from latchhmm.explain.evidence.performance import extent
-    from latchhmm.explain.explainer import Explainer
-    from latchhmm.explain.findings import Findings
+    from latchhmm.forecast.evidence.drift import changes
+    from latchhmm.forecast.evidence.performance import extent
+    from latchhmm.forecast.explain.explainer import Explainer
+    from latchhmm.forecast.explain.findings import Findings
 
     findings = Findings(Explainer(saved.model, saved.evidence))
     question, score = (_streamed if is_streamed(args) else _in_memory)(args, saved, findings)
-    _check_labels(saved, score)
+    check_labels(saved, score)
     quality = score.to_json()
     has_labels = "log_loss" in quality or "mae" in quality
     found = changes(findings, score.rates or [], score.n_counted, has_labels)
@@ -104,11 +88,11 @@ def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
 def _in_memory(
     args: argparse.Namespace, saved: "Saved", findings: "Findings"
 ) -> tuple[Question, "Score"]:
-    from latchhmm.estimators.scoring import Scorer, examples_of, in_terms_of
-    from latchhmm.explain.evidence.split import recall
-    from latchhmm.inference.workers import Workers
+    from latchhmm.forecast.evidence.split import recall
+    from latchhmm.forecast.scoring import Scorer, examples_of, in_terms_of
+    from latchhmm.workers import Workers
 
-    log, model = load_to_compare(args, saved), saved.model
+    log, model = load_to_compare(args, saved), saved.rule_model
     warn_of_unseen(saved, log.coded.symbols)
     if log.labels is None and log.coded_outputs is not None:
         raise InputError("this model predicts a label for each case: give --label, not --output")
@@ -127,7 +111,7 @@ def _streamed(
     args: argparse.Namespace, saved: "Saved", findings: "Findings"
 ) -> tuple[Question, "Score"]:
     from latchhmm.estimators.folder import score
-    from latchhmm.estimators.scoring import Scorer
+    from latchhmm.forecast.scoring import Scorer
 
     with progress_bar() as progress, open_data(args, saved.reading, "optional", progress) as folder:
         scorer = Scorer.of(findings, bool(folder.store.classes), bool(saved.settings.get("early")))
@@ -135,7 +119,7 @@ def _streamed(
         return folder.store.schema.question, score(scorer, folder)
 
 
-def _check_labels(saved: "Saved", score: "Score") -> None:
+def check_labels(saved: "Saved", score: "Score") -> None:
     if score.performance is None and not score.unknown:
         raise InputError("the data has no case, or no output, that the model can be scored on")
     if score.performance is None:
@@ -144,7 +128,7 @@ def _check_labels(saved: "Saved", score: "Score") -> None:
             + listed(score.unknown, 5)
         )
     if score.unknown:
-        what = counted(score.unknown.total(), "output" if predicts_steps(saved) else "case")
+        what = counted(score.unknown.total(), "output" if saved.has_steps else "case")
         warn(
             f"the model never saw {listed(score.unknown, 5)} ({what}). Accuracy counts them as "
             "mistakes, and the other figures leave them out"

@@ -12,9 +12,9 @@ from latchhmm.cli.terminal import show
 from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
-    from latchhmm.explain.explainer import Explainer
-    from latchhmm.explain.story import Story
-    from latchhmm.model.parameters import Model
+    from latchhmm.forecast.explain.explainer import Explainer
+    from latchhmm.forecast.explain.story import Story
+    from latchhmm.hmm.model import BlockModel
     from latchhmm.reading.log import EventLog
 
 
@@ -44,12 +44,12 @@ def add_names_option(parser: argparse.ArgumentParser) -> None:
 
 
 def load_names(args: argparse.Namespace) -> dict[str, str] | None:
-    from latchhmm.explain.language.glossary import read_names
+    from latchhmm.latches.language.glossary import read_names
 
     return None if args.names is None else read_names(args.names)
 
 
-def spelled_as_in(model: "Model", log: "EventLog") -> "EventLog":
+def spelled_as_in(model: "BlockModel", log: "EventLog") -> "EventLog":
     """A file's "7" becomes a model's number 7."""
     from latchhmm.estimators.hmms.log_columns import spelled
 
@@ -62,14 +62,14 @@ def run(args: argparse.Namespace) -> None:
     if (args.dialect or args.table is not None) and args.format != "sql":
         raise InputError("--dialect and --table are for --format sql")
 
-    from latchhmm.explain.explainer import Explainer
-    from latchhmm.explain.hmms.states import states_of
-    from latchhmm.explain.pictures.diagram import diagram_of
-    from latchhmm.explain.rules import Rules
-    from latchhmm.model import file
-    from latchhmm.model.regression import has_regressions
+    from latchhmm import model_file
+    from latchhmm.estimators.hmms.states import states_of
+    from latchhmm.forecast.explain.explainer import Explainer
+    from latchhmm.forecast.explain.pictures.diagram import diagram_of
+    from latchhmm.forecast.explain.rules import Rules
+    from latchhmm.hmm.regression import has_regressions
 
-    saved, names = file.read(args.model), load_names(args)
+    saved, names = model_file.read(args.model), load_names(args)
     if has_regressions(saved.model) or (not args.data and states_of(saved.model, None, None)):
         from latchhmm.cli import steps
 
@@ -104,8 +104,8 @@ def _with_flags(reading: dict[str, Any] | None, args: argparse.Namespace) -> dic
 def _story(args: argparse.Namespace, explainer: "Explainer", reading: Any) -> "Story":
     from difflib import get_close_matches
 
-    from latchhmm.estimators.scoring import unseen_warning
-    from latchhmm.explain.story import tell_case
+    from latchhmm.forecast.explain.story import tell_case
+    from latchhmm.forecast.scoring import unseen_warning
     from latchhmm.words import listed, quoted
 
     log = load_log(args, reading, labels="unused")

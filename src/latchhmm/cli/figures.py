@@ -7,10 +7,10 @@ from latchhmm.words import counted
 
 if TYPE_CHECKING:
     from latchhmm.data.question import Question
-    from latchhmm.explain.evidence.alarms import AlarmFigures
-    from latchhmm.explain.evidence.drift import Change
-    from latchhmm.explain.evidence.performance import Figures, PrefixFigures
-    from latchhmm.model.parameters import Model
+    from latchhmm.forecast.evidence.alarms import AlarmFigures
+    from latchhmm.forecast.evidence.drift import Change
+    from latchhmm.forecast.evidence.performance import Figures, PrefixFigures
+    from latchhmm.hmm.model import BlockModel
 
 MOST_CLASSES = 20
 _WATCH_THRESHOLD = 0.5
@@ -18,10 +18,10 @@ _COUNTS = "cases", "moments", "events", "confusion", "flagged", "right", "caught
 _MANY = 100  # cases, of which some are usually held out
 
 
-def fit_text(model: "Model", stored: Any, split: str) -> str:
+def fit_text(model: "BlockModel", stored: Any, split: str) -> str:
     """What `fit` prints below the rules. `stored` is the model's evidence."""
-    from latchhmm.explain.evidence.performance import extent
-    from latchhmm.explain.evidence.record import Evidence
+    from latchhmm.forecast.evidence.performance import extent
+    from latchhmm.forecast.evidence.record import Evidence
 
     evidence = Evidence.of(model, stored)
     assert evidence.quality is not None
@@ -52,13 +52,13 @@ def fit_text(model: "Model", stored: Any, split: str) -> str:
     return "\n".join(lines)
 
 
-def fit_json(model: "Model", stored: Any) -> dict[str, Any]:
+def fit_json(model: "BlockModel", stored: Any) -> dict[str, Any]:
     """`evaluate`'s keys for the held-out cases, and more."""
     import msgspec
 
-    from latchhmm.explain.evidence.drift import changes
-    from latchhmm.explain.explainer import Explainer
-    from latchhmm.explain.findings import Findings
+    from latchhmm.forecast.evidence.drift import changes
+    from latchhmm.forecast.explain.explainer import Explainer
+    from latchhmm.forecast.explain.findings import Findings
 
     explainer = Explainer(model, stored)
     evidence = explainer.evidence
@@ -74,7 +74,7 @@ def fit_json(model: "Model", stored: Any) -> dict[str, Any]:
     return facts | {"baseline": baseline, "held_out": evidence.held_out, "leaks": leaks}
 
 
-def figures_json(model: "Model", figures: "Figures", n_unknown: int) -> dict[str, Any]:
+def figures_json(model: "BlockModel", figures: "Figures", n_unknown: int) -> dict[str, Any]:
     """With a row for each class."""
     figures = _with_whole_counts(figures)
     if "confusion" not in figures:
@@ -101,7 +101,7 @@ def _with_whole_counts(value: Any, key: str = "") -> Any:
 def quality_lines(
     where: str, figures: "Figures", question: "Question", baseline: "Figures | None" = None
 ) -> Iterator[str]:
-    from latchhmm.explain.language.quantities import rough_amount
+    from latchhmm.latches.language.quantities import rough_amount
 
     def stated(title: str, key: str, is_compared: bool = True) -> str:
         values = [one.get(key) for one in (figures, baseline if is_compared else None) if one]
@@ -129,16 +129,20 @@ def quality_lines(
     yield from [" ".join(notes)] * bool(notes)
 
 
-def alarm_lines(model: "Model", figures: "Figures", question: "Question") -> Iterator[str]:
+def alarm_lines(model: "BlockModel", figures: "Figures", question: "Question") -> Iterator[str]:
     """At `watch`'s threshold and, where that misses most, at the one with the best F1 score."""
-    from latchhmm.explain.language.names import percent
-    from latchhmm.explain.language.quantities import rough_duration
+    from latchhmm.latches.language.quantities import rough_duration
+    from latchhmm.words import percent
 
     def f1(row: "AlarmFigures") -> float:
         false = row["flagged"] - row["right"]
         return 2 * row["caught"] / (row["caught"] + row["outcomes"] + false)
 
-    if question.judged != "stream" or model.knows_only_stage:  # Then `watch` never alerts.
+    from latchhmm.latches.model import RuleModel
+
+    if question.judged != "stream" or not isinstance(model, RuleModel):
+        return
+    if model.knows_only_stage:  # Then `watch` never alerts.
         return
     rows = [row for row in figures.get("alarms", []) if row["outcomes"]]
     shown = [row for row in rows if row["threshold"] == _WATCH_THRESHOLD]
@@ -176,8 +180,8 @@ def prefix_lines(prefixes: "Sequence[PrefixFigures]") -> list[str]:
 
 def drift_lines(found: "list[Change]") -> Iterator[str]:
     """The rules that changed, and then the findings that did not."""
-    from latchhmm.explain.evidence.drift import verdict
-    from latchhmm.explain.rules import MOST_SHOWN
+    from latchhmm.forecast.evidence.drift import verdict
+    from latchhmm.forecast.explain.rules import MOST_SHOWN
 
     yield verdict(found)
     changed = [change for change in found if change.drifted]

@@ -16,13 +16,13 @@ from latchhmm.cli.folders import (
 )
 from latchhmm.cli.model_options import add_model_options, model_settings
 from latchhmm.cli.terminal import note, progress_bar, show
-from latchhmm.errors import InputError, warn
+from latchhmm.errors import warn
 from latchhmm.words import listed
 
 if TYPE_CHECKING:
-    from latchhmm.estimators.fit_settings import FitSettings
-    from latchhmm.estimators.fitting import Fitted
-    from latchhmm.model.file import Saved
+    from latchhmm.forecast.fit_settings import FitSettings
+    from latchhmm.forecast.fitting import Fitted
+    from latchhmm.model_file import Saved
     from latchhmm.reading.log import EventLog
 
 
@@ -35,11 +35,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("random", "time"),
         default="random",
         help="measure on a random fifth of the cases (default), or on the latest",
-    )
-    parser.add_argument(
-        "--whole-case",
-        action="store_true",
-        help="label each case by its outcome and cut it there, which can give the label away",
     )
     parser.add_argument("--json", action="store_true", help="print the held-out figures as JSON")
     parser.add_argument("--all", action="store_true", help="print every rule, not only findings")
@@ -59,16 +54,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.out, args.report], [args.names])
     names = load_names(args)
-    may_lack_events = args.states and args.read_case and not args.read_event
-    if args.read_output and (
-        args.emission or args.read_use or args.read_use_all or may_lack_events
-    ):
+    if is_streamed(args):
+        saved, log = _streamed(args)
+    elif args.read_output is None:
+        saved, log = _in_memory(args)
+    else:
         from latchhmm.cli import steps
 
-        if not is_streamed(args) and steps.fit(args, names):
-            return
-    fit = _streamed if is_streamed(args) else _in_memory if args.read_output is None else _of_steps
-    saved, log = fit(args)
+        return steps.fit(args, names)
+    show_fit(args, saved, log, names)
+
+
+def show_fit(
+    args: argparse.Namespace, saved: "Saved", log: "EventLog | None", names: dict[str, str] | None
+) -> None:
     if args.json:
         show(json.dumps(fit_json(saved.model, saved.evidence), indent=2))
     else:
@@ -88,9 +87,9 @@ def model_text(
     is_whole: bool = False,
 ) -> str:
     """The question, the findings and the figures."""
-    from latchhmm.explain.explainer import Explainer
-    from latchhmm.explain.hmms.states import states_of
-    from latchhmm.explain.rules import Rules
+    from latchhmm.estimators.hmms.states import states_of
+    from latchhmm.forecast.explain.explainer import Explainer
+    from latchhmm.forecast.explain.rules import Rules
 
     explainer = Explainer(saved.model, saved.evidence, names)
     rules = states_of(saved.model, saved.evidence, names) or Rules(explainer)
@@ -100,8 +99,8 @@ def model_text(
 
 
 def _in_memory(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
-    from latchhmm.estimators.fit_settings import FitSettings
-    from latchhmm.estimators.fitting import fit_log
+    from latchhmm.forecast.fit_settings import FitSettings
+    from latchhmm.forecast.fitting import fit_log
 
     given, log = FitSettings(**model_settings(args)), load_log(args, labels="required")
     _name_unused(log)
@@ -111,8 +110,8 @@ def _in_memory(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
 
 
 def _streamed(args: argparse.Namespace) -> tuple["Saved", "EventLog | None"]:
-    from latchhmm.estimators.fit_settings import FitSettings
     from latchhmm.estimators.folder_fit import fit_stored
+    from latchhmm.forecast.fit_settings import FitSettings
 
     given = FitSettings(**model_settings(args))
     checkpoint = f"{args.out}.checkpoint" if args.checkpoint == "" else args.checkpoint
@@ -125,27 +124,12 @@ def _streamed(args: argparse.Namespace) -> tuple["Saved", "EventLog | None"]:
         return saved, report_cases() if args.report else None
 
 
-def _of_steps(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
-    from latchhmm.estimators.hmms.hmm import IOHMM, MIOFHMM
-    from latchhmm.estimators.hmms.output_fit import fit_symbols
-    from latchhmm.model import file
-
-    settings, log = model_settings(args), load_log(args, labels="required")
-    hmm = MIOFHMM(**settings) if args.states is None else IOHMM(args.states, **settings)
-    if log.labels is not None:
-        raise InputError("the log has both labels and --output: choose one to learn")
-    with progress_bar() as progress:
-        hmm = fit_symbols(hmm, log, args.split, progress)
-    hmm.save(args.out)
-    return file.read(args.out), log
-
-
 def _save(path: str, fitted: "Fitted", given: "FitSettings") -> "Saved":
-    from latchhmm.model import file
+    from latchhmm import model_file
 
     for message in fitted.warnings:
         warn(message)
-    file.write(path, saved := fitted.saved(given))
+    model_file.write(path, saved := fitted.saved(given))
     return saved
 
 

@@ -14,8 +14,8 @@ from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
+    from latchhmm.control import Progress
     from latchhmm.estimators.folder import Folder
-    from latchhmm.learning.control import Progress
 
 
 def add_data_argument(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def open_data(
 ) -> Iterator["Folder"]:
     """As `load_log`, for data that is streamed."""
     from latchhmm.estimators.folder import Placement, open_folder
-    from latchhmm.learning.cluster.cluster import connected
+    from latchhmm.forecast.shards.cluster import connected
 
     options = data_options(args)
     with _terminate_as_interrupt(), connected(args.scheduler) as client:

@@ -23,8 +23,8 @@ from latchhmm.errors import InputError, LatchWarning
 if TYPE_CHECKING:
     import numpy as np
 
-    from latchhmm.explain.reasons import Reasons
-    from latchhmm.model.file import Saved
+    from latchhmm.forecast.explain.reasons import Reasons
+    from latchhmm.model_file import Saved
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,15 +42,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from latchhmm.model.regression import has_regressions
-
     check_outputs(args, [None if args.out == "-" else args.out], [args.model])
     saved = read_model(args)
     reasons = _reasons(args, saved) if args.reasons else None
-    if has_regressions(saved.model):
+    if saved.has_steps:
         from latchhmm.cli import steps
 
-        return steps.predict(args)
+        return steps.predict(args, saved)
     if not is_streamed(args):
         return _in_memory(args, saved, reasons)
     from latchhmm.estimators.folder import predictions
@@ -59,16 +57,16 @@ def run(args: argparse.Namespace) -> None:
         with progress_bar() as progress:  # It must be gone before results reach a terminal.
             folder = stack.enter_context(open_data(args, saved.reading, "unused", progress))
             warn_of_unseen(saved, folder.store.symbols)
-            batches = predictions(saved.model, folder, reasons)
+            batches = predictions(saved.rule_model, folder, reasons)
         _write(args, saved, (([cases], found, why) for cases, found, why in batches))
 
 
 def read_model(args: argparse.Namespace) -> "Saved":
     """Without its estimator, which would cost the time of importing scikit-learn."""
-    from latchhmm.model import file
+    from latchhmm import model_file
 
-    saved = file.read(args.model)
-    if is_streamed(args) and predicts_steps(saved):
+    saved = model_file.read(args.model)
+    if is_streamed(args) and saved.has_steps:
         raise InputError(
             "a model with an output at every step cannot stream its data. Name the files rather "
             "than their folder, to read them in memory"
@@ -76,45 +74,33 @@ def read_model(args: argparse.Namespace) -> "Saved":
     return saved
 
 
-def predicts_steps(saved: "Saved") -> bool:
-    return saved.estimator not in ("LatchClassifier", "LatchRegressor")
-
-
 def warn_of_unseen(saved: "Saved", symbols: Sequence[Any]) -> None:
-    from latchhmm.estimators.scoring import unseen_warning
+    from latchhmm.forecast.scoring import unseen_warning
 
     if message := unseen_warning(saved.model, symbols):
         warnings.warn(message, LatchWarning, stacklevel=2)
 
 
 def _reasons(args: argparse.Namespace, saved: "Saved") -> "Reasons":
-    from latchhmm.explain.reasons import Reasons
+    from latchhmm.forecast.explain.reasons import Reasons
 
-    if predicts_steps(saved):
+    if saved.has_steps:
         raise InputError("--reasons needs a model with one answer for each case, not one a step")
-    return Reasons(saved.model, load_names(args), saved.evidence)
+    return Reasons(saved.rule_model, load_names(args), saved.evidence)
 
 
 def _in_memory(args: argparse.Namespace, saved: "Saved", reasons: "Reasons | None") -> None:
-    import numpy as np
 
-    from latchhmm.estimators.scoring import moments_of, step_probabilities
-    from latchhmm.inference.prediction import predict
-    from latchhmm.inference.workers import Workers
+    from latchhmm.forecast.scoring import moments_of
+    from latchhmm.latches.prediction import predict
+    from latchhmm.workers import Workers
 
     log = load_log(args, saved.reading, labels="unused")
     warn_of_unseen(saved, log.coded.symbols)
+    moments = moments_of(saved.rule_model, log)
     with Workers(args.jobs) as workers:
-        if not predicts_steps(saved):
-            moments = moments_of(saved.model, log)
-            found = predict(saved.model, moments, workers)
-            return _write(
-                args, saved, [([log.cases], found, reasons.at(moments) if reasons else [])]
-            )
-        found = step_probabilities(saved.model, log.coded, workers)
-    case = log.coded.owners
-    keys = [np.array(log.cases, object)[case], np.arange(len(case)) - log.coded.offsets[case] + 1]
-    _write(args, saved, [(keys, found, [])])
+        found = predict(saved.rule_model, moments, workers)
+    _write(args, saved, [([log.cases], found, reasons.at(moments) if reasons else [])])
 
 
 def _write(
@@ -127,7 +113,7 @@ def _write(
 
     is_number = saved.estimator == "LatchRegressor"
     classes = np.array([str(label) for label in saved.model.output_symbols], object)
-    header = ["case", *["step"] * predicts_steps(saved), "prediction"]
+    header = ["case", "prediction"]
     header += [f"p_{name}" for name in classes if not is_number] + ["reason"] * args.reasons
 
     def columns(keys: list[Any], found: np.ndarray, why: list[str]) -> list[Any]:

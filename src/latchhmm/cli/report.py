@@ -23,11 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [args.report], [args.model, args.names])
 
-    from latchhmm.model import file
-    from latchhmm.model.regression import has_regressions
+    from latchhmm import model_file
+    from latchhmm.hmm.regression import has_regressions
     from latchhmm.report.page import write_report
 
-    saved, names = file.read(args.model), load_names(args)
+    saved, names = model_file.read(args.model), load_names(args)
     if has_regressions(saved.model):
         raise InputError("a model with emissions or covariates has no report: use explain")
     log = spelled_as_in(saved.model, load_to_compare(args, saved))

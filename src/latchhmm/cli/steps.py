@@ -1,4 +1,4 @@
-"""The commands for an HMM with --emission or --use, whose outputs are read as value columns."""
+"""The commands for a model with an output at every step."""
 
 import argparse
 import copy
@@ -6,29 +6,57 @@ import json
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from latchhmm import model_file
+from latchhmm.cli import figures as wording
 from latchhmm.cli.csv_output import write_batches
 from latchhmm.cli.data import load_log
+from latchhmm.cli.evaluate import Results, check_labels, show_results
+from latchhmm.cli.fit import show_fit
 from latchhmm.cli.model_options import LATCH_SETTINGS, model_settings
+from latchhmm.cli.predict import warn_of_unseen
 from latchhmm.cli.terminal import note, progress_bar, show
 from latchhmm.data.events import Events
-from latchhmm.data.observations import NO_INPUTS
+from latchhmm.data.question import Question
 from latchhmm.errors import InputError, warn
 from latchhmm.estimators.hmms import log_columns, output_fit
 from latchhmm.estimators.hmms.hmm import IOHMM, MIOFHMM
+from latchhmm.estimators.hmms.summary import figure
 from latchhmm.estimators.loading import load
-from latchhmm.explain.hmms.summary import figure
-from latchhmm.model.regression import covariates_in
+from latchhmm.forecast.scoring import Score, step_probabilities
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import NO_INPUTS
+from latchhmm.hmm.regression import covariates_in, has_regressions
+from latchhmm.model_file import Saved
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted, quoted
+from latchhmm.workers import Workers
 
 _KIND_EACH = "give a kind for each column, as in --output rt,ok --emission gaussian,categorical"
 
 
-def fit(args: argparse.Namespace, names: dict[str, str] | None) -> bool:
+def fit(args: argparse.Namespace, names: dict[str, str] | None) -> None:
+    may_lack_events = args.states and args.read_case and not args.read_event
+    has_columns = args.emission or args.read_use or args.read_use_all or may_lack_events
+    if not (has_columns and _fit_columns(args, names)):
+        show_fit(args, *_fit_symbols(args), names)
+
+
+def _fit_symbols(args: argparse.Namespace) -> tuple[Saved, EventLog]:
+    settings, log = model_settings(args), load_log(args, labels="required")
+    hmm = MIOFHMM(**settings) if args.states is None else IOHMM(args.states, **settings)
+    if log.labels is not None:
+        raise InputError("the log has both labels and --output: choose one to learn")
+    with progress_bar() as progress:
+        hmm = output_fit.fit_symbols(hmm, log, args.split, progress)
+    hmm.save(args.out)
+    return model_file.read(args.out), log
+
+
+def _fit_columns(args: argparse.Namespace, names: dict[str, str] | None) -> bool:
     """False, with nothing done, if the data turns out to be symbols in and one symbol out."""
     kinds = tuple((args.emission or "categorical").split(","))
     outputs = args.read_output.split(",") if len(kinds) > 1 else [args.read_output]
@@ -82,8 +110,10 @@ def fit(args: argparse.Namespace, names: dict[str, str] | None) -> bool:
     return True
 
 
-def predict(args: argparse.Namespace) -> None:
+def predict(args: argparse.Namespace, saved: Saved) -> None:
     """Each step's forecast, from the outputs before it if the data has them."""
+    if not has_regressions(saved.model):
+        return _predict_symbols(args, saved)
     hmm = _load(args)
     log = _read_for(hmm, args, needs_outputs=False)
     keywords, case = _keywords(hmm, log), log.coded.owners
@@ -104,7 +134,37 @@ def predict(args: argparse.Namespace) -> None:
     write_batches(args.out, header, [columns])
 
 
-def evaluate(args: argparse.Namespace) -> None:
+def _predict_symbols(args: argparse.Namespace, saved: Saved) -> None:
+    log, model = load_log(args, saved.reading, labels="unused"), cast(SequenceModel, saved.model)
+    warn_of_unseen(saved, log.coded.symbols)
+    with Workers(args.jobs) as workers:
+        found = step_probabilities(model, log.coded, workers)
+    case = log.coded.owners
+    keys = [np.array(log.cases, object)[case], np.arange(len(case)) - log.coded.offsets[case] + 1]
+    classes = np.array([str(label) for label in model.output_symbols], object)
+    header = ["case", "step", "prediction", *(f"p_{name}" for name in classes)]
+    write_batches(args.out, header, [[*keys, classes[found.argmax(axis=1)], *found.T]])
+
+
+def _evaluate_symbols(args: argparse.Namespace, saved: Saved) -> Results:
+    log = load_log(args, saved.reading, labels="required")
+    warn_of_unseen(saved, log.coded.symbols)
+    if log.coded_outputs is None:
+        raise InputError("this model predicts an output at every step: give --output")
+    with Workers(args.jobs) as workers:
+        score = Score.of_steps(
+            cast(SequenceModel, saved.model), log.coded, log.coded_outputs, workers=workers
+        )
+    check_labels(saved, score)
+    quality = score.to_json() | {"cases": len(log)}
+    facts = wording.figures_json(saved.model, quality, score.unknown.total())
+    where = f"On {counted(score.total, 'output')} of {counted(len(log), 'case')}"
+    return facts | {"outputs": score.total}, [[*wording.quality_lines(where, quality, Question())]]
+
+
+def evaluate(args: argparse.Namespace, saved: Saved) -> None:
+    if not has_regressions(saved.model):
+        return show_results(args, *_evaluate_symbols(args, saved))
     hmm = _load(args)
     figures = output_fit.measured(hmm, _keywords(hmm, _read_for(hmm, args, needs_outputs=True)))
     show(json.dumps(figures, indent=2) if args.json else _text(figures, ""))
@@ -139,12 +199,8 @@ def _load(args: argparse.Namespace) -> Any:
 
 def _read(args: argparse.Namespace, reading: Any, columns: list[str]) -> EventLog:
     args = copy.copy(args)
-    args.read_output, args.read_use, args.whole_case = (
-        None,
-        [*(args.read_use or ()), *columns],
-        True,
-    )
-    read = partial(load_log, reading=reading, labels="unused")
+    args.read_output, args.read_use = None, [*(args.read_use or ()), *columns]
+    read = partial(load_log, reading=reading, labels="unused", may_forecast=False)
     if reading is not None or args.read_event:
         return read(args)
     try:

@@ -14,6 +14,10 @@ from latchhmm.errors import InputError
 ABSENT = -1
 """The code of a missing output, or of an input that the model has never seen."""
 
+UTC_OFFSET = "\0utc offset"
+"""The key of a column that reading derives, and that no header can name: the seconds that the
+local clock is ahead of `Events.times`. Without it, the times are the local clock's."""
+
 
 class Column(NamedTuple):
     """A value for each event. NaN is missing, and a category is its position in `categories`."""

@@ -93,6 +93,7 @@ class Examples:
     seconds_left: np.ndarray | None = None  # until the outcome; None without times
     steps_left: np.ndarray | None = None  # events before it; None in a stream
     outcome_id: np.ndarray | None = None  # which outcome or incident it is
+    units: np.ndarray | None = None  # (moments,) int64: equal for cases of one --group
 
     @classmethod
     def of_cases(

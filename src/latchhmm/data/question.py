@@ -17,6 +17,8 @@ class Question:
     horizon: float | None = None
     look_back: float | None = None  # in a stream, nothing older than this may count
     uses_time: bool = False  # whether rules may test times
+    uses_clock: bool = False  # whether those are dates, so that rules may test hour and weekday
+    id_columns: tuple[str, ...] = ()  # whose values are only ever compared with earlier ones
     is_duration: bool = False  # whether a number to predict is in seconds
     sentence: str = ""  # the question in words, as `fit` states it
 

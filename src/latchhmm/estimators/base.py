@@ -1,23 +1,25 @@
 """What every estimator shares: its fitted model, its file, and its view of new inputs."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from latchhmm import model_file
 from latchhmm.atomic import StrPath
+from latchhmm.data import arguments
 from latchhmm.data.events import Events, encode
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
-from latchhmm.estimators import settings
-from latchhmm.explain.evidence.record import Evidence
-from latchhmm.model import file
-from latchhmm.model.parameters import Model
+from latchhmm.forecast.evidence.record import Evidence
+from latchhmm.hmm.model import BlockModel
+
+Model = TypeVar("Model", bound=BlockModel)
 
 
-class Estimator(BaseEstimator, ABC):
+class Estimator(BaseEstimator, ABC, Generic[Model]):
     model_: Model
     reading_: dict[str, Any] | None
     evidence_: dict[str, Any] | None
@@ -28,13 +30,13 @@ class Estimator(BaseEstimator, ABC):
         # A user's subclass is stored as the class that it extends.
         own: Any = next(c for c in type(self).__mro__ if c.__module__.startswith("latchhmm."))
         stored = {
-            name: settings.to_json(value)
+            name: arguments.to_json(value)
             for name, value in self._kept_settings().items()
             if name in own._get_param_names()
         }
         record = self._training_record()
-        saved = file.Saved(own.__name__, stored, model, record, self.reading_, self.evidence_)
-        file.write(path, saved)
+        saved = model_file.Saved(own.__name__, stored, model, record, self.reading_, self.evidence_)
+        model_file.write(path, saved)
 
     @abstractmethod
     def _check_settings(self) -> None:
@@ -50,13 +52,13 @@ class Estimator(BaseEstimator, ABC):
         the record is malformed, or if the model is not of a form that this class makes."""
 
     @classmethod
-    def _from_saved(cls, saved: file.Saved) -> Self:
+    def _from_saved(cls, saved: model_file.Saved) -> Self:
         if unknown := saved.settings.keys() - cls._get_param_names():
             raise InputError(f"settings has an unknown entry {min(unknown)!r:.40}")
-        estimator = cls(**{name: settings.from_json(x) for name, x in saved.settings.items()})
+        estimator = cls(**{name: arguments.from_json(x) for name, x in saved.settings.items()})
         estimator._check_settings()
         Evidence.of(saved.model, saved.evidence)
-        estimator.model_ = saved.model
+        estimator.model_ = cast(Model, saved.model)  # `_restore` refuses any other kind.
         estimator.reading_, estimator.evidence_ = saved.reading, saved.evidence
         estimator._restore(saved.training)
         return estimator
@@ -64,8 +66,8 @@ class Estimator(BaseEstimator, ABC):
     def _kept_settings(self) -> dict[str, Any]:
         """A generator or a model given as an argument is left out, and loads as the default."""
         live = np.random.Generator | np.random.RandomState | BaseEstimator
-        arguments = self.get_params(deep=False)
-        return {name: value for name, value in arguments.items() if not isinstance(value, live)}
+        given = self.get_params(deep=False)
+        return {name: value for name, value in given.items() if not isinstance(value, live)}
 
     def _adopt(self, model: Model) -> None:
         """Take a newly fitted model, and forget what described the last one."""

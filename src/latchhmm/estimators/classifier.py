@@ -10,9 +10,10 @@ from sklearn.base import ClassifierMixin
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.estimators import labels
-from latchhmm.estimators.scoring import positions
 from latchhmm.estimators.supervised import Supervised
+from latchhmm.forecast import labels
+from latchhmm.forecast.scoring import positions
+from latchhmm.latches.model import RuleModel
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 
@@ -124,5 +125,9 @@ class LatchClassifier(ClassifierMixin, Supervised):
             raise InputError("the log has a number to predict: use LatchRegressor")
 
     def _restore(self, training: dict[str, Any]) -> None:
-        if training or self.model_.output.n_contexts != 1 or len(self.model_.output_symbols) < 2:
+        if (
+            training
+            or not isinstance(self.model_, RuleModel)
+            or len(self.model_.output_symbols) < 2
+        ):
             raise InputError("a classifier's output must have one context and two classes or more")

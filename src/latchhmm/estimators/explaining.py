@@ -9,15 +9,14 @@ import numpy as np
 
 from latchhmm.data.events import encode
 from latchhmm.errors import InputError
-from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.language.names import spelled_out
-from latchhmm.explain.pictures.diagram import Diagram, diagram_of
-from latchhmm.explain.rules import Rules
-from latchhmm.explain.story import Story, tell, tell_case
-from latchhmm.model.parameters import Model
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.pictures.diagram import Diagram, diagram_of
+from latchhmm.forecast.explain.rules import Rules
+from latchhmm.forecast.explain.story import Story, tell, tell_case
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import seconds_of
+from latchhmm.words import spelled_out
 
 
 class Explaining:
@@ -26,7 +25,7 @@ class Explaining:
     `names` maps events to the descriptions that stand in for them.
     """
 
-    model_: Model
+    model_: Any
     evidence_: dict[str, Any] | None
     reading_: dict[str, Any] | None
 
@@ -55,7 +54,7 @@ class Explaining:
             return tell(explainer, coded)
         if len(times := list(times)) != len(coded.codes):
             raise InputError(f"there are {len(coded.codes):,} events but {len(times):,} times")
-        if any(test.latch.uses_time for rule in explainer.model.rules for test in rule.tests):
+        if any(test.latch.uses_time for rule in explainer.rules for test in rule.tests):
             schema = LogSchema.from_json(self.reading_ or {})
             seconds = np.array([seconds_of(time, schema) for time in times], float)
             if (np.diff(seconds) < 0).any():

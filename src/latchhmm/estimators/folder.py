@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from inspect import signature
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,15 +14,15 @@ import numpy as np
 import polars as pl
 
 from latchhmm.atomic import StrPath, replacing
+from latchhmm.control import Progress
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.estimators.scoring import Score, Scorer, examples_of, moments_of, unseen_warning
-from latchhmm.inference.prediction import predict
-from latchhmm.learning.cluster import checkpoint
-from latchhmm.learning.cluster.cluster import Cluster, Threads
-from latchhmm.learning.cluster.shards import in_groups
-from latchhmm.learning.control import Progress
-from latchhmm.model.outputs import NumberOutput
-from latchhmm.model.parameters import Model
+from latchhmm.flags import FLAGS
+from latchhmm.forecast.scoring import Score, Scorer, examples_of, moments_of, unseen_warning
+from latchhmm.forecast.shards import checkpoint
+from latchhmm.forecast.shards.cluster import Cluster, Threads
+from latchhmm.forecast.shards.shards import in_groups
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.prediction import predict
 from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.folder.building import build
 from latchhmm.reading.folder.files import list_files
@@ -31,11 +30,10 @@ from latchhmm.reading.folder.shard import Shard
 from latchhmm.reading.folder.store import Store
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
-from latchhmm.reading.whole_file import read_events
 from latchhmm.words import Remarks
 
 if TYPE_CHECKING:
-    from latchhmm.explain.reasons import Reasons
+    from latchhmm.forecast.explain.reasons import Reasons
 
 Batch = tuple[list[str], np.ndarray, list[str]]  # cases, their answers, and any reasons
 
@@ -90,6 +88,7 @@ def open_folder(
             path = stack.enter_context(checkpoint.scratch_folder(placement.scratch))
         else:
             how = {name: value for name, value in vars(options).items() if _is_given(value)}
+            how.pop("may_forecast", None)
             path = stack.enter_context(checkpoint.opened(placement.checkpoint, inputs, how))
         runner.check_reach(inputs, path)
         store = build(files, options, remembered, labels, path, runner)
@@ -137,7 +136,7 @@ def predict_folder(
         if message := unseen_warning(model, folder.store.symbols):
             warnings.warn(message, LatchWarning, stacklevel=2)
         for cases, found, _ in predictions(model, folder):
-            yield cases, found[:, 0] if isinstance(model.output, NumberOutput) else found
+            yield cases, found[:, 0] if model.output.is_number else found
 
 
 def check_supervised(estimator: Any) -> None:
@@ -150,12 +149,14 @@ def check_supervised(estimator: Any) -> None:
 
 
 def reading_options(options: dict[str, Any]) -> Options:
-    for name in options.keys() - (signature(read_events).parameters.keys() - {"source", "like"}):
+    for name in options.keys() - FLAGS.keys():
         raise TypeError(f"{name!r} is not an option for reading a log")
     return Options.of(**options)
 
 
-def predictions(model: Model, folder: Folder, reasons: "Reasons | None" = None) -> Iterator[Batch]:
+def predictions(
+    model: RuleModel, folder: Folder, reasons: "Reasons | None" = None
+) -> Iterator[Batch]:
     """Each shard's results go to disk, and are merged from there into the order of the files."""
     shards, task = folder.store.shards, partial(_predict, model, reasons, folder.store)
     marks = np.sort(np.concatenate(folder.runner.map("predicting", task, shards)))
@@ -171,7 +172,7 @@ def _merged(shards: list[Shard], edges: list[int]) -> Iterator[Batch]:
             yield batch["case"].to_list(), np.array(batch["p"].to_numpy()), why
 
 
-def _predict(model: Model, reasons: "Reasons | None", store: Store, shard: Shard) -> np.ndarray:
+def _predict(model: RuleModel, reasons: "Reasons | None", store: Store, shard: Shard) -> np.ndarray:
     """Returns some evenly spaced places, from which batches of even size are planned."""
     places, log = shard.places(), store.log(shard)
     moments = moments_of(model, log)

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 
 from latchhmm.atomic import StrPath
+from latchhmm.control import Control, Progress
+from latchhmm.data import arguments
 from latchhmm.data.moments import Examples
 from latchhmm.errors import warn
-from latchhmm.estimators import fitting, labels, settings
-from latchhmm.estimators.fit_settings import FitSettings
-from latchhmm.estimators.fitting import Fitted
 from latchhmm.estimators.folder import (
     Folder,
     Placement,
@@ -22,14 +21,15 @@ from latchhmm.estimators.folder import (
     open_folder,
     reading_options,
 )
-from latchhmm.explain.evidence.leaks import Leak, leaks
-from latchhmm.learning import folds
-from latchhmm.learning.cluster import checkpoint, searched, shards
-from latchhmm.learning.cluster.shard_sums import Sums
-from latchhmm.learning.cluster.shards import Marked, StoredExamples, class_totals, strata
-from latchhmm.learning.control import Control, Progress
-from latchhmm.learning.fit import FitResult, refitted
-from latchhmm.learning.learners import Goal
+from latchhmm.forecast import fitting, folds, labels
+from latchhmm.forecast.evidence.leaks import Leak, leaks
+from latchhmm.forecast.fit_settings import FitSettings
+from latchhmm.forecast.fitting import Fitted
+from latchhmm.forecast.learners import Goal
+from latchhmm.forecast.learning import FitResult, refitted
+from latchhmm.forecast.shards import checkpoint, searched, shards
+from latchhmm.forecast.shards.shard_sums import Sums
+from latchhmm.forecast.shards.shards import Marked, StoredExamples, class_totals, strata
 from latchhmm.reading.asking import CUT_WARNING
 from latchhmm.reading.folder.shard import Shard
 from latchhmm.reading.log import EventLog
@@ -54,7 +54,6 @@ def fit_folder(
     scratch: StrPath | None = None,
     checkpoint: StrPath | None = None,
     progress: Progress | None = None,
-    whole_case: bool = False,
     **options: Any,
 ) -> Estimator:
     """Fit a LatchClassifier or a LatchRegressor to a log that need not fit in memory; return it.
@@ -68,15 +67,11 @@ def fit_folder(
     checkpoint : a folder in place of `scratch`, which is kept if the fit does not end, so that
         the same call goes on from there.
     progress : called with the name of a stage, and the fraction of it that is done.
-    whole_case : whether an outcome labels its cut case instead of being forecast.
     options : how to read the log, as in `read_events`.
     """
     check_supervised(classifier)
-    given, how = (
-        FitSettings.of(classifier),
-        replace(reading_options(options), whole_case=whole_case),
-    )
-    settings.check_choice("split", split, "random", "time")
+    given, how = FitSettings.of(classifier), reading_options(options)
+    arguments.check_choice("split", split, "random", "time")
     placement = Placement(client, given.n_jobs, scratch, checkpoint, progress or Control.progress)
     with open_folder(as_sources(source), how, None, "required", placement) as folder:
         classifier._check_question(folder.store.schema)
@@ -153,7 +148,7 @@ def _refitted(
 ) -> tuple[FitResult, int | None]:
     """For the whole log, of whose classes the sample has `shares`; and `Sums.sample`."""
     models = result.chosen.model, result.chosen.measured
-    sums = Sums(data, set().union(*map(fitting.tested_columns, models)), folder.runner)
+    sums = Sums(data, {name for model in models for name in model.columns}, folder.runner)
     seen = shares if result.shares is None else shares * result.shares
     training = sums.of_all if result.held_out is None else sums.of_training
     trained = replace(
@@ -203,7 +198,7 @@ def _measure(data: StoredExamples, task: Callable[[Examples], Any], shard: Shard
 
 
 def _seed(given: FitSettings, folder: Folder, by: str) -> int:
-    seed = int(settings.generator(given.random_state).integers(2**32))
+    seed = int(arguments.generator(given.random_state).integers(2**32))
     if not folder.is_checkpoint:
         return seed
     usual, own = (one.to_json(False) for one in (FitSettings(), replace(given, n_jobs=-1)))

@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import Any
 
+from latchhmm import model_file
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
-from latchhmm.model import file
 
 # A file picks from this table, and so can never name a module of its own choosing.
 _HOMES = {
@@ -22,11 +22,11 @@ def load(path: StrPath) -> Any:
 
     The file is data, and cannot run code. A damaged, edited or newer one raises InputError.
     """
-    saved = file.read(path)
+    saved = model_file.read(path)
     if saved.estimator not in _HOMES:
-        raise file.damaged(path, f"{saved.estimator!r:.40} is not an estimator")
+        raise model_file.damaged(path, f"{saved.estimator!r:.40} is not an estimator")
     module = import_module(f"latchhmm.estimators.{_HOMES[saved.estimator]}")
     try:
         return getattr(module, saved.estimator)._from_saved(saved)
     except (InputError, RecursionError) as error:
-        raise file.damaged(path, error) from None
+        raise model_file.damaged(path, error) from None

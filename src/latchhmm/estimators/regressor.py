@@ -10,9 +10,8 @@ from sklearn.metrics import r2_score
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.estimators import labels
 from latchhmm.estimators.supervised import Supervised
-from latchhmm.model.outputs import NumberOutput
+from latchhmm.forecast import labels
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 
@@ -73,5 +72,5 @@ class LatchRegressor(RegressorMixin, Supervised):
             )
 
     def _restore(self, training: dict[str, Any]) -> None:
-        if training or not isinstance(self.model_.output, NumberOutput):
+        if training or not self.model_.output.is_number:
             raise InputError("a regressor's output must be a number")

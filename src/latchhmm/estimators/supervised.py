@@ -1,29 +1,30 @@
 """What the classifier and the regressor share: one target for each case, or for each moment."""
 
 from abc import abstractmethod
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from latchhmm.control import Progress
 from latchhmm.data.events import Events, encode
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.errors import InputError, warn
-from latchhmm.estimators import labels
 from latchhmm.estimators.base import Estimator
 from latchhmm.estimators.explaining import Explaining
-from latchhmm.estimators.fit_settings import FitSettings
-from latchhmm.estimators.fitting import Fitted, fit_examples
-from latchhmm.estimators.scoring import in_codes_of, unseen_warning
-from latchhmm.inference.prediction import predict
-from latchhmm.inference.workers import Workers
-from latchhmm.learning.control import Progress
-from latchhmm.reading.asking import CUT_WARNING
-from latchhmm.reading.log import EventLog
+from latchhmm.forecast import labels
+from latchhmm.forecast.fit_settings import FitSettings
+from latchhmm.forecast.fitting import Fitted, fit_examples
+from latchhmm.forecast.scoring import in_codes_of, unseen_warning
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.prediction import predict
+from latchhmm.reading.log import CutSequence, EventLog
 from latchhmm.reading.schema import LogSchema
+from latchhmm.workers import Workers
 
 
-class Supervised(Explaining, Estimator):
+class Supervised(Explaining, Estimator[RuleModel]):
     n_jobs: int | None
 
     def fit(
@@ -34,22 +35,23 @@ class Supervised(Explaining, Estimator):
         *,
         held_out: Any = None,
         progress: Progress | None = None,
-        whole_case: bool = False,
     ) -> Self:
         """Learn, measure the model on held-out cases, then finish on all of them.
 
         `X` is a list of sequences, or an `EventLog`, which brings its own times, values, labels
-        and question. With `whole_case`, an outcome labels its cut case instead of being forecast.
+        and question.
         `sample_weight` counts cases: 2 is as much evidence as two equal cases. `held_out` marks
         the cases to measure on; by default it is a fifth of each class, given 100 cases or more.
         `progress` is called with the name of the stage and the fraction that is done.
         """
         given, schema, outcomes = FitSettings.of(self), None, None
         if isinstance(X, EventLog):
-            X = replace(X, schema=X.schema.whole_case()) if whole_case else X
-            if whole_case and X.schema.outcome:
-                warn(CUT_WARNING)
             schema, outcomes = X.schema, X.positive
+        elif _has_cut_sequences(X):
+            raise InputError(
+                "these sequences stop at their outcome while the others run on, which gives the "
+                "label away. Use fit(log) on the EventLog itself, which forecasts the outcome"
+            )
         examples, case = self._examples(X, y, sample_weight)
         if held_out is not None:
             held_out = labels.marks(held_out, len(X))[_needed(case, "held_out")]
@@ -120,3 +122,8 @@ def _needed(case: np.ndarray | None, argument: str) -> np.ndarray:
     if case is None:
         raise InputError(f"{argument} is for cases, and a stream is judged by the clock")
     return case
+
+
+def _has_cut_sequences(X: Any) -> bool:
+    """An iterator is not looked into, since that would use it up."""
+    return isinstance(X, Collection) and CutSequence in set(map(type, X))

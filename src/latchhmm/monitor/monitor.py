@@ -13,8 +13,8 @@ from latchhmm.atomic import StrPath
 from latchhmm.data.events import offsets_of
 from latchhmm.data.symbols import plain
 from latchhmm.errors import InputError
-from latchhmm.explain.reasons import Reasons
-from latchhmm.model.registers import TIME
+from latchhmm.forecast.explain.reasons import Reasons
+from latchhmm.latches.registers import TIME
 from latchhmm.monitor import online, snapshot
 from latchhmm.monitor.batches import Encoder
 from latchhmm.monitor.notices import Notices

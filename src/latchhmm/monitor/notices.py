@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from latchhmm.errors import LatchWarning
-from latchhmm.model.triggers import TIME_MARGIN
+from latchhmm.latches.triggers import TIME_MARGIN
 from latchhmm.words import counted, duration_text, quoted
 
 REPEAT_SECONDS = 600

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT
-from latchhmm.inference.latching import step
 from latchhmm.jit import inlined, kernel
-from latchhmm.model.registers import TIME
-from latchhmm.model.triggers import TIME_MARGIN
+from latchhmm.latches.latching import step
+from latchhmm.latches.registers import TIME
+from latchhmm.latches.triggers import TIME_MARGIN
 from latchhmm.monitor import timers
 from latchhmm.monitor.rows import (
     DUE,

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.events import offsets_of
-from latchhmm.inference.filtering import Filter
-from latchhmm.inference.latching import Table, TestTable, indices, passes, read_out
+from latchhmm.hmm.outputs import TableOutput
 from latchhmm.jit import inlined, kernel
-from latchhmm.model.outputs import TableOutput
-from latchhmm.model.parameters import Model
-from latchhmm.model.registers import FIXED, NOTHING, TIME
+from latchhmm.latches.latching import Table, TestTable, indices, passes, read_out
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.prediction import Features
+from latchhmm.latches.registers import FIXED, NOTHING, TIME
 
 # A row starts with these. SERIAL numbers its last event among all. REPEAT counts a stream's cases
 # that start at one time, and PROGRESS the steps towards an --at-* point. DUE is when time alone may
@@ -89,9 +89,9 @@ class Rows:
     that is typical in all but its stage.
     """
 
-    def __init__(self, model: Model, typical: np.ndarray | None = None) -> None:
-        self.model, self._filter, output = model, Filter(model), model.output
-        self.latches, self.tests = self._filter.rule_set.latches, self._filter.rule_set.table
+    def __init__(self, model: RuleModel, typical: np.ndarray | None = None) -> None:
+        self.model, self._features, output = model, Features(model), model.output
+        self.latches, self.tests = self._features.rule_set.latches, self._features.rule_set.table
         n_classes = len(model.output_symbols)
         if isinstance(output, TableOutput):
             weights, bias = output.table[0], np.zeros(n_classes)
@@ -105,7 +105,7 @@ class Rows:
             is_stage[model.first_state[-1] :] = [rule.is_stage for rule in model.rules]
             bias = np.append(bias, bias + typical[~is_stage] @ weights[~is_stage])
             weights = np.hstack([weights, weights * is_stage[:, None]])
-        self.terms, self.timed = _terms(self._filter, weights)
+        self.terms, self.timed = _terms(self._features, weights)
         self._bias = bias + weights[self.terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
         sizes = SCORES + len(bias), n_classes, len(bias), n_classes, len(self._graded)
         self.layout = Layout(*np.cumsum(sizes).tolist())
@@ -142,14 +142,14 @@ class Rows:
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the rows' latches hold and their features, as `predict` finds them."""
         held = self.latches.held_in(numbers[:, self.layout.registers :])
-        features = self._filter.features_of(held)
+        features = self._features.of_held(held)
         features[:, self._graded] = numbers[:, self.layout.graded : self.layout.registers]
         return held, features
 
 
-def _terms(model_filter: Filter, weights: np.ndarray) -> tuple[Terms, Timed]:
-    table, tests = model_filter.rule_set.latches.table, model_filter.rule_set.table
-    n_tests, n_latches = len(tests.tests), len(model_filter.rule_set.position)
+def _terms(features: Features, weights: np.ndarray) -> tuple[Terms, Timed]:
+    table, tests = features.rule_set.latches.table, features.rule_set.table
+    n_tests, n_latches = len(tests.tests), len(features.rule_set.position)
     readouts = np.vstack([table.readouts[tests.tests[:, 0]], table.readouts[n_latches:]])
     clocks = np.where(readouts[:, 0] == TIME, readouts[:, 1], readouts[:, 2])
     reads = np.zeros((len(table.initial), len(readouts)), bool)
@@ -157,7 +157,7 @@ def _terms(model_filter: Filter, weights: np.ndarray) -> tuple[Terms, Timed]:
     reads[: len(FIXED)] = False
     rule_of = np.repeat(np.arange(len(tests.first) - 1), np.diff(tests.first))
     test, rule = np.unique([tests.tests_of_rules, rule_of], axis=1)
-    model = model_filter.model
+    model = features.model
     timed, n_classes = np.unique(rule[clocks[test] != NOTHING]), len(model.output_symbols)
     own = weights[model.first_state[-1] + timed]
     both_ways = np.stack([own, -own], axis=1)[..., :n_classes].reshape(-1, n_classes)
@@ -166,12 +166,12 @@ def _terms(model_filter: Filter, weights: np.ndarray) -> tuple[Terms, Timed]:
     sums[model.first_state[-1] + timed] = np.hstack([0 * own, rises[::2]])
     listed = offsets_of(reads.sum(axis=1)), np.nonzero(reads)[1]
     rules = np.searchsorted(test, np.arange(n_tests + 1)), rule
-    blocks = np.column_stack([readouts[n_tests:, 0], model.first_state[model_filter.crisp]])
+    blocks = np.column_stack([readouts[n_tests:, 0], model.first_state[features.crisp]])
     terms = Terms._make([*map(indices, (*listed, clocks[:n_tests], *rules, blocks)), sums.copy()])
     return terms, Timed(indices(timed), own.copy(), rises.copy())
 
 
-def _graded(model: Model, weights: np.ndarray) -> Graded:
+def _graded(model: RuleModel, weights: np.ndarray) -> Graded:
     moves, arcs, probabilities = [], [np.zeros((0, 2), np.uint32)], [np.zeros(0)]
     n_states = n_arcs = n_probabilities = 0
     for block in (block for block in model.blocks if not block.is_crisp):

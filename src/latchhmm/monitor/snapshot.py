@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from latchhmm import atomic, stored
+from latchhmm import atomic, model_file, stored
 from latchhmm.errors import InputError
-from latchhmm.model import file, serialising
-from latchhmm.model.registers import CODE, TIME
+from latchhmm.latches import serialising
+from latchhmm.latches.registers import CODE, TIME
 from latchhmm.monitor import online, rows, tracking
 from latchhmm.monitor.open_cases import Keys, OpenCases
 from latchhmm.monitor.rows import Rows
@@ -101,7 +101,7 @@ def _fingerprint(own: Rows) -> str:
 
 def _fingerprint_1(own: Rows) -> str:
     """A model of version 1 still serialises as it did."""
-    return file.checksum(json.loads(json.dumps(serialising.to_json(own.model))))
+    return model_file.checksum(json.loads(json.dumps(serialising.to_json(own.model))))
 
 
 def _damaged(path: atomic.StrPath, cause: object) -> InputError:

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from latchhmm import model_file
 from latchhmm.errors import InputError
-from latchhmm.explain.evidence.record import Evidence
-from latchhmm.model import file
-from latchhmm.model.outputs import AdditiveOutput, NumberOutput
-from latchhmm.model.parameters import Model
-from latchhmm.model.triggers import Value
+from latchhmm.forecast.evidence.record import Evidence
+from latchhmm.hmm.outputs import AdditiveOutput
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.triggers import Value
 from latchhmm.monitor.online import Policy
 from latchhmm.monitor.rows import Rows
 from latchhmm.reading.decoding.cells import as_text
@@ -26,7 +26,7 @@ _SLACK = 1e-6  # far more than running sums are rounded by
 
 @dataclass(frozen=True)
 class Watched:
-    model: Model
+    model: RuleModel
     schema: LogSchema
     evidence: dict[str, Any] | None
     is_early: bool
@@ -34,7 +34,7 @@ class Watched:
     @classmethod
     def of(cls, source: Any, like: EventLog | None) -> Self:
         if isinstance(source, str | os.PathLike):
-            _, settings, model, _, reading, evidence = file.read(source)
+            _, settings, model, _, reading, evidence = model_file.read(source)
         elif hasattr(source, "model_"):
             model, reading, evidence = source.model_, source.reading_, source.evidence_
             settings = vars(source)
@@ -42,11 +42,11 @@ class Watched:
             raise InputError(
                 f"a monitor needs a fitted classifier or its file, not {quoted(source)}"
             )
-        if model.output.n_contexts != 1:
+        if not isinstance(model, RuleModel):
             raise InputError(
                 "this model has an output at every step. A monitor needs one that labels cases"
             )
-        if isinstance(model.output, NumberOutput):
+        if model.output.is_number:
             raise InputError(
                 "this model predicts a number, and a monitor alerts on a class. To be warned of "
                 "cases that will take long, fit with --slower-than and --early"
@@ -110,7 +110,7 @@ class Watched:
         if question.judged == "end" and self.is_early:
             return "This model was trained for early warning: it forecasts how a case will end."
         if question.judged == "end":
-            cure = "with --early" + ", and without --whole-case" * self.schema.asks_outcome
+            cure = "it again" if self.schema.asks_outcome else "with --early"
             return (
                 'This model was not trained for early warning, so a probability means "if the case '
                 f'ended now". To forecast how a running case will end, fit {cure}.'

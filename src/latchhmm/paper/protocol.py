@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from latchhmm import jit
-from latchhmm.learning.control import Progress
+from latchhmm.control import Progress
 from latchhmm.paper import tasks
 from latchhmm.paper.results import Result, Run
 from latchhmm.paper.systems import LSTM, System, Training, train

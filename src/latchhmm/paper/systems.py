@@ -9,15 +9,16 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, Events
 from latchhmm.estimators.hmms.hmm import IOFHMM, IOHMM, MIOFHMM
-from latchhmm.inference import filtering
-from latchhmm.inference.expectation import ParameterBatch, expected_counts
-from latchhmm.inference.simd.lanes import choose_layout
-from latchhmm.inference.steps import Steps
-from latchhmm.learning.em.baum_welch import Prior, baum_welch
-from latchhmm.learning.em.starts import random_starts
-from latchhmm.model.outputs import TableOutput
-from latchhmm.model.parameters import Block, Model
-from latchhmm.model.structure import Component, Structure
+from latchhmm.hmm.blocks import Block
+from latchhmm.hmm.em.baum_welch import Prior, baum_welch
+from latchhmm.hmm.em.starts import random_starts
+from latchhmm.hmm.inference import filtering
+from latchhmm.hmm.inference.expectation import ParameterBatch, expected_counts
+from latchhmm.hmm.inference.simd.lanes import choose_layout
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.outputs import TableOutput
+from latchhmm.hmm.steps import Steps
+from latchhmm.hmm.structure import Component, Structure
 from latchhmm.paper import lstm
 from latchhmm.paper.tasks import Sample
 
@@ -158,19 +159,19 @@ def _online(data: Sample, validation: Sample, rng: np.random.Generator) -> Learn
     return Learner(lambda sample: bins(outputs(sample)), epochs, seconds)
 
 
-def _model(run: ParameterBatch, data: Sample) -> Model:
+def _model(run: ParameterBatch, data: Sample) -> SequenceModel:
     block = Block(run.structure, np.arange(len(data.inputs.symbols)), run.moves[0])
     output = TableOutput(run.emit[0].transpose(0, 2, 1))
-    return Model(data.inputs.symbols, data.outputs.symbols, (block,), output)
+    return SequenceModel(data.inputs.symbols, data.outputs.symbols, (block,), output)
 
 
-def _answers(model: Model, sample: Sample) -> np.ndarray:
+def _answers(model: SequenceModel, sample: Sample) -> np.ndarray:
     # A fitted model knows only the symbols that occurred in training.
     codes = np.array([sample.outputs.symbols.index(symbol) for symbol in model.output_symbols])
     return codes[filtering.predict(model, _questions(model, sample)).argmax(axis=1)]
 
 
-def _questions(model: Model, sample: Sample) -> Steps:
+def _questions(model: SequenceModel, sample: Sample) -> Steps:
     """Steps that ask for the last output alone, from the inputs alone."""
     asked = np.full_like(sample.outputs.codes, ABSENT)
     asked[sample.last_steps] = 0

@@ -1,6 +1,5 @@
 """The result of reading: cases, their events in order, their labels, and their moments."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,14 +9,18 @@ import numpy as np
 from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.symbols import in_order
-from latchhmm.errors import InputError, LatchWarning
-from latchhmm.reading.asking import CUT_WARNING
+from latchhmm.errors import InputError
 from latchhmm.reading.assembling import judging
 from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.assembling.ticks import Streams
 from latchhmm.reading.decoding.marks import no_outcome
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import time_text
+
+
+class CutSequence(list[Any]):
+    """A case's events up to its outcome or its end. Where it stops gives its label away, so no
+    model is fitted on it. Each sequence carries the mark, which thus survives a split."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,8 +74,7 @@ class EventLog:
     def sequences(self) -> list[list[Any]]:
         is_cut = self.schema.question.has_stage and not self.schema.remaining_time
         if is_cut and self.labels is not None:
-            advice = "Fit on the log itself, not on its sequences, to forecast"
-            warnings.warn(f"{CUT_WARNING}. {advice}", LatchWarning, stacklevel=3)
+            return [CutSequence(events) for events in self.coded]
         return list(self.coded)
 
     @cached_property
@@ -125,13 +127,12 @@ class EventLog:
             return moments
         return replace(moments, now=judging.first_times(self.coded) + self.schema.at_age)
 
-    def examples(self, whole_case: bool = False) -> Examples:
+    def examples(self) -> Examples:
         """What is learnt from and scored: the moments whose target is known.
 
-        A group is a position in `cases`, or a stretch of a stream's time. With `whole_case`, an
-        outcome labels its cut case, which can give the label away.
+        A group is a position in `cases`, or a stretch of a stream's time.
         """
-        schema = self.schema.whole_case() if whole_case else self.schema
+        schema = self.schema
         if self.labels is None:
             raise InputError(
                 "the log has no labels. Say what to learn with label=, labels=, outcome=, "

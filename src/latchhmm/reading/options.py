@@ -8,15 +8,15 @@ from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 from latchhmm.errors import InputError
+from latchhmm.flags import FLAGS
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import as_text, tidy
-from latchhmm.reading.schema import DURATIONS, POINTS, LogSchema
+from latchhmm.reading.schema import POINTS, LogSchema
 from latchhmm.words import flag, listed, quoted
 
 FORMATS = ("csv", "jsonl", "xes", "parquet", "xlsx", "sequences", "abbadingo", "raw")
-_COLUMNS = ("case", "label", "output", "order", "message", "target")
-_SINGLE = (*_COLUMNS, "pattern", "time_format", "at_event")
-_REPEATED = ("event", "time", "attribute", "outcome", "end", "ignore", "keep")
+# `use` and `bins` are requests: the schema keeps what the data made of them.
+_REMEMBERED = vars(LogSchema()).keys() - {"use", "bins"}
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
 
@@ -45,7 +45,9 @@ class Options:
     skip_bad_rows: bool = False
     use: tuple[str, ...] = ()
     use_all: bool = False
-    whole_case: bool = False
+    exclude: tuple[str, ...] = ()
+    as_of: Any = None
+    may_forecast: bool = True  # False for a model that labels whole sequences, or each step
 
     @staticmethod
     def of(**given: Any) -> "Options":
@@ -55,18 +57,13 @@ class Options:
         if given.get("time") is False:
             settings["file_order"] = True
             del given["time"]
-        for names, convert in (_SINGLE, _text), (_REPEATED, _texts), (DURATIONS, as_seconds):
-            settings |= {name: convert(given.pop(name), name) for name in names if name in given}
-        if "at_step" in given:
-            settings["at_step"] = _step(given.pop("at_step"))
-        for name in ("remaining_time", "use_all"):
-            if given.get(name, False) not in (True, False):
-                raise InputError(f"{name} must be True or False, not {quoted(given[name])}")
-        if given.pop("remaining_time", False):
-            settings["remaining_time"] = True
+        given = {name: _converted(name, value) for name, value in given.items()}
+        for name in given.keys() & _REMEMBERED:
+            value = given.pop(name)
+            if value is not False or FLAGS[name].kind != "switch":
+                settings[name] = value
         if len(points := [name for name in POINTS if name in settings]) > 1:
             raise InputError(f"{' and '.join(map(flag, points))} each name a point: choose one")
-        given["use"] = _texts(given.get("use", ()), "use")
         bins = _bin_rules(given.pop("bins", {}))
         if "separator" in given:
             given["separator"] = _separator(given["separator"])
@@ -109,7 +106,9 @@ class Options:
         schema = replace(remembered, **changes)
         # What was fitted on whole cases, or on the output of each step, cannot forecast.
         is_fresh = remembered == LogSchema()
-        may_forecast = (is_fresh or remembered.forecasts) and not (self.whole_case or schema.output)
+        may_forecast = (
+            (is_fresh or remembered.forecasts) and self.may_forecast and not schema.output
+        )
         if not may_forecast and self.labels is None:
             if not is_fresh and schema.asks_outcome:  # `passed_over` tells the user.
                 schema = replace(schema, within=None, at_step=None, at_age=None, at_event=None)
@@ -143,6 +142,23 @@ def _check_question(schema: LogSchema) -> None:
         raise InputError(f"{point} judges a case once, but --output has a target at every step")
     if schema.at_age and schema.slower_than and schema.at_age >= schema.slower_than:
         raise InputError("--at-age must be shorter than --slower-than, or every case is slow")
+
+
+def _converted(option: str, value: Any) -> Any:
+    kind = FLAGS[option].kind
+    if kind == "name":
+        return _text(value, option)
+    if kind == "names":
+        return _texts(value, option)
+    if kind == "duration":
+        return as_seconds(value, option)
+    if kind == "count":
+        return _step(value)
+    if kind in ("switch", "yes or no"):
+        if value not in (True, False):
+            raise InputError(f"{option} must be True or False, not {quoted(value)}")
+        return bool(value)
+    return value
 
 
 def _text(value: Any, option: str) -> str:

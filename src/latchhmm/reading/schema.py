@@ -22,7 +22,8 @@ MASKING = 2  # the version of it that new templates need
 POINTS = ("at_step", "at_age", "at_event")
 
 # "decimal comma" is numbers too, among which 1,234 is under two and 1.234 is over a thousand.
-ValueKind = Literal["numbers", "decimal comma", "categories"]
+# "ids" are read as numbers that are equal where the text is, and mean nothing else.
+ValueKind = Literal["numbers", "decimal comma", "categories", "ids"]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -69,6 +70,11 @@ class LogSchema:
     remaining_time: bool = False
     use: dict[Text, ValueKind] = field(default_factory=dict)  # the columns that rules may test
     uses_time: bool = False
+    uses_clock: bool = False  # whether rules may test the hour and the weekday
+    timezone: Text | None = None
+    decimal: Text | None = None  # the mark, as given or as the data showed it
+    group: Text | None = None
+    recurring: bool | None = None  # None until it is given or worked out
 
     def __post_init__(self) -> None:
         for name in DURATIONS:
@@ -139,6 +145,8 @@ class LogSchema:
             horizon=self.horizon,
             look_back=self.window if streams else None,
             uses_time=self.uses_time or streams,
+            uses_clock=self.uses_clock,
+            id_columns=tuple(name for name, kind in self.use.items() if kind == "ids"),
             is_duration=self.remaining_time,
             sentence=sentence(self),
         )
@@ -148,8 +156,8 @@ class LogSchema:
         for name in ("within", *POINTS, "remaining_time") if self.asks_outcome else ():
             if getattr(self, name):
                 raise InputError(
-                    f"{flag(name)} asks for a forecast, so it does not go with --whole-case, or "
-                    "with a model that was fitted on whole cases"
+                    f"{flag(name)} asks for a forecast, so it does not go with "
+                    "a model that was fitted on whole cases"
                 )
         return replace(self, forecasts=False)
 

@@ -46,6 +46,12 @@ def read_events(
     at_event: str | None = None,
     use: Names | None = None,
     use_all: bool = False,
+    exclude: Names | None = None,
+    as_of: Any = None,
+    recurring: bool | None = None,
+    group: str | None = None,
+    timezone: str | None = None,
+    decimal: str | None = None,
     output: str | None = None,
     ignore: Names | None = None,
     attribute: Names | None = None,
@@ -86,6 +92,13 @@ def read_events(
     within : the horizon of a forecast: does the outcome come within this long?
     at_step, at_age, at_event : judge each case once, at that point.
     use, use_all : columns that rules may test. The time column allows tests of time.
+    exclude : columns that `use_all` leaves out.
+    as_of : when the export was taken; by default the log's end.
+    recurring : whether a case goes on after its outcome; by default, if most that have it have
+        it again.
+    group : cases that share this column's value are held out together, and count as one unit.
+    timezone : the zone of hours, weekdays and times that name none.
+    decimal : the decimal mark, "," or ".".
     output : the column with an output at each step.
     ignore : events to drop.
     attribute : columns whose value becomes a case's first event.

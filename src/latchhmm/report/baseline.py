@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from latchhmm.data.moments import Examples
-from latchhmm.explain.evidence.cohort import Cohort, dense
-from latchhmm.explain.evidence.performance import Figures, Performance
+from latchhmm.forecast.evidence.cohort import Cohort, dense
+from latchhmm.forecast.evidence.performance import Figures, Performance
+from latchhmm.hmm import logistic
+from latchhmm.hmm.outputs import Residuals, softmax
 from latchhmm.jit import kernel
-from latchhmm.learning import logistic
-from latchhmm.learning.rules.binning import Binned
-from latchhmm.learning.rules.candidates import Candidates
-from latchhmm.model.outputs import Residuals, softmax
-from latchhmm.model.triggers import Silence, Span
+from latchhmm.latches.learner.binning import Binned
+from latchhmm.latches.learner.candidates import Candidates
+from latchhmm.latches.triggers import Silence, Span
 
 N_FOLDS = 3
 MOST_TO_LEARN_FROM = 16_000

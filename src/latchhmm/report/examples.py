@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.evidence.cohort import Cohort
-from latchhmm.explain.story import Story, tell_case
+from latchhmm.forecast.evidence.cohort import Cohort
+from latchhmm.forecast.explain.story import Story, tell_case
 from latchhmm.report.study import Study
 
 _MOST_OF_A_KIND = 3

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.blocks.matching import Matcher
-from latchhmm.explain.evidence.holding import holding
-from latchhmm.explain.findings import Finding
-from latchhmm.explain.language.conditions import Codes, Occurrence, Occurs
+from latchhmm.forecast.evidence.holding import holding
+from latchhmm.forecast.explain.findings import Finding
+from latchhmm.latches.blocks.matching import Matcher
+from latchhmm.latches.language.conditions import Codes, Occurrence, Occurs
 from latchhmm.report.plots import unit_for
 from latchhmm.report.study import Study
 
@@ -42,7 +42,7 @@ def _trigger(finding: Finding) -> Codes:
 def _measure(study: Study, number: int, trigger: Codes) -> Gaps | None:
     finding, log = study.findings.all[number - 1], study.log
     chosen, label = (
-        holding(study.explainer.model, [finding.selector], study.sample.moments)[0],
+        holding(study.explainer.rule_model, [finding.selector], study.sample.moments)[0],
         None,
     )
     borne_out = chosen & (study.sample.targets == finding.label) & study.has_labels

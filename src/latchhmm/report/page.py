@@ -15,26 +15,18 @@ from markupsafe import Markup, escape
 from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
-from latchhmm.estimators.scoring import unseen_warning
-from latchhmm.explain import rules
-from latchhmm.explain.blocks.stepwise import step_findings
-from latchhmm.explain.evidence import drift
-from latchhmm.explain.evidence.alarms import AlarmFigures
-from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.findings import Finding
-from latchhmm.explain.language.names import (
-    CLOSE,
-    OPEN,
-    capitalised,
-    percent,
-    shortened,
-    spelled_out,
-)
-from latchhmm.explain.language.quantities import rough_amount, rough_duration
-from latchhmm.explain.language.rate_wording import RateWords, effect_words, looks_like_gap
-from latchhmm.explain.pictures.diagram import diagram_of
-from latchhmm.explain.story import case_title, time_words
-from latchhmm.model.parameters import Model
+from latchhmm.forecast.evidence import drift
+from latchhmm.forecast.evidence.alarms import AlarmFigures
+from latchhmm.forecast.explain import rules
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Finding
+from latchhmm.forecast.explain.pictures.diagram import diagram_of
+from latchhmm.forecast.explain.rate_wording import RateWords, effect_words, looks_like_gap
+from latchhmm.forecast.explain.stepwise import step_findings
+from latchhmm.forecast.explain.story import case_title, time_words
+from latchhmm.forecast.scoring import unseen_warning
+from latchhmm.hmm.model import BlockModel
+from latchhmm.latches.language.quantities import rough_amount, rough_duration
 from latchhmm.reading.log import EventLog
 from latchhmm.report import plots
 from latchhmm.report.examples import examples_of
@@ -42,7 +34,7 @@ from latchhmm.report.gaps import gaps_of
 from latchhmm.report.profiles import profiles_of
 from latchhmm.report.scores import MODEL, scores_of, step_scores
 from latchhmm.report.study import Study
-from latchhmm.words import counted
+from latchhmm.words import CLOSE, OPEN, capitalised, counted, percent, shortened, spelled_out
 
 _MOST_RULES = 100
 _LONGEST_NAME = 160
@@ -59,7 +51,7 @@ class RuleRow(NamedTuple):
 
 def write_report(
     path: StrPath,
-    model: Model,
+    model: BlockModel,
     evidence: Any,
     log: EventLog,
     names: Mapping[Any, Any] | None = None,
@@ -162,7 +154,7 @@ def _distinct(rows: list[AlarmFigures]) -> Iterator[tuple[float, AlarmFigures]]:
             yield run[0]["threshold"], run[-1]
 
 
-def _unseen(model: Model, log: EventLog) -> Iterator[str]:
+def _unseen(model: BlockModel, log: EventLog) -> Iterator[str]:
     if message := unseen_warning(model, log.coded.occurring()):
         yield message
 

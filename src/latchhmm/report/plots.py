@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from latchhmm.explain.evidence.performance import PrefixFigures
-from latchhmm.explain.evidence.quality import Calibration
-from latchhmm.explain.evidence.significance import Sample, interval
+from latchhmm.forecast.evidence.performance import PrefixFigures
+from latchhmm.forecast.evidence.quality import Calibration
+from latchhmm.forecast.evidence.significance import Sample, interval
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 16, 10, 40
 _MOST_POINTS = 300

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.explain.evidence.cohort import Cohort
-from latchhmm.explain.evidence.significance import Sample, kish
-from latchhmm.explain.findings import Finding
-from latchhmm.explain.language.conditions import count_range
-from latchhmm.explain.language.latch_wording import latch_noun
-from latchhmm.explain.language.quantities import rough_amount
-from latchhmm.explain.rules import MOST_SHOWN
-from latchhmm.inference.latching import RuleSet
-from latchhmm.learning.rules.thresholds import round_durations, round_numbers
-from latchhmm.model.rules import Rule, Test
+from latchhmm.forecast.evidence.cohort import Cohort
+from latchhmm.forecast.evidence.significance import Sample, kish
+from latchhmm.forecast.explain.findings import Finding
+from latchhmm.forecast.explain.rules import MOST_SHOWN
+from latchhmm.latches.language.conditions import count_range
+from latchhmm.latches.language.latch_wording import latch_noun
+from latchhmm.latches.language.quantities import rough_amount
+from latchhmm.latches.latching import RuleSet
+from latchhmm.latches.learner.thresholds import round_durations, round_numbers
+from latchhmm.latches.rules import Rule, Test
 from latchhmm.report.study import Study, some
 
 _MOST_PROFILES = 6
@@ -39,7 +39,7 @@ class Profile(NamedTuple):
 
 def profiles_of(study: Study) -> list[Profile]:
     """For the first findings. A latch that several test is drawn once."""
-    model, wanted = study.explainer.model, dict[object, tuple[int, Finding, Test]]()
+    model, wanted = study.explainer.rule_model, dict[object, tuple[int, Finding, Test]]()
     for number, finding in enumerate(study.findings.shown[:MOST_SHOWN], 1):
         for test in () if finding.rule is None else model.rules[finding.rule].tests:
             is_occurrence = test.latch.unit == "count" and count_range(test) in (
@@ -54,7 +54,7 @@ def profiles_of(study: Study) -> list[Profile]:
 
 
 def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator[Profile]:
-    model, cohort = study.explainer.model, Cohort(some(study.examples))
+    model, cohort = study.explainer.rule_model, Cohort(some(study.examples))
     rules = []
     for _, finding, test in wanted:
         tests = model.rules[finding.rule or 0].tests

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT
-from latchhmm.estimators.scoring import Score
-from latchhmm.explain.evidence.performance import Figures, extent
-from latchhmm.explain.evidence.quality import Calibration, Quality
-from latchhmm.explain.explainer import Explainer
+from latchhmm.forecast.evidence.performance import Figures, extent
+from latchhmm.forecast.evidence.quality import Calibration, Quality
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.scoring import Score
+from latchhmm.hmm.model import SequenceModel
 from latchhmm.reading.log import EventLog
 from latchhmm.report.baseline import N_FOLDS, boosted
 from latchhmm.report.study import Study
@@ -70,10 +71,10 @@ def stored_scores(explainer: Explainer) -> list[Scores]:
 def step_scores(explainer: Explainer, log: EventLog) -> list[Scores]:
     """For a model with an output at every step, beside a table with no memory."""
     found, outputs = stored_scores(explainer), log.coded_outputs
-    if (
-        outputs is None
-        or (score := Score.of_steps(explainer.model, log.coded, outputs)).performance is None
-    ):
+    if outputs is None or not isinstance(explainer.model, SequenceModel):
+        return found
+    score = Score.of_steps(explainer.model, log.coded, outputs)
+    if score.performance is None:
         return found
     is_known = outputs.codes != ABSENT
     inputs, truth = log.coded.codes[is_known], outputs.codes[is_known]

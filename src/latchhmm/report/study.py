@@ -6,13 +6,13 @@ import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.estimators.scoring import Score, Scorer, as_fitted, examples_of, in_terms_of
-from latchhmm.explain.evidence.cohort import dense
-from latchhmm.explain.evidence.drift import Change, changes
-from latchhmm.explain.evidence.split import recall
-from latchhmm.explain.explainer import Explainer
-from latchhmm.explain.findings import Findings
-from latchhmm.inference.prediction import predict
+from latchhmm.forecast.evidence.cohort import dense
+from latchhmm.forecast.evidence.drift import Change, changes
+from latchhmm.forecast.evidence.split import recall
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Findings
+from latchhmm.forecast.scoring import Score, Scorer, as_fitted, examples_of, in_terms_of
+from latchhmm.latches.prediction import predict
 from latchhmm.reading.log import EventLog
 
 _MOST_STUDIED = 30_000  # moments
@@ -21,14 +21,14 @@ _MOST_STUDIED = 30_000  # moments
 class Study:
     def __init__(self, explainer: Explainer, log: EventLog) -> None:
         self.explainer, self.log, self.findings = explainer, log, Findings(explainer)
-        self.examples, self.unknown = in_terms_of(explainer.model, examples_of(log))
+        self.examples, self.unknown = in_terms_of(explainer.rule_model, examples_of(log))
         self.has_labels = log.labels is not None and len(self.examples) > 0
         if not len(self.examples):
-            self.examples = in_terms_of(explainer.model, examples_of(log, has_labels=False))[0]
+            self.examples = in_terms_of(explainer.rule_model, examples_of(log, has_labels=False))[0]
         if not len(self.examples):
             raise InputError("no case of the log has got as far as the model needs")
         self.examples = as_fitted(explainer.evidence.question, self.examples)
-        self.held_out = recall(explainer.model, explainer.evidence.split, self.examples)
+        self.held_out = recall(explainer.rule_model, explainer.evidence.split, self.examples)
         """Marks them if this is the log that the model learnt from; otherwise None."""
         self.is_new = self.held_out is None
         fairest = self.held_out if self.held_out is not None and self.held_out.any() else None
@@ -44,7 +44,7 @@ class Study:
     @cached_property
     def answers(self) -> np.ndarray:
         """(moments of the sample, outputs)"""
-        return predict(self.explainer.model, self.sample.moments)
+        return predict(self.explainer.rule_model, self.sample.moments)
 
     @cached_property
     def score(self) -> Score:

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from latchhmm.errors import InputError
-from latchhmm.learning.cluster.cluster import Threads
+from latchhmm.forecast.shards.cluster import Threads
 from latchhmm.reading.folder import building, pieces
 from latchhmm.reading.folder.files import list_files
 from latchhmm.reading.options import Options

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from latchhmm.data.events import ABSENT, Events
-from latchhmm.data.observations import NO_INPUTS, Observations, is_given
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
 from latchhmm.estimators.base import unseen_symbols
 from latchhmm.estimators.hmms.observing import Arguments, Columns
-from latchhmm.model.emissions import EMISSIONS
-from latchhmm.model.emissions.design import Covariates
-from latchhmm.model.parameters import Model
-from latchhmm.model.regression import RegressionOutput, covariates_in, regressions_of
+from latchhmm.hmm.emissions import EMISSIONS
+from latchhmm.hmm.emissions.design import Covariates
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import NO_INPUTS, Observations, is_given
+from latchhmm.hmm.regression import RegressionOutput, covariates_in, regressions_of
 
 # A rating scale has fewer, and so has an input in bins. A measurement soon has more.
 _MOST_FLOAT_SYMBOLS = {"X": 100, "Y": 20}
 
 
-def for_training(arguments: Arguments, origin: Model | None) -> Arguments:
+def for_training(arguments: Arguments, origin: SequenceModel | None) -> Arguments:
     """Over the symbols that `origin` knows, and then the others that occur."""
     inputs, outputs = arguments.inputs, arguments.outputs
     if not len(inputs):
@@ -51,7 +51,7 @@ def for_training(arguments: Arguments, origin: Model | None) -> Arguments:
     return arguments._replace(inputs=inputs, outputs=outputs._replace(values=columns))
 
 
-def for_model(arguments: Arguments, model: Model) -> tuple[Observations, np.ndarray, str]:
+def for_model(arguments: Arguments, model: SequenceModel) -> tuple[Observations, np.ndarray, str]:
     """In the model's codes. Outputs that it has never seen go missing: returns which steps had
     one, and the first few of them."""
     _check_form(model, arguments)
@@ -109,7 +109,7 @@ def new_output(arguments: Arguments, kinds: tuple[str, ...]) -> RegressionOutput
     return RegressionOutput(tuple(parts), covariates)
 
 
-def widened(origin: Model, arguments: Arguments) -> tuple[Any, RegressionOutput]:
+def widened(origin: SequenceModel, arguments: Arguments) -> tuple[Any, RegressionOutput]:
     """The regressions of `origin`, with room for the new symbols of `for_training`."""
     (transitions, output), n_inputs = regressions_of(origin), len(arguments.inputs.symbols)
     assert arguments.outputs is not None
@@ -139,7 +139,7 @@ def _warn_of_a_column(inputs: Events) -> None:
         )
 
 
-def _check_form(model: Model, arguments: Arguments) -> None:
+def _check_form(model: SequenceModel, arguments: Arguments) -> None:
     has_inputs = model.input_symbols != NO_INPUTS
     if has_inputs != (arguments.inputs.symbols != NO_INPUTS) and len(arguments.inputs.codes):
         cure = "give X" if has_inputs else "X must be None, and the outputs come second"

@@ -8,19 +8,19 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.estimators.explaining import Explaining
-from latchhmm.estimators.hmms.sequential import Covariates, SequenceModel
-from latchhmm.explain.hmms.states import States, states_of
-from latchhmm.explain.hmms.summary import Summary
-from latchhmm.explain.hmms.timeline import Timeline
-from latchhmm.explain.pictures.diagram import Diagram
-from latchhmm.inference.workers import Workers
-from latchhmm.learning.em.standard_errors import standard_errors
-from latchhmm.model import dense, estimates
-from latchhmm.model.regression import has_regressions
-from latchhmm.model.structure import Structure
+from latchhmm.estimators.hmms.sequential import Covariates, SequenceQueries
+from latchhmm.estimators.hmms.states import States, states_of
+from latchhmm.estimators.hmms.summary import Summary
+from latchhmm.estimators.hmms.timeline import Timeline
+from latchhmm.forecast.explain.pictures.diagram import Diagram
+from latchhmm.hmm import dense, estimates
+from latchhmm.hmm.em.standard_errors import standard_errors
+from latchhmm.hmm.regression import has_regressions
+from latchhmm.hmm.structure import Structure
+from latchhmm.workers import Workers
 
 
-class Describing(Explaining, SequenceModel):
+class Describing(Explaining, SequenceQueries):
     _errors: np.ndarray | None = None  # the standard errors, if the fit worked them out
 
     def summary(self, X: Any = None, Y: Any = None, **covariates: Unpack[Covariates]) -> Summary:

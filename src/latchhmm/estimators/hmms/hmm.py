@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from latchhmm.estimators import settings
+from latchhmm.data import arguments
 from latchhmm.estimators.hmms.trainable import Trainable
-from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model import dense
+from latchhmm.hmm import dense
+from latchhmm.hmm.search.shapes import Shapes
 
 
 class MIOFHMM(Trainable):
@@ -78,11 +78,11 @@ class MIOFHMM(Trainable):
         return Shapes.of(self.n_latches, self.n_values, self.soft, self.n_free)
 
     def _check_settings(self) -> None:
-        settings.check_whole("n_latches", self.n_latches, 1, "auto")
-        settings.check_whole("n_values", self.n_values, 2, "auto")
-        settings.check_whole("n_free", self.n_free, 0)
-        settings.check_flag("soft", self.soft)
-        settings.check_choice("inference", self.inference, "exact", "approximate")
+        arguments.check_whole("n_latches", self.n_latches, 1, "auto")
+        arguments.check_whole("n_values", self.n_values, 2, "auto")
+        arguments.check_whole("n_free", self.n_free, 0)
+        arguments.check_flag("soft", self.soft)
+        arguments.check_choice("inference", self.inference, "exact", "approximate")
         super()._check_settings()
 
 
@@ -118,8 +118,8 @@ class IOFHMM(Trainable):
         return Shapes.of(0, self.n_values, False, self.n_factors)
 
     def _check_settings(self) -> None:
-        settings.check_whole("n_factors", self.n_factors, 1)
-        settings.check_whole("n_values", self.n_values, 2)
+        arguments.check_whole("n_factors", self.n_factors, 1)
+        arguments.check_whole("n_values", self.n_values, 2)
         super()._check_settings()
 
 
@@ -166,5 +166,5 @@ class IOHMM(Trainable):
         return Shapes.of(0, self.n_states, False, 1)
 
     def _check_settings(self) -> None:
-        settings.check_whole("n_states", self.n_states, 1, "auto")
+        arguments.check_whole("n_states", self.n_states, 1, "auto")
         super()._check_settings()

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.data.observations import NO_INPUTS, Observations
+from latchhmm.control import Control
 from latchhmm.errors import InputError
 from latchhmm.estimators.hmms import coding
 from latchhmm.estimators.hmms.observing import Arguments
-from latchhmm.inference.exact import Exact
-from latchhmm.inference.steps import Steps
-from latchhmm.learning.control import Control
-from latchhmm.learning.stepwise.independent import fit_approximate, resume_approximate
-from latchhmm.learning.stepwise.one_block import Fit, Plan, fit_exact, resume_exact
-from latchhmm.learning.stepwise.regressions import fit_from_search, fit_regressions
-from latchhmm.learning.structure import memory
-from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model import estimates
-from latchhmm.model.parameters import Model
-from latchhmm.model.regression import RegressionOutput, Transitions, has_regressions
+from latchhmm.hmm import estimates
+from latchhmm.hmm.fitting.independent import fit_approximate, resume_approximate
+from latchhmm.hmm.fitting.one_block import Fit, Plan, fit_exact, resume_exact
+from latchhmm.hmm.fitting.regressions import fit_from_search, fit_regressions
+from latchhmm.hmm.inference.exact import Exact
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import NO_INPUTS, Observations
+from latchhmm.hmm.regression import RegressionOutput, Transitions, has_regressions
+from latchhmm.hmm.search import memory
+from latchhmm.hmm.search.shapes import Shapes
+from latchhmm.hmm.steps import Steps
 
 # What "auto" may try where it chooses by BIC, and how many larger shapes may fail to lower that.
 _AUTO_STATES = range(1, 33)
@@ -59,7 +59,7 @@ class Training:
             )
         return self._searched(plan) or self._lowest_bic(self._regressions, plan)
 
-    def resume(self, origin: Model, plan: Plan) -> Fit:
+    def resume(self, origin: SequenceModel, plan: Plan) -> Fit:
         if has_regressions(origin):
             parts = coding.widened(origin, self.arguments)
             return fit_regressions(*parts, self.data, plan, None, self.control)
@@ -67,10 +67,12 @@ class Training:
             return resume_exact(origin, self._steps, plan, self.rng, self.control)
         return resume_approximate(origin, self._steps, plan, self.control)
 
-    def model(self, fit: Fit) -> Model:
+    def model(self, fit: Fit) -> SequenceModel:
         outputs: Any = self.arguments.outputs
         (first, *_) = fit.output.emissions(getattr(outputs.values[0], "symbols", ()))
-        return Model(self.arguments.inputs.symbols, first.forecast_names, fit.blocks, fit.output)
+        return SequenceModel(
+            self.arguments.inputs.symbols, first.forecast_names, fit.blocks, fit.output
+        )
 
     @property
     def _learns_start(self) -> bool:

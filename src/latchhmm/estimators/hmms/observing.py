@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import Events, encode, offsets_of
-from latchhmm.data.observations import NO_INPUTS
 from latchhmm.errors import InputError
-from latchhmm.model.emissions import EMISSIONS
-from latchhmm.model.emissions.base import LARGEST
+from latchhmm.hmm.emissions import EMISSIONS
+from latchhmm.hmm.emissions.base import LARGEST
+from latchhmm.hmm.observations import NO_INPUTS
 
 _FEW_CODES = 1 << 16  # An array of integers up to this is coded by a table, not by hashing.
 

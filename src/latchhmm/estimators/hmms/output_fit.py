@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from latchhmm.control import Progress
+from latchhmm.data import arguments
 from latchhmm.data.events import ABSENT, Events
-from latchhmm.data.observations import is_given
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.estimators import settings
 from latchhmm.estimators.hmms.observing import Arguments
-from latchhmm.estimators.scoring import Score
-from latchhmm.learning.control import Progress
-from latchhmm.learning.folds import HELD_OUT_SHARE
+from latchhmm.forecast.folds import HELD_OUT_SHARE
+from latchhmm.forecast.scoring import Score
+from latchhmm.hmm.observations import is_given
 from latchhmm.reading.log import EventLog
 
 _LEAST_TO_SPLIT = 20
@@ -97,7 +97,7 @@ def _held_out(log: EventLog, keywords: Keywords, by: str, seed: Any) -> np.ndarr
     if by == "time":
         held_out = log.latest(HELD_OUT_SHARE)
     elif len(log) >= _LEAST_TO_SPLIT:
-        held_out = settings.generator(seed).permutation(len(log)) < HELD_OUT_SHARE * len(log)
+        held_out = arguments.generator(seed).permutation(len(log)) < HELD_OUT_SHARE * len(log)
     else:
         return None
     Y, is_held = keywords(log)["Y"], np.repeat(held_out, log.coded.lengths)

@@ -8,22 +8,23 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from latchhmm.data import arguments
 from latchhmm.data.events import Events
-from latchhmm.data.observations import NO_INPUTS, Observations
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
-from latchhmm.estimators import settings
 from latchhmm.estimators.base import Estimator
 from latchhmm.estimators.hmms import coding
 from latchhmm.estimators.hmms.observing import Arguments
-from latchhmm.inference import filtering
-from latchhmm.inference.approximate import Approximate
-from latchhmm.inference.exact import Exact
-from latchhmm.inference.generating import sample_outputs
-from latchhmm.inference.workers import Workers
-from latchhmm.model import dense, estimates
-from latchhmm.model.emissions import Emission
-from latchhmm.model.regression import has_regressions
+from latchhmm.hmm import dense, estimates
+from latchhmm.hmm.emissions import Emission
+from latchhmm.hmm.inference import filtering
+from latchhmm.hmm.inference.approximate import Approximate
+from latchhmm.hmm.inference.exact import Exact
+from latchhmm.hmm.inference.generating import sample_outputs
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import NO_INPUTS, Observations
+from latchhmm.hmm.regression import has_regressions
+from latchhmm.workers import Workers
 
 
 class Covariates(TypedDict, total=False):
@@ -33,7 +34,7 @@ class Covariates(TypedDict, total=False):
     emission_covariates: Any
 
 
-class SequenceModel(Estimator):
+class SequenceQueries(Estimator[SequenceModel]):
     """X is a list of sequences of symbols, or None. `Y[i][t]` is the output at step t, or None.
 
     With several emissions, an output is a tuple, and so is whatever describes one.
@@ -127,7 +128,7 @@ class SequenceModel(Estimator):
         With no inputs or covariates, `X=[[None] * 100]` asks for one sequence of 100 steps.
         """
         data = self._observed(X, None, covariates)
-        rng = settings.generator(self.random_state if random_state is None else random_state)
+        rng = arguments.generator(self.random_state if random_state is None else random_state)
         return self._named(sample_outputs(self.model_, data, rng), data)
 
     def to_dense(self) -> dense.Dense:

@@ -6,22 +6,22 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from latchhmm.control import Control, Progress
+from latchhmm.data import arguments
 from latchhmm.errors import InputError, warn
-from latchhmm.estimators import settings
 from latchhmm.estimators.hmms import coding
 from latchhmm.estimators.hmms.describing import Describing
 from latchhmm.estimators.hmms.hmm_fit import Training
 from latchhmm.estimators.hmms.observing import Arguments
-from latchhmm.inference.workers import Workers
-from latchhmm.learning.control import Control, Progress
-from latchhmm.learning.em.standard_errors import are_due, standard_errors
-from latchhmm.learning.stepwise.one_block import Plan
-from latchhmm.learning.structure.shapes import Shapes
-from latchhmm.model import dense, estimates
-from latchhmm.model.emissions import EMISSIONS
-from latchhmm.model.parameters import Model
-from latchhmm.model.regression import has_regressions, regressions_of
+from latchhmm.hmm import dense, estimates
+from latchhmm.hmm.em.standard_errors import are_due, standard_errors
+from latchhmm.hmm.emissions import EMISSIONS
+from latchhmm.hmm.fitting.one_block import Plan
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.regression import has_regressions, regressions_of
+from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.stored import Count, Finite, Record, checked
+from latchhmm.workers import Workers
 
 
 class _Record(Record):
@@ -60,29 +60,27 @@ class Trainable(Describing):
         self._check_settings()
         origin = None if isinstance(self.init, str) else self._origin()
         kinds = self._kinds() if origin is None else self.init._fitted_settings()["emission"]
-        arguments = Arguments.of(kinds, X, Y, transition_covariates, emission_covariates)
-        return self._train(arguments, origin, self.max_time, progress)
+        given = Arguments.of(kinds, X, Y, transition_covariates, emission_covariates)
+        return self._train(given, origin, self.max_time, progress)
 
     @abstractmethod
     def _shapes(self) -> Shapes: ...
 
     def _train(
         self,
-        arguments: Arguments,
-        origin: Model | None,
+        given: Arguments,
+        origin: SequenceModel | None,
         max_time: float | None,
         progress: Progress | None,
     ) -> Self:
-        arguments, rng = (
-            coding.for_training(arguments, origin),
-            settings.generator(self.random_state),
-        )
+        given = coding.for_training(given, origin)
+        rng = arguments.generator(self.random_state)
         is_random = origin is None and self.init == "random"
         plan = Plan(self._shapes(), self.n_restarts, self.max_iter, self.tol, is_random)
         form = self._kinds(), bool(self.learn_start), self.inference != "exact", self._SIZE_NAMES
         with Workers(self.n_jobs) as workers:
             control = Control(workers, max_time, progress or Control.progress)
-            training = Training(arguments, *form, rng, control)
+            training = Training(given, *form, rng, control)
             fit = training.fit(plan) if origin is None else training.resume(origin, plan)
             self._adopt(model := training.model(fit))
             is_finished = fit.converged or not (plan.is_plain or control.stopped)
@@ -98,7 +96,7 @@ class Trainable(Describing):
     def _kinds(self) -> tuple[str, ...]:
         return tuple(self.emission) if isinstance(self.emission, tuple | list) else (self.emission,)
 
-    def _origin(self) -> Model:
+    def _origin(self) -> SequenceModel:
         """The model given as `init`. Its shape stands, unless a setting contradicts it."""
         model, defaults = self.init._fitted(), type(self)()
         for name, its in self.init._fitted_settings().items():
@@ -137,14 +135,14 @@ class Trainable(Describing):
                 f"not {self.init!r:.60}"
             )
         for kind in self._kinds() or [self.emission]:
-            settings.check_choice("emission", kind, *EMISSIONS)
-        settings.check_flag("learn_start", self.learn_start)
-        settings.check_whole("n_restarts", self.n_restarts, 1)
-        settings.check_whole("max_iter", self.max_iter, 1)
-        settings.check_number("tol", self.tol)
-        settings.check_number("max_time", self.max_time, None)
-        settings.check_jobs(self.n_jobs)
-        settings.check_seed(self.random_state)
+            arguments.check_choice("emission", kind, *EMISSIONS)
+        arguments.check_flag("learn_start", self.learn_start)
+        arguments.check_whole("n_restarts", self.n_restarts, 1)
+        arguments.check_whole("max_iter", self.max_iter, 1)
+        arguments.check_number("tol", self.tol)
+        arguments.check_number("max_time", self.max_time, None)
+        arguments.check_jobs(self.n_jobs)
+        arguments.check_seed(self.random_state)
 
     def _training_record(self) -> dict[str, Any]:
         history = self.history_.tolist()
@@ -157,12 +155,8 @@ class Trainable(Describing):
 
     def _restore(self, training: dict[str, Any]) -> None:
         model = self.model_
-        if not has_regressions(model) and (
-            model.output.n_contexts != len(model.input_symbols) + 1 or not model.input_symbols
-        ):
+        if not isinstance(model, SequenceModel):
             raise InputError("its output must have a context for each input")
-        if any(block.gates for block in model.blocks):
-            raise InputError(f"the blocks of {type(self).__name__} have no gates")
         record: _Record = checked(training, _Record, "training")
         self.history_ = np.array(record.history)
         self.converged_, self.n_updates_ = record.converged, record.n_updates

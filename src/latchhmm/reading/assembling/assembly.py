@@ -6,7 +6,6 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, Column, Events, offsets_of
 from latchhmm.data.symbols import in_order
-from latchhmm.reading.asking import CUT_WARNING
 from latchhmm.reading.assembling.cases import (
     Cut,
     Timeline,
@@ -66,8 +65,6 @@ def assemble(
         if count := int(np.sum(~endings.is_known & np.isfinite(endings.seconds))):
             remarks.notes.append(Tally(count, "case", "too recent to learn from"))
     remarks.warnings += options.passed_over(schema)
-    if options.whole_case and labels and (schema.outcome or options.incidents is not None):
-        remarks.warnings.append(CUT_WARNING)
     log = replace(log, is_dated=dated, unused=remarks.unused, endings=endings)
     log, stays = select_cases(log, labels, use, remarks)
     if not stays.all() or schema.has_point:

@@ -1,0 +1,41 @@
+"""Where a model's findings hold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.data.moments import Moments
+from latchhmm.latches.blocks.matching import Matcher
+from latchhmm.latches.blocks.surrogates import Tests
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.prediction import features
+
+
+class Selector(NamedTuple):
+    """As much of a finding as counting it needs, so that it can be sent to a worker."""
+
+    features: tuple[int, ...]
+    label: int
+    surrogate: Tests | None = None  # a graded state is counted as it is written
+
+
+def holding(model: RuleModel, selectors: Sequence[Selector], moments: Moments) -> np.ndarray:
+    """(selectors, moments) bool"""
+    holds = np.zeros((len(selectors), len(moments)), bool)
+    columns = [column for selector in selectors for column in selector.features]
+    firsts = np.cumsum([0, *(len(selector.features) for selector in selectors)])[:-1]
+    for rows, found in features(model, moments) if selectors and len(moments) else ():
+        shares = found.T[columns]
+        holds[:, rows] = (
+            np.add.reduceat(shares, firsts) if len(firsts) < len(columns) else shares
+        ) > 0.5
+    if any(selector.surrogate for selector in selectors):
+        matcher = Matcher(moments.events.recode(model.input_symbols))
+        stops = moments.events.offsets[moments.case] + moments.seen
+        for row, selector in zip(holds, selectors, strict=True):
+            row |= selector.surrogate is not None
+            for test in selector.surrogate or ():
+                position = matcher.when(test.occurrence)[moments.case]
+                row &= ((position >= 0) & (position < stops)) == test.holds
+    return holds

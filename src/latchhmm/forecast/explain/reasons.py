@@ -1,0 +1,212 @@
+"""Why one case gets its answer, in a line."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latchhmm.data.moments import Moments
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Findings
+from latchhmm.latches.language.conditions import condition_of
+from latchhmm.latches.language.latch_wording import held_words
+from latchhmm.latches.language.wording import say, say_not
+from latchhmm.latches.latch import Latch
+from latchhmm.latches.latching import RuleSet
+from latchhmm.latches.model import RuleModel
+from latchhmm.latches.prediction import features_and_held
+from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Value
+from latchhmm.words import unmarked
+
+_MOST_REASONS = 2
+_CANDIDATES = 6  # Steps of one measure often rank together, and only the strongest is cited.
+_LEAST_PUSH = 0.5  # of the strongest
+_UNMEASURED_SHARE = 0.1
+_NO_REASON = "No event in this case speaks for it: this is how common it is"
+_LAST_RESORT = 1e-9  # a factor on its push
+_ROWS_AT_ONCE = 128  # whose pushes stay in the cache
+_MOST_CHOICES = 4096
+_MOST_REMEMBERED = 256  # figures for each clause
+
+
+class Clause(NamedTuple):
+    words: str
+    latch: Latch | None
+    column: int  # the latch's place
+    said: dict[float, str]  # with a figure, since those recur
+    is_vague: bool = False
+
+
+class OwnWords:
+    """A rule's words with one case's own figures, from what the model's latches hold."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._names = findings.all, findings.explainer.names
+        model = self._model = findings.explainer.rule_model
+        self._rule_set = RuleSet(model.rules, len(model.input_symbols))
+        self._clauses: dict[tuple[int, bool], list[Clause]] = {}
+
+    def say(self, i: int, holds: bool, held: np.ndarray | None) -> str:
+        """Of finding i, or of its opposite."""
+        parts = []
+        for words, latch, column, said, _ in self.clauses(i, holds):
+            if latch is None or held is None or math.isnan(number := held.item(column)):
+                parts.append(words)
+            elif (text := said.get(number)) is not None:
+                parts.append(text)
+            else:
+                if len(said) == _MOST_REMEMBERED:
+                    said.clear()
+                parts.append(said.setdefault(number, self._with_figure(words, latch, number)))
+        return ", and ".join(parts)
+
+    def clauses(self, i: int, holds: bool) -> list[Clause]:
+        """One for each latch that it tests. Each is made once."""
+        if (found := self._clauses.get((i, holds))) is None:
+            found = self._clauses[i, holds] = self._held(i) if holds else self._failed(i)
+        return found
+
+    def _held(self, i: int) -> list[Clause]:
+        finding, names, found = self._findings[i], self._names, []
+        if finding.rule is None:
+            return [Clause(unmarked(finding.description[1]), None, 0, {})]
+        alike: dict[Latch, list[Test]] = defaultdict(list)
+        for test in self._model.rules[finding.rule].tests:
+            alike[test.latch].append(test)
+        for latch, tests in alike.items():
+            text = say(condition_of(Rule(tuple(tests)), len(names.events)), names, len(alike) == 1)
+            found.append(Clause(unmarked(text), latch, self._rule_set.position[latch], {}))
+        return sorted(found, key=lambda clause: clause.words.startswith("after "))
+
+    def _failed(self, i: int) -> list[Clause]:
+        finding, (first, *others) = self._findings[i], self.clauses(i, True)
+        if not others and (text := say_not(finding.description[0], self._names)):
+            text = "roughly, " * finding.is_approximate + unmarked(text)
+            return [Clause(text, first.latch, first.column, {})]
+        text = f"rule {i + 1} does not hold ({self.say(i, True, None)})"
+        return [Clause(text, None, 0, {}, is_vague=True)]
+
+    def _with_figure(self, words: str, latch: Latch, number: float) -> str:
+        if not (own := self._figure(latch, number)):
+            return words
+        words = words.removesuffix(" or unknown").removesuffix(" (or never)")
+        for which in "highest ", "lowest ":
+            own = own.removeprefix(which) if words.startswith(f"the {which}") else own
+        return words if words.endswith(f" {own}") else f"{words} ({own})"
+
+    def _figure(self, latch: Latch, number: float) -> str:
+        trigger = latch.set_by
+        if not (isinstance(trigger, Value) and latch.unit == "category"):
+            return held_words(latch, number)
+        named = self._rule_set.latches.registers.columns[trigger.column][int(number) :]
+        return unmarked(self._names.term(named[0])) if named else ""
+
+
+class Reasons:
+    """The rules that push a case furthest from the usual. `usual` is how often each holds."""
+
+    def __init__(
+        self, model: RuleModel, names: Mapping[Any, Any] | None = None, evidence: Any = None
+    ) -> None:
+        self._explainer = explainer = Explainer(model, evidence, names)
+        self.findings = findings = Findings(explainer)
+        self._words, trained = OwnWords(findings), explainer.evidence.trained
+        states = [finding.states for finding in findings.all]
+        self._states = np.concatenate([np.zeros(0, np.int64), *states])
+        self._first = np.cumsum([0, *map(len, states)])[:-1]
+        self.usual = np.full(len(states), 0.0 if explainer.is_table else _UNMEASURED_SHARE)
+        pushes = [finding.values + 1e-12 for finding in findings.all]
+        if not explainer.is_table:
+            pushes = [findings.log_odds(finding.values) for finding in findings.all]
+            if trained is not None:
+                cases = [finding.counted(trained).sum() for finding in findings.all]
+                self.usual = np.clip(np.array(cases) / trained.classes.sum(), 0.01, 0.99)
+        self._pushes = np.reshape(pushes, (len(states), len(model.output_symbols))).T.copy()
+        if findings.is_number:
+            self._pushes = np.vstack([self._pushes, -self._pushes])
+        # That several tests do not all pass says little of the case.
+        is_one = [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all]
+        self._opposite_weight = np.where(is_one, 1.0, _LAST_RESORT)
+        self._choices: dict[tuple[int, ...], list[tuple[int, bool]]] = {}
+
+    def because(
+        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None = None
+    ) -> list[str]:
+        """For each case, what speaks for the class at its position in `labels`. For a number, 0 is
+        higher and 1 lower. `features` and `held` are as `features_and_held` gives them."""
+        texts = map(self._explainer.names.capitalised, self._cited(features, labels, held))
+        return [text or _NO_REASON for text in texts]
+
+    def at(self, moments: Moments) -> list[str]:
+        """For each moment, which way it differs from a usual case, and why."""
+        model, findings, lines = self._explainer.rule_model, self.findings, []
+        titles = [f"Towards {self._explainer.names.label(y)}" for y in range(len(findings.base))]
+        usual = findings.shares
+        if findings.is_number:
+            titles, usual = ["Higher", "Lower"], findings.base + self.usual @ self._pushes[0]
+        for _, features, held in features_and_held(model, moments):
+            excess = model.output.read(features) - usual
+            labels = (excess[:, 0] < 0) * 1 if findings.is_number else excess.argmax(axis=1)
+            pairs = zip(labels.tolist(), self._cited(features, labels, held), strict=True)
+            lines += [
+                f"{titles[y]}: {text}" if text else "No rule sets it apart" for y, text in pairs
+            ]
+        return lines
+
+    def _cited(
+        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None
+    ) -> list[str]:
+        if not len(self._first):
+            return [""] * len(features)
+        lines, say = list[str](), self._words.say
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            found = self._candidates(features[rows], labels[rows]).tolist()
+            own = [None] * len(found) if held is None else held[rows]
+            lines += [
+                "; ".join([say(i, holds, figures) for i, holds in self._chosen(*candidates)])
+                for candidates, figures in zip(found, own, strict=True)
+            ]
+        return lines
+
+    def _candidates(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The findings that push furthest, each as 2 * its position + whether it holds, or -1."""
+        holds, is_table = features.take(self._states, axis=1), self._explainer.is_table
+        if len(self._states) > len(self._first):
+            holds = np.add.reduceat(holds, self._first, axis=1)
+        push, is_above = (holds - self.usual) * self._pushes[labels], holds > self.usual
+        if not is_table:  # Never cite what is more false than true.
+            push *= np.maximum(is_above, self._opposite_weight)
+            push *= (holds > 0.5) == is_above
+        rows, best = np.arange(len(push)), []
+        least = _LEAST_PUSH * push.max(axis=1)
+        for _ in range(1 if is_table else _CANDIDATES):  # Far quicker than sorting them all.
+            column = push.argmax(axis=1)
+            is_strong = (least > 0) & (push[rows, column] >= least)
+            best.append(np.where(is_strong, 2 * column + is_above[rows, column], -1))
+            push[rows, column] = -np.inf
+        return np.transpose(best)
+
+    def _chosen(self, *candidates: int) -> list[tuple[int, bool]]:
+        """Remembered in a plain dict, since this object is pickled for a cluster's workers."""
+        if (chosen := self._choices.get(candidates)) is None:
+            if len(self._choices) >= _MOST_CHOICES:
+                self._choices.clear()
+            chosen = self._choices[candidates] = self._choose(*candidates)
+        return chosen
+
+    def _choose(self, *candidates: int) -> list[tuple[int, bool]]:
+        found = [(code // 2, code % 2 == 1) for code in candidates if code >= 0]
+        chosen, cited = [], set[int]()
+        for i, holds in found:
+            clauses = self._words.clauses(i, holds)
+            latches = {clause.column for clause in clauses if clause.latch is not None}
+            if not (clauses[0].is_vague or (latches and latches <= cited)):
+                chosen.append((i, holds))
+                cited |= latches
+            if len(chosen) == _MOST_REASONS:
+                break
+        return chosen or found[:1]

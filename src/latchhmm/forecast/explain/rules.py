@@ -1,0 +1,275 @@
+"""A model as a list of sentences, the most important first."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
+from typing import Any, overload
+
+import numpy as np
+
+from latchhmm.forecast.evidence.quality import whole_if_possible
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Finding, Findings
+from latchhmm.forecast.explain.rate_wording import (
+    RateWords,
+    effect_words,
+    looks_like_gap,
+    odds_words,
+)
+from latchhmm.forecast.explain.stepwise import StepFinding, step_findings
+from latchhmm.latches.language.conditions import Condition, InState, condition_json, json_version
+from latchhmm.latches.language.quantities import rough_amount
+from latchhmm.words import counted, percent, unmarked
+
+MOST_SHOWN = 8
+OTHER_RULES = "The model's other rules, of which nothing is claimed"
+
+
+class Rule:
+    """One sentence. `str(rule)` gives it whole, and `to_json()` its parts."""
+
+    def __init__(self, finding: Finding | StepFinding) -> None:
+        self._finding, self._explainer = finding, finding.explainer
+
+    @property
+    def condition(self) -> str:
+        """When the rule holds."""
+        return unmarked(condition_words(self._finding))
+
+    @property
+    def consequence(self) -> str:
+        """What is seen in those cases or, unless it is a finding, what the model makes of it."""
+        return self._consequence(with_effect=False)
+
+    def _consequence(self, with_effect: bool) -> str:
+        finding, is_table = self._finding, self._explainer.is_table
+        if isinstance(finding, StepFinding):
+            return unmarked(finding.consequence)
+        rate, effect = finding.rate, effect_words(finding)
+        if rate is None or not (finding.is_shown or is_table):
+            return effect
+        if rate.share is None:
+            return f"{effect} by the model; no such case was counted"
+        n_cases = self._explainer.evidence.n_cases
+        seen = str(RateWords(finding, rate, None if is_table else n_cases))
+        if len(finding.values) == 1:
+            is_told = with_effect or looks_like_gap(finding, rate, n_cases)
+            return f"{effect}; {seen}" if is_told else seen
+        if not is_table and (with_effect or finding.support is None):
+            return f"{seen}; odds {odds_words(finding.effect)}"
+        return seen
+
+    def to_json(self) -> dict[str, Any]:
+        finding, model = self._finding, self._explainer.model
+        stated = {
+            "text": str(self),
+            "when": condition_json(finding.description[0], model.input_symbols),
+            "approximate": finding.is_approximate,
+        }
+        if isinstance(finding, StepFinding):
+            return stated | finding.to_json()
+        stated["probabilities" if self._explainer.is_table else "scores"] = finding.values.tolist()
+        stated |= {"class": model.output_symbols[finding.label], "importance": finding.importance}
+        if finding.is_stage:
+            stated["stage"] = True
+        if finding.support is not None:
+            stated |= {"held_up": finding.support.held_up, "finding": finding.is_shown}
+        if (rate := finding.rate) is not None:
+            stated |= {"cases": whole_if_possible(rate.cases), "share": rate.share}
+            stated |= {"overall": rate.usual, "interval": list(rate.sample.interval)}
+            ahead = {"seconds_ahead": rate.seconds_ahead, "events_ahead": rate.steps_ahead}
+            stated |= {key: value for key, value in ahead.items() if value is not None}
+        if finding.surrogate is not None:
+            stated["likeness"] = finding.surrogate.likeness
+        return stated
+
+    def __str__(self) -> str:
+        return f"{self.condition}: {self.consequence}"
+
+    def __repr__(self) -> str:
+        return f"<Rule {self}>"
+
+
+class Rules(Sequence[Rule]):
+    """All of a model's rules, findings first. Printing shows those, and says what is left out."""
+
+    def __init__(self, explainer: Explainer) -> None:
+        self._explainer = explainer
+        self._findings = None if self._explainer.is_stepwise else Findings(self._explainer)
+        found = step_findings(self._explainer) if self._findings is None else self._findings.all
+        self._rules = [Rule(finding) for finding in found]
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    @overload
+    def __getitem__(self, index: int) -> Rule: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Rule]: ...
+    def __getitem__(self, index: int | slice) -> Rule | list[Rule]:
+        return self._rules[index]
+
+    def __str__(self) -> str:
+        return self.text()
+
+    __repr__ = __str__
+
+    def text(self, most: int | None = MOST_SHOWN) -> str:
+        """The `most` most important findings, or with None every rule."""
+        findings = self._findings
+        n_findings = len(self if findings is None else findings.shown)
+        n_shown = len(self) if most is None else min(most, n_findings)
+        width, lines = len(str(n_shown)), []
+        for number, rule in enumerate(self[:n_shown], 1):
+            consequence = rule._consequence(with_effect=most is None)
+            lines += [f"{number:{width}}. {rule.condition}:", f"{'':{width}}  {consequence}"]
+        if findings is None:
+            return "\n".join([*lines, "", *step_notes(self._explainer, n_shown, len(self))])
+        if n_shown > n_findings and self._explainer.evidence.supports is not None:
+            lines.insert(2 * n_findings, f"\n{OTHER_RULES}:")
+        if not n_findings:
+            return "\n".join([*no_finding(findings), *lines])
+        if rest := remainder(findings, n_shown):
+            lines.append(f"All other cases: {rest}")
+        return "\n".join([*lines, "", *notes(findings, n_shown)])
+
+    def to_json(self) -> dict[str, Any]:
+        """Every rule, as JSON values. If `exact` is true, they alone give the predictions."""
+        explainer, model, findings = self._explainer, self._explainer.model, self._findings
+        conditions: list[Condition] = [rule._finding.description[0] for rule in self]
+        tests = [test for condition in conditions for tests in condition for test in tests]
+        combine = "step"
+        if findings is not None:
+            combine = "pick" if explainer.is_table else "sum" if findings.is_number else "add"
+        return {
+            "version": json_version(conditions),
+            "exact": model.is_crisp and (explainer.is_table or not explainer.is_stepwise),
+            "combine": combine,
+            **({} if model.output.least is None else {"least": model.output.least}),
+            "classes": list(model.output_symbols),
+            "held_out": explainer.evidence.held_out,
+            "base": None if findings is None else findings.base.tolist(),
+            "rules": [rule.to_json() for rule in self],
+            "events": list(model.input_symbols),
+            "machines": explainer.machines({t.block for t in tests if isinstance(t, InState)}),
+        }
+
+    def to_sql(
+        self, dialect: str = "duckdb", table: str = "events", order: str | None = None
+    ) -> str:
+        """One SELECT, for "duckdb" or "postgres", over a table with the log's own columns.
+
+        It gives `case`, the model's answer, and `rule_N` for each rule. The column `order` breaks
+        ties between equal times. A model that cannot be written exactly raises InputError.
+        """
+        from latchhmm.forecast.explain.sql import to_sql
+
+        return to_sql(self._explainer, dialect, table, order)
+
+
+def condition_words(finding: Finding | StepFinding) -> str:
+    return finding.explainer.names.capitalised(finding.description[1])
+
+
+def remainder(findings: Findings, n_shown: int) -> RateWords | None:
+    """For the cases in which no shown rule holds, where those never overlap."""
+    explainer, rest = findings.explainer, findings.all[n_shown:]
+    if explainer.evidence.question.has_stage or findings.is_number:
+        return None
+    if not explainer.is_table:
+        only = findings.all[0].rate if n_shown == 1 else None
+        others = only and only.others(explainer.evidence.n_cases)
+        return RateWords(findings.all[0], others) if others and others.share is not None else None
+    # Surrogates may overlap, and leave gaps.
+    if explainer.graph(0).automaton is None or len({finding.label for finding in rest}) != 1:
+        return None
+    rates = [rate for finding in rest if (rate := finding.rate) is not None]
+    rate = reduce(add, rates) if rates else None
+    return None if rate is None or rate.share is None else RateWords(rest[0], rate)
+
+
+def no_finding(findings: Findings) -> list[str]:
+    """Why there is none, and what the model does instead."""
+    evidence = findings.explainer.evidence
+    others = [finding for finding in findings.all if not finding.is_stage]
+    if not others and findings.all:
+        is_stream = evidence.question.judged == "stream"
+        stage = "how busy the log is" if is_stream else "how far a case has got"
+        return [
+            f"No finding: no rule held up, so nothing is known to predict this beyond {stage}.",
+            "The model knows that alone.",
+        ]
+    if not others:
+        what = "move the number" if findings.is_number else "tell the classes apart"
+        return [
+            f"No latch: no event, and no order of events, was found to {what}.",
+            f"Every case gets the same answer. {_constant(findings)}.",
+        ]
+    rules = f"The model's {counted(len(others), 'rule')}, which --all lists,"
+    if not evidence.held_out:
+        return ["No finding: there were too few cases to test any rule.", f"{rules} may be chance."]
+    baseline = "the stage alone" if evidence.question.has_stage else "one answer for every case"
+    verdict = "better" if evidence.beats_baseline else "no clearly better"
+    return [
+        "No finding: no single rule held up on the held-out cases.",
+        f"{rules} together {'does' if len(others) == 1 else 'do'} {verdict} there than {baseline}.",
+    ]
+
+
+def _constant(findings: Findings) -> str:
+    explainer, shares = findings.explainer, findings.shares
+    if findings.is_number:
+        return f"It is {rough_amount(findings.base[0], explainer.evidence.question.is_duration)}"
+    largest = np.argsort(-shares, kind="stable")[:5]
+    listed = ", ".join(f"{explainer.names.label(y)} {percent(shares[y])}" for y in largest)
+    return f"The classes: {listed}{' and more' * (len(shares) > 5)}"
+
+
+def notes(findings: Findings, n_shown: int) -> Iterator[str]:
+    """What a reader must know to take the first rules at their true worth."""
+    explainer, evidence, rest = (
+        findings.explainer,
+        findings.explainer.evidence,
+        findings.all[n_shown:],
+    )
+    if rest and all(finding.is_stage for finding in rest):
+        yield "The model's other rules, which --all lists, only know the stage."
+    elif any(not finding.is_ordinary for finding in rest):
+        share = percent(sum(finding.importance for finding in findings.all[:n_shown]))
+        these = f"These {n_shown} of" if n_shown > 1 else "This one of"
+        yield (
+            f"{these} {len(findings.all):,} rules {'carry' if n_shown > 1 else 'carries'} {share} "
+            "of the model's effect; --all lists the rest."
+        )
+    if not explainer.is_table and len(findings.all) > 1:
+        changed = "number" if findings.is_number else "odds"
+        yield f"Rules add up: each one that holds changes the {changed}, whatever the others do."
+    if rough := [finding for finding in findings.all if finding.is_approximate]:
+        share = percent(min(sum(finding.importance for finding in rough), 1.0))
+        yield (
+            f'Rules that begin "Roughly" carry {share} of the effect. Their words are the '
+            "nearest to a latch that is set by degrees."
+        )
+    if evidence.trained is not None and evidence.quality is not None:
+        kind = "held-out" if evidence.held_out else "training"
+        cases = counted(round(evidence.quality["cases"]), f"{kind} case")
+        where = {
+            "every step": f"{cases}, each when the rule first holds",
+            "stream": f"{kind} time, whenever the rule starts to hold",
+        }.get(evidence.question.judged, cases)
+        yield f"Counted on {where}, with 95% intervals."
+        if not evidence.held_out:
+            yield "None was held out, so the figures flatter."
+        elif evidence.supports is not None:
+            yield "Each finding held up there, at a 1% chance of any false one."
+    yield "Rules show what goes with an outcome, not what causes it."
+
+
+def step_notes(explainer: Explainer, n_shown: int, n_rules: int) -> Iterator[str]:
+    if n_rules < 1 + explainer.is_table:
+        yield "No latch: the output depends on the present input alone."
+    if n_shown < n_rules:
+        yield f"These are {n_shown} of {n_rules:,} rules."
+    if not explainer.model.is_crisp:
+        yield 'Rules that begin "Roughly" give the likeliest moves of a model that also has others.'
+    yield "The figures are the model's own, not counts of held-out cases."

@@ -1,0 +1,156 @@
+"""One Baum-Welch update of an HMM of regressions, for many runs at once.
+
+A run is one vector, `theta`: the parameters of the transitions and then of each emission. The
+E-step is the usual one, on tables that have a row for each distinct step of the data.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from latchhmm.data.events import ABSENT
+from latchhmm.hmm.emissions.base import Emission, Statistics
+from latchhmm.hmm.emissions.design import Design
+from latchhmm.hmm.inference.expectation import lane_counts
+from latchhmm.hmm.inference.simd.lanes import Lanes, choose_layout
+from latchhmm.hmm.observations import Observations
+from latchhmm.hmm.regression import Given, RegressionOutput, Transitions, joint_logs
+from latchhmm.hmm.steps import Steps
+from latchhmm.workers import Workers
+
+_CHUNK_CELLS = 1 << 19  # of one group of runs: enough to pay for the Python, and still in the cache
+_SAMPLE_STEPS = 2000
+_STEPS_PER_INPUT = 32  # A chunk builds a table for each input, and must be long enough to pay.
+_MOST_STEPS = 1 << 16  # so that threads have something to share
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some sequences. The inputs of `steps` are rows of `moves`, and its outputs of `outputs`."""
+
+    steps: Steps
+    moves: Design
+    outputs: list[Given]
+
+    @classmethod
+    def of(cls, data: Observations, transitions: Transitions, output: RegressionOutput) -> "Chunk":
+        x, moves = transitions.design(data)
+        rows, codes = _distinct([moves.contexts, *moves.features.T[1:]])
+        x, moves = np.append(codes, np.int32(len(rows)))[x], moves.take(rows)
+        shown, y = np.flatnonzero(data.has_output), np.full(len(x), ABSENT, np.int32)
+        design, outputs = output.design(data).take(shown), [each[shown] for each in data.outputs]
+        rows, y[shown] = _distinct([*outputs, design.contexts, *design.features.T[1:]])
+        steps = Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(rows), 1).merged()
+        return cls(steps, moves, [Given.of(each[rows], design.take(rows)) for each in outputs])
+
+
+class RegressionEM:
+    """`transitions` and `output` give the model's form. Their own `theta` is not used."""
+
+    def __init__(
+        self,
+        transitions: Transitions,
+        output: RegressionOutput,
+        data: Observations,
+        n_runs: int,
+        workers: Workers,
+    ) -> None:
+        self.transitions, self.output, self.workers = transitions, output, workers
+        self.structure = structure = transitions.structure
+        self.layout = choose_layout(structure, n_runs, len(data.inputs), np.float64)
+        # Equal steps share a row, so a sample says how long a chunk can be.
+        first = data.batches(_SAMPLE_STEPS)[0]
+        sample = Chunk.of(first, transitions, output)
+        cells = sample.steps.n_contexts * structure.n_states
+        cells += len(sample.moves) * structure.n_arcs * bool(transitions.covariates.names)
+        n_steps = _CHUNK_CELLS * len(first.inputs) // (cells * self.layout.lanes + 1)
+        batches = data.batches(
+            min(max(n_steps, _STEPS_PER_INPUT * transitions.n_inputs), _MOST_STEPS)
+        )
+        self.chunks = [Chunk.of(batch, transitions, output) for batch in batches]
+
+    def parts(self, thetas: np.ndarray) -> tuple[Transitions, tuple[Emission, ...]]:
+        """From (runs, parameters). A part's columns are its states, each for every run."""
+        forms, parts = (self.transitions, *self.output.parts), []
+        ends = np.cumsum([form.theta.size for form in forms])
+        for form, own in zip(forms, np.split(thetas.T, ends[:-1]), strict=True):
+            n_parameters, n_states = form.theta.shape
+            parts.append(np.ascontiguousarray(own).reshape(n_parameters, n_states * len(thetas)))
+        emissions = (e.having(theta) for e, theta in zip(self.output.parts, parts[1:], strict=True))
+        return self.transitions.having(parts[0]), tuple(emissions)
+
+    def update(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each run's log-likelihood plus log-prior, and its next parameters."""
+        scores, following = [], []
+        for parts, score, statistics in self._expected(thetas):
+            priors = joined([part.log_prior()[None] for part in parts], len(score))
+            scores.append(score + priors.sum(axis=1))
+            maxima = [part.maximise(own) for part, own in zip(parts, statistics, strict=True)]
+            following.append(joined(maxima, len(score)))
+        return np.concatenate(scores)[: len(thetas)], np.vstack(following)[: len(thetas)]
+
+    def gradients(self, thetas: np.ndarray) -> np.ndarray:
+        """Of the log-likelihood, which at `theta` has the slope of its expectation."""
+        groups = self._expected(thetas)
+        found = [joined([own.gradient for own in each], len(score)) for _, score, each in groups]
+        return np.vstack(found)[: len(thetas)]
+
+    def _expected(
+        self, thetas: np.ndarray
+    ) -> list[tuple[list[Emission], np.ndarray, list[Statistics]]]:
+        """The parts, log-likelihoods and statistics of each group. Spare lanes repeat a run."""
+        lanes = self.layout.lanes
+        firsts = range(0, len(thetas), lanes)
+        groups = [self.parts(thetas.take(range(i, i + lanes), 0, mode="clip")) for i in firsts]
+        tasks = list(product(groups, self.chunks))
+        results = iter(self.workers.map(lambda task: self._of_chunk(*task[0], task[1]), tasks))
+        totals: list[Any] = []
+        for transitions, emissions in groups:
+            scores, *by_part = zip(*(next(results) for _ in self.chunks), strict=True)
+            statistics = [reduce(Statistics.plus, each) for each in by_part]
+            totals.append(([transitions, *emissions], sum(scores), statistics))
+        return totals
+
+    def _of_chunk(
+        self, transitions: Transitions, emissions: tuple[Emission, ...], chunk: Chunk
+    ) -> tuple[np.ndarray | Statistics, ...]:
+        (n_rows, width), n_runs = self.structure.staying.shape, self.layout.lanes
+        chances = transitions.forecasts(chunk.moves)
+        moves = chances.reshape(len(chances), width, n_rows, n_runs).transpose(3, 0, 2, 1)
+        logs, worked = joint_logs(emissions, chunk.outputs, chunk.steps.n_contexts)
+        by_lane = logs.reshape(len(logs), self.structure.n_states, n_runs)
+        lanes = Lanes(self.structure, moves, self.layout)
+        scores, counts, gamma = lane_counts(lanes, by_lane, chunk.steps)
+        counts, gamma = (
+            counts.transpose(1, 3, 2, 0).reshape(chances.shape),
+            gamma.reshape(logs.shape),
+        )
+        of_emissions = (
+            emission.statistics(given.y, given.design, gamma[given.rows], own)
+            for emission, given, own in zip(emissions, chunk.outputs, worked, strict=True)
+        )
+        return scores, transitions.statistics_of_counts(chunk.moves, counts, chances), *of_emissions
+
+
+def joined(arrays: list[np.ndarray], n_runs: int) -> np.ndarray:
+    """(runs, ...), from arrays whose columns are as in `RegressionEM.parts`."""
+    return np.vstack([array.reshape(array.size // n_runs, n_runs) for array in arrays]).T
+
+
+def _distinct(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """One of each set of equal rows, and each row's place among those. Where most rows differ,
+    all are kept, in their own order, which the cache prefers."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        values, own = np.unique(column, return_inverse=True)
+        if len(values) <= len(codes) / 2:
+            values, own = np.unique(codes * len(values) + own, return_inverse=True)
+        if len(values) > len(codes) / 2:
+            return np.arange(len(codes)), np.arange(len(codes), dtype=np.int32)
+        codes = own
+    rows = np.empty(len(values), np.int64)
+    rows[codes] = np.arange(len(codes))
+    return rows, codes.astype(np.int32)

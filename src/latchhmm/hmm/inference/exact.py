@@ -1,0 +1,159 @@
+"""Likelihoods, posteriors and paths of one block, from the vector kernel wherever that is exact."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from latchhmm.hmm.blocks import Block
+from latchhmm.hmm.inference import log_domain
+from latchhmm.hmm.inference.expectation import is_sound
+from latchhmm.hmm.inference.simd.lanes import Lanes, choose_layout
+from latchhmm.hmm.inference.simd.scaling import scaled
+from latchhmm.hmm.inference.simd.sweep import Layout, Task
+from latchhmm.hmm.inference.viterbi import likeliest_paths
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import Observations
+from latchhmm.hmm.steps import Steps
+from latchhmm.workers import SERIAL, Workers
+
+NEXT_TO_IMPOSSIBLE = 1e-300
+"""Stands for an output probability of zero, so that an impossible output is passed over."""
+
+# If every state leads to every other this easily, none that underflows can matter later.
+_MIXING = 1e-100
+_IMPOSSIBLE = -1e299  # A sequence that loses more to `scaled` has an output that no state gives.
+_SWAMPING = -1e6  # The log-density of an outlier, beside which other steps would round away.
+_BATCH_CELLS = 1 << 19  # so that a batch's numbers for each step stay in the cache
+_STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
+
+
+@dataclass(frozen=True, eq=False)
+class Trellis:
+    """One block on some sequences. Results have a row a step, but for `log_likelihoods`."""
+
+    lanes: Lanes
+    log_emit: np.ndarray  # (output codes, states)
+    steps: Steps
+
+    @classmethod
+    def of(
+        cls,
+        block: Block,
+        data: Observations,
+        n_inputs: int,
+        evidence: tuple[np.ndarray, np.ndarray],
+        layout: Layout,
+    ) -> "Trellis":
+        """`evidence` is as from `Output.log_likelihoods`."""
+        (x, moves, start), (y, log_emit) = block.moves_along(data, n_inputs), evidence
+        steps = Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(log_emit), 1)
+        lanes = Lanes(block.structure, moves[None], replace(layout, lanes=1), start)
+        return cls(lanes, np.ascontiguousarray(log_emit), steps)
+
+    @cached_property
+    def chain(self) -> log_domain.Chain:
+        logs = self.log_emit
+        if logs.min(initial=0) < _SWAMPING:
+            logs = logs - logs.max(axis=1, keepdims=True, initial=_IMPOSSIBLE)
+        return self.lanes.chain(0, 0, logs)
+
+    def log_likelihoods(self) -> np.ndarray:
+        structure, steps = self.lanes.structure, self.steps
+        mixes = (
+            structure.n_arcs == structure.n_states**2
+            and self.lanes.table[:, :-1].min(initial=1) >= _MIXING
+            and steps.inputs.max(initial=0) < steps.n_inputs
+        )
+        scores, shifts, sound = self._sweep(
+            "likelihood" if mixes else "bounds", self.lanes.zeros(0, 0)
+        )
+        if len(rows := np.flatnonzero(~(shifts > _IMPOSSIBLE if mixes else sound))):
+            scores[rows] = log_domain.counts(self.chain, steps, rows)[0]
+        return scores + shifts
+
+    def posteriors(self, gamma: np.ndarray | None = None) -> np.ndarray:
+        """p(s_t | all inputs and outputs), in `gamma` if that is given."""
+        if gamma is None:
+            gamma = np.empty((len(self.steps.inputs), self.log_emit.shape[1]))
+        *_, sound = self._sweep("posteriors", gamma[..., None])
+        if not sound.all():
+            redone = self._forgiving(log_domain.posteriors, self.steps.take(np.flatnonzero(~sound)))
+            gamma[~sound.repeat(self.steps.lengths)] = redone
+        return gamma
+
+    def predicted_states(self) -> np.ndarray:
+        """p(s_t | inputs to t, outputs before t)"""
+        return self._forgiving(log_domain.predicted_states, self.steps)
+
+    def paths(self) -> np.ndarray:
+        return self._forgiving(likeliest_paths, self.steps)
+
+    def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each sequence's log-likelihood under the lowered `log_emit`, what the lowering took
+        from it, and whether the backward pass bears it out."""
+        emit, shifts = scaled(self.log_emit[..., None], self.steps)
+        totals = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit).totals[..., 0]
+        scores = np.log(totals[:, 0]) + totals[:, 1] * math.log(2)
+        return scores, shifts[:, 0], is_sound(totals[:, 2], np.float64, self.steps)
+
+    def _forgiving(
+        self, query: Callable[[log_domain.Chain, Steps], np.ndarray], steps: Steps
+    ) -> np.ndarray:
+        """The query's result, redone for the sequences that have an impossible output."""
+        result = query(self.chain, steps)
+        failed = result < 0 if result.ndim == 1 else np.isnan(result).any(axis=1)
+        if failed.any():
+            sequence = np.repeat(np.arange(len(steps)), steps.lengths)
+            rows = np.unique(sequence[failed])
+            floored = np.nan_to_num(self.chain.log_emit, neginf=math.log(NEXT_TO_IMPOSSIBLE))
+            chain = self.chain._replace(log_emit=floored)
+            result[np.isin(sequence, rows)] = query(chain, steps.take(rows))
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Exact:
+    """The queries of a model of one block, on data in its codes. Lists have an entry a block."""
+
+    model: SequenceModel
+    data: Observations
+    workers: Workers = SERIAL
+
+    def log_likelihoods(self) -> np.ndarray:
+        return self._joined(Trellis.log_likelihoods)
+
+    def posteriors(self) -> list[np.ndarray]:
+        gamma = np.empty((len(self.data.inputs), self.model.n_features))
+        self._over_batches(lambda trellis, steps: trellis.posteriors(gamma[steps]))
+        return [gamma]
+
+    def paths(self) -> list[np.ndarray]:
+        return [self._joined(Trellis.paths)]
+
+    def forecasts(self) -> list[np.ndarray]:
+        """For each emission, of each step's output given the inputs so far and earlier outputs."""
+        return self.model.output.forecasts(self._joined(Trellis.predicted_states), self.data)
+
+    def _joined(self, query: Callable[[Trellis], np.ndarray]) -> np.ndarray:
+        results = self._over_batches(lambda trellis, _: query(trellis))
+        return np.concatenate(results) if len(results) > 1 else results[0]
+
+    def _over_batches(self, query: Callable[[Trellis, slice], np.ndarray]) -> list[np.ndarray]:
+        model, data, (block,) = self.model, self.data, self.model.blocks
+        structure, n_inputs = block.structure, len(model.input_symbols)
+        layout = choose_layout(structure, 1, len(data.inputs), np.float64)
+        width = structure.n_arcs if data.transition_covariates.size else structure.n_states
+        table_rows = n_inputs * len(model.output_symbols)
+        batches = data.batches(max(_BATCH_CELLS // width, _STEPS_PER_TABLE_ROW * table_rows))
+        firsts = [0, *accumulate(len(batch.inputs) for batch in batches)]
+
+        def of_batch(i: int) -> np.ndarray:
+            evidence = model.output.log_likelihoods(batches[i])
+            trellis = Trellis.of(block, batches[i], n_inputs, evidence, layout)
+            return query(trellis, slice(*firsts[i : i + 2]))
+
+        return self.workers.map(of_batch, range(len(batches)))

@@ -1,0 +1,118 @@
+"""The likeliest path of states, in logs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latchhmm.hmm.inference.log_domain import Chain
+from latchhmm.hmm.steps import Steps
+from latchhmm.jit.codegen import (
+    Array,
+    Value,
+    Variable,
+    compile_staged,
+    covering,
+    each,
+    over_rows,
+    when,
+)
+
+_MOST_CELLS_PER_ARC = 3  # Up to this, a matrix is faster than a list of arcs.
+
+
+class _Arguments(NamedTuple):
+    n_states: Any
+    n_sequences: Any
+    n_arcs: Any
+    x: Any
+    y: Any
+    offsets: Any
+    start: Any  # (states,) logs, as are the next two
+    table: Any  # (inputs, arcs) in order of target, or (inputs, states, states)
+    emit: Any  # (output codes, states)
+    first_in: Any  # (states + 1,) into `table` and `source`
+    source: Any
+    delta: Any  # (2, states) scratch, whose rows take turns
+    pointers: Any  # (the longest sequence, states) scratch: the best state to come from
+    path: Any
+
+
+def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
+    """(steps,): joint states; -1 throughout an impossible sequence."""
+    n_states, order = len(chain.start), np.lexsort((chain.source, chain.target))
+    if is_dense := n_states**2 <= _MOST_CELLS_PER_ARC * len(order):
+        table = np.zeros((len(chain.table), n_states, n_states))
+        table[:, chain.source, chain.target] = chain.table
+    else:
+        table = chain.table.take(order, axis=1)
+    with np.errstate(divide="ignore"):
+        logs = np.log(chain.start), np.log(table), chain.log_emit
+    data = n_states, len(steps), table[0].size, steps.inputs, steps.outputs, steps.offsets
+    arcs = np.searchsorted(chain.target[order], np.arange(n_states + 1)), chain.source[order]
+    scratch = np.empty((2, n_states)), np.empty((steps.longest, n_states), np.int64)
+    path = np.empty(len(steps.inputs), np.int64)
+    (_by_matrix if is_dense else _by_list)(*data, *logs, *arcs, *scratch, path)
+    return path
+
+
+class _Best:
+    """In each lane, the highest score so far, and the first state that gave it."""
+
+    def __init__(self, score: Value, state: Value, lanes: int = 1) -> None:
+        self.score, self.state, self.lanes = Variable(score), Variable(state.spread(lanes)), lanes
+
+    def offer(self, score: Value, state: Value) -> None:
+        is_better = score > self.score.value
+        self.state.value = is_better.choose(state.spread(self.lanes), self.state.value)
+        self.score.value = score.maximum(self.score.value)
+
+
+def _viterbi(a: _Arguments, best_arcs: Callable[..., Iterator[tuple[Any, _Best]]]) -> None:
+    """delta'[s'] = max_s (delta[s] + table[s -> s']) + emit[s']"""
+    n, zero, delta = a.n_states, a.n_sequences * 0, a.delta.in_lanes(1)
+    for i in each(a.n_sequences):
+        first, length, row = a.offsets[i], a.offsets[i + 1] - a.offsets[i], Variable(zero)
+        for s in each(n):
+            delta[s] = a.start.in_lanes(1)[s]
+        for t in each(length):
+            before, y = delta + row.value, a.y[first + t]
+            row.value = n - row.value
+            for s, best in best_arcs(a, before, a.table.at(a.x[first + t] * a.n_arcs)):
+                with when(y >= 0):
+                    best.score.value += a.emit.at(y * n + s)[0]
+                a.delta.at(row.value + s)[0] = best.score.value
+                a.pointers.at(t * n + s)[0] = best.state.value
+        last = _Best(delta[row.value], zero)
+        for s in each(1, n):
+            last.offer(delta[row.value + s], zero + s)
+        state, is_possible = Variable(last.state.value.first()), last.score.value > -np.inf
+        for back in each(1, length + 1):
+            a.path[first + length - back] = is_possible.first().choose(state.value, -1)
+            state.value = a.pointers.at((length - back) * n)[state.value]
+
+
+def _listed_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, _Best]]:
+    for target in each(a.n_states):
+        best = _Best(delta.filled(-np.inf), target * 0)
+        for arc in each(a.first_in[target], a.first_in[target + 1]):
+            best.offer(delta[a.source[arc]] + table[arc], a.source[arc])
+        yield target, best
+
+
+def _all_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, _Best]]:
+    """With targets in the lanes."""
+    n, zero = a.n_states, a.n_sequences * 0
+    for target in covering(n, table.lanes):
+        best = _Best(delta[0].spread_to(table) + table.at(target)[0], zero, table.lanes)
+        for s in each(1, n):
+            best.offer(delta[s].spread_to(table) + table.at(s * n + target)[0], zero + s)
+        yield target, best
+
+
+@over_rows
+def _by_matrix(*values: Any) -> None:
+    _viterbi(_Arguments(*values), _all_arcs)
+
+
+_by_list = compile_staged(lambda *values: _viterbi(_Arguments(*values), _listed_arcs), "viterbi", 1)

@@ -1,0 +1,209 @@
+"""What each candidate latch holds at each moment, as a byte: its bin."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.data.moments import Moments
+from latchhmm.data.question import Question
+from latchhmm.jit import kernel
+from latchhmm.latches.latch import Latch
+from latchhmm.latches.latching import Latches
+from latchhmm.latches.learner import settings, thresholds
+from latchhmm.latches.rules import Test
+from latchhmm.latches.triggers import TIME_MARGIN, Comparison, Event, Value
+from latchhmm.workers import SERIAL, Workers
+
+UNKNOWN = 0
+_EDGES = 64  # a power of two, for the bisection
+_TAILS = np.array([0.004, 0.01, 0.02])
+_SHARES = np.concatenate([_TAILS, np.arange(1, 28) / 28, 1 - _TAILS[::-1]])
+_REACH = np.minimum(np.minimum(_SHARES, 1 - _SHARES) / 3, 1 / 56)  # how far rounding may go
+_SAMPLE = 2000  # moments that set the edges
+_CHUNK_CELLS = 1_000_000
+_SPARSE = 0.5  # With more moments outside its usual bin, a feature is quicker to scan whole.
+_BRIEF = 60.0  # Seconds. Where events are further apart, no threshold is part of a second.
+
+
+class Feature(NamedTuple):
+    """Bin 0 is unknown. Bin b of a category is `names[b - 1]`, and a last one is for any other.
+    Bin b of a number lies above b - 1 of its `edges`, or for a count at them or above."""
+
+    latch: Latch
+    edges: np.ndarray
+    names: tuple[str | int, ...]
+
+
+class Binned:
+    """Latches are added a family at a time. One that holds what another does is left out."""
+
+    def __init__(self, moments: Moments, question: Question, workers: Workers = SERIAL) -> None:
+        self.workers = workers
+        self.moments, self.look_back = moments, question.look_back
+        self.features: list[Feature] = []
+        self.bins = np.empty((0, len(moments)), np.uint8)  # has room for more features
+        # For each feature: its bins, whether they are categories, its usual bin, and the span of
+        # `unusual` that lists the moments in any other, which is empty if those are many.
+        self.layout = np.zeros((0, 5), np.int64)
+        self.unusual = np.zeros(0, np.int32)  # has room too
+        self.charges = np.zeros(0)
+        self._position: dict[Latch, int] = {}  # -1 for those left out
+        self._digests: set[int] = set()
+        events = moments.events
+        self._event_charge = math.log(len(events.symbols) + 1)
+        self._names = {
+            name: [column.categories[code] for code in _commonest(column.values)]
+            for name, column in events.columns.items()
+            if column.categories is not None
+        }
+        self._events = _commonest(events.codes)
+        waits = np.zeros(0) if events.times is None else np.diff(events.times)
+        is_brief = (waits > 0).any() and np.quantile(waits[waits > 0], 0.9) < _BRIEF
+        self.least_duration = 0.0 if is_brief else 1.0
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def add(self, latches: Iterable[Latch]) -> np.ndarray:
+        """Returns the positions of those that are features, new or not."""
+        latches = dict.fromkeys(latches)
+        new = [latch for latch in latches if latch not in self._position]
+        self._position |= dict.fromkeys(new, -1)
+        before, size = len(self), max(_CHUNK_CELLS // len(self.moments), 64)
+        if before + len(new) > len(self.bins):
+            bins = np.empty((before + len(new) + 1000, len(self.moments)), np.uint8)
+            bins[:before], self.bins = self.bins[:before], bins
+        chunks = [new[start : start + size] for start in range(0, len(new), size)]
+        for features, bins in self.workers.map(self._binned, chunks):
+            self._append(features, bins)
+        found = np.array([self._position[latch] for latch in latches], np.int64)
+        return found[found >= 0]
+
+    def held(self, latches: list[Latch]) -> np.ndarray:
+        """(moments, latches). What is older than a stream's look-back is infinitely long ago."""
+        columns = {getattr(latch.set_by, "column", None) for latch in latches}
+        names = [(c, name) for c, names in self._names.items() if c in columns for name in names]
+        held = Latches(latches, len(self.moments.events.symbols), (), names).at(self.moments)
+        if self.look_back is not None:
+            held[~(held <= self.look_back + TIME_MARGIN)] = np.inf
+        return held
+
+    def charge(self, latch: Latch) -> float:
+        """For the latch, and a threshold on it."""
+        trigger = latch.set_by
+        charge = settings.TEST_CHARGE + len(latch.events) * self._event_charge * 0.75
+        if isinstance(trigger, Value):
+            charge += math.log(len(self.moments.events.columns) + 1) * 0.75
+        is_plain = latch.keeps == "count" or (isinstance(trigger, Value) and not trigger.events)
+        charge += 0.5 * (not is_plain) + 0.5 * (not isinstance(trigger, Event | Value))
+        charge += 0.5 * (latch.nth > 1) + 0.5 * (trigger.previous is not None)
+        charge += settings.CLAUSE_CHARGE * (
+            latch.unit != "count" and bool(latch.after or latch.until)
+        )
+        charge += settings.CLAUSE_CHARGE * (latch.nth > 1 and trigger.only is not None)
+        charge += settings.EVENT_CHARGE * max(len(latch.events) - 2, len(trigger.events) - 1, 0)
+        charge += settings.CLAUSE_CHARGE * 2 * (latch == Latch(Event(), "first"))
+        n_thresholds = (latch.unit in ("number", "duration")) + (trigger.only is not None)
+        return charge + settings.THRESHOLD_CHARGE * n_thresholds
+
+    def _binned(self, latches: list[Latch]) -> tuple[list[Feature], np.ndarray]:
+        held, units = self.held(latches), np.array([latch.unit for latch in latches])
+        edges = self._edges(held, units)
+        bounds = (
+            edges + np.where(units == "duration", TIME_MARGIN, -0.5 * (units == "count"))[:, None]
+        )
+        for f, latch in enumerate(latches):
+            if latch.keeps in ("total", "mean"):
+                bounds[f] += Test(latch, Comparison(">", abs(edges[f, 0]))).margin
+        bins = np.empty((len(latches), len(held)), np.uint8)
+        _bisect(held, bounds, bins)
+        features = [Feature(latch, row, ()) for latch, row in zip(latches, edges, strict=True)]
+        for f in np.flatnonzero((units == "category") | (units == "event")).tolist():
+            bins[f], names = self._categories(latches[f], held[:, f])
+            features[f] = features[f]._replace(names=names)
+        return features, bins
+
+    def _append(self, features: list[Feature], bins: np.ndarray) -> None:
+        lowest, highest, kept = bins.min(axis=1), bins.max(axis=1), []
+        for f in np.flatnonzero(lowest < highest).tolist():
+            if (digest := hash(bins[f].tobytes())) not in self._digests:
+                self._digests.add(digest)
+                kept.append(f)
+        features, bins, highest = [features[f] for f in kept], bins[kept], highest[kept]
+        usual = np.median(bins[:, :: bins.shape[1] // 100 + 1], axis=1).astype(np.uint8)
+        lists = [np.flatnonzero(row != one) for row, one in zip(bins, usual, strict=True)]
+        lists = [rows[: len(rows) * (len(rows) < _SPARSE * bins.shape[1])] for rows in lists]
+        ends = np.cumsum([self.layout[-1, -1] if len(self) else 0, *map(len, lists)])
+        if ends[-1] > len(self.unusual):
+            room = np.empty(3 * ends[-1], np.int32)
+            room[: ends[0]], self.unusual = self.unusual[: ends[0]], room
+        for start, rows in zip(ends.tolist(), lists, strict=False):
+            self.unusual[start : start + len(rows)] = rows
+        is_category = [bool(feature.names) for feature in features]
+        layout = np.column_stack([highest + 1.0, is_category, usual, ends[:-1], ends[1:]])
+        self.layout = np.concatenate([self.layout, layout.astype(np.int64)])
+        self.charges = np.append(self.charges, [self.charge(one.latch) for one in features])
+        self.bins[len(self) : len(self) + len(features)] = bins
+        self._position |= {one.latch: f for f, one in enumerate(features, len(self))}
+        self.features += features
+
+    def _edges(self, held: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """(latches, _EDGES) ascending, ending in infinities: round numbers near quantiles."""
+        edges = np.full((len(units), _EDGES), np.inf)
+        edges[units == "count", : len(thresholds.COUNTS)] = thresholds.COUNTS
+        sample = held[:: len(held) // _SAMPLE + 1]
+        for unit in "number", "duration":
+            values = np.ascontiguousarray(sample[:, units == unit].T)
+            values[np.isnan(values)] = np.inf
+            values.sort(axis=1)
+            n_known = np.isfinite(values).sum(axis=1, keepdims=True)
+            values[n_known[:, 0] == 0] = 0
+            low, high = (
+                np.take_along_axis(values, (n_known * shares).astype(np.int64), axis=1)
+                for shares in (_SHARES - _REACH, _SHARES + _REACH)
+            )
+            # Clear of `high`, where many values may tie, and "over" would leave them all below.
+            high = np.maximum(low, high - 1e-6 * abs(high))
+            if unit == "number":
+                found = thresholds.round_numbers(low, high)
+            else:
+                # Else one case in a tail would set a threshold of days to the second.
+                low = np.where(high > 86_400, np.minimum(low, high - 3600), low)
+                found = thresholds.round_durations(low, high)
+                found = np.ceil(found) if self.least_duration else found
+                found[:, -1] = self.look_back or found[:, -1]
+            found.sort(axis=1)
+            found[:, 1:][found[:, 1:] == found[:, :-1]] = np.inf
+            edges[units == unit, : len(_SHARES)] = np.sort(found, axis=1)
+        return edges
+
+    def _categories(self, latch: Latch, held: np.ndarray) -> tuple[np.ndarray, tuple]:
+        codes = np.nan_to_num(held, nan=-1).astype(np.int64)
+        if isinstance(latch.set_by, Value):
+            names = self._names[latch.set_by.column]
+            return np.minimum(codes, len(names)) + 1, tuple(names)
+        table = np.full(len(self.moments.events.symbols) + 1, len(self._events) + 1)
+        table[self._events], table[-1] = np.arange(len(self._events)) + 1, UNKNOWN
+        return table[codes], tuple(self._events)
+
+
+def _commonest(codes: np.ndarray) -> list[int]:
+    counts = np.bincount(codes[codes >= 0].astype(np.int64))
+    most = min(np.count_nonzero(counts), settings.MOST_CATEGORIES)
+    return np.argsort(-counts, kind="stable")[:most].tolist()
+
+
+@kernel
+def _bisect(held: np.ndarray, bounds: np.ndarray, bins: np.ndarray) -> None:
+    """A few moments at a time, so that rows are read and columns written within the cache."""
+    for start in range(0, len(held), 64):
+        for f in range(len(bounds)):
+            edges = bounds[f]
+            for m in range(start, min(start + 64, len(held))):
+                number, below = held[m, f], 0
+                if number > edges[0]:
+                    for step in 32, 16, 8, 4, 2, 1:
+                        below += step * (number > edges[below + step - 1])
+                bins[f, m] = below + (number == number)

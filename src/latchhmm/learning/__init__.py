@@ -1,1 +1,0 @@
-"""From sequences to a model: starts, Baum-Welch, search, pruning and growing."""

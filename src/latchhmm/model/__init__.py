@@ -1,1 +1,0 @@
-"""Structure, parameters and the model file. No algorithms."""

@@ -1,0 +1,54 @@
+"""The queries' kernels, at sizes that fill their vectors in every way."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from latchhmm.hmm.inference import log_domain, reference
+from latchhmm.hmm.inference.exact import Trellis
+from latchhmm.hmm.inference.simd import lanes
+from latchhmm.hmm.structure import Component, Structure
+from tests.hmm.inference.examples import (
+    block_of,
+    chain_of,
+    dense_of,
+    observations_of,
+    random_runs,
+    random_steps,
+    sequences_of,
+    smoothed,
+    two_valued_latch,
+)
+
+FREE = [Structure.of(Component("free", n)) for n in (1, 3, 7, 9, 14, 27, 33, 62)]
+
+
+def trellis_of(runs, steps):
+    layout = lanes.choose_layout(runs.structure, 1, 1 << 30, np.float64)
+    evidence = steps.outputs, chain_of(runs).log_emit
+    return Trellis.of(block_of(runs), observations_of(steps), steps.n_inputs, evidence, layout)
+
+
+@pytest.mark.parametrize("structure", [*FREE, Structure.latches(3, 4)], ids=str)
+def test_queries_match_the_reference_across_rescalings_and_checkpoints(structure, monkeypatch):
+    monkeypatch.setattr(lanes, "_ALPHA_BYTES", 0)
+    monkeypatch.setattr(log_domain, "counts", None)  # The slow path must not cover for a kernel.
+    monkeypatch.setattr(log_domain, "posteriors", None)
+    rng = np.random.default_rng(0)
+    steps = random_steps(rng, [0, 1, 400, 2])
+    runs = random_runs(rng, structure, steps, 1)
+    trellis, (scores, _, gamma, _) = (
+        trellis_of(runs, steps),
+        zip(*smoothed(runs, steps), strict=True),
+    )
+    assert_allclose(trellis.log_likelihoods(), scores, rtol=1e-12, atol=1e-12)
+    assert_allclose(trellis.posteriors(), np.concatenate(gamma), atol=1e-12)
+    paths = [reference.viterbi(*dense_of(runs), x, y) for x, y in sequences_of(steps)]
+    assert_array_equal(trellis.paths(), np.concatenate(paths))
+
+
+@pytest.mark.parametrize("n", [280, 300, 310, 320, 330, 400])
+def test_a_value_that_is_on_the_edge_of_underflow_comes_back(n):
+    trellis = trellis_of(*two_valued_latch(n, n))
+    assert_allclose(trellis.log_likelihoods(), [n * np.log(0.09)], rtol=1e-12)
+    assert_allclose(trellis.posteriors(), [[0, 0.5, 0.5]] * 2 * n, atol=1e-9)
