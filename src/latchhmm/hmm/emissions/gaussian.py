@@ -11,7 +11,7 @@ from latchhmm.errors import InputError
 from latchhmm.hmm.emissions.base import Emission, Estimate, Statistics, named, solved
 from latchhmm.hmm.emissions.design import Covariates, Design
 from latchhmm.jit import kernel
-from latchhmm.jit.codegen import Array, Value, covering, each, over_rows
+from latchhmm.jit.codegen import Array, covering, each, over_rows
 
 _PRIOR_OUTPUTS = 1e-3  # The prior's weight, which decides the variance of a state that is empty.
 _JITTER = 1e-9  # of the information, for a context that is empty or covariates that are collinear
@@ -106,7 +106,7 @@ class Gaussian(Emission):
 @over_rows
 def _score(
     n: Any,
-    n_rows: Value,
+    n_rows: Any,
     y: Array,
     rows: Array,
     means: Array,
