@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -81,3 +82,20 @@ def test_a_second_user_is_refused_under_any_name(tmp_path, writer):
     for name in "model", "link":
         with pytest.raises(InputError, match=f"the file .*{name} is in use"):
             atomic.exclusive(tmp_path / name, "file").__enter__()
+
+
+def test_a_holder_that_leaves_does_not_take_away_the_next_ones_lock(tmp_path, monkeypatch):
+    """The second comes just as the first has removed the lock's file, but not yet let go."""
+    path, unlink = tmp_path / "model", os.unlink
+    with ExitStack() as second:
+
+        def unlink_and_let_in(name):
+            monkeypatch.undo()
+            unlink(name)
+            second.enter_context(atomic.exclusive(path, "file"))
+
+        with atomic.exclusive(path, "file"):
+            monkeypatch.setattr(os, "unlink", unlink_and_let_in)
+        with pytest.raises(InputError, match="is in use"):
+            atomic.exclusive(path, "file").__enter__()
+    assert not os.listdir(tmp_path)
