@@ -14,4 +14,7 @@ class PrecompileHook(BuildHookInterface):
         command = [sys.executable, "-m", "latchhmm.precompile"]
         if subprocess.call(command, cwd=source, env=environment):
             self.app.display_warning("Kernels were not precompiled, and will compile on first use.")
+        else:  # The kernels serve only this version of Python on this kind of machine.
+            build_data["pure_python"] = False
+            build_data["infer_tag"] = True
         build_data["artifacts"].append("/src/latchhmm/jit/compiled/")
