@@ -1,9 +1,11 @@
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from latchhmm.jit.codegen import aligned_zeros
 from tests.hmm.inference.examples import log_likelihoods, two_valued_latch
@@ -16,7 +18,7 @@ from latchhmm.jit import machine
 from latchhmm.hmm.structure import Component, Structure
 from tests.hmm.inference.examples import *
 
-assert machine.target()[1:] == ("generic", "")
+assert machine.target()[1:] == ("x86-64", "")
 expectation.log_domain = None  # The slow path must not cover for a kernel.
 latches, free = Structure.latches(3, 2), Structure.of(Component("free", 9))
 for structure, layout, tolerance in [
@@ -32,8 +34,9 @@ for structure, layout, tolerance in [
 """
 
 
-def test_kernels_are_right_on_a_cpu_without_avx():
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has AVX")
+def test_kernels_are_right_with_avx_switched_off():
+    environment = os.environ | {"NUMBA_ENABLE_AVX": "0"}
     command, root = [sys.executable, "-c", ON_A_PLAIN_CPU], Path(__file__).parents[2]
     done = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -11,6 +11,8 @@ from numpy.testing import assert_array_equal
 
 from latchhmm.jit import cache, kernel
 
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
+
 
 class Line(NamedTuple):
     slope: float
@@ -143,3 +145,37 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch, i
     (tmp_path / in_the_way).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / in_the_way).touch()
     assert [cache.fetch("name", lambda x=x: x) for x in (b"a", b"b")] == [b"a", b"b"]
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch):
+    """The file of a kernel in a cache of the test's own."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    cache.fetch("name", lambda: b"cached")
+    return tmp_path / "latchhmm" / "name"
+
+
+@posix_only
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777])
+def test_a_folder_that_others_can_write_to_is_neither_read_nor_written(cached, mode):
+    cached.parent.chmod(mode)
+    with pytest.warns(RuntimeWarning, match="other users can write to"):
+        assert cache.fetch("name", lambda: b"compiled") == b"compiled"
+    assert cached.read_bytes().endswith(b"cached")
+
+
+@posix_only
+def test_a_folder_of_another_user_is_not_read(cached, monkeypatch):
+    if os.geteuid() == 0:
+        os.chown(cached.parent, 12345, -1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.warns(RuntimeWarning, match="other users can write to"):
+        assert cache.fetch("name", lambda: b"compiled") == b"compiled"
+
+
+@posix_only
+def test_a_file_that_others_can_write_to_is_replaced_by_a_private_one(cached):
+    cached.chmod(0o666)
+    assert cache.fetch("name", lambda: b"compiled") == b"compiled"
+    assert cache.fetch("name", lambda: b"again") == b"compiled"

@@ -78,8 +78,8 @@ class Kernel:
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use.
 
-    It takes arrays, numbers and tuples of them, and returns nothing or one number. It checks no
-    bounds, so callers validate codes first. It may call the kernels of any file.
+    It takes arrays, numbers and tuples of them, and returns nothing or one number. As a rule it
+    checks no bounds, so callers validate codes first. It may call the kernels of any file.
     """
     return function if _IS_DISABLED else Kernel(function)
 

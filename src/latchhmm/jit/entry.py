@@ -5,6 +5,7 @@ The caller has checked their types. Reading arrays here costs far less than thro
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ class ArrayValue(NamedTuple):
     data: ir.Value
     shape: list[ir.Value]
     strides: list[ir.Value]
+
+    def size(self, builder: ir.IRBuilder) -> ir.Value:
+        return reduce(builder.mul, self.shape, INDEX(1))
 
 
 def llvm_type(dtype: np.dtype) -> ir.Type:
@@ -74,6 +78,10 @@ class Entry:
             "f": ("PyFloat_FromDouble", self.builder.fpext, _DOUBLE),
         }[dtype.kind]
         self.builder.ret(call(self.builder, name, POINTER, widen(value, wide)))
+
+    def return_bytes(self, start: ir.Value, length: ir.Value) -> None:
+        """Bytes stand for an exception, which they hold as a pickle."""
+        self.builder.ret(call(self.builder, "PyBytes_FromStringAndSize", POINTER, start, length))
 
     def _unpack(self, given: ir.Value, of_type: Type) -> Iterator[ArrayValue | ir.Value]:
         if isinstance(of_type, TupleType):

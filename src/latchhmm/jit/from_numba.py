@@ -1,7 +1,7 @@
 """From a Python function to object code that stands alone. Only this file imports numba."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numba
@@ -55,8 +55,9 @@ define double @numba_lgamma(double %x) {
 
 
 def object_code(kernel: Any, kind: Kind, symbol: str) -> bytes:
-    arguments, dispatcher = type_of(kind), _dispatcher(kernel)
+    arguments = type_of(kind)
     signature = tuple(_numba_type(arguments))
+    dispatcher = _dispatcher(kernel)
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if compiled.library.has_dynamic_globals:
@@ -97,7 +98,8 @@ def _numba_type(of_type: Type) -> Any:
 
 def _call(entry: Entry, name: str, returns: types.Type) -> None:
     """By numba's convention: `status name(result *, exception **, arguments...)`."""
-    builder, returns = entry.builder, types.unliteral(returns)
+    builder = entry.builder
+    returns = types.unliteral(returns)
     if not isinstance(returns, types.NoneType | types.Number | types.Boolean):
         raise TypeError(f"a kernel returns nothing or one number, not {returns}")
     dtype = None if returns == types.none else np.dtype(returns.name)
@@ -109,8 +111,7 @@ def _call(entry: Entry, name: str, returns: types.Type) -> None:
     with builder.if_then(builder.icmp_signed("==", status, INT(_USER_EXCEPTION))):
         pickled = builder.load(builder.load(exception))
         start, length = (builder.extract_value(pickled, i) for i in range(2))
-        length = builder.zext(length, INDEX)
-        builder.ret(call(builder, "PyBytes_FromStringAndSize", POINTER, start, length))
+        entry.return_bytes(start, builder.zext(length, INDEX))
     if dtype is None:
         entry.return_nothing()
     else:
@@ -122,5 +123,5 @@ def _flattened(builder: ir.IRBuilder, value: ArrayValue | ir.Value) -> Iterator[
         yield value
         return
     yield from (POINTER(None), POINTER(None))  # It has no owner, so no references are counted.
-    yield reduce(builder.mul, value.shape, INDEX(1))
+    yield value.size(builder)
     yield from (INDEX(value.type.dtype.itemsize), value.data, *value.shape, *value.strides)

@@ -28,6 +28,8 @@ class Target(NamedTuple):
 @cache
 def target() -> Target:
     triple = llvm.get_process_triple()
+    if os.environ.get("NUMBA_ENABLE_AVX") == "0" and triple.startswith("x86_64"):
+        return Target(triple, "x86-64")
     if named := os.environ.get("NUMBA_CPU_NAME"):
         return Target(triple, named, os.environ.get("NUMBA_CPU_FEATURES", ""))
     try:
@@ -38,6 +40,11 @@ def target() -> Target:
         if all(features.get(name) for name in needed.split()):
             return Target(triple, level)
     return Target(triple, llvm.get_host_cpu_name(), features.flatten())
+
+
+def checks_bounds() -> bool:
+    """Whether kernels are compiled to raise IndexError. Numba reads the same variable."""
+    return os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 
 
 def object_code(module: llvm.ModuleRef, symbol: str, *, optimise: bool) -> bytes:

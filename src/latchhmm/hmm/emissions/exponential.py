@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from latchhmm.jit.codegen import Array, Value, Variable, compile_staged, each
+from latchhmm.jit.codegen import Array, Operand, Variable, compile_staged, each
 
 LEAST_LOG = -690.0
 """Below this, the exponential counts as zero. It is about 1e-300."""
@@ -25,7 +25,7 @@ def exponentials(logs: np.ndarray) -> np.ndarray:
     return result
 
 
-def _of_all(n: Value, n_terms: Value, terms: Array, logs: Array, result: Array) -> None:
+def _of_all(n: Operand, n_terms: Operand, terms: Array, logs: Array, result: Array) -> None:
     n_blocks = n // (_VECTORS * _LANES)
     for i in each(n_blocks):
         _of_block(_VECTORS, n_terms, terms, logs + i * _VECTORS, result + i * _VECTORS)
@@ -33,7 +33,7 @@ def _of_all(n: Value, n_terms: Value, terms: Array, logs: Array, result: Array) 
         _of_block(1, n_terms, terms, logs.in_lanes(1) + i, result.in_lanes(1) + i)
 
 
-def _of_block(n: int, n_terms: Value, terms: Array, logs: Array, result: Array) -> None:
+def _of_block(n: int, n_terms: Operand, terms: Array, logs: Array, result: Array) -> None:
     """exp(x) = 2^k exp(r), with r = x - k log 2 small enough for the series."""
     terms, rests = terms.in_lanes(1), []
     for v in range(n):

@@ -9,7 +9,7 @@ from latchhmm.hmm.inference.log_domain import Chain
 from latchhmm.hmm.steps import Steps
 from latchhmm.jit.codegen import (
     Array,
-    Value,
+    Operand,
     Variable,
     compile_staged,
     covering,
@@ -59,10 +59,10 @@ def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
 class _Best:
     """In each lane, the highest score so far, and the first state that gave it."""
 
-    def __init__(self, score: Value, state: Value, lanes: int = 1) -> None:
+    def __init__(self, score: Operand, state: Operand, lanes: int = 1) -> None:
         self.score, self.state, self.lanes = Variable(score), Variable(state.spread(lanes)), lanes
 
-    def offer(self, score: Value, state: Value) -> None:
+    def offer(self, score: Operand, state: Operand) -> None:
         is_better = score > self.score.value
         self.state.value = is_better.choose(state.spread(self.lanes), self.state.value)
         self.score.value = score.maximum(self.score.value)

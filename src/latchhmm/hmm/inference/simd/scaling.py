@@ -7,7 +7,7 @@ import numpy as np
 
 from latchhmm.hmm.emissions.exponential import exponentials
 from latchhmm.hmm.steps import Steps
-from latchhmm.jit.codegen import Array, Value, Variable, compile_staged, each, over_rows, when
+from latchhmm.jit.codegen import Array, Operand, Variable, compile_staged, each, over_rows, when
 
 _BLOCK_BYTES = 1 << 24
 
@@ -51,8 +51,8 @@ def _lower_states(*values: Any) -> None:
 def _lower(
     n_runs: int,
     n: Any,
-    n_rows: Value,
-    n_sequences: Value,
+    n_rows: Operand,
+    n_sequences: Operand,
     logs: Array,
     tops: Array,
     outputs: Array,

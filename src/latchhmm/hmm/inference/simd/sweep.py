@@ -16,7 +16,7 @@ import numpy as np
 from latchhmm.hmm.structure import Structure
 from latchhmm.jit.codegen import (
     Array,
-    Value,
+    Operand,
     Variable,
     compile_staged,
     each,
@@ -196,7 +196,7 @@ class _Sweep:
                 mass = self.dot(a.checkpoints, self.beta)
                 a.totals[3 * i + 2] = (mass / weight).double()
 
-    def sequence(self, start: Value, end: Value, totals: Array) -> None:
+    def sequence(self, start: Operand, end: Operand, totals: Array) -> None:
         """Forward over the segments, then back over them, redoing alpha from its checkpoint."""
         a, n_states = self.a, self.n_states
         last = (end - start - 1) // a.segment
@@ -224,7 +224,7 @@ class _Sweep:
                     for back in each(1, n_steps + 1):
                         self.backward(first + n_steps - back, n_steps - back)
 
-    def forward(self, step: Value, t: Value) -> None:
+    def forward(self, step: Operand, t: Operand) -> None:
         a, y = self.a, self.a.outputs[step]
         earlier_alpha = self.latest or a.alpha + t * self.n_states
         alpha = self.latest or earlier_alpha + self.n_states
@@ -244,14 +244,14 @@ class _Sweep:
                     self.mantissa.value, power = (self.mantissa.value * mass.double()).frexp()
                     self.exponent.value += power
 
-    def divide(self, row: Array, mass: Value) -> Value:
+    def divide(self, row: Array, mass: Operand) -> Operand:
         """Returns the factor."""
         scale = 1.0 / mass
         for (part,) in self.by_state(row):
             part[0] *= scale.spread_to(part)
         return scale
 
-    def backward(self, step: Value, t: Value) -> None:
+    def backward(self, step: Operand, t: Operand) -> None:
         a, y = self.a, self.a.outputs[step]
         earlier_alpha = a.alpha + t * self.n_states
         if self.task == "posteriors":
@@ -285,7 +285,7 @@ class _Sweep:
             for s, total in enumerate(totals):
                 alpha[target * size + s] = total.value
 
-    def retreat(self, x: Value, earlier_alpha: Array) -> None:
+    def retreat(self, x: Operand, earlier_alpha: Array) -> None:
         """earlier_beta[s] = sum_s' table[s -> s'] beta[s'], counting each arc on the way."""
         graph, size = self.graph, self.tile.n_states
         for source in each(self.n_tiles):
@@ -308,7 +308,7 @@ class _Sweep:
         source, target, _ = self.tile.arcs
         return zip(range(len(source)), source.tolist(), target.tolist(), strict=True)
 
-    def times(self, value: Value, table: Array, arc: int) -> Value:
+    def times(self, value: Operand, table: Array, arc: int) -> Operand:
         return value if arc in self.certain else value * table[arc]
 
     def sums(self, n: int) -> list[Variable]:
@@ -320,7 +320,7 @@ class _Sweep:
             for s in range(self.tile.n_states):
                 yield [row + (tile * self.tile.n_states + s) for row in rows]
 
-    def dot(self, left: Array, right: Array) -> Value:
+    def dot(self, left: Array, right: Array) -> Operand:
         totals = self.sums(3)  # Several sums, so that each addition need not wait for the last.
         for s, (one, other) in enumerate(self.by_state(left, right)):
             totals[s % 3].value += one[0] * other[0]
@@ -356,7 +356,7 @@ class _DenseSweep(_Sweep):
             lanes = min(self.lanes, self.tile.n_states - first)
             yield [(row + first).in_lanes(lanes) for row in rows]
 
-    def dot(self, left: Array, right: Array) -> Value:
+    def dot(self, left: Array, right: Array) -> Operand:
         *whole, last = [one[0] * other[0] for one, other in self.by_state(left, right)]
         return last.total() + sum(whole[1:], whole[0]).total() if whole else last.total()
 
@@ -378,7 +378,7 @@ class _DenseSweep(_Sweep):
     def up_to(self, n: int) -> Iterator[Any]:
         return each(n if self.is_small else self.a.n_states * 0 + n)
 
-    def retreat(self, x: Value, earlier_alpha: Array) -> None:
+    def retreat(self, x: Operand, earlier_alpha: Array) -> None:
         a, vectors, table = self.a, range(self.n_vectors), self.a.table + x * self.n_arcs
         beta, zero = [self.row(self.beta, 0)[v] for v in vectors], self.row(table, 0).filled(-0.0)
 
@@ -404,7 +404,7 @@ class _DenseSweep(_Sweep):
         with when(slot >= DENSE_BATCH - 1):
             self.count(x)
 
-    def count(self, x: Value) -> None:
+    def count(self, x: Operand) -> None:
         """counts[s, s'] += sum_k alpha_k[s] beta_k[s'], over the steps that wait with input x."""
         a, batch = self.a, range(DENSE_BATCH)
         waiting = self.row(a.waiting, x * (2 * DENSE_BATCH))
