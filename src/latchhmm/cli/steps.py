@@ -24,12 +24,13 @@ from latchhmm.data.question import Question
 from latchhmm.errors import InputError, warn
 from latchhmm.estimators.hmms import log_columns, output_fit
 from latchhmm.estimators.hmms.hmm import IOHMM, MIOFHMM
-from latchhmm.estimators.hmms.summary import figure
 from latchhmm.estimators.loading import load
 from latchhmm.forecast.scoring import Score, step_probabilities
+from latchhmm.hmm import queries
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS
 from latchhmm.hmm.regression import covariates_in, has_regressions
+from latchhmm.hmm.summary import figure
 from latchhmm.model_file import Saved
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted, quoted
@@ -117,13 +118,13 @@ def predict(args: argparse.Namespace, saved: Saved) -> None:
     hmm = _load(args)
     log = _read_for(hmm, args, needs_outputs=False)
     keywords, case = _keywords(hmm, log), log.coded.owners
-    _, forecasts = hmm._forecasts(keywords.pop("X"), keywords.pop("Y"), keywords)
+    forecasts = queries.forecasts(hmm._query(**keywords))
     header = ["case", "step"]
     columns = [
         np.array(log.cases, object)[case],
         np.arange(len(case)) - log.coded.offsets[case] + 1,
     ]
-    for part, forecast in zip(hmm._emissions(), forecasts, strict=True):
+    for part, forecast in zip(hmm.model_.emissions, forecasts, strict=True):
         names, guess = ["prediction", "sd"], forecast.T
         if part.symbols:
             symbols = np.array([str(symbol) for symbol in part.symbols], object)
@@ -218,7 +219,7 @@ def _read(args: argparse.Namespace, reading: Any, columns: list[str]) -> EventLo
 
 def _read_for(hmm: Any, args: argparse.Namespace, *, needs_outputs: bool) -> EventLog:
     """A model that was fitted in Python names its columns as its frames did."""
-    outputs, reading = [part.name for part in hmm._emissions()], hmm.reading_
+    outputs, reading = [part.name for part in hmm.model_.emissions], hmm.reading_
     covariates = [name for own in covariates_in(hmm.model_) for name in own.names]
     if reading is not None:
         use = {name: kind for name, kind in reading["use"].items() if name not in outputs}
@@ -240,7 +241,7 @@ def _first_that_works(usual: Callable[[], EventLog], other: Callable[[], EventLo
 
 
 def _keywords(hmm: Any, log: EventLog) -> dict[str, Any]:
-    model, parts, events = hmm.model_, hmm._emissions(), log.coded
+    model, parts, events = hmm.model_, hmm.model_.emissions, log.coded
     inputs = Events(NO_INPUTS, np.zeros_like(events.codes), events.offsets)
     keywords: dict[str, Any] = {"X": inputs, "Y": None}
     if model.input_symbols != NO_INPUTS:

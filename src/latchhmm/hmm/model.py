@@ -7,6 +7,7 @@ import numpy as np
 
 from latchhmm.data.symbols import Symbol
 from latchhmm.hmm.blocks import Block
+from latchhmm.hmm.emissions import Emission
 from latchhmm.hmm.outputs import AdditiveOutput, TableOutput
 
 
@@ -42,3 +43,7 @@ class BlockModel:
 class SequenceModel(BlockModel):
     """An output at every step, as in the paper. The output has a context for each input symbol,
     and a last one for inputs that it has never seen. No block has gates."""
+
+    @property
+    def emissions(self) -> tuple[Emission, ...]:
+        return self.output.emissions(self.output_symbols)

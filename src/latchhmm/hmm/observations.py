@@ -1,14 +1,26 @@
 """What the HMM classes read: at each step an input, some outputs, and some covariates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from latchhmm.data.events import ABSENT
+from latchhmm.data.symbols import Symbol
 
 NO_INPUTS = ((),)
 """The input symbols of a model that has none: every step has the same, empty one."""
+
+
+class Labels(NamedTuple):
+    """What the codes stand for, and the names of the columns, or None if they came without."""
+
+    inputs: tuple[Symbol, ...] = NO_INPUTS
+    symbols: tuple[tuple[Symbol, ...], ...] = ()  # of each output; none for a number
+    outputs: tuple[str, ...] | None = None
+    transition_covariates: tuple[str, ...] | None = None
+    emission_covariates: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +32,7 @@ class Observations:
     outputs: tuple[np.ndarray, ...]  # each (steps,): int32 codes or ABSENT, or floats or NaN
     transition_covariates: np.ndarray  # (steps, columns)
     emission_covariates: np.ndarray  # (steps, columns)
+    labels: Labels = field(default_factory=Labels)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -56,6 +69,7 @@ class Observations:
             tuple(y[steps] for y in self.outputs),
             self.transition_covariates[steps],
             self.emission_covariates[steps],
+            self.labels,
         )
 
 

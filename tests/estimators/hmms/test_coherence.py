@@ -62,7 +62,7 @@ def test_a_forecast_is_the_ratio_of_two_likelihoods(case):
 def test_the_update_sees_the_likelihood_and_its_gradient_in_any_chunks(case, monkeypatch):
     monkeypatch.setattr(regression_em, "_MOST_STEPS", 50)
     transitions, output = regressions_of(case.model.model_)
-    data = case.model._observed(case.X, case.Y, case.covariates)
+    data = case.model._query(case.X, case.Y, **case.covariates).data
     problem = RegressionEM(transitions, output, data, 3, SERIAL)
     theta = joined([part.theta for part in (transitions, *output.parts)], 1)
     assert len(problem.chunks) > 1

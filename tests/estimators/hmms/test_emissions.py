@@ -157,7 +157,7 @@ def test_a_latch_stays_exact_where_its_densities_underflow(is_large, monkeypatch
     )
     monkeypatch.setattr(lanes, "_STEPS_WORTH_COMPILING", 0 if is_large else 10**9)
     X, Y = [["go", *"----"]], [[0.0, 100.0, 100.0, 100.0, 0.0]]
-    data = model._observed(X, Y, {})
+    data = model._query(X, Y).data
     x, *_ = (block := model.model_.blocks[0]).moves_along(data, 2)
     logs = model.model_.output.log_likelihoods(data)[1]
     alpha = np.array([0, -np.inf, -np.inf])

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from latchhmm.data import arguments
-from latchhmm.estimators.hmms.trainable import Trainable
+from latchhmm.estimators.hmms.base import SequenceEstimator
 from latchhmm.hmm import dense
 from latchhmm.hmm.search.shapes import Shapes
+from latchhmm.hmm.training import Learnt
 
 
-class MIOFHMM(Trainable):
+class MIOFHMM(SequenceEstimator):
     """Hochreiter and Mozer's memory-based input-output factorial HMM. One latch is their MIOHMM.
 
     A latch starts uncommitted, at value 0. An input may commit it to another value, for good.
@@ -64,11 +65,20 @@ class MIOFHMM(Trainable):
         n_jobs: int | None = -1,
         random_state: Any = None,
     ) -> None:
-        self.n_latches, self.n_values = n_latches, n_values
-        self.n_free, self.soft, self.inference = n_free, soft, inference
-        self.emission, self.learn_start = emission, learn_start
-        self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
-        self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
+        self.n_latches = n_latches
+        self.n_values = n_values
+        self.n_free = n_free
+        self.soft = soft
+        self.inference = inference
+        self.emission = emission
+        self.learn_start = learn_start
+        self.init = init
+        self.n_restarts = n_restarts
+        self.max_iter = max_iter
+        self.tol = tol
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     @property
     def n_latches_(self) -> int:
@@ -86,7 +96,7 @@ class MIOFHMM(Trainable):
         super()._check_settings()
 
 
-class IOFHMM(Trainable):
+class IOFHMM(SequenceEstimator):
     """An input-output factorial HMM: `n_factors` components of `n_values` values, all arcs open.
 
     The other parameters, the attributes and the methods are those of `MIOFHMM`.
@@ -109,10 +119,17 @@ class IOFHMM(Trainable):
         n_jobs: int | None = -1,
         random_state: Any = None,
     ) -> None:
-        self.n_factors, self.n_values = n_factors, n_values
-        self.emission, self.learn_start = emission, learn_start
-        self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
-        self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
+        self.n_factors = n_factors
+        self.n_values = n_values
+        self.emission = emission
+        self.learn_start = learn_start
+        self.init = init
+        self.n_restarts = n_restarts
+        self.max_iter = max_iter
+        self.tol = tol
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def _shapes(self) -> Shapes:
         return Shapes.of(0, self.n_values, False, self.n_factors)
@@ -123,7 +140,7 @@ class IOFHMM(Trainable):
         super()._check_settings()
 
 
-class IOHMM(Trainable):
+class IOHMM(SequenceEstimator):
     """Bengio and Frasconi's input-output HMM: one component of `n_states` values, all arcs open.
 
     With `X=None` it is the ordinary HMM. `n_states="auto"` picks the number with the lowest BIC.
@@ -147,9 +164,15 @@ class IOHMM(Trainable):
         random_state: Any = None,
     ) -> None:
         self.n_states = n_states
-        self.emission, self.learn_start = emission, learn_start
-        self.init, self.n_restarts, self.max_iter, self.tol = init, n_restarts, max_iter, tol
-        self.max_time, self.n_jobs, self.random_state = max_time, n_jobs, random_state
+        self.emission = emission
+        self.learn_start = learn_start
+        self.init = init
+        self.n_restarts = n_restarts
+        self.max_iter = max_iter
+        self.tol = tol
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     @classmethod
     def from_dense(
@@ -158,9 +181,7 @@ class IOHMM(Trainable):
         """The model with these parameters, in the form that `to_dense` returns."""
         model = dense.from_dense(start, trans, emit, input_symbols, output_symbols)
         estimator = cls(model.blocks[0].structure.n_states)
-        estimator._adopt(model)
-        estimator.history_, estimator.converged_, estimator.n_updates_ = np.zeros(0), False, 0
-        return estimator
+        return estimator._keep(Learnt(model, np.zeros(0), False, 0, None))
 
     def _shapes(self) -> Shapes:
         return Shapes.of(0, self.n_states, False, 1)

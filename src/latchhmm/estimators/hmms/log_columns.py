@@ -9,8 +9,8 @@ import numpy as np
 from latchhmm.data.events import ABSENT, Column, Events
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
-from latchhmm.estimators.hmms.observing import Columns
 from latchhmm.forecast.scoring import positions
+from latchhmm.hmm.arguments import Columns
 from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.log import EventLog
 from latchhmm.words import quoted

@@ -12,9 +12,9 @@ from latchhmm.control import Progress
 from latchhmm.data import arguments
 from latchhmm.data.events import ABSENT, Events
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.estimators.hmms.observing import Arguments
 from latchhmm.forecast.folds import HELD_OUT_SHARE
 from latchhmm.forecast.scoring import Score
+from latchhmm.hmm import queries
 from latchhmm.hmm.observations import is_given
 from latchhmm.reading.log import EventLog
 
@@ -42,9 +42,8 @@ def fit_log(
         final = copy.copy(first)
         if held_out is not None:
             left = final.max_time and max(final.max_time - (time.monotonic() - started), 1e-3)
-            final._train(
-                Arguments.of(final._kinds(), **keywords(log)), first.model_, left, progress
-            )
+            final.set_params(init=first, max_time=left).fit(**keywords(log), progress=progress)
+            final.set_params(init=first.init, max_time=first.max_time)
     final.reading_ = log.schema.to_json()
     return final, first, log if held_out is None else log.take(held_out)
 
@@ -66,14 +65,13 @@ def fit_symbols(hmm: Any, log: EventLog, by: str, progress: Progress) -> Any:
 
 def measured(hmm: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     """How well each output is forecast from the inputs so far and the outputs before it."""
-    X, Y, covariates = keywords["X"], keywords["Y"], {k: keywords[k] for k in Arguments._fields[2:]}
-    data, forecasts = hmm._forecasts(X, Y, covariates)
+    query = hmm._query(**keywords)
+    data, forecasts = query.data, queries.forecasts(query)
     if not data.has_output.any():
         raise InputError("the data has no output that the model knows, so nothing can be measured")
-    with hmm._inference(data) as inference:
-        total, n_steps = inference.log_likelihoods().sum(), int(data.has_output.sum())
+    total, n_steps = queries.log_likelihoods(query).sum(), int(data.has_output.sum())
     rows = []
-    for part, y, forecast in zip(hmm._emissions(), data.outputs, forecasts, strict=True):
+    for part, y, forecast in zip(hmm.model_.emissions, data.outputs, forecasts, strict=True):
         y, forecast = y[is_given(y)], forecast[is_given(y)]
         errors = part.predictions(forecast) - y
         row: dict[str, Any] = {"name": part.name, "outputs": len(y)}

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.estimators.hmms.summary import Summary, figure
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.pictures import dot
 from latchhmm.forecast.explain.pictures.diagram import Diagram, digraph
@@ -17,6 +16,7 @@ from latchhmm.hmm.emissions import Emission
 from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.model import BlockModel, SequenceModel
 from latchhmm.hmm.regression import has_regressions, regressions_of
+from latchhmm.hmm.summary import Summary, figure
 from latchhmm.latches.language.names import Names
 from latchhmm.words import CLOSE, OPEN, counted, joined, percent, shortened, spelled_out, unmarked
 
@@ -79,7 +79,9 @@ class States(Sequence[State]):
         lines = []
         for state in (shown := self[:most]):
             lines += [f"{state.condition}:", *(f"   {line}" for line in state.lines)]
-        notes = [f"These are {len(shown)} of {len(self):,} states."] * (len(shown) < len(self))
+        notes = []
+        if len(shown) < len(self):
+            notes.append(f"These are {len(shown)} of {len(self):,} states.")
         structure = self._transitions.structure
         if len(structure.sizes) > 1:
             notes.append("A state lists the value of each component.")
@@ -164,7 +166,9 @@ class States(Sequence[State]):
         elif transitions.covariates.names:
             for x in np.argsort(self._trans[:, s, s], kind="stable")[:_MOST_LISTED].tolist():
                 for row in own.tolist():
-                    which = f"component {rows.component[row]}: " * (len(rows.position[s]) > 1)
+                    which = (
+                        f"component {rows.component[row]}: " if rows.position[s, 1:].size else ""
+                    )
                     for equation in _equations(transitions, transitions.covariates, x, row)[
                         :_MOST_LISTED
                     ]:
@@ -217,6 +221,6 @@ def _equations(part: Emission, covariates: Covariates, context: int, column: int
             f" {'-' if slopes[j] < 0 else '+'} {figure(abs(slopes[j]), 3)} {covariates.names[j]}"
             for j in order[:_MOST_TERMS]
         )
-        rest = " + ..." * (len(slopes) > _MOST_TERMS)
+        rest = " + ..." if len(slopes) > _MOST_TERMS else ""
         equations.append(spelled_out(f"{name} = {figure(intercept, 3)}{''.join(written)}{rest}"))
     return equations

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from latchhmm.estimators.hmms.summary import figure
 from latchhmm.hmm.emissions import Emission
 from latchhmm.hmm.observations import is_given
+from latchhmm.hmm.summary import figure
 from latchhmm.words import percent, shortened, spelled_out
 
 # Okabe and Ito's, which stay apart for the colour-blind.
@@ -42,7 +42,8 @@ class Timeline:
             first, last = stay["first"], stay["last"]
             steps = f"Steps {first:,} to {last:,}" if last > first else f"Step {first:,}"
             lines.append(f"{steps}: state {stay['state']} ({percent(stay['probability'])})")
-        lines += [f"and {len(stays) - len(lines):,} more stays"] * (len(stays) > len(lines))
+        if len(stays) > len(lines):
+            lines.append(f"and {len(stays) - len(lines):,} more stays")
         note = "This is the likeliest path. Each figure is the state's mean probability there."
         return "\n".join([*lines, "", note])
 

@@ -10,7 +10,7 @@ from latchhmm.data.events import Events, encode, offsets_of
 from latchhmm.errors import InputError
 from latchhmm.hmm.emissions import EMISSIONS
 from latchhmm.hmm.emissions.base import LARGEST
-from latchhmm.hmm.observations import NO_INPUTS
+from latchhmm.hmm.observations import NO_INPUTS, Labels, Observations
 
 _FEW_CODES = 1 << 16  # An array of integers up to this is coded by a table, not by hashing.
 
@@ -23,42 +23,55 @@ class Columns(NamedTuple):
     offsets: np.ndarray
 
 
-class Arguments(NamedTuple):
-    """What a method was called with, checked and of matching lengths. None was left out."""
+def observed(
+    kinds: tuple[str, ...],
+    X: Any,
+    Y: Any,
+    transition_covariates: Any = None,
+    emission_covariates: Any = None,
+) -> Observations:
+    """What a method was called with, in codes of its own. Without Y, there are no `outputs`."""
+    inputs = None if X is None else _inputs(X)
+    outputs = None if Y is None else _outputs(Y, kinds)
+    of_moves = _covariates(transition_covariates, "transition_covariates")
+    of_outputs = _covariates(emission_covariates, "emission_covariates")
+    offsets = _common_offsets(
+        X=inputs, Y=outputs, transition_covariates=of_moves, emission_covariates=of_outputs
+    )
+    if inputs is None:
+        inputs = Events(NO_INPUTS, np.zeros(offsets[-1], np.int32), offsets)
+    columns = () if outputs is None else outputs.values
+    symbols = tuple(getattr(column, "symbols", ()) for column in columns)
+    names = (None if part is None else part.names for part in (outputs, of_moves, of_outputs))
+    return Observations(
+        offsets,
+        _array(inputs),
+        tuple(map(_array, columns)),
+        _matrix(of_moves, offsets[-1]),
+        _matrix(of_outputs, offsets[-1]),
+        Labels(inputs.symbols, symbols, *names),
+    )
 
-    inputs: Events
-    outputs: Columns | None
-    transition_covariates: Columns | None
-    emission_covariates: Columns | None
 
-    @classmethod
-    def of(
-        cls,
-        kinds: tuple[str, ...],
-        X: Any,
-        Y: Any,
-        transition_covariates: Any = None,
-        emission_covariates: Any = None,
-    ) -> "Arguments":
-        inputs = None if X is None else _inputs(X)
-        parts = {
-            "X": inputs,
-            "Y": None if Y is None else _outputs(Y, kinds),
-            "transition_covariates": _covariates(transition_covariates, "transition_covariates"),
-            "emission_covariates": _covariates(emission_covariates, "emission_covariates"),
-        }
-        given = {name: part.offsets for name, part in parts.items() if part is not None}
-        if not given:
-            raise InputError(
-                "nothing says how long the sequences are. Give Y, or for X a None at each step: "
-                "[[None] * 100]"
-            )
-        (first, offsets), *others = given.items()
-        for name, own in others:
-            _check_lengths(first, np.diff(offsets), name, np.diff(own))
-        if inputs is None:
-            parts["X"] = Events(NO_INPUTS, np.zeros(offsets[-1], np.int32), offsets)
-        return cls(*parts.values())  # type: ignore[arg-type]
+def _array(column: Events | np.ndarray) -> np.ndarray:
+    return np.require(column.codes, np.int32, ["C", "W"]) if isinstance(column, Events) else column
+
+
+def _matrix(columns: Columns | None, n_steps: int) -> np.ndarray:
+    return np.zeros((n_steps, 0)) if columns is None else np.asarray(columns.values).T
+
+
+def _common_offsets(**parts: Events | Columns | None) -> np.ndarray:
+    given = {name: part.offsets for name, part in parts.items() if part is not None}
+    if not given:
+        raise InputError(
+            "nothing says how long the sequences are. Give Y, or for X a None at each step: "
+            "[[None] * 100]"
+        )
+    (first, offsets), *others = given.items()
+    for name, own in others:
+        _check_lengths(first, np.diff(offsets), name, np.diff(own))
+    return offsets
 
 
 def _check_lengths(first: str, expected: np.ndarray, name: str, lengths: np.ndarray) -> None:
@@ -67,7 +80,8 @@ def _check_lengths(first: str, expected: np.ndarray, name: str, lengths: np.ndar
             f"{first} has {len(expected):,} sequences, but {name} has {len(lengths):,}"
         )
     if len(unlike := np.flatnonzero(lengths != expected)):
-        i, hint = unlike[0], ". Give None for a step with no output" * (name == "Y")
+        i = unlike[0]
+        hint = ". Give None for a step with no output" if name == "Y" else ""
         raise InputError(
             f"{first}[{i}] has length {expected[i]:,}, but {name}[{i}] has length "
             f"{lengths[i]:,}{hint}"
@@ -125,7 +139,8 @@ def _outputs(Y: Any, kinds: tuple[str, ...]) -> Columns:
         )
     columns: list[Any] = []
     for k, kind in enumerate(kinds):
-        column, part = values[k] if offsets[-1] else np.zeros(0), f"[{k}]" * (len(kinds) > 1)
+        column = values[k] if offsets[-1] else np.zeros(0)
+        part = f"[{k}]" if len(kinds) > 1 else ""
         if kind == "categorical":
             columns.append(column if isinstance(column, Events) else _coded(column, offsets))
         else:
@@ -166,7 +181,7 @@ def _columns(data: Any, name: str) -> Columns:
         return Columns(None, list(table.T), np.arange(len(data) + 1) * data.shape[1])
     is_table = hasattr(data, "columns")
     if is_table or isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__iter__"):
-        cure = ". Give one table for each sequence" * is_table
+        cure = ". Give one table for each sequence" if is_table else ""
         raise InputError(f"{name} must be a list of sequences, not {type(data).__name__}{cure}")
     sequences = list(data)
     tables = [_table(sequence, f"{name}[{i}]") for i, sequence in enumerate(sequences)]

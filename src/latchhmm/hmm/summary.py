@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from latchhmm.hmm.estimates import Parameter
+import numpy as np
+
+from latchhmm.hmm.estimates import Parameter, n_parameters, parameters
+from latchhmm.hmm.model import SequenceModel
 from latchhmm.words import spelled_out
 
 _MOST_SHOWN = 200
@@ -76,10 +79,20 @@ class Summary:
         return columns
 
     def _notes(self, most: int | None) -> list[str]:
-        is_cut = most is not None and len(self) > most
-        return [
-            f"These are {most} of {len(self):,} rows; to_polars() has all."
-        ] * is_cut + self.notes
+        if most is None or len(self) <= most:
+            return self.notes
+        return [f"These are {most} of {len(self):,} rows; to_polars() has all.", *self.notes]
+
+
+def summary_of(model: SequenceModel, errors: np.ndarray | None) -> Summary:
+    """`errors` are as from `standard_errors`."""
+    note = "For standard errors, give summary() the training data."
+    if errors is not None:
+        note = (
+            "Standard errors come from the observed information. An estimate has none if it "
+            "lies at a bound, or if the data does not determine it."
+        )
+    return Summary(parameters(model, errors), [f"Free parameters: {n_parameters(model):,}.", note])
 
 
 def figure(number: float, digits: int = 4) -> str:
