@@ -46,6 +46,14 @@ class Moments:
     def __len__(self) -> int:
         return len(self.case)
 
+    @property
+    def is_at_event(self) -> np.ndarray:
+        """(moments,): False for those in a silence, later than the last event that they see."""
+        last = Moments.after(self.events, self.case, self.seen).now
+        if self.now is None or last is None:
+            return np.ones(len(self), bool)
+        return self.now == last
+
     def take(self, rows: np.ndarray) -> Self:
         """The moments at the ascending positions `rows`, with only the events that they see."""
         case, seen = self.case[rows], self.seen[rows]
@@ -93,7 +101,7 @@ class Examples:
     seconds_left: np.ndarray | None = None  # until the outcome; None without times
     steps_left: np.ndarray | None = None  # events before it; None in a stream
     outcome_id: np.ndarray | None = None  # which outcome or incident it is
-    units: np.ndarray | None = None  # (moments,) int64: equal for cases of one --group
+    units: np.ndarray | None = None  # (moments,) int64 keys of any size: equal within a --group
 
     @classmethod
     def of_cases(

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+_LONGEST_INSTANT = 1.0  # second, since many logs round to one
+_INSTANT_OF_HORIZON = 0.01  # in a fast process
+
 
 @dataclass(frozen=True)
 class Question:
@@ -20,9 +23,17 @@ class Question:
     uses_clock: bool = False  # whether those are dates, so that rules may test hour and weekday
     id_columns: tuple[str, ...] = ()  # whose values are only ever compared with earlier ones
     is_duration: bool = False  # whether a number to predict is in seconds
+    in_silences: bool = False  # whether a case is judged between its events too, by the clock
+    recurs: bool = False  # whether a case or stream goes on after its outcome, which is an input
+    burst: float = 0.0  # outcomes closer than this are one incident, during which nothing is asked
     sentence: str = ""  # the question in words, as `fit` states it
 
     @property
     def has_stage(self) -> bool:
         """Whether cases are judged at many stages, so that the stage predicts by itself."""
         return self.judged in ("every step", "stream")
+
+    @property
+    def instant(self) -> float:
+        """What follows a moment sooner than this was recorded with it, and cannot be warned of."""
+        return min(_LONGEST_INSTANT, _INSTANT_OF_HORIZON * (self.horizon or 0.0))

@@ -18,6 +18,7 @@ from latchhmm.stored import Finite, checked
 from latchhmm.words import flag, quoted
 
 DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
+_SETTLED_DURATIONS = ("usual_horizon", "spacing", "longest_wait", "burst")
 MASKING = 2  # the version of it that new templates need
 POINTS = ("at_step", "at_age", "at_event")
 
@@ -75,9 +76,15 @@ class LogSchema:
     decimal: Text | None = None  # the mark, as given or as the data showed it
     group: Text | None = None
     recurring: bool | None = None  # None until it is given or worked out
+    # What a forecast's own log showed: see `assembling.settling`.
+    usual_horizon: float | None = None  # in place of `within`
+    spacing: float | None = None  # of moments by the clock; None where "now" is the last event
+    longest_wait: float | None = None  # that is at all common between a case's events
+    burst: float | None = None  # outcomes that are closer together are one incident
+    endless: bool = False  # whether the cases are few and long, and so are streams
 
     def __post_init__(self) -> None:
-        for name in DURATIONS:
+        for name in (*DURATIONS, *_SETTLED_DURATIONS):
             if (seconds := getattr(self, name)) is not None and not 0 < seconds < math.inf:
                 raise InputError(f"{flag(name)} must be longer than zero")
         if self.at_step is not None and not 0 < self.at_step < 2**31:
@@ -128,13 +135,13 @@ class LogSchema:
     def horizon(self) -> float | None:
         """A stream's is by default its window or gap, after any lead that would use it all up."""
         if self.within or not self.forecasts_streams:
-            return self.within
+            return self.within or self.usual_horizon
         reach, lead = self.window or self.gap or 0, self.lead or 0
         return reach if lead < reach else lead + reach
 
     @property
     def question(self) -> Question:
-        streams = self.forecasts_streams
+        streams = self.forecasts_streams or self.endless
         if streams or self.has_point:
             judged: Any = "stream" if streams else "point"
         else:
@@ -148,6 +155,9 @@ class LogSchema:
             uses_clock=self.uses_clock,
             id_columns=tuple(name for name, kind in self.use.items() if kind == "ids"),
             is_duration=self.remaining_time,
+            in_silences=streams or (self.spacing is not None and not self.has_point),
+            recurs=bool(self.recurring),
+            burst=self.burst or 0.0,
             sentence=sentence(self),
         )
 
