@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from latchhmm.data.events import Events
+from latchhmm.data.histories import Histories
 from latchhmm.data.question import Question
 from latchhmm.data.symbols import Symbol
 
@@ -102,6 +103,9 @@ class Examples:
     steps_left: np.ndarray | None = None  # events before it; None in a stream
     outcome_id: np.ndarray | None = None  # which outcome or incident it is
     units: np.ndarray | None = None  # (moments,) int64 keys of any size: equal within a --group
+    # For a forecast from a log: all of that, which `take` leaves whole, and each moment's part.
+    histories: Histories | None = None
+    history: np.ndarray | None = None  # (moments,)
 
     @classmethod
     def of_cases(

@@ -20,9 +20,11 @@ class Question:
     horizon: float | None = None
     look_back: float | None = None  # in a stream, nothing older than this may count
     uses_time: bool = False  # whether rules may test times
-    uses_clock: bool = False  # whether those are dates, so that rules may test hour and weekday
+    uses_clock: bool = False  # whether those have a time of day, so that rules may test the hour
+    uses_weekday: bool = False  # whether they are dates with a year, and so have a weekday
     id_columns: tuple[str, ...] = ()  # whose values are only ever compared with earlier ones
     is_duration: bool = False  # whether a number to predict is in seconds
+    outcomes: tuple[str, ...] = ()  # the events that are forecast; none for --incidents
     in_silences: bool = False  # whether a case is judged between its events too, by the clock
     recurs: bool = False  # whether a case or stream goes on after its outcome, which is an input
     burst: float = 0.0  # outcomes closer than this are one incident, during which nothing is asked

@@ -192,7 +192,8 @@ def cautions(
 def reading_for(model: RuleModel, schema: LogSchema) -> dict[str, Any]:
     """New data need bring only what the rules test."""
     use = {name: kind for name, kind in schema.use.items() if name in model.columns}
-    return replace(schema, use=use, uses_time=schema.uses_time and model.uses_time).to_json()
+    uses_time = schema.uses_time and model.uses_time
+    return replace(schema, use=use, insisted=(), uses_time=uses_time).to_json()
 
 
 def check_class_count(n_classes: int) -> None:

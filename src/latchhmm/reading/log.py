@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.data.moments import Examples, Moments
@@ -15,6 +16,7 @@ from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.assembling.ticks import Streams
 from latchhmm.reading.decoding.marks import no_outcome
 from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.showing import events_table
 from latchhmm.reading.times.seconds import time_text
 
 
@@ -55,6 +57,7 @@ class EventLog:
     origin: str = ""  # of the labels, in words
     endings: judging.Endings | None = None
     streams: Streams | None = None  # where the log forecasts streams, whose windows its cases are
+    id_texts: dict[float, str] = field(default_factory=dict)  # what the numbers of ids stand for
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -84,6 +87,10 @@ class EventLog:
     def time_text(self, seconds: float) -> str:
         """One of `times` as a date (in UTC if the log gave zones), or as the number it was."""
         return time_text(seconds, self.is_dated)
+
+    def to_polars(self) -> pl.DataFrame:
+        """What was read, an event a row: `case`, `event`, `time` and each used column."""
+        return events_table(self)
 
     def take(self, rows: Any) -> "EventLog":
         """The cases at the given positions, or those marked by a boolean array."""

@@ -87,6 +87,8 @@ class Options:
 
     def over(self, remembered: LogSchema) -> LogSchema:
         changes = dict(self.settings)
+        if self.use:
+            changes["insisted"] = self.use
         if self.label_sources:
             cleared = dict.fromkeys(("label", "slower_than", "target"))
             changes = cleared | {"remaining_time": False} | changes

@@ -20,6 +20,7 @@ from latchhmm.words import flag, quoted
 DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
 _SETTLED_DURATIONS = ("usual_horizon", "spacing", "longest_wait", "burst")
 MASKING = 2  # the version of it that new templates need
+MASKING = 3  # the version of the reading of lines that new templates need
 POINTS = ("at_step", "at_age", "at_event")
 
 # "decimal comma" is numbers too, among which 1,234 is under two and 1.234 is over a thousand.
@@ -70,8 +71,15 @@ class LogSchema:
     target: Text | None = None
     remaining_time: bool = False
     use: dict[Text, ValueKind] = field(default_factory=dict)  # the columns that rules may test
+    insisted: tuple[Text, ...] = ()  # those that --use named, which are kept even if they leak
     uses_time: bool = False
-    uses_clock: bool = False  # whether rules may test the hour and the weekday
+    uses_clock: bool = False  # whether rules may test the hour
+    uses_weekday: bool = False  # and the weekday, which takes dates with a year
+    has_offsets: bool = False  # whether some times were written in a zone other than UTC
+    start: tuple[Text, ...] = ()  # when each activity began, where `time` is its completion
+    duration: Text | None = None  # the name in `use` of the time from `start` to `time`
+    units: dict[Text, Text] = field(default_factory=dict)  # the text about a column's numbers
+    fields: tuple[Text, ...] = ()  # as a web server's `#Fields` line names them
     timezone: Text | None = None
     decimal: Text | None = None  # the mark, as given or as the data showed it
     group: Text | None = None
@@ -96,7 +104,7 @@ class LogSchema:
             check_time_format(self.time_format)
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"{quoted(self.date_order)} is not an order of dates")
-        if self.masking not in (None, MASKING):
+        if self.masking not in (None, 2, MASKING):
             raise InputError(f"{self.masking} is not a version of the masking of lines")
         if self.stamp not in (None, *STAMPS):
             raise InputError(f"{quoted(self.stamp)} is not a kind of timestamp")
@@ -153,8 +161,10 @@ class LogSchema:
             look_back=self.window if streams else None,
             uses_time=self.uses_time or streams,
             uses_clock=self.uses_clock,
+            uses_weekday=self.uses_weekday,
             id_columns=tuple(name for name, kind in self.use.items() if kind == "ids"),
             is_duration=self.remaining_time,
+            outcomes=self.outcome if self.forecasts and not self.remaining_time else (),
             in_silences=streams or (self.spacing is not None and not self.has_point),
             recurs=bool(self.recurring),
             burst=self.burst or 0.0,
