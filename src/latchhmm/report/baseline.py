@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from latchhmm.data.moments import Examples
-from latchhmm.forecast.evidence.cohort import Cohort, dense
+from latchhmm.forecast.evidence.cohort import Cohort
+from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.performance import Figures, Performance
 from latchhmm.hmm import logistic
 from latchhmm.hmm.outputs import Residuals, softmax

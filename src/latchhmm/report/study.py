@@ -6,7 +6,7 @@ import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.forecast.evidence.cohort import dense
+from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.drift import Change, changes
 from latchhmm.forecast.evidence.split import recall
 from latchhmm.forecast.explain.explainer import Explainer

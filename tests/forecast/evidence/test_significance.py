@@ -27,3 +27,10 @@ def test_holm_steps_down_and_stops_at_the_first_failure():
     assert holm(np.array([0.009, 0.001, 0.004])).all()
     assert holm(np.array([0.009, 0.001, 0.006])).tolist() == [False, True, False]
     assert holm(np.zeros(0)).tolist() == []
+
+
+@pytest.mark.parametrize("size", [2, 3, 5, 30, 100_000])
+def test_a_number_s_interval_is_student_s(size):
+    values = np.random.default_rng(0).normal(size=size)
+    expected = stats.t.interval(0.95, size - 1, values.mean(), stats.sem(values))
+    assert Sample(values.mean(), size, values.var()).interval == pytest.approx(expected, rel=1e-3)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from latchhmm.data.moments import Examples
+from latchhmm.forecast.evidence.contrast import dense
 
 _EXACT_STEPS = 20  # beyond which stages differ by a share, as one more event says little
 _STAGE_RATIO = 1.1
@@ -112,11 +113,6 @@ class Clusters:
         """Of a sum of weighted terms of mean 0, one for each of `rows`."""
         totals = np.bincount(self._of[rows], terms, len(self._copies))
         return float(totals @ (totals / self._copies))
-
-
-def dense(keys: np.ndarray) -> np.ndarray:
-    """The same partition, numbered from 0."""
-    return np.unique(keys, return_inverse=True)[1]
 
 
 def in_parts(examples: Examples) -> Iterator[Examples]:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.moments import Examples
-from latchhmm.forecast.evidence.cohort import Cohort, dense, in_parts
+from latchhmm.forecast.evidence.cohort import Cohort, in_parts
+from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.holding import Selector, holding
 from latchhmm.forecast.evidence.performance import Performance, added, losses
 from latchhmm.forecast.evidence.rates import Contrast, Rate

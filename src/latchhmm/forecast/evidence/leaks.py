@@ -13,7 +13,7 @@ import numpy as np
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.data.symbols import Symbol
-from latchhmm.forecast.evidence.cohort import dense
+from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.performance import losses
 from latchhmm.forecast.evidence.rates import Size
 from latchhmm.latches.model import RuleModel

@@ -8,21 +8,22 @@ import numpy as np
 LEVEL = 0.01
 """The chance of any false claim, among all that are tried together."""
 
-_Z_95 = 1.959963984540054
+Z_95 = 1.959963984540054
 _MOST_TERMS = 100_000  # of a tail, by when they are far below its rounding error
 
 
 class Sample(NamedTuple):
     mean: float
     size: float  # how many independent cases it is worth
-    variance: float | None = None  # of a number; None for a share
+    variance: float | None = None  # of a number, as its mean squared deviation; None for a share
 
     @property
     def interval(self) -> tuple[float, float]:
         """95%"""
         if self.variance is None:
             return interval(self.mean * self.size, self.size)
-        half = _Z_95 * math.sqrt(self.variance / max(self.size - 2, 0.1))  # near Student's t
+        freedom = max(self.size - 1, 1.0)
+        half = t_95(freedom) * math.sqrt(self.variance / freedom)
         return self.mean - half, self.mean + half
 
 
@@ -37,7 +38,7 @@ def kish(weight: float, total: float, clumping: float, squares: float | None = N
 
 def interval(hits: float, cases: float) -> tuple[float, float]:
     """Wilson's 95% interval for a share."""
-    z = _Z_95
+    z = Z_95
     centre = (hits + z * z / 2) / (cases + z * z)
     spread = max(hits * (cases - hits), 0.0) / cases if cases else 0.0
     half = z * (spread + z * z / 4) ** 0.5 / (cases + z * z)
@@ -60,8 +61,23 @@ def p_higher(one: Sample, other: Sample) -> float:
     if freedom < 1:
         return 1.0
     t_squared = (one.mean - other.mean) ** 2 / (error + 1e-18 * (one.mean**2 + other.mean**2))
-    z_squared = (freedom - 0.5) * math.log1p(t_squared / freedom)  # Student's t, as a normal
-    return math.erfc(math.sqrt(z_squared / 2)) / 2
+    return math.erfc(t_as_normal(t_squared, freedom) / math.sqrt(2)) / 2
+
+
+def t_as_normal(t_squared: float, freedom: float) -> float:
+    """The normal deviate whose tail is about that of Student's t."""
+    if math.isinf(freedom):
+        return math.sqrt(t_squared)
+    return math.sqrt((freedom - 0.5) * math.log1p(t_squared / freedom))
+
+
+def t_95(freedom: float) -> float:
+    """Student's t is within this 95% of the time. The angle whose tangent is t / sqrt(freedom) has
+    the density cos^(freedom - 1), which is summed here since a fit imports no SciPy."""
+    freedom = min(freedom, 1e6)
+    edges = np.linspace(0, min(math.pi / 2, 8 / math.sqrt(freedom)), 1001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
 
 
 def fisher(a: float, b: float, c: float, d: float) -> float:
