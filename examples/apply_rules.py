@@ -5,6 +5,7 @@ python apply_rules.py rules.json "Log in" "Change address" "Add new payee"
 
 A case is a list of events. Where rules test times or values, an event is a dict such as
 {"event": "Payment", "time": 1700000000, "values": {"amount": 720}}; the command takes it as JSON.
+Where the local clock is ahead of "time", "utc_offset" says by how many seconds.
 """
 
 import json
@@ -56,6 +57,8 @@ def compares(number, comparison):
     """What is unknown passes no comparison."""
     if number is None or number not in comparison.get("in", [number]):
         return False
+    if number in comparison.get("not in", []):
+        return False
     for sign in comparison.keys() & COMPARISONS:
         gap = number - comparison[sign]
         return COMPARISONS[sign](gap if abs(gap) > comparison.get("margin", 0) else 0, 0)
@@ -66,6 +69,22 @@ def number_at(latch, earlier, step):
     kind = latch["kind"]
     if kind in ("event", "value"):
         return step["event"] if kind == "event" else step["values"].get(latch["column"])
+    if kind == "match":
+        values = [
+            o["values"].get(latch["column"])
+            for o in earlier
+            if latch.get("since", o["event"]) == o["event"]
+        ]
+        values = [value for value in values if value is not None]
+        own = step["values"].get(latch["column"])
+        if own is None or not values:
+            return None
+        return int(own == values[-1 if latch.get("latest", True) else 0])
+    if kind in ("hour", "weekday"):
+        local, start = step["time"] + step.get("utc_offset", 0), latch.get("start", 0)
+        if kind == "hour":
+            return (local - 3600 * start) % 86400 / 3600
+        return (local // 86400 + 3 - start) % 7  # 1 January 1970 was a Thursday.
     if kind == "delay":
         starts = [other for other in earlier if other["event"] == latch["since"]]
         starts = starts[-1:] if latch.get("latest") else starts
@@ -86,19 +105,23 @@ def held_by(latch, steps, now):
             taken = []
         is_wanted = event in latch.get("events", [event])
         if gate == "open" and is_wanted and latch.get("previous", previous) == previous:
-            number = number_at(latch, steps[:t], step)
-            if compares(number, latch.get("only", {})):
-                taken.append((number, step))
+            parts = [latch, *latch.get("also", [])]
+            numbers = [number_at(part, steps[:t], step) for part in parts]
+            if all(map(compares, numbers, [part.get("only", {}) for part in parts])):
+                taken.append((numbers[0], step))
         if gate == "open" and event in latch.get("until", []):
             gate = "closed"
         elif gate == "waiting" and event in latch["after"]:
             gate = "open"
     for step in steps[-1:] if latch["kind"] == "silence" else []:
+        taken = [] if latch["keeps"] == "last" else taken
         if latch.get("previous", step["event"]) == step["event"]:
             taken.append((now - step["time"], step))
     keeps, nth = latch["keeps"], latch.get("nth", 1)
     if keeps == "count":
         return len(taken)
+    if keeps == "difference":
+        return len(taken) - sum(step["event"] in latch["minus"] for step in steps)
     if len(taken) < nth:
         return None
     if keeps in ("ago", "first ago"):

@@ -124,7 +124,8 @@ def test_an_event_that_beats_all_others_is_the_first_or_the_next():
 
 def test_a_column_that_begins_a_rule_keeps_its_spelling():
     rules = tuple(Rule((Test(latch, Comparison("known")),)) for latch in (REGION, LAST_GCS))
-    names = Names(replace(additive([], [], events=EVENTS), rules=rules))
+    model = replace(additive([], [], events=EVENTS), rules=rules)
+    names = Names(model, columns=model.columns)
     assert [names.capitalised(say_rule(rule, names)).split()[0] for rule in rules] == [
         "region",
         "A",
@@ -171,6 +172,6 @@ def test_json_rules_alone_predict_as_the_model_does(seed):
         model = replace(model, output=output, output_symbols=("prediction",))
     stated = json.loads(json.dumps(Rules(Explainer(model)).to_json()))
     found = [probabilities(stated, as_dicts(events, case)) for case in range(len(events))]
-    assert (stated["version"], stated["exact"]) == (2, True)
+    assert (stated["version"], stated["exact"]) == (3, True)
     np.testing.assert_allclose(found, predict(model, Moments.at_end(events)))
     assert not any("not so that" in rule["text"] for rule in stated["rules"])

@@ -103,7 +103,7 @@ def test_rules_and_a_number_come_back(tmp_path):
         ('"since":0', '"since":-1', r"tests\[1\].*from 0 to 2"),
         ('"among":[0,2]', '"among":[0,"2"]', r"tests\[2\].*from 0 to 2"),
         ('"operator":">="', '"operator":"in"', "a count in a list"),
-        ('"operator":">"', '"operator":"in"', "one category"),
+        ('"operator":">"', '"operator":"in"', "cannot be tested with"),
         ('"kind":"delay"', '"kind":"eval"', "set_by.kind"),
         ("[[[-2.5],", "[[", "output.weights"),
     ],

@@ -44,23 +44,7 @@ class Explaining:
         The case is a sequence of events, with their `times` if need be, or a log of one case such
         as `log[3]`, which brings its own times and values.
         """
-        explainer = self._explainer(names)
-        if isinstance(sequence, EventLog):
-            if len(sequence) != 1 or times is not None:
-                raise InputError("a story takes one case of a log, such as log[0], and no times")
-            return tell_case(explainer, sequence, 0)
-        coded = encode([sequence], "[sequence]")
-        if times is None:
-            return tell(explainer, coded)
-        if len(times := list(times)) != len(coded.codes):
-            raise InputError(f"there are {len(coded.codes):,} events but {len(times):,} times")
-        if any(test.latch.uses_time for rule in explainer.rules for test in rule.tests):
-            schema = LogSchema.from_json(self.reading_ or {})
-            seconds = np.array([seconds_of(time, schema) for time in times], float)
-            if (np.diff(seconds) < 0).any():
-                raise InputError("the times go backwards: put the events in order of time")
-            coded = replace(coded, times=seconds)
-        return tell(explainer, coded, time_of=lambda t: spelled_out(str(times[t])))
+        return story_of(self._explainer(names), sequence, times)
 
     def diagram(self, names: Mapping[Any, str] | None = None) -> Diagram:
         """How events lead to the answer, as `.svg` and `.dot`. A notebook draws it."""
@@ -72,8 +56,32 @@ class Explaining:
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not hasattr(self, "model_"):
             return super()._repr_mimebundle_(**options)  # type: ignore[misc]
-        svg, rules = self.diagram().svg, html.escape(str(self.rules()))
-        page = (
-            f'<div style="overflow:auto">{svg}</div><pre style="white-space:pre-wrap">{rules}</pre>'
-        )
-        return {"text/plain": repr(self), "image/svg+xml": svg, "text/html": page}
+        return notebook_view(self)
+
+
+def story_of(
+    explainer: Explainer, sequence: Sequence[Any] | EventLog, times: Sequence[Any] | None
+) -> Story:
+    if isinstance(sequence, EventLog):
+        if len(sequence) != 1 or times is not None:
+            raise InputError("a story takes one case of a log, such as log[0], and no times")
+        return tell_case(explainer, sequence, 0)
+    coded = encode([sequence], "[sequence]")
+    if times is None:
+        return tell(explainer, coded)
+    if len(times := list(times)) != len(coded.codes):
+        raise InputError(f"there are {len(coded.codes):,} events but {len(times):,} times")
+    if any(test.latch.uses_time for rule in explainer.rules for test in rule.tests):
+        schema = LogSchema.from_json(explainer.reading or {})
+        seconds = np.array([seconds_of(time, schema) for time in times], float)
+        if (np.diff(seconds) < 0).any():
+            raise InputError("the times go backwards: put the events in order of time")
+        coded = replace(coded, times=seconds)
+    return tell(explainer, coded, time_of=lambda t: spelled_out(str(times[t])))
+
+
+def notebook_view(estimator: Any) -> dict[str, str]:
+    """Of a fitted one: its diagram and its rules."""
+    svg, rules = estimator.diagram().svg, html.escape(str(estimator.rules()))
+    page = f'<div style="overflow:auto">{svg}</div><pre style="white-space:pre-wrap">{rules}</pre>'
+    return {"text/plain": repr(estimator), "image/svg+xml": svg, "text/html": page}

@@ -14,12 +14,10 @@ from latchhmm.latches import registers as r
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.registers import ADD, CODE, FIRST, LAST, LEAST, LOOK_UP, NOTHING, NUMBER, TIME
 from latchhmm.latches.rules import Rule, Test
-from latchhmm.latches.triggers import Value
-from latchhmm.words import quoted
 
 
 class Table(NamedTuple):
-    """`model.registers` as arrays. An event runs three lists of instructions: that of its pair with
+    """`registers` as arrays. An event runs three lists of instructions: that of its pair with
     the event before, that of whatever follows that event, and its own. Later registers come first,
     to read the others unchanged."""
 
@@ -27,9 +25,11 @@ class Table(NamedTuple):
     rank: np.ndarray  # (inputs + 1,) among the events that are in some pair; 0 for the rest
     pair_list: np.ndarray  # (ranks, ranks) a pair's list. Input x has x, and after it inputs + x
     first: np.ndarray  # (lists + 1,) into the next two
-    instructions: np.ndarray  # (listed, 8) register, operation, source, `Number`, span of gates
+    instructions: np.ndarray  # (listed, 11) register, operation, source, `Number`, and two spans
     bounds: np.ndarray  # (listed, 2)
     gates: np.ndarray  # (gates, 2)
+    guards: np.ndarray  # (guards, 4) each a `Number`
+    guard_bounds: np.ndarray  # (guards, 2)
     successors: np.ndarray
     readouts: np.ndarray  # (latches, 4)
 
@@ -62,9 +62,10 @@ class Latches:
             registers.category(column, name)
         readouts = [latch.compile(registers) for latch in latches]
         readouts += _compile_blocks(blocks, registers)
-        triggers = [latch.set_by for latch in latches]
-        self.uses_time = any(one.is_timed or one.set_by.is_duration for one in latches)
-        self._is_category = {t.column: t.is_category for t in triggers if isinstance(t, Value)}
+        self.uses_time = any(latch.uses_time for latch in latches)
+        # Events with no times are judged just after the last, when no silence has begun.
+        self._needs_time = any(one.uses_time and not one.is_current_silence for one in latches)
+        self._columns = {name for latch in latches for name in latch.columns}
         self.table = _table(registers, readouts, n_inputs)
 
     def __len__(self) -> int:
@@ -73,12 +74,13 @@ class Latches:
     def at(self, moments: Moments) -> np.ndarray:
         """(moments, latches): what each holds, or NaN. Events are in the alphabet's codes."""
         events, no_times = moments.events, np.zeros(0)
-        if self.uses_time and events.times is None:
+        if self._needs_time and events.times is None:
             raise InputError(
                 "this model tests times, and the data has none. Read it with read_events, and "
                 "name the time column if it was not found"
             )
-        times, now = (events.times, moments.now) if self.uses_time else (no_times, no_times)
+        has_times = self.uses_time and events.times is not None
+        times, now = (events.times, moments.now) if has_times else (no_times, no_times)
         held = np.empty((len(moments), len(self)))
         data = _as(np.int32, events.codes), _as(float, times), self.values(events)
         offsets, x = _as(np.int64, events.offsets), np.empty(len(self.table.initial))
@@ -93,23 +95,12 @@ class Latches:
         return held
 
     def values(self, events: Events) -> np.ndarray:
-        """(columns, events), as `step` takes them."""
-        values = np.empty((len(self.registers.columns), len(events.codes)))
-        for row, (name, categories) in zip(values, self.registers.columns.items(), strict=True):
-            if name not in self._is_category:
-                continue
-            if (column := events.columns.get(name)) is None:
-                raise InputError(
-                    f"this model tests the column {quoted(name)}, and the data does not bring it. "
-                    "Read it with read_events(..., like=model)"
-                )
-            is_category = column.categories is not None
-            if is_category != self._is_category[name] and not np.isnan(column.values).all():
-                raise InputError(
-                    f"column {quoted(name)} holds {'text' if is_category else 'numbers'}, unlike "
-                    "in training. Read it with read_events(..., like=model)"
-                )
-            row[:] = column.recode(categories) if is_category else column.values
+        """(sources, events), as `step` takes them."""
+        sources = self.registers.sources
+        values = np.empty((len(sources), len(events.codes)))
+        for row, (source, categories) in zip(values, sources.items(), strict=True):
+            if not source.column or source.column in self._columns:
+                row[:] = source.read(events, categories)
         return values
 
 
@@ -156,7 +147,7 @@ class RuleSet:
 
 
 def _column(test: Test) -> str:
-    return getattr(test.latch.set_by, "column", "")
+    return test.latch.set_by.column_read or ""
 
 
 def indices(values: Any) -> np.ndarray:
@@ -183,14 +174,18 @@ def _compile_blocks(blocks: Sequence[Block], registers: r.Registers) -> list[r.R
 
 
 def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> Table:
-    rows, gates, pairs = [], list[tuple[int, int]](), dict[tuple[int, int], int]()
+    rows = []
+    gates: list[tuple[int, int]] = []
+    guards: list[r.Guard] = []
+    pairs: dict[tuple[int, int], int] = {}
     lists, members, for_any = list[int](), list[int](), list[int]()
     instructions, first_pair = registers.instructions[::-1], 2 * n_inputs + 1
     setters = {one.register: one for one in instructions}
     cleared = {one.register for one in instructions if one is not setters[one.register]}
     for i, (register, operation, source, when) in enumerate(instructions):
-        start, own = len(gates), when.events
+        own, first_gate, first_guard = when.events, len(gates), len(guards)
         gates += when.gates
+        guards += when.guards
         if when.previous is None:
             if source == NOTHING and not own:  # It can only undo what the event before did.
                 own = tuple(n_inputs + x for x in setters[register].when.events)
@@ -199,7 +194,8 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
         else:
             own = tuple(pairs.setdefault((when.previous, x), first_pair + len(pairs)) for x in own)
             own = own or (n_inputs + when.previous,)
-        rows.append((register, operation, source, *when.number, start, len(gates)))
+        spans = first_gate, len(gates), first_guard, len(guards)
+        rows.append((register, operation, source, *when.number, *spans))
         lists += own
         members += [i] * len(own)
         for_any += [] if own else [i]
@@ -217,9 +213,11 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
         indices(rank),
         indices(pair_list),
         indices(np.searchsorted(owner[order], np.arange(first_pair + len(pairs) + 1))),
-        indices(np.array(rows, np.int32)).reshape(-1, 8)[member[order]],
+        indices(np.array(rows, np.int32)).reshape(-1, 11)[member[order]],
         np.array([one.when.bounds for one in instructions], float).reshape(-1, 2)[member[order]],
         indices(gates).reshape(-1, 2),
+        indices(np.array([guard.number for guard in guards], np.int32)).reshape(-1, 4),
+        np.array([guard.bounds for guard in guards], float).reshape(-1, 2),
         np.array(registers.successors, float),
         indices(readouts).reshape(-1, 4),
     )
@@ -240,7 +238,9 @@ def step(
     Between events, the register CODE holds the last one. Those that change are listed in
     `written`, and their number is returned.
     """
-    _, rank, pair_list, first, instructions, bounds, gates, successors, _ = table
+    rank, pair_list, first = table.rank, table.pair_list, table.first
+    instructions, bounds, gates = table.instructions, table.bounds, table.gates
+    guards, guard_bounds, successors = table.guards, table.guard_bounds, table.successors
     n_inputs = len(rank) - 1
     previous = int(x[CODE]) if x[CODE] >= 0 else n_inputs
     pair, x[TIME], n_written = pair_list[rank[previous], rank[code]], time, 0
@@ -248,17 +248,17 @@ def step(
         own = pair if turn == 0 else n_inputs + previous if turn == 1 else code
         for k in range(first[own], first[own + 1]):
             fires = True
-            for g in range(instructions[k, 6], instructions[k, 7]):
+            for g in range(instructions[k, 7], instructions[k, 8]):
                 fires &= x[gates[g, 0]] == gates[g, 1]
             if not fires:
                 continue
-            if np.int32(instructions[k, 5]) >= 0:
-                number = values[instructions[k, 5], t]
-            elif instructions[k, 3] == CODE:
-                number = float(code)
-            else:
-                number = x[instructions[k, 3]] - x[instructions[k, 4]]
+            number = _number(instructions, k, 3, x, code, values, t)
             if not bounds[k, 0] <= number <= bounds[k, 1]:
+                continue
+            for g in range(instructions[k, 9], instructions[k, 10]):
+                other = _number(guards, g, 0, x, code, values, t)
+                fires &= guard_bounds[g, 0] <= other <= guard_bounds[g, 1]
+            if not fires:
                 continue
             register, operation = instructions[k, 0], instructions[k, 1]
             old, source = x[register], instructions[k, 2]
@@ -278,6 +278,23 @@ def step(
                 n_written += (new != old) & ((new == new) | (old == old))
     x[CODE] = code
     return n_written
+
+
+@inlined
+def _number(
+    rows: np.ndarray, k: int, at: int, x: np.ndarray, code: int, values: np.ndarray, t: int
+) -> float:
+    """The `Number` whose four fields begin at `rows[k, at]`."""
+    a, b, source = rows[k, at], rows[k, at + 1], rows[k, at + 2]
+    if np.int32(source) < 0:
+        return float(code) if a == CODE else x[a] - x[b]
+    number = values[source, t]
+    if rows[k, at + 3]:
+        difference = number - x[b]
+        if difference != difference:
+            return difference
+        return 1.0 if difference == 0 else 0.0
+    return number
 
 
 @inlined

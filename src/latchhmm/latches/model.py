@@ -29,6 +29,10 @@ class RuleModel(BlockModel):
         return any(latch.uses_time for latch in self.latches)
 
     @property
+    def uses_clock(self) -> bool:
+        return any(latch.uses_clock for latch in self.latches)
+
+    @property
     def n_features(self) -> int:
         """What the output reads: the states of all blocks, and then the rules."""
         return super().n_features + len(self.rules)

@@ -1,12 +1,14 @@
 """Latches as a table of instructions over a few numbers for each case, its registers.
 
-`inference.latching` runs the table. An instruction reads the registers as they were before the
+`latching` runs the table. An instruction reads the registers as they were before the
 event, and the work for an event does not depend on how many came before it.
 """
 
 import math
 from collections.abc import Hashable
 from typing import NamedTuple
+
+from latchhmm.latches.sources import Source
 
 Codes = tuple[int, ...]
 """Events, as positions in a model's `input_symbols`."""
@@ -22,11 +24,17 @@ NUMBER = -1
 
 
 class Number(NamedTuple):
-    """The event's value in a column, or else register `a` less register `b`. NaN is unknown."""
+    """The event's value from a source, or else register `a` less register `b`. NaN is unknown."""
 
     a: int = CODE
     b: int = ZERO
-    column: int = -1
+    column: int = -1  # a position in `Registers.sources`
+    is_equality: bool = False  # then it is 1 where that value equals register `b`, and else 0
+
+
+class Guard(NamedTuple):
+    number: Number
+    bounds: tuple[float, float]
 
 
 class When(NamedTuple):
@@ -37,6 +45,7 @@ class When(NamedTuple):
     number: Number = Number()
     bounds: tuple[float, float] = (-math.inf, math.inf)
     gates: tuple[tuple[int, int], ...] = ()  # registers, and what each must hold
+    guards: tuple[Guard, ...] = ()  # other numbers of the step, and their bounds
 
 
 class Instruction(NamedTuple):
@@ -62,7 +71,7 @@ class Registers:
         self.initial = [0.0, 1.0, math.nan, math.nan, math.nan]
         self.instructions: list[Instruction] = []
         self.successors: list[int] = []
-        self.columns: dict[str, list[str]] = {}  # those in use, with the categories in use
+        self.sources: dict[Source, list[str]] = {}  # those in use, with the categories in use
         self._made: dict[Hashable, int] = {}
 
     def add(self, initial: float) -> int:
@@ -94,13 +103,21 @@ class Registers:
             register = self.keep(LAST, register, when)
         return register
 
-    def column(self, name: str) -> int:
-        self.columns.setdefault(name, [])
-        return list(self.columns).index(name)
+    @property
+    def columns(self) -> list[str]:
+        """Those of the log that the sources read."""
+        return list(dict.fromkeys(source.column for source in self.sources if source.column))
+
+    def source(self, source: Source) -> int:
+        self.sources.setdefault(source, [])
+        return list(self.sources).index(source)
+
+    def categories(self, column: str) -> list[str]:
+        """Those in use, each of which stands for its position."""
+        return self.sources.setdefault(Source("category", column), [])
 
     def category(self, column: str, name: str) -> int:
-        """The number that stands for a category."""
-        names = self.columns.setdefault(column, [])
+        names = self.categories(column)
         if name not in names:
             names.append(name)
         return names.index(name)

@@ -1,9 +1,11 @@
 """An exact rule: a few tests of what latches hold, joined by "and"."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
+from latchhmm.latches.comparisons import TIME_MARGIN, Comparison
 from latchhmm.latches.latch import Latch
-from latchhmm.latches.triggers import TIME_MARGIN, Comparison
 
 SUM_MARGIN = 1e-9
 """A share of the threshold. A total or a mean rounds differently in each order of adding."""
@@ -23,8 +25,9 @@ class Test(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         """What lies this close to the threshold counts as equal to it."""
         if self.latch.unit == "duration":
             return TIME_MARGIN
-        is_sum = self.latch.keeps in ("total", "mean")
-        return SUM_MARGIN * max(abs(self.comparison.threshold), 1e-3) * is_sum
+        if self.latch.keeps in ("total", "mean"):
+            return SUM_MARGIN * max(abs(self.comparison.threshold), 1e-3)
+        return 0.0
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,3 +36,16 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def is_stage(self) -> bool:
         return all(test.latch.is_stage for test in self.tests)
+
+
+def named_categories(rules: Iterable[Rule]) -> dict[str, set[str]]:
+    """Each column that the rules read, with those of its categories that they name."""
+    named: dict[str, set[str]] = {}
+    for test in (test for rule in rules for test in rule.tests):
+        trigger = test.latch.set_by
+        compared = [(part, part.only) for part in trigger.parts] + [(trigger, test.comparison)]
+        for part, comparison in compared:
+            if part.column_read is not None:
+                among = () if comparison is None else comparison.among
+                named.setdefault(part.column_read, set()).update(map(str, among))
+    return named

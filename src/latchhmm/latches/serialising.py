@@ -186,15 +186,17 @@ def _block(
 
 
 def _check_test(test: Test, place: str, n_inputs: int) -> None:
-    latch, only = test.latch, test.latch.set_by.only
+    latch = test.latch
     among = test.comparison.among
     codes = (*latch.events, *(among if latch.unit == "event" else ()))
     if not all(isinstance(code, int) and 0 <= code < n_inputs for code in codes):
         raise InputError(f"{place} must name events by codes from 0 to {n_inputs - 1}")
     if test.comparison.operator == "in" and latch.unit not in ("event", "category"):
         raise InputError(f"{place} looks for a {latch.unit} in a list")
-    if only is not None and only.operator == "in" and len(only.among) != 1:
-        raise InputError(f"the trigger of {place} must list one category")
+    if test.comparison.operator == "not in":
+        raise InputError(f"{place} must be negated, in place of 'not in'")
+    if flaw := latch.flaw():
+        raise InputError(f"{place}: {flaw}")
 
 
 def _output(model: _Model, n_states: int) -> TableOutput | AdditiveOutput:

@@ -18,7 +18,6 @@ from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features_and_held
 from latchhmm.latches.rules import Rule, Test
-from latchhmm.latches.triggers import Value
 from latchhmm.words import unmarked
 
 _MOST_REASONS = 2
@@ -98,10 +97,10 @@ class OwnWords:
         return words if words.endswith(f" {own}") else f"{words} ({own})"
 
     def _figure(self, latch: Latch, number: float) -> str:
-        trigger = latch.set_by
-        if not (isinstance(trigger, Value) and latch.unit == "category"):
+        column = latch.set_by.column_read
+        if column is None or latch.unit != "category":
             return held_words(latch, number)
-        named = self._rule_set.latches.registers.columns[trigger.column][int(number) :]
+        named = self._rule_set.latches.registers.categories(column)[int(number) :]
         return unmarked(self._names.term(named[0])) if named else ""
 
 

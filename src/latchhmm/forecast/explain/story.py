@@ -16,7 +16,6 @@ from latchhmm.forecast.explain.reasons import OwnWords
 from latchhmm.latches.language.quantities import number_words, rough_amount
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features_and_held
-from latchhmm.latches.triggers import Value
 from latchhmm.reading.log import EventLog
 from latchhmm.words import counted, joined, percent, spelled_out, unmarked
 
@@ -219,11 +218,16 @@ def _values(model: RuleModel, rules: list[int], sequence: Events, t: int) -> dic
     """Those that are new: an attribute may be repeated on every row."""
     found: dict[str, float | str] = {}
     for trigger in (test.latch.set_by for rule in rules for test in model.rules[rule].tests):
-        if isinstance(trigger, Value):
-            values, categories = sequence.columns[trigger.column]
+        for part in trigger.parts:
+            # An id is only ever matched, and its number means nothing.
+            if part.column_read is None or part.unit == "match":
+                continue
+            values, categories = sequence.columns[part.column_read]
             is_repeat = t > 0 and not trigger.events and values[t] == values[t - 1]
             if not (np.isnan(values[t]) or is_repeat):
-                found[trigger.column] = categories[int(values[t])] if categories else values.item(t)
+                found[part.column_read] = (
+                    categories[int(values[t])] if categories else values.item(t)
+                )
     return found
 
 

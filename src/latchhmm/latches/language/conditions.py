@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 from msgspec import to_builtins
 
 from latchhmm.data.symbols import Symbol
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.registers import Codes
 from latchhmm.latches.rules import Rule
 from latchhmm.latches.rules import Test as LatchTest
-from latchhmm.latches.triggers import TIME_MARGIN, Comparison, Event
+from latchhmm.latches.triggers import Trigger
 
-_EVENT_FIELDS = "events", "previous", "since", "after", "until", "cleared_by"
+_EVENT_FIELDS = "events", "previous", "since", "after", "until", "cleared_by", "minus"
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def count_range(test: LatchTest) -> tuple[int, float]:
 
 def _stated(test: LatchTest, every_event: Codes) -> Test:
     latch, trigger = test.latch, test.latch.set_by
-    if not isinstance(trigger, Event) or trigger.only is not None:
+    if trigger.unit != "event" or trigger.only is not None or trigger.also:
         return test
     events, is_bare = trigger.events or every_event, not (latch.after or latch.until)
     previous = () if trigger.previous is None else (trigger.previous,)
@@ -137,9 +138,23 @@ def _stated(test: LatchTest, every_event: Codes) -> Test:
 
 
 def json_version(conditions: Iterable[Condition]) -> int:
-    """A reader of version 1 knows occurrences, last events and machines."""
+    """A reader of version 1 knows occurrences, last events and machines. Version 2 adds latches,
+    and version 3 the clock, matches, differences and further conditions on one event."""
     tests = (test for condition in conditions for tests in condition for test in tests)
-    return 2 if any(isinstance(test, LatchTest) for test in tests) else 1
+    latches = [test.latch for test in tests if isinstance(test, LatchTest)]
+    for latch in latches:
+        trigger = latch.set_by
+        is_excluding = trigger.only is not None and trigger.only.operator == "not in"
+        if (
+            trigger.also
+            or latch.uses_clock
+            or trigger.unit == "match"
+            or latch.minus
+            or latch.is_current_silence
+            or is_excluding
+        ):
+            return 3
+    return 2 if latches else 1
 
 
 def condition_json(condition: Condition, symbols: tuple[Symbol, ...]) -> list[list[dict[str, Any]]]:
@@ -167,17 +182,28 @@ def _test_json(test: Test, symbols: tuple[Symbol, ...]) -> dict[str, Any]:
 
 def _latch_json(latch: Latch, symbols: tuple[Symbol, ...]) -> dict[str, Any]:
     """Its fields beside its trigger's, with events by name."""
-    stated, trigger = to_builtins(latch), latch.set_by
-    stated = {"keeps": latch.keeps} | stated.pop("set_by") | stated
+    own = _by_name(to_builtins(latch), symbols)
+    del own["set_by"]
+    return {"keeps": latch.keeps} | _trigger_json(latch.set_by, symbols) | own
+
+
+def _trigger_json(trigger: Trigger, symbols: tuple[Symbol, ...]) -> dict[str, Any]:
+    stated = _by_name(to_builtins(trigger), symbols)
+    if trigger.only is not None:
+        stated["only"] = _comparison_json(trigger.only, trigger.margin)
+    if trigger.also:
+        stated["also"] = [_trigger_json(guard, symbols) for guard in trigger.also]
+    return stated
+
+
+def _by_name(stated: dict[str, Any], symbols: tuple[Symbol, ...]) -> dict[str, Any]:
     for key in stated.keys() & _EVENT_FIELDS:
         codes = stated[key]
         stated[key] = symbols[codes] if isinstance(codes, int) else [symbols[x] for x in codes]
-    if trigger.only is not None:
-        stated["only"] = _comparison_json(trigger.only, TIME_MARGIN * trigger.is_duration)
     return stated
 
 
 def _comparison_json(comparison: Comparison, margin: float) -> dict[str, Any]:
-    if comparison.operator in ("in", "known"):
-        return {"in": list(comparison.among)} if comparison.among else {}
+    if not comparison.has_threshold:
+        return {comparison.operator: list(comparison.among)} if comparison.among else {}
     return {comparison.operator: comparison.threshold} | ({"margin": margin} if margin else {})

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.language.conditions import count_range
 from latchhmm.latches.language.names import Names
 from latchhmm.latches.language.quantities import (
@@ -17,11 +19,16 @@ from latchhmm.latches.language.quantities import (
 )
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.rules import Test
-from latchhmm.latches.triggers import Comparison, Silence, Span, Value
+from latchhmm.latches.triggers import Event, Trigger, range_words
 from latchhmm.words import OPEN, counted
 
-_RELATIONS = {">": "over", ">=": "at least", "<": "under", "<=": "at most"}
-_OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
+_HOW_OFTEN = {
+    (-1,): "less often than",
+    (-1, 0): "at most as often as",
+    (0,): "as often as",
+    (0, 1): "at least as often as",
+    (1,): "more often than",
+}
 _EXTREMES = {"most": ("highest", "longest"), "least": ("lowest", "shortest")}
 
 
@@ -40,14 +47,14 @@ def _all(tests: Sequence[Test], names: Names) -> str:
     if latch.keeps == "count":
         ranges = [count_range(test) for test in tests]
         return _count(latch, max(low for low, _ in ranges), min(high for _, high in ranges), names)
+    if latch.keeps == "difference" and all(test.comparison.has_threshold for test in tests):
+        return _difference(tests, names)
     if len(tests) == 1:
         return _one(tests[0], names)
     # Beside a test that needs the number to be known, a negation is only the opposite bound.
-    if any(test.holds for test in tests) and all(
-        t.comparison.operator in _RELATIONS for t in tests
-    ):
-        bounds = [t.comparison if t.holds else _opposite(t.comparison) for t in tests]
-        return _compared(latch, _bound(bounds, latch.unit == "duration", names), names)
+    if any(test.holds for test in tests) and all(t.comparison.has_threshold for t in tests):
+        bounds = [t.comparison if t.holds else t.comparison.opposite() for t in tests]
+        return _compared(latch, _bound(latch, bounds, names), names)
     return ", and ".join(say_tests([test], names, is_alone=False) for test in tests)
 
 
@@ -58,11 +65,15 @@ def latch_noun(latch: Latch, names: Names) -> str:
         if latch.is_stage:
             return "the number of events"
         return _phrase("the number of", _step(latch, names, plural=True), _scope(latch, names))
+    if latch.keeps == "difference":
+        counted_noun = latch_noun(replace(latch, keeps="count", minus=()), names)
+        return f"{counted_noun} less that of {names.one_of(latch.minus)}"
     if latch.is_timed:
         is_age = latch.is_stage and latch.keeps == "first ago"
         return "the case's age" if is_age else f"the time since {_which_step(latch, names)}"
     which = _EXTREMES[latch.keeps][trigger.is_duration] if latch.keeps in _EXTREMES else latch.keeps
-    only = _bound([trigger.only], trigger.is_duration, names) if trigger.only else ""
+    only = trigger.bound(names, [trigger.only]) if trigger.only else ""
+    only = _and([only, *_guards(trigger, names)])
     limits = _phrase(only and f"of those {only}", _after(latch, names), _scope(latch, names))
     return _phrase(trigger.measure(names, which), limits and f"({limits})")
 
@@ -76,28 +87,35 @@ def held_words(latch: Latch, number: float) -> str:
             return counted(int(number), "event")
         return times_words(int(number)) if number > 1 else ""
     if latch.unit == "number":
-        figure = number_words(float(f"{number:.{4 if latch.keeps == 'mean' else 12}g}"))
+        digits = 4 if latch.keeps == "mean" else 12
+        figure = number_words(float(f"{number:.{digits}g}"))
         return _phrase(_EXTREMES.get(latch.keeps, ("",))[0], figure)
+    if latch.unit != "duration":
+        return latch.set_by.figure(number)
     length = rough_duration(number)
-    if latch.is_stage and latch.keeps == "first ago":
+    if latch.is_current_silence or (latch.is_stage and latch.keeps == "first ago"):
         return length
     if latch.is_timed:
         return f"{length} ago" if number else "just now"
-    is_one_wait = latch.keeps not in ("total", "mean") and not isinstance(latch.set_by, Span)
+    is_one_wait = latch.keeps not in ("total", "mean") and latch.set_by.is_one_wait
     return f"waited {length}" if is_one_wait else length
 
 
 def _one(test: Test, names: Names) -> str:
     latch, comparison, trigger = test.latch, test.comparison, test.latch.set_by
-    is_duration, side = latch.unit == "duration", comparison.operator[0]
-    bound = _bound([comparison], is_duration, names)
+    side, bound = comparison.operator[0], _bound(latch, [comparison], names)
     low, high = (latch.nth, math.inf) if test.holds else (0, latch.nth - 1)
-    if isinstance(trigger, Silence):
-        place = _after(latch, names).removeprefix("directly ")
-        if side == ">" and test.holds and place:
-            return _NoVerb(f"nothing for {bound} {place}")
+    place = _after(latch, names).removeprefix("directly ")
+    if latch.is_current_silence:
+        if comparison.has_threshold and not place:  # Every case has a last event.
+            own = comparison if test.holds else comparison.opposite()
+            length = _bound(latch, [own], names)
+            if own.operator in (">", ">="):
+                return f"nothing has happened for {length}"
+            return f"the last event was {length} ago"
+    elif own_words := trigger.exceeding(bound, place, test.holds):
         if side == ">":
-            return _NoVerb(_phrase("a" if test.holds else "no", f"silence of {bound}", place))
+            return _NoVerb(own_words)
     elif comparison.operator == "known" and (latch.is_timed or trigger.only is None):
         return _count(latch, low, high, names, bound="")
     elif (latch.keeps, side) in (("most", ">"), ("least", "<")) and trigger.only is None:
@@ -112,18 +130,31 @@ def _one(test: Test, names: Names) -> str:
         return f"{latch_noun(latch, names)} is {'known' if test.holds else 'unknown'}"
     if latch.unit == "event":
         listed = names.one_of(tuple(map(int, comparison.among)))
-        return f"{latch_noun(latch, names)} is {'not ' * (not test.holds)}{listed}"
+        return f"{latch_noun(latch, names)} {'is' if test.holds else 'is not'} {listed}"
     if test.holds:
         return _compared(latch, bound, names)
     if comparison.operator == "in":
         listed = names.terms(list(map(str, comparison.among)), "and")
         other = "none of" if len(comparison.among) > 1 else "other than"
         return f"{latch_noun(latch, names)} is unknown or {other} {listed}"
-    opposite = _bound([_opposite(comparison)], is_duration, names)
+    opposite = _bound(latch, [comparison.opposite()], names)
     text = _compared(latch, opposite, names)
     if latch.is_stage and latch.nth == 1:  # Every case has an age, and a last event.
         return text
     return f"{text} (or never)" if latch.is_timed else f"{text} or unknown"
+
+
+def _difference(tests: Sequence[Test], names: Names) -> str:
+    """It is always known, so a negation is only the opposite bound."""
+    latch = tests[0].latch
+    bounds = [test.comparison if test.holds else test.comparison.opposite() for test in tests]
+    is_plain = latch == Latch(Event(events=latch.set_by.events), "difference", minus=latch.minus)
+    if is_plain and latch.set_by.events and all(bound.threshold == 0 for bound in bounds):
+        signs = tuple(sign for sign in (-1, 0, 1) if all(bound.passes(sign) for bound in bounds))
+        if signs in _HOW_OFTEN:
+            one, other = names.one_of(latch.set_by.events), names.one_of(latch.minus)
+            return f"{one} occurs {_HOW_OFTEN[signs]} {other}"
+    return _compared(latch, _bound(latch, bounds, names), names)
 
 
 def _compared(latch: Latch, bound: str, names: Names) -> str:
@@ -139,57 +170,68 @@ def _count(
     latch: Latch, low: int, high: float, names: Names, bound: str | None = None, recently: str = ""
 ) -> str:
     """From `low` to `high` of its steps, or of those whose number is within the `bound`."""
-    trigger, scope = latch.set_by, _scope(latch, names)
-    passing = _passing(latch, names, bound)
-    limits = _phrase(recently, scope)
-    is_any = (low, high) == (1, math.inf)
-    # One bound would run into the next.
-    has_comma = trigger.is_duration or (recently.endswith(" ago") and (is_any or not high))
-    limits = f", {limits}" if limits and passing and has_comma else f" {limits}".rstrip()
-    kind, one, after = (
-        names.any_of(trigger.events),
-        names.one_of(trigger.events),
-        _after(latch, names),
-    )
-    if latch.is_stage and high:  # A stream is no case.
+    trigger = latch.set_by
+    passing, after = _passing(latch, names, bound), _after(latch, names)
+    kind, one = names.any_of(trigger.events), names.one_of(trigger.events)
+    is_any, is_never = (low, high) == (1, math.inf), not high
+    never = "never" if is_never else ""
+
+    limits = _phrase(recently, _scope(latch, names))
+    if limits:
+        # Without a comma, one bound would run into the next.
+        ends_in_a_time = trigger.parts[-1].is_duration
+        has_comma = ends_in_a_time or (recently.endswith(" ago") and (is_any or is_never))
+        limits = f", {limits}" if passing and has_comma else f" {limits}"
+
+    if latch.is_stage and not is_never:  # A stream is no case.
         events = how_many(low, high, "event")
         return f"{events} occurred{limits}" if recently else f"the case has {events}{limits}"
-    if isinstance(trigger, Value) and not (trigger.events or after):
-        bound = _bound([trigger.only], False, names) if trigger.only else bound
-        often = (
-            "" if not high else "at some point" * (not limits) if is_any else how_many(low, high)
-        )
-        return (
-            _phrase(names.term(trigger.column), "is", "never" * (not high), bound or "known", often)
-            + limits
-        )
-    if isinstance(trigger, Value) or (latch.cleared_by and not high):
+    if (column := trigger.subject(names)) and not (after or trigger.also):
+        bound = trigger.bound(names, [trigger.only]) if trigger.only else bound
+        often = "" if is_never or is_any else how_many(low, high)
+        if is_any and not limits:
+            often = "at some point"
+        return _phrase(column, "is", never, bound or "known", often) + limits
+    if not trigger.verb or (latch.cleared_by and is_never):
         step = _phrase(kind, after, passing)
-        if not high:
+        if is_never:
             return _NoVerb(f"no {step}{limits}")
         if is_any:
             article = "an" if step.lstrip(OPEN)[:1] in "aeiouAEIOU" else "a"
             return _NoVerb(f"{article} {step}{limits}")
     verb = trigger.verb or "occurs"
-    verb = "occurred" if verb == "occurs" and recently.endswith(" ago") else verb
-    if not high and (recently or len(trigger.events) != 1):
+    if verb == "occurs" and recently.endswith(" ago"):
+        verb = "occurred"
+    if is_never and (recently or len(trigger.events) != 1):
         return _phrase("no", kind, verb, after, passing) + limits
     subject = "an event" if one == "any event" else one
-    if isinstance(trigger, Value):
+    if not trigger.verb:
         return _phrase(subject, after, passing, verb, how_many(low, high)) + limits
-    text = _phrase(subject, "never" * (not high), verb, after, passing)
-    if not high or is_any:
+    text = _phrase(subject, never, verb, after, passing)
+    if is_never or is_any:
         return text + limits
-    return f"{text}{',' * bool(passing)} {how_many(low, high)}{limits}"
+    return f"{text}{',' if passing else ''} {how_many(low, high)}{limits}"
 
 
 def _passing(latch: Latch, names: Names, bound: str | None = None) -> str:
     trigger = latch.set_by
-    if latch.unit == "event" or not (trigger.is_duration or isinstance(trigger, Value)):
-        return ""
     if trigger.only is not None:
-        bound = _bound([trigger.only], trigger.is_duration, names)
-    return trigger.passing(names, bound or "")
+        bound = trigger.bound(names, [trigger.only])
+    return _and([trigger.passing(names, bound or ""), *_guards(trigger, names)])
+
+
+def _guards(trigger: Trigger, names: Names) -> list[str]:
+    bounds = (guard.bound(names, [guard.only]) if guard.only else "" for guard in trigger.also)
+    return [guard.passing(names, bound) for guard, bound in zip(trigger.also, bounds, strict=True)]
+
+
+def _and(conditions: Sequence[str]) -> str:
+    """Such as "with amount over 2000 and channel phone"."""
+    conditions = [text for text in conditions if text]
+    said = conditions[:1]
+    for before, text in pairwise(conditions):
+        said.append(text.removeprefix("with ") if before.startswith("with ") else text)
+    return " and ".join(said)
 
 
 def _step(latch: Latch, names: Names, plural: bool = False) -> str:
@@ -197,8 +239,8 @@ def _step(latch: Latch, names: Names, plural: bool = False) -> str:
     if plural:
         kind = kind.replace("event", "events", 1) if kind.startswith("event") else f"{kind} events"
     passing = _passing(latch, names)
-    verb = f"that {latch.set_by.verb.removesuffix('s' * plural)}" if latch.set_by.verb else ""
-    return _phrase(kind, _after(latch, names), passing and verb, passing)
+    verb = latch.set_by.verb.removesuffix("s") if plural else latch.set_by.verb
+    return _phrase(kind, _after(latch, names), passing and verb and f"that {verb}", passing)
 
 
 def _which_step(latch: Latch, names: Names) -> str:
@@ -228,21 +270,11 @@ def since_words(resets: Sequence[int], names: Names) -> str:
     return f"since the last {names.any_of(resets)} (or the start)"
 
 
-def _bound(comparisons: Sequence[Comparison], is_duration: bool, names: Names) -> str:
-    """Such as "over 2 days", "between 3 and 7" or "north or east"."""
-    if comparisons[0].operator in ("in", "known"):
-        return names.terms(list(map(str, comparisons[0].among))) if comparisons[0].among else ""
-    size = duration_words if is_duration else number_words
-    lower = sorted((c for c in comparisons if c.operator[0] == ">"), key=Comparison.bounds)[-1:]
-    upper = sorted((c for c in comparisons if c.operator[0] == "<"), key=Comparison.bounds)[:1]
-    if [c.operator for c in lower + upper] == [">=", "<="]:
-        low, high = size(lower[0].threshold), size(upper[0].threshold)
-        return f"exactly {low}" if low == high else f"between {low} and {high}"
-    return " but ".join(f"{_RELATIONS[c.operator]} {size(c.threshold)}" for c in lower + upper)
-
-
-def _opposite(comparison: Comparison) -> Comparison:
-    return replace(comparison, operator=_OPPOSITES[comparison.operator])
+def _bound(latch: Latch, comparisons: Sequence[Comparison], names: Names) -> str:
+    """What the latch holds if it passes them all, such as "over 2 days" or "north or east"."""
+    if latch.is_timed or latch.keeps == "difference":
+        return range_words(comparisons, latch.is_timed)
+    return latch.set_by.bound(names, comparisons)
 
 
 def _phrase(*parts: str | None) -> str:

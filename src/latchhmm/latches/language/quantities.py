@@ -4,6 +4,7 @@ import math
 
 from latchhmm.words import counted
 
+WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 _UNITS = ("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)
 
 
@@ -27,7 +28,14 @@ def ordinal(n: int) -> str:
 
 def number_words(number: float) -> str:
     """Exactly. A year or a code of four digits has no comma."""
-    return f"{number + 0.0:{',' * (abs(number) >= 1e4)}.15g}"
+    return f"{number:,.15g}" if abs(number) >= 1e4 else f"{number + 0.0:.15g}"
+
+
+def clock_words(hours: float) -> str:
+    """Such as 06:00, with any seconds."""
+    minutes, seconds = divmod(int(round(hours * 3600, 3)), 60)
+    text = f"{minutes // 60:02}:{minutes % 60:02}"
+    return f"{text}:{seconds:02}" if seconds else text
 
 
 def duration_words(seconds: float) -> str:
@@ -68,4 +76,4 @@ def _in_next_unit(seconds: float, size: int) -> str | None:
 
 
 def _of_unit(number: float, unit: str) -> str:
-    return f"{number_words(number)} {unit}{'s' * (number != 1)}"
+    return f"1 {unit}" if number == 1 else f"{number_words(number)} {unit}s"

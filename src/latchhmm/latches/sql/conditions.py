@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from latchhmm.latches.comparisons import KNOWN, Comparison
 from latchhmm.latches.language.conditions import Condition, InState, Last, Occurrence, Occurs, Test
 from latchhmm.latches.language.latch_wording import latch_noun
 from latchhmm.latches.language.names import Names
@@ -11,7 +12,7 @@ from latchhmm.latches.model import RuleModel
 from latchhmm.latches.registers import Codes
 from latchhmm.latches.sql.query import number, when
 from latchhmm.latches.sql.steps import Steps
-from latchhmm.latches.triggers import TIME_MARGIN, Comparison
+from latchhmm.latches.triggers import Trigger
 
 _AGGREGATES = {"least": "min", "most": "max", "total": "sum", "mean": "avg"}
 
@@ -27,6 +28,15 @@ class Latches:
     def holds(self, condition: Condition) -> str:
         alternatives = [" AND ".join(map(self._passes, tests)) or "TRUE" for tests in condition]
         return f"({' OR '.join(alternatives) or 'FALSE'}) IS TRUE"
+
+    def is_event(self, codes: Codes) -> str:
+        return self.steps.is_event(codes)
+
+    def value(self, column: str) -> str:
+        return self.steps.value(column)
+
+    def column(self, words: str, expression: str) -> str:
+        return self.query.column(words, expression)
 
     def gather(self) -> None:
         query = self.query
@@ -64,14 +74,13 @@ class Latches:
 
     def _held(self, latch: Latch) -> str:
         query, trigger = self.query, latch.set_by
-        value, after = trigger.sql(self.steps), (Occurrence(latch.after),) if latch.after else ()
-        if trigger.is_duration:
-            value = query.column(trigger.measure(self.names, "each"), value)
+        value = self._number(trigger)
+        after = (Occurrence(latch.after),) if latch.after else ()
         previous = () if trigger.previous is None else (trigger.previous,)
         taken = [self._counts_for(Occurrence(trigger.events, after, latch.until, (), previous))]
-        if value != "event":
-            margin = TIME_MARGIN * trigger.is_duration
-            taken.append(self._compares(value, trigger.only or Comparison("known"), margin))
+        for part in trigger.parts:
+            if part.unit != "event":
+                taken.append(self._compares(self._number(part), part.only or KNOWN, part.margin))
         if latch.cleared_by:
             reset = f"max({when(self.steps.is_event(latch.cleared_by), 'step')}) OVER whole"
             reset = query.column(f"step of last {self.names.any_of(latch.cleared_by)}", reset)
@@ -79,17 +88,27 @@ class Latches:
         where = " AND ".join(taken)
         if latch.keeps == "count":
             return f"count({when(where, 'step')})"
+        if latch.keeps == "difference":
+            subtracted = when(self._all_of(latch.minus), "step")
+            return f"count({when(where, 'step')}) - count({subtracted})"
+        if latch.is_current_silence:
+            return self._pending(trigger)
         if latch.keeps in ("first", "last"):
             return query.pick(value, where, latch.keeps == "last")
         if latch.is_timed:
             first, latest = f"min({when(where, 'time')})", query.nth_latest(where, latch.nth)
             return f"max(now) - {latest if latch.keeps == 'ago' else first}"
         kept = f"{_AGGREGATES[latch.keeps]}({when(where, value)})"
-        pending = trigger.pending_sql(self.steps)
-        if pending is None:
-            return kept
-        last_step = query.column("last step", "max(step) OVER whole")
-        return f"greatest({kept}, max({when(f'step = {last_step}', pending)}))"
+        return f"greatest({kept}, {self._pending(trigger)})" if trigger.is_ongoing else kept
+
+    def _pending(self, trigger: Trigger) -> str:
+        last_step = self.column("last step", "max(step) OVER whole")
+        return f"max({when(f'step = {last_step}', trigger.pending_sql(self))})"
+
+    def _number(self, trigger: Trigger) -> str:
+        """The name of a column with its number at each step."""
+        sql = trigger.sql(self)
+        return sql if sql.isidentifier() else self.column(trigger.measure(self.names, "each"), sql)
 
     def _counts_for(self, occurrence: Occurrence) -> str:
         """Whether a step is one of those that the occurrence counts."""
@@ -123,6 +142,8 @@ class Latches:
             return self.steps.is_event(tuple(map(int, test.among)), name)
         if test.operator == "in":
             return self.query.is_in(name, map(str, test.among))
+        if test.operator == "not in":
+            return f"NOT ({self.query.is_in(name, map(str, test.among))})"
         sign = "+" if test.operator in (">", "<=") else "-"
         slack = f" {sign} {number(margin)}" if margin else ""
         return f"{name} {test.operator} {number(test.threshold)}{slack}"

@@ -18,7 +18,6 @@ from latchhmm.latches.language.quantities import rough_amount
 from latchhmm.latches.language.wording import say
 from latchhmm.latches.registers import Codes
 from latchhmm.latches.rules import Test as LatchTest
-from latchhmm.latches.triggers import Delay, Silence, Value
 from latchhmm.words import CLOSE, OPEN, unmarked
 
 _TEST_STYLE = ', shape=plaintext, style="", margin="0.14,0.03", height=0.2'
@@ -107,12 +106,12 @@ class Flow:
         if not isinstance(test, LatchTest):
             return (self._explainer.title(test.block),), test
         trigger = test.latch.set_by
-        if isinstance(trigger, Value) and not trigger.events:
-            return (self._names.term(trigger.column),), test
-        if isinstance(trigger, Silence) and trigger.previous is not None:
+        if column := trigger.subject(self._names):
+            return (column,), test
+        if trigger.previous is not None and not trigger.events:
             return (self._subject((trigger.previous,)),), test
-        since = (self._subject((trigger.since,)),) if isinstance(trigger, Delay) else ()
-        return (*since, self._subject(trigger.events)), test
+        earlier = [self._subject((code,)) for code in trigger.reference]
+        return (*earlier, self._subject(trigger.events)), test
 
     def _subject(self, events: Codes) -> str:
         is_any = len(events) in (0, len(self._names.events)) and len(events) != 1
