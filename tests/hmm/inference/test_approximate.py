@@ -55,7 +55,7 @@ def test_the_filter_and_its_smoother_agree_with_plain_twins(seed, monkeypatch):
     model = random_model(rng, steps, 3)
     inference = Approximate(model, observations_of(steps))
     (predicted,), smoothed = inference.forecasts(), inference.posteriors()
-    paths = inference.paths()
+    filtered, paths = inference.filtered(), inference.paths()
     for i, (x, y) in enumerate(sequences_of(steps)):
         own, (predictions, messages) = slice(*steps.offsets[i : i + 2]), plain_filter(model, x, y)
         assert_allclose(predicted[own], predictions, atol=1e-9)
@@ -67,7 +67,9 @@ def test_the_filter_and_its_smoother_agree_with_plain_twins(seed, monkeypatch):
                 np.arange(len(x)),
                 0 * y,
             )
-            assert_allclose(smoothed[b][own], reference.forward_backward(*chain).gamma, atol=1e-9)
+            truth = reference.forward_backward(*chain)
+            assert_allclose(smoothed[b][own], truth.gamma, atol=1e-9)
+            assert_allclose(filtered[b][own], truth.filtered, atol=1e-9)
             assert_array_equal(paths[b][own], reference.viterbi(*chain))
 
 

@@ -33,16 +33,16 @@ def trellis_of(runs, steps):
 def test_queries_match_the_reference_across_rescalings_and_checkpoints(structure, monkeypatch):
     monkeypatch.setattr(lanes, "_ALPHA_BYTES", 0)
     monkeypatch.setattr(log_domain, "counts", None)  # The slow path must not cover for a kernel.
-    monkeypatch.setattr(log_domain, "posteriors", None)
+    monkeypatch.setattr(log_domain, "states", None)
     rng = np.random.default_rng(0)
     steps = random_steps(rng, [0, 1, 400, 2])
     runs = random_runs(rng, structure, steps, 1)
-    trellis, (scores, _, gamma, _) = (
-        trellis_of(runs, steps),
-        zip(*smoothed(runs, steps), strict=True),
-    )
+    trellis = trellis_of(runs, steps)
+    scores, predicted, filtered, gamma, _ = zip(*smoothed(runs, steps), strict=True)
     assert_allclose(trellis.log_likelihoods(), scores, rtol=1e-12, atol=1e-12)
-    assert_allclose(trellis.posteriors(), np.concatenate(gamma), atol=1e-12)
+    assert_allclose(trellis.states("predicted"), np.concatenate(predicted), atol=1e-12)
+    assert_allclose(trellis.states("filtered"), np.concatenate(filtered), atol=1e-12)
+    assert_allclose(trellis.states("posteriors"), np.concatenate(gamma), atol=1e-12)
     paths = [reference.viterbi(*dense_of(runs), x, y) for x, y in sequences_of(steps)]
     assert_array_equal(trellis.paths(), np.concatenate(paths))
 
@@ -51,4 +51,13 @@ def test_queries_match_the_reference_across_rescalings_and_checkpoints(structure
 def test_a_value_that_is_on_the_edge_of_underflow_comes_back(n):
     trellis = trellis_of(*two_valued_latch(n, n))
     assert_allclose(trellis.log_likelihoods(), [n * np.log(0.09)], rtol=1e-12)
-    assert_allclose(trellis.posteriors(), [[0, 0.5, 0.5]] * 2 * n, atol=1e-9)
+    assert_allclose(trellis.states("posteriors"), [[0, 0.5, 0.5]] * 2 * n, atol=1e-9)
+
+
+@pytest.mark.parametrize("n", [100, 300, 330, 400])
+def test_filtering_sees_a_value_that_leads_only_in_the_middle(n):
+    runs, steps = two_valued_latch(n, n + 10, 2 * n)
+    (truth,) = smoothed(runs, steps)
+    assert truth.filtered[2 * n + 5, 2] > 0.99
+    assert_allclose(trellis_of(runs, steps).states("filtered"), truth.filtered, atol=1e-9)
+    assert_allclose(trellis_of(runs, steps).states("predicted"), truth.predicted, atol=1e-9)

@@ -27,10 +27,10 @@ def problem(request):
 
 def test_states_match_the_reference(problem):
     runs, steps = problem
-    _, predicted, gamma, _ = zip(*smoothed(runs, steps), strict=True)
-    chain = chain_of(runs)
-    assert_allclose(log_domain.predicted_states(chain, steps), np.concatenate(predicted), rtol=1e-9)
-    assert_allclose(log_domain.posteriors(chain, steps), np.concatenate(gamma), rtol=1e-9)
+    _, predicted, filtered, gamma, _ = zip(*smoothed(runs, steps), strict=True)
+    for given, truth in {"predicted": predicted, "filtered": filtered, "posteriors": gamma}.items():
+        found = log_domain.states(chain_of(runs), steps, given)
+        assert_allclose(found, np.concatenate(truth), rtol=1e-9)
 
 
 def test_paths_match_the_reference(problem, monkeypatch):
@@ -43,7 +43,7 @@ def test_paths_match_the_reference(problem, monkeypatch):
 
 def test_counts_match_the_reference(problem):
     runs, steps = problem
-    chain, (scores, _, gamma, xi) = chain_of(runs), zip(*smoothed(runs, steps), strict=True)
+    chain, (scores, *_, gamma, xi) = chain_of(runs), zip(*smoothed(runs, steps), strict=True)
     weights, seen = np.repeat(steps.weights, steps.lengths)[:, None], steps.output_steps
     on_arcs, on_outputs = np.zeros_like(chain.table), np.zeros_like(chain.log_emit)
     np.add.at(on_arcs, steps.inputs, weights * np.concatenate(xi)[:, chain.source, chain.target])
@@ -56,9 +56,9 @@ def test_counts_match_the_reference(problem):
 def test_100_000_steps_that_favour_one_value_and_then_the_other():
     runs, steps = two_valued_latch(33_000, 67_000)
     chain = chain_of(runs)
-    assert_allclose(log_domain.posteriors(chain, steps), [[0, 0, 1]] * 100_000, atol=1e-9)
+    assert_allclose(log_domain.states(chain, steps, "posteriors"), [[0, 0, 1]] * 100_000, atol=1e-9)
     assert (likeliest_paths(chain, steps) == 2).all()
-    predicted = log_domain.predicted_states(chain, steps)
+    predicted = log_domain.states(chain, steps, "predicted")
     expected = [[0, 1, 0], [0, 0.5, 0.5], [0, 0, 1]]
     assert_allclose(predicted[[33_000, 66_000, -1]], expected, atol=1e-6)
 
@@ -69,6 +69,8 @@ def test_an_impossible_sequence_spoils_no_other():
     steps = replace(steps, offsets=np.array([0, 3, 5]), weights=np.ones(2))
     chain = chain_of(runs)
     assert_array_equal(likeliest_paths(chain, steps), [-1, -1, -1, 1, 1])
-    assert_allclose(log_domain.posteriors(chain, steps), [[np.nan] * 3] * 3 + [[0, 1, 0]] * 2)
-    unknown = np.isnan(log_domain.predicted_states(chain, steps)).all(axis=1)
+    assert_allclose(
+        log_domain.states(chain, steps, "posteriors"), [[np.nan] * 3] * 3 + [[0, 1, 0]] * 2
+    )
+    unknown = np.isnan(log_domain.states(chain, steps, "predicted")).all(axis=1)
     assert_array_equal(unknown, [False, False, True, False, False])

@@ -42,6 +42,9 @@ def test_forward_backward_is_the_sum_over_all_paths(seed):
         early, so_far = every_path(start, trans, emit, x[: t + 1], [*y[:t], -1])
         predicted = np.bincount(early[:, -1], so_far / so_far.sum())
         assert_allclose(result.predicted[t], predicted, atol=1e-12)
+        early, so_far = every_path(start, trans, emit, x[: t + 1], y[: t + 1])
+        filtered = np.bincount(early[:, -1], so_far / so_far.sum())
+        assert_allclose(result.filtered[t], filtered, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(20))

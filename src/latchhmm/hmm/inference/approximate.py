@@ -20,6 +20,7 @@ import numpy as np
 from latchhmm.data.events import ABSENT
 from latchhmm.hmm.inference import filtering
 from latchhmm.hmm.inference.exact import NEXT_TO_IMPOSSIBLE, Trellis
+from latchhmm.hmm.inference.log_domain import copy_row
 from latchhmm.hmm.inference.simd.lanes import choose_layout
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import Observations
@@ -37,7 +38,7 @@ class Filtered(NamedTuple):
     chances: np.ndarray  # (steps with an output, states end to end, outputs) m_b(s) for any y
 
 
-class _Arcs(NamedTuple):
+class _MovingArcs(NamedTuple):
     """The possible arcs of the blocks that each input moves, with states laid end to end."""
 
     first_trigger: np.ndarray  # (inputs + 2,) into the next two
@@ -55,10 +56,12 @@ class AssumedDensity:
     def filter(self, steps: Steps, *, predict: bool = False, record: bool = False) -> Filtered:
         """Predictions and chances are left empty unless asked for."""
         first_state = self.model.first_state
+        n_predicted = len(steps.inputs) if predict else 0
+        n_recorded = len(steps.output_steps) if record else 0
         filtered = Filtered(
             np.zeros(len(steps)),
-            np.empty((len(steps.inputs) * predict, steps.n_outputs)),
-            np.empty((len(steps.output_steps) * record, first_state[-1], steps.n_outputs)),
+            np.empty((n_predicted, steps.n_outputs)),
+            np.empty((n_recorded, first_state[-1], steps.n_outputs)),
         )
         start = np.concatenate([np.zeros(0), *(block.initial for block in self.model.blocks)])
         bias, weights = map(np.ascontiguousarray, (self.output.bias, self.output.weights))
@@ -93,7 +96,13 @@ class Approximate:
         return AssumedDensity(self.model).filter(self._steps()).log_likelihoods
 
     def posteriors(self) -> list[np.ndarray]:
-        return [trellis.posteriors() for trellis in self._trellises()]
+        return [trellis.states("posteriors") for trellis in self._trellises()]
+
+    def filtered(self) -> list[np.ndarray]:
+        return [trellis.states("filtered") for trellis in self._trellises()]
+
+    def predicted_states(self) -> list[np.ndarray]:
+        return [trellis.states("predicted") for trellis in self._trellises()]
 
     def paths(self) -> list[np.ndarray]:
         return [trellis.paths() for trellis in self._trellises()]
@@ -122,7 +131,7 @@ def additive(model: SequenceModel) -> AdditiveOutput:
     return cast(AdditiveOutput, model.output)
 
 
-def _arcs_of(model: SequenceModel) -> _Arcs:
+def _arcs_of(model: SequenceModel) -> _MovingArcs:
     parts = [np.zeros((5, 0))]
     for b, (block, first) in enumerate(zip(model.blocks, model.first_state, strict=False)):
         source, target, _ = block.structure.arcs
@@ -136,12 +145,12 @@ def _arcs_of(model: SequenceModel) -> _Arcs:
     first_arc = np.flatnonzero(np.diff(x * len(model.blocks) + owner, prepend=-1))
     first_trigger = np.searchsorted(x[first_arc], np.arange(len(model.input_symbols) + 2))
     first_arcs = np.append(first_arc, len(x))
-    return _Arcs(first_trigger, owner[first_arc], first_arcs, source, target, table[4])
+    return _MovingArcs(first_trigger, owner[first_arc], first_arcs, source, target, table[4])
 
 
 @kernel
 def _filter(
-    arcs: _Arcs,
+    arcs: _MovingArcs,
     first_state: np.ndarray,
     start: np.ndarray,
     bias: np.ndarray,
@@ -155,7 +164,9 @@ def _filter(
 ) -> None:
     """Marginals are kept in logs too, so that a latch's value is never lost to underflow."""
     scores, predictions, chances = filtered
-    n_outputs, row = bias.shape[1], 0
+    predicts, records = len(predictions) > 0, len(chances) > 0
+    n_outputs = bias.shape[1]
+    row = 0
     q, log_q, scratch = by_state[0], by_state[1], by_state[2]
     logits, p, others, given = by_output[0], by_output[1], by_output[2], by_output[3]
     for i in range(len(offsets) - 1):
@@ -164,14 +175,13 @@ def _filter(
         for t in range(offsets[i], offsets[i + 1]):
             x = inputs[t]
             _advance(arcs, x, first_state, q, log_q, scratch)
-            if outputs[t] < 0 and not len(predictions):
+            if outputs[t] < 0 and not predicts:
                 continue
-            for k in range(n_outputs):
-                logits[k] = bias[x, k]
+            copy_row(bias[x], logits)
             _add_expected(logits, 1.0, q, weights[x], 0, len(q))
             total = _softmax(logits, p)
-            for k in range(n_outputs if len(predictions) else 0):
-                predictions[t, k] = p[k]
+            if predicts:
+                copy_row(p, predictions[t])
             if outputs[t] < 0:
                 continue
             y = outputs[t] - x * n_outputs
@@ -179,20 +189,19 @@ def _filter(
             for b in range(len(first_state) - 1):
                 first, stop = first_state[b], first_state[b + 1]
                 if _is_beyond_evidence(log_q, weights[x], first, stop):
-                    for s in range(first, stop if len(chances) else first):
-                        for k in range(n_outputs):
-                            chances[row, s, k] = p[k]
+                    if records:
+                        for s in range(first, stop):
+                            copy_row(p, chances[row, s])
                     continue
-                for k in range(n_outputs):
-                    others[k] = logits[k]
+                copy_row(logits, others)
                 _add_expected(others, -1.0, q, weights[x], first, stop)
                 for s in range(first, stop):
                     for k in range(n_outputs):
                         given[k] = others[k] + weights[x, s, k]
                     log_q[s] += given[y]
                     log_q[s] -= _softmax(given, given)
-                    for k in range(n_outputs if len(chances) else 0):
-                        chances[row, s, k] = given[k]
+                    if records:
+                        copy_row(given, chances[row, s])
                 mass = _softmax(log_q[first:stop], q[first:stop])
                 for s in range(first, stop):
                     log_q[s] -= mass
@@ -201,7 +210,7 @@ def _filter(
 
 @kernel
 def _advance(
-    arcs: _Arcs,
+    arcs: _MovingArcs,
     x: int,
     first_state: np.ndarray,
     q: np.ndarray,
@@ -222,13 +231,17 @@ def _advance(
 @kernel
 def _is_beyond_evidence(log_q: np.ndarray, weights: np.ndarray, first: int, stop: int) -> bool:
     """Whether the block's state is already certain, or has no bearing on this output."""
-    n_possible, bears = 0, False
+    n_possible = 0
     for s in range(first, stop):
-        n_possible += log_q[s] > -np.inf
-    for s in range(first, stop if n_possible > 1 else first):
+        if log_q[s] > -np.inf:
+            n_possible += 1
+    if n_possible <= 1:
+        return True
+    for s in range(first, stop):
         for k in range(weights.shape[1]):
-            bears |= weights[s, k] != 0
-    return not bears
+            if weights[s, k] != 0:
+                return False
+    return True
 
 
 @kernel

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
 import numpy as np
@@ -11,8 +11,9 @@ import numpy as np
 from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.inference import log_domain
 from latchhmm.hmm.inference.expectation import is_sound
+from latchhmm.hmm.inference.log_domain import Chain, Given
 from latchhmm.hmm.inference.simd.lanes import Lanes, choose_layout
-from latchhmm.hmm.inference.simd.scaling import scaled
+from latchhmm.hmm.inference.simd.scaling import LEAST_TOP, lowered, scaled
 from latchhmm.hmm.inference.simd.sweep import Layout, Task
 from latchhmm.hmm.inference.viterbi import likeliest_paths
 from latchhmm.hmm.model import SequenceModel
@@ -25,7 +26,7 @@ NEXT_TO_IMPOSSIBLE = 1e-300
 
 # If every state leads to every other this easily, none that underflows can matter later.
 _MIXING = 1e-100
-_IMPOSSIBLE = -1e299  # A sequence that loses more to `scaled` has an output that no state gives.
+_IMPOSSIBLE = LEAST_TOP / 10  # A sequence whose tops sum to less has an output that no state gives.
 _SWAMPING = -1e6  # The log-density of an outlier, beside which other steps would round away.
 _BATCH_CELLS = 1 << 19  # so that a batch's numbers for each step stay in the cache
 _STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
@@ -54,65 +55,68 @@ class Trellis:
         lanes = Lanes(block.structure, moves[None], replace(layout, lanes=1), start)
         return cls(lanes, np.ascontiguousarray(log_emit), steps)
 
-    @cached_property
-    def chain(self) -> log_domain.Chain:
-        logs = self.log_emit
-        if logs.min(initial=0) < _SWAMPING:
-            logs = logs - logs.max(axis=1, keepdims=True, initial=_IMPOSSIBLE)
-        return self.lanes.chain(0, 0, logs)
-
     def log_likelihoods(self) -> np.ndarray:
-        structure, steps = self.lanes.structure, self.steps
-        mixes = (
-            structure.n_arcs == structure.n_states**2
-            and self.lanes.table[:, :-1].min(initial=1) >= _MIXING
-            and steps.inputs.max(initial=0) < steps.n_inputs
-        )
-        scores, shifts, sound = self._sweep(
-            "likelihood" if mixes else "bounds", self.lanes.zeros(0, 0)
-        )
-        if len(rows := np.flatnonzero(~(shifts > _IMPOSSIBLE if mixes else sound))):
-            scores[rows] = log_domain.counts(self.chain, steps, rows)[0]
-        return scores + shifts
+        scores, top_sums, is_exact = self._sweep("likelihood", np.zeros((0, 0, 1)))
+        if not is_exact.all():
+            rows = np.flatnonzero(~is_exact)
+            scores[rows] = log_domain.counts(self._lowered_chain, self.steps, rows)[0]
+        return scores + top_sums
 
-    def posteriors(self, gamma: np.ndarray | None = None) -> np.ndarray:
-        """p(s_t | all inputs and outputs), in `gamma` if that is given."""
-        if gamma is None:
-            gamma = np.empty((len(self.steps.inputs), self.log_emit.shape[1]))
-        *_, sound = self._sweep("posteriors", gamma[..., None])
-        if not sound.all():
-            redone = self._forgiving(log_domain.posteriors, self.steps.take(np.flatnonzero(~sound)))
-            gamma[~sound.repeat(self.steps.lengths)] = redone
-        return gamma
-
-    def predicted_states(self) -> np.ndarray:
-        """p(s_t | inputs to t, outputs before t)"""
-        return self._forgiving(log_domain.predicted_states, self.steps)
+    def states(self, given: Given, result: np.ndarray | None = None) -> np.ndarray:
+        """p(s_t | the inputs and some outputs), in `result` if there is one."""
+        if result is None:
+            result = np.empty((len(self.steps.inputs), self.log_emit.shape[1]))
+        *_, is_exact = self._sweep(given, result[..., None])
+        if not is_exact.all():
+            in_logs = partial(log_domain.states, given=given)
+            failed = self.steps.take(np.flatnonzero(~is_exact))
+            redone = _forgiving(in_logs, self._lowered_chain, failed)
+            result[~is_exact.repeat(self.steps.lengths)] = redone
+        return result
 
     def paths(self) -> np.ndarray:
-        return self._forgiving(likeliest_paths, self.steps)
+        logs = self.log_emit
+        if logs.min(initial=0) < _SWAMPING:
+            logs = lowered(logs)
+        return _forgiving(likeliest_paths, self.lanes.chain(0, 0, logs), self.steps)
+
+    @cached_property
+    def _lowered_chain(self) -> Chain:
+        return self.lanes.chain(0, 0, lowered(self.log_emit))
+
+    @property
+    def _mixes(self) -> bool:
+        """Whether every step may lead from any state to any other."""
+        structure = self.lanes.structure
+        return bool(
+            structure.n_arcs == structure.n_states**2
+            and self.lanes.table[:, :-1].min(initial=1) >= _MIXING
+            and self.steps.inputs.max(initial=0) < self.steps.n_inputs
+        )
 
     def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each sequence's log-likelihood under the lowered `log_emit`, what the lowering took
-        from it, and whether the backward pass bears it out."""
-        emit, shifts = scaled(self.log_emit[..., None], self.steps)
-        totals = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit).totals[..., 0]
-        scores = np.log(totals[:, 0]) + totals[:, 1] * math.log(2)
-        return scores, shifts[:, 0], is_sound(totals[:, 2], np.float64, self.steps)
+        """For each sequence: its log-likelihood under the lowered `log_emit`, the sum of its
+        tops, and whether the results lost nothing to underflow."""
+        emit, top_sums = scaled(self.log_emit[..., None], self.steps)
+        swept = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit, not self._mixes)
+        mantissas, exponents, bound_ratios = swept.totals[..., 0].T
+        scores = np.log(mantissas) + exponents * math.log(2)
+        is_possible = top_sums[:, 0] > _IMPOSSIBLE
+        return scores, top_sums[:, 0], is_possible & is_sound(bound_ratios, np.float64, self.steps)
 
-    def _forgiving(
-        self, query: Callable[[log_domain.Chain, Steps], np.ndarray], steps: Steps
-    ) -> np.ndarray:
-        """The query's result, redone for the sequences that have an impossible output."""
-        result = query(self.chain, steps)
-        failed = result < 0 if result.ndim == 1 else np.isnan(result).any(axis=1)
-        if failed.any():
-            sequence = np.repeat(np.arange(len(steps)), steps.lengths)
-            rows = np.unique(sequence[failed])
-            floored = np.nan_to_num(self.chain.log_emit, neginf=math.log(NEXT_TO_IMPOSSIBLE))
-            chain = self.chain._replace(log_emit=floored)
-            result[np.isin(sequence, rows)] = query(chain, steps.take(rows))
-        return result
+
+def _forgiving(
+    query: Callable[[Chain, Steps], np.ndarray], chain: Chain, steps: Steps
+) -> np.ndarray:
+    """The query's result, redone for the sequences that have an impossible output."""
+    result = query(chain, steps)
+    failed = result < 0 if result.ndim == 1 else np.isnan(result).any(axis=1)
+    if failed.any():
+        sequence = np.repeat(np.arange(len(steps)), steps.lengths)
+        rows = np.unique(sequence[failed])
+        floored = np.nan_to_num(chain.log_emit, neginf=math.log(NEXT_TO_IMPOSSIBLE))
+        result[np.isin(sequence, rows)] = query(chain._replace(log_emit=floored), steps.take(rows))
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,16 +131,28 @@ class Exact:
         return self._joined(Trellis.log_likelihoods)
 
     def posteriors(self) -> list[np.ndarray]:
-        gamma = np.empty((len(self.data.inputs), self.model.n_features))
-        self._over_batches(lambda trellis, steps: trellis.posteriors(gamma[steps]))
-        return [gamma]
+        """p(s_t | all inputs and outputs)"""
+        return [self._states("posteriors")]
+
+    def filtered(self) -> list[np.ndarray]:
+        """p(s_t | inputs and outputs up to t)"""
+        return [self._states("filtered")]
+
+    def predicted_states(self) -> list[np.ndarray]:
+        """p(s_t | inputs up to t, outputs before t)"""
+        return [self._states("predicted")]
 
     def paths(self) -> list[np.ndarray]:
         return [self._joined(Trellis.paths)]
 
     def forecasts(self) -> list[np.ndarray]:
         """For each emission, of each step's output given the inputs so far and earlier outputs."""
-        return self.model.output.forecasts(self._joined(Trellis.predicted_states), self.data)
+        return self.model.output.forecasts(self._states("predicted"), self.data)
+
+    def _states(self, given: Given) -> np.ndarray:
+        result = np.empty((len(self.data.inputs), self.model.n_features))
+        self._over_batches(lambda trellis, steps: trellis.states(given, result[steps]))
+        return result
 
     def _joined(self, query: Callable[[Trellis], np.ndarray]) -> np.ndarray:
         results = self._over_batches(lambda trellis, _: query(trellis))

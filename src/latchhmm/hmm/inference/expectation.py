@@ -9,13 +9,13 @@ import numpy as np
 
 from latchhmm.hmm.inference import log_domain
 from latchhmm.hmm.inference.simd.lanes import Lanes, chunks_of
-from latchhmm.hmm.inference.simd.scaling import scaled
+from latchhmm.hmm.inference.simd.scaling import lowered, scaled
 from latchhmm.hmm.inference.simd.sweep import Layout
 from latchhmm.hmm.steps import Steps
 from latchhmm.hmm.structure import Structure
 from latchhmm.workers import SERIAL, Workers
 
-# How far beta's total may be from 1 through rounding alone: at any length, and more for each step.
+# By what share rounding alone may part a likelihood from its bound: always, and for each step.
 _ROUNDING = {np.float32: (2e-2, 0.0), np.float64: (1e-10, 1e-15)}
 # An arc that is never taken may lead to a state with a huge beta, and infinity times 0 is NaN.
 _MOST_COUNTED = {np.float32: 1e38, np.float64: 1e300}
@@ -91,17 +91,17 @@ def lane_counts(
 
     Returns (runs,) log-likelihoods, the counts of moves, and counts like `log_emit`.
     """
-    emit, shifts = scaled(log_emit, steps)
+    emit, top_sums = scaled(log_emit, steps)
     part = _sweep_chunk(lanes, emit[None], steps, (slice(0, 1), slice(0, len(steps))), log_emit)
     arc_counts = np.minimum(part.arc_counts, _MOST_COUNTED[np.float64])
-    scores = np.einsum("sr,s->r", part.scores[0] + shifts, steps.weights)
+    scores = np.einsum("sr,s->r", part.scores[0] + top_sums, steps.weights)
     return scores, lanes.move_counts(arc_counts), part.emit_counts[0]
 
 
-def is_sound(beta_totals: np.ndarray, dtype: Any, steps: Steps) -> np.ndarray:
+def is_sound(bound_ratios: np.ndarray, dtype: Any, steps: Steps) -> np.ndarray:
     """Whether underflow has cost a sequence no path that matters."""
     at_any_length, per_step = _ROUNDING[dtype]
-    return np.abs(beta_totals - 1) < at_any_length + per_step * steps.longest
+    return np.abs(bound_ratios - 1) < at_any_length + per_step * steps.longest
 
 
 class _SinglePrecisionError(ArithmeticError):
@@ -129,8 +129,10 @@ def _sweep_chunk(
         for i in np.flatnonzero(~sound.all(axis=(1, 2))):
             of_group = _Part(*(array[i] for array in part))
             with np.errstate(divide="ignore"):
-                both = emit[i], np.log(emit[i]) if log_emit is None else log_emit
-            _redo(lanes, groups.start + i, *both, steps, rows, sound[i].all(axis=1), of_group)
+                logs = np.log(emit[i]) if log_emit is None else lowered(log_emit)
+            _redo(
+                lanes, groups.start + i, emit[i], logs, steps, rows, sound[i].all(axis=1), of_group
+            )
     return part
 
 

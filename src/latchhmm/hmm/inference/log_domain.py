@@ -5,12 +5,15 @@ alpha underflows it is gone, however strongly later outputs favour it.
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from latchhmm.hmm.steps import Steps
-from latchhmm.jit import kernel
+from latchhmm.jit import inlined, kernel
+
+Given = Literal["predicted", "filtered", "posteriors"]
+"""Which outputs a step's state is given: the earlier ones, its own too, or all."""
 
 # A sum above this has lost nothing that matters to terms that underflowed.
 _SAFE_SUM = 1e-280
@@ -45,14 +48,14 @@ class _Scratch(NamedTuple):
         return cls(*(np.zeros((n, n_states)) for n in (n_steps + 1, n_steps + 1, n_steps, 4)))
 
 
-def predicted_states(chain: Chain, steps: Steps) -> np.ndarray:
-    """(steps, states): p(s_t | inputs to t, outputs before t). NaN after an impossible output."""
-    return _states(chain, steps, False)
-
-
-def posteriors(chain: Chain, steps: Steps) -> np.ndarray:
-    """(steps, states): p(s_t | all inputs and outputs). NaN for an impossible sequence."""
-    return _states(chain, steps, True)
+def states(chain: Chain, steps: Steps, given: Given) -> np.ndarray:
+    """(steps, states): p(s_t | some of the outputs). NaN where one of those is impossible."""
+    scratch = _Scratch.of(steps.longest, len(chain.start))
+    result = np.empty((len(steps.inputs), len(chain.start)))
+    data = steps.inputs, steps.outputs, steps.offsets
+    is_smoothed, is_predicted = given == "posteriors", given == "predicted"
+    _fill_states(chain, _logs(chain), *data, is_smoothed, is_predicted, scratch, result)
+    return result
 
 
 def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -71,13 +74,6 @@ def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ..
 def _logs(chain: Chain) -> _Logs:
     with np.errstate(divide="ignore"):
         return _Logs(np.log(chain.start), np.log(chain.table), chain.log_emit)
-
-
-def _states(chain: Chain, steps: Steps, smooth: bool) -> np.ndarray:
-    logs, scratch = _logs(chain), _Scratch.of(steps.longest, len(chain.start))
-    states = np.empty((len(steps.inputs), len(chain.start)))
-    _fill_states(chain, logs, steps.inputs, steps.outputs, steps.offsets, smooth, scratch, states)
-    return states
 
 
 @kernel
@@ -151,8 +147,9 @@ def _backward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: 
         _carry(later, table, log_table, chain.target, chain.source, beta[t], scratch.rows)
 
 
-@kernel
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
+@inlined
+def copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    """Assigning to a slice would check for overlap, and need numba's runtime."""
     for s in range(len(source)):
         target[s] = source[s]
 
@@ -164,25 +161,26 @@ def _fill_states(
     x: np.ndarray,
     y: np.ndarray,
     offsets: np.ndarray,
-    smooth: bool,
+    is_smoothed: bool,
+    is_predicted: bool,
     scratch: _Scratch,
-    states: np.ndarray,
+    result: np.ndarray,
 ) -> None:
     alpha, beta, prior, _ = scratch
     for i in range(len(offsets) - 1):
         first, stop = offsets[i], offsets[i + 1]
-        _copy(logs.start, alpha[0])
+        copy_row(logs.start, alpha[0])
         _forward(chain, logs, x[first:stop], y[first:stop], scratch)
-        if smooth:
-            beta[stop - first, :] = 0.0
+        beta[: stop - first + 1] = 0.0
+        if is_smoothed:
             _backward(chain, logs, x[first:stop], y[first:stop], scratch)
-            for t in range(stop - first):
-                for s in range(states.shape[1]):
-                    prior[t, s] = alpha[t + 1, s] + beta[t + 1, s]
-                _normalise(prior[t])
         for t in range(stop - first):
-            for s in range(states.shape[1]):
-                states[first + t, s] = math.exp(prior[t, s])
+            row = result[first + t]
+            for s in range(len(row)):
+                row[s] = prior[t, s] if is_predicted else alpha[t + 1, s] + beta[t + 1, s]
+            _normalise(row)
+            for s in range(len(row)):
+                row[s] = math.exp(row[s])
 
 
 @kernel
@@ -202,20 +200,20 @@ def _count(
     n_segments = -(-len(x) // segment)
     alpha, beta, prior, gamma = scratch.alpha, scratch.beta, scratch.prior, scratch.rows[3]
     beta[0, :] = 0.0
-    _copy(logs.start, alpha[0])
+    copy_row(logs.start, alpha[0])
     score = 0.0
     for k in range(n_segments):
         xs, ys = x[k * segment : (k + 1) * segment], y[k * segment : (k + 1) * segment]
-        _copy(alpha[0], checkpoints[k])
+        copy_row(alpha[0], checkpoints[k])
         score += _forward(chain, logs, xs, ys, scratch)
         if score == -np.inf:
             return score
-        _copy(alpha[len(xs)], alpha[0])
+        copy_row(alpha[len(xs)], alpha[0])
     for k in range(n_segments - 1, -1, -1):
         xs, ys = x[k * segment : (k + 1) * segment], y[k * segment : (k + 1) * segment]
-        _copy(checkpoints[k], alpha[0])
+        copy_row(checkpoints[k], alpha[0])
         _forward(chain, logs, xs, ys, scratch)
-        _copy(beta[0], beta[len(xs)])
+        copy_row(beta[0], beta[len(xs)])
         _backward(chain, logs, xs, ys, scratch)
         for t in range(len(xs)):
             for s in range(n_states):
@@ -227,6 +225,7 @@ def _count(
                 if gamma[later] > -745:
                     step_back = alpha[t, s] + logs.table[xs[t], arc] - prior[t, later]
                     on_arcs[xs[t], arc] += weight * math.exp(gamma[later] + step_back)
-            for s in range(n_states if ys[t] >= 0 else 0):
-                on_outputs[ys[t], s] += weight * math.exp(gamma[s])
+            if ys[t] >= 0:
+                for s in range(n_states):
+                    on_outputs[ys[t], s] += weight * math.exp(gamma[s])
     return score

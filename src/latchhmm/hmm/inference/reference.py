@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 class Smoothed(NamedTuple):
     log_likelihood: float  # log p(y | x)
     predicted: np.ndarray  # (T, S) p(s_t | x_1..t, y_1..t-1)
+    filtered: np.ndarray  # (T, S) p(s_t | x_1..t, y_1..t)
     gamma: np.ndarray  # (T, S) p(s_t | x, y)
     xi: np.ndarray  # (T, S, S) p(s_t-1, s_t | x, y)
 
@@ -32,7 +33,7 @@ def forward_backward(
         beta[t] = np.logaddexp.reduce(a[t] + b[t] + beta[t + 1], axis=1) - evidence[t]
     xi = alpha[:-1, :, None] + a + (b + beta[1:])[:, None, :]
     xi = np.exp(xi - logsumexp(xi, axis=(1, 2), keepdims=True)) if len(x) else xi
-    return Smoothed(float(evidence.sum()), np.exp(predicted), xi.sum(axis=1), xi)
+    return Smoothed(float(evidence.sum()), np.exp(predicted), np.exp(alpha[1:]), xi.sum(axis=1), xi)
 
 
 def viterbi(

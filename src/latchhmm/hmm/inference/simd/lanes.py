@@ -10,9 +10,9 @@ import numpy as np
 from latchhmm.hmm.inference.log_domain import Chain
 from latchhmm.hmm.inference.simd.sweep import (
     DENSE_BATCH,
-    Arguments,
     Graph,
     Layout,
+    SweepArguments,
     Task,
     graph_of,
     sweep_kernel,
@@ -140,11 +140,12 @@ class Lanes:
         rows: slice | np.ndarray,
         at_outputs: np.ndarray,
         emit: np.ndarray | None = None,
+        may_underflow: bool = True,
     ) -> Swept:
         """Run the kernel for one group of runs over the sequences `rows`."""
         emit = None if emit is None else emit[None]
         swept = self.sweep_groups(
-            task, slice(group, group + 1), steps, rows, at_outputs[None], emit
+            task, slice(group, group + 1), steps, rows, at_outputs[None], emit, may_underflow
         )
         return Swept(swept.arc_counts[0], swept.totals[0])
 
@@ -156,6 +157,7 @@ class Lanes:
         rows: slice | np.ndarray,
         at_outputs: np.ndarray,
         emit: np.ndarray | None,
+        may_underflow: bool = True,
     ) -> Swept:
         """As `sweep`, with a first axis of groups on the last two arguments and the results."""
         n_states = self.structure.n_states
@@ -170,7 +172,7 @@ class Lanes:
         waiting, n_waiting = counts, np.zeros(n_inputs, np.int32)
         if self._padded is not None:
             waiting = self.zeros(n_inputs, DENSE_BATCH * 2, n_arcs // n_states)
-        arguments = Arguments(
+        arguments = SweepArguments(
             n_groups=n_groups,
             n_sequences=len(weights),
             n_inputs=n_inputs,
@@ -178,6 +180,7 @@ class Lanes:
             n_states=n_states,
             n_arcs=n_arcs,
             segment=segment,
+            may_underflow=int(may_underflow),
             inputs=steps.inputs,
             outputs=steps.outputs,
             starts=steps.offsets[:-1][rows],

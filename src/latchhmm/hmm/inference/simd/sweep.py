@@ -7,8 +7,9 @@ is a vector over lanes. `codegen` explains how this code is compiled.
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from itertools import product
+from operator import mul
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,15 +27,15 @@ from latchhmm.jit.codegen import (
     when,
 )
 
-Task = Literal["counts", "posteriors", "bounds", "likelihood", "states", "gradient"]
-"""What happens at a step with an output.
+Task = Literal["counts", "posteriors", "likelihood", "predicted", "filtered", "states", "gradient"]
+"""What the kernel works out. The first two go forward and back, and the others only forward.
 
-- counts: condition on it, as Baum-Welch does, and add the posterior to its row of `at_outputs`.
-- posteriors: condition on it. Count nothing, but write each step's posterior to `at_outputs`.
-- bounds: condition on it, and go back only to see whether the likelihood is sound.
-- likelihood: condition on it. There is no backward pass.
-- states: write alpha to the output's row of `at_outputs`. There is no backward pass.
-- gradient: add that row of `at_outputs` to beta, which makes `arc_counts` a gradient.
+- counts: Baum-Welch's. Each output's posterior is added to its row of `at_outputs`.
+- posteriors: p(s_t | all outputs), in each step's row of `at_outputs`.
+- likelihood: `totals` alone, which all of these give.
+- predicted: p(s_t | outputs before t), in each step's row.
+- filtered: p(s_t | outputs up to t), in each step's row.
+- states: p(s_t) from the inputs alone, in the row of each output.
 """
 
 DENSE_BATCH = 8
@@ -60,7 +61,7 @@ class Graph(NamedTuple):
     source_in: Any
 
 
-class Arguments(NamedTuple):
+class SweepArguments(NamedTuple):
     """What the kernel is called with, followed by a `Graph`. Floats have a last axis of lanes.
     From `table` to `totals`, arrays have a first axis of groups too."""
 
@@ -71,6 +72,7 @@ class Arguments(NamedTuple):
     n_states: Any
     n_arcs: Any
     segment: Any  # steps between checkpoints of alpha
+    may_underflow: Any  # 1 if a forward task is to bound what alpha loses, and otherwise 0
     inputs: Any  # (steps,) rows of `table`
     outputs: Any  # (steps,) rows of `emit` and `at_outputs`, or -1
     starts: Any  # (sequences,) steps
@@ -81,7 +83,8 @@ class Arguments(NamedTuple):
     emit: Any  # (outputs, states) p(y | s', x)
     arc_counts: Any  # like `table`; the expected counts are `arc_counts * table`
     at_outputs: Any  # (outputs, states); see `Task`
-    totals: Any  # (sequences, 3) float64: the likelihood's mantissa and exponent, and beta's sum
+    totals: Any  # (sequences, 3) float64: the likelihood's mantissa and exponent, and
+    # a bound on it divided by it, which is 1 unless a path that matters was lost to underflow
     alpha: Any  # (segment + 1, states) scratch, as are the rest
     scales: Any  # (segment,)
     checkpoints: Any  # (segments + 1, states)
@@ -132,9 +135,11 @@ def sweep_kernel(task: Task, layout: Layout) -> Any:
     """The compiled kernel, to be called as `kernel(*arguments, *graph)`."""
 
     def body(*values: Any) -> None:
-        n_arguments = len(Arguments._fields)
+        n_arguments = len(SweepArguments._fields)
         kind = _DenseSweep if layout.walk == "dense" else _Sweep
-        kind(task, layout, Arguments(*values[:n_arguments]), Graph(*values[n_arguments:])).run()
+        kind(
+            task, layout, SweepArguments(*values[:n_arguments]), Graph(*values[n_arguments:])
+        ).run()
 
     shape = "".join(f"{kind[0]}{size}" for kind, size in layout.tile.components)
     name = f"{task}_{layout.walk}_{shape}_{layout.lanes}{np.dtype(layout.dtype).name}"
@@ -142,11 +147,11 @@ def sweep_kernel(task: Task, layout: Layout) -> Any:
 
 
 class _Sweep:
-    def __init__(self, task: Task, layout: Layout, arguments: Arguments, graph: Graph) -> None:
+    def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
         self.task, self.layout, self.a, self.graph = task, layout, arguments, graph
         self.tile = tile = layout.tile
         self.conditions = task not in ("states", "gradient")
-        self.goes_back = task not in ("states", "likelihood")
+        self.goes_back = task in ("counts", "posteriors", "gradient")
         self.counts_arcs = task in ("counts", "gradient")
         self.n_states, self.n_arcs = arguments.n_states, arguments.n_arcs
         self.beta, self.earlier_beta = arguments.beta, arguments.beta + self.n_states
@@ -162,7 +167,8 @@ class _Sweep:
         self.n_tiles = self.n_states // tile.n_states
         self.zero = arguments.alpha.filled(0.0)
         self.is_lazy = layout.lanes == 1 and layout.dtype is np.float64
-        self.one, self.mass = arguments.alpha.filled(1.0), Variable(self.zero)
+        self.one = arguments.alpha.filled(1.0)
+        self.mass = Variable(self.zero)  # the sum of alpha
         self.mantissa = Variable(arguments.totals.filled(1.0))
         self.exponent = Variable(arguments.totals.filled(0.0))
 
@@ -183,24 +189,22 @@ class _Sweep:
     def group(self) -> None:
         a, lanes = self.a, self.layout.lanes
         for i in each(a.n_sequences):
-            weight = a.weights.in_lanes(1)[i].spread(lanes)
             for s in each(self.n_states):
                 a.checkpoints[s] = a.start.in_lanes(1)[s].spread(lanes)
-            for (beta,) in self.by_state(self.beta):
-                beta[0] = (weight if self.conditions else self.zero).spread_to(beta)
             self.mantissa.value, self.exponent.value = a.totals.filled(1.0), a.totals.filled(0.0)
             self.mass.value = self.one
-            self.sequence(a.starts[i], a.ends[i], a.totals + 3 * i)
-            if self.conditions and self.goes_back:
-                # This is 1, unless alpha lost to underflow a path that mattered later.
-                mass = self.dot(a.checkpoints, self.beta)
-                a.totals[3 * i + 2] = (mass / weight).double()
+            if self.goes_back:
+                weight = a.weights.in_lanes(1)[i].spread(lanes)
+                self.there_and_back(a.starts[i], a.ends[i], weight, a.totals + 3 * i)
+            else:
+                self.forward_only(a.starts[i], a.ends[i], a.totals + 3 * i)
 
-    def sequence(self, start: Operand, end: Operand, totals: Array) -> None:
+    def there_and_back(self, start: Operand, end: Operand, weight: Operand, totals: Array) -> None:
         """Forward over the segments, then back over them, redoing alpha from its checkpoint."""
         a, n_states = self.a, self.n_states
+        self.fill(self.beta, weight if self.conditions else self.zero)
         last = (end - start - 1) // a.segment
-        for turn in each(2 * last + 1 if self.goes_back else last + 1):
+        for turn in each(2 * last + 1):
             segment = turn.minimum(2 * last - turn)
             first = start + segment * a.segment
             n_steps = (end - first).minimum(a.segment)
@@ -209,47 +213,98 @@ class _Sweep:
                 self.copy(a.alpha, self.latest)
             for t in each(n_steps):
                 self.forward(first + t, t)
-                if self.latest:
-                    self.copy(self.latest, a.alpha + (t + 1) * n_states)
             with when(turn < last):
                 self.copy(a.alpha + n_steps * n_states, a.checkpoints + (segment + 1) * n_states)
             with when(last >= turn):
-                totals[0] = self.mantissa.value * self.mass.value.double()
-                totals[1] = self.exponent.value
+                self.write_likelihood(totals)
                 if self.is_lazy:
                     with when(turn >= last):
-                        self.divide(self.beta, self.mass.value)
-            if self.goes_back:
-                with when(turn >= last):
-                    for back in each(1, n_steps + 1):
-                        self.backward(first + n_steps - back, n_steps - back)
+                        self.multiply(self.beta, 1.0 / self.mass.value)
+            with when(turn >= last):
+                for back in each(1, n_steps + 1):
+                    self.backward(first + n_steps - back, n_steps - back)
+        if self.conditions:
+            totals[2] = (self.dot(a.checkpoints, self.beta) / weight).double()
 
     def forward(self, step: Operand, t: Operand) -> None:
+        """From row t of alpha to the next."""
         a, y = self.a, self.a.outputs[step]
-        earlier_alpha = self.latest or a.alpha + t * self.n_states
-        alpha = self.latest or earlier_alpha + self.n_states
-        self.advance(a.table + a.inputs[step] * self.n_arcs, earlier_alpha, alpha)
+        stored = a.alpha + (t + 1) * self.n_states
+        alpha = self.latest or stored
+        self.advance(self.table_at(step), self.latest or a.alpha + t * self.n_states, alpha)
         # A step with no output conserves mass, so it needs no rescaling.
-        with when(y >= 0):
-            if self.task == "states":
-                self.copy(alpha, a.at_outputs + y * self.n_states)
-            elif self.conditions:
-                emit = a.emit + y * self.n_states
-                mass = self.dot(alpha, emit)
-                for now, p in self.by_state(alpha, emit):
-                    now[0] *= p[0]
-                a.scales[t], self.mass.value = self.one, mass
-                with when(mass < _LEAST_MASS, False) if self.is_lazy else nullcontext():
-                    a.scales[t], self.mass.value = self.divide(alpha, mass), self.one
-                    self.mantissa.value, power = (self.mantissa.value * mass.double()).frexp()
-                    self.exponent.value += power
+        if self.conditions:
+            with when(y >= 0):
+                a.scales[t] = self.condition(alpha, a.emit + y * self.n_states)
+        if self.latest:
+            self.copy(self.latest, stored)
 
-    def divide(self, row: Array, mass: Operand) -> Operand:
-        """Returns the factor."""
-        scale = 1.0 / mass
-        for (part,) in self.by_state(row):
-            part[0] *= scale.spread_to(part)
-        return scale
+    def forward_only(self, start: Operand, end: Operand, totals: Array) -> None:
+        """Two rows of alpha take turns. Beta's room holds a bound on what underflow has taken."""
+        a, n_states, lost = self.a, self.n_states, self.beta
+        row = Variable(start * 0)
+        total_lost = Variable(self.zero)
+        self.copy(a.checkpoints, self.latest or a.alpha)
+        self.fill(lost, self.zero)
+        for step in each(start, end):
+            earlier_alpha = self.latest or a.alpha + row.value
+            row.value = n_states - row.value
+            alpha = self.latest or a.alpha + row.value
+            self.advance(self.table_at(step), earlier_alpha, alpha)
+            y = a.outputs[step]
+            if self.task == "states":
+                with when(y >= 0):
+                    self.copy(alpha, a.at_outputs + y * n_states)
+                continue
+            if self.task == "predicted":
+                self.write_state(step, alpha)
+            scale = Variable(self.one)
+            with when(y >= 0):
+                scale.value = self.condition(alpha, a.emit + y * n_states)
+            if self.task == "filtered":
+                self.write_state(step, alpha)
+            with when(a.may_underflow > 0):
+                self.carry_loss(step, scale.value)
+                total_lost.value += self.dot(lost)
+        self.write_likelihood(totals)
+        totals[2] = (total_lost.value * (1 / _LEAST_MASS) + 1.0).double()
+
+    def carry_loss(self, step: Operand, scale: Operand) -> None:
+        """What alpha has lost goes on as alpha does, and each output may add a little."""
+        a, lost, y = self.a, self.beta, self.a.outputs[step]
+        self.advance(self.table_at(step), lost, self.earlier_beta)
+        self.copy(self.earlier_beta, lost)
+        with when(y >= 0):
+            for bound, p in self.by_state(lost, a.emit + y * self.n_states):
+                kept = bound[0] * (p[0] + _EMIT_FLOOR[self.layout.dtype])
+                bound[0] = (kept + _BETA_FLOOR[self.layout.dtype]) * scale.spread_to(bound)
+
+    def table_at(self, step: Operand) -> Array:
+        return self.a.table + self.a.inputs[step] * self.n_arcs
+
+    def condition(self, alpha: Array, emit: Array) -> Operand:
+        """alpha[s] *= p(y | s), and then perhaps by a scale, which is returned."""
+        mass = self.dot(alpha, emit)
+        for now, p in self.by_state(alpha, emit):
+            now[0] *= p[0]
+        scale = Variable(self.one)
+        self.mass.value = mass
+        with when(mass < _LEAST_MASS, False) if self.is_lazy else nullcontext():
+            scale.value = 1.0 / mass
+            self.multiply(alpha, scale.value)
+            self.mass.value = self.one
+            self.mantissa.value, power = (self.mantissa.value * mass.double()).frexp()
+            self.exponent.value += power
+        return scale.value
+
+    def write_state(self, step: Operand, alpha: Array) -> None:
+        scale = 1.0 / self.mass.value
+        for now, at in self.by_state(alpha, self.a.at_outputs + step * self.n_states):
+            at[0] = now[0] * scale.spread_to(now)
+
+    def write_likelihood(self, totals: Array) -> None:
+        totals[0] = self.mantissa.value * self.mass.value.double()
+        totals[1] = self.exponent.value
 
     def backward(self, step: Operand, t: Operand) -> None:
         a, y = self.a, self.a.outputs[step]
@@ -320,11 +375,24 @@ class _Sweep:
             for s in range(self.tile.n_states):
                 yield [row + (tile * self.tile.n_states + s) for row in rows]
 
-    def dot(self, left: Array, right: Array) -> Operand:
+    def dot(self, *rows: Array) -> Operand:
+        """The sum over states of the rows' product."""
         totals = self.sums(3)  # Several sums, so that each addition need not wait for the last.
-        for s, (one, other) in enumerate(self.by_state(left, right)):
-            totals[s % 3].value += one[0] * other[0]
+        for s, term in enumerate(self.products(rows)):
+            totals[s % 3].value += term
         return totals[0].value + totals[1].value + totals[2].value
+
+    def products(self, rows: tuple[Array, ...]) -> Iterator[Operand]:
+        for parts in self.by_state(*rows):
+            yield reduce(mul, [part[0] for part in parts])
+
+    def fill(self, row: Array, value: Operand) -> None:
+        for (part,) in self.by_state(row):
+            part[0] = value.spread_to(part)
+
+    def multiply(self, row: Array, factor: Operand) -> None:
+        for (part,) in self.by_state(row):
+            part[0] *= factor.spread_to(part)
 
     def copy(self, source: Array, target: Array) -> None:
         for old, new in self.by_state(source, target):
@@ -335,7 +403,7 @@ class _DenseSweep(_Sweep):
     """One model, with its states in the lanes. Vectors may run past a row of alpha or beta:
     the table's padding is zero, and the scratch space has slack."""
 
-    def __init__(self, task: Task, layout: Layout, arguments: Arguments, graph: Graph) -> None:
+    def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
         super().__init__(task, layout, arguments, graph)
         self.lanes = layout.dense_lanes
         self.n_vectors = n = -(-self.tile.n_states // self.lanes)
@@ -356,9 +424,11 @@ class _DenseSweep(_Sweep):
             lanes = min(self.lanes, self.tile.n_states - first)
             yield [(row + first).in_lanes(lanes) for row in rows]
 
-    def dot(self, left: Array, right: Array) -> Operand:
-        *whole, last = [one[0] * other[0] for one, other in self.by_state(left, right)]
-        return last.total() + sum(whole[1:], whole[0]).total() if whole else last.total()
+    def dot(self, *rows: Array) -> Operand:
+        *whole, last = self.products(rows)
+        if not whole:
+            return last.total()
+        return last.total() + sum(whole[1:], whole[0]).total()
 
     def row(self, matrix: Array, index: Any) -> Array:
         return matrix.in_lanes(self.lanes) + index * self.n_vectors
