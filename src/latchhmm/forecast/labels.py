@@ -1,6 +1,8 @@
 """Checking what a classifier is told about its cases: labels, weights and which to hold out."""
 
+import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from latchhmm.data.moments import LARGEST_TARGET
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
 from latchhmm.words import listed
+
+_MOST_FRACTIONS = 10  # distinct labels, where some are not whole numbers
 
 
 def encode_labels(y: Any, n_cases: int) -> tuple[tuple[Symbol, ...], np.ndarray]:
@@ -25,12 +29,26 @@ def encode_labels(y: Any, n_cases: int) -> tuple[tuple[Symbol, ...], np.ndarray]
     values = y.tolist() if isinstance(y, np.ndarray) else list(y)
     if len(values) != n_cases:
         raise InputError(f"X has {n_cases:,} sequences but y has {len(values):,} labels")
+    _refuse_continuous(values)
     try:
         coded = encode([values], "y")
     except InputError as error:
         message = str(error).replace("y[0][", "y[", 1).replace("a symbol", "a label")
         raise InputError(message) from None
     return coded.symbols, coded.codes
+
+
+def _refuse_continuous(values: list[Any]) -> None:
+    """A few fractions that recur, such as 0.5 and 2.0, may be the names of classes."""
+    if not all(isinstance(value, Real) for value in values):
+        return
+    distinct = {value for value in values if math.isfinite(value)}
+    is_measured = len(distinct) > _MOST_FRACTIONS or len(distinct) > max(len(values) / 2, 2)
+    if is_measured and any(value % 1 for value in distinct):
+        raise InputError(
+            f"y is continuous: it has {len(distinct):,} distinct numbers, and not all are whole. "
+            "Use LatchRegressor or, if they do name classes, give them as text"
+        )
 
 
 def as_array(classes: Sequence[Symbol]) -> np.ndarray:
@@ -83,7 +101,8 @@ def class_weights(setting: Any, classes: Sequence[Symbol], totals: np.ndarray) -
     absent = [one for one in setting if one not in classes and isinstance(one, str) in kinds]
     if absent:  # A fold of a cross-validation may lack a rare class.
         warn(f"class_weight names {listed(absent)}, which no case here has")
-    named, weights = [one for one in setting if one not in absent], np.ones(len(classes))
+    named = [one for one in setting if one not in absent]
+    weights = np.ones(len(classes))
     weights[positions(named, classes, "class_weight")] = [setting[one] for one in named]
     if not weights @ totals:
         raise InputError("every class_weight is zero")
