@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from benchmarks import tasks
-from latchhmm import InputError, LatchClassifier, LatchWarning, load
+from latchhmm import InputError, LatchClassifier, LatchRegressor, LatchWarning, load
+from latchhmm.forecast.declared import DEFAULTS, FOR_NUMBERS
 
 X, Y = tasks.order(np.random.default_rng(0), 300, 20)
 NOISY = tasks.mislabelled(np.random.default_rng(1), Y, 0.2)
@@ -164,6 +165,11 @@ def test_the_hash_seed_does_not_change_the_model():
     assert first == second
 
 
+def test_the_estimators_take_the_declared_settings():
+    assert LatchClassifier().get_params() == DEFAULTS
+    assert LatchRegressor().get_params() == {name: DEFAULTS[name] for name in FOR_NUMBERS}
+
+
 def test_predicting_before_fitting_is_refused():
     with pytest.raises(NotFittedError):
         LatchClassifier().predict(X)
@@ -181,7 +187,10 @@ def test_predicting_before_fitting_is_refused():
         ({}, ([[1], [2]], [0, float("nan")]), r"y\[1\]: NaN cannot be a label"),
         ({}, ([[1], [2]], [0, None]), r"y\[1\]: None"),
         ({}, (["ab", "ba"], [0, 1]), "list\\(text\\)"),
-        ({}, (X, np.linspace(0, 1, 300)), "300 distinct labels"),
+        ({}, (X, np.arange(300)), "300 distinct labels"),
+        ({}, (X[:150], np.linspace(0, 1, 150)), "continuous.*LatchRegressor"),
+        ({}, (X, np.arange(300) % 40 / 10), "continuous"),
+        ({}, (X[:6], [0.3, 1.7, 2.2, 0.9, 4.1, 3.0]), "continuous"),
         ({}, (X, Y, [1, 2]), "sample_weight has shape"),
         ({}, (X, Y, -np.ones(300)), r"sample_weight\[0\]"),
         ({}, (X, Y, np.zeros(300)), "every sample_weight is zero"),

@@ -6,34 +6,24 @@ from collections.abc import Callable
 from typing import Any
 
 from latchhmm.errors import InputError
+from latchhmm.forecast.declared import DEFAULTS, SETTINGS, Setting
 
-_ONLY_FOR_LABELS = ("max_latches", "max_rules", "early", "positive")
 _ONLY_FOR_OUTPUTS = ("emission", "states", "covariates")
 LATCH_SETTINGS = {"n_latches", "n_values", "soft", "n_free", "inference"}
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model (its size is worked out unless given)").add_argument
-    add("--latches", type=_whole(1, "auto"), metavar="N", help="exactly this many latches")
-    add("--values", type=_whole(2, "auto"), metavar="N", help="of each latch, counting 'not set'")
-    add("--max-latches", type=_whole(1), metavar="N", help="at most this many latches")
-    add("--max-rules", type=_whole(1), metavar="N", help="the whole model is at most N rules")
-    add("--early", action="store_true", help="learn from every prefix, to score unfinished cases")
-    add("--positive", metavar="CLASS", help="the class of interest, for rules and alerts")
-    add("--soft", action="store_true", help="let a latch be rewritten where the data pays for it")
-    add("--free", type=_whole(0), metavar="N", help="components beside the latches that never lock")
-    add(
-        "--inference",
-        choices=("exact", "approximate"),
-        help="a few coupled latches, or graded latches too",
-    )
-    add("--max-time", type=_seconds, metavar="SECONDS", help="end the search after this long")
+    for name, setting in SETTINGS.items():
+        if setting.help:
+            add(setting.flag, help=setting.help, **_how_to_parse(setting, DEFAULTS[name]))
     add("--seed", type=_whole(0), default=0, metavar="N", help="for the split and the search")
     add = parser.add_argument_group("the model, with --output").add_argument
     add(
         "--emission",
         metavar="KIND",
-        help="categorical, gaussian or poisson, or several with commas",
+        help="categorical, gaussian, multivariate_gaussian, poisson, negative_binomial, gamma or "
+        "von_mises, or several with commas",
     )
     add("--states", type=_whole(1, "auto"), metavar="N", help="an ordinary HMM, with no latch")
     add(
@@ -44,34 +34,40 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def model_settings(args: argparse.Namespace) -> dict[str, Any]:
-    """The estimator's arguments."""
-    given = {
-        "n_latches": args.latches,
-        "n_values": args.values,
-        "max_latches": args.max_latches,
-        "max_rules": args.max_rules,
-        "early": args.early or None,
-        "positive": args.positive,
-        "soft": args.soft or None,
-        "n_free": args.free,
-        "inference": args.inference,
-        "max_time": args.max_time,
-        "n_jobs": args.jobs,
-        "random_state": args.seed,
-    }
-    settings = {name: value for name, value in given.items() if value is not None}
-    for name in () if args.read_output is None else _ONLY_FOR_LABELS:
-        if name in settings:
-            flag = f"--{name.replace('_', '-')}"
-            raise InputError(f"{flag} is for a label on each case, so it cannot go with --output")
-    for name in _ONLY_FOR_OUTPUTS if args.read_output is None else ():
-        if getattr(args, name) is not None:
+    """The estimator's arguments: those whose flags were given."""
+    has_outputs = args.read_output is not None
+    given = {}
+    for name, setting in SETTINGS.items():
+        attribute = setting.flag.removeprefix("--").replace("-", "_")
+        if not setting.flag or (value := getattr(args, attribute)) is None:
+            continue
+        if has_outputs and "outputs" not in setting.also_for:
+            raise InputError(
+                f"{setting.flag} is for a label on each case, so it cannot go with --output"
+            )
+        given[name] = value
+    for name in _ONLY_FOR_OUTPUTS:
+        if not has_outputs and getattr(args, name) is not None:
             raise InputError(f"--{name} is for an output at every step, so it needs --output")
-    if args.states is not None and settings.keys() & LATCH_SETTINGS:
+    if args.states is not None and given.keys() & LATCH_SETTINGS:
         raise InputError(
             "--states asks for an HMM with no latch, so no flag of latches goes with it"
         )
-    return settings
+    return given
+
+
+def _how_to_parse(setting: Setting, default: Any) -> dict[str, Any]:
+    """Arguments of `add_argument`. A flag that is not given is None."""
+    if setting.kind == "switch":
+        return {"action": "store_const", "const": not default}
+    if setting.kind == "choice":
+        return {"choices": setting.choices}
+    converters = {
+        "whole": _whole(setting.least, "auto" if default == "auto" else None),
+        "seconds": _seconds,
+        "other": str,
+    }
+    return {"type": converters[setting.kind], "metavar": setting.value}
 
 
 def _whole(least: int, word: str | None = None) -> Callable[[str], int | str]:
