@@ -72,18 +72,6 @@ def test_many_causes_get_many_latches_and_a_limit_is_kept():
     assert "oughly" not in free.rules().text(None)
 
 
-def test_graded_latches_are_there_on_request_and_win_where_repeats_add_up():
-    def task(n):
-        x = np.random.default_rng(n).integers(0, 12, (n, 40))
-        chance = 1 / (1 + np.exp(np.linspace(-0.5, 0.5, 12)[x].sum(axis=1)))
-        return x, np.random.default_rng(1).random(n) < chance
-
-    graded = LatchClassifier(inference="approximate", random_state=0).fit(*task(1500))
-    exact, (x, y) = LatchClassifier(random_state=0).fit(*task(1500)), task(1000)
-    assert (exact.model_.is_crisp, graded.model_.is_crisp) == (True, False)
-    assert log_loss(y, graded.predict_proba(x)) < log_loss(y, exact.predict_proba(x))
-
-
 def test_copies_of_noise_are_not_remembered():
     x, y = tasks.random_labels(np.random.default_rng(0), 200, 30)
     with pytest.warns(LatchWarning):

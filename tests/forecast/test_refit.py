@@ -7,7 +7,7 @@ from latchhmm.forecast.refit import in_memory, refit
 from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.outputs import TableOutput
 from latchhmm.hmm.structure import Structure
-from latchhmm.latches.additive import Additive, blended
+from latchhmm.latches.additive import Additive
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import predict
@@ -48,16 +48,3 @@ def test_shards_give_the_model_that_the_whole_does_at_the_true_rates(examples):
     np.testing.assert_allclose(refit(model, total, shares).output.weights, whole.output.weights)
     found = np.unique(predict(whole, examples.moments)[:, 1])
     np.testing.assert_allclose(found, [0.2, 0.9], atol=0.015)
-
-
-def test_a_blend_adds_the_scores_of_its_parts(examples):
-    rng = np.random.default_rng(0)
-    parts = [
-        Additive((FIRST_EVENT,), rng.normal(size=(5, 1))),
-        Additive((FIRST_EVENT,), rng.normal(size=(6, 1)), (TWO_FIRST,)),
-    ]
-
-    def scores(part):
-        return np.diff(np.log(predict(part.model(*ALPHABETS), examples.moments)))
-
-    np.testing.assert_allclose(scores(blended(parts, 0.4)), 0.4 * sum(map(scores, parts)))

@@ -31,7 +31,7 @@ class LatchClassifier(ClassifierMixin, Supervised):
     soft : let a latch be rewritten where the data pays for it.
     n_free : ordinary components, which may take any value at any step, beside the latches.
     inference : "auto" for exact rules, "exact" for one block of coupled latches, or "approximate"
-        to allow graded latches too (`n_latches` is then an upper limit).
+        for rules, with `n_latches` as an upper limit.
     class_weight : None, "balanced", or a weight for each class. It moves the probabilities, and
         never passes for evidence.
     positive : the class, or list of classes, that rules and alerts speak of. By default, every
@@ -91,7 +91,8 @@ class LatchClassifier(ClassifierMixin, Supervised):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the sequences, or of a log's moments, whose label is predicted."""
-        model, (examples, _) = self._fitted(), self._examples(X, y, sample_weight)
+        model = self._fitted()
+        examples, _ = self._examples(X, y, sample_weight)
         likeliest = self.predict_proba(examples.moments).argmax(axis=1)
         truth = positions(examples.classes, model.output_symbols)[examples.targets]
         return float(np.average(truth == likeliest, weights=examples.weights))
@@ -114,8 +115,11 @@ class LatchClassifier(ClassifierMixin, Supervised):
         if not log.schema.forecasts:
             return replace(log, labels=[classes[code] for code in codes.tolist()]).examples()
         # scikit-learn may have renamed the log's own labels.
-        examples, pairs = log.examples(), set(zip(log.labels or (), codes.tolist(), strict=True))
-        if not len(pairs) == len(code_of := dict(pairs)) == len(classes) >= len(examples.classes):
+        examples = log.examples()
+        pairs = set(zip(log.labels or (), codes.tolist(), strict=True))
+        code_of = dict(pairs)
+        is_renaming = len(pairs) == len(code_of) == len(classes)
+        if not is_renaming or len(classes) < len(examples.classes):
             raise InputError("a log that forecasts has its own labels: leave y out")
         table = np.array([code_of[name] for name in examples.classes])
         return replace(examples, targets=table[examples.targets], classes=classes)

@@ -1,4 +1,4 @@
-"""What is asked for, and the candidates made of blocks: one exact, or many graded."""
+"""What is asked for, and the contender that is one exact block."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,17 +12,13 @@ from latchhmm.forecast import select
 from latchhmm.forecast.classifier_block import best_block
 from latchhmm.forecast.folds import LEAST_TO_HOLD_OUT, Folds
 from latchhmm.forecast.refit import in_memory, refit
-from latchhmm.forecast.select import Candidate, Finished
+from latchhmm.forecast.select import Contender, Finished
 from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.hmm.steps import Steps
-from latchhmm.hmm.structure import Component, Structure
 from latchhmm.latches import prediction
-from latchhmm.latches.additive import blended
 from latchhmm.latches.model import RuleModel
 
 _FEW_CASES = 60
-_MOST_BLOCKS = 8  # graded ones of each family: one vector of lanes
-_BLEND_BOOST = 1.05  # Models err apart, so the mean of their scores is less sure than it could be.
 
 
 @dataclass(frozen=True)
@@ -40,11 +36,8 @@ class Goal:
 
     @property
     def may_be_graded(self) -> bool:
+        """Whether the block's moves may be probabilities."""
         return self.inference != "auto" or self.shapes.kind == "soft" or self.is_block_only
-
-    @property
-    def wants_graded(self) -> bool:
-        return self.may_be_graded and not self.is_block_only and self.max_rules is None
 
     @property
     def most_latches(self) -> int | None:
@@ -82,96 +75,58 @@ def exact_block(
 
     `hints` are the events that the strong rules name, and `rival` is their loss.
     """
-    examples, shapes = folds.weighted(folds.training), goal.block_shapes
+    examples = folds.weighted(folds.training)
     if not examples.classes or examples.question.look_back is not None:
         return None, False
-    steps, alphabets = labelled_steps(examples), (examples.events.symbols, examples.classes)
-    given = np.array(hints, np.int64)
+    shapes = goal.block_shapes
+    steps = labelled_steps(examples)
     search = partial(
-        best_block, alphabets=alphabets, shapes=shapes, hints=given, rng=rng, control=control
+        best_block,
+        alphabets=(examples.events.symbols, examples.classes),
+        shapes=shapes,
+        hints=np.array(hints, np.int64),
+        rng=rng,
+        control=control,
     )
     block = search(steps, is_only_hope=goal.is_block_only or shapes.kind == "soft", rival=rival)
-    is_doubtful, total = False, steps.weights.sum()
-    has_values = bool(examples.events.columns)
-    if (
-        block is None
-        and total < LEAST_TO_HOLD_OUT
-        and not (examples.question.has_stage or has_values)
-    ):
+    total = steps.weights.sum()
+    is_plain = not (examples.question.has_stage or examples.events.columns)
+    is_doubtful = False
+    if block is None and total < LEAST_TO_HOLD_OUT and is_plain:
         block = search(steps, is_only_hope=True)
-        if is_doubtful := block is None and total < _FEW_CASES and not hints:
-            # A handful of examples cannot pay for any rule, yet a user who gives them wants it.
-            block = search(
-                replace(steps, weights=steps.weights * _FEW_CASES / total), is_only_hope=True
-            )
-            block = block if block is not None and is_faultless(block, examples) else None
+        is_doubtful = block is None and total < _FEW_CASES and not hints
+    if is_doubtful:
+        # A handful of examples cannot justify any rule, yet a user who gives them wants it.
+        block = search(
+            replace(steps, weights=steps.weights * _FEW_CASES / total), is_only_hope=True
+        )
+        if block is not None and not is_faultless(block, examples):
+            block = None
     if block is None or not (block.is_crisp or goal.may_be_graded):
         return None, False
-    return (block, is_doubtful) if n_rules(block) <= (goal.max_rules or np.inf) else (None, False)
+    if n_rules(block) > (goal.max_rules or np.inf):
+        return None, False
+    return block, is_doubtful
 
 
-def block_candidate(block: RuleModel, folds: Folds, toll: float) -> Candidate:
+def block_contender(block: RuleModel, folds: Folds, penalty: float) -> Contender:
+    def refitted(weights: np.ndarray) -> RuleModel:
+        return refit(block, in_memory(folds.weighted(weights * folds.effect)))
+
     def finish() -> Finished:
-        measured = refit(block, in_memory(folds.weighted(folds.training * folds.effect)))
-        return Finished(
-            measured, refit(block, in_memory(folds.weighted(folds.everything * folds.effect)))
-        )
+        return Finished(refitted(folds.training), refitted(folds.everything))
 
-    # With no cases to validate on, rules pay their charges, and a block pays for its events.
-    toll += (
-        select.BLOCK_TOLL if folds.n_validated else select.EVENT_TOLL * len(block.blocks[0].inputs)
-    )
-    return Candidate(block.n_latches, _validation_loss(block, folds), toll, finish)
-
-
-def graded_candidates(
-    folds: Folds, goal: Goal, rules: Candidate, rng: np.random.Generator, control: Control
-) -> list[Candidate]:
-    """Each family of graded blocks, their mean, and its mean with the best rules."""
-    from latchhmm.forecast.graded import Graded
-
-    alphabets = folds.examples.events.symbols, folds.examples.classes
-    learnt, checked = folds.splits[0]
-    steps, noise = labelled_steps(folds.weighted(learnt)), rules.loss / folds.validation.sum()
-    control.progress("training graded latches", 0.75)
-    tasks = [(*one, noise, int(rng.integers(1 << 62))) for one in _families(goal.shapes)]
-    trained = control.workers.map(lambda task: Graded(steps, *task).trained(steps, control), tasks)
-
-    def candidate(members: list[Graded]) -> Candidate:
-        def model(parts: list[Graded]) -> RuleModel:
-            share = _BLEND_BOOST / len(parts) if len(parts) > 1 else 1.0
-            return blended([part.additive() for part in parts], share).model(*alphabets)
-
-        def finish() -> Finished:
-            everything = labelled_steps(folds.weighted(folds.everything))
-            finished = control.workers.map(lambda one: one.finished(everything, control), members)
-            return Finished(model(members), model(finished))
-
-        # Only the first fold is unseen, so the loss there stands for that of all the folds.
-        rough = model(members)
-        loss = _loss(rough, folds.weighted(checked)) * folds.validation.sum() / checked.sum()
-        return Candidate(rough.n_latches, loss, select.GRADED_TOLL, finish)
-
-    found = [
-        candidate(group) for group in [[one] for one in trained] + [trained][: len(trained) - 1]
-    ]
-    return [one for one in found if one.n_latches <= (goal.most_latches or np.inf)]
-
-
-def _families(shapes: Shapes) -> list[tuple[Structure, int]]:
-    """The structures of graded blocks to train, and how many of each."""
-    if shapes.n_latches:
-        return [(shapes.structure(shapes.n_values or 3), shapes.n_latches)]
-    # Coupled latches see order. One that can be rewritten sees what happened lately.
-    coupled = shapes.structure(*[shapes.n_values or 3] * 2)
-    recent = Structure.of(Component("soft", shapes.n_values or 4))
-    most = shapes.max_latches or 2 * _MOST_BLOCKS
-    counts = ((one, min(_MOST_BLOCKS, most // one.n_latches)) for one in (coupled, recent))
-    return [(structure, n_blocks) for structure, n_blocks in counts if n_blocks]
+    if folds.n_validated:
+        penalty += select.BLOCK_PENALTY
+    else:  # Rules then count their own penalties too.
+        penalty += select.BLOCK_EVENT_PENALTY * len(block.blocks[0].inputs)
+    loss = _loss(block, folds.weighted(folds.validation))
+    return Contender(block.n_latches, loss, penalty, finish)
 
 
 def labelled_steps(examples: Examples) -> Steps:
-    prefixes, n_classes = examples.moments.prefixes(), len(examples.classes)
+    prefixes = examples.moments.prefixes()
+    n_classes = len(examples.classes)
     return Steps.labelled(prefixes, examples.targets, examples.weights, n_classes).merged()
 
 
@@ -183,10 +138,6 @@ def is_faultless(model: RuleModel, examples: Examples) -> bool:
 def n_rules(block: RuleModel) -> int:
     """States with one output are one rule."""
     return len(np.unique(block.output.read(np.eye(block.n_features)), axis=0))
-
-
-def _validation_loss(model: RuleModel, folds: Folds) -> float:
-    return _loss(model, folds.weighted(folds.validation))
 
 
 def _loss(model: RuleModel, examples: Examples) -> float:

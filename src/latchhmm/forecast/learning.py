@@ -32,34 +32,35 @@ def fit(
     """`held_out` is how much of each example's weight is kept back for measuring."""
     folds = fold(examples, held_out, rng)
     rules = RulePath(folds, goal, control)
-    candidates = [baseline := rules.baseline()]
-    block, is_doubtful = learners.faultless_block(folds, goal, rng, control), False
-    is_open = block is None and not goal.is_block_only
-    if is_open:
-        candidates.append(rules.strong_rules())
+    baseline = rules.baseline()
+    contenders = [baseline]
+    block = learners.faultless_block(folds, goal, rng, control)
+    wants_rules = block is None and not goal.is_block_only
+    if wants_rules:
+        contenders.append(rules.strong_rules())
+    is_doubtful = False
     if block is None:
         block, is_doubtful = learners.exact_block(
             folds, goal, rules.hints, rules.loss, rng, control
         )
     if block is not None:
-        candidates.append(learners.block_candidate(block, folds, rules.toll_for(block)))
-    if is_open and folds.n_validated:
+        contenders.append(learners.block_contender(block, folds, rules.penalty_for(block)))
+    if wants_rules and folds.n_validated:
         if block is not None and block.is_crisp:
-            candidates.append(rules.strong_rules(block))
-        candidates += rules.more_rules()
-        if goal.wants_graded and select(candidates) is not baseline:
-            candidates += learners.graded_candidates(folds, goal, select(candidates), rng, control)
-    chosen = select(candidates) if is_open and not is_doubtful else candidates[-1]
+            contenders.append(rules.strong_rules(block))
+        contenders += rules.more_rules()
+    chosen = select(contenders) if wants_rules and not is_doubtful else contenders[-1]
 
     control.progress("finishing on all cases", 0.85)
-    finished, total = chosen.finish(), float(folds.validation.sum())
+    finished = chosen.finish()
+    curve = size_curve(contenders, chosen, finished.model.n_latches, folds.validation.sum())
     return FitResult(
         finished,
         baseline.finish(),
         with_weights(examples, examples.weights - held_out),
         with_weights(examples, held_out) if held_out.any() else None,
         (baseline.loss - chosen.loss) / chosen.nat if folds.n_validated else 0.0,
-        size_curve(candidates, chosen, finished.model.n_latches, total) if held_out.any() else [],
+        curve if held_out.any() else [],
         is_doubtful,
         folds.shares,
     )
@@ -76,10 +77,10 @@ def refitted(
     """For all the data, of which the learners saw `shares`, and for the goal's class weights."""
 
     def on_all(finished: Finished) -> Finished:
-        pairs = (finished.measured, training), (finished.model, everything)
-        measured, model = (
-            refit(*pair, shares, goal.class_weights, is_larger=is_larger) for pair in pairs
+        measured = refit(
+            finished.measured, training, shares, goal.class_weights, is_larger=is_larger
         )
+        model = refit(finished.model, everything, shares, goal.class_weights, is_larger=is_larger)
         return Finished(measured, model, finished.n_proposed)
 
     return replace(result, chosen=on_all(result.chosen), baseline=on_all(result.baseline))

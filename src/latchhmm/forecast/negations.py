@@ -33,9 +33,11 @@ def without_negations(finished: Finished, trained: Examples) -> Finished:
     for i, (rule, weight) in enumerate(zip(model.rules, of_rules, strict=True)):
         if rule in negated:
             others[0] += weight
-            rule, weight = Rule((Test(rule.tests[0].latch, rule.tests[0].comparison),)), -weight
+            rule = Rule((Test(rule.tests[0].latch, rule.tests[0].comparison),))
+            weight = -weight
         weights[rule] = weights.get(rule, 0) + weight
-        n_proposed = len(weights) if i < finished.n_proposed else n_proposed
+        if i < finished.n_proposed:
+            n_proposed = len(weights)
     turned = Additive(model.blocks, np.vstack([others, *weights.values()]), tuple(weights))
     return Finished(
         finished.measured, turned.model(model.input_symbols, trained.classes), n_proposed

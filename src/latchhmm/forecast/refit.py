@@ -5,6 +5,7 @@ Data is reached only through a `Total`, so the same code serves memory, disk and
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -40,9 +41,12 @@ def refit(
     """An additive output that has seen but `shares` of each class is put right for that, and is
     refitted if the data `is_larger` by enough cases to matter. States of a table with equal
     outputs keep equal ones, or with `tie` are grouped afresh."""
-    if isinstance(model.output, TableOutput):
-        table = model.output.table[0] / (1.0 if shares is None else shares)
-        counts_for = lambda table: total(_state_counts, model, table)[0]  # noqa: E731
+    if model.output.is_exact:
+
+        def counts_for(table: np.ndarray) -> np.ndarray:
+            return total(_state_counts, model, table)[0]
+
+        table = cast(TableOutput, model.output).table[0] / (1.0 if shares is None else shares)
         table = tables.fitted(table, counts_for, model.is_crisp, class_weights, tie)
         return replace(model, output=TableOutput(table[None]))
     if shares is not None:
@@ -53,9 +57,9 @@ def refit(
 
 def _reweighted(model: RuleModel, class_weights: np.ndarray) -> RuleModel:
     """As it would be if each class were that many times as common."""
-    assert isinstance(model.output, AdditiveOutput)
+    output = cast(AdditiveOutput, model.output)
     logs = np.log(np.maximum(class_weights, 1e-30))
-    return replace(model, output=replace(model.output, bias=model.output.bias + logs - logs.max()))
+    return replace(model, output=replace(output, bias=output.bias + logs - logs.max()))
 
 
 def _refit_weights(model: RuleModel, total: Total) -> RuleModel:
@@ -63,14 +67,15 @@ def _refit_weights(model: RuleModel, total: Total) -> RuleModel:
     rows = np.append(0, np.flatnonzero(start.coefficients[1:].any(axis=1)) + 1)
     is_number = len(model.output_symbols) == 1
     # A number is measured in units of the largest effect, so that the prior means the same.
-    scale = float(abs(start.coefficients[rows[len(rows) > 1 :]]).max() or 1.0) if is_number else 1.0
+    effects = start.coefficients[rows[1:] if len(rows) > 1 else rows]
+    scale = float(abs(effects).max() or 1.0) if is_number else 1.0
     origin = start.coefficients[rows] / scale
 
     def evaluate(change: np.ndarray, curved: bool) -> logistic.Slopes:
         return logistic.Slopes(*total(_slopes, model, rows[1:] - 1, origin + change, scale, curved))
 
-    penalties = np.append(1e-6, np.full(len(rows) - 1, _PRIOR_PRECISION))
-    change = logistic.minimise(evaluate, 0 * origin, penalties, 0.5, _MOST_STEPS)
+    ridges = np.append(1e-6, np.full(len(rows) - 1, _PRIOR_PRECISION))
+    change = logistic.minimise(evaluate, np.zeros_like(origin), ridges, 0.5, _MOST_STEPS)
     coefficients = start.coefficients.copy()
     coefficients[rows] = (origin + change) * scale
     classes = () if is_number else model.output_symbols
@@ -95,9 +100,10 @@ def _slopes(
     scale: float,
     curved: bool,
 ) -> tuple[np.ndarray, ...]:
-    loss, parts = logistic.loss_for(examples), []
+    loss = logistic.loss_for(examples)
     targets = examples.targets if examples.classes else examples.targets / scale
     weights = examples.weights / design_effect(examples)
+    parts = []
     for rows, found in prediction.features(model, examples.moments):
         features = np.ones((len(found), 1 + len(used)))
         features[:, 1:] = found if len(used) == found.shape[1] else found[:, used]

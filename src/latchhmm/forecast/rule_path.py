@@ -1,4 +1,4 @@
-"""The greedy learner's candidates: the stage alone, strong rules, then ever more weak ones."""
+"""The greedy learner's contenders: the stage alone, strong rules, then ever more weak ones."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,166 +11,166 @@ from latchhmm.control import Control, should_stop
 from latchhmm.forecast import select
 from latchhmm.forecast.folds import Folds
 from latchhmm.forecast.learners import Goal
-from latchhmm.forecast.select import Candidate, Finished
+from latchhmm.forecast.select import Contender, Finished
 from latchhmm.hmm import logistic
 from latchhmm.hmm.blocks import Block
 from latchhmm.latches import prediction
 from latchhmm.latches.additive import Additive
-from latchhmm.latches.learner import settings, strong, weak
-from latchhmm.latches.learner.binning import Binned
-from latchhmm.latches.learner.candidates import Candidates
-from latchhmm.latches.learner.ensemble import Ensemble, Limits, n_latches
-from latchhmm.latches.learner.orders import telling_orders
-from latchhmm.latches.learner.splitting import Conjunction
+from latchhmm.latches.learner import settings, weak
+from latchhmm.latches.learner.conjunctions import n_latches
+from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
+from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.model import RuleModel
 
+_Finish = Callable[[], tuple[Ensemble, Ensemble]]
+"""Gives an ensemble that has learnt from all the training moments, and one that has from all."""
 
-class _Point(NamedTuple):
-    """A place on the path."""
 
-    candidate: Candidate
+class _Place(NamedTuple):
+    """On the path."""
+
+    contender: Contender
     ensembles: list[Ensemble]  # one for each fold that is left out
     blocks: tuple[Block, ...]
-    finish: Callable[[], tuple[Ensemble, Ensemble]]  # on all training moments, and on all
+    finish: _Finish
+
+
+class _Start(NamedTuple):
+    """Strong rules, to which weak ones may be added."""
+
+    place: _Place
+    bare: list[Ensemble]  # what they grew from
 
 
 class RulePath:
     """Keeps an ensemble for each fold that is left out, and takes all through the same levels."""
 
     def __init__(self, folds: Folds, goal: Goal, control: Control) -> None:
-        self.folds, self.control, examples = folds, control, folds.examples
+        self.folds = folds
+        self.control = control
+        examples = folds.examples
         self._centre, self._scale = 0.0, 1.0
         if not examples.classes:
-            self._centre, self._scale = (
-                np.median(examples.targets),
-                logistic.spread(examples.targets),
-            )
+            self._centre = np.median(examples.targets)
+            self._scale = logistic.spread(examples.targets)
             examples = replace(examples, targets=(examples.targets - self._centre) / self._scale)
-        self._latches = Candidates(examples.events, examples.question)
-        self._binned = Binned(examples.moments, examples.question, control.workers)
+        self.search = RuleSearch(examples, control, _frequencies(folds, goal))
         limits = Limits(goal.max_rules or np.inf, goal.most_latches or np.inf)
-        empty = Ensemble.empty(examples, self._binned, limits)
-        sampled = [one for one in (folds.shares, goal.shares) if one is not None]
-        if sampled and examples.classes:  # A sample favours the rare classes.
-            counts = folds.everything / np.prod(sampled, axis=0)[examples.targets]
-            empty = replace(empty, frequencies=(counts / counts.sum()).astype(np.float32))
-        self._staged = [empty.on(learnt) for learnt, _ in folds.splits]
-        features = self._binned.add(() if goal.is_block_only else self._latches.of_stage())
-        if examples.question.has_stage and len(features):
-            self._staged = [strong.grow_stage(one, features) for one in self._staged]
-        self._starts: list[tuple[_Point, list[Ensemble]]] = []  # and what each grew from
+        begin = self.search.empty if goal.is_block_only else self.search.staged
+        self._staged = [begin(learnt, limits) for learnt, _ in folds.splits]
+        self._starts: list[_Start] = []
         self.hints: list[int] = []  # the events that the strong rules name
         self.loss = np.inf  # theirs, in nats on the training moments
 
-    def baseline(self) -> Candidate:
-        return self._point(self._staged, (), 0.0, None, None).candidate
+    def baseline(self) -> Contender:
+        return self._place(self._staged, (), 0.0, None, None).contender
 
-    def strong_rules(self, block: RuleModel | None = None) -> Candidate:
+    def strong_rules(self, block: RuleModel | None = None) -> Contender:
         """Alone at the first call, and then beside a block."""
-        bare, blocks = self._staged, () if block is None else block.blocks
+        bare = self._staged
+        penalty = select.STRONG_PENALTY
         if block is None:
-            self._add_latches(bare[0])
+            self.search.add_latches(bare[0])
         else:
             batches = prediction.features(block, self.folds.examples.moments)
             states = np.concatenate([batch for _, batch in batches])[:, 1:].T
             bare = [one.beside(states, block.n_latches) for one in bare]
+            penalty += self.penalty_for(block)
         level = 1.0 if self.folds.n_validated else settings.UNVALIDATED_LEVEL
-        ensembles = [strong.grow(one, self._latches, level, self.control) for one in bare]
-        tests = (
-            term.test for rule in ensembles[0].own[: settings.MOST_REVISED] for term in rule.terms
-        )
-        self.hints += [x for test in tests for x in test.latch.events]
-        if len(ensembles[0].scores) <= settings.MOST_SCANNED_CLASSES:  # One latch may hold many.
-            self.loss = ensembles[0].errors_at(self.folds.training).losses.sum()
-        toll = select.STRONG_TOLL + (self.toll_for(block) if block else 0.0)
-        self._starts.append((found := self._point(ensembles, blocks, toll, level, None), bare))
-        return found.candidate
+        ensembles = [self.search.grow(one, level) for one in bare]
+        first = ensembles[0]
+        for rule in first.own[: settings.MOST_REVISED]:
+            self.hints += [x for term in rule.terms for x in term.test.latch.events]
+        # With more classes the rules are no guide, since one latch of a block may hold them all.
+        if len(first.scores) <= settings.MOST_SCANNED_CLASSES:
+            self.loss = first.errors_at(self.folds.training).losses.sum()
+        place = self._place(ensembles, () if block is None else block.blocks, penalty, level, None)
+        self._starts.append(_Start(place, bare))
+        return place.contender
 
-    def toll_for(self, block: RuleModel) -> float:
+    def penalty_for(self, block: RuleModel) -> float:
         """Write-once latches can imitate a short rule, such as a cleared count, at great length."""
-        own = self._starts[0][0].ensembles[0].own if self._starts else ()
+        own = self._starts[0].place.ensembles[0].own if self._starts else ()
+        if not own:
+            return 0.0
         n_named = sum(len(term.test.latch.events) or 1 for rule in own for term in rule.terms)
-        return select.LATCH_TOLL * max(block.n_latches - n_named, 0) if own else 0.0
+        return select.BLOCK_LATCH_PENALTY * max(block.n_latches - n_named, 0)
 
-    def _add_latches(self, ensemble: Ensemble) -> None:
-        """Those of one event, and then of pairs, beginning with the events that say most."""
-        binned, latches, proposer = self._binned, self._latches, ensemble.proposer(1.0)
-        features = binned.add(latches.of_one_event())
-        order = features[np.argsort(-proposer.scan(Conjunction(), features).gains, kind="stable")]
-        latches.rank(binned.features[f].latch for f in order.tolist())
-        room = max(settings.MOST_CELLS // len(binned.moments) - len(binned), settings.LEAST_ROOM)
-        binned.add(latches.of_neighbours(min(room // 3, settings.MOST_NEIGHBOURING)))
-        if not latches.is_recent:
-            binned.add(telling_orders(binned.moments, latches.ranked, proposer))
-        binned.add(latches.of_two_events(min(room * 2 // 3, settings.MOST_PAIRS)))
+    def more_rules(self) -> list[Contender]:
+        """From the best strong rules on."""
+        start = min(self._starts, key=lambda one: one.place.contender.cost)
+        if min(start.bare[0].limits) > settings.MOST_STRONG:
+            return [place.contender for place in self._weak_path(start.place)[1:]]
+        return self._taught(start)
 
-    def more_rules(self) -> list[Candidate]:
-        """From the best strong rules on. Under a tight limit, rules that imitate the best model
-        without one: its scores show far better than the targets which few rules matter."""
-        start, bare = min(self._starts, key=lambda one: one[0].candidate.cost)
-        if min(bare[0].limits) > settings.MOST_STRONG:
-            return [point.candidate for point in self._weak_path(start)[1:]]
-        free = (replace(one, limits=Limits()) for one in start.ensembles)
-        grown = [strong.grow(one, self._latches, 1.0, self.control) for one in free]
-        path = self._weak_path(self._point(grown, start.blocks, select.STRONG_TOLL, 1.0, None))
-        teacher = min(path, key=lambda point: point.candidate.cost)
-        if teacher.ensembles[0].rules == start.ensembles[0].rules:
+    def _taught(self, start: _Start) -> list[Contender]:
+        """Under a tight limit, rules that imitate the best model without one: its scores show far
+        better than the targets which few rules matter."""
+        place, bare = start
+        grown = [self.search.grow(replace(one, limits=UNLIMITED)) for one in place.ensembles]
+        path = self._weak_path(self._place(grown, place.blocks, select.STRONG_PENALTY, 1.0, None))
+        teacher = min(path, key=lambda one: one.contender.cost)
+        if teacher.ensembles[0].rules == place.ensembles[0].rules:
             return []
 
-        def distil(one: Ensemble, large: Ensemble) -> Ensemble:
-            level = settings.TAUGHT_LEVEL
-            return strong.grow(one.taught_by(large), self._latches, level, self.control)
+        def pupil(one: Ensemble, large: Ensemble) -> Ensemble:
+            return self.search.grow(one.taught_by(large), settings.TAUGHT_LEVEL)
 
         def finish() -> tuple[Ensemble, Ensemble]:
             measured, final = teacher.finish()
-            return (measured := distil(bare[0], measured)), measured.taught_by(final)
+            measured = pupil(bare[0], measured)
+            return measured, measured.taught_by(final)
 
-        pupils = list(map(distil, bare, teacher.ensembles))
-        return [self._candidate(pupils, start.blocks, select.TAUGHT_TOLL, finish)]
+        pupils = list(map(pupil, bare, teacher.ensembles))
+        return [self._contender(pupils, place.blocks, select.TAUGHT_PENALTY, finish)]
 
-    def _weak_path(self, start: _Point) -> list[_Point]:
+    def _weak_path(self, start: _Place) -> list[_Place]:
         """A level at a time, until validation turns against them."""
-        control, first, path = self.control, start.ensembles[0], [start]
-        are_errors_rare = start.candidate.loss < select.RARE_ERRORS * self.folds.validation.sum()
-        toll = select.WEAK_TOLLS[len(first.own) > select.FEW_RULES or bool(are_errors_rare)]
-        for level in settings.WEAK_LEVELS if not first.is_faultless else ():
-            (last, ensembles, *_), least = path[-1], min(one.candidate.loss for one in path)
-            is_past_best = len(path) > 2 + 2 * are_errors_rare and last.loss > least + last.nat
-            if is_past_best or least < toll * last.nat or should_stop(control):
+        path = [start]
+        first = start.ensembles[0]
+        if first.is_faultless:
+            return path
+        are_errors_rare = start.contender.loss < select.RARE_ERRORS * self.folds.validation.sum()
+        is_likely = are_errors_rare or len(first.own) > select.FEW_RULES
+        penalty = select.LIKELY_WEAK_PENALTY if is_likely else select.WEAK_PENALTY
+        least_levels = 4 if are_errors_rare else 2
+        for level in settings.WEAK_LEVELS:
+            last, ensembles = path[-1].contender, path[-1].ensembles
+            least = min(one.contender.loss for one in path)
+            is_past_best = len(path) > least_levels and last.loss > least + last.nat
+            if is_past_best or least < penalty * last.nat or should_stop(self.control):
                 break
-            control.progress(f"growing rules: {len(ensembles[0].rules)}", 0.4 + len(path) / 25)
-            ensembles = [weak.grow(one, level, control) for one in ensembles]
-            path.append(self._point(ensembles, start.blocks, toll, 1.0, level))
+            self.control.progress(f"growing rules: {len(ensembles[0].rules)}", 0.4 + len(path) / 25)
+            ensembles = [weak.grow(one, level, self.control) for one in ensembles]
+            path.append(self._place(ensembles, start.blocks, penalty, 1.0, level))
         return path
 
-    def _point(
+    def _place(
         self,
         ensembles: list[Ensemble],
         blocks: tuple[Block, ...],
-        toll: float,
+        penalty: float,
         strong_level: float | None,
         weak_level: float | None,
-    ) -> _Point:
+    ) -> _Place:
         folds, first = self.folds, ensembles[0]
 
         def finish() -> tuple[Ensemble, Ensemble]:
             measured = first.on(folds.training)
             if strong_level is not None and folds.n_validated:
-                measured = strong.grow(measured, self._latches, strong_level, self.control)
+                measured = self.search.grow(measured, strong_level)
             if weak_level is None:
                 return measured, measured.on(folds.everything)
             measured = weak.grow(measured, weak_level, self.control, first.weak)
             return measured, weak.grow(measured.on(folds.everything), weak_level, self.control)
 
-        return _Point(self._candidate(ensembles, blocks, toll, finish), ensembles, blocks, finish)
+        return _Place(
+            self._contender(ensembles, blocks, penalty, finish), ensembles, blocks, finish
+        )
 
-    def _candidate(
-        self,
-        ensembles: list[Ensemble],
-        blocks: tuple[Block, ...],
-        toll: float,
-        finish: Callable[[], tuple[Ensemble, Ensemble]],
-    ) -> Candidate:
+    def _contender(
+        self, ensembles: list[Ensemble], blocks: tuple[Block, ...], penalty: float, finish: _Finish
+    ) -> Contender:
         folds, first = self.folds, ensembles[0]
 
         @cache
@@ -181,11 +181,12 @@ class RulePath:
 
         pairs = zip(ensembles, folds.splits, strict=True)
         loss = float(sum(one.errors_at(checked).losses.sum() for one, (_, checked) in pairs))
-        toll += 0 if folds.n_validated else sum(rule.charge for rule in first.own)
+        if not folds.n_validated:
+            penalty += sum(rule.penalty for rule in first.own)
         size = n_latches(first.rules) + sum(block.structure.n_latches for block in blocks)
         # For a number, the variance of its errors, or twice their mean size.
         nat = 1.0 if folds.examples.classes else max(2 * loss / folds.validation.sum(), 1e-9)
-        return Candidate(size, loss, toll, finished, nat)
+        return Contender(size, loss, penalty, finished, nat)
 
     def _model(self, ensemble: Ensemble, blocks: tuple[Block, ...]) -> RuleModel:
         coefficients = ensemble.coefficients * self._scale
@@ -193,3 +194,12 @@ class RulePath:
         coefficients = np.insert(coefficients, [1] * len(blocks), 0, axis=0)  # for its start state
         part = Additive(blocks, coefficients, tuple(one.rule for one in ensemble.rules))
         return part.model(self.folds.examples.events.symbols, self.folds.examples.classes)
+
+
+def _frequencies(folds: Folds, goal: Goal) -> np.ndarray | None:
+    """Each moment's share of the log, where a sample has favoured the rare classes."""
+    sampled = [one for one in (folds.shares, goal.shares) if one is not None]
+    if not (sampled and folds.examples.classes):
+        return None
+    counts = folds.everything / np.prod(sampled, axis=0)[folds.examples.targets]
+    return (counts / counts.sum()).astype(np.float32)

@@ -1,21 +1,23 @@
-"""Choosing among the learners' candidates, by their loss on moments that they did not see."""
+"""Choosing among the learners' models, by their loss on moments that they did not see."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from latchhmm.latches.model import RuleModel
 
-# Tolls, in nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
-BLOCK_TOLL = -2.0  # It has paid for itself in description length, and is the smallest to read.
-EVENT_TOLL = 2.0
-LATCH_TOLL = 3.0  # for each latch of a block past the events that the strong rules name
-STRONG_TOLL = 0.5  # These have paid too.
+# In nats of validation loss. A meaningless addition saves t nats with a chance under e^-t.
+BLOCK_PENALTY = -2.0  # Its search has checked its description length, and it is the least to read.
+BLOCK_EVENT_PENALTY = 2.0  # in its place, for each event of a block that cannot be validated
+BLOCK_LATCH_PENALTY = 3.0  # for each latch of a block past the events that the strong rules name
+STRONG_PENALTY = 0.5  # Each strong rule has already saved its own penalty.
 # A few strong rules and an even noise are most often all there is. Beside many rules there is
 # usually more, as there is where errors are too rare to be noise.
-WEAK_TOLLS, FEW_RULES, RARE_ERRORS = (4.5, 2.0), 3, 0.03
-TAUGHT_TOLL = -1.0  # Their teacher has paid.
-GRADED_TOLL = 0.5  # They are tried only where they were asked for.
-SIZE_TOLL = 0.0007  # a share of the loss, for each doubling of the latches
+WEAK_PENALTY = 4.5
+LIKELY_WEAK_PENALTY = 2.0
+FEW_RULES = 3
+RARE_ERRORS = 0.03  # nats a case
+TAUGHT_PENALTY = -1.0  # The model that such rules imitate has already been validated.
+SIZE_PENALTY = 0.0007  # a share of the loss, for each doubling of the latches
 
 
 class Finished(NamedTuple):
@@ -26,31 +28,31 @@ class Finished(NamedTuple):
     n_proposed: int = 0
 
 
-class Candidate(NamedTuple):
+class Contender(NamedTuple):
     n_latches: int
     loss: float  # in all, on the validation moments
-    toll: float
+    penalty: float
     finish: Callable[[], Finished]
     nat: float = 1.0  # in the units of the loss, which for a number are its own
 
     @property
     def cost(self) -> float:
-        return self.loss * (1 + SIZE_TOLL * self.n_latches.bit_length()) + self.toll * self.nat
+        for_size = SIZE_PENALTY * self.n_latches.bit_length()
+        return self.loss * (1 + for_size) + self.penalty * self.nat
 
 
-def select(candidates: Sequence[Candidate]) -> Candidate:
-    return min(candidates, key=lambda candidate: candidate.cost)
+def select(contenders: Sequence[Contender]) -> Contender:
+    return min(contenders, key=lambda contender: contender.cost)
 
 
 def size_curve(
-    candidates: Sequence[Candidate], chosen: Candidate, n_latches: int, total: float
+    contenders: Sequence[Contender], chosen: Contender, n_latches: int, total: float
 ) -> list[tuple[int, float]]:
     """Latches and mean loss of each that beats all smaller ones, and of the one that was chosen,
     which has `n_latches` once it is finished."""
     points: dict[int, float] = {}
-    for one in sorted(candidates, key=lambda one: (one.n_latches, one.loss)):
+    for one in sorted(contenders, key=lambda one: (one.n_latches, one.loss)):
         if one is not chosen and all(one.loss < loss for loss in points.values()):
             points[one.n_latches] = one.loss
-    return sorted(
-        (n, float(loss / total)) for n, loss in (points | {n_latches: chosen.loss}).items()
-    )
+    points[n_latches] = chosen.loss
+    return sorted((n, float(loss / total)) for n, loss in points.items())

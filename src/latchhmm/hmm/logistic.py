@@ -1,4 +1,4 @@
-"""Fitting an additive output: logistic regression with a penalty on the squared weights.
+"""Fitting an additive output: logistic regression with a ridge on the squared weights.
 
 Coefficients are (features, logits), and feature 0 is the constant 1. Two classes need one
 logit, the second's; more need one each.
@@ -12,7 +12,6 @@ import numpy as np
 from latchhmm.data.moments import Examples
 from latchhmm.hmm.outputs import AdditiveOutput, NumberOutput, Residuals
 
-LEAST_PENALTY = 0.1
 MOST_CURVATURES = 8
 _ROUNDING = 0.1  # of a typical error
 
@@ -76,11 +75,11 @@ def _scaled(features: np.ndarray, errors: Residuals) -> list[np.ndarray]:
     return [features * row for row in np.sqrt(pooled(errors.second)).astype(features.dtype)]
 
 
-def inverse(curvature: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+def inverse(curvature: np.ndarray, ridges: np.ndarray) -> np.ndarray:
     """Of the penalised loss's curvature."""
     # The share of the diagonal absorbs the rounding of sums taken in float32.
-    ridge = penalties + 1e-6 * np.einsum("kii->ki", curvature)
-    return np.linalg.inv(curvature + ridge[:, :, None] * np.eye(curvature.shape[1]))
+    diagonal = ridges + 1e-6 * np.einsum("kii->ki", curvature)
+    return np.linalg.inv(curvature + diagonal[:, :, None] * np.eye(curvature.shape[1]))
 
 
 def fit(
@@ -89,7 +88,7 @@ def fit(
     targets: np.ndarray,
     weights: np.ndarray,
     start: np.ndarray,
-    penalties: np.ndarray,
+    ridges: np.ndarray,
 ) -> np.ndarray:
     """The coefficients for (features, rows) that are in memory."""
 
@@ -97,26 +96,27 @@ def fit(
         scores = (point.T.astype(features.dtype) @ features).astype(float)
         return slopes(features, loss(scores, targets, weights), curved)
 
-    return minimise(evaluate, start, penalties, tolerance=0.05)
+    return minimise(evaluate, start, ridges, tolerance=0.05)
 
 
 def minimise(
     evaluate: Callable[[np.ndarray, bool], Slopes],
     start: np.ndarray,
-    penalties: np.ndarray,
+    ridges: np.ndarray,
     tolerance: float,
     max_steps: int = 40,
 ) -> np.ndarray:
     """L-BFGS, scaled by the curvature at the start, until a step would gain under `tolerance`
-    nats. Each feature's squared coefficients cost half of its entry in `penalties`."""
-    penalty = penalties[:, None]
+    nats. Each feature's squared coefficients cost half of its entry in `ridges`."""
+    ridge = ridges[:, None]
 
     def penalised(point: np.ndarray, curved: bool) -> Slopes:
         loss, gradient, curvature = evaluate(point, curved)
-        return Slopes(loss + (penalty * point**2).sum() / 2, gradient + penalty * point, curvature)
+        return Slopes(loss + (ridge * point**2).sum() / 2, gradient + ridge * point, curvature)
 
-    point, here = start, penalised(start, True)
-    scaling = inverse(here.curvature, penalties)
+    point = start
+    here = penalised(start, True)
+    scaling = inverse(here.curvature, ridges)
     history: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(max_steps):
         step = -_two_loop(here.gradient, scaling, history)

@@ -1,7 +1,6 @@
 """Blocks and rules under an additive output, in the form that learning passes around."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,22 +18,14 @@ class Additive(NamedTuple):
 
     @classmethod
     def of(cls, model: RuleModel) -> "Additive":
-        assert isinstance(model.output, AdditiveOutput)
-        full = np.concatenate([model.output.bias, model.output.weights[0]])
+        output = cast(AdditiveOutput, model.output)
+        full = np.concatenate([output.bias, output.weights[0]])
         coefficients = full[:, 1:] - full[:, :1] if full.shape[1] == 2 else full
         return cls(model.blocks, coefficients, model.rules)
 
     def model(self, inputs: tuple[Symbol, ...], classes: tuple[Symbol, ...]) -> RuleModel:
         """With no classes, of a number."""
-        outputs, kind = (classes, AdditiveOutput) if classes else (("prediction",), NumberOutput)
+        outputs = classes or ("prediction",)
+        kind = AdditiveOutput if classes else NumberOutput
         full = np.pad(self.coefficients, ((0, 0), (len(outputs) - self.coefficients.shape[1], 0)))
         return RuleModel(inputs, outputs, self.blocks, kind(full[:1], full[None, 1:]), self.rules)
-
-
-def blended(parts: Sequence[Additive], share: float) -> Additive:
-    """The model whose scores are the sum of the parts', times `share`. No block has gates, and
-    only the last part has rules."""
-    scaled = [share * part.coefficients for part in parts]
-    bias = np.sum([part[:1] for part in scaled], axis=0)
-    blocks = tuple(block for part in parts for block in part.blocks)
-    return Additive(blocks, np.concatenate([bias, *(part[1:] for part in scaled)]), parts[-1].rules)

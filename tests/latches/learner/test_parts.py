@@ -14,8 +14,9 @@ from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.learner import settings, thresholds, weak
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
+from latchhmm.latches.learner.conjunctions import Conjunction
 from latchhmm.latches.learner.ensemble import Ensemble, Limits
-from latchhmm.latches.learner.splitting import Conjunction, saving
+from latchhmm.latches.learner.splitting import saving
 from latchhmm.latches.rules import Rule
 from tests.random_rules import SYMBOLS, random_events
 
@@ -85,9 +86,9 @@ def test_weak_weights_meet_the_conditions_of_the_lasso():
     assert_allclose(ensemble.scores[0], bias + np.array(weights) @ holds, atol=1e-6)
     _, (first,), (second,) = ensemble.errors
     spread = (holds @ second) * (1 - holds @ second / second.sum())
-    hurdles = level * np.sqrt([2 * one.charge for one in ensemble.weak])
-    pull = np.sign(weights) * hurdles * np.sqrt(spread + ensemble.damping)
-    assert_allclose(-(holds @ first), pull + settings.RIDGE * spread * weights, atol=0.01)
+    least_z = level * np.sqrt([2 * one.penalty for one in ensemble.weak])
+    pull = np.sign(weights) * least_z * np.sqrt(spread + ensemble.damping)
+    assert_allclose(-(holds @ first), pull + settings.WEAK_RIDGE * spread * weights, atol=0.01)
 
 
 @pytest.mark.parametrize(

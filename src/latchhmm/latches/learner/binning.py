@@ -1,6 +1,5 @@
 """What each candidate latch holds at each moment, as a byte: its bin."""
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from latchhmm.data.question import Question
 from latchhmm.jit import kernel
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import Latches
-from latchhmm.latches.learner import settings, thresholds
+from latchhmm.latches.learner import penalties, settings, thresholds
 from latchhmm.latches.rules import Test
-from latchhmm.latches.triggers import TIME_MARGIN, Comparison, Event, Value
+from latchhmm.latches.triggers import TIME_MARGIN, Comparison
 from latchhmm.workers import SERIAL, Workers
 
 UNKNOWN = 0
@@ -41,18 +40,18 @@ class Binned:
 
     def __init__(self, moments: Moments, question: Question, workers: Workers = SERIAL) -> None:
         self.workers = workers
-        self.moments, self.look_back = moments, question.look_back
+        self.moments = moments
+        self.look_back = question.look_back
         self.features: list[Feature] = []
         self.bins = np.empty((0, len(moments)), np.uint8)  # has room for more features
         # For each feature: its bins, whether they are categories, its usual bin, and the span of
         # `unusual` that lists the moments in any other, which is empty if those are many.
         self.layout = np.zeros((0, 5), np.int64)
         self.unusual = np.zeros(0, np.int32)  # has room too
-        self.charges = np.zeros(0)
+        self.penalties = np.zeros(0)
         self._position: dict[Latch, int] = {}  # -1 for those left out
         self._digests: set[int] = set()
         events = moments.events
-        self._event_charge = math.log(len(events.symbols) + 1)
         self._names = {
             name: [column.categories[code] for code in _commonest(column.values)]
             for name, column in events.columns.items()
@@ -71,10 +70,9 @@ class Binned:
         latches = dict.fromkeys(latches)
         new = [latch for latch in latches if latch not in self._position]
         self._position |= dict.fromkeys(new, -1)
-        before, size = len(self), max(_CHUNK_CELLS // len(self.moments), 64)
-        if before + len(new) > len(self.bins):
-            bins = np.empty((before + len(new) + 1000, len(self.moments)), np.uint8)
-            bins[:before], self.bins = self.bins[:before], bins
+        if len(self) + len(new) > len(self.bins):
+            self.bins = _enlarged(self.bins[: len(self)], len(self) + len(new) + 1000)
+        size = max(_CHUNK_CELLS // len(self.moments), 64)
         chunks = [new[start : start + size] for start in range(0, len(new), size)]
         for features, bins in self.workers.map(self._binned, chunks):
             self._append(features, bins)
@@ -83,37 +81,20 @@ class Binned:
 
     def held(self, latches: list[Latch]) -> np.ndarray:
         """(moments, latches). What is older than a stream's look-back is infinitely long ago."""
-        columns = {getattr(latch.set_by, "column", None) for latch in latches}
+        columns = {column for latch in latches for column in latch.columns}
         names = [(c, name) for c, names in self._names.items() if c in columns for name in names]
         held = Latches(latches, len(self.moments.events.symbols), (), names).at(self.moments)
         if self.look_back is not None:
             held[~(held <= self.look_back + TIME_MARGIN)] = np.inf
         return held
 
-    def charge(self, latch: Latch) -> float:
-        """For the latch, and a threshold on it."""
-        trigger = latch.set_by
-        charge = settings.TEST_CHARGE + len(latch.events) * self._event_charge * 0.75
-        if isinstance(trigger, Value):
-            charge += math.log(len(self.moments.events.columns) + 1) * 0.75
-        is_plain = latch.keeps == "count" or (isinstance(trigger, Value) and not trigger.events)
-        charge += 0.5 * (not is_plain) + 0.5 * (not isinstance(trigger, Event | Value))
-        charge += 0.5 * (latch.nth > 1) + 0.5 * (trigger.previous is not None)
-        charge += settings.CLAUSE_CHARGE * (
-            latch.unit != "count" and bool(latch.after or latch.until)
-        )
-        charge += settings.CLAUSE_CHARGE * (latch.nth > 1 and trigger.only is not None)
-        charge += settings.EVENT_CHARGE * max(len(latch.events) - 2, len(trigger.events) - 1, 0)
-        charge += settings.CLAUSE_CHARGE * 2 * (latch == Latch(Event(), "first"))
-        n_thresholds = (latch.unit in ("number", "duration")) + (trigger.only is not None)
-        return charge + settings.THRESHOLD_CHARGE * n_thresholds
-
     def _binned(self, latches: list[Latch]) -> tuple[list[Feature], np.ndarray]:
-        held, units = self.held(latches), np.array([latch.unit for latch in latches])
+        held = self.held(latches)
+        units = np.array([latch.unit for latch in latches])
         edges = self._edges(held, units)
-        bounds = (
-            edges + np.where(units == "duration", TIME_MARGIN, -0.5 * (units == "count"))[:, None]
-        )
+        bounds = edges.copy()
+        bounds[units == "duration"] += TIME_MARGIN
+        bounds[units == "count"] -= 0.5
         for f, latch in enumerate(latches):
             if latch.keeps in ("total", "mean"):
                 bounds[f] += Test(latch, Comparison(">", abs(edges[f, 0]))).margin
@@ -126,7 +107,8 @@ class Binned:
         return features, bins
 
     def _append(self, features: list[Feature], bins: np.ndarray) -> None:
-        lowest, highest, kept = bins.min(axis=1), bins.max(axis=1), []
+        lowest, highest = bins.min(axis=1), bins.max(axis=1)
+        kept = []
         for f in np.flatnonzero(lowest < highest).tolist():
             if (digest := hash(bins[f].tobytes())) not in self._digests:
                 self._digests.add(digest)
@@ -134,17 +116,17 @@ class Binned:
         features, bins, highest = [features[f] for f in kept], bins[kept], highest[kept]
         usual = np.median(bins[:, :: bins.shape[1] // 100 + 1], axis=1).astype(np.uint8)
         lists = [np.flatnonzero(row != one) for row, one in zip(bins, usual, strict=True)]
-        lists = [rows[: len(rows) * (len(rows) < _SPARSE * bins.shape[1])] for rows in lists]
+        lists = [rows if len(rows) < _SPARSE * bins.shape[1] else rows[:0] for rows in lists]
         ends = np.cumsum([self.layout[-1, -1] if len(self) else 0, *map(len, lists)])
         if ends[-1] > len(self.unusual):
-            room = np.empty(3 * ends[-1], np.int32)
-            room[: ends[0]], self.unusual = self.unusual[: ends[0]], room
+            self.unusual = _enlarged(self.unusual[: ends[0]], 3 * ends[-1])
         for start, rows in zip(ends.tolist(), lists, strict=False):
             self.unusual[start : start + len(rows)] = rows
         is_category = [bool(feature.names) for feature in features]
         layout = np.column_stack([highest + 1.0, is_category, usual, ends[:-1], ends[1:]])
         self.layout = np.concatenate([self.layout, layout.astype(np.int64)])
-        self.charges = np.append(self.charges, [self.charge(one.latch) for one in features])
+        added = [penalties.of_latch(one.latch, self.moments.events) for one in features]
+        self.penalties = np.append(self.penalties, added)
         self.bins[len(self) : len(self) + len(features)] = bins
         self._position |= {one.latch: f for f, one in enumerate(features, len(self))}
         self.features += features
@@ -181,12 +163,19 @@ class Binned:
 
     def _categories(self, latch: Latch, held: np.ndarray) -> tuple[np.ndarray, tuple]:
         codes = np.nan_to_num(held, nan=-1).astype(np.int64)
-        if isinstance(latch.set_by, Value):
-            names = self._names[latch.set_by.column]
+        if latch.unit == "category":
+            names = self._names[latch.columns[0]]
             return np.minimum(codes, len(names)) + 1, tuple(names)
         table = np.full(len(self.moments.events.symbols) + 1, len(self._events) + 1)
-        table[self._events], table[-1] = np.arange(len(self._events)) + 1, UNKNOWN
+        table[self._events] = np.arange(len(self._events)) + 1
+        table[-1] = UNKNOWN
         return table[codes], tuple(self._events)
+
+
+def _enlarged(array: np.ndarray, n_rows: int) -> np.ndarray:
+    larger = np.empty((n_rows, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
 
 
 def _commonest(codes: np.ndarray) -> list[int]:
@@ -202,8 +191,10 @@ def _bisect(held: np.ndarray, bounds: np.ndarray, bins: np.ndarray) -> None:
         for f in range(len(bounds)):
             edges = bounds[f]
             for m in range(start, min(start + 64, len(held))):
-                number, below = held[m, f], 0
+                number = held[m, f]
+                below = 0
                 if number > edges[0]:
                     for step in 32, 16, 8, 4, 2, 1:
                         below += step * (number > edges[below + step - 1])
-                bins[f, m] = below + (number == number)
+                is_known = number == number
+                bins[f, m] = below + is_known

@@ -12,8 +12,9 @@ from latchhmm.hmm import logistic
 from latchhmm.hmm.outputs import Residuals
 from latchhmm.latches.learner import lasso, settings
 from latchhmm.latches.learner.binning import Binned
+from latchhmm.latches.learner.conjunctions import Conjunction, n_latches
 from latchhmm.latches.learner.proposing import Proposer
-from latchhmm.latches.learner.splitting import Conjunction, Price
+from latchhmm.latches.learner.splitting import Price
 
 
 class Limits(NamedTuple):
@@ -24,6 +25,9 @@ class Limits(NamedTuple):
         if len(rules) > self.rules:
             return False
         return self.latches == np.inf or n_latches(rules) <= self.latches
+
+
+UNLIMITED = Limits()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class Ensemble:
     weights: np.ndarray  # (moments,) 0 for those that it must not see
     given: np.ndarray  # (features, moments): the constant, and the states of a block
     coefficients: np.ndarray
-    penalties: np.ndarray  # on the squares of those that are not a weak rule's
+    ridges: np.ndarray  # for each of `given` and each strong rule
     scores: np.ndarray  # (scores, moments)
     strong: tuple[Conjunction, ...] = ()
     weak: tuple[Conjunction, ...] = ()
@@ -50,9 +54,17 @@ class Ensemble:
 
     @classmethod
     def empty(cls, examples: Examples, binned: Binned, limits: Limits) -> Self:
-        n, n_scores = len(examples), logistic.n_logits(len(examples.classes))
-        start = np.zeros((1, n_scores)), np.full(1, settings.LEAST_PENALTY), np.zeros((n_scores, n))
-        return cls(examples, binned, limits, examples.weights, np.ones((1, n), np.float32), *start)
+        n_scores = logistic.n_logits(len(examples.classes))
+        return cls(
+            examples,
+            binned,
+            limits,
+            examples.weights,
+            given=np.ones((1, len(examples)), np.float32),
+            coefficients=np.zeros((1, n_scores)),
+            ridges=np.full(1, settings.LEAST_RIDGE),
+            scores=np.zeros((n_scores, len(examples))),
+        )
 
     @property
     def rules(self) -> tuple[Conjunction, ...]:
@@ -65,7 +77,7 @@ class Ensemble:
 
     @cached_property
     def features(self) -> np.ndarray:
-        """Those that are not a weak rule's."""
+        """(features, moments): `given`, and the strong rules."""
         return np.concatenate([self.given, *([one.holds] for one in self.strong)], dtype=np.float32)
 
     @cached_property
@@ -78,7 +90,8 @@ class Ensemble:
         losses, first, second = loss(scores, targets, weights)
         if self.teacher is not None:
             noise = loss(self.teacher, targets, weights).first
-            losses, first = losses - (noise * (scores - self.teacher)).sum(axis=0), first - noise
+            losses = losses - (noise * (scores - self.teacher)).sum(axis=0)
+            first = first - noise
         return Residuals(losses, first, second)
 
     @property
@@ -99,13 +112,12 @@ class Ensemble:
         """(rules,): by how much the slopes of these (rules, moments) vary more between groups than
         the weights allow for. That is most for a rule that holds from a case's start, and under 1
         for one that holds briefly."""
-        examples, (_, first, second) = self.examples, self.errors
-        is_unmerged = examples.events.times is not None or examples.events.columns
-        if not (
-            examples.question.judged == "every step"
-            and is_unmerged
-            and len(first) <= logistic.MOST_CURVATURES
-        ):
+        examples = self.examples
+        _, first, second = self.errors
+        # Without times or values, equal moments of different cases have been merged into one row.
+        is_merged = examples.events.times is None and not examples.events.columns
+        has_many_classes = len(first) > logistic.MOST_CURVATURES
+        if examples.question.judged != "every step" or is_merged or has_many_classes:
             return np.ones(len(columns))
         starts = np.flatnonzero(np.diff(examples.groups, prepend=-1))
         curvature = second.sum(axis=0).astype(np.float32)
@@ -120,7 +132,7 @@ class Ensemble:
         return columns.mean(axis=1) if self.frequencies is None else columns @ self.frequencies
 
     def price(self, level: float) -> Price:
-        return Price(level) if self.teacher is None else Price(level, settings.TAUGHT_SHARE_CHARGE)
+        return Price(level) if self.teacher is None else Price(level, settings.TAUGHT_SHARE_PENALTY)
 
     def proposer(self, level: float) -> Proposer:
         return Proposer(self.binned, self.weights > 0, self.errors, self.price(level), self.damping)
@@ -141,16 +153,16 @@ class Ensemble:
             limits=Limits(self.limits.rules - len(states), self.limits.latches - n_latches),
             given=np.concatenate([self.given, states], dtype=np.float32),
             coefficients=np.insert(self.coefficients, places, 0, axis=0),
-            penalties=np.insert(self.penalties, places, settings.LEAST_PENALTY),
+            ridges=np.insert(self.ridges, places, settings.LEAST_RIDGE),
         ).refitted()
 
-    def inserted(self, position: int, rule: Conjunction, penalty: float) -> Self:
+    def inserted(self, position: int, rule: Conjunction, ridge: float) -> Self:
         row = len(self.given) + position
         return replace(
             self,
             strong=(*self.strong[:position], rule, *self.strong[position:]),
             coefficients=np.insert(self.coefficients, row, 0, axis=0),
-            penalties=np.insert(self.penalties, row, penalty),
+            ridges=np.insert(self.ridges, row, ridge),
         )
 
     def without(self, position: int) -> Self:
@@ -159,59 +171,64 @@ class Ensemble:
             self,
             strong=self.strong[:position] + self.strong[position + 1 :],
             coefficients=np.delete(self.coefficients, row, axis=0),
-            penalties=np.delete(self.penalties, row),
+            ridges=np.delete(self.ridges, row),
         ).refitted()
 
     def refitted(self) -> Self:
         """Without its weak rules."""
-        coefficients, penalties = self.coefficients[: len(self.penalties)], self.penalties
-        loss, weights = self._loss, self.weights / self.dispersion
+        ridges = self.ridges
+        coefficients = self.coefficients[: len(ridges)]
+        weights = self.weights / self.dispersion
         for _ in range(settings.RELAXATIONS):
             if len(self.scores) <= logistic.MOST_CURVATURES:
-                data = self.features, loss, self.examples.targets, weights
-                coefficients = logistic.fit(*data, coefficients, penalties)
+                data = self.features, self._loss, self.examples.targets, weights
+                coefficients = logistic.fit(*data, coefficients, ridges)
             else:  # Each class then needs steps of its own size.
-                coefficients = self._with(coefficients, penalties).descended([], 2).coefficients
+                coefficients = self._with(coefficients, ridges).descended([], 2).coefficients
             # A weight that has proved larger than it first seemed is held back less.
             sizes = (coefficients**2).sum(axis=1) / max(len(self.scores) - 1, 1)
-            deserved = settings.LEAST_PENALTY + settings.MOST_SHRINKAGE / (sizes + 1e-9)
-            penalties, is_settled = (
-                np.minimum(penalties, deserved),
-                (deserved > penalties / 2).all(),
-            )
+            deserved = settings.LEAST_RIDGE + settings.MOST_SHRINKAGE / (sizes + 1e-9)
+            is_settled = (deserved > ridges / 2).all()
+            ridges = np.minimum(ridges, deserved)
             if is_settled:
                 break
-        return self._with(coefficients, penalties)
+        return self._with(coefficients, ridges)
 
-    def descended(self, hurdles: list[float], n_steps: int) -> Self:
-        """`hurdles` are the z-scores under which the weak rules' weights stay 0."""
+    def descended(self, least_z: list[float], n_steps: int) -> Self:
+        """`least_z` are the z-scores under which the weak rules' weights stay 0."""
         rows = [np.flatnonzero(row).astype(np.int32) for row in self.given[1:]]
         rows += [one.rows for one in self.rules]
         members = np.cumsum([0, *map(len, rows)]), np.concatenate([np.zeros(0, np.int32), *rows])
-        listed = [(0.0, penalty, 0.0) for penalty in self.penalties[1:]]
-        penalties = np.reshape(listed + [(z, 0.0, settings.RIDGE) for z in hurdles], (-1, 3))
+        of_strong, of_weak = np.zeros(len(self.ridges) - 1), np.zeros(len(least_z))
+        shrinkage = (
+            np.append(of_strong, least_z),
+            np.append(self.ridges[1:], of_weak),
+            np.append(of_strong, of_weak + settings.WEAK_RIDGE),
+        )
         # Every class moves at once, and what one gains another loses.
-        caution, here = 1.0 if len(self.scores) == 1 else 1 + 2 / len(self.scores), self
+        caution = 1.0 if len(self.scores) == 1 else 1 + 2 / len(self.scores)
+        here = self
         for _ in range(n_steps):
-            losses, first, second = here.errors
-            coefficients, scores = here.coefficients.copy(), here.scores.copy()
-            slopes = first.copy(), second.copy()
-            lasso.descend(*members, *slopes, penalties, caution, here.damping, coefficients, scores)
-            # Where it is nearly sure and wrong, the curvature is tiny and many rules overshoot.
-            for _ in range(4):
-                there = replace(here, coefficients=coefficients, scores=scores)
-                if there.errors.losses.sum() < 1.02 * losses.sum() + 1:
-                    here = there
-                    break
-                coefficients, scores = (
-                    (coefficients + 2 * here.coefficients) / 3,
-                    (scores + 2 * here.scores) / 3,
-                )
+            slopes = here.errors.first.copy(), here.errors.second.copy()
+            proposed = here.coefficients.copy(), here.scores.copy()
+            lasso.descend(*members, *slopes, *shrinkage, caution, here.damping, *proposed)
+            here = here._towards(*proposed)
         return here
 
-    def _with(self, coefficients: np.ndarray, penalties: np.ndarray) -> Self:
+    def _towards(self, coefficients: np.ndarray, scores: np.ndarray) -> Self:
+        """As far as the loss does not rise. Where the model is nearly sure and wrong, the curvature
+        is tiny and many rules overshoot."""
+        for _ in range(4):
+            there = replace(self, coefficients=coefficients, scores=scores)
+            if there.errors.losses.sum() < 1.02 * self.errors.losses.sum() + 1:
+                return there
+            coefficients = (coefficients + 2 * self.coefficients) / 3
+            scores = (scores + 2 * self.scores) / 3
+        return self
+
+    def _with(self, coefficients: np.ndarray, ridges: np.ndarray) -> Self:
         scores = (coefficients.T.astype(np.float32) @ self.features).astype(float)
-        return replace(self, weak=(), coefficients=coefficients, penalties=penalties, scores=scores)
+        return replace(self, weak=(), coefficients=coefficients, ridges=ridges, scores=scores)
 
     def rescaled(self) -> Self:
         """A number's gains are in nats only at the scale of its present errors."""
@@ -220,7 +237,3 @@ class Ensemble:
         _, (first,), (second,) = self.errors_at(np.ones(len(self.weights)))
         dispersion = first**2 @ self.weights / (second @ self.weights)
         return replace(self, dispersion=max(dispersion, settings.LEAST_DISPERSION))
-
-
-def n_latches(rules: Sequence[Conjunction]) -> int:
-    return len({term.test.latch for one in rules for term in one.terms})

@@ -14,14 +14,19 @@ def descend(
     members: np.ndarray,
     firsts: np.ndarray,
     seconds: np.ndarray,
-    penalties: np.ndarray,
+    least_z: np.ndarray,
+    ridges: np.ndarray,
+    ridge_shares: np.ndarray,
     caution: float,
     damping: float,
     coefficients: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """`penalties[j]` is rule j's hurdle, a penalty on its squared weight, and another as a share of
-    its curvature. The bias moves against each weight, so a common rule converges as a rare one."""
+    """Rule j holds at `members[offsets[j]:offsets[j + 1]]`. Its weight stays 0 under the z-score
+    `least_z[j]`, and has the ridge `ridges[j]` plus `ridge_shares[j]` of its curvature.
+
+    The bias moves against each weight, so a common rule converges as fast as a rare one.
+    """
     for k in range(len(scores)):
         first, second, score = firsts[k], seconds[k], scores[k]
         slope, total = 0.0, 1e-9
@@ -30,8 +35,9 @@ def descend(
             total += second[i]
         shift = max(min(-slope / (caution * total + damping), _LARGEST_STEP), -_LARGEST_STEP)
         for sweep in range(_SWEEPS):
-            for j in range(len(penalties)):
-                old, rows = coefficients[j + 1, k], members[offsets[j] : offsets[j + 1]]
+            for j in range(len(ridges)):
+                old = coefficients[j + 1, k]
+                rows = members[offsets[j] : offsets[j + 1]]
                 if sweep and old == 0:
                     continue
                 slope, own = 0.0, 0.0
@@ -41,8 +47,8 @@ def descend(
                 share = own / total
                 spread = own * (1 - share)
                 pull = (caution * spread + damping) * old - slope - caution * own * shift
-                size = max(abs(pull) - penalties[j, 0] * np.sqrt(spread + damping), 0.0)
-                size /= (caution + penalties[j, 2]) * spread + damping + penalties[j, 1]
+                size = max(abs(pull) - least_z[j] * np.sqrt(spread + damping), 0.0)
+                size /= (caution + ridge_shares[j]) * spread + damping + ridges[j]
                 step = max(min((size if pull > 0 else -size) - old, _LARGEST_STEP), -_LARGEST_STEP)
                 if step != 0:
                     coefficients[j + 1, k] += step

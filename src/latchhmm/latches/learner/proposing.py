@@ -1,5 +1,6 @@
 """A beam search for the conjunctions that would explain most of a model's errors."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from latchhmm.hmm.outputs import Residuals
 from latchhmm.latches.learner import settings, thresholds
 from latchhmm.latches.learner.binning import Binned
-from latchhmm.latches.learner.splitting import Conjunction, Price, Scan, Term, saving
+from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, Term, distinct
+from latchhmm.latches.learner.splitting import Price, Scan, saving
 from latchhmm.latches.rules import Test
 from latchhmm.latches.triggers import Comparison
 
@@ -20,12 +22,16 @@ class Proposer:
     def __init__(
         self, binned: Binned, is_used: np.ndarray, errors: Residuals, price: Price, damping: float
     ) -> None:
-        self.binned, self.price, self._is_used = binned, price, is_used
+        self.binned = binned
+        self.price = price
+        self._is_used = is_used
         self._damping = damping
+        # Many classes are scanned a few at a time, the worst fitted first.
         order = np.argsort(-(errors.first**2).sum(axis=1), kind="stable")
+        n_parts = math.ceil(len(order) / settings.MOST_SCANNED_CLASSES)
         self.slopes, *self._other_slopes = (
             np.concatenate([errors.first[scores], errors.second[scores]]).T.copy()
-            for scores in np.array_split(order, -(-len(order) // settings.MOST_SCANNED_CLASSES))
+            for scores in np.array_split(order, n_parts)
         )
         self._whole = self.slopes.sum(axis=0)
 
@@ -46,23 +52,21 @@ class Proposer:
         A test that says nothing alone may matter under another. If `is_thorough`, every feature
         is tried under the best test, and not only the promising ones.
         """
-        root = self.scan(Conjunction())
-        found = list(self.children(Conjunction(), root, settings.STUMPS))
+        root = self.scan(ALWAYS)
+        found = list(self.children(ALWAYS, root, settings.STUMPS))
         promising = root.leaders(settings.PROMISING)
         beam = found[: 2 * settings.BEAM]
         beam += [parent for parent in parents if len(parent.terms) < settings.MOST_TESTS]
         for length in range(2, settings.MOST_TESTS + 1):
             longer: list[Conjunction] = []
             for rank, parent in enumerate(beam):
-                is_wide = is_thorough and rank < 2
-                longer += self.children(
-                    parent, self.scan(parent, None if is_wide else promising), 2
-                )
+                features = None if is_thorough and rank < 2 else promising
+                longer += self.children(parent, self.scan(parent, features), 2)
             found += longer
-            longer = list({one.key: one for one in longer if len(one.terms) == length}.values())
+            longer = distinct(one for one in longer if len(one.terms) == length)
             holds = np.array([one.holds for one in longer], float).reshape(-1, len(self.slopes))
-            charges = np.array([one.charge for one in longer])
-            order = np.argsort(-self.price.worth(self.gains(holds @ self.slopes), charges))
+            penalties = np.array([one.penalty for one in longer])
+            order = np.argsort(-self.price.worth(self.gains(holds @ self.slopes), penalties))
             beam = [longer[i] for i in order[: settings.BEAM]]
         for slopes in self._other_slopes:
             scan = Scan(
@@ -71,10 +75,10 @@ class Proposer:
             found += (Conjunction(scan.sides(k)[:1]) for k in scan.best(settings.STUMPS))
         if self._other_slopes:  # A weight for every class at most moments would cost too much.
             found = [one for one in found if one.holds.mean() < 2 / len(self._other_slopes)]
-        return list({one.key: one for one in found}.values())
+        return distinct(found)
 
     def rounded(self, others: Conjunction, term: Term) -> Term:
-        """The term with its best threshold, at any precision that pays for its digits."""
+        """The term with its best threshold, at any precision that is worth its digits."""
         latch, comparison = term.test.latch, term.test.comparison
         if comparison.operator in ("in", "known"):
             return term
@@ -82,7 +86,8 @@ class Proposer:
         under = self._under(others)
         rows = np.flatnonzero(under & ~np.isnan(held))
         rows = rows[np.argsort(held[rows], kind="stable")]
-        values, total = held[rows], under @ self.slopes
+        values = held[rows]
+        total = under @ self.slopes
         below = np.concatenate([np.zeros((1, len(total))), np.cumsum(self.slopes[rows], axis=0)])
         part = below[-1] - below if comparison.operator in (">", ">=") else below
         gains = self.gains(part if term.test.holds else total - part)
@@ -91,25 +96,25 @@ class Proposer:
             return term
         cut = cuts[np.argmax(gains[cuts])]
         best, chosen = -np.inf, term.test
-        price = settings.DIGIT_CHARGE * (1 + gains[cut] * settings.SHARE_CHARGE) ** 0.5
+        price = settings.DIGIT_PENALTY * (1 + gains[cut] * settings.SHARE_PENALTY) ** 0.5
         for rank, test in self._near(term.test, values[cut - 1], values[cut]):
             low, high = test.comparison.bounds(test.margin)
-            at = (
-                np.searchsorted(values, low)
-                if high == np.inf
-                else np.searchsorted(values, high, "right")
-            )
+            if high == np.inf:
+                at = np.searchsorted(values, low)
+            else:
+                at = np.searchsorted(values, high, "right")
             if (value := gains[at] - price * rank) > best:
                 best, chosen = value, test
         low, high = chosen.comparison.bounds(chosen.margin)
-        return Term(chosen, ((low <= held) & (held <= high)) == chosen.holds, term.charge)
+        return Term(chosen, ((low <= held) & (held <= high)) == chosen.holds, term.penalty)
 
     def _under(self, parent: Conjunction) -> np.ndarray:
         return self._is_used & parent.holds if parent.terms else self._is_used
 
     def _near(self, test: Test, below: float, above: float) -> Iterator[tuple[float, Test]]:
         """Tests with round thresholds about the gap, each with its rank in roundness."""
-        unit, limit = test.latch.unit, self.binned.look_back or np.inf
+        unit = test.latch.unit
+        limit = self.binned.look_back or np.inf
         middle = min((below + above) / 2, limit)
         if unit == "duration":
             steps = thresholds.DURATIONS[self.binned.least_duration <= thresholds.DURATIONS]
@@ -118,13 +123,9 @@ class Proposer:
         else:
             steps = thresholds.number_steps(np.array(middle or above))
             steps = steps[steps >= 1] if unit == "count" else steps
-        is_high = test.comparison.operator in (">", ">=")
-        operators = (">=",) if unit == "count" else (">", ">=") if is_high else ("<", "<=")
         for rank, step in enumerate(steps):
             for threshold in thresholds.multiples(middle // step + np.arange(2), step).tolist():
-                for operator in (
-                    operators if threshold else operators[:1] if is_high else operators[::-1]
-                ):
+                for operator in _operators(test, threshold):
                     comparison = Comparison(operator, min(threshold, limit))  # type: ignore[arg-type]
                     yield rank, Test(test.latch, comparison, test.holds)
 
@@ -136,3 +137,12 @@ class Proposer:
         all_first, all_second = whole[:n], whole[n:]
         share = second / (all_second + 1e-30)
         return saving(first - share * all_first, second * (1 - share), self._damping).sum(axis=-1)
+
+
+def _operators(test: Test, threshold: float) -> tuple[str, ...]:
+    """Those on the test's side, the preferred first. At 0, "over" and "at most" read best."""
+    if test.latch.unit == "count":
+        return (">=",)
+    if test.comparison.operator in (">", ">="):
+        return (">", ">=") if threshold else (">",)
+    return ("<", "<=") if threshold else ("<=", "<")

@@ -8,8 +8,9 @@ import numpy as np
 from latchhmm.control import Control, should_stop
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner import settings
+from latchhmm.latches.learner.conjunctions import Conjunction, Term
 from latchhmm.latches.learner.ensemble import Ensemble
-from latchhmm.latches.learner.splitting import Conjunction, Term, saving
+from latchhmm.latches.learner.splitting import saving
 from latchhmm.latches.rules import Test
 from latchhmm.latches.triggers import Comparison, Event
 
@@ -35,38 +36,39 @@ def _early(ensemble: Ensemble) -> list[Conjunction]:
     less as events take over, so its rules are worth trying under these."""
     if ensemble.examples.question.judged != "every step":
         return []
-    seen, count = ensemble.examples.moments.seen, Latch(Event())
-    return [
-        Conjunction(
-            (Term(Test(count, Comparison(">=", n), False), seen < n, settings.JOIN_CHARGE),)
-        )
+    seen = ensemble.examples.moments.seen
+    terms = (
+        Term(Test(Latch(Event()), Comparison(">=", n), False), seen < n, settings.JOIN_PENALTY)
         for n in settings.EARLY_STAGES
-        if (seen >= n).any()
-    ]
+    )
+    return [Conjunction((term,)) for term in terms if not term.holds.all()]
 
 
 def _least_z(rule: Conjunction, level: float) -> float:
     """The z-score under which its weight stays 0."""
-    return level * (2 * rule.hurdle) ** 0.5
+    return level * (2 * rule.inflated_penalty) ** 0.5
 
 
 def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> Ensemble:
     """With those that would not stay at 0."""
-    known, weak = {one.partition for one in ensemble.rules}, list(ensemble.weak)
-    plainest = {one.partition: one for one in sorted(found, key=lambda one: -one.charge)}
-    if not (found := [one for one in plainest.values() if one.partition not in known]):
+    known = {one.partition for one in ensemble.rules}
+    plainest = {one.partition: one for one in sorted(found, key=lambda one: -one.penalty)}
+    found = [one for one in plainest.values() if one.partition not in known]
+    if not found:
         return ensemble
-    columns, errors = np.array([one.holds for one in found], np.float32), ensemble.errors
+    columns = np.array([one.holds for one in found], np.float32)
     inflations = ensemble.inflation(columns).tolist()
     found = [one.inflated(by) for one, by in zip(found, inflations, strict=True)]
-    first, second = (part.astype(np.float32) @ columns.T for part in errors[1:])
+    errors = ensemble.errors
+    first, second = (part.astype(np.float32) @ columns.T for part in (errors.first, errors.second))
     spread = second * (1 - second / errors.second.sum(axis=1, keepdims=True))
-    excess = np.sqrt(2 * saving(first, spread, ensemble.damping)).max(axis=0) / [
-        _least_z(x, level) for x in found
-    ]
+    z = np.sqrt(2 * saving(first, spread, ensemble.damping)).max(axis=0)
+    excess = z / [_least_z(one, level) for one in found]
+    weak = list(ensemble.weak)
     for k in np.argsort(-excess.round(3), kind="stable")[: np.count_nonzero(excess > 1)].tolist():
-        is_allowed = ensemble.limits.allow([*ensemble.strong, *weak, found[k]])
-        weak += [found[k]] * (is_allowed and len(weak) < settings.MOST_WEAK)
+        has_room = len(weak) < settings.MOST_WEAK
+        if has_room and ensemble.limits.allow([*ensemble.strong, *weak, found[k]]):
+            weak.append(found[k])
     coefficients = np.pad(ensemble.coefficients, ((0, len(weak) - len(ensemble.weak)), (0, 0)))
     return replace(ensemble, weak=tuple(weak), coefficients=coefficients)
 
@@ -74,7 +76,7 @@ def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> En
 def _descended(ensemble: Ensemble, level: float, n_steps: int) -> Ensemble:
     """And without the rules that are left at 0."""
     ensemble = ensemble.descended([_least_z(one, level) for one in ensemble.weak], n_steps)
-    n_strong, coefficients = len(ensemble.penalties), ensemble.coefficients
-    kept = np.flatnonzero(coefficients[n_strong:].any(axis=1))
-    coefficients = coefficients[np.append(np.arange(n_strong), n_strong + kept)]
+    of_strong, of_weak = np.split(ensemble.coefficients, [len(ensemble.ridges)])
+    kept = np.flatnonzero(of_weak.any(axis=1))
+    coefficients = np.concatenate([of_strong, of_weak[kept]])
     return replace(ensemble, weak=tuple(ensemble.weak[k] for k in kept), coefficients=coefficients)

@@ -1,0 +1,61 @@
+"""The greedy learner's entry point. It draws no random numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latchhmm.control import Control
+from latchhmm.data.moments import Examples
+from latchhmm.latches.learner import settings, strong
+from latchhmm.latches.learner.binning import Binned
+from latchhmm.latches.learner.candidates import Candidates
+from latchhmm.latches.learner.conjunctions import ALWAYS
+from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
+from latchhmm.latches.learner.orders import telling_orders
+
+
+class RuleSearch:
+    """The candidate latches of some examples, binned once for any number of ensembles.
+
+    `frequencies` are the moments' shares of the log, where a sample has favoured some.
+    """
+
+    def __init__(
+        self, examples: Examples, control: Control, frequencies: np.ndarray | None = None
+    ) -> None:
+        self.examples = examples
+        self.control = control
+        self.frequencies = frequencies
+        self.candidates = Candidates(examples.events, examples.question)
+        self.binned = Binned(examples.moments, examples.question, control.workers)
+
+    def empty(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
+        """With no rule. It learns from the moments by their `weights`."""
+        ensemble = Ensemble.empty(self.examples, self.binned, limits)
+        return replace(ensemble, frequencies=self.frequencies).on(weights)
+
+    def staged(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
+        """With the rules of the stage, where cases are judged at many stages."""
+        ensemble = self.empty(weights, limits)
+        features = self.binned.add(self.candidates.of_stage())
+        if self.examples.question.has_stage and len(features):
+            return strong.grow_stage(ensemble, features)
+        return ensemble
+
+    def add_latches(self, ensemble: Ensemble) -> None:
+        """Those of one event, and then of pairs, beginning with the events that say most about the
+        ensemble's errors."""
+        binned, candidates = self.binned, self.candidates
+        proposer = ensemble.proposer(1.0)
+        features = binned.add(candidates.of_one_event())
+        order = np.argsort(-proposer.scan(ALWAYS, features).gains, kind="stable")
+        candidates.rank(binned.features[f].latch for f in features[order].tolist())
+        room = max(settings.MOST_CELLS // len(binned.moments) - len(binned), settings.LEAST_ROOM)
+        binned.add(candidates.of_neighbours(min(room // 3, settings.MOST_NEIGHBOURING)))
+        if not candidates.is_recent:
+            binned.add(telling_orders(binned.moments, candidates.ranked, proposer))
+        binned.add(candidates.of_two_events(min(room * 2 // 3, settings.MOST_PAIRS)))
+
+    def grow(self, ensemble: Ensemble, level: float = 1.0) -> Ensemble:
+        """With every strong rule that saves `level` squared times its penalty."""
+        return strong.grow(ensemble, self.candidates, level, self.control)
