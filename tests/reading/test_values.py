@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError, LatchWarning, read_events
-from latchhmm.reading.decoding.values import as_values
+from latchhmm.reading.decoding.numbers import read_numbers
 
 pytestmark = pytest.mark.filterwarnings("error::latchhmm.LatchWarning")
 NAN = float("nan")
@@ -15,6 +15,10 @@ NAN = float("nan")
 def read(cells, name="x", **options):
     frame = pl.DataFrame({"case": "c", "event": "e", name: cells})
     return read_events(frame, time=False, **(options or {"use": name}))
+
+
+def reasons(log):
+    return {name: why.partition(", such as")[0] for name, why in log.unused.items()}
 
 
 def held(log, name="x"):
@@ -51,16 +55,16 @@ def test_values_as_users_save_them(cells, expected):
     np.testing.assert_equal(held(read(cells)), expected)
 
 
-@pytest.mark.parametrize("kind", ["numbers", "decimal comma"])
-def test_a_cell_is_read_alike_in_any_company(kind):
+@pytest.mark.parametrize("mark", ".,")
+def test_a_cell_is_read_alike_in_any_company(mark):
     cells = pl.Series(["1,234", "1.234", "1.5", "12,5", "7", "x", None, "1,234.5"])
-    alone = [as_values(cells[i : i + 1], kind).values[0] for i in range(len(cells))]
-    np.testing.assert_equal(as_values(cells, kind).values, alone)
+    alone = [read_numbers(cells[i : i + 1], mark)[0] for i in range(len(cells))]
+    np.testing.assert_equal(read_numbers(cells, mark), alone)
 
 
-def test_a_doubtful_comma_is_settled_by_other_columns_or_named():
-    with pytest.warns(LatchWarning, match="'1,200' in column 'x' is taken to separate thousands"):
-        assert held(read(["1,200", "950"])) == [1200, 950]
+def test_a_doubtful_comma_is_settled_by_other_columns_or_refused():
+    with pytest.raises(InputError, match=r"'1,200' in column 'x' could have.*--decimal"):
+        read(["1,200", "950"])
     text = "case;event;x;y\nc;a;1.200;2,5\nc;b;950;3\n"
     assert held(read_events(io.StringIO(text), use_all=True)) == [1200, 950]
 
@@ -79,7 +83,9 @@ def test_numbers_that_name_things_are_categories(name):
 def test_new_data_is_read_as_training_was():
     assert held(read(["1", "2"], like=read(["a", "1"]))) == ["1", "2"]
     assert held(read(["1,234"], like=read(["1,5", "2"]))) == [1.234]
-    assert held(read(["1.234", "2,5"], like=read(["1.5", "2"]))) == [1234, 2.5]
+    with pytest.warns(LatchWarning, match="'1.234' in column 'x' is read with.*--decimal ','"):
+        assert held(read(["1.234", "2,5"], like=read(["1.5", "2"]))) == [1.234, 2.5]
+    assert held(read(["1.234"], like=read(["1.5", "2"]), decimal=",")) == [1234]
     assert held(read([3], "X", like=read([1, 2]))) == [3]
     with pytest.raises(InputError, match="no column 'x', which the model was trained with"):
         read([3], "y", like=read([1, 2]))
@@ -88,7 +94,7 @@ def test_new_data_is_read_as_training_was():
 def test_a_repeated_header_is_no_value():
     text = "case,event,x,site\np,a,1,main\ncase,event,x,site\nq,b,3,main\n"
     log = read_events(io.StringIO(text), use_all=True)
-    assert (held(log), log.unused) == ([1, 3], {"site": "constant"})
+    assert (held(log), log.unused) == ([1, 3], {"site": "constant, such as 'main'"})
 
 
 @pytest.mark.parametrize("option", ["use", "target"])
@@ -140,7 +146,7 @@ def test_use_all_leaves_out_what_would_mislead_and_says_so():
         log = read_events(tickets(), event="event", use_all=True)
     assert log.schema.use == {"amount": "numbers", "team": "categories", "flag": "categories"}
     assert log.schema.question.uses_time
-    assert log.unused == {
+    assert reasons(log) == {
         "result": "a copy of the label",
         "activity name": "a copy of the event",
         "site": "constant",
@@ -153,7 +159,7 @@ def test_use_all_leaves_out_what_would_mislead_and_says_so():
         "note": "free text",
         "variant": "describes the finished case",
     }
-    assert "'due', 'closed' not used (dates)" in log.summary
+    assert "'due' (dates, such as '2024-01-25')" in log.summary
 
 
 def test_columns_are_used_only_when_asked_for():
@@ -171,7 +177,7 @@ def test_columns_are_used_only_when_asked_for():
 def test_a_whole_case_is_not_timed_when_its_duration_is_the_label():
     frame = tickets().select("case", "event", "time", "label", "team")
     log = read_events(frame, slower_than=100, use_all=True)
-    assert (log.schema.uses_time, log.unused) == (False, {"label": "named like a label"})
+    assert (log.schema.uses_time, reasons(log)) == (False, {"label": "named like a label"})
     assert read_events(frame, slower_than=100, at_step=1, use_all=True).schema.uses_time
 
 
@@ -200,3 +206,26 @@ def test_a_target_is_a_number_for_each_case():
     assert read([1], like=log).labels is None
     with pytest.raises(InputError, match="no column 'price'"):
         read([1], target="price")
+
+
+def payments(n=40):
+    payees = [f"p{case}{letter}" for case in range(n) for letter in "aab"]
+    case = np.repeat(np.arange(n), 3)
+    columns = {"payee": payees, "receipt": [f"r{i}" for i in range(3 * n)], "shop": case % 3}
+    return pl.DataFrame({"case": case, "event": ["Add", "Pay", "Pay"] * n, **columns})
+
+
+def test_ids_are_kept_only_where_a_match_could_say_something():
+    log = read_events(payments(), use_all=True)
+    assert (log.schema.use["payee"], reasons(log)) == ("ids", {"receipt": "ids"})
+    first, again, other = held(log, "payee")[:3]
+    assert first == again != other
+    assert held(read_events(payments()[1:2], like=log), "payee") == [first]
+
+
+def test_a_group_or_an_excluded_column_is_no_input():
+    log = read_events(payments(), use_all=True, exclude="Payee", group="shop")
+    assert (log.schema.use, reasons(log)) == ({}, {"payee": "excluded", "receipt": "ids"})
+    assert len(read_events(payments().drop("shop"), like=log)) == 40
+    with pytest.raises(InputError, match="no column 'payer'"):
+        read_events(payments(), use_all=True, exclude="payer")

@@ -9,7 +9,6 @@ from latchhmm.cli.data import add_data_options, load_log
 from latchhmm.cli.terminal import note, show
 
 if TYPE_CHECKING:
-    from latchhmm.data.events import Column
     from latchhmm.reading.log import EventLog
 
 MOST_ROWS = 15
@@ -35,6 +34,7 @@ def describe(log: "EventLog") -> dict[str, Any]:
     from latchhmm.reading.assembling.checks import unavoidable_errors
 
     coded, lengths = log.coded, log.coded.lengths
+    columns = [name for name in coded.columns if name in log.schema.use]
     counts = np.bincount(coded.codes, minlength=len(coded.symbols))
     times = np.zeros(0) if log.times is None else log.times
     first = log.take([int(np.argmax(lengths > 0))])
@@ -54,10 +54,11 @@ def describe(log: "EventLog") -> dict[str, Any]:
         "first_time": log.time_text(np.nanmin(times)) if len(times) else None,
         "last_time": log.time_text(np.nanmax(times)) if len(times) else None,
         "labels": labels and dict(Counter(map(str, labels)).most_common()),
-        "unavoidable_errors": labels and sees_names_only * unavoidable_errors(coded, labels),
+        "unavoidable_errors": labels
+        and (unavoidable_errors(coded, labels) if sees_names_only else 0),
         "question": None if log.labels is None else question.sentence,
         "moments": _moments(log) if log.labels and question.judged != "end" else None,
-        "columns": {name: _column(column) for name, column in coded.columns.items()},
+        "columns": {name: _column(log, name) for name in columns},
         "unused_columns": log.unused,
         "outputs": log.coded_outputs and len(log.coded_outputs.symbols),
         "symbol_counts": [
@@ -86,13 +87,16 @@ def _moments(log: "EventLog") -> dict[str, Any]:
     return {"count": len(examples), "shares": {str(name): float(x) for name, x in shares}}
 
 
-def _column(column: "Column") -> dict[str, Any]:
+def _column(log: "EventLog", name: str) -> dict[str, Any]:
     import numpy as np
 
+    column = log.coded.columns[name]
     values = column.values[~np.isnan(column.values)]
     facts = {"kind": "numbers", "filled": len(values), "distinct": len(np.unique(values))}
-    if column.categories is not None:
-        return facts | {"kind": "categories"}
+    if (kind := log.schema.use[name]) in ("categories", "ids"):
+        return facts | {"kind": kind}
+    if name in log.schema.units:
+        facts["unit"] = log.schema.units[name]
     return facts | ({"least": values.min(), "most": values.max()} if len(values) else {})
 
 
@@ -102,6 +106,8 @@ def _column_lines(facts: dict[str, Any]) -> list[str]:
         held = f"{column['kind']}, {column['distinct']:,} different"
         if "least" in column:
             held = f"numbers from {column['least']:,.10g} to {column['most']:,.10g}"
+        if "unit" in column:
+            held += f" {column['unit']}"
         share = column["filled"] / max(facts["events"], 1)
         rows.append((name, f"{held}, on {share:.0%} of events"))
     rows += [(name, f"not used: {why}") for name, why in facts["unused_columns"].items()]
@@ -112,7 +118,8 @@ def _column_lines(facts: dict[str, Any]) -> list[str]:
 def _lines(facts: dict[str, Any]) -> list[str]:
     lengths, example = facts["lengths"], facts["example"]
     steps = [_name(symbol) for symbol in example["events"]]
-    steps[EXAMPLE_STEPS:] = ["..."] * (len(steps) > EXAMPLE_STEPS)
+    if len(steps) > EXAMPLE_STEPS:
+        steps[EXAMPLE_STEPS:] = ["..."]
     lines = [
         f"cases    {facts['cases']:,} ({facts['distinct_sequences']:,} different sequences)",
         f"events   {facts['events']:,} ({lengths['shortest']:,} to {lengths['longest']:,} a case, "
@@ -128,7 +135,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
         lines.append(f"question {_name(facts['question'])}")
     if moments := facts["moments"]:
         shares = ", ".join(f"{_name(name)} {x:.1%}" for name, x in moments["shares"].items())
-        lines.append(f"moments  {moments['count']:,}" + f" ({shares})" * bool(shares))
+        lines.append(f"moments  {moments['count']:,}" + (f" ({shares})" if shares else ""))
     if columns := _column_lines(facts):
         lines += ["", "columns (--use COLUMN or --use-all lets rules test them)", *columns]
     if facts["labels"]:

@@ -3,33 +3,52 @@
 What is written in a way that SQL cannot follow stops the query, and is never misread.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from latchhmm.latches.sql.query import Query, number
+from latchhmm.reading.decoding import numbers
 from latchhmm.reading.decoding.bins import bin_names
-from latchhmm.reading.decoding.values import MISSING
+from latchhmm.reading.decoding.cells import MISSING
+from latchhmm.reading.decoding.values import decimal_mark, holds_numbers
 from latchhmm.reading.schema import LogSchema
 
 NUMERIC = "^[+-]?[0-9]*[.]?[0-9]+([eE][+-]?[0-9]+)?$"
-_COMPACT_DATE = "^(19[5-9]|20[0-9])[0-9](0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6}[.0-9]*)?$"
 _TRUTHS = {"yes": "true", "t": "true", "no": "false", "f": "false"}
-_PER_SECOND = {"seconds": "1", "milliseconds": "1e3", "microseconds": "1e6", "nanoseconds": "1e9"}
+_WIDE_SPACES = {
+    "duckdb": r"[\x{a0}\x{2000}-\x{200a}\x{202f}\x{3000}]",
+    "postgres": r"[\u00a0\u2000-\u200a\u202f\u3000]",
+}
+_PADDING = " || ".join(f"chr({code})" for code in (32, 9, 10, 11, 12, 13, 0x200B, 0xFEFF))
+_SIGNS = " *[$€£¥₹%] *"
 
 
 def as_text(query: Query, column: str, names: Collection[str] = ()) -> str:
     """`names` are some that the column holds. DuckDB loads a column of yes and no as booleans."""
-    text = f"trim(CAST(log.{query.identifier(column)} AS TEXT), E' \\t\\r\\n')"
+    text = _tidy(query, column)
     if not names or any(name.lower() not in _TRUTHS for name in names):
         return text
-    is_boolean = f"{_type_of(query, column)} = 'boolean'"
-    lines = (
-        f"\n    WHEN {is_boolean} AND {text} = '{_TRUTHS[name.lower()]}' THEN {query.text(name)}"
+    is_boolean = f"{type_of(query, column)} = 'boolean'"
+    lines = [
+        (f"{is_boolean} AND {text} = '{_TRUTHS[name.lower()]}'", query.text(name))
         for name in sorted(names)
-    )
-    return f"CASE{''.join(lines)}\n    ELSE {text} END"
+    ]
+    return first_of(lines, text)
 
 
-def _type_of(query: Query, column: str) -> str:
+def _tidy(query: Query, column: str) -> str:
+    """With plain spaces, no padding, and one spelling of each accent."""
+    cell = f"log.{query.identifier(column)}"
+    if query.is_postgres:  # A date's text follows the session's DateStyle, but its JSON does not.
+        is_date = f"pg_typeof({cell}) IN ('date', 'timestamp', 'timestamptz')"
+        text = f"CASE WHEN {is_date} THEN to_json({cell}) #>> '{{}}' ELSE CAST({cell} AS TEXT) END"
+        text = f"normalize({text})"
+    else:
+        text = f"nfc_normalize(CAST({cell} AS TEXT))"
+    text = f"regexp_replace({text}, '{_WIDE_SPACES[query.dialect]}', ' ', 'g')"
+    return f"trim({text}, {_PADDING})"
+
+
+def type_of(query: Query, column: str) -> str:
     return f"CAST(pg_typeof(log.{query.identifier(column)}) AS TEXT)"
 
 
@@ -41,8 +60,108 @@ def one_spelling(query: Query, text: str) -> str:
     )
 
 
+def value_text(query: Query, schema: LogSchema, column: str, names: Collection[str] = ()) -> str:
+    """What `as_value` reads. A typed number gets the decimal mark of the text ones."""
+    text = as_text(query, column, names)
+    if not holds_numbers(schema, column) or decimal_mark(schema, column) == ".":
+        return text
+    is_text = query.matches(type_of(query, column), "text|char|enum")
+    return f"CASE WHEN {is_text} THEN {text} ELSE replace({text}, '.', ',') END"
+
+
+def as_value(query: Query, schema: LogSchema, column: str, text: str) -> str:
+    """A number, or the text of a category or an id. It needs a `flush`."""
+    if not holds_numbers(schema, column):
+        return as_category(query, text)
+    unit, mark = schema.units.get(column), decimal_mark(schema, column)
+    if unit == numbers.SECONDS:
+        return _as_duration(query, text, mark)
+    bare = text
+    if unit is not None:
+        bare = _replaced(query, text, numbers.unit_pattern(unit), r"\1\2")
+    bare = f"regexp_replace({bare}, '{_SIGNS}', '', 'g')"
+    bare = query.column(f"{text} bare", _replaced(query, bare, "^[(](.*)[)]$|^(.*)-$", r"-\1\2"))
+    return _as_number(query, text, bare, mark, is_firm=schema.decimal is not None)
+
+
 def as_category(query: Query, text: str) -> str:
     return f"CASE WHEN NOT {query.is_in(text, MISSING)} THEN\n    {one_spelling(query, text)} END"
+
+
+def _as_number(query: Query, text: str, bare: str, mark: str, *, is_firm: bool) -> str:
+    """Unless the mark `is_firm`, a cell with the other one could change how the rest are read."""
+    lines = [(f"NOT {query.matches(text, '[0-9]')}", "NULL")]
+    if mark == ".":
+        lines.append((query.matches(text, NUMERIC), as_double(text)))
+    failure = stop("give this as a plain number", text)
+    for own in mark, numbers.OTHER_MARK[mark]:
+        between = f"{numbers.OTHER_MARK[own]}' "
+        value = as_double(f"translate({bare}, {query.text(own + between)}, '.')")
+        fits = query.matches(bare, numbers.number_pattern(own, f"[{between}]"))
+        lines.append((fits, value if is_firm or own == mark else failure))
+    # Other characters may be signs of currencies, which a letter shows not to matter.
+    lines.append((query.matches(bare, "^[ -~]*$|[a-df-zA-DF-Z]"), "NULL"))
+    return first_of(lines, failure)
+
+
+def _as_duration(query: Query, text: str, mark: str) -> str:
+    spelt = f"lower({text})"
+    for pattern, replacement in numbers.duration_rewrites(mark):
+        spelt = _replaced(query, spelt, pattern, replacement)
+    spelt = query.column(f"{text} spelt", spelt)
+    terms = []
+    for names, seconds in numbers.TIME_UNITS.items():
+        amount = found(query, spelt, f"([0-9.]+) ?(?:{names})(?:[0-9, ]|$)")
+        terms.append(f"coalesce({as_double(amount)}, 0) * {number(seconds)}")
+    total = "\n      + ".join(terms)
+    only_days = query.matches(f"lower({text})", numbers.DAYS_BEFORE_CLOCK)
+    sign = f"CASE WHEN {spelt} LIKE '-%' AND NOT {only_days} THEN -1 ELSE 1 END"
+    days_back = f"CASE WHEN {only_days} THEN 2 * {terms[1]} ELSE 0 END"
+    lines = [
+        (f"NOT {query.matches(text, '[0-9]')}", "NULL"),
+        (query.matches(spelt, numbers.DURATION), f"{sign} * ({total}) - {days_back}"),
+    ]
+    return first_of(lines, stop("give this duration with its unit", text))
+
+
+def bin_name(query: Query, schema: LogSchema, column: str) -> str:
+    text, mark = value_text(query, schema, column), decimal_mark(schema, column)
+    with_point = text if mark == "." else f"translate({text}, ',.', '.?')"
+    is_plain = query.matches(with_point, NUMERIC)
+    value = first_of([(is_plain, as_double(with_point))], stop("give this as a plain number", text))
+    edges = schema.bins[column]
+    *below, top = map(query.text, bin_names(column, edges))
+    lines = [(f"{value} < {number(edge)}", name) for edge, name in zip(edges, below, strict=True)]
+    return first_of([(f"coalesce({text}, '') = ''", "''"), *lines], top)
+
+
+def first_of(lines: Sequence[tuple[str, str]], otherwise: str) -> str:
+    cases = "".join(f"\n    WHEN {condition}\n      THEN {value}" for condition, value in lines)
+    return f"CASE{cases}\n    ELSE {otherwise} END"
+
+
+def stop(advice: str, text: str) -> str:
+    """An error that shows the advice and the cell, unless that is NULL."""
+    return as_double(f"'{advice}: ' || {text}")
+
+
+def as_double(text: str) -> str:
+    return f"CAST({text} AS DOUBLE PRECISION)"
+
+
+def found(query: Query, text: str, pattern: str) -> str:
+    """What the pattern's one group matches, or NULL."""
+    if query.is_postgres:
+        return f"substring({text} FROM {query.text(pattern)})"
+    return f"nullif(regexp_extract({text}, {query.text(pattern)}, 1), '')"
+
+
+def _replaced(query: Query, text: str, pattern: str, replacement: str) -> str:
+    return f"regexp_replace({text}, {query.text(pattern)}, {query.text(replacement)})"
+
+
+_COMPACT_DATE = "^(19[5-9]|20[0-9])[0-9](0[1-9]|1[0-2])[0-3][0-9]([0-9]{4}|[0-9]{6}[.0-9]*)?$"
+_PER_SECOND = {"seconds": "1", "milliseconds": "1e3", "microseconds": "1e6", "nanoseconds": "1e9"}
 
 
 def as_number(query: Query, text: str) -> str:
@@ -54,7 +173,7 @@ def with_decimal_point(query: Query, column: str) -> str:
     """The text of a column that may have decimal commas. In a typed one, 1.234 is under two."""
     text = as_text(query, column)
     has_thousands = query.matches(text, "^-?[1-9][0-9]{0,2}([.][0-9]{3})+$")
-    is_text = query.matches(_type_of(query, column), "text|char")
+    is_text = query.matches(type_of(query, column), "text|char")
     return (
         f"CASE WHEN {text} LIKE '%,%' OR {is_text} AND {has_thousands}\n"
         f"    THEN translate({text}, ',.', '.') ELSE {text} END"

@@ -11,6 +11,8 @@ from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import Times, describe_style
 from latchhmm.words import Remarks, added_up, counted, duration_text, listed, quoted
 
+_MOST_UNUSED = 6
+
 
 def summarise(
     log: EventLog, tables: Sequence[Table], readings: Sequence[Times], remarks: Remarks
@@ -28,9 +30,11 @@ def summary_line(
 ) -> str:
     nouns = "case", "event", "template" if schema.makes_templates else "symbol"
     size, notes = ", ".join(map(counted, sizes, nouns)), added_up(remarks.notes)
-    for why in dict.fromkeys(why for why in remarks.unused.values() if why != NOT_ASKED):
-        names = [name for name, own in remarks.unused.items() if own == why]
-        notes.append(f"{listed(names, 6)} not used ({why})")
+    unused = [f"{quoted(name)} ({why})" for name, why in remarks.unused.items() if why != NOT_ASKED]
+    if len(unused) > _MOST_UNUSED:
+        unused[_MOST_UNUSED:] = [f"and {len(unused) - _MOST_UNUSED:,} more, which inspect lists"]
+    if unused:
+        notes.append(f"not used: {', '.join(unused)}")
     return "; ".join([f"{source}: {size}", ", ".join(roles), *dict.fromkeys(notes)])
 
 
@@ -54,27 +58,45 @@ def describe_roles(
     schema: LogSchema, has_columns: bool, readings: Sequence[Times], first_case: str
 ) -> list[str]:
     roles = []
-    if schema.raw and schema.case:
+    if schema.case and (schema.raw or schema.pattern):
         roles.append(f"cases such as {quoted(first_case)}")
+    elif schema.case and has_columns:
+        roles.append(f"case {quoted(schema.case)}")
     if has_columns:
-        roles += [f"case {quoted(schema.case)}"] * bool(schema.case)
-        events = [*schema.event, *filter(None, [schema.lifecycle])]
-        roles.append(f"event {' + '.join(map(quoted, events))}")
+        roles.append(f"event {_added([*schema.event, *schema.columns('lifecycle')])}")
     if readings:
-        style = describe_style(readings[0]) + " assumed" * (len(readings) > 1)
-        column = " + ".join(map(quoted, schema.time)) if has_columns else "from each line"
-        roles.append(f"time {column}" + f" ({style})" * bool(style))
-    else:
-        roles += ["in file order"] * (not schema.order)
-    roles += [f"ordered by {quoted(schema.order)}"] * bool(schema.order)
-    roles += [f"attribute {listed(schema.attribute)}"] * bool(schema.attribute)
+        roles.append(_describe_time(schema, has_columns, readings))
+    if schema.order:
+        roles.append(f"ordered by {quoted(schema.order)}")
+    elif not readings:
+        roles.append("in file order")
+    for role in "attribute", "group", "output":
+        if names := schema.columns(role):
+            roles.append(f"{role} {listed(names)}")
     roles += [f"{quoted(name)} in {len(edges) + 1} bins" for name, edges in schema.bins.items()]
     for name in ("window", "gap", "lead", "within", "at_age"):
         if seconds := getattr(schema, name):
             roles.append(f"{name.replace('_', ' ')} {duration_text(seconds)}")
-    roles += [f"at step {schema.at_step}"] * bool(schema.at_step)
-    roles += [f"at {quoted(schema.at_event)}"] * bool(schema.at_event)
-    used = ["time"] * schema.uses_time + [listed(schema.use, 6)] * bool(schema.use)
-    roles += [f"using {' and '.join(used)}"] * bool(used)
-    roles += [f"output {quoted(schema.output)}"] * bool(schema.output)
+    if schema.at_step:
+        roles.append(f"at step {schema.at_step}")
+    if schema.at_event:
+        roles.append(f"at {quoted(schema.at_event)}")
+    used = ["time" if schema.uses_time else "", listed(schema.use, 6)]
+    if any(used):
+        roles.append(f"using {' and '.join(filter(None, used))}")
+    if schema.decimal == ",":
+        roles.append("decimal commas")
     return roles
+
+
+def _describe_time(schema: LogSchema, has_columns: bool, readings: Sequence[Times]) -> str:
+    text = f"time {_added(schema.time)}" if has_columns else "time from each line"
+    if style := describe_style(readings[0]):
+        text += f" ({style} assumed)" if len(readings) > 1 else f" ({style})"
+    if schema.start:
+        text += f" after a start at {_added(schema.start)}"
+    return f"{text} in {schema.timezone}" if schema.timezone else text
+
+
+def _added(names: Sequence[str]) -> str:
+    return " + ".join(map(quoted, names))

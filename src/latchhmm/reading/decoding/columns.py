@@ -38,7 +38,11 @@ from latchhmm.words import flag, listed, quoted
 SAMPLE_ROWS = 200
 _RUNS = 20
 _ROWS_OF_CASES = 20_000  # The sample is too thin to show what happens within a case.
-ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order")
+ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order", "group")
+
+
+class EventColumnError(InputError):
+    """It cannot be told which column holds the events, if any does."""
 
 
 def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
@@ -71,7 +75,8 @@ def choose_columns(
         found["lifecycle"] = chooser.guess_lifecycle(found["case"], found["event"])
     needed = ("event",) if wanted.cuts_streams else ("case", "event")
     if missing := [role for role in needed if not found[role]]:
-        raise InputError(
+        error = EventColumnError if "event" in missing else InputError
+        raise error(
             f"{table.name}: cannot tell which column holds the {' and which the '.join(missing)}. "
             f"Give {' and '.join(map(flag, missing))}, from: {listed(table.frame.columns, 30)}."
             + _hint(table, missing)
@@ -167,7 +172,8 @@ def usual_column(role: str, names: Sequence[str], source: str) -> str | None:
 
 def _only(candidates: list[str], role: str, source: str) -> str | None:
     if len(candidates) > 1 and role != "lifecycle":
-        raise InputError(
+        error = EventColumnError if role == "event" else InputError
+        raise error(
             f"{source}: columns {listed(candidates)} could each be the {role}. Give {flag(role)}"
             + (", or --no-time to keep the order of the file" if role == "time" else "")
         )
@@ -196,7 +202,7 @@ class _Chooser:
             is_usual = role in USUAL_NAMES and name_key(absent) in known_keys(role)
             if role == "event" and is_usual and len(asked) == 1:
                 return self.guess(role) or self._refuse(role, absent)
-            is_optional = role in ("time", "order", "label", "output", "lifecycle")
+            is_optional = role in ("time", "order", "label", "output", "lifecycle", "group")
             if is_optional or (role == "case" and is_usual):
                 return ()
         return self._refuse(role, absent)

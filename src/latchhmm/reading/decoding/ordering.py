@@ -135,10 +135,11 @@ def _steps_within_cases(stack: Stack, seconds: np.ndarray) -> tuple[np.ndarray, 
 def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks) -> None:
     """Refuse a table that could only be sorted by part of a time, and warn of a guess."""
     where = "the lines" if schema.raw else f"column {quoted(' '.join(schema.time))}"
-    if times.has(HAS_ZONE) and not (times.parts[stack.usable] & HAS_ZONE).all():
+    is_mixed = times.has(HAS_ZONE) and not (times.parts[stack.usable] & HAS_ZONE).all()
+    if is_mixed and not schema.timezone:
         remarks.warnings.append(
             f"some times in {where} have a zone and some have none. "
-            "Those with none are taken as UTC"
+            "Those with none are taken as UTC, unless you give --timezone"
         )
     if re.fullmatch("(?!.*%p).*%I.*", schema.time_format or ""):
         remarks.warnings.append("--time-format has %I and no %p, so every time is before noon")

@@ -101,7 +101,7 @@ def _agreed(
     tables: Sequence[Table], choices: Sequence[LogSchema], remembered: LogSchema, remarks: Remarks
 ) -> LogSchema:
     """One schema for all the files."""
-    roles = ("case", "lifecycle", "time", "order", "label", "output")
+    roles = ("case", "lifecycle", "time", "order", "label", "output", "group")
     filled = {role: next(filter(None, (getattr(c, role) for c in choices)), None) for role in roles}
     schema = replace(choices[0], **{role: names for role, names in filled.items() if names})
     for table, choice in zip(tables, choices, strict=True):
@@ -113,14 +113,19 @@ def _agreed(
 def _check_times_suffice(
     schema: LogSchema, wanted: LogSchema, options: Options, remarks: Remarks
 ) -> None:
-    needs = [*schema.durations, *["incidents"] * (options.incidents is not None)]
+    needs = list(schema.durations)
+    needs += [name for name in ("incidents", "as_of") if getattr(options, name) is not None]
+    if options.settings.get("recurring"):
+        needs.append("recurring")
     if needs and not schema.time:
         how = "a group (?P<time>...) in --pattern" if schema.raw else "--time"
         raise InputError(
             f"{flag(needs[0])} needs times, and none were found. Point to them with {how}"
         )
-    if options.incidents is not None and not schema.cuts_streams:
-        raise InputError("--incidents needs --window or --gap, to make cases with no incident too")
+    if options.incidents is not None and not (schema.cuts_streams or schema.within):
+        raise InputError(
+            "--incidents needs --window, --gap or --within, to say how far ahead to look"
+        )
     if "lead" in options.settings and not schema.outcome and options.incidents is None:
         raise InputError("--lead needs --outcome or --incidents")
     if wanted.time and not schema.time and not wanted.file_order:

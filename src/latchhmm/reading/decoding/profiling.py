@@ -1,30 +1,42 @@
 """What a column holds: numbers, categories, or something that could only mislead a rule."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from latchhmm.data.events import ABSENT
 from latchhmm.reading.decoding.coding import Coded, as_strings, texts
+from latchhmm.reading.decoding.numbers import SECONDS, is_filled, read_numbers, units_in
 from latchhmm.reading.decoding.stack import Stack
-from latchhmm.reading.decoding.values import as_values, category, decimal_mark, is_filled
+from latchhmm.reading.decoding.values import categories_in, category
 from latchhmm.reading.formats.header import known_keys, name_key
-from latchhmm.reading.schema import ValueKind
 from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.reading.times.seconds import UNIX_TIMES
-from latchhmm.words import Remarks, quoted
 
 HINDSIGHT = "describes the finished case"
+JSON = "JSON"
+IDS = "ids"
 SAMPLE_ROWS = 100_000  # enough to judge a column by
 MANY = 20  # different values, below which neither ids nor copies can be told from chance
 NUMBERS = 0.9  # the share of a column's cells that must be numbers; the rest are such as "<5"
+MOSTLY = 0.7  # the share of numbers above which it must be said why a column is categories
 WORDS = 5  # in a cell of free text
 MOST_PHRASES = 200  # long cells that are still a list to choose from
+PADDED = 0.05  # the share of cells such as 007 that makes a column one of codes
+_MOST_UNITS = 10
+_EXACT = 2**53  # A float holds every whole number up to this.
 _NAMES_A_THING = re.compile(
     r"(?:(?i:(?:^|[^a-z])(?:id|code|resource|actor|user|status|zip|zipcode|postcode|port))"
     r"|[a-z](?:I[Dd]|Code|Resource))$"
 )
+
+
+class Profile(NamedTuple):
+    holds_numbers: bool
+    unit: str | None = None
+    stray: str | None = None  # a word, in a column that is categories although most are numbers
 
 
 class Sample:
@@ -42,7 +54,7 @@ class Sample:
             self.rows = self.rows[is_row.to_numpy()]
         self.case = case.take(self.rows).codes + 1
         self._coded: dict[str, Coded] = {}
-        self._kinds: dict[str, ValueKind | None] = {}
+        self._profiles: dict[str, Profile] = {}
 
     def _has(self, name: str) -> bool:
         return any(name in table.frame.columns for table in self.stack.tables)
@@ -52,42 +64,61 @@ class Sample:
 
     def coded(self, name: str) -> Coded:
         if name not in self._coded:
-            self._coded[name] = texts(self.cells(name)).map(category)
+            self._coded[name] = categories_in(self.cells(name))
         return self._coded[name]
 
-    def kinds(self, names: list[str], remarks: Remarks) -> dict[str, ValueKind]:
-        """Where a column does not show which mark is decimal, the other columns may."""
-        shown = {name: self._kind(name) for name in names}
-        usual: ValueKind = "decimal comma" if "decimal comma" in shown.values() else "numbers"
-        for name in (name for name in names if shown[name] is None and usual == "numbers"):
-            if commas := [text for text in self.coded(name).values if "," in text]:
-                remarks.warnings.append(
-                    f"the comma of {quoted(commas[0])} in column {quoted(name)} is taken to "
-                    "separate thousands. If it is decimal, save the column with points"
-                )
-        return {name: kind or usual for name, kind in shown.items()}
-
-    def _kind(self, name: str) -> ValueKind | None:
-        """None for numbers that could have either decimal mark."""
-        if name not in self._kinds:
-            self._kinds[name] = self._find_kind(name)
-        return self._kinds[name]
-
-    def _find_kind(self, name: str) -> ValueKind | None:
+    def filled_cells(self, name: str) -> pl.Series:
+        """Those of the sample, or of the whole log where the sample has none."""
         cells = self.cells(name)
-        if cells.dtype.is_nested():
-            return "categories"
-        cells, counts = _counted(cells)
-        if not is_filled(cells).any():
-            cells, counts = _counted(self.stack.named(name))
-        values = as_values(cells, "numbers").values
+        return cells if is_filled(cells).any() else self.stack.named(name)
+
+    def profile(self, name: str) -> Profile:
+        if name not in self._profiles:
+            self._profiles[name] = self._find_profile(name)
+        return self._profiles[name]
+
+    def _find_profile(self, name: str) -> Profile:
+        if self.cells(name).dtype.is_nested():
+            return Profile(holds_numbers=False)
+        cells, counts = _counted(self.filled_cells(name))
+        unit = _unit_of(cells, counts)
+        values = read_numbers(cells, ".", unit)
         is_number = np.isfinite(values)
-        if counts[is_number].sum() < NUMBERS * counts[is_filled(cells)].sum():
-            return "categories"
-        is_padded = cells.dtype == pl.String and cells.str.contains(r"^0\d+$").any()
-        if is_padded or (_NAMES_A_THING.search(name) and not (values[is_number] % 1).any()):
-            return "categories"
-        return decimal_mark(cells)
+        if unit is None and _are_codes(name, cells.filter(is_number), counts[is_number]):
+            return Profile(holds_numbers=False)
+        share = counts[is_number].sum() / counts.sum() if len(cells) else 1
+        if share >= NUMBERS or (share > 0.5 and is_number.sum() >= MANY):
+            return Profile(True, unit)
+        if is_number.any() and self._some_events_have_numbers(name, unit):
+            return Profile(True, unit)
+        return Profile(False, unit, str(cells.filter(~is_number)[0]) if share > MOSTLY else None)
+
+    def _some_events_have_numbers(self, name: str, unit: str | None) -> bool:
+        """As in a history of changes, whose one column holds the new value of any field."""
+        if self.event is None:
+            return False
+        cells = self.cells(name)
+        filled = is_filled(cells)
+        values = read_numbers(cells.filter(filled), ".", unit)
+        event = self.coded(self.event).codes[filled] + 1
+        has_numbers = np.bincount(event, np.isfinite(values)) >= NUMBERS * np.bincount(event)
+        return len(np.unique(values[has_numbers[event] & np.isfinite(values)])) > 1
+
+    def can_match(self, name: str) -> bool:
+        """Whether a value sometimes repeats an earlier one of its case, and sometimes does not."""
+        coded = self.coded(name)
+        filled = coded.codes != ABSENT
+        case = self.case[filled]
+        n_pairs = _n_pairs(case, coded.codes[filled])
+        n_repeats, n_changes = len(case) - n_pairs, n_pairs - _n_pairs(case, case)
+        return min(n_repeats, n_changes) >= MANY / 2
+
+    def example(self, name: str) -> str | None:
+        cells = self.filled_cells(name)
+        first = cells.filter(is_filled(cells))[:1]
+        if not len(first):
+            return None
+        return str(first.to_list()[0]) if first.dtype.is_nested() else as_strings(first)[0]
 
     def fault(self, name: str) -> str | None:
         """Why --use-all leaves the column out, if it does."""
@@ -103,20 +134,26 @@ class Sample:
         for other, role in self.roles.items():
             if other != name and self._are_twins(coded, self.coded(other)):
                 return f"a copy of the {role}"
-        is_dated = cells.dtype != pl.Duration and share_of_dates(cells.drop_nulls()[:200]) > 0.5
-        if is_dated:
-            return "dates"
+        profile = self.profile(name)
+        if profile.unit != SECONDS and (fault := _fault_of_spelling(cells)):
+            return fault
         if self._describes_whole_case(name):
             return HINDSIGHT
-        if (kind := self._kind(name)) != "categories":
-            return self._fault_of_numbers(as_values(cells, kind or "numbers").values, coded)
-        if len(coded.values) < MANY:
-            return None
+        if profile.holds_numbers:
+            return None if profile.unit else self._fault_of_numbers(read_numbers(cells, "."), coded)
+        return self._fault_of_words(cells, coded) if len(coded.values) >= MANY else None
+
+    def _fault_of_words(self, cells: pl.Series, coded: Coded) -> str | None:
         is_varied = len(coded.values) > self._n_occasions(coded) / 2
         is_text = np.mean([len(text.split()) for text in coded.values]) >= WORDS
         if is_text and (is_varied or len(coded.values) > MOST_PHRASES):
             return "free text"
-        return "ids" if is_varied else None
+        if _have_several_units(cells):
+            return "numbers in several units"
+        filled = coded.codes != ABSENT
+        n_pairs = _n_pairs(self.case[filled], coded.codes[filled])
+        is_of_one_case = self.has_cases and len(coded.values) > n_pairs / 2
+        return IDS if is_varied or is_of_one_case else None
 
     def _is_constant(self, name: str) -> bool:
         """A flag that is either set or empty is no constant, unless each case has it once."""
@@ -165,7 +202,7 @@ class Sample:
         span = (distinct[-1] - distinct[0]) * len(self.rows) / self.stack.n_rows
         is_serial = (np.diff(values) >= 0).all() or span < 2 * len(distinct)
         if is_serial and MANY <= len(distinct) == self._n_occasions(coded):
-            return "row numbers" if len(distinct) == len(self.rows) else "ids"
+            return "row numbers" if len(distinct) == len(self.rows) else IDS
         return None
 
     def _describes_whole_case(self, name: str) -> bool:
@@ -184,9 +221,62 @@ class Sample:
         return _n_pairs(value, bag) == n_values and bag.max() >= MANY
 
 
+def _unit_of(cells: pl.Series, counts: np.ndarray) -> str | None:
+    """What stands beside nearly all of the numbers that have anything beside them."""
+    if cells.dtype != pl.String:
+        return SECONDS if cells.dtype == pl.Duration else None
+    values = read_numbers(cells, ".")
+    has_text = np.isnan(values) & cells.str.contains("[0-9]").to_numpy()
+    n_bare, n_with_text = counts[abs(values) > 0].sum(), counts[has_text].sum()
+    if n_with_text <= n_bare:
+        return None
+    cells, counts = cells.filter(has_text), counts[has_text]
+    units = units_in(cells, counts)
+    n_durations = counts[np.isfinite(read_numbers(cells, ".", SECONDS))].sum()
+    # By itself, `m` may be metres or millions.
+    if n_durations >= NUMBERS * n_with_text and units["m"] + units["M"] < n_durations:
+        return SECONDS
+    return next((unit for unit, n in units.items() if n >= NUMBERS * n_with_text), None)
+
+
+def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray) -> bool:
+    """Whether these whole numbers name things, so that their size means nothing."""
+    values = read_numbers(numbers, ".")
+    if not len(values) or (values % 1).any():
+        return False
+    if _NAMES_A_THING.search(name) or (not numbers.dtype.is_float() and values.min() > _EXACT):
+        return True
+    if numbers.dtype != pl.String:
+        return False
+    n_padded = counts[numbers.str.contains(r"^0\d+$").to_numpy()].sum()
+    is_one_width = numbers.str.len_bytes().n_unique() == 1
+    return n_padded > (0 if is_one_width else PADDED * counts.sum())
+
+
+def _fault_of_spelling(cells: pl.Series) -> str | None:
+    top = cells.drop_nulls()[:200]
+    if top.dtype == pl.String:
+        top = top.filter(is_filled(top))
+        if 2 * top.str.contains(r'^\s*(\[\s*)?\{\s*["\'}]').sum() > len(top):
+            return JSON
+        if 2 * top.str.contains(r"^\s*[0-9]+:[0-5][0-9]\s*$").sum() > len(top):
+            return "hours and minutes, or minutes and seconds"
+    return "dates" if share_of_dates(top) > 0.5 else None
+
+
+def _have_several_units(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    cells, counts = _counted(cells)
+    units = units_in(cells, counts)
+    are_words = any(len(unit) > 1 for unit in units)  # A letter may be part of a code, as in 12A.
+    return are_words and 1 < len(units) <= _MOST_UNITS and units.total() >= NUMBERS * counts.sum()
+
+
 def _counted(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """Each different cell, and how often it occurs."""
-    different, counts = cells.alias("cell").value_counts()
+    """Each different cell that is filled in, and how often it occurs."""
+    table = cells.to_frame("cell").group_by("cell", maintain_order=True).len()
+    different, counts = table.filter(is_filled(table["cell"]))
     return different, counts.to_numpy()
 
 

@@ -11,7 +11,7 @@ from operator import and_
 import numpy as np
 import polars as pl
 
-from latchhmm.data.events import ABSENT, Column
+from latchhmm.data.events import ABSENT, UTC_OFFSET, Column
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.bins import find_edges
@@ -24,11 +24,11 @@ from latchhmm.reading.decoding.naming import attribute_symbol, binner, name_even
 from latchhmm.reading.decoding.ordering import check_order, tie_breakers
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.templates import learn_templates, template_finder
-from latchhmm.reading.decoding.values import read_column
+from latchhmm.reading.decoding.values import categories_in, read_column
 from latchhmm.reading.options import BinRule, Options
 from latchhmm.reading.schema import MASKING, LogSchema
 from latchhmm.reading.times.clock import Clock, may_be_spreadsheet_days, unreadable
-from latchhmm.reading.times.seconds import DATE_ORDERS, Times
+from latchhmm.reading.times.seconds import DATE_ORDERS, HAS_CLOCK, HAS_YEAR, Times
 from latchhmm.words import Remarks, listed, quoted
 
 _BINNED = ("event", "attribute", "output")
@@ -50,6 +50,8 @@ class Rows:
     label: Coded | None = None
     target: Column | None = None
     ties: tuple[np.ndarray, ...] = ()  # further keys to sort by, after the time
+    group: Coded | None = None
+    begins: np.ndarray | None = None  # (rows,) each activity's start, or else its time
 
     @property
     def case(self) -> Coded:
@@ -93,9 +95,14 @@ def decode(
         for name, column in zip(schema.attribute, cells["attribute"], strict=True)
     ]
     values = {
-        name: read_column(stack, name, kind, remarks, is_whole=not clock.is_live)
-        for name, kind in schema.use.items()
+        name: read_column(stack, schema, name, remarks, is_whole=not clock.is_live)
+        for name in schema.use
     }
+    if times and written is not None:
+        if not clock.is_live:
+            schema = _with_clock(schema, times[0], written)
+        if schema.uses_clock and times[0].offsets is not None:
+            values[UTC_OFFSET] = Column(times[0].offsets)
     marks, output = np.where(stack.is_event, marks, IGNORED), next(iter(cells["output"]), None)
     return Rows(stack, schema, symbol, marks, known, times, written, attributes, output, values)
 
@@ -110,9 +117,22 @@ def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remark
     return replace(
         rows,
         label=_labels(stack) if schema.label else None,
-        target=read_column(stack, schema.target, "numbers", remarks) if schema.target else None,
+        target=read_column(stack, schema, schema.target, remarks) if schema.target else None,
         ties=tie_breakers(stack, rows.times, schema, remarks),
+        group=categories_in(stack.column("group")) if stack.has("group") else None,
     )
+
+
+def _with_clock(schema: LogSchema, times: Times, written: pl.Series) -> LogSchema:
+    """With what the times show of hours, weekdays and zones."""
+    if times.offsets is not None and times.offsets.any():
+        schema = replace(schema, has_offsets=True)
+    is_time_of_day = times.has(HAS_CLOCK) and not times.has(HAS_YEAR)
+    if not schema.question.uses_time or not (times.is_dated or is_time_of_day):
+        return schema
+    if schema.timezone is None and schema.has_offsets:
+        schema = replace(schema, timezone=getattr(written.dtype, "time_zone", None))
+    return replace(schema, uses_clock=True, uses_weekday=times.has(HAS_YEAR))
 
 
 def count_lines(stack: Stack, schema: LogSchema) -> dict[str, int]:

@@ -40,6 +40,9 @@ class Stack:
             if table.empty_cases:
                 self.is_event[start:][table.empty_cases] = False
 
+    def has(self, role: str) -> bool:
+        return any(choice.columns(role) for choice in self.choices)
+
     def column(self, role: str, position: int = 0) -> pl.Series:
         """The column in a role, empty for the rows of any table that has none."""
         names = [choice.columns(role) for choice in self.choices]

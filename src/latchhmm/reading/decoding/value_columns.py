@@ -1,86 +1,198 @@
-"""Which columns rules may test, and whether each holds numbers or categories."""
+"""Which columns rules may test, and how the cells of each are read."""
 
 from dataclasses import replace
 
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.columns import find_column
-from latchhmm.reading.decoding.profiling import HINDSIGHT, Sample
+from latchhmm.reading.decoding.columns import ROLES, find_column, sample_of
+from latchhmm.reading.decoding.numbers import OTHER_MARK, Marks
+from latchhmm.reading.decoding.profiling import HINDSIGHT, IDS, JSON, Sample
 from latchhmm.reading.decoding.stack import Stack
+from latchhmm.reading.decoding.values import decimal_mark, holds_numbers
 from latchhmm.reading.options import Options
-from latchhmm.reading.schema import LogSchema
-from latchhmm.words import Remarks, listed, quoted
+from latchhmm.reading.schema import LogSchema, ValueKind
+from latchhmm.reading.times.columns import date_in
+from latchhmm.words import Remarks, listed, quoted, shortened
 
 NOT_ASKED = "not asked for"
-_ROLES = ("case", "event", "time", "lifecycle", "order", "message", "label", "output", "attribute")
+_FLATTEN = "holds JSON. To use what is in it, give each of its keys a column of its own"
 
 
 def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> LogSchema:
     """`schema`, with the columns of --use and --use-all added to those that it remembers."""
+    check_decimal(schema.decimal)
     tables = [table for table in stack.tables if table.has_columns]
     names = list(dict.fromkeys(name for table in tables for name in table.frame.columns))
     roles = _roles(stack, schema, names, options)
-    for name in schema.use:
-        _found(name, names, stack, ", which the model was trained with")
-    asked, uses_time = [], schema.uses_time
-    for wanted in options.use:
-        name = _found(wanted, [*names, *(t for t in schema.time if t not in names)], stack, "")
-        if roles.get(name) == "time":
-            uses_time = True
-        elif roles.get(name) in ("case", "label", "target", "output"):
-            raise InputError(f"--use {quoted(name)} names the {roles[name]}, which is no input")
-        else:
-            asked.append(name)
-    if schema.slower_than and not schema.has_point:  # A whole case's age is its label.
-        if uses_time:
-            raise InputError(
-                "with --slower-than, a whole case's times give its label away. To use them, "
-                "judge it earlier, with --at-step, --at-age or --at-event"
-            )
-    elif options.use_all and schema.time:
-        uses_time = True
+    known = {
+        _found(name, names, stack, ", which the model was trained with") for name in schema.use
+    }
+    nameable = list(dict.fromkeys([*names, *schema.time]))
+    asked = list(dict.fromkeys(_found(name, nameable, stack) for name in options.use))
+    excluded = [_found(name, nameable, stack) for name in options.exclude]
+    _check_asked(asked, excluded, roles)
+    schema = replace(schema, uses_time=_uses_time(schema, options, asked, excluded, roles))
 
-    known = {find_column(name, names) for name in schema.use}
-    asked = [name for name in dict.fromkeys(asked) if name not in known]
+    asked = [name for name in asked if name not in known and roles.get(name) != "time"]
     rest = [name for name in names if name not in {*roles, *known, *asked}]
-    remarks.unused = dict.fromkeys(rest, NOT_ASKED)
-    use = schema.use
-    if offered := rest * options.use_all + asked:
+    offered = [name for name in rest if options.use_all and name not in excluded]
+    remarks.unused = {
+        name: "excluded" if name in excluded else _why_not_asked(stack, name)
+        for name in rest
+        if name not in offered
+    }
+    numeric = _other_numbers(schema, options, names)
+    if offered or asked or numeric:
         sample = Sample(stack, roles)
-        faults = {name: why for name in offered if (why := sample.fault(name))}
-        _warn_of_faults(faults, asked, remarks)
-        if options.use_all:
-            remarks.unused = {name: faults[name] for name in rest if name in faults}
-        use = use | sample.kinds([name for name in offered if name not in remarks.unused], remarks)
-    for name in use:
+        kinds = {
+            name: _kind(sample, name, name in asked, options, remarks) for name in offered + asked
+        }
+        added = {name: kind for name, kind in kinds.items() if kind}
+        numeric += [name for name, kind in added.items() if kind == "numbers"]
+        schema = _with_spelling(replace(schema, use=schema.use | added), sample, numeric, options)
+    for name in schema.use:
         if lacking := [t.name for t in tables if not find_column(name, t.frame.columns)]:
             remarks.warnings.append(f"{lacking[0]} has no column {quoted(name)}, so it is missing")
-    return replace(schema, use=use, uses_time=uses_time)
+    return schema
+
+
+def check_decimal(mark: str | None) -> None:
+    if mark not in (None, *OTHER_MARK):
+        raise InputError(f"--decimal must be ',' or '.', not {quoted(mark)}")
 
 
 def _roles(stack: Stack, schema: LogSchema, names: list[str], options: Options) -> dict[str, str]:
     """For each column that plays a part already, that part."""
     roles: dict[str, str] = {}
     for choice in stack.choices:
-        roles |= {name: role for role in _ROLES for name in choice.columns(role)}
+        roles |= dict.fromkeys(choice.columns("group"), "group")  # which may play another too
+        for role in ("message", *ROLES):
+            if role != "group":
+                roles |= dict.fromkeys(choice.columns(role), role)
     if schema.target and "target" in options.settings:
-        _found(schema.target, names, stack, "")
+        _found(schema.target, names, stack)
     if schema.target and (target := find_column(schema.target, names)):
         roles[target] = "target"
     return roles
 
 
-def _found(name: str, names: list[str], stack: Stack, origin: str) -> str:
+def _found(name: str, names: list[str], stack: Stack, origin: str = "") -> str:
     if (found := find_column(name, names)) is None:
-        others = f". Its columns are: {listed(names, 30)}" * bool(names)
+        others = f". Its columns are: {listed(names, 30)}" if names else ""
         raise InputError(f"{stack.tables[0].name} has no column {quoted(name)}{origin}{others}")
     return found
 
 
-def _warn_of_faults(faults: dict[str, str], asked: list[str], remarks: Remarks) -> None:
-    for name, why in faults.items():
-        column = f"column {quoted(name)}"
-        if why == HINDSIGHT:
-            fate = "Do not --use it" if name in asked else "It is left out"
-            remarks.warnings.append(f"{column} {why}, so it gives the label away. {fate}")
-        elif name in asked:
-            remarks.warnings.append(f"{column} is used as asked, but may mislead ({why})")
+def _check_asked(asked: list[str], excluded: list[str], roles: dict[str, str]) -> None:
+    for name in asked:
+        if roles.get(name) in ("case", "label", "target", "output"):
+            raise InputError(f"--use {quoted(name)} names the {roles[name]}, which is no input")
+        if name in excluded:
+            raise InputError(f"--use and --exclude both name {quoted(name)}")
+
+
+def _uses_time(
+    schema: LogSchema,
+    options: Options,
+    asked: list[str],
+    excluded: list[str],
+    roles: dict[str, str],
+) -> bool:
+    is_asked = schema.uses_time or "time" in map(roles.get, asked)
+    if schema.slower_than and not schema.has_point:  # A whole case's age is its label.
+        if is_asked:
+            raise InputError(
+                "with --slower-than, a whole case's times give its label away. To use them, "
+                "judge it earlier, with --at-step, --at-age or --at-event"
+            )
+        return False
+    is_offered = options.use_all and bool(schema.time) and "time" not in map(roles.get, excluded)
+    return is_asked or is_offered
+
+
+def _why_not_asked(stack: Stack, name: str) -> str:
+    """A column of dates is named in the summary, since it may be the better time."""
+    frame = next(table.frame for table in stack.tables if name in table.frame.columns)
+    date = date_in(sample_of(frame.get_column(name).to_frame()).to_series())
+    return NOT_ASKED if date is None else _with_example("dates", date)
+
+
+def _with_example(why: str, cell: str | None) -> str:
+    return "empty" if cell is None else f"{why}, such as {quoted(shortened(cell, 30))}"
+
+
+def _other_numbers(schema: LogSchema, options: Options, names: list[str]) -> list[str]:
+    """The columns of a new --target or --bins."""
+    wanted = [name for name in options.bins if name]
+    if None in options.bins:
+        wanted += [*schema.event, *schema.attribute, *schema.columns("output")]
+    if "target" in options.settings:
+        wanted += schema.columns("target")
+    return [name for name in wanted if find_column(name, names)]
+
+
+def _kind(
+    sample: Sample, name: str, is_asked: bool, options: Options, remarks: Remarks
+) -> ValueKind | None:
+    """None for a column that is left out."""
+    column, why = f"column {quoted(name)}", sample.fault(name)
+    # An HMM reads its outputs with --use, and has no use for a match.
+    if why == IDS and options.may_forecast and sample.can_match(name):
+        return "ids"
+    if why == JSON and is_asked:
+        raise InputError(f"{column} {_FLATTEN}")
+    if why == JSON:
+        remarks.warnings.append(f"{column} {_FLATTEN}")
+    elif why == HINDSIGHT:
+        fate = "Do not --use it" if is_asked else "It is left out"
+        remarks.warnings.append(f"{column} {why}, so it gives the label away. {fate}")
+    elif why and is_asked:
+        remarks.warnings.append(f"{column} is used as asked, but may mislead ({why})")
+    if why and not is_asked:
+        remarks.unused[name] = _with_example(why, sample.example(name))
+        return None
+    profile = sample.profile(name)
+    if profile.stray:
+        remarks.warnings.append(
+            f"{column} is mostly numbers, but is read as categories because of cells such as "
+            f"{quoted(profile.stray)}. If those mean no value, empty them"
+        )
+    return "numbers" if profile.holds_numbers else "categories"
+
+
+def _with_spelling(
+    schema: LogSchema, sample: Sample, names: list[str], options: Options
+) -> LogSchema:
+    """With the units and the decimal mark of these columns of numbers."""
+    if not names:
+        return schema
+    units = {name: unit for name in names if (unit := sample.profile(name).unit)}
+    schema = replace(schema, units=schema.units | units)
+    if "decimal" in options.settings:
+        return schema
+    seen = {name: Marks(sample.filled_cells(name), units.get(name)) for name in names}
+    earlier = (name for name in schema.use if name not in seen and holds_numbers(schema, name))
+    marks = {name: decimal_mark(schema, name) for name in earlier}
+    marks |= {name: found.shown for name, found in seen.items() if found.shown}
+    shown = set(marks.values()) or {*filter(None, [schema.decimal])}
+    has_semicolons = any(table.separator == ";" for table in sample.stack.tables)
+    for name, found in seen.items():
+        if name not in marks and len(shown) != 1:
+            _refuse_doubt(name, found, has_semicolons)
+    if len(shown) < 2:
+        return replace(schema, decimal=next(iter(shown), "."))
+    commas: dict[str, ValueKind] = {
+        name: "decimal comma" for name in schema.use if marks.get(name) == ","
+    }
+    return replace(schema, decimal=None, use=schema.use | commas)
+
+
+def _refuse_doubt(name: str, marks: Marks, has_semicolons: bool) -> None:
+    """Three decimals after a point in every cell are taken as they stand."""
+    for cell in marks.doubtful:
+        if "," in cell or marks.has_whole_numbers or has_semicolons:
+            mark = "," if "," in cell else "."
+            raise InputError(
+                f"{quoted(cell)} in column {quoted(name)} could have decimals or thousands, and "
+                f"no other cell shows which. Give --decimal {quoted(mark)} for decimals, or "
+                f"--decimal {quoted(OTHER_MARK[mark])} for thousands"
+            )

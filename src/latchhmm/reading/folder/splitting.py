@@ -27,7 +27,7 @@ from latchhmm.reading.schema import LogSchema
 
 SPILL_CELLS = 8_000_000  # so that rows with many values take no more memory than plain ones
 PLACE = " place"  # No column of a log has this name, since theirs are tidy.
-_ROLES = ("case", "event", "lifecycle", "time", "order", "label", "attribute")
+_ROLES = ("case", "event", "lifecycle", "time", "order", "label", "attribute", "group")
 
 
 class Source(NamedTuple):

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import as_text, encodable
 from latchhmm.reading.formats.table import Table, column_names
+from latchhmm.reading.times.zones import is_zone
 
 
 def is_frame(source: Any) -> bool:
@@ -69,11 +71,32 @@ def _flattened(column: pl.Series) -> list[pl.Series]:
         return [leaf for part in parts for leaf in _flattened(part)]
     if column.dtype == pl.Object:
         return [from_objects(column.to_list()).alias(column.name)]
-    if getattr(column.dtype, "time_zone", None):
-        return [column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))]  # type: ignore[attr-defined]
+    if isinstance(column.dtype, pl.Datetime) and (zone := column.dtype.time_zone):
+        return [column if is_zone(zone) else _with_fixed_offset(column, column.dtype)]
     if column.dtype.is_float():
         return [column.fill_nan(None)]
     return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column]
+
+
+def _with_fixed_offset(column: pl.Series, dtype: pl.Datetime) -> pl.Series:
+    """polars has no zone such as +05:30."""
+    utc = column.to_physical().cast(pl.Datetime(dtype.time_unit))
+    try:
+        offset = datetime.strptime(str(dtype.time_zone), "%z").utcoffset()
+    except ValueError:
+        return utc.dt.replace_time_zone("UTC")
+    return _with_offsets(utc, utc + offset)
+
+
+def _with_offsets(utc: pl.Series, wall: pl.Series) -> pl.Series:
+    """Times as text, which is the one way to keep offsets that are of no named zone."""
+    minutes = (wall - utc).dt.total_minutes()
+    spelt = {
+        n: f"{'-' if n < 0 else '+'}{abs(n) // 60:02}:{abs(n) % 60:02}"
+        for n in minutes.drop_nulls().unique()
+    }
+    offsets = minutes.replace_strict(spelt, default=None, return_dtype=pl.String)
+    return wall.cast(pl.String) + offsets
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
@@ -89,9 +112,12 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 
 def _from_series(series: Any) -> pl.Series:
-    if getattr(series.dtype, "tz", None) is not None:
-        series = series.dt.tz_convert(None)
-        series = series.astype(f"datetime64[{series.dt.unit}]")
+    if (zone := getattr(series.dtype, "tz", None)) is not None:
+        naive = f"datetime64[{series.dt.unit}]"
+        utc = _from_series(series.dt.tz_convert(None).astype(naive))
+        if is_zone(str(zone)):
+            return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+        return _with_offsets(utc, _from_series(series.dt.tz_localize(None).astype(naive)))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufmM":
         in_seconds = series.dtype.kind in "mM" and series.dt.unit == "s"
         return pl.Series((series.dt.as_unit("ms") if in_seconds else series).to_numpy())

@@ -1,6 +1,6 @@
 """From arriving bytes to events, each with its case, symbol, mark and time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from latchhmm.reading.decoding.coding import Coded
 from latchhmm.reading.decoding.columns import as_remembered
 from latchhmm.reading.decoding.rows import decode
 from latchhmm.reading.decoding.stack import Stack
+from latchhmm.reading.decoding.value_columns import check_decimal
 from latchhmm.reading.formats.header import TITLE_ROWS, find_header
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.live.delimited import CsvSplitter
@@ -66,6 +67,8 @@ class LiveReader:
         self.clock = Clock(self.schema, options, is_live=True)
         self.warnings: list[str] = []  # the first that there were, such as of text among numbers
         self.earlier_header: str | None = None  # serves if the input starts with none
+        # It may blank lines or hold them back. It is told whether they are the last.
+        self.sieve: Callable[[Lines, bool], Lines] | None = None
         self._options = options
         self._bad: list[BadLine] = []
         self._buffer = LineBuffer(options.encoding, self._bad)
@@ -85,6 +88,8 @@ class LiveReader:
     def read(self, data: bytes | str, *, final: bool = False) -> Iterator[Arrivals]:
         """The events on the lines that `data` completes. With `final`, it completes them all."""
         lines = self._buffer.take(data, final=final)
+        if self.sieve is not None:
+            lines = self.sieve(lines, final)
         if not (self._splitter and self._splitter.is_settled) and lines.text.strip():
             self._choose_splitter(lines)
         if self._splitter and (lines.size or final):
@@ -159,6 +164,7 @@ class LiveReader:
 
 
 def _check_options(schema: LogSchema, options: Options) -> None:
+    check_decimal(schema.decimal)
     formats, kind = (["raw"], "raw lines") if schema.raw else (["csv", "jsonl"], "columns")
     if options.input_format not in (None, *formats):
         raise InputError(f"this model watches {' or '.join(formats)}, not {options.input_format}")

@@ -29,6 +29,7 @@ from latchhmm.reading.times.seconds import (
     describe_style,
 )
 from latchhmm.reading.times.shapes import STAND_IN_YEAR
+from latchhmm.reading.times.zones import check_zone, in_zone
 from latchhmm.words import quoted
 
 YEAR = 366 * DAY  # the stand-in's
@@ -40,9 +41,13 @@ _LEAP_DAY = 59  # counted from 0
 class Clock:
     def __init__(self, schema: LogSchema, options: Options, *, is_live: bool = False) -> None:
         self.latest: float | None = None  # of times that name no year
-        self.is_dated, self.is_live = True, is_live
+        self.parts = 0  # that the times so far have had; none if they are plain numbers
+        self.is_dated = True
+        self.is_live = is_live
         self._is_running = is_live or schema.raw  # Such rows were written in order of time.
         self._is_settled = False
+        check_zone(schema.timezone)
+        self._zone = schema.timezone
         self._style = style = schema.time_format
         self._usual_order = style if style in DATE_ORDERS else _order_in(style) or schema.date_order
         # A style gives way if it was meant for another file, or for less than the whole time.
@@ -69,7 +74,10 @@ class Clock:
         self._is_settled = self._is_firm = True
         self.is_dated = readings[0].is_dated
         rivals = [copy(self)._completed(times, files) for times in readings[1:]]
-        return [self._completed(readings[0], files), *rivals]
+        readings = [self._completed(readings[0], files), *rivals]
+        readings = [in_zone(times, self._zone) for times in readings]
+        self.parts |= readings[0].known_parts
+        return readings
 
     def _completed(self, times: Times, files: np.ndarray | None) -> Times:
         if (times.parts & HAS_YEAR).all():
@@ -130,13 +138,26 @@ def seconds_of(time: Any, schema: LogSchema) -> float:
     """One time that a caller gives: a datetime, its text, or seconds."""
     if isinstance(time, Real) and math.isfinite(time):
         return float(time)
+    return float(_one_time(time, schema).seconds[0])
+
+
+def utc_offset_of(time: Any, schema: LogSchema) -> float:
+    """How far the local clock is ahead of `seconds_of` that time."""
+    if isinstance(time, Real) and schema.timezone is None:
+        return 0.0
+    offsets = _one_time(time, schema).offsets
+    return 0.0 if offsets is None else float(offsets[0])
+
+
+def _one_time(time: Any, schema: LogSchema) -> Times:
     cell = pl.Series([tidy(as_text(time))], dtype=pl.String)
-    readings = read_times(cell, schema.time_format) if schema.time_format else []
-    if not readings or math.isnan(readings[0].whole[0]):
+    style = "seconds" if isinstance(time, Real) else schema.time_format
+    readings = read_times(cell, style, schema.date_order)
+    if style and math.isnan(readings[0].whole[0]):
         readings = read_dates(cell, DATE_ORDERS, schema.date_order)
     if len(readings) > 1 or math.isnan(readings[0].whole[0]):
         raise InputError(f"{quoted(time)} is not a time, or could be day first or month first")
-    return float(readings[0].seconds[0])
+    return in_zone(readings[0], schema.timezone)
 
 
 def may_be_spreadsheet_days(times: Times) -> bool:

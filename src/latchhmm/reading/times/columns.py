@@ -9,6 +9,7 @@ import polars as pl
 
 from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.cells import MISSING
 from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.formats.header import USUAL_NAMES, name_key
 from latchhmm.reading.times.parsing import COMPACT_DATE, WRAPPED_COUNT, read_times
@@ -48,6 +49,11 @@ _LONG_NUMBER = (
 )
 _WRITTEN = r"(20\d\d|\d[./-]\w+[./-]\d\d ).*\d:\d\d|^20\d\d-([01]\d|[WQ]\d\d?)$"
 _WRITTEN_IN_PART = r"\d:\d\d|\d[./-]\w+[./-]\d\d|^\W*20\d\d\W|^\d\d?(\D\d{3}){3,}$"
+_DATE_SHAPE = re.compile(
+    r".{0,12}?(?<![\d.])(?:(?:19|20)\d\d([-./])\w{1,9}\1\d\d?|\d\d?([-./ ])\w{1,9}\2(?:19|20)\d\d"
+    r"|\d\d?([-/])\w{1,3}\3\d\d|[A-Z][a-z]{2,8} \d\d?, (?:19|20)\d\d)(?!\d)(?:$|\D.{0,30}$)"
+)
+_JUDGED = 20  # cells
 _UNIX = rf"^\d{{9,19}}(\.\d*)?$|{WRAPPED_COUNT}"
 _UNITS = DAY, 1, 1e-3, 1e-6, 1e-7, 1e-9  # in seconds
 _EPOCHS = np.array(["0001", "1601", "1900", "1970"], "M8[s]").astype(float)
@@ -158,9 +164,20 @@ def look_like_times(sample: pl.DataFrame, names: list[str], time: Sequence[str])
     return [n for n in names if _parts(sample[n]) & HAS_DATE or _DATE_NAME.search(name_key(n))]
 
 
+def date_in(column: pl.Series) -> str | None:
+    """One of its cells, if most are shaped like dates, whether or not they can be read."""
+    if column.dtype not in (pl.String, pl.Date, pl.Datetime):
+        return None
+    cells = [text for text in as_strings(column.drop_nulls()).to_list() if text not in MISSING]
+    dates = [text for text in cells[:_JUDGED] if _DATE_SHAPE.match(text)]
+    return dates[0] if 2 * len(dates) > len(cells[:_JUDGED]) else None
+
+
 def _may_be_time(name: str, column: pl.Series) -> bool:
     """It may be in a style that cannot be read, or a count from the start of something."""
-    if _parts(column) or _is_of_our_age(name, column) or _is_count_of_time(name, column):
+    if _parts(column) or date_in(column):
+        return True
+    if _is_of_our_age(name, column) or _is_count_of_time(name, column):
         return True
     if not _LENGTH_NAME.search(name_key(name)) and _share(column, _STOPWATCH) > 0.9:
         return True

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from latchhmm.reading.times.shapes import (
     layout_of,
     shape_of,
 )
+from latchhmm.reading.times.zones import in_zone
 
 SPREADSHEET_1970 = 25569
 COMPACT_DATE = r"(19[5-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d|\d{4}|\d{6}(\d{3}|\.\d+)?)?"
@@ -142,16 +143,20 @@ def _all_have(column: pl.Series, shape: str) -> bool:
 
 def _parsed(groups: list[_Group], layouts: Sequence[Layout | None], n_rows: int) -> Times:
     times = Times.unread(n_rows)
+    if any(layout and layout.parts & HAS_ZONE for layout in layouts):
+        times = replace(times, offsets=np.zeros(n_rows))
     for (shape, rows, cells), layout in zip(groups, layouts, strict=True):
         if layout:
             rows = slice(None) if isinstance(cells, pl.Series) and len(cells) == n_rows else rows
-            times.whole[rows], times.fraction[rows] = _seconds(cells, shape, layout)
+            times.whole[rows], times.fraction[rows], offsets = _seconds(cells, shape, layout)
             times.parts[rows] = layout.parts
+            if times.offsets is not None:
+                times.offsets[rows] = offsets
     return times
 
 
-def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, Any]:
-    """The whole seconds and the fractions of times that have one shape, or of one time."""
+def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, Any, Any]:
+    """The whole seconds, fractions and offsets of times that have one shape, or of one time."""
     spans = dict(layout.spans)
     text = cells.encode() if isinstance(cells, str) else b""
     if isinstance(cells, pl.Series) and spans.keys() & {"f", "z"}:
@@ -170,11 +175,11 @@ def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, A
     if layout.half:
         hour = whole % DAY // 3600
         whole += np.where(hour > 12, np.nan, hour % 12 - hour + 12 * (layout.half == "p")) * 3600
-    whole -= layout.offset + layout.sign * (number("z") * 3600 + number("zz") * 60)
+    offsets = layout.offset + layout.sign * (number("z") * 3600 + number("zz") * 60)
     start, end = spans.get("f", (0, 0))
     # After a colon come milliseconds, which some programs do not pad.
     digits = end - start if shape[start - 1] in ".," else max(end - start, 3)
-    return whole, number("f") / 10.0**digits
+    return whole - offsets, number("f") / 10.0**digits, offsets
 
 
 def _by_polars(cells: pl.Series, shape: str, layout: Layout) -> np.ndarray:
@@ -224,17 +229,19 @@ def _by_pattern(column: pl.Series, pattern: str) -> Times:
     # Beside %H, strptime would read "pm" and then drop it.
     patterns = dict.fromkeys([pattern.replace("%H", "%I") if "%p" in pattern else pattern, pattern])
 
-    def seconds(text: str) -> tuple[float, float]:
+    def seconds(text: str) -> tuple[float, float, float]:
         for attempt in patterns:
             with suppress(ValueError):
-                found = datetime.strptime(year + text, "%Y " * bool(year) + attempt)
+                found = datetime.strptime(year + text, f"%Y {attempt}" if year else attempt)
                 whole = found.replace(microsecond=0, tzinfo=found.tzinfo or UTC).timestamp()
-                return whole, found.microsecond / 1e6
-        return math.nan, 0
+                offset = found.utcoffset() or timedelta()
+                return whole, found.microsecond / 1e6, offset.total_seconds()
+        return math.nan, 0, 0
 
     values, codes = texts(column)
-    whole, fraction = np.array([*map(seconds, values), (math.nan, 0)]).T[:, codes]
-    return Times(whole, fraction, np.full(len(column), parts, np.uint8), pattern)
+    whole, fraction, offsets = np.array([*map(seconds, values), (math.nan, 0, 0)]).T[:, codes]
+    times = Times(whole, fraction, np.full(len(column), parts, np.uint8), pattern)
+    return replace(times, offsets=offsets) if parts & HAS_ZONE else times
 
 
 def _from_typed(column: pl.Series) -> Times:
@@ -244,10 +251,12 @@ def _from_typed(column: pl.Series) -> Times:
         pl.Duration: HAS_DATE,
     }
     known = WHOLE - lacks.get(column.dtype.base_type(), 0)
-    known |= HAS_ZONE * bool(getattr(column.dtype, "time_zone", None))
+    zone = getattr(column.dtype, "time_zone", None)
+    if zone:
+        known |= HAS_ZONE
     column = column.cast(pl.Datetime("ms")) if column.dtype == pl.Date else column
     per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(column.dtype, "time_unit", "ns")]
-    return _from_ticks(column.to_physical(), per_second, known)
+    return in_zone(_from_ticks(column.to_physical(), per_second, known), zone)
 
 
 def _from_ticks(ticks: pl.Series, per_second: int, parts: int) -> Times:

@@ -8,12 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.cells import MISSING
 from latchhmm.words import listed, quoted
 
 DAY = 86400
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 SPREADSHEET = "spreadsheet"  # days since the end of 1899
+NO_TIME = (*MISSING, "NaT", "None")
 ONE_DAY = "one-day"  # times of day that need no date
 UNIX_TIMES = 9e8, 2.2e9  # from 1998 to 2039: numbers between these look like times
 FIRST_UNIX_TIME = 3e8  # Smaller numbers are taken to count from the start of something else.
@@ -31,6 +33,9 @@ class Times:
     fraction: np.ndarray  # (rows,)
     parts: np.ndarray  # (rows,) uint8: those that each time has
     style: str | None = None  # None where every style reads the column alike
+    offsets: np.ndarray | None = (
+        None  # (rows,) how far the local clock is ahead, if zones are known
+    )
 
     @staticmethod
     def unread(n_rows: int) -> "Times":
@@ -54,8 +59,18 @@ class Times:
             return bool(np.nanmax(self.whole, initial=0) >= FIRST_UNIX_TIME)
         return self.has(HAS_DATE)
 
+    @property
+    def known_parts(self) -> int:
+        """Those that some time has. HAS_ZONE means that the seconds are truly UTC's."""
+        is_count = self.style in PER_SECOND
+        if is_count and not self.is_dated:
+            return 0
+        parts = int(np.bitwise_or.reduce(self.parts))
+        return parts | HAS_ZONE if is_count or self.offsets is not None else parts
+
     def take(self, rows: np.ndarray) -> "Times":
-        return Times(self.whole[rows], self.fraction[rows], self.parts[rows], self.style)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Times(self.whole[rows], self.fraction[rows], self.parts[rows], self.style, offsets)
 
 
 def check_time_format(time_format: str) -> None:
@@ -64,7 +79,8 @@ def check_time_format(time_format: str) -> None:
         return
     try:
         if "%" in time_format:
-            datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(time_format), time_format)
+            dated = time_format if re.search("%[YyGxc]", time_format) else f"%Y {time_format}"
+            datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(dated), dated)
             return
     except (ValueError, re.error):
         pass

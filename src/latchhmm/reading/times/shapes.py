@@ -50,7 +50,7 @@ _FORMS = tuple(
         rf"(?P<date>[^:]*?:?){_CLOCK}REST",
         r"(?P<date>[^:]*)",
         r"(?P<date>0{8})(?P<H>00)(?:(?P<M>00)(?:(?P<S>00)[.,]?(?P<f>0+)?)?)?REST",
-        _WHOLE_DATE + r"(?:[t _,-]+| klo?\.? | à )(?P<H>00|0(?!0))"
+        _WHOLE_DATE + r"(?:[t _,:-]+| klo?\.? | à )(?P<H>00|0(?!0))"
         r"(?:[h. -]?(?P<M>00)(?:[. -]?(?P<S>00)[.,:]?(?P<f>0+)?)?)?REST",
         rf"{_CLOCK}REST[ ,]+(?P<date>[^:]+)",
     )
