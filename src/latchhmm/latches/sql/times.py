@@ -6,7 +6,7 @@ No text is cast as it stands, since a database drops what it does not know, such
 import re
 
 from latchhmm.latches.sql import cells
-from latchhmm.latches.sql.query import Query, number, refusal
+from latchhmm.latches.sql.query import Query, number, refusal, when
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import NO_TIME, PER_SECOND, SPREADSHEET
 from latchhmm.reading.times.shapes import ZONE_HOURS
@@ -37,17 +37,26 @@ def time_texts(query: Query, schema: LogSchema) -> dict[str, str]:
     return texts
 
 
-def as_time(query: Query, schema: LogSchema) -> str:
-    """When the event counts, or NULL for a row with no time. It needs a `flush`."""
-    time = _as_seconds(query, schema, "written")
-    return f"coalesce({time}, {_as_seconds(query, schema, 'begun')})" if schema.start else time
+def time_columns(query: Query, schema: LogSchema, is_usable: str) -> dict[str, str]:
+    """`time`, `local` and `is_timed`, after a `flush`. A row with no time has its case's first."""
+    own = _as_seconds(query, schema, "written")
+    if schema.start:
+        own = f"coalesce({own}, {_as_seconds(query, schema, 'begun')})"
+    first = query.column("first time", f"min({when(is_usable, own)}) OVER whole")
+    time = local = query.column("event time", f"coalesce({own}, {first})")
+    if schema.uses_clock:
+        offset = query.column("utc offset", _utc_offset(query, schema, time))
+        at_first = when(f"{own} = {first}", offset)
+        first_offset = query.column("first offset", f"min({at_first}) OVER whole")
+        local = f"{time} + CASE WHEN {own} IS NULL THEN {first_offset} ELSE {offset} END"
+    return {"time": time, "local": local, "is_timed": f"{own} IS NOT NULL"}
 
 
 def as_duration(query: Query, schema: LogSchema) -> str:
     return f"{_as_seconds(query, schema, 'written')} - {_as_seconds(query, schema, 'begun')}"
 
 
-def utc_offset(query: Query, schema: LogSchema, time: str) -> str:
+def _utc_offset(query: Query, schema: LogSchema, time: str) -> str:
     """How far the local clock is ahead of `time`."""
     if schema.timezone:
         whole = f"floor({time})"
