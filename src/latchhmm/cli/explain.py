@@ -24,9 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--id", metavar="CASE", help="tell this case's story")
     parser.add_argument(
         "--format",
-        choices=("text", "json", "dot", "svg", "sql"),
+        choices=("text", "json", "dot", "svg", "sql", "rules"),
         default="text",
-        help="text or json for the rules or the story; dot or svg for the diagram; sql for a query",
+        help="text or json for the rules or the story; dot or svg for the diagram; sql for a "
+        "query; rules for a file to edit, which fit --rules reads",
     )
     parser.add_argument(
         "--dialect", choices=("duckdb", "postgres"), help="the query's database (default: duckdb)"
@@ -64,18 +65,21 @@ def run(args: argparse.Namespace) -> None:
 
     from latchhmm import model_file
     from latchhmm.estimators.hmms.states import states_of
+    from latchhmm.forecast.explain.editable import rules_text
     from latchhmm.forecast.explain.explainer import Explainer
     from latchhmm.forecast.explain.pictures.diagram import diagram_of
     from latchhmm.forecast.explain.rules import Rules
     from latchhmm.hmm.regression import has_regressions
 
     saved, names = model_file.read(args.model), load_names(args)
+    if saved.has_steps and args.format == "rules":
+        raise InputError("--format rules is for a model with one answer for each case")
     if has_regressions(saved.model) or (not args.data and states_of(saved.model, None, None)):
         from latchhmm.cli import steps
 
         return steps.explain(args, names)
     if args.data and args.format not in ("text", "json"):
-        verb = "writes" if args.format == "sql" else "draws"
+        verb = "writes" if args.format in ("sql", "rules") else "draws"
         raise InputError(f"--format {args.format} {verb} the model: leave out DATA and --id")
     reading = _with_flags(saved.reading, args) if args.format == "sql" else saved.reading
     explainer = Explainer(saved.model, saved.evidence, names, reading)
@@ -83,6 +87,8 @@ def run(args: argparse.Namespace) -> None:
         if args.format == "sql":
             table = "events" if args.table is None else args.table
             code = Rules(explainer).to_sql(args.dialect or "duckdb", table)
+        elif args.format == "rules":
+            code = rules_text(explainer)
         else:
             code = getattr(diagram_of(explainer), args.format)
         sys.stdout.buffer.write(code.encode())  # These formats are UTF-8, whatever the locale.

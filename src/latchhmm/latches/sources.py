@@ -1,6 +1,5 @@
 """The numbers that an event brings besides its code and its time, which `latching` reads."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from latchhmm.data.events import UTC_OFFSET, Column, Events
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.values import id_number
 from latchhmm.words import quoted
 
 HOUR, DAY = 3600, 86400
@@ -38,7 +38,7 @@ class Source(NamedTuple):
         if self.form == "among":
             table = [float(name in self.among) for name in column.categories]
         elif self.form == "identity":
-            table = [_identity(name) for name in column.categories]
+            table = [id_number(name) for name in column.categories]
         else:
             return column.values  # All are missing.
         positions = np.nan_to_num(column.values, nan=-1).astype(np.int64)
@@ -66,9 +66,3 @@ def _local_times(events: Events) -> np.ndarray:
     if UTC_OFFSET not in events.columns:
         return events.times
     return events.times + np.nan_to_num(events.columns[UTC_OFFSET].values)
-
-
-def _identity(name: str) -> float:
-    """The same in any batch and any process, as a monitor's registers need. A float holds it."""
-    digest = hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()
-    return float(int.from_bytes(digest) >> 11)
