@@ -14,6 +14,10 @@ from latchhmm.errors import InputError
 ABSENT = -1
 """The code of a missing output, or of an input that the model has never seen."""
 
+NEW_EVENT = "\0new event"
+"""A symbol that no log has. In an alphabet that holds it, it stands for all the symbols outside,
+so that a detector can count the events that it never saw."""
+
 UTC_OFFSET = "\0utc offset"
 """The key of a column that reading derives, and that no header can name: the seconds that the
 local clock is ahead of `Events.times`. Without it, the times are the local clock's."""
@@ -88,11 +92,12 @@ class Events:
         return Events(self.symbols, self.codes[positions], offsets, times, columns)
 
     def recode(self, symbols: tuple[Symbol, ...]) -> "Events":
-        """The same cases over another alphabet. Symbols outside it become ABSENT."""
+        """The same cases over another alphabet. Symbols outside it become ABSENT, or NEW_EVENT."""
         if symbols == self.symbols:
             return self
         code_of = {symbol: code for code, symbol in enumerate(symbols)}
-        table = np.array([*(code_of.get(s, ABSENT) for s in self.symbols), ABSENT], np.int32)
+        unknown = code_of.get(NEW_EVENT, ABSENT)
+        table = np.array([*(code_of.get(s, unknown) for s in self.symbols), ABSENT], np.int32)
         return replace(self, symbols=symbols, codes=table[self.codes])
 
     def digests(self, rows: Any = slice(-1), lengths: np.ndarray | None = None) -> np.ndarray:

@@ -193,7 +193,10 @@ def reading_for(model: RuleModel, schema: LogSchema) -> dict[str, Any]:
     """New data need bring only what the rules test."""
     use = {name: kind for name, kind in schema.use.items() if name in model.columns}
     uses_time = schema.uses_time and model.uses_time
-    return replace(schema, use=use, insisted=(), uses_time=uses_time).to_json()
+    schema = replace(schema, use=use, insisted=(), uses_time=uses_time)
+    if not model.uses_clock:
+        schema = replace(schema, uses_clock=False, uses_weekday=False)
+    return schema.to_json()
 
 
 def check_class_count(n_classes: int) -> None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from latchhmm.errors import InputError
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
+from latchhmm.latches.rules import named_categories
 from latchhmm.latches.sql.conditions import Latches
 from latchhmm.latches.sql.query import LONGEST_NAME, Query, number, refusal
 from latchhmm.latches.sql.steps import Steps
-from latchhmm.latches.triggers import Value
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import quoted, unmarked
 
@@ -46,14 +46,12 @@ def to_sql(explainer: Explainer, dialect: str, table: str, order: str | None = N
 def _schema(explainer: Explainer, order: str | None) -> tuple[LogSchema, dict[str, set[str]]]:
     """How the table is read, and the columns that the rules test, with their categories."""
     schema = LogSchema.from_json(explainer.reading or {})
-    tests = [test for rule in explainer.rules for test in rule.tests]
-    use, named = dict(schema.use), dict[str, set[str]]()
-    for test in tests:
-        if isinstance(trigger := test.latch.set_by, Value):
-            use.setdefault(trigger.column, "categories" if trigger.is_category else "numbers")
-            among = test.comparison.among + (trigger.only.among if trigger.only else ())
-            named.setdefault(trigger.column, set()).update(map(str, among))
-    uses_time = any(test.latch.uses_time for test in tests)
+    model, named = explainer.rule_model, named_categories(explainer.rules)
+    use, uses_time = dict(schema.use), model.uses_time
+    for part in (part for latch in model.latches for part in latch.set_by.parts):
+        if part.column_read is not None:
+            use.setdefault(part.column_read, "numbers" if part.unit == "number" else "categories")
+    schema = replace(schema, uses_clock=model.uses_clock)
     if schema.makes_templates:
         raise refusal("its events are templates of free text, which only latchhmm can match")
     if schema.cuts_streams and not schema.forecasts and (schema.window or schema.lead):

@@ -1,7 +1,6 @@
 """From a table with the log's own columns to the steps that the model sees, as in `reading`."""
 
 from collections.abc import Collection
-from itertools import chain
 
 from latchhmm.data.symbols import Symbol
 from latchhmm.latches.registers import Codes
@@ -42,7 +41,9 @@ class Steps:
         self._separator = next(s for s in _SEPARATORS if not any(s in name for name in names))
         self._keys = [self._separator.join(map(self._spelled, row)) for row in parts]
         self._values = {column: query.name(f"value {column}") for column in values}
-        self._carried = ["time"] * bool(schema.time) + list(self._values.values())
+        self._times = ["time"] if schema.time else []
+        if schema.uses_clock:
+            self._times.append("local")
 
     def is_event(self, codes: Codes, column: str = "event") -> str:
         return self.query.is_in(column, (self._keys[code] for code in codes))
@@ -86,6 +87,8 @@ class Steps:
         filled = ["id"] * bool(schema.case) + [" || ".join(parts)] + ["written"] * bool(schema.time)
         if schema.time:
             decoded["time"] = cells.as_seconds(query, "written", schema)
+        if schema.uses_clock:
+            decoded["local"] = decoded["time"]
         for column, name in self._values.items():
             read = cells.as_category if schema.use[column] == "categories" else cells.as_number
             decoded[name] = read(query, name)
@@ -197,11 +200,11 @@ class Steps:
     def _with_attributes(self, whole: str) -> None:
         """Each attribute's first value in the `whole` case comes first, at its first time."""
         query, schema = self.query, self.schema
-        selects = [query.select(["id", "step", "event", *self._carried])]
+        selects = [query.select(["id", "step", "event", *self._times, *self._values.values()])]
         for i, column in enumerate(schema.attribute, 1):
             value = query.pick(f"attribute_{i}", f"attribute_{i} <> ''", last=False)
             event = value if column in schema.bins else f"{query.text(f'{column}=')} || {value}"
-            rest = chain(["min(time)"] * bool(schema.time), ["NULL"] * len(self._values))
+            rest = [f"min({name})" for name in self._times] + ["NULL"] * len(self._values)
             columns = ["id", str(i - len(schema.attribute)), event, *rest]
             selects.append(query.select(columns, f"GROUP BY id HAVING {value} <> ''", whole))
         query.add("inputs", "\nUNION ALL\n".join(selects))
