@@ -57,7 +57,7 @@ class Encoder:
         seconds = np.full(n_events, time.time()) if arrivals.seconds is None else arrivals.seconds
         marks = arrivals.marks.astype(np.int32)
         marks[self._is_dropped(marks)] = CLOCK_ONLY
-        values = self._values(arrivals.values, marks)
+        values = self._values(arrivals.values, marks, seconds)
         self._notices.n_events += n_events
         return Batch(inputs, marks, np.array(seconds, float), values, progress & is_plain)
 
@@ -75,7 +75,8 @@ class Encoder:
         progress = np.array([mark == PLAIN and self._is_progress(symbol)])
         marks = np.array([CLOCK_ONLY if self._is_dropped(mark) else mark], np.int32)
         inputs = np.array([[code]], np.int64)
-        return Batch(inputs, marks, np.array([seconds]), self._values(columns, marks), progress)
+        times = np.array([seconds])
+        return Batch(inputs, marks, times, self._values(columns, marks, times), progress)
 
     def no_event(self, seconds: float) -> Batch:
         inputs, marks = np.full((1, 1), ABSENT, np.int64), np.array([CLOCK_ONLY], np.int32)
@@ -84,10 +85,12 @@ class Encoder:
     def _is_dropped(self, marks: Any) -> Any:
         return (marks == IGNORED) & self._drops_ignored | (marks >= OUTCOME) & self._drops_outcomes
 
-    def _values(self, columns: Mapping[str, Column], marks: np.ndarray) -> np.ndarray:
-        if not self._latches.registers.columns:
+    def _values(
+        self, columns: Mapping[str, Column], marks: np.ndarray, seconds: np.ndarray
+    ) -> np.ndarray:
+        if not self._latches.registers.sources:
             return _NO_VALUES
-        values = self._latches.values(Events((), marks, np.zeros(1, np.int64), None, columns))
+        values = self._latches.values(Events((), marks, np.zeros(1, np.int64), seconds, columns))
         return np.hstack([values, np.full((len(values), 1), np.nan)])
 
     def _code(self, symbol: Any, count: int) -> int:

@@ -90,7 +90,13 @@ def read(path: atomic.StrPath, tracker: Tracker) -> tuple[str | None, float | No
 def _fingerprint(own: Rows) -> str:
     """Of what each number in a row means and how it is scored, however the model was saved."""
     model, registers = own.model, own.latches.registers
-    meaning = model.input_symbols, model.output_symbols, registers.instructions, registers.columns
+    # Laid out as version 2 had them, before a number could be an equality or a step had guards.
+    instructions = [
+        (*head, (when.events, when.previous, when.number[:3], when.bounds, when.gates))
+        for *head, when in registers.instructions
+    ]
+    columns = {source.column: names for source, names in registers.sources.items()}
+    meaning = model.input_symbols, model.output_symbols, instructions, columns
     digest = hashlib.sha256(json.dumps(meaning, default=int).encode())
     at_start = getattr(model.output, "bias", ())
     blocks = [part for block in model.blocks for part in (block.inputs, block.moves, block.initial)]
