@@ -243,6 +243,7 @@ def test_what_cannot_be_exact_is_refused():
         ("templates", model, replace(schema, raw=True)),
         ("whole windows", model, replace(schema, window=60.0, forecasts=False)),
         ("63 bytes", replace(model, output_symbols=("no", "y" * 62)), None),
+        ("63 bytes", replace(model, output_symbols=("n" * 50, "é" * 31)), None),
         ("cannot hold", replace(model, output_symbols=("no", "\0")), None),
     ):
         with pytest.raises(InputError, match=f"cannot be written exactly in SQL: .*{reason}"):
@@ -267,3 +268,10 @@ def sepsis(shared):
     model = LatchClassifier(max_rules=10, random_state=0).fit(log)
     frame = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None)
     return model, frame, log.cases, model.predict_proba(log)
+
+
+def test_classes_that_duckdb_takes_for_one_column_are_refused():
+    model = replace(models.race_after_trigger(), output_symbols=("yes", "Yes"))
+    assert '"p_Yes"' in to_sql(model, None, "postgres")
+    with pytest.raises(InputError, match="takes the columns 'p_yes' and 'p_Yes' for one"):
+        to_sql(model, None, "duckdb")

@@ -43,6 +43,7 @@ class Query:
         self.dialect, self.is_postgres = dialect, dialect == "postgres"
         self.latest, self._tables = "", list[str]()
         self._taken: set[str] = set()
+        self._identifiers: dict[tuple[str, bytes], str] = {}  # by what the database makes of each
         self._waiting: dict[str, tuple[str, int]] = {}  # by expression: its name and depth
         self._depths: dict[str, int] = {}
 
@@ -51,6 +52,26 @@ class Query:
 
     def identifier(self, name: str) -> str:
         return exp.to_identifier(_storable(name), quoted=True).sql(self.dialect)
+
+    def log_column(self, name: str) -> str:
+        """A column of the user's table."""
+        return f"log.{self._distinct('log', name)}"
+
+    def result_column(self, name: str) -> str:
+        if self.is_postgres and len(_storable(name).encode()) > LONGEST_NAME:
+            raise refusal(f"the column {quoted(name)} would be cut to {LONGEST_NAME} bytes")
+        return self._distinct("result", name)
+
+    def _distinct(self, table: str, name: str) -> str:
+        """PostgreSQL cuts a long name short, and DuckDB ignores the case of ASCII letters."""
+        spelled = _storable(name).encode()
+        seen_as = spelled[:LONGEST_NAME] if self.is_postgres else spelled.lower()
+        other = self._identifiers.setdefault((table, seen_as), name)
+        if other != name:
+            raise refusal(
+                f"{self.dialect} takes the columns {quoted(other)} and {quoted(name)} for one"
+            )
+        return self.identifier(name)
 
     def matches(self, text: str, pattern: str) -> str:
         found = exp.RegexpLike(this=exp.var(text), expression=exp.Literal.string(pattern))
@@ -63,7 +84,8 @@ class Query:
     def pick(self, value: str, where: str, last: bool) -> str:
         """An aggregate: the value at the first or the last step that passes."""
         if self.is_postgres:
-            return f"(array_agg({value} ORDER BY step{' DESC' * last}) FILTER (WHERE {where}))[1]"
+            order = "step DESC" if last else "step"
+            return f"(array_agg({value} ORDER BY {order}) FILTER (WHERE {where}))[1]"
         return f"arg_{'max' if last else 'min'}({value}, {when(where, 'step')})"
 
     def nth_latest(self, where: str, n: int) -> str:
@@ -77,7 +99,9 @@ class Query:
     def name(self, words: str) -> str:
         """A new name that needs no quotes. It has two words or more, so it is no keyword."""
         parts = re.findall("[a-z0-9]+", words.lower().removeprefix("the "))
-        stem = name = "_".join(parts + ["x"] * (len(parts) < 2))[: LONGEST_NAME - 6]
+        while len(parts) < 2:
+            parts.append("x")
+        stem = name = "_".join(parts)[: LONGEST_NAME - 6]
         for number in range(2, len(self._taken) + 3):
             if name not in self._taken:
                 break
@@ -124,7 +148,7 @@ class Query:
     def add(self, name: str, select: str, once: bool = False) -> None:
         """With `once`, the database may not copy its expressions into each place that uses them."""
         comment = f"-- {_COMMENTS[name]}\n" if name in _COMMENTS else ""
-        self._tables.append(f"{comment}{name} AS {'MATERIALIZED ' * once}(\n{select}\n)")
+        self._tables.append(f"{comment}{name} AS {'MATERIALIZED ' if once else ''}(\n{select}\n)")
         self.latest = name
 
     def finished(self, select: str) -> str:
@@ -147,7 +171,7 @@ def when(condition: str, value: str) -> str:
 def number(value: float) -> str:
     """DuckDB reads a number without an exponent as a decimal, and may round a long one."""
     text = repr(float(value)).removesuffix(".0")
-    return text + "e0" * (len(text) > 15 and "e" not in text)
+    return f"{text}e0" if len(text) > 15 and "e" not in text else text
 
 
 def _storable(text: str) -> str:
