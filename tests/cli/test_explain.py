@@ -103,8 +103,7 @@ def test_a_story_has_times_and_values(shop, capsys):
     assert main(["explain", *shop(), "--id", "a"]) == 0
     assert capsys.readouterr().out.splitlines()[2:] == [
         "Event 2, 2024-03-02 00:00:00: `Payment` with amount 720",
-        "  rule 2: There is a `Payment` with amount over 500 (highest 720), "
-        "and region is north or east (north)",
+        "  rule 2: There is a `Payment` with amount over 500 (highest 720), and region is north",
         "  rule 3: A `Payment` with amount over 700 (highest 720)",
         "  and 1 other rule",
         "  late 12% -> 82%",
@@ -118,9 +117,7 @@ def test_a_story_has_times_and_values(shop, capsys):
 def test_reasons_give_a_case_its_own_values(shop, capsys):
     assert main(["predict", *shop(), "--reasons"]) == 0
     assert pl.read_csv(capsys.readouterr().out.encode())["reason"].to_list() == [
-        "Towards late: `Ship` comes over 2 days after the first `Order` (waited 9 days); "
-        "there is a `Payment` with amount over 500 (highest 720), "
-        "and region is north or east (north)",
+        "Towards late: `Ship` comes over 2 days after the first `Order` (waited 9 days)",
         "Towards fine: `Ship` never comes over 2 days after the first `Order`; "
         "no `Payment` with amount over 700 (highest 20)",
     ]

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -198,3 +199,17 @@ def test_mutated_rules_give_a_rule_or_a_placed_error():
     again = [parse_rule(write_rule(rule, EVENTS.symbols), VOCABULARY) for rule in rules]
     np.testing.assert_array_equal(holding(again), holding(rules))
     assert len([say(condition_of(rule, 4), NAMES) for rule in rules]) > 500
+
+
+def test_the_manual_reads_its_rules_as_the_product_does():
+    page = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| `(.*?)` \| (.*) \|$", page.partition("\n## ")[0])
+    symbols = "Order", "Pay", "Retry", "Ship", "Verify"
+    columns = {**EVENTS.columns, "payee": EVENTS.columns["amount"]}
+    vocabulary = Vocabulary(replace(EVENTS, symbols=symbols, columns=columns), CLOCK)
+    names = Names(
+        replace(random_rules.random_model(np.random.default_rng(0), 0), input_symbols=symbols)
+    )
+    said = [unmarked(say(condition_of(parse_rule(text, vocabulary), 5), names)) for text, _ in rows]
+    assert said == [words for _, words in rows]
+    assert len(rows) > 10

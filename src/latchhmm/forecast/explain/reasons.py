@@ -11,15 +11,16 @@ from latchhmm.data.moments import Moments
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
 from latchhmm.latches.language.conditions import condition_of
-from latchhmm.latches.language.latch_wording import held_words
+from latchhmm.latches.language.latch_wording import held_words, latch_noun
 from latchhmm.latches.language.wording import say, say_not
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features_and_held
 from latchhmm.latches.rules import Rule, Test
-from latchhmm.words import unmarked
+from latchhmm.words import counted, shortened, unmarked
 
+LINE = 120  # characters in a reason
 _MOST_REASONS = 2
 _CANDIDATES = 6  # Steps of one measure often rank together, and only the strongest is cited.
 _LEAST_PUSH = 0.5  # of the strongest
@@ -37,6 +38,7 @@ class Clause(NamedTuple):
     column: int  # the latch's place
     said: dict[float, str]  # with a figure, since those recur
     is_vague: bool = False
+    is_own_category: bool = False  # whether it lists categories, of which the case has one
 
 
 class OwnWords:
@@ -50,8 +52,12 @@ class OwnWords:
 
     def say(self, i: int, holds: bool, held: np.ndarray | None) -> str:
         """Of finding i, or of its opposite."""
+        return ", and ".join(self.parts(i, holds, held))
+
+    def parts(self, i: int, holds: bool, held: np.ndarray | None) -> list[str]:
         parts = []
-        for words, latch, column, said, _ in self.clauses(i, holds):
+        for clause in self.clauses(i, holds):
+            words, latch, column, said, _, _ = clause
             if latch is None or held is None or math.isnan(number := held.item(column)):
                 parts.append(words)
             elif (text := said.get(number)) is not None:
@@ -59,8 +65,8 @@ class OwnWords:
             else:
                 if len(said) == _MOST_REMEMBERED:
                     said.clear()
-                parts.append(said.setdefault(number, self._with_figure(words, latch, number)))
-        return ", and ".join(parts)
+                parts.append(said.setdefault(number, self._with_figure(clause, latch, number)))
+        return parts
 
     def clauses(self, i: int, holds: bool) -> list[Clause]:
         """One for each latch that it tests. Each is made once."""
@@ -77,20 +83,27 @@ class OwnWords:
             alike[test.latch].append(test)
         for latch, tests in alike.items():
             text = say(condition_of(Rule(tuple(tests)), len(names.events)), names, len(alike) == 1)
-            found.append(Clause(unmarked(text), latch, self._rule_set.position[latch], {}))
+            is_listed = latch.unit == "category" and all(
+                t.holds and t.comparison.among for t in tests
+            )
+            column = self._rule_set.position[latch]
+            found.append(Clause(unmarked(text), latch, column, {}, is_own_category=is_listed))
         return sorted(found, key=lambda clause: clause.words.startswith("after "))
 
     def _failed(self, i: int) -> list[Clause]:
         finding, (first, *others) = self._findings[i], self.clauses(i, True)
         if not others and (text := say_not(finding.description[0], self._names)):
-            text = "roughly, " * finding.is_approximate + unmarked(text)
+            text = unmarked(f"roughly, {text}" if finding.is_approximate else text)
             return [Clause(text, first.latch, first.column, {})]
         text = f"rule {i + 1} does not hold ({self.say(i, True, None)})"
         return [Clause(text, None, 0, {}, is_vague=True)]
 
-    def _with_figure(self, words: str, latch: Latch, number: float) -> str:
-        if not (own := self._figure(latch, number)):
+    def _with_figure(self, clause: Clause, latch: Latch, number: float) -> str:
+        words, own = clause.words, self._figure(latch, number)
+        if not own:
             return words
+        if clause.is_own_category:  # The rest of the list says nothing of this case.
+            return f"{unmarked(latch_noun(latch, self._names))} is {own}"
         words = words.removesuffix(" or unknown").removesuffix(" (or never)")
         for which in "highest ", "lowest ":
             own = own.removeprefix(which) if words.startswith(f"the {which}") else own
@@ -160,13 +173,13 @@ class Reasons:
     ) -> list[str]:
         if not len(self._first):
             return [""] * len(features)
-        lines, say = list[str](), self._words.say
+        lines, parts_of = list[str](), self._words.parts
         for start in range(0, len(features), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             found = self._candidates(features[rows], labels[rows]).tolist()
             own = [None] * len(found) if held is None else held[rows]
             lines += [
-                "; ".join([say(i, holds, figures) for i, holds in self._chosen(*candidates)])
+                _on_a_line([parts_of(i, holds, figures) for i, holds in self._chosen(*candidates)])
                 for candidates, figures in zip(found, own, strict=True)
             ]
         return lines
@@ -209,3 +222,19 @@ class Reasons:
             if len(chosen) == _MOST_REASONS:
                 break
         return chosen or found[:1]
+
+
+def _on_a_line(reasons: list[list[str]]) -> str:
+    """As many of the reasons as fit, each of which is a list of clauses. If even the first does
+    not, it says how many clauses it leaves out."""
+    texts = [", and ".join(clauses) for clauses in reasons]
+    while len(texts) > 1 and len("; ".join(texts)) > LINE:
+        texts.pop()
+    if len(line := "; ".join(texts)) <= LINE:
+        return line
+    clauses, rest = list(reasons[0]), ""
+    while len(clauses) > 1 and len(line) > LINE:
+        clauses.pop()
+        rest = f", and {counted(len(reasons[0]) - len(clauses), 'more condition')}"
+        line = ", and ".join(clauses) + rest
+    return shortened(", and ".join(clauses), LINE - len(rest)) + rest

@@ -54,11 +54,14 @@ class StepFinding:
         verb = "gives" if self.explainer.is_table else "is likelier to give"
         one_of = self.explainer.names.one_of
         phrases = [f"{one_of(sorted(inputs))} {verb} {answer}" for answer, inputs in alike.items()]
-        return phrases[:most] + [f"and {len(phrases) - most} more"] * (len(phrases) > most)
+        if len(phrases) > most:
+            return [*phrases[:most], f"and {len(phrases) - most} more"]
+        return phrases
 
     @property
     def consequence(self) -> str:
-        return "next, " * self.explainer.is_table + "; ".join(self.answers())
+        answers = "; ".join(self.answers())
+        return f"next, {answers}" if self.explainer.is_table else answers
 
     def to_json(self) -> dict[str, Any]:
         key = "probabilities" if self.explainer.is_table else "scores"

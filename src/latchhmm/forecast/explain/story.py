@@ -119,7 +119,7 @@ class Story:
         if not turn.latches:
             return text
         numbers = joined(list(map(str, turn.latches)), "and")
-        return f"{text} sets latch{'es' * (len(turn.latches) > 1)} {numbers}"
+        return f"{text} sets {'latches' if len(turn.latches) > 1 else 'latch'} {numbers}"
 
     def _reasons(self, turn: Turn, words: OwnWords) -> list[str]:
         """The rules that did most to move the answer the way that it went."""
@@ -131,7 +131,7 @@ class Story:
             pushes = {n: way * log_odds(found[n - 1].values)[self.label] for n, _ in changes}
             changes.sort(key=lambda change: -pushes[change[0]] * (1 if change[1] else -1))
         lines = [
-            f"rule {n}{' no longer holds' * (not holds)}: "
+            f"rule {n}{'' if holds else ' no longer holds'}: "
             + self._explainer.names.capitalised(
                 words.say(n - 1, True, self._held[turn.position] if holds else None)
             )
@@ -139,11 +139,11 @@ class Story:
             if not found[n - 1].is_ordinary
         ]
         n_more = (len(changes) - _MOST_RULES_A_TURN) * has_rules
-        return lines + [f"and {counted(n_more, 'other rule')}"] * (n_more > 0)
+        return [*lines, f"and {counted(n_more, 'other rule')}"] if n_more > 0 else lines
 
 
 def case_title(case: str) -> str:
-    return "Case " * (not case.lower().startswith("case")) + spelled_out(case)
+    return spelled_out(case if case.lower().startswith("case") else f"Case {case}")
 
 
 def time_words(time: str) -> str:

@@ -92,7 +92,8 @@ class Names:
         parts = list(map(self.term, texts))
         if len(parts) > _MOST_LISTED:
             n_more = len(parts) - _MOST_LISTED + 1
-            parts[_MOST_LISTED - 1 :] = ["one of " * (last == "or") + f"{n_more:,} more"]
+            rest = f"one of {n_more:,} more" if last == "or" else f"{n_more:,} more"
+            parts[_MOST_LISTED - 1 :] = [rest]
         return joined(parts, last)
 
 

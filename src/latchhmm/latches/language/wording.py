@@ -10,7 +10,7 @@ from latchhmm.latches.language.latch_wording import say_tests, since_words
 from latchhmm.latches.language.names import Names
 from latchhmm.latches.language.quantities import how_many, ordinal, times_words
 from latchhmm.latches.rules import Test as LatchTest
-from latchhmm.words import joined
+from latchhmm.words import counted, joined
 
 _MOST_ALTERNATIVES = 3
 _NOT_SO = "it is not so that"
@@ -19,7 +19,7 @@ _NOT_SO = "it is not so that"
 def say(condition: Condition, names: Names, is_alone: bool = True) -> str:
     alternatives = [_all_of(tests, names, is_alone) for tests in condition[:_MOST_ALTERNATIVES]]
     if n_more := len(condition) - len(alternatives):
-        alternatives.append(f"{n_more} other arrangement{'s' * (n_more > 1)} of such events")
+        alternatives.append(f"{counted(n_more, 'other arrangement')} of such events")
     return "; or ".join(alternatives)
 
 
@@ -136,7 +136,7 @@ def _never(occurrence: Occurrence, names: Names) -> str:
         often = how_many(0, occurrence.times - 1)
         step = f"{step} {often}" if occurrence.times > 1 else f"never {step}"
         limit = f" before any {names.any_of(occurrence.unless)}" if occurrence.unless else ""
-        return f"{one} {step}{since}{' and' * bool(since and limit)}{limit}"
+        return f"{one} {step}{since}{' and' if since and limit else ''}{limit}"
     return f"{_NOT_SO} {_occurs(occurrence, names)}"
 
 
@@ -159,7 +159,7 @@ def _are_landmarks(steps: list[Occurrence]) -> bool:
 def _landmarks(steps: list[Occurrence], names: Names) -> str:
     first = f"the {ordinal(steps[0].times)} {names.any_of(steps[0].events)}"
     later = (
-        f"{names.one_of(step.events)}{f' {times_words(step.times)}' * (step.times > 1)}"
+        names.one_of(step.events) + (f" {times_words(step.times)}" if step.times > 1 else "")
         for step in steps[1:]
     )
     return " and then ".join([first, *later])

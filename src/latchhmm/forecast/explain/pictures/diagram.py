@@ -122,9 +122,8 @@ def _transitions(explainer: Explainer, state: StepFinding, shown: list[int]) -> 
     for target in sorted(set(arrows).intersection(shown)):
         answers = list(arrows[target].items())
         lines = [f"{' '.join(_listed(explainer, tuple(on)))} {answer}" for answer, on in answers]
-        lines[_MOST_EVENTS:] = [f"and {len(lines) - _MOST_EVENTS} more"] * (
-            len(lines) > _MOST_EVENTS
-        )
+        if len(lines) > _MOST_EVENTS:
+            lines[_MOST_EVENTS:] = [f"and {len(lines) - _MOST_EVENTS} more"]
         yield f"s{state.node} -> s{target} [label={dot.label(lines, dot.WIDTH + 8)}];"
 
 
@@ -149,7 +148,8 @@ def _listed(explainer: Explainer, events: Codes) -> list[str]:
         return [f"any event but {excepted}" if others else "any event"]
     n_listed = len(events) if len(events) <= _MOST_EVENTS else _MOST_EVENTS - 1
     listed = [names[code] for code in events[:n_listed]]
-    listed += [f"{len(events) - n_listed:,} more"] * (n_listed < len(events))
+    if n_listed < len(events):
+        listed.append(f"{len(events) - n_listed:,} more")
     if len(line := joined(listed, "or")) <= dot.WIDTH:
         return [line]
     return [listed[0], *(f"or {name}" for name in listed[1:])]

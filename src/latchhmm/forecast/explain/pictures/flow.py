@@ -64,7 +64,8 @@ class Flow:
             by_path[path].append(rest)
         for path, tests in by_path.items():
             clause = say((tuple(tests),), self._names).removeprefix(f"{path[-1]} ")
-            clause = "roughly, " * rule.is_approximate + clause
+            if rule.is_approximate:
+                clause = f"roughly, {clause}"
             if (path, clause) not in self._boxes:
                 box = self._box((path, clause), clause, _TEST_STYLE)
                 self.lines.append(f"{self._end_of(path)} -> {box} [arrowhead=none];")
@@ -97,7 +98,8 @@ class Flow:
                 and all(step.is_plain and len(step.after) < 2 for step in earlier)
             ):
                 steps = [
-                    self._subject(s.events) + f" \u00d7{s.times}" * (s.times > 1) for s in earlier
+                    self._subject(step.events) + (f" \u00d7{step.times}" if step.times > 1 else "")
+                    for step in earlier
                 ]
                 return (*steps, self._subject(last.events)), Occurs(replace(last, after=()))
             return (self._subject(last.events),), test
