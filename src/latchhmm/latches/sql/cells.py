@@ -37,7 +37,7 @@ def as_text(query: Query, column: str, names: Collection[str] = ()) -> str:
 
 def _tidy(query: Query, column: str) -> str:
     """With plain spaces, no padding, and one spelling of each accent."""
-    cell = f"log.{query.identifier(column)}"
+    cell = query.log_column(column)
     if query.is_postgres:  # A date's text follows the session's DateStyle, but its JSON does not.
         is_date = f"pg_typeof({cell}) IN ('date', 'timestamp', 'timestamptz')"
         text = f"CASE WHEN {is_date} THEN to_json({cell}) #>> '{{}}' ELSE CAST({cell} AS TEXT) END"
@@ -49,7 +49,7 @@ def _tidy(query: Query, column: str) -> str:
 
 
 def type_of(query: Query, column: str) -> str:
-    return f"CAST(pg_typeof(log.{query.identifier(column)}) AS TEXT)"
+    return f"CAST(pg_typeof({query.log_column(column)}) AS TEXT)"
 
 
 def one_spelling(query: Query, text: str) -> str:
