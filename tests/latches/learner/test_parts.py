@@ -1,7 +1,6 @@
 """The greedy learner's fast paths, each beside a plain reference."""
 
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -11,16 +10,18 @@ from latchhmm.control import Control
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
 from latchhmm.latches.latching import RuleSet
-from latchhmm.latches.learner import settings, thresholds, weak
+from latchhmm.latches.learner import neighbours, settings, thresholds, weak
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
 from latchhmm.latches.learner.conjunctions import Conjunction
 from latchhmm.latches.learner.ensemble import Ensemble, Limits
+from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.learner.splitting import saving
 from latchhmm.latches.rules import Rule
 from tests.random_rules import SYMBOLS, random_events
 
-CASES, STREAM = Question(uses_time=True), Question("stream", True, 5.0, 8.0, uses_time=True)
+CASES = Question(uses_time=True, uses_clock=True, uses_weekday=True)
+STREAM = replace(CASES, judged="stream", is_forecast=True, horizon=5.0, look_back=8.0)
 
 
 def ensemble_for(question, seed, n_classes=2):
@@ -31,8 +32,10 @@ def ensemble_for(question, seed, n_classes=2):
     examples = Examples(moments, targets, tuple(range(n_classes)), weights, moments.case, question)
     binned, latches = Binned(moments, question), Candidates(moments.events, question)
     binned.add([*latches.of_stage(), *latches.of_one_event(), *latches.of_neighbours(20)])
-    binned.add(latches.of_two_events(100))
-    binned.add([x for feature in binned.features[::9] for x in latches.near(feature.latch)])
+    binned.add([*latches.of_two_events(100), *latches.of_the_clock(), *latches.of_matches()])
+    binned.add(
+        [x for feature in binned.features[::9] for x in neighbours.near(feature.latch, latches)]
+    )
     return Ensemble.empty(examples, binned, Limits()).on(1.0 * (rng.random(len(targets)) < 0.8))
 
 
@@ -54,12 +57,33 @@ def test_a_test_read_off_the_bins_holds_where_prediction_says(question, seed):
         assert max(term.test.comparison.threshold for term in terms) <= STREAM.look_back
 
 
+@pytest.mark.parametrize("question", [CASES, STREAM])
+def test_every_neighbour_of_a_neighbour_has_a_meaning(question):
+    binned = ensemble_for(question, 0).binned
+    latches = Candidates(binned.moments.events, question)
+    further = (x for one in binned.features[::7] for x in neighbours.near(one.latch, latches))
+    assert {latch.flaw() for latch in further} == {None}
+
+
+def test_a_fresh_search_copies_the_bins_that_it_would_have_made():
+    examples = ensemble_for(CASES, 0).examples
+    used, new = RuleSearch(examples, Control()), RuleSearch(examples, Control())
+    used.add_latches(used.staged(1.0 * (examples.groups % 2)))
+    fresh = used.afresh()
+    for search in fresh, new:
+        search.add_latches(search.staged(examples.weights))
+    assert [one.latch for one in fresh.binned.features] == [
+        one.latch for one in new.binned.features
+    ]
+    assert_array_equal(fresh.binned.bins[: len(new.binned)], new.binned.bins[: len(new.binned)])
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_scan_finds_the_best_of_all_splits(n_classes):
     ensemble = ensemble_for(CASES, 0, n_classes)
     proposer, binned = ensemble.proposer(0.0), ensemble.binned
     root = proposer.scan(Conjunction())
-    parent = Conjunction(root.sides(root.best(1)[0])[:1])
+    parent = Conjunction((max(root.sides(root.best(1)[0]), key=lambda term: term.holds.sum()),))
     under = parent.holds & (ensemble.weights > 0)
     _, first, second = (part * under for part in ensemble.errors)
 
@@ -71,11 +95,17 @@ def test_a_scan_finds_the_best_of_all_splits(n_classes):
     for feature, bins, found in zip(binned.features, binned.bins, proposer.scan(parent).gains):  # noqa: B905
         used = np.unique(bins[under & (bins > 0)])
         parts = [bins >= b for b in used] + [(bins > 0) & (bins <= b) for b in used]
-        if feature.names:
-            lists = (one for n in (1, 2, 3) for one in combinations(used, n))
-            parts = [np.isin(bins, one) for one in lists]
-        best = max(map(gain, parts), default=0)
-        assert found == pytest.approx(best, rel=0.2 if feature.names else 0.03, abs=1e-3)
+        if feature.names:  # Lists take categories in the order of their smoothed effects.
+            parts = []
+            for slope, curvature in zip(first, second, strict=True):
+                excess = slope - curvature * slope.sum() / curvature.sum()
+                effects = np.array(
+                    [excess @ (bins == b) / (curvature @ (bins == b) + 5) for b in used]
+                )
+                for signed in effects, -effects:
+                    order = used[np.argsort(-signed)[: np.count_nonzero(signed > 0)]]
+                    parts += [np.isin(bins, order[: n + 1]) for n in range(len(order))]
+        assert found == pytest.approx(max(map(gain, parts), default=0), rel=0.04, abs=1e-3)
 
 
 def test_weak_weights_meet_the_conditions_of_the_lasso():

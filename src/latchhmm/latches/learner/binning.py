@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latchhmm.data.events import UTC_OFFSET
 from latchhmm.data.moments import Moments
 from latchhmm.data.question import Question
 from latchhmm.jit import kernel
+from latchhmm.latches.comparisons import TIME_MARGIN, Comparison
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import Latches
 from latchhmm.latches.learner import penalties, settings, thresholds
 from latchhmm.latches.rules import Test
-from latchhmm.latches.triggers import TIME_MARGIN, Comparison
 from latchhmm.workers import SERIAL, Workers
 
 UNKNOWN = 0
+_CONSTANT = -1  # in the place of a row, for a latch that is always in one bin
 _EDGES = 64  # a power of two, for the bisection
 _TAILS = np.array([0.004, 0.01, 0.02])
 _SHARES = np.concatenate([_TAILS, np.arange(1, 28) / 28, 1 - _TAILS[::-1]])
@@ -28,7 +30,7 @@ _BRIEF = 60.0  # Seconds. Where events are further apart, no threshold is part o
 
 class Feature(NamedTuple):
     """Bin 0 is unknown. Bin b of a category is `names[b - 1]`, and a last one is for any other.
-    Bin b of a number lies above b - 1 of its `edges`, or for a count at them or above."""
+    Bin b of a number lies above b - 1 of its `edges`, or for whole steps at them or above."""
 
     latch: Latch
     edges: np.ndarray
@@ -36,9 +38,19 @@ class Feature(NamedTuple):
 
 
 class Binned:
-    """Latches are added a family at a time. One that holds what another does is left out."""
+    """Latches are added a family at a time. One that holds what another does is left out.
 
-    def __init__(self, moments: Moments, question: Question, workers: Workers = SERIAL) -> None:
+    What `known`, of the same moments, has binned already is copied from there.
+    """
+
+    def __init__(
+        self,
+        moments: Moments,
+        question: Question,
+        workers: Workers = SERIAL,
+        known: "Binned | None" = None,
+    ) -> None:
+        self._known = known
         self.workers = workers
         self.moments = moments
         self.look_back = question.look_back
@@ -49,14 +61,15 @@ class Binned:
         self.layout = np.zeros((0, 5), np.int64)
         self.unusual = np.zeros(0, np.int32)  # has room too
         self.penalties = np.zeros(0)
-        self._position: dict[Latch, int] = {}  # -1 for those left out
-        self._digests: set[int] = set()
+        self._added: dict[Latch, tuple[Feature, int]] = {}  # with the row of `bins` that it equals
+        self._row_of_digest: dict[int, int] = {}
         events = moments.events
         self._names = {
             name: [column.categories[code] for code in _commonest(column.values)]
             for name, column in events.columns.items()
             if column.categories is not None
         }
+        self._n_columns = len(events.columns.keys() - {UTC_OFFSET})
         self._events = _commonest(events.codes)
         waits = np.zeros(0) if events.times is None else np.diff(events.times)
         is_brief = (waits > 0).any() and np.quantile(waits[waits > 0], 0.9) < _BRIEF
@@ -66,18 +79,24 @@ class Binned:
         return len(self.features)
 
     def add(self, latches: Iterable[Latch]) -> np.ndarray:
-        """Returns the positions of those that are features, new or not."""
+        """Returns the positions of their features, new or not."""
         latches = dict.fromkeys(latches)
-        new = [latch for latch in latches if latch not in self._position]
-        self._position |= dict.fromkeys(new, -1)
+        new = [latch for latch in latches if latch not in self._added]
         if len(self) + len(new) > len(self.bins):
             self.bins = _enlarged(self.bins[: len(self)], len(self) + len(new) + 1000)
         size = max(_CHUNK_CELLS // len(self.moments), 64)
         chunks = [new[start : start + size] for start in range(0, len(new), size)]
-        for features, bins in self.workers.map(self._binned, chunks):
+        for features, bins in self.workers.map(self._copied_or_binned, chunks):
             self._append(features, bins)
-        found = np.array([self._position[latch] for latch in latches], np.int64)
-        return found[found >= 0]
+        rows = dict.fromkeys(map(self.row_of, latches))
+        return np.array([row for row in rows if row != _CONSTANT], np.int64)
+
+    def row_of(self, latch: Latch) -> int:
+        """Of `bins`, for one that has been added; -1 if it is always in one bin."""
+        return self._added[latch][1]
+
+    def penalty(self, latch: Latch) -> float:
+        return penalties.of_latch(latch, len(self.moments.events.symbols), self._n_columns)
 
     def held(self, latches: list[Latch]) -> np.ndarray:
         """(moments, latches). What is older than a stream's look-back is infinitely long ago."""
@@ -88,13 +107,27 @@ class Binned:
             held[~(held <= self.look_back + TIME_MARGIN)] = np.inf
         return held
 
+    def _copied_or_binned(self, latches: list[Latch]) -> tuple[list[Feature], np.ndarray]:
+        if self._known is None:
+            return self._binned(latches)
+        found: dict[Latch, tuple[Feature, np.ndarray]] = {}
+        constant = np.zeros(len(self.moments), np.uint8)
+        for latch in latches:
+            if latch in self._known._added:
+                feature, row = self._known._added[latch]
+                found[latch] = feature, constant if row == _CONSTANT else self._known.bins[row]
+        if rest := [latch for latch in latches if latch not in found]:
+            found.update(zip(rest, zip(*self._binned(rest), strict=True), strict=True))
+        return [found[one][0] for one in latches], np.array([found[one][1] for one in latches])
+
     def _binned(self, latches: list[Latch]) -> tuple[list[Feature], np.ndarray]:
         held = self.held(latches)
         units = np.array([latch.unit for latch in latches])
         edges = self._edges(held, units)
         bounds = edges.copy()
         bounds[units == "duration"] += TIME_MARGIN
-        bounds[units == "count"] -= 0.5
+        is_stepped = np.isin(units, ["count", *thresholds.STEPS])
+        bounds[is_stepped] = np.nextafter(edges[is_stepped], -np.inf)
         for f, latch in enumerate(latches):
             if latch.keeps in ("total", "mean"):
                 bounds[f] += Test(latch, Comparison(">", abs(edges[f, 0]))).margin
@@ -109,10 +142,13 @@ class Binned:
     def _append(self, features: list[Feature], bins: np.ndarray) -> None:
         lowest, highest = bins.min(axis=1), bins.max(axis=1)
         kept = []
-        for f in np.flatnonzero(lowest < highest).tolist():
-            if (digest := hash(bins[f].tobytes())) not in self._digests:
-                self._digests.add(digest)
+        for f, feature in enumerate(features):
+            row, next_row = _CONSTANT, len(self) + len(kept)
+            if lowest[f] < highest[f]:
+                row = self._row_of_digest.setdefault(hash(bins[f].tobytes()), next_row)
+            if row == next_row:
                 kept.append(f)
+            self._added[feature.latch] = feature, row
         features, bins, highest = [features[f] for f in kept], bins[kept], highest[kept]
         usual = np.median(bins[:, :: bins.shape[1] // 100 + 1], axis=1).astype(np.uint8)
         lists = [np.flatnonzero(row != one) for row, one in zip(bins, usual, strict=True)]
@@ -125,16 +161,16 @@ class Binned:
         is_category = [bool(feature.names) for feature in features]
         layout = np.column_stack([highest + 1.0, is_category, usual, ends[:-1], ends[1:]])
         self.layout = np.concatenate([self.layout, layout.astype(np.int64)])
-        added = [penalties.of_latch(one.latch, self.moments.events) for one in features]
+        added = [self.penalty(one.latch) for one in features]
         self.penalties = np.append(self.penalties, added)
         self.bins[len(self) : len(self) + len(features)] = bins
-        self._position |= {one.latch: f for f, one in enumerate(features, len(self))}
         self.features += features
 
     def _edges(self, held: np.ndarray, units: np.ndarray) -> np.ndarray:
         """(latches, _EDGES) ascending, ending in infinities: round numbers near quantiles."""
         edges = np.full((len(units), _EDGES), np.inf)
-        edges[units == "count", : len(thresholds.COUNTS)] = thresholds.COUNTS
+        for unit, steps in ("count", thresholds.COUNTS), *thresholds.STEPS.items():
+            edges[units == unit, : len(steps)] = steps
         sample = held[:: len(held) // _SAMPLE + 1]
         for unit in "number", "duration":
             values = np.ascontiguousarray(sample[:, units == unit].T)

@@ -1,170 +1,174 @@
 """The latches that are worth trying: a family is a few lines here."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice, permutations
+from collections.abc import Iterator
+from itertools import islice, permutations, product
 
 import numpy as np
 from msgspec.structs import replace
 
-from latchhmm.data.events import Column, Events
+from latchhmm.data.events import Events
 from latchhmm.data.question import Question
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Keeps, Latch
 from latchhmm.latches.learner import settings
-from latchhmm.latches.learner.orders import ends_of
-from latchhmm.latches.learner.thresholds import round_durations, round_numbers
+from latchhmm.latches.learner.profile import MOST_OF_A_COLUMN, LogProfile
+from latchhmm.latches.learner.shortlists import ends_of
+from latchhmm.latches.learner.thresholds import round_durations
 from latchhmm.latches.triggers import (
     Age,
     AnyTrigger,
-    Comparison,
     Delay,
     Event,
+    Hour,
+    Match,
     Silence,
     Span,
     Value,
     Wait,
+    Weekday,
 )
 
-_SUMMARIES: tuple[Keeps, ...] = "last", "first", "most", "least", "mean", "total"
-_MIXED = 0.1  # of the variance, left once the event is known
-_REPEATS = 2, 3, 5, 10
+SUMMARIES: tuple[Keeps, ...] = "last", "first", "most", "least", "mean", "total"
+REPEATS = 2, 3, 5, 10
 _BUSY = 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100  # events, whose span says how busy a stream is
-_MOST_OF_A_COLUMN = 24  # categories that get a count, and events that get a category
+# Stretches of the day and of the week begin here. A rule's revision then tries every other start.
+_FIRST_HOURS = 0, 6, 12, 18
+_FIRST_DAYS = 5, 0, 2, 4
+_SAME, _DIFFERENT = Comparison(">=", 1.0), Comparison("<", 1.0)
 
 
 class Candidates:
-    """In a stream with a look-back every latch holds how long ago something was. Older things
-    then stop counting by themselves, and the monitor need keep no window of events."""
-
     def __init__(self, events: Events, question: Question) -> None:
-        self.events, self.question = events, question
-        self.is_recent = question.look_back is not None
-        self._owners, n_inputs = events.owners, len(events.symbols)
-        self.totals = np.bincount(events.codes, minlength=n_inputs)
-        pairs = np.unique(self._owners * n_inputs + events.codes)
-        self._holders = np.bincount(pairs % n_inputs, minlength=n_inputs)
-        self._repeats = self.totals >= self._holders + settings.LEAST_CASES
-        ranked = np.argsort(-self.totals, kind="stable")[: np.count_nonzero(self.totals)]
-        self.common: list[int] = ranked[: settings.MOST_COUNTED].tolist()
-        self._narrower: dict[Value, list[Value]] = {}
-        self.ranked = self.common  # Once `rank` is called, those that say most come first.
-
-    def rank(self, telling: Iterable[Latch]) -> None:
-        named = (x for latch in telling for x in latch.events)
-        self.ranked = list(dict.fromkeys([*named, *self.common]))[: settings.MOST_DESCRIBED]
+        self.log = LogProfile(events, question)
+        self.question = question
 
     def of_stage(self) -> Iterator[Latch]:
-        if self.question.judged == "stream":
+        question = self.question
+        if question.judged == "stream":
             yield from (Latch(Event(), "ago", nth=n) for n in _BUSY)
-        if not self.is_recent:
+        if self.log.is_recent:
+            return
+        # Where outcomes recur, the number of a case's events says how active it is.
+        if not (question.recurs and question.judged == "every step"):
             yield Latch(Event())
-            yield from [Latch(Event(), "first ago")] * self.question.uses_time
+        if question.uses_time:
+            yield Latch(Event(), "first ago")
 
     def of_one_event(self) -> Iterator[Latch]:
         """The plainest come first, and are kept where two hold the same."""
-        yield from (self._occurring(Event(events=(x,))) for x in self.common)
-        yield from [Latch(Event(), "last"), Latch(Event(), "first")] * (not self.is_recent)
-        described = [x for x in self.common if self.totals[x] >= settings.LEAST_CASES]
-        del described[settings.MOST_DESCRIBED :]
-        for name, column in self.events.columns.items():
-            yield from self._of_column(name, column, described)
-        for x in described if self.question.uses_time else ():
+        log, question = self.log, self.question
+        yield from (log.occurring(Event(events=(x,))) for x in log.common)
+        if not log.is_recent:
+            yield from (Latch(Event(), "last"), Latch(Event(), "first"))
+            if question.in_silences:
+                yield Latch(Silence(), "last")
+        for value in log.values.values():
+            yield from self._of_column(value)
+        if not question.uses_time:
+            return
+        for x in log.described:
             yield from self._of_times(x)
-        if self.question.uses_time and not self.is_recent:
+        if log.is_recent:
+            yield from map(log.occurring, log.clock_windows())
+        else:
             yield from (Latch(Silence(), "most"), Latch(Wait(), "last"), Latch(Wait(), "mean"))
+            yield from (Latch(one, keeps) for keeps in ("first", "last") for one in self._clocks())
+
+    def of_the_clock(self) -> Iterator[Latch]:
+        """Each event in a stretch of the day or the week. They are many, and want a shortlist."""
+        log = self.log
+        for x in log.described:
+            if log.is_recent:
+                yield from map(log.occurring, log.clock_windows((x,)))
+            else:
+                yield from (Latch(replace(one, events=(x,)), "least") for one in self._clocks())
+
+    def of_matches(self) -> Iterator[Latch]:
+        """An event whose value is, or is not, that of an earlier one. They want a shortlist too."""
+        log = self.log
+        columns = [name for name in log.carriers if name not in log.mixed]
+        for name in columns:
+            carriers = [x for x in log.ranked if x in log.carriers[name]]
+            earlier = [*carriers] if log.is_recent else [None, *carriers]
+            pairs = sorted(product(range(len(earlier)), range(len(carriers))), key=_both_ranks)
+            for i, j in pairs[: settings.MOST_MATCHES // len(columns) + 1]:
+                match = self._match(name, earlier[i], carriers[j])
+                yield from (log.occurring(replace(match, only=one)) for one in (_SAME, _DIFFERENT))
 
     def of_neighbours(self, most: int) -> Iterator[Latch]:
         """The commonest pairs of events of which one directly follows the other."""
-        codes, n_inputs = self.events.codes.astype(np.int64), len(self.totals)
-        within = self._owners[1:] == self._owners[:-1]
+        log = self.log
+        codes = log.events.codes.astype(np.int64)
+        n_inputs = len(log.totals)
+        within = log.owners[1:] == log.owners[:-1]
         pairs, counts = np.unique((codes[:-1] * n_inputs + codes[1:])[within], return_counts=True)
         order = np.argsort(-counts, kind="stable")[:most]
         for pair in pairs[order[counts[order] >= settings.LEAST_CASES]].tolist():
-            yield self._occurring(Event(events=(pair % n_inputs,), previous=pair // n_inputs))
+            yield log.occurring(Event(events=(pair % n_inputs,), previous=pair // n_inputs))
 
     def of_two_events(self, most: int) -> Iterator[Latch]:
         """As many as are affordable, beginning with the pairs of the events that say most."""
-        ranked, steps = self.ranked, 0
-        first, last = ends_of(self.events, ranked)
+        ranked = self.log.ranked
+        first, last = ends_of(self.log.events, ranked)
         follows = np.array([np.count_nonzero(row < last, axis=1) for row in first])
         follows = (follows >= settings.LEAST_CASES) | (self.question.judged == "stream")
-        pairs = sorted(
-            permutations(range(len(ranked)), 2), key=lambda ij: (ij[0] + 1) * (ij[1] + 1)
-        )
         found = (
             latch
-            for i, j in pairs
+            for i, j in sorted(permutations(range(len(ranked)), 2), key=_both_ranks)
             if follows[i, j]
-            for latch in self._of_pair(ranked[i], ranked[j], is_ordered=not follows[j, i])
+            for latch in self.of_pair(ranked[i], ranked[j], is_ordered=not follows[j, i])
         )
+        n_steps = 0
         for latch in islice(found, most):
-            if (steps := steps + self.totals[latch.set_by.events[0]]) > settings.MOST_STEPS:
+            n_steps += self.log.totals[latch.set_by.events[0]]
+            if n_steps > settings.MOST_STEPS:
                 return
             yield latch
 
-    def near(self, latch: Latch) -> Iterator[Latch]:
-        """Latches that differ from this one in a single part."""
-        trigger = latch.set_by
-        others = [x for x in self.ranked[: settings.MOST_NEIGHBOURS] if x not in latch.events]
-        if isinstance(trigger, Span):
-            yield from (replace(latch, set_by=replace(trigger, times=n)) for n in range(2, 11))
-        if latch.keeps == "ago":
-            yield from (replace(latch, nth=n) for n in range(1, 11))
-        if trigger.only is not None and trigger.only.operator != "in":
-            scaled = trigger.only.threshold * np.geomspace(0.4, 2.5, 21)
-            rounded = round_durations if trigger.is_duration else round_numbers
-            for threshold in np.unique(rounded(*np.sort([scaled / 1.05, scaled * 1.05], axis=0))):
-                most = (trigger.is_duration and self.question.look_back) or np.inf
-                only = replace(trigger.only, threshold=float(min(threshold, most)))
-                yield replace(latch, set_by=replace(trigger, only=only))
-        if not trigger.events:
-            if trigger.only is not None and isinstance(trigger, Value):
-                yield from (replace(latch, set_by=replace(trigger, events=(x,))) for x in others)
+    def of_pair(self, a: int, b: int, is_ordered: bool) -> Iterator[Latch]:
+        """`b` comes after `a` in some cases and, if `is_ordered`, hardly ever before."""
+        event = Event(events=(b,))
+        delay = Delay(events=(b,), since=a, latest=True)
+        if self.log.is_recent:
+            yield from self.soon(delay)
             return
-        if trigger.previous is None and latch.keeps != "first ago":
-            yield from self._with_a_value(latch)
-        if self.is_recent:
-            if trigger == Event(events=trigger.events):  # A burst, which may be over by now.
-                yield from self._soon(Span(events=trigger.events, times=max(latch.nth, 2)))
-            for x in others:
-                yield from self._of_pair(x, trigger.events[0], is_ordered=False)
-        elif isinstance(trigger, Delay):
-            yield from (Latch(replace(trigger, latest=False), keeps) for keeps in ("first", "last"))
-            yield from (Latch(replace(trigger, latest=True), keeps) for keeps in ("least", "most"))
-        elif not isinstance(trigger, Span) and not latch.is_timed and trigger.previous is None:
-            yield from _with_another_event(latch, others)
-            if trigger.only and self.question.uses_time and latch == Latch(trigger):
-                yield from (Latch(trigger, "ago", nth=n) for n in (1, *_REPEATS))
+        either_repeats = self.log.repeats[a] or self.log.repeats[b]
+        if not is_ordered:
+            yield Latch(event, after=(a,))
+            yield Latch(event, until=(a,))
+            if either_repeats:
+                yield Latch(event, cleared_by=(a,))
+            for value in self.log.values_at((b,)):
+                if not value.is_category:
+                    yield Latch(value, "most", after=(a,))
+        if self.question.uses_time:
+            yield Latch(replace(delay, latest=False), "first")
+            if either_repeats:
+                yield from (Latch(delay, "least"), Latch(delay, "most"))
 
-    def _with_a_value(self, latch: Latch) -> Iterator[Latch]:
-        """The extremes of its event's numbers, and that event with certain values alone."""
-        own, keeps = latch.set_by, latch.keeps if latch.keeps == "ago" else "count"
-        for name, (_, categories) in self.events.columns.items():
-            is_open = isinstance(own, Event) or (isinstance(own, Value) and own.column == name)
-            if not (is_open and own.events[0] in (self._carriers[name] or ())):
-                continue
-            trigger = Value(events=own.events, column=name, is_category=categories is not None)
-            if categories is None and latch.keeps == "count" and not latch.cleared_by:
-                yield from (replace(latch, set_by=trigger, keeps=k) for k in ("most", "least"))
-            yield from (replace(latch, set_by=x, keeps=keeps) for x in self._narrowed(trigger))
+    def soon(self, trigger: Delay | Span) -> Iterator[Latch]:
+        """In a stream, how long ago it was last within the look-back, or a part of that."""
+        limits = (self.question.look_back or 0.0) / np.array([1, 3, 12])
+        for limit in round_durations(0.7 * limits, limits).tolist():
+            yield Latch(replace(trigger, only=Comparison("<=", limit)), "ago")
 
-    def _narrowed(self, trigger: Value) -> list[Value]:
-        """To each of its commonest categories, or to its high or its low numbers."""
-        if trigger not in self._narrower:
-            values, categories = self.events.columns[trigger.column]
-            if trigger.events:
-                values = values[np.isin(self.events.codes, trigger.events)]
-            values = values[~np.isnan(values)]
-            tests = _extremes(values) if categories is None else _commonest(values, categories)
-            self._narrower[trigger] = [replace(trigger, only=only) for only in tests]
-        return self._narrower[trigger]
+    def _match(self, column: str, since: int | None, x: int) -> Match:
+        match = Match(events=(x,), column=column, since=since)
+        if since is None or self.question.look_back is None:
+            return match
+        lately = Delay(since=since, latest=True, only=Comparison("<=", self.question.look_back))
+        return replace(match, also=(lately,))
 
-    def _occurring(self, trigger: AnyTrigger) -> Latch:
-        return Latch(trigger, "ago" if self.is_recent else "count")
+    def _clocks(self) -> Iterator[AnyTrigger]:
+        if self.question.uses_clock:
+            yield from (Hour(start=hour) for hour in _FIRST_HOURS)
+        if self.question.uses_weekday:
+            yield from (Weekday(start=day) for day in _FIRST_DAYS)
 
     def _of_times(self, x: int) -> Iterator[Latch]:
-        at, repeats = (x,), [n for n in _REPEATS if self._repeats[x]]
-        if self.is_recent:
+        at = (x,)
+        repeats = REPEATS if self.log.repeats[x] else ()
+        if self.log.is_recent:
             yield from (Latch(Event(events=at), "ago", nth=n) for n in repeats)
             return
         yield Latch(Age(events=at), "first")
@@ -173,100 +177,36 @@ class Candidates:
         yield Latch(Wait(events=at), "most")
         yield from (Latch(Span(events=at, times=n), "least") for n in repeats[:3])
         if self.question.has_stage:
-            yield from (Latch(Event(events=at), "ago", nth=n) for n in repeats[1:2])
+            nths = repeats if self.question.recurs else repeats[1:2]
+            yield from (Latch(Event(events=at), "ago", nth=n) for n in nths)
 
-    def _of_column(self, name: str, column: Column, described: list[int]) -> Iterator[Latch]:
-        values, categories = column
-        anywhere = Value(column=name, is_category=categories is not None)
-        carriers = self._carriers[name]
-        if carriers is None and not self.is_recent:
+    def _of_column(self, anywhere: Value) -> Iterator[Latch]:
+        log, name = self.log, anywhere.column
+        if name not in log.carriers and not log.is_recent:
             yield Latch(replace(anywhere, is_attribute=True), "last")
             return
-        at = [replace(anywhere, events=(x,)) for x in described if x in (carriers or ())]
-        if categories is not None:
-            yield from map(self._occurring, self._narrowed(anywhere))
-            if not self.is_recent:
-                yield from (Latch(one, "last") for one in [anywhere, *at[:_MOST_OF_A_COLUMN]])
+        carriers = log.carriers.get(name, ())
+        at_each = [replace(anywhere, events=(x,)) for x in log.described if x in carriers]
+        if anywhere.is_category:
+            yield from map(log.occurring, log.narrowed(anywhere))
+            if not log.is_recent:
+                yield from (Latch(one, "last") for one in [anywhere, *at_each[:MOST_OF_A_COLUMN]])
                 yield Latch(anywhere, "first")
-        elif self.is_recent:
-            for trigger in at if self._is_mixed(values) else [anywhere, *at]:
-                yield from map(self._occurring, self._narrowed(trigger))
-        else:
-            for trigger in (
-                at if self._is_mixed(values) else [anywhere, *at[: len(at) * (len(at) > 1)]]
-            ):
-                is_single = trigger.events and not self._repeats[trigger.events[0]]
-                yield from (Latch(trigger, keeps) for keeps in _SUMMARIES[: 1 if is_single else 6])
-
-    def _is_mixed(self, values: np.ndarray) -> bool:
-        """Whether the event says most of what a number is, as where each has its own unit."""
-        known = ~np.isnan(values)
-        codes, sizes = self.events.codes[known], np.log1p(abs(values[known]))
-        means = np.bincount(codes, sizes) / np.maximum(np.bincount(codes), 1)
-        return bool(len(sizes) and (sizes - means[codes]).var() < _MIXED * sizes.var())
-
-    def _of_pair(self, a: int, b: int, is_ordered: bool) -> Iterator[Latch]:
-        """`b` comes after `a` in some cases and, if `is_ordered`, hardly ever before."""
-        event, delay = Event(events=(b,)), Delay(events=(b,), since=a, latest=True)
-        if self.is_recent:
-            yield from self._soon(delay)
             return
-        if not is_ordered:
-            yield Latch(event, after=(a,))
-            yield Latch(event, until=(a,))
-            yield from [Latch(event, cleared_by=(a,))] * bool(self._repeats[[a, b]].any())
-            for name, carriers in self._carriers.items():
-                if b in (carriers or ()) and self.events.columns[name].categories is None:
-                    yield Latch(Value(events=(b,), column=name), "most", after=(a,))
-        if self.question.uses_time:
-            yield Latch(replace(delay, latest=False), "first")
-            if self._repeats[[a, b]].any():
-                yield from (Latch(delay, "least"), Latch(delay, "most"))
-
-    def _soon(self, trigger: Delay | Span) -> Iterator[Latch]:
-        """In a stream, how long ago it was last within the look-back, or a part of that."""
-        limits = (self.question.look_back or 0.0) / np.array([1, 3, 12])
-        for limit in round_durations(0.7 * limits, limits).tolist():
-            yield Latch(replace(trigger, only=Comparison("<=", limit)), "ago")
-
-    @cached_property
-    def _carriers(self) -> dict[str, set[int] | None]:
-        """The events that have a value in each column; None where it is a case's attribute."""
-        found: dict[str, set[int] | None] = {}
-        for name, (values, _) in self.events.columns.items():
-            known = np.flatnonzero(~np.isnan(values))
-            differs = (np.diff(self._owners[known]) == 0) & (np.diff(values[known]) != 0)
-            counts = np.bincount(self.events.codes[known])
-            carriers = set(np.flatnonzero(counts >= settings.LEAST_CASES).tolist())
-            is_early = (known == self.events.offsets[self._owners[known]]).any()
-            found[name] = carriers if differs.any() or not is_early else None
-        return found
+        if name in log.mixed:
+            triggers = at_each
+        elif len(at_each) == 1 and not log.is_recent:
+            triggers = [anywhere]
+        else:
+            triggers = [anywhere, *at_each]
+        for trigger in triggers:
+            if log.is_recent:
+                yield from map(log.occurring, log.narrowed(trigger))
+            elif trigger.events and not log.repeats[trigger.events[0]]:
+                yield Latch(trigger, "last")
+            else:
+                yield from (Latch(trigger, keeps) for keeps in SUMMARIES)
 
 
-def _commonest(codes: np.ndarray, categories: Sequence[str]) -> Iterator[Comparison]:
-    counts = np.bincount(codes.astype(np.int64))
-    for code in np.argsort(-counts, kind="stable")[:_MOST_OF_A_COLUMN].tolist():
-        yield from [Comparison("in", among=(categories[code],))] * bool(counts[code])
-
-
-def _extremes(numbers: np.ndarray) -> Iterator[Comparison]:
-    for share in (0.01, 0.1, 0.3) if len(numbers) else ():
-        for operator, middle in (">", 1 - share), ("<", share):
-            low, high = np.quantile(numbers, [[middle - share / 3], [middle + share / 3]])
-            yield Comparison(operator, float(round_numbers(low, high)[0]))  # type: ignore[arg-type]
-
-
-def _with_another_event(latch: Latch, others: Sequence[int]) -> Iterator[Latch]:
-    """Each variant still reads as one clause."""
-    trigger, is_count = latch.set_by, latch.keeps == "count"
-    if latch.unit == "number":
-        yield from (replace(latch, keeps=keeps) for keeps in _SUMMARIES)
-    for x in others:
-        if not latch.cleared_by:
-            yield replace(latch, after=(x,))
-        if is_count and not latch.cleared_by:
-            yield replace(latch, until=tuple(sorted((*latch.until, x))))
-        if is_count and not (latch.after or latch.until):
-            yield replace(latch, cleared_by=tuple(sorted((*latch.cleared_by, x))))
-        if is_count and isinstance(trigger, Event) and len(trigger.events) < 4:
-            yield replace(latch, set_by=Event(events=tuple(sorted((*trigger.events, x)))))
+def _both_ranks(pair: tuple[int, int]) -> int:
+    return (pair[0] + 1) * (pair[1] + 1)

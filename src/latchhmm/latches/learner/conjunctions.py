@@ -8,8 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner import settings
 from latchhmm.latches.rules import Rule, Test
+
+
+def is_occurrence(latch: Latch) -> bool:
+    """Whether its tests read as "this occurs", as the least hour of an event's being low does."""
+    is_on_the_clock = latch.keeps == "least" and latch.unit in ("hour", "weekday")
+    return is_on_the_clock or latch.unit == "count"
 
 
 class Term(NamedTuple):
@@ -19,7 +26,7 @@ class Term(NamedTuple):
 
     def negated(self) -> "Term":
         test = replace(self.test, holds=not self.test.holds)
-        is_never = test.latch.unit == "count" or test.comparison.operator == "known"
+        is_never = is_occurrence(test.latch) or test.comparison.operator == "known"
         extra = settings.NEVER_PENALTY if is_never else settings.NEGATION_PENALTY
         return Term(test, ~self.holds, self.penalty + extra)
 

@@ -47,7 +47,7 @@ class Ensemble:
     scores: np.ndarray  # (scores, moments)
     strong: tuple[Conjunction, ...] = ()
     weak: tuple[Conjunction, ...] = ()
-    n_stage: int = 0  # of the strong rules, the first, which are never revised
+    n_fixed: int = 0  # of the strong rules, the first: the stage's, and any that were given
     dispersion: float = 1.0
     teacher: np.ndarray | None = None  # a larger model's scores, learnt from in the targets' place
     frequencies: np.ndarray | None = None  # (moments,) shares of the log, if they are not equal
@@ -72,8 +72,8 @@ class Ensemble:
 
     @property
     def own(self) -> tuple[Conjunction, ...]:
-        """The strong rules that are not the stage's."""
-        return self.strong[self.n_stage :]
+        """The strong rules that the search has found, and may revise or drop."""
+        return self.strong[self.n_fixed :]
 
     @cached_property
     def features(self) -> np.ndarray:

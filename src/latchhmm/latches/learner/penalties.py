@@ -2,23 +2,22 @@
 
 import math
 
-from latchhmm.data.events import Events
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner import settings
 from latchhmm.latches.triggers import Event
 
 _FIRST_EVENT = Latch(Event(), "first")
+_N_THRESHOLDS = {"number": 1, "duration": 1, "hour": 3, "weekday": 2}  # A stretch has two ends.
 
 
-def of_latch(latch: Latch, events: Events) -> float:
-    """For the latch, and a threshold on it."""
+def of_latch(latch: Latch, n_events: int, n_columns: int) -> float:
+    """For the latch, and a threshold on it, in a log with so many kinds of event and columns."""
     trigger = latch.set_by
-    names = len(latch.events) * math.log(len(events.symbols) + 1)
-    names += len(latch.columns) * math.log(len(events.columns) + 1)
+    names = len(latch.events) * math.log(n_events + 1)
+    names += len(latch.columns) * math.log(n_columns + 1)
     is_plain_value = bool(trigger.columns) and not trigger.events
     details = [
         latch.keeps != "count" and not is_plain_value,
-        trigger.is_duration,
         latch.nth > 1,
         trigger.previous is not None,
     ]
@@ -29,14 +28,19 @@ def of_latch(latch: Latch, events: Events) -> float:
     # "The first event is A" often restates "A occurs", and reads worse.
     n_clauses = sum(clauses) + (2 if latch == _FIRST_EVENT else 0)
     n_further_events = max(len(latch.events) - 2, len(trigger.events) - 1, 0)
-    n_thresholds = sum([latch.unit in ("number", "duration"), bool(trigger.only)])
+    n_thresholds = _N_THRESHOLDS.get(latch.unit, 0)
+    for part in trigger.parts:
+        if part.only is not None:
+            n_thresholds += len(part.only.among) or _N_THRESHOLDS.get(part.unit, 1)
     return (
         settings.TEST_PENALTY
+        + sum(part.penalty for part in trigger.parts)
         + settings.NAME_PENALTY * names
         + settings.DETAIL_PENALTY * sum(details)
         + settings.CLAUSE_PENALTY * n_clauses
         + settings.EVENT_PENALTY * n_further_events
         + settings.THRESHOLD_PENALTY * n_thresholds
+        + settings.JOIN_PENALTY * len(trigger.also)
     )
 
 

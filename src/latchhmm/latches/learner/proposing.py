@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from latchhmm.hmm.outputs import Residuals
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.learner import settings, thresholds
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, Term, distinct
 from latchhmm.latches.learner.splitting import Price, Scan, saving
 from latchhmm.latches.rules import Test
-from latchhmm.latches.triggers import Comparison
 
 _FINEST = 100  # steps in a duration, so that nobody reads "15 days 30 minutes"
 
@@ -25,7 +25,7 @@ class Proposer:
         self.binned = binned
         self.price = price
         self._is_used = is_used
-        self._damping = damping
+        self.damping = damping
         # Many classes are scanned a few at a time, the worst fitted first.
         order = np.argsort(-(errors.first**2).sum(axis=1), kind="stable")
         n_parts = math.ceil(len(order) / settings.MOST_SCANNED_CLASSES)
@@ -38,7 +38,7 @@ class Proposer:
     def scan(self, parent: Conjunction, features: np.ndarray | None = None) -> Scan:
         features = np.arange(len(self.binned)) if features is None else features
         return Scan(
-            self.binned, features, self._under(parent), self.slopes, self.price, self._damping
+            self.binned, features, self._under(parent), self.slopes, self.price, self.damping
         )
 
     def children(self, parent: Conjunction, scan: Scan, n: int) -> Iterator[Conjunction]:
@@ -69,9 +69,7 @@ class Proposer:
             order = np.argsort(-self.price.worth(self.gains(holds @ self.slopes), penalties))
             beam = [longer[i] for i in order[: settings.BEAM]]
         for slopes in self._other_slopes:
-            scan = Scan(
-                self.binned, root.features, self._is_used, slopes, self.price, self._damping
-            )
+            scan = Scan(self.binned, root.features, self._is_used, slopes, self.price, self.damping)
             found += (Conjunction(scan.sides(k)[:1]) for k in scan.best(settings.STUMPS))
         if self._other_slopes:  # A weight for every class at most moments would cost too much.
             found = [one for one in found if one.holds.mean() < 2 / len(self._other_slopes)]
@@ -80,7 +78,7 @@ class Proposer:
     def rounded(self, others: Conjunction, term: Term) -> Term:
         """The term with its best threshold, at any precision that is worth its digits."""
         latch, comparison = term.test.latch, term.test.comparison
-        if comparison.operator in ("in", "known"):
+        if not comparison.has_threshold or latch.unit in thresholds.STEPS:
             return term
         held = self.binned.held([latch])[:, 0]
         under = self._under(others)
@@ -136,7 +134,7 @@ class Proposer:
         first, second = parts[..., :n], parts[..., n:]
         all_first, all_second = whole[:n], whole[n:]
         share = second / (all_second + 1e-30)
-        return saving(first - share * all_first, second * (1 - share), self._damping).sum(axis=-1)
+        return saving(first - share * all_first, second * (1 - share), self.damping).sum(axis=-1)
 
 
 def _operators(test: Test, threshold: float) -> tuple[str, ...]:

@@ -1,17 +1,20 @@
 """The greedy learner's entry point. It draws no random numbers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from latchhmm.control import Control
 from latchhmm.data.moments import Examples
+from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.learner import settings, strong
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
-from latchhmm.latches.learner.conjunctions import ALWAYS
+from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, Term
 from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
-from latchhmm.latches.learner.orders import telling_orders
+from latchhmm.latches.learner.shortlists import most_telling, telling_orders
+from latchhmm.latches.rules import Rule
 
 
 class RuleSearch:
@@ -28,6 +31,14 @@ class RuleSearch:
         self.frequencies = frequencies
         self.candidates = Candidates(examples.events, examples.question)
         self.binned = Binned(examples.moments, examples.question, control.workers)
+
+    def afresh(self) -> "RuleSearch":
+        """A search that finds what a new one would, and copies from this one's bins."""
+        other = RuleSearch(self.examples, self.control, self.frequencies)
+        other.binned = Binned(
+            self.examples.moments, self.examples.question, self.control.workers, self.binned
+        )
+        return other
 
     def empty(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
         """With no rule. It learns from the moments by their `weights`."""
@@ -49,12 +60,25 @@ class RuleSearch:
         proposer = ensemble.proposer(1.0)
         features = binned.add(candidates.of_one_event())
         order = np.argsort(-proposer.scan(ALWAYS, features).gains, kind="stable")
-        candidates.rank(binned.features[f].latch for f in features[order].tolist())
+        candidates.log.rank(binned.features[f].latch for f in features[order].tolist())
         room = max(settings.MOST_CELLS // len(binned.moments) - len(binned), settings.LEAST_ROOM)
         binned.add(candidates.of_neighbours(min(room // 3, settings.MOST_NEIGHBOURING)))
-        if not candidates.is_recent:
-            binned.add(telling_orders(binned.moments, candidates.ranked, proposer))
+        if not candidates.log.is_recent:
+            binned.add(telling_orders(binned.moments, candidates.log.ranked, proposer))
         binned.add(candidates.of_two_events(min(room * 2 // 3, settings.MOST_PAIRS)))
+        for family in candidates.of_the_clock(), candidates.of_matches():
+            binned.add(most_telling(family, candidates.question, proposer))
+
+    def conjunctions(self, rules: Sequence[Rule]) -> list[Conjunction]:
+        """Any rules, in the form that an ensemble holds."""
+        tests = list(dict.fromkeys(test for rule in rules for test in rule.tests))
+        rule_set = RuleSet([Rule((test,)) for test in tests], len(self.examples.events.symbols))
+        holds = np.ascontiguousarray(rule_set.at(self.examples.moments).T)
+        terms = {
+            test: Term(test, row, self.binned.penalty(test.latch))
+            for test, row in zip(tests, holds, strict=True)
+        }
+        return [Conjunction(tuple(terms[test] for test in rule.tests)) for rule in rules]
 
     def grow(self, ensemble: Ensemble, level: float = 1.0) -> Ensemble:
         """With every strong rule that saves `level` squared times its penalty."""

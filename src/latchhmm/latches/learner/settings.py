@@ -7,6 +7,9 @@ MOST_STEPS = 40_000_000  # instructions run for the latches that name two events
 MOST_PAIRS = 600  # of those latches, where the two limits above would allow more
 MOST_NEIGHBOURING = 1200  # pairs of events of which one directly follows the other
 MOST_ORDERS = 120  # latches of the order of two events, the best of a cheap test of them all
+MOST_MATCHES = 200  # pairs of events whose values are compared, over all columns
+MOST_SHORTLISTED = 24  # latches of the clock and of matches, the best of a trial on a sample
+LEAST_SHORTLISTED_GAIN = 4.0  # beyond that of their events' occurring at all
 MOST_COUNTED = 1500  # events that get a count, the commonest first
 MOST_DESCRIBED = 64  # events that also get latches for times and values
 MOST_CATEGORIES = 254  # a bin is a byte, and two are for "unknown" and "any other"
@@ -15,7 +18,7 @@ LEAST_CASES = 4  # A latch that fewer cases set cannot save its penalty.
 # Penalties: about the log of how many such tests were tried, so that luck seldom saves as much.
 TEST_PENALTY = 3.5
 NAME_PENALTY = 0.75  # for naming an event or a column, times the log of how many there are
-DETAIL_PENALTY = 0.5  # for a time, a summary of values, "directly after" or "the third latest"
+DETAIL_PENALTY = 0.5  # for a summary of values, "directly after" or "the third latest"
 THRESHOLD_PENALTY = 1.5
 CATEGORY_PENALTY = 0.9  # for each that a test lists, times the log of how many there are
 EVENT_PENALTY = 3.0  # for "or", and for each event past two: one more thing to keep in mind
@@ -63,6 +66,10 @@ TAUGHT_SHARE_PENALTY = 0.03
 LEAST_RIDGE = 0.1  # keeps the weights of a faultless rule finite
 MOST_SHRINKAGE = 6.0  # twice the nats that a ridge may add
 RELAXATIONS = 4  # times that a refit may lower the ridges and begin again
+# Shares of a rule's curvature. Validation chooses for the rules that a user gives: a few ideas of
+# their own want none, and the hundreds of an earlier model want much.
+GIVEN_SHRINKAGES = 0.0, 0.3, 1.0
+FINDING_SHRINKAGE = 0.5
 
 # Weak rules.
 WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.16, 0.12

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.jit import kernel
-from latchhmm.latches.learner import penalties
+from latchhmm.latches.comparisons import Comparison
+from latchhmm.latches.learner import penalties, thresholds
 from latchhmm.latches.learner.binning import UNKNOWN, Binned
-from latchhmm.latches.learner.conjunctions import Term
+from latchhmm.latches.learner.conjunctions import Term, is_occurrence
 from latchhmm.latches.learner.settings import CATEGORY_PENALTY, MOST_LISTED, SHARE_PENALTY
 from latchhmm.latches.rules import Test
-from latchhmm.latches.triggers import Comparison
 
 _BINS = 256
 _TASK_CELLS = 300_000  # Less is not worth waking a thread for.
@@ -92,7 +92,8 @@ class Scan:
         def listing(members: list[int]) -> Term:
             is_member = np.zeros(_BINS, bool)
             is_member[members] = True
-            comparison = Comparison("in", among=tuple(sorted(names[b - 1] for b in members)))
+            largest_first = sorted(members, key=lambda b: (-np.count_nonzero(bins == b), b))
+            comparison = Comparison("in", among=tuple(names[b - 1] for b in largest_first))
             extra = _category_penalty.function(len(names) + 1) * len(members)
             return term(comparison, is_member[bins], extra)
 
@@ -108,11 +109,15 @@ class Scan:
             extra = penalties.of_repeats(latch) if cut > 1 else 0.0
             one = term(Comparison(">=", float(edges[cut - 1])), bins > cut, extra)
         else:
-            high = term(Comparison(">", float(edges[cut - 1])), bins > cut)
-            low = term(Comparison("<=", float(edges[cut - 1])), (bins > UNKNOWN) & (bins <= cut))
-            if not has_unknown and binned.look_back is None:
+            above = Comparison(
+                ">=" if latch.unit in thresholds.STEPS else ">", float(edges[cut - 1])
+            )
+            high = term(above, bins > cut)
+            low = term(above.opposite(), (bins > UNKNOWN) & (bins <= cut))
+            is_one_sided = binned.look_back is not None or is_occurrence(latch)
+            if not (has_unknown or is_one_sided):
                 return high, low
-            one = low if is_low or binned.look_back is not None else high
+            one = low if is_low or is_one_sided else high
         return one, one.negated()
 
 

@@ -1,6 +1,6 @@
 """Strong rules: each saves more nats than it takes to name it, beside all the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from latchhmm.control import Control, should_stop
 from latchhmm.hmm import logistic
-from latchhmm.latches.learner import settings
+from latchhmm.latches.learner import neighbours, settings
 from latchhmm.latches.learner.candidates import Candidates
-from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction
+from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, distinct
 from latchhmm.latches.learner.ensemble import Ensemble, Limits
 from latchhmm.latches.learner.splitting import saving
 
@@ -33,7 +33,7 @@ def grow_stage(ensemble: Ensemble, features: np.ndarray) -> Ensemble:
         if grown is ensemble:
             break
         ensemble = grown
-    return replace(ensemble, limits=limits, n_stage=len(ensemble.strong))
+    return replace(ensemble, limits=limits, n_fixed=len(ensemble.strong))
 
 
 def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Control) -> Ensemble:
@@ -47,7 +47,7 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
     def revised(ensemble: Ensemble, start: int, stop: int) -> Ensemble:
         for position in range(start, min(stop, len(ensemble.own))):
             if not (has_many_classes or should_stop(control)):
-                ensemble = _revised(ensemble, ensemble.n_stage + position, candidates, level)
+                ensemble = _revised(ensemble, ensemble.n_fixed + position, candidates, level)
         return ensemble
 
     while len(own := ensemble.own) < settings.MOST_STRONG + n_scores and not should_stop(control):
@@ -64,6 +64,25 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
         return ensemble
     ensemble = revised(_pruned(ensemble, level), 0, settings.MOST_REVISED)
     return _pruned(ensemble, level)
+
+
+def with_fixed(ensemble: Ensemble, rules: Sequence[Conjunction], shrinkage: float) -> Ensemble:
+    """With rules that are never revised or dropped, after the stage's, and without its own that
+    they make needless. Each starts with a ridge of `shrinkage` times its curvature."""
+    second = ensemble.errors.second.mean(axis=0)
+    known = {one.key for one in ensemble.strong[: ensemble.n_fixed]}
+    for rule in distinct(one for one in rules if one.key not in known):
+        curvature = second @ rule.holds
+        spread = curvature * (1 - curvature / (second.sum() + 1e-30))
+        ensemble = ensemble.inserted(
+            ensemble.n_fixed, rule, settings.LEAST_RIDGE + shrinkage * spread
+        )
+        ensemble = replace(ensemble, n_fixed=ensemble.n_fixed + 1)
+    fixed = {one.partition for one in ensemble.strong[: ensemble.n_fixed]}
+    for position in reversed(range(ensemble.n_fixed, len(ensemble.strong))):
+        if ensemble.strong[position].partition in fixed:
+            ensemble = ensemble.without(position)
+    return _pruned(ensemble.refitted(), 1.0)
 
 
 def _added(ensemble: Ensemble, found: list[Conjunction], level: float, most: int) -> Ensemble:
@@ -134,7 +153,9 @@ def _revised(ensemble: Ensemble, position: int, candidates: Candidates, level: f
     proposer = rest.proposer(level)
     promising = proposer.scan(ALWAYS).leaders(2 * settings.PROMISING)
     for _ in range(settings.REVISIONS):
-        near = rest.binned.add(x for term in rule.terms for x in candidates.near(term.test.latch))
+        near = rest.binned.add(
+            x for term in rule.terms for x in neighbours.near(term.test.latch, candidates)
+        )
         features = np.union1d(promising, near)
         parents = [rule.less(i) for i in range(len(rule.terms))]
         found = [rule, *(parent for parent in parents if parent.terms)]
@@ -166,7 +187,7 @@ def _pruned(ensemble: Ensemble, level: float) -> Ensemble:
         gains = _over_classes(ensemble.coefficients.T**2 / variances / 2)[-len(ensemble.own) :]
         penalties = level**2 * np.array([one.inflated_penalty for one in ensemble.own])
         k = int(np.argmin(gains - penalties))
-        rest = ensemble.without(ensemble.n_stage + k)
+        rest = ensemble.without(ensemble.n_fixed + k)
         if rest.errors.losses.sum() - ensemble.errors.losses.sum() > penalties[k]:
             break
         ensemble = rest

@@ -14,6 +14,13 @@ COUNTS = np.array(
     float,
 )
 
+STEPS = {
+    "hour": [float(hours) for hours in range(1, 24)],
+    "weekday": [float(days) for days in range(1, 7)],
+    "match": [1.0],
+}
+"""The only thresholds of these units. Like a count's, each belongs to the side above it."""
+
 _FRACTIONS = np.array([step / 10**power for power in range(7) for step in (1, 0.5)])
 
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from latchhmm.control import Control, should_stop
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner import settings
 from latchhmm.latches.learner.conjunctions import Conjunction, Term
 from latchhmm.latches.learner.ensemble import Ensemble
 from latchhmm.latches.learner.splitting import saving
 from latchhmm.latches.rules import Test
-from latchhmm.latches.triggers import Comparison, Event
+from latchhmm.latches.triggers import Event
 
 
 def grow(
