@@ -46,6 +46,10 @@ def model_settings(args: argparse.Namespace) -> dict[str, Any]:
                 f"{setting.flag} is for a label on each case, so it cannot go with --output"
             )
         given[name] = value
+    if "rules" in given:
+        from latchhmm.latches.expressions.syntax import read_rules
+
+        given["rules"] = read_rules(given["rules"])
     for name in _ONLY_FOR_OUTPUTS:
         if not has_outputs and getattr(args, name) is not None:
             raise InputError(f"--{name} is for an output at every step, so it needs --output")
@@ -65,6 +69,7 @@ def _how_to_parse(setting: Setting, default: Any) -> dict[str, Any]:
     converters = {
         "whole": _whole(setting.least, "auto" if default == "auto" else None),
         "seconds": _seconds,
+        "file": str,
         "other": str,
     }
     return {"type": converters[setting.kind], "metavar": setting.value}

@@ -1,6 +1,6 @@
 """A label for each sequence, as a scikit-learn classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.estimators.supervised import Supervised
+from latchhmm.estimators.given_rules import WithGivenRules
 from latchhmm.forecast import labels
 from latchhmm.forecast.scoring import positions
 from latchhmm.latches.model import RuleModel
@@ -18,7 +18,7 @@ from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 
 
-class LatchClassifier(ClassifierMixin, Supervised):
+class LatchClassifier(ClassifierMixin, WithGivenRules):
     """Learns which earlier events, in what order, decide a sequence's label.
 
     Parameters
@@ -36,6 +36,8 @@ class LatchClassifier(ClassifierMixin, Supervised):
         never passes for evidence.
     positive : the class, or list of classes, that rules and alerts speak of. By default, every
         class but the commonest.
+    rules : expressions, such as 'count("Retry") >= 3'. The model has them, with fitted weights.
+    search : whether it may have other rules too. If not, it has only those of the stage.
     max_time : seconds after which the search keeps its best model so far, as it does on Ctrl-C.
     n_jobs : threads; -1 is every core. It does not change the model.
     random_state : a seed. One seed gives one model.
@@ -60,6 +62,8 @@ class LatchClassifier(ClassifierMixin, Supervised):
         inference: Literal["auto", "exact", "approximate"] = "auto",
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         positive: Any = None,
+        rules: Sequence[str] | str | None = None,
+        search: bool = True,
         max_time: float | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -74,6 +78,8 @@ class LatchClassifier(ClassifierMixin, Supervised):
         self.inference = inference
         self.class_weight = class_weight
         self.positive = positive
+        self._given_rules = rules
+        self.search = search
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state

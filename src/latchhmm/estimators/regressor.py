@@ -1,5 +1,6 @@
 """A number for each sequence, as a scikit-learn regressor."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +11,13 @@ from sklearn.metrics import r2_score
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.estimators.supervised import Supervised
+from latchhmm.estimators.given_rules import WithGivenRules
 from latchhmm.forecast import labels
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 
 
-class LatchRegressor(RegressorMixin, Supervised):
+class LatchRegressor(RegressorMixin, WithGivenRules):
     """Learns which earlier events, values and waits add to a number, as exact rules.
 
     It predicts a mean, or for `remaining_time` a median, in seconds.
@@ -24,6 +25,8 @@ class LatchRegressor(RegressorMixin, Supervised):
     Parameters
     ----------
     max_rules, max_latches : upper limits on the size of the model.
+    rules : expressions, such as 'count("Retry") >= 3'. The model has them, with fitted weights.
+    search : whether it may have other rules too. If not, it has only those of the stage.
     max_time : seconds after which the search keeps its best model so far, as it does on Ctrl-C.
     n_jobs : threads; -1 is every core. It does not change the model.
     random_state : a seed. One seed gives one model.
@@ -34,12 +37,16 @@ class LatchRegressor(RegressorMixin, Supervised):
         *,
         max_rules: int | None = None,
         max_latches: int | None = None,
+        rules: Sequence[str] | str | None = None,
+        search: bool = True,
         max_time: float | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_latches = max_latches
+        self._given_rules = rules
+        self.search = search
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 
 class Setting(NamedTuple):
-    kind: Literal["whole", "switch", "choice", "seconds", "other"]
+    kind: Literal["whole", "switch", "choice", "seconds", "file", "other"]
     flag: str = ""
     help: str = ""  # none where the flag is declared elsewhere, or there is no flag
     least: int = 0  # of a whole number
@@ -39,6 +39,19 @@ class DeclaredSettings:
         int | None,
         Setting("whole", "--max-rules", "the whole model is at most N rules", 1, also_for=_NUMBER),
     ] = None
+    rules: Annotated[
+        Any,
+        Setting(
+            "file",
+            "--rules",
+            "the model has these rules, one a line",
+            value="FILE",
+            also_for=_NUMBER,
+        ),
+    ] = None
+    search: Annotated[
+        bool, Setting("switch", "--no-search", "and no others but the stage's", also_for=_NUMBER)
+    ] = True
     early: Annotated[
         bool, Setting("switch", "--early", "learn from every prefix, to score unfinished cases")
     ] = False

@@ -1,5 +1,6 @@
 """What is asked for, and the contender that is one exact block."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -16,9 +17,12 @@ from latchhmm.forecast.select import Contender, Finished
 from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.hmm.steps import Steps
 from latchhmm.latches import prediction
+from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.model import RuleModel
+from latchhmm.latches.rules import Rule
 
 _FEW_CASES = 60
+_MOST_STEPS = 4_000_000  # in all the prefixes that the search for a block sees
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,10 @@ class Goal:
     max_rules: int | None = None
     class_weights: np.ndarray | None = None
     shares: np.ndarray | None = None  # (classes or 1,) of a log that the examples are a sample of
+    rules: tuple[Rule, ...] = ()  # that the user gave, which the model must have
+    searches: bool = True  # whether it may have others than those and the stage's
+    # Gives the rules that lead the final model, from a new search and the weights of all moments.
+    find: Callable[[RuleSearch, np.ndarray], Sequence[Rule]] | None = None
 
     @property
     def is_block_only(self) -> bool:
@@ -57,7 +65,8 @@ def faultless_block(
     """One that is right on every training case, which leaves the other learners nothing to do."""
     examples = folds.examples
     sees_more = examples.events.columns or examples.events.times is not None
-    if sees_more or examples.question.has_stage or goal.may_be_graded or not folds.n_validated:
+    is_plain = not (sees_more or examples.question.has_stage or goal.may_be_graded or goal.rules)
+    if not (is_plain and folds.n_validated):
         return None
     block, _ = exact_block(folds, goal, [], 0.0, rng, control)
     return block if block and is_faultless(block, folds.weighted(folds.training)) else None
@@ -125,6 +134,15 @@ def block_contender(block: RuleModel, folds: Folds, penalty: float) -> Contender
 
 
 def labelled_steps(examples: Examples) -> Steps:
+    """Each moment's events as a sequence. Those grow with the square of a case's length, so only
+    the moments at events are taken, and of those the earliest."""
+    if examples.question.has_stage:
+        moments = examples.moments
+        is_taken = moments.is_at_event if moments.is_at_event.any() else np.ones(len(moments), bool)
+        lengths = np.sort(moments.seen[is_taken])
+        n_fitting = np.searchsorted(np.cumsum(lengths), _MOST_STEPS, "right")
+        is_taken &= moments.seen <= lengths[max(n_fitting - 1, 0)]
+        examples = examples.take(np.flatnonzero(is_taken))
     prefixes = examples.moments.prefixes()
     n_classes = len(examples.classes)
     return Steps.labelled(prefixes, examples.targets, examples.weights, n_classes).merged()

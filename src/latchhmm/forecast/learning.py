@@ -11,7 +11,7 @@ from latchhmm.forecast.folds import fold, with_weights
 from latchhmm.forecast.learners import Goal
 from latchhmm.forecast.refit import Total, refit
 from latchhmm.forecast.rule_path import RulePath
-from latchhmm.forecast.select import Finished, select, size_curve
+from latchhmm.forecast.select import Contender, Finished, select, size_curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +33,11 @@ def fit(
     folds = fold(examples, held_out, rng)
     rules = RulePath(folds, goal, control)
     baseline = rules.baseline()
-    contenders = [baseline]
-    block = learners.faultless_block(folds, goal, rng, control)
-    wants_rules = block is None and not goal.is_block_only
-    if wants_rules:
-        contenders.append(rules.strong_rules())
-    is_doubtful = False
-    if block is None:
-        block, is_doubtful = learners.exact_block(
-            folds, goal, rules.hints, rules.loss, rng, control
-        )
-    if block is not None:
-        contenders.append(learners.block_contender(block, folds, rules.penalty_for(block)))
-    if wants_rules and folds.n_validated:
-        if block is not None and block.is_crisp:
-            contenders.append(rules.strong_rules(block))
-        contenders += rules.more_rules()
-    chosen = select(contenders) if wants_rules and not is_doubtful else contenders[-1]
+    contenders, is_doubtful = [rules.unsearched()], False
+    if goal.searches:
+        contenders, is_doubtful = _searched(contenders[0], rules, goal, rng)
+    is_imposed = is_doubtful or goal.is_block_only
+    chosen = contenders[-1] if is_imposed else select(contenders)
 
     control.progress("finishing on all cases", 0.85)
     finished = chosen.finish()
@@ -64,6 +52,26 @@ def fit(
         is_doubtful,
         folds.shares,
     )
+
+
+def _searched(
+    unsearched: Contender, rules: RulePath, goal: Goal, rng: np.random.Generator
+) -> tuple[list[Contender], bool]:
+    """And whether the last fits every case, with too few of them to rule out chance."""
+    folds, control = rules.folds, rules.control
+    if (block := learners.faultless_block(folds, goal, rng, control)) is not None:
+        return [unsearched, learners.block_contender(block, folds, 0.0)], False
+    contenders = [unsearched]
+    if not goal.is_block_only:
+        contenders.append(rules.strong_rules())
+    block, is_doubtful = learners.exact_block(folds, goal, rules.hints, rules.loss, rng, control)
+    if block is not None and not goal.rules:
+        contenders.append(learners.block_contender(block, folds, rules.penalty_for(block)))
+    if folds.n_validated and not goal.is_block_only:
+        if block is not None and block.is_crisp:
+            contenders.append(rules.strong_rules(block))
+        contenders += rules.more_rules()
+    return contenders, is_doubtful and not goal.rules
 
 
 def refitted(

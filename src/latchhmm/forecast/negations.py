@@ -4,6 +4,8 @@ A forecast's rule is counted when it first holds. "No `A` yet" holds from the st
 so it could never be seen to matter, whereas "`A` occurs" can.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from latchhmm.data.moments import Examples
@@ -15,11 +17,14 @@ from latchhmm.latches.rules import Rule, Test
 _SAMPLE = 500  # moments, to see whether a rule mostly holds
 
 
-def without_negations(finished: Finished, trained: Examples) -> Finished:
+def without_negations(
+    finished: Finished, trained: Examples, kept: Collection[Rule] = ()
+) -> Finished:
     """The same predictions, where a rule of one negated test that holds from the start, or mostly,
-    has become its opposite. Rules that are the same become one."""
+    has become its opposite, unless it is among those `kept`. Rules that are the same become one."""
     model = finished.model
     negated = [rule for rule in model.rules if not (rule.tests[1:] or rule.tests[0].holds)]
+    negated = [rule for rule in negated if rule not in kept]
     if negated and trained.question.judged != "every step":
         sample = trained.take(np.arange(0, len(trained), len(trained) // _SAMPLE + 1))
         holds = RuleSet(negated, len(model.input_symbols)).at(sample.moments)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,8 @@ from latchhmm.hmm import logistic
 from latchhmm.hmm.blocks import Block
 from latchhmm.latches import prediction
 from latchhmm.latches.additive import Additive
-from latchhmm.latches.learner import settings, weak
-from latchhmm.latches.learner.conjunctions import n_latches
+from latchhmm.latches.learner import settings, strong, weak
+from latchhmm.latches.learner.conjunctions import Conjunction, n_latches
 from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
 from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.model import RuleModel
@@ -55,19 +55,51 @@ class RulePath:
             self._scale = logistic.spread(examples.targets)
             examples = replace(examples, targets=(examples.targets - self._centre) / self._scale)
         self.search = RuleSearch(examples, control, _frequencies(folds, goal))
-        limits = Limits(goal.max_rules or np.inf, goal.most_latches or np.inf)
+        self._find = goal.find
+        self._given = self.search.conjunctions(goal.rules) if goal.rules else []
+        self._limits = Limits(goal.max_rules or np.inf, goal.most_latches or np.inf)
+        left = Limits(
+            self._limits.rules - len(self._given), self._limits.latches - n_latches(self._given)
+        )
         begin = self.search.empty if goal.is_block_only else self.search.staged
-        self._staged = [begin(learnt, limits) for learnt, _ in folds.splits]
+        self._staged = [begin(learnt, left) for learnt, _ in folds.splits]
         self._starts: list[_Start] = []
         self.hints: list[int] = []  # the events that the strong rules name
         self.loss = np.inf  # theirs, in nats on the training moments
 
     def baseline(self) -> Contender:
-        return self._place(self._staged, (), 0.0, None, None).contender
+        """Of the stage alone."""
+        measured = self._staged[0].on(self.folds.training)
+        final = measured.on(self.folds.everything)
+        return self._contender(self._staged, (), 0.0, lambda: (measured, final))
+
+    def unsearched(self) -> Contender:
+        """With the rules that were given, beside the stage's."""
+        return self._unsearched.contender
+
+    @cached_property
+    def _unsearched(self) -> _Place:
+        if not self._given:
+            return self._place(self._staged, (), 0.0, None, None)
+        staged = [replace(one, limits=self._limits) for one in self._staged]
+        shrinkages = settings.GIVEN_SHRINKAGES if self.folds.n_validated else (0.0,)
+        places = []
+        for shrinkage in shrinkages:
+            ensembles = [strong.with_fixed(one, self._given, shrinkage) for one in staged]
+            penalty = select.SHRINKAGE_PENALTY if shrinkage else 0.0
+            places.append(self._place(ensembles, (), penalty, None, None))
+        best = min(places, key=lambda place: place.contender.cost)
+        return best._replace(contender=best.contender._replace(penalty=0.0))
+
+    @cached_property
+    def _findings(self) -> list[Conjunction]:
+        """They have seen the held-out moments, so only the final model may have them."""
+        rules = self._find(self.search.afresh(), self.folds.everything) if self._find else ()
+        return self.search.conjunctions(rules) if rules else []
 
     def strong_rules(self, block: RuleModel | None = None) -> Contender:
         """Alone at the first call, and then beside a block."""
-        bare = self._staged
+        bare = self._unsearched.ensembles
         penalty = select.STRONG_PENALTY
         if block is None:
             self.search.add_latches(bare[0])
@@ -159,10 +191,17 @@ class RulePath:
             measured = first.on(folds.training)
             if strong_level is not None and folds.n_validated:
                 measured = self.search.grow(measured, strong_level)
-            if weak_level is None:
-                return measured, measured.on(folds.everything)
-            measured = weak.grow(measured, weak_level, self.control, first.weak)
-            return measured, weak.grow(measured.on(folds.everything), weak_level, self.control)
+            if weak_level is not None:
+                measured = weak.grow(measured, weak_level, self.control, first.weak)
+            final = measured.on(folds.everything)
+            if self._findings:
+                final = strong.with_fixed(
+                    final.refitted(), self._findings, settings.FINDING_SHRINKAGE
+                )
+            if weak_level is not None:
+                dropped = () if final.weak else measured.weak
+                final = weak.grow(final, weak_level, self.control, dropped)
+            return measured, final
 
         return _Place(
             self._contender(ensembles, blocks, penalty, finish), ensembles, blocks, finish
@@ -177,7 +216,7 @@ class RulePath:
         def finished() -> Finished:
             measured, final = finish()
             models = self._model(measured, blocks), self._model(final, blocks)
-            return Finished(*models, len(measured.strong))
+            return Finished(*models, final.n_fixed if self._find else len(measured.strong))
 
         pairs = zip(ensembles, folds.splits, strict=True)
         loss = float(sum(one.errors_at(checked).losses.sum() for one, (_, checked) in pairs))

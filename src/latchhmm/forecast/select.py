@@ -16,12 +16,13 @@ WEAK_PENALTY = 4.5
 LIKELY_WEAK_PENALTY = 2.0
 FEW_RULES = 3
 RARE_ERRORS = 0.03  # nats a case
+SHRINKAGE_PENALTY = 1.0  # for holding back the weights of rules that a user gave
 TAUGHT_PENALTY = -1.0  # The model that such rules imitate has already been validated.
 SIZE_PENALTY = 0.0007  # a share of the loss, for each doubling of the latches
 
 
 class Finished(NamedTuple):
-    """The two share their blocks and their first `n_proposed` rules."""
+    """The two share their blocks. Only the first `n_proposed` rules of `model` may be findings."""
 
     measured: RuleModel  # has not seen the held-out moments
     model: RuleModel  # has seen all
