@@ -208,7 +208,7 @@ def test_a_cell_that_it_cannot_follow_stops_the_query(database):
     rng = np.random.default_rng(1)
     model, frame = random_rules.random_model(rng, 25), random_log(rng)
     sql = to_sql(model, read_events(frame, **USE).schema, database.dialect)
-    for name, cell in ("time", "03/04/21 10:00"), ("time", "20240131"), ("amount", "1,250"):
+    for name, cell in ("time", "03/04/21 10:00"), ("time", "20240131"), ("amount", "₿12"):
         database.load("events", frame.with_columns(pl.lit(cell).alias(name)))
         with pytest.raises(database.error, match=cell):
             database.run(sql)

@@ -148,7 +148,10 @@ class Query:
     def add(self, name: str, select: str, once: bool = False) -> None:
         """With `once`, the database may not copy its expressions into each place that uses them."""
         comment = f"-- {_COMMENTS[name]}\n" if name in _COMMENTS else ""
-        self._tables.append(f"{comment}{name} AS {'MATERIALIZED ' if once else ''}(\n{select}\n)")
+        # DuckDB 1.1 fails where it is told for some tables, and must choose for others.
+        usual = "" if self.is_postgres else "NOT MATERIALIZED "
+        how = "MATERIALIZED " if once else usual
+        self._tables.append(f"{comment}{name} AS {how}(\n{select}\n)")
         self.latest = name
 
     def finished(self, select: str) -> str:
