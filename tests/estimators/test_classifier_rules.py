@@ -90,7 +90,9 @@ def test_a_model_is_written_edited_and_fitted_again(table, tmp_path, monkeypatch
     assert main(["fit", "log.csv", "-o", "first", "--max-rules", "2", "--use", "amount"]) == 0
     capsys.readouterr()
     assert main(["explain", "first", "--format", "rules"]) == 0
-    lines = [line for line in capsys.readouterr().out.splitlines() if '"B"' not in line]
+    *lines, dropped = capsys.readouterr().out.splitlines()
+    kept = [rule for rule in written(load("first")) if rule != dropped]
+    assert len(kept) == 1
     (tmp_path / "mine.rules").write_text("\n".join([*lines, 'last("amount") > 500']))
     assert main(["fit", "log.csv", "-o", "second", "--rules", "mine.rules", "--no-search"]) == 0
-    assert written(load("second")) == ['count("A")', 'last("amount") > 500']
+    assert written(load("second")) == [*kept, 'last("amount") > 500']
