@@ -1,18 +1,24 @@
 """From the lists, arrays and frames that users hold to `Observations`, or a clear error."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from latchhmm.data.events import Events, encode, offsets_of
-from latchhmm.errors import InputError
+from latchhmm.errors import InputError, warn
 from latchhmm.hmm.emissions import EMISSIONS
 from latchhmm.hmm.emissions.base import LARGEST
 from latchhmm.hmm.observations import NO_INPUTS, Labels, Observations
+from latchhmm.hmm.structure import Structure
+from latchhmm.words import counted
 
 _FEW_CODES = 1 << 16  # An array of integers up to this is coded by a table, not by hashing.
+# An array may be one sequence if it is this many times as tall as wide, and of a likely size.
+_TALL, _FEWEST_ROWS, _MOST_FEATURES = 10, 20, 40
+_USUAL_LENGTH = 5  # Shorter sequences are hardly ever meant.
 
 
 class Columns(NamedTuple):
@@ -51,6 +57,54 @@ def observed(
         _matrix(of_outputs, offsets[-1]),
         Labels(inputs.symbols, symbols, *names),
     )
+
+
+def check_unambiguous(X: Any, Y: Any, kinds: tuple[str, ...]) -> None:
+    """A row of an array is a sequence here, and in hmmlearn it is a step."""
+    if X is not None or not _is_grid(Y) or len(kinds) > 1 or EMISSIONS[kinds[0]].is_vector:
+        return
+    (n_rows, n_columns), is_number = Y.shape, kinds != ("categorical",)
+    if n_rows < _FEWEST_ROWS or n_rows < _TALL * n_columns or (n_columns > 1 and not is_number):
+        return
+    vector = ' with emission="multivariate_gaussian"' if n_columns > 1 else ""
+    message = (
+        f"Y has shape {Y.shape}, which may be {n_rows:,} sequences of {counted(n_columns, 'step')} "
+        f"or, as in hmmlearn, one sequence of {n_rows:,} steps. For many sequences give list(Y), "
+        f"and for one give [Y]{vector}"
+    )
+    if n_columns < _USUAL_LENGTH:
+        raise InputError(message)
+    if n_columns <= _MOST_FEATURES:
+        warn(f"{message}. It is taken for many")
+
+
+def with_known(data: Observations, known_states: Any, structure: Structure) -> Observations:
+    """A step has a joint state or a value for each component. None, NaN or -1 is not known."""
+    name, lengths = "known_states", np.diff(data.offsets)
+    if isinstance(known_states, list | tuple) and len(known_states) == len(data):
+        pairs = zip(known_states, lengths, strict=True)
+        known_states = [[None] * n if own is None else own for own, n in pairs]
+    _, columns, offsets = _columns(known_states, name)
+    _check_lengths("Y", lengths, name, np.diff(offsets))
+    values = np.arange(structure.n_states)[:, None] if len(columns) == 1 else structure.values
+    if len(columns) != values.shape[1] and offsets[-1]:
+        raise InputError(
+            f"{name} has {len(columns)} values at a step, but the model has "
+            f"{counted(len(structure.sizes), 'component')}"
+        )
+    possible = np.ones((offsets[-1], structure.n_states), bool)
+    for j, (column, own) in enumerate(zip(columns, values.T, strict=False)):
+        part = f"[{j}]" if len(columns) > 1 else ""
+        known = _floats(column, offsets, name, part)
+        is_open, matches = np.isnan(known) | (known == -1), known[:, None] == own
+        need = f"it must be a whole number from 0 to {own.max()}, or None where it is not known"
+        _refuse(~is_open & ~matches.any(axis=1), known, offsets, name, part, need)
+        possible &= matches | is_open[:, None]
+    return replace(data, possible_states=possible)
+
+
+def _is_grid(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf"
 
 
 def _array(column: Events | np.ndarray) -> np.ndarray:
@@ -128,25 +182,41 @@ def _steps(sequence: Any) -> Any:
 
 
 def _outputs(Y: Any, kinds: tuple[str, ...]) -> Columns:
+    if _is_grid(Y) and (len(kinds) > 1 or EMISSIONS[kinds[0]].is_vector):
+        raise InputError(
+            f"Y is an array of shape {Y.shape}, but with several outputs each sequence is "
+            "(steps, outputs). If it is one sequence, put it in a list: [Y]"
+        )
     if kinds == ("categorical",) and not isinstance(Y, Columns):
         events = _symbols(Y, "Y", True)
         return Columns(None, [events], events.offsets)
     names, values, offsets = Y if isinstance(Y, Columns) else _columns(Y, "Y")
-    if len(values) != len(kinds) and offsets[-1]:
+    has_vector = any(EMISSIONS[kind].is_vector for kind in kinds)
+    width = len(values) - len(kinds) + 1 if offsets[-1] else 1  # of the multivariate output
+    if width < 1 or (width > 1 and not has_vector):
         raise InputError(
-            f"Y has {len(values)} outputs at a step, but emission names {len(kinds)}. "
-            'Give one kind for each output, as in emission=("gaussian", "categorical")'
+            f"Y has {len(values)} outputs at a step, but emission names {len(kinds)}. Give one "
+            'kind for each, as in emission=("gaussian", "categorical"), or "multivariate_gaussian"'
         )
     columns: list[Any] = []
-    for k, kind in enumerate(kinds):
-        column = values[k] if offsets[-1] else np.zeros(0)
-        part = f"[{k}]" if len(kinds) > 1 else ""
+    places = iter(range(len(kinds) + width - 1))
+
+    def next_column(kind: str) -> Any:
+        j = next(places)
+        column = values[j] if offsets[-1] else np.zeros(0)
         if kind == "categorical":
-            columns.append(column if isinstance(column, Events) else _coded(column, offsets))
+            return column if isinstance(column, Events) else _coded(column, offsets)
+        part = f"[{j}]" if len(values) > 1 else ""
+        numbers = _floats(column, offsets, "Y", part)
+        is_bad, wanted = EMISSIONS[kind].refuses(numbers)
+        _refuse(is_bad, numbers, offsets, "Y", part, f"a {kind} output must be {wanted}")
+        return numbers
+
+    for kind in kinds:
+        if EMISSIONS[kind].is_vector:
+            columns.append(np.array([next_column(kind) for _ in range(width)]).T)
         else:
-            columns.append(_floats(column, offsets, "Y", part))
-            is_bad, wanted = EMISSIONS[kind].refuses(columns[-1])
-            _refuse(is_bad, columns[-1], offsets, "Y", part, f"a {kind} output must be {wanted}")
+            columns.append(next_column(kind))
     return Columns(names, columns, offsets)
 
 

@@ -1,19 +1,17 @@
-"""Between a call's `Observations` and a model: its codes, and the form of its regressions."""
+"""Between a call's `Observations` and a model: its codes, and what it must be given."""
 
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from latchhmm.data.events import ABSENT, Events
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError, warn
-from latchhmm.hmm.emissions import EMISSIONS
-from latchhmm.hmm.emissions.design import Covariates
+from latchhmm.hmm.lags import with_lags
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS, Observations, is_given
-from latchhmm.hmm.regression import RegressionOutput, covariates_in, regressions_of
+from latchhmm.hmm.regression import covariates_in, has_regressions, regressions_of
 
 # A rating scale has fewer, and so has an input in bins. A measurement soon has more.
 _MOST_FLOAT_SYMBOLS = {"X": 100, "Y": 20}
@@ -31,7 +29,7 @@ def for_training(data: Observations, origin: SequenceModel | None) -> Observatio
         raise InputError("Y is None: there are no outputs to learn from")
     known: list[tuple[Symbol, ...]] = [()] * len(data.outputs)
     if origin is not None:
-        _check_form(origin, data)
+        _check_form(origin, without_additions(data, origin))
         known = [part.symbols for part in origin.emissions]
     outputs, symbols = list(data.outputs), list(data.labels.symbols)
     for k, y in enumerate(data.outputs):
@@ -49,6 +47,21 @@ def for_training(data: Observations, origin: SequenceModel | None) -> Observatio
     return replace(data, inputs=inputs.codes, outputs=tuple(outputs), labels=labels)
 
 
+def without_additions(data: Observations, origin: SequenceModel) -> Observations:
+    """Without the inputs, or either kind of covariates, if `origin` has none at all."""
+    none, labels = np.zeros((len(data.inputs), 0)), data.labels
+    of_moves, of_outputs = covariates_in(origin)
+    if origin.input_symbols == NO_INPUTS:
+        data, labels = replace(data, inputs=0 * data.inputs), labels._replace(inputs=NO_INPUTS)
+    if not of_moves.names:
+        data = replace(data, transition_covariates=none)
+        labels = labels._replace(transition_covariates=None)
+    if not of_outputs.names:
+        data = replace(data, emission_covariates=none)
+        labels = labels._replace(emission_covariates=None)
+    return replace(data, labels=labels)
+
+
 def for_model(data: Observations, model: SequenceModel) -> tuple[Observations, np.ndarray, str]:
     """In the model's codes. Outputs that it has never seen go missing: returns which steps had
     one, and the first few of them."""
@@ -60,20 +73,28 @@ def for_model(data: Observations, model: SequenceModel) -> tuple[Observations, n
     is_unseen = np.zeros(len(data.inputs), bool)
     outputs, names = [], []
     for k, part in enumerate(model.emissions):
-        if not data.outputs:
-            outputs.append(np.full(len(is_unseen), np.int32(ABSENT) if part.symbols else np.nan))
+        if not data.outputs or not len(is_unseen):
+            shape = (len(is_unseen), len(part.columns))[: 1 + part.is_vector]
+            outputs.append(np.full(shape, np.int32(ABSENT) if part.symbols else np.nan))
         elif part.symbols:
             given = Events(data.labels.symbols[k], data.outputs[k], data.offsets)
             outputs.append(given.recode(part.symbols).codes)
             if unseen := unseen_symbols(given, part.symbols):
                 names.append(unseen)
                 is_unseen |= (given.codes != ABSENT) & (outputs[k] == ABSENT)
+        elif (is_new := part.is_unseen(y := data.outputs[k])) is not None and is_new.any():
+            outputs.append(np.where(is_new, np.nan, y))
+            names.append(f"{y[is_new][0]:g}")
+            is_unseen |= is_new
         else:
-            outputs.append(data.outputs[k])
+            outputs.append(y)
     symbols = tuple(part.symbols for part in model.emissions)
     labels = data.labels._replace(inputs=model.input_symbols, symbols=symbols)
     codes = inputs.recode(model.input_symbols).codes
     data = replace(data, inputs=codes, outputs=tuple(outputs), labels=labels)
+    if has_regressions(model):
+        _, output = regressions_of(model)
+        data = with_lags(data, output.sources, output.lags)
     return data, is_unseen, ", ".join(names)
 
 
@@ -82,38 +103,6 @@ def unseen_symbols(given: Events, known: tuple[Symbol, ...]) -> str:
     unknown = set(given.symbols).difference(known)
     names = [f"{s!r:.40}" for s in (given.occurring() if unknown else ()) if s in unknown]
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
-def transition_covariates(data: Observations) -> Covariates:
-    return _covariates(data.transition_covariates, data.labels.transition_covariates, "z")
-
-
-def _covariates(values: np.ndarray, names: tuple[str, ...] | None, letter: str) -> Covariates:
-    """Columns that came without names are numbered."""
-    return Covariates.of(names or _numbered(letter, values.shape[1]), values)
-
-
-def new_output(data: Observations, kinds: tuple[str, ...]) -> RegressionOutput:
-    """With no parameters yet."""
-    labels, parts = data.labels, []
-    covariates = _covariates(data.emission_covariates, labels.emission_covariates, "w")
-    sizes = len(labels.inputs) + (labels.inputs != NO_INPUTS), 1 + len(covariates.names)
-    names = labels.outputs or (_numbered("y", len(kinds)) if len(kinds) > 1 else ("y",))
-    for name, kind, symbols, y in zip(names, kinds, labels.symbols, data.outputs, strict=True):
-        constants = EMISSIONS[kind].constants(y[is_given(y)])
-        parts.append(EMISSIONS[kind](name, symbols, *sizes, np.zeros((0, 0)), **constants))
-    return RegressionOutput(tuple(parts), covariates)
-
-
-def widened(origin: SequenceModel, data: Observations) -> tuple[Any, RegressionOutput]:
-    """The regressions of `origin`, with room for the new symbols of `for_training`."""
-    (transitions, output), inputs = regressions_of(origin), data.labels.inputs
-    contexts = np.arange(len(inputs) + (inputs != NO_INPUTS))
-    parts = [part.in_contexts(np.minimum(contexts, part.n_contexts - 1)) for part in output.parts]
-    for k, symbols in enumerate(data.labels.symbols):
-        if symbols:
-            parts[k] = parts[k].with_symbols(symbols)  # type: ignore[attr-defined]
-    return transitions.with_inputs(len(inputs)), replace(output, parts=tuple(parts))
 
 
 def _warn_of_floats(name: str, symbols: tuple[Symbol, ...]) -> None:
@@ -144,7 +133,10 @@ def _check_form(model: SequenceModel, data: Observations) -> None:
             else "the model was fitted without inputs, so X must be None, and the outputs come "
             "second"
         )
-    own, columns = [part.name for part in model.emissions], data.labels.outputs or ()
+    own = [name for part in model.emissions for name in part.columns]
+    columns, n_given = data.labels.outputs or (), sum(y[:1].size for y in data.outputs)
+    if n_given not in (0, len(own)):
+        raise InputError(f"the model has {len(own)} outputs at a step, but Y has {n_given}")
     if any(name in own and name != its for name, its in zip(columns, own, strict=False)):
         raise InputError(
             f"the model's outputs are {', '.join(own)}, but Y has {', '.join(columns)}"
@@ -158,14 +150,14 @@ def _check_covariates(
     data: Observations, keyword: str, expected: tuple[str, ...], letter: str
 ) -> None:
     n_given, names = getattr(data, keyword).shape[1], getattr(data.labels, keyword)
-    is_misnamed = names not in (None, expected) and expected != _numbered(letter, n_given)
+    is_misnamed = names not in (None, expected) and expected != numbered(letter, n_given)
     if n_given != len(expected) or is_misnamed:
         had = f"{len(expected)} {keyword} ({', '.join(expected)})" if expected else f"no {keyword}"
         now = f"{n_given} ({', '.join(names)})" if names else n_given or "none"
         raise InputError(f"the model was fitted with {had}, but was given {now}")
 
 
-def _numbered(letter: str, n: int) -> tuple[str, ...]:
+def numbered(letter: str, n: int) -> tuple[str, ...]:
     return tuple(f"{letter}{j}" for j in range(n))
 
 

@@ -1,12 +1,14 @@
 """The parameters of a model with outputs at every step, counted and labelled."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
+from latchhmm.hmm.emissions.base import Emission, Estimate
+from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS
 from latchhmm.hmm.regression import has_regressions, regressions_of
@@ -25,21 +27,15 @@ class Parameter(NamedTuple):
 
 def n_parameters(model: SequenceModel) -> int:
     """The free parameters of the model's shape, whether or not pruning set them to zero."""
-    n_inputs, n_levels = (
-        len(model.input_symbols),
-        1 + int(model.first_state[-1]) - len(model.blocks),
-    )
-    allowed = [block.structure.rows.allowed for block in model.blocks]
-    of_moves = n_inputs * sum(int(rows.sum()) - len(rows) for rows in allowed)
+    n_inputs = len(model.input_symbols)
     if has_regressions(model):
-        transitions, _ = regressions_of(model)
-        of_start = sum(size - 1 for size in transitions.structure.sizes) * transitions.learn_start
-        of_start *= transitions.n_features if transitions.has_sloped_start else 1
-        of_moves = of_moves * transitions.n_features + of_start
-    emissions = model.output.emissions(model.output_symbols)
-    return of_moves + n_levels * sum(
-        replace(e, n_contexts=n_inputs).n_parameters for e in emissions
-    )
+        transitions, output = regressions_of(model)
+        of_outputs = sum(part.n_free(n_inputs, model.n_features) for part in output.parts)
+        return transitions.n_free_in_all + of_outputs
+    allowed = [block.structure.rows.allowed for block in model.blocks]
+    of_moves = sum(int(rows.sum()) - len(rows) for rows in allowed)
+    n_levels = 1 + model.n_features - len(model.blocks)
+    return n_inputs * (of_moves + n_levels * (len(model.output_symbols) - 1))
 
 
 def parameters(model: SequenceModel, errors: np.ndarray | None = None) -> list[Parameter]:
@@ -67,27 +63,31 @@ def state_names(structure: Structure) -> list[str]:
     return [",".join(map(str, values)) or "0" for values in structure.values.tolist()]
 
 
+def estimates_of(part: Emission, covariates: Covariates) -> Iterator[Estimate]:
+    return chain(part.estimates(covariates), part.effects(covariates))
+
+
 def _cells(model: SequenceModel) -> Iterator[tuple[str, str, Any, str, str | None, float] | None]:
     """Each value of each part's `estimates`, or None for one that the model never uses."""
     (transitions, output), symbols = regressions_of(model), model.input_symbols
     structure, n_inputs = transitions.structure, len(symbols)
     inputs = dict(enumerate(() if symbols == NO_INPUTS else symbols))
     rows, states = structure.rows, state_names(structure)
-    for context, name, values, term in transitions.estimates(transitions.covariates):
-        for state, component, value in zip(
-            rows.state, rows.component, values.tolist(), strict=True
-        ):
-            own = f"component {component}, {name}" if len(structure.sizes) > 1 else name
-            if context != n_inputs:
-                yield "transition", states[state], inputs.get(context or 0), own, term, value
+    for context, name, values, term, only in estimates_of(transitions, transitions.covariates):
+        for row, value in enumerate(values.tolist()):
+            state, is_start = rows.state[row], context == n_inputs
+            own = f"component {rows.component[row]}, {name}" if len(structure.sizes) > 1 else name
+            if (only is not None and not only[row]) or (is_start and state):
+                yield None
+            elif is_start:
+                yield "start", "", None, own, term, value
             else:
-                yield None if state else ("start", "", None, own, term, value)
+                yield "transition", states[state], inputs.get(context or 0), own, term, value
     for emission in output.parts:
-        for context, name, values, term in emission.estimates(output.covariates):
+        for context, name, values, term, only in estimates_of(emission, output.covariates):
             symbol = None if context is None else inputs.get(context)
-            for label, value in zip(states, values.tolist(), strict=True):
-                yield (
-                    None
-                    if context == n_inputs
-                    else (emission.name, label, symbol, name, term, value)
-                )
+            for state, value in enumerate(values.tolist()):
+                if context == n_inputs or (only is not None and not only[state]):
+                    yield None
+                else:
+                    yield emission.name, states[state], symbol, name, term, value

@@ -29,10 +29,11 @@ class Observations:
 
     offsets: np.ndarray  # (sequences + 1,) int64
     inputs: np.ndarray  # (steps,) int32 codes, or ABSENT for an input that training never had
-    outputs: tuple[np.ndarray, ...]  # each (steps,): int32 codes or ABSENT, or floats or NaN
+    outputs: tuple[np.ndarray, ...]  # int32 codes or ABSENT, or floats or NaN; a row for each step
     transition_covariates: np.ndarray  # (steps, columns)
     emission_covariates: np.ndarray  # (steps, columns)
     labels: Labels = field(default_factory=Labels)
+    possible_states: np.ndarray | None = None  # (steps, states) bool, where some are known
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -41,6 +42,11 @@ class Observations:
     def has_output(self) -> np.ndarray:
         """(steps,)"""
         return np.logical_or.reduce([is_given(y) for y in self.outputs])
+
+    @property
+    def first_steps(self) -> np.ndarray:
+        """Of the sequences that have one."""
+        return self.offsets[:-1][np.diff(self.offsets) > 0]
 
     def contexts(self, unknown: int) -> np.ndarray:
         """(steps,): the inputs, with the code `unknown` for ABSENT."""
@@ -70,8 +76,26 @@ class Observations:
             self.transition_covariates[steps],
             self.emission_covariates[steps],
             self.labels,
+            None if self.possible_states is None else self.possible_states[steps],
         )
 
 
 def is_given(outputs: np.ndarray) -> np.ndarray:
-    return ~np.isnan(outputs) if outputs.dtype.kind == "f" else outputs != ABSENT
+    """(steps,). Of several numbers, one is enough."""
+    if outputs.dtype.kind != "f":
+        return outputs != ABSENT
+    if outputs.ndim < 2:
+        return ~np.isnan(outputs)
+    is_gap = np.isnan(outputs)
+    return ~is_gap.all(axis=1) if is_gap.any() else np.ones(len(outputs), bool)
+
+
+def with_known_states(
+    rows: np.ndarray, logs: np.ndarray, data: Observations
+) -> tuple[np.ndarray, np.ndarray]:
+    """From each step's row, or ABSENT, of (rows, states) log-likelihoods to the same, in which a
+    state that is known not to hold is impossible."""
+    if data.possible_states is None:
+        return rows, logs
+    by_step = np.vstack([logs, np.zeros(logs.shape[1])])[rows]
+    return np.arange(len(rows), dtype=np.int32), np.where(data.possible_states, by_step, -np.inf)

@@ -9,7 +9,8 @@ import numpy as np
 from latchhmm.data.events import ABSENT
 from latchhmm.data.symbols import Symbol
 from latchhmm.hmm.emissions import Categorical, Emission
-from latchhmm.hmm.observations import Observations
+from latchhmm.hmm.emissions.categorical import drawn_symbols
+from latchhmm.hmm.observations import Observations, with_known_states
 from latchhmm.jit import kernel
 
 
@@ -50,8 +51,10 @@ class Output(ABC):
         return [self.read(features, data.contexts(self.n_contexts - 1))]
 
     @abstractmethod
-    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
-        """The same where the states are known: (steps, blocks) positions among the features."""
+    def sample(
+        self, states: np.ndarray, data: Observations, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """For each emission, a draw at each step, from (steps, blocks) positions among features."""
 
     @abstractmethod
     def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
@@ -83,10 +86,12 @@ class TableOutput(Output):
         (y,), contexts = data.outputs, data.contexts(self.n_contexts - 1)
         with np.errstate(divide="ignore"):
             logs = np.log(self.table.transpose(0, 2, 1).reshape(-1, n_states))
-        return np.where(y == ABSENT, y, contexts * n_outputs + y), logs
+        return with_known_states(np.where(y == ABSENT, y, contexts * n_outputs + y), logs, data)
 
-    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
-        return [self.table[data.inputs, states[:, 0]]]
+    def sample(
+        self, states: np.ndarray, data: Observations, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        return [drawn_symbols(self.table[data.inputs, states[:, 0]], rng)]
 
     def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
         return self.table[:n_inputs].copy()
@@ -116,9 +121,11 @@ class AdditiveOutput(Output):
         bias = self.bias[0 if contexts is None else contexts]
         return self.link(bias + expected_rows(features, contexts, self.weights))
 
-    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
+    def sample(
+        self, states: np.ndarray, data: Observations, rng: np.random.Generator
+    ) -> list[np.ndarray]:
         added = (self.weights[data.inputs, of_block] for of_block in states.T)
-        return [self.link(sum(added, self.bias[data.inputs]))]
+        return [drawn_symbols(self.link(sum(added, self.bias[data.inputs])), rng)]
 
     def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
         scores, n_outputs = self.bias[:n_inputs, None], self.bias.shape[1]

@@ -11,15 +11,16 @@ import numpy as np
 from latchhmm.data.events import Events
 from latchhmm.errors import InputError, warn
 from latchhmm.hmm import coding, dense, estimates
-from latchhmm.hmm.arguments import observed
+from latchhmm.hmm.arguments import observed, with_known
+from latchhmm.hmm.emissions.categorical import symbol_tails
 from latchhmm.hmm.inference import filtering
 from latchhmm.hmm.inference.approximate import Approximate
 from latchhmm.hmm.inference.exact import Exact
 from latchhmm.hmm.model import SequenceModel
-from latchhmm.hmm.observations import Observations
-from latchhmm.hmm.regression import has_regressions
+from latchhmm.hmm.observations import Observations, is_given
+from latchhmm.hmm.regression import has_regressions, regressions_of
 from latchhmm.hmm.structure import Structure
-from latchhmm.hmm.timeline import Timeline
+from latchhmm.hmm.timeline import Timeline, Track
 from latchhmm.workers import Workers
 
 
@@ -34,9 +35,21 @@ class Query(NamedTuple):
     n_jobs: int | None
 
     @classmethod
-    def of(cls, model: SequenceModel, n_jobs: int | None, X: Any, Y: Any, **more: Any) -> "Query":
+    def of(
+        cls,
+        model: SequenceModel,
+        n_jobs: int | None,
+        X: Any,
+        Y: Any,
+        known_states: Any = None,
+        **covariates: Any,
+    ) -> "Query":
         kinds = tuple(part.kind for part in model.emissions)
-        data, is_unseen, unseen = coding.for_model(observed(kinds, X, Y, **more), model)
+        data, is_unseen, unseen = coding.for_model(observed(kinds, X, Y, **covariates), model)
+        if known_states is not None:
+            if not model.output.is_exact:
+                raise InputError('known_states needs a model with inference="exact"')
+            data = with_known(data, known_states, model.blocks[0].structure)
         return cls(model, data, Y is not None, is_unseen, unseen, n_jobs)
 
     def passing_over_unseen(self) -> "Query":
@@ -72,8 +85,10 @@ def log_likelihoods(query: Query) -> np.ndarray:
 def forecasts(query: Query) -> list[np.ndarray]:
     """For each emission, of a step's output given the inputs so far and the outputs before it."""
     model, data = query.model, query.data
+    if has_regressions(model) and regressions_of(model)[1].lags and not query.has_outputs:
+        raise InputError("a model with lags forecasts from the earlier outputs, so give Y")
     with query.inference() as inference:
-        if query.has_outputs or has_regressions(model):
+        if query.has_outputs or has_regressions(model) or data.possible_states is not None:
             return inference.forecasts()
         inputs = Events(model.input_symbols, data.inputs, data.offsets)
         steps = filtering.at_every_step(model, inputs)
@@ -85,6 +100,40 @@ def posteriors(query: Query) -> np.ndarray:
     _check_joint_size(query, "posteriors")
     with query.inference() as inference:
         return _joint(inference.posteriors(), len(query.data.inputs))
+
+
+def filtered(query: Query) -> np.ndarray:
+    """(steps, joint states): p(s_t | the inputs and outputs up to t)."""
+    _check_joint_size(query, "filtered")
+    with query.inference() as inference:
+        return _joint(inference.filtered(), len(query.data.inputs))
+
+
+def residuals(query: Query) -> list[np.ndarray]:
+    """For each emission, where each output lies in its forecast, as a standard normal score."""
+    from scipy.special import ndtri
+
+    if not query.has_outputs:
+        raise InputError("Y is None: there are no outputs to have residuals")
+    results = []
+    for y, (below, above) in zip(query.data.outputs, _tails(query), strict=True):
+        # From the nearer tail, which has not rounded to 1.
+        scores = np.sign(above - below) * ndtri(np.clip(np.minimum(below, above), 1e-300, 1))
+        scores[~is_given(y)] = np.nan
+        results.append(scores)
+    return results
+
+
+def _tails(query: Query) -> Iterator[Sequence[np.ndarray]]:
+    model, data = query.model, query.data
+    if not has_regressions(model):
+        yield symbol_tails(data.outputs[0], *forecasts(query))
+        return
+    with query.inference() as inference:
+        (states,) = inference.predicted_states()
+    design = regressions_of(model)[1].design(data)
+    for part, y in zip(model.emissions, data.outputs, strict=True):
+        yield [np.einsum("r...s,rs->r...", tail, states) for tail in part.tails(y, design)]
 
 
 def marginals(query: Query) -> np.ndarray:
@@ -119,7 +168,12 @@ def timeline(query: Query, sequence: int) -> Timeline:
     joint = Structure(dense.components(query.model))
     gamma, path = posteriors(query), likeliest_values(query) @ joint.strides
     names = estimates.state_names(joint)
-    return Timeline(names, gamma, path, query.model.emissions, query.data.outputs)
+    tracks = [
+        Track(name, part.symbols, column)
+        for part, y in zip(query.model.emissions, query.data.outputs, strict=True)
+        for name, column in zip(part.columns, np.atleast_2d(y.T), strict=True)
+    ]
+    return Timeline(names, gamma, path, tracks)
 
 
 def as_outputs(query: Query, columns: Sequence[np.ndarray]) -> list[list[Any]]:

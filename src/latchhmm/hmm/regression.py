@@ -4,117 +4,23 @@ With no covariates they are tables and constants, so this also serves any HMM wi
 outputs, several outputs, or a learnt start.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
-from latchhmm.hmm.blocks import Block
+from latchhmm.errors import InputError
 from latchhmm.hmm.emissions import Categorical, Emission
-from latchhmm.hmm.emissions.base import Estimate
-from latchhmm.hmm.emissions.categorical import PSEUDO_COUNT
 from latchhmm.hmm.emissions.design import Covariates, Design
+from latchhmm.hmm.emissions.ties import Ties
+from latchhmm.hmm.lags import Source, lag_names, regressors
 from latchhmm.hmm.model import BlockModel, SequenceModel
-from latchhmm.hmm.observations import Observations, is_given
+from latchhmm.hmm.observations import Observations, is_given, with_known_states
 from latchhmm.hmm.outputs import Output
 from latchhmm.hmm.structure import Structure
-
-_LATCH_STAYS = 1.0  # A pseudo-count, so that an input sets no latch unless the data says so.
-_NEW_MOVE = 0.05  # against 1 for staying
-
-
-@dataclass(frozen=True, eq=False)
-class Transitions(Categorical):
-    """The value that a component takes, for each row of `structure`, which stand for "states".
-
-    Each input is a context. With `learn_start`, one more serves the first step of a sequence,
-    whose input then moves nothing. Components must be of one size.
-    """
-
-    structure: Structure
-    covariates: Covariates
-    learn_start: bool
-
-    @classmethod
-    def of(
-        cls, structure: Structure, n_inputs: int, covariates: Covariates, learn_start: bool
-    ) -> "Transitions":
-        sizes = n_inputs + learn_start, 1 + len(covariates.names)
-        values = tuple(f"next={value}" for value in range(structure.width))
-        unfitted = cls("move", values, *sizes, np.zeros((0, 0)), structure, covariates, learn_start)
-        return unfitted.blank(len(structure.staying))
-
-    @property
-    def n_inputs(self) -> int:
-        return self.n_contexts - self.learn_start
-
-    @property
-    def has_sloped_start(self) -> bool:
-        """Whether a learnt start is a regression too: a latch has no second chance to store what
-        came at the first step."""
-        return self.learn_start and self.structure.n_latches > 0 and self.n_features > 1
-
-    @property
-    def pseudo_counts(self) -> Any:
-        structure = self.structure
-        is_latch = np.array([kind != "free" for kind, _ in structure.components], bool)
-        stays = structure.staying.T * is_latch[structure.rows.component] * _LATCH_STAYS
-        counts = np.full((self.n_contexts, structure.width, self.theta.shape[1]), PSEUDO_COUNT)
-        counts[: self.n_inputs] += stays.repeat(counts.shape[2] // stays.shape[1], axis=1)
-        return counts
-
-    def with_inputs(self, n_inputs: int) -> "Transitions":
-        """With more inputs, each of which mostly stays."""
-        new = self.of(self.structure, n_inputs, self.covariates, self.learn_start)
-        new = new.with_table(np.tile(self.structure.staying.T + _NEW_MOVE, (new.n_contexts, 1, 1)))
-        new.coefficients[: self.n_inputs] = self.coefficients[: self.n_inputs]
-        new.coefficients[n_inputs:] = self.coefficients[self.n_inputs :]
-        return new
-
-    def estimates(self, covariates: Covariates) -> Iterator[Estimate]:
-        if self.has_sloped_start:
-            yield from super().estimates(covariates)
-            return
-        yield from (e for e in super().estimates(covariates) if e.context != self.n_inputs)
-        for chances in self.forecasts(self.typical_design)[self.n_inputs :]:
-            yield from (Estimate(self.n_inputs, f"p(first={v})", p) for v, p in enumerate(chances))
-
-    def design(self, data: Observations) -> tuple[np.ndarray, Design]:
-        """Each step's row of a design. One past the last row is a step that moves nothing."""
-        contexts = data.contexts(self.n_contexts)
-        firsts = data.offsets[:-1][(np.diff(data.offsets) > 0) & self.learn_start]
-        contexts[firsts] = self.n_inputs
-        if not self.covariates.names:
-            return contexts, self.typical_design
-        features = self.covariates.features(data.transition_covariates)
-        features[firsts, 1:] *= self.has_sloped_start
-        moves = contexts < self.n_contexts
-        rows = np.where(moves, np.cumsum(moves) - 1, moves.sum()).astype(np.int32)
-        return rows, Design(contexts[moves], features[moves], self.n_contexts)
-
-    def block(self) -> "RegressionBlock":
-        structure, start = self.structure, None
-        typical = self.forecasts(self.typical_design)
-        moves = np.ascontiguousarray(typical.transpose(0, 2, 1))
-        if self.learn_start:
-            start = moves[-1, structure.rows.position[0], structure.values].prod(axis=1)
-        inputs = np.arange(self.n_inputs)
-        return RegressionBlock(structure, inputs, moves[inputs], start=start, transitions=self)
-
-
-@dataclass(frozen=True, eq=False)
-class RegressionBlock(Block):
-    """`moves` are those at the covariates' means. A learnt `start` is the first step's state."""
-
-    transitions: Transitions = field(kw_only=True)
-
-    def moves_along(
-        self, data: Observations, n_inputs: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        rows, design = self.transitions.design(data)
-        return rows, self.transitions.forecasts(design).transpose(0, 2, 1), None
+from latchhmm.hmm.transitions import RegressionBlock, Transitions
+from latchhmm.words import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +31,10 @@ class RegressionOutput(Output):
     """
 
     parts: tuple[Emission, ...]
-    covariates: Covariates
+    covariates: Covariates  # those that the user gives, and then the lags
+    lags: int = 0
+    shared: tuple[str, ...] = ()  # by all states
+    is_additive: bool = False
 
     is_exact = True
 
@@ -134,8 +43,43 @@ class RegressionOutput(Output):
         """As for any model with outputs at every step, and never a classifier's one."""
         return max(self.parts[0].n_contexts, 2)
 
-    def blank(self, n_states: int) -> "RegressionOutput":
-        return RegressionOutput(tuple(part.blank(n_states) for part in self.parts), self.covariates)
+    @property
+    def sources(self) -> list[Source]:
+        return [(type(part), part.columns) for part in self.parts]
+
+    @property
+    def given_covariates(self) -> Covariates:
+        n = len(self.covariates.names) - len(lag_names(self.sources, self.lags))
+        return Covariates(*(own[:n] for own in self.covariates))  # type: ignore[arg-type]
+
+    def blank(self, structure: Structure) -> "RegressionOutput":
+        """With parameters of 0 for these states, which are tied as it says."""
+        ties = self._ties(structure)
+        parts = (replace(part, ties=ties).blank(structure.n_states) for part in self.parts)
+        return replace(self, parts=tuple(parts))
+
+    def _ties(self, structure: Structure) -> Ties:
+        terms, n_given = self.covariates.names, len(self.given_covariates.names)
+        groups: dict[str, Any] = {name: [1 + j] for j, name in enumerate(terms)}
+        groups |= {"mean": range(1 + len(terms)), "intercept": [0]}
+        if terms:
+            groups["slopes"] = range(1, 1 + len(terms))
+        if self.lags:
+            groups["lags"] = range(1 + n_given, 1 + len(terms))
+        if any(part.n_spreads for part in self.parts):
+            groups["variance"] = []
+        for name in self.shared:
+            if name not in groups:
+                raise InputError(
+                    f"shared names {name!r:.40}, which this model does not have. "
+                    f"It can share {listed(reversed(groups))}"
+                )
+        features = {j for name in self.shared for j in groups[name]}
+        is_shared = [j in features for j in range(1 + len(terms))]
+        has_one_spread = "variance" in self.shared or self.is_additive
+        if all(is_shared) and (has_one_spread or "variance" not in groups):
+            raise InputError("with shared, nothing is left in which the states' outputs differ")
+        return Ties.of(structure, self.covariates, is_shared, has_one_spread, self.is_additive)
 
     def design(self, data: Observations) -> Design:
         n, features = self.parts[0].n_contexts, self.covariates.features(data.emission_covariates)
@@ -151,6 +95,9 @@ class RegressionOutput(Output):
         return first.mixed(first.typical_design.take(rows), features)
 
     def log_likelihoods(self, data: Observations) -> tuple[np.ndarray, np.ndarray]:
+        return with_known_states(*self._log_likelihoods(data), data)
+
+    def _log_likelihoods(self, data: Observations) -> tuple[np.ndarray, np.ndarray]:
         (first, *others), y = self.parts, data.outputs[0]
         if first.symbols and first.n_features == 1 and not others:  # One table serves all steps.
             contexts, symbols = np.indices((first.n_contexts, len(first.symbols))).reshape(2, -1)
@@ -168,13 +115,38 @@ class RegressionOutput(Output):
         design = self.design(data)
         return [part.mixed(design, features) for part in self.parts]
 
-    def forecasts_in(self, states: np.ndarray, data: Observations) -> list[np.ndarray]:
-        design, steps = self.design(data), np.arange(len(states))
-        return [part.forecasts(design)[steps, :, states[:, 0]] for part in self.parts]
+    def sample(
+        self, states: np.ndarray, data: Observations, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        design = self.design(data)
+        if self.lags:
+            return self._sample_in_turn(states[:, 0], design, data.offsets, rng)
+        return [part.sample(design, states[:, 0], rng) for part in self.parts]
+
+    def _sample_in_turn(
+        self, states: np.ndarray, design: Design, offsets: np.ndarray, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """Step by step, for all sequences at once. Before a sequence, lags are at their means."""
+        first, lengths = len(self.given_covariates.names), np.diff(offsets)
+        centres, scales = np.array(self.covariates[1:])[:, first:]
+        earlier = np.tile(centres, (len(lengths), 1))  # the latest step's regressors first
+        outputs = [part.sample(design.take(states[:0]), states[:0], rng) for part in self.parts]
+        outputs = [np.zeros((len(states), *y.shape[1:]), y.dtype) for y in outputs]
+        for t in range(lengths.max(initial=0)):
+            going = np.flatnonzero(lengths > t)
+            steps = offsets[going] + t
+            now = design.take(steps)
+            now.features[:, 1 + first :] = (earlier[going] - centres) / scales
+            drawn = [part.sample(now, states[steps], rng) for part in self.parts]
+            for y, own in zip(outputs, drawn, strict=True):
+                y[steps] = own
+            latest = np.hstack([regressors(self.sources, drawn), earlier[going]])
+            earlier[going] = latest[:, : len(centres)]
+        return outputs
 
     def by_joint_state(self, first_state: np.ndarray, n_inputs: int) -> Any:
         design = self.parts[0].typical_design
-        each = tuple(part.forecasts(design)[:n_inputs].transpose(0, 2, 1) for part in self.parts)
+        each = tuple(np.moveaxis(part.forecasts(design)[:n_inputs], -1, 1) for part in self.parts)
         return each if len(each) > 1 else each[0]
 
 
@@ -219,11 +191,11 @@ def has_regressions(model: BlockModel) -> bool:
 
 
 def covariates_in(model: SequenceModel) -> tuple[Covariates, Covariates]:
-    """Those of the transitions, and of the emissions."""
+    """Those that the user gives: of the transitions, and of the emissions."""
     if not has_regressions(model):
         return Covariates(), Covariates()
     transitions, output = regressions_of(model)
-    return transitions.covariates, output.covariates
+    return transitions.covariates, output.given_covariates
 
 
 def regressions_of(model: SequenceModel) -> tuple[Transitions, RegressionOutput]:

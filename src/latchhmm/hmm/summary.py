@@ -10,6 +10,7 @@ import numpy as np
 
 from latchhmm.hmm.estimates import Parameter, n_parameters, parameters
 from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.regression import has_regressions, regressions_of
 from latchhmm.words import spelled_out
 
 _MOST_SHOWN = 200
@@ -92,7 +93,16 @@ def summary_of(model: SequenceModel, errors: np.ndarray | None) -> Summary:
             "Standard errors come from the observed information. An estimate has none if it "
             "lies at a bound, or if the data does not determine it."
         )
-    return Summary(parameters(model, errors), [f"Free parameters: {n_parameters(model):,}.", note])
+    notes = [f"Free parameters: {n_parameters(model):,}."]
+    if has_regressions(model):
+        transitions, output = regressions_of(model)
+        if transitions.is_stationary:
+            notes.append("The first state is drawn from the stationary distribution.")
+        if output.shared:
+            notes.append(f"All states share: {', '.join(map(spelled_out, output.shared))}.")
+        if output.is_additive:
+            notes.append("An effect is what one component's value adds, against its value 0.")
+    return Summary(parameters(model, errors), [*notes, note])
 
 
 def figure(number: float, digits: int = 4) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from latchhmm.hmm.emissions import Emission
+from latchhmm.data.symbols import Symbol
 from latchhmm.hmm.observations import is_given
 from latchhmm.hmm.summary import figure
 from latchhmm.words import percent, shortened, spelled_out
@@ -21,6 +21,14 @@ _MOST_STAYS = 30
 _MOST_LEVELS = 8  # of a categorical output that get a label
 
 
+class Track(NamedTuple):
+    """One column of the outputs."""
+
+    name: str
+    symbols: tuple[Symbol, ...]  # none for a number
+    values: np.ndarray  # (steps,)
+
+
 @dataclass(frozen=True, repr=False)
 class Timeline:
     """Print it for the likeliest path, or take its `svg`. A notebook draws it."""
@@ -28,8 +36,7 @@ class Timeline:
     labels: list[str]  # of the states
     posteriors: np.ndarray  # (steps, states)
     path: np.ndarray  # (steps,)
-    emissions: tuple[Emission, ...]
-    outputs: tuple[np.ndarray, ...]
+    tracks: list[Track]
 
     def __str__(self) -> str:
         return self.text()
@@ -69,9 +76,9 @@ class Timeline:
         steps = np.linspace(0, n_steps - 1, min(n_steps, _MOST_POINTS)).round().astype(int)
         edges = np.linspace(_LEFT, _LEFT + _WIDTH, len(steps) + 1)
         parts, top = [*self._legend()], _TOP
-        for emission, y in zip(self.emissions, self.outputs, strict=True):
-            if is_given(y[steps]).any():
-                parts += self._outputs(emission, y, steps, (edges[1:] + edges[:-1]) / 2, top)
+        for track in self.tracks:
+            if is_given(track.values[steps]).any():
+                parts += self._outputs(track, steps, (edges[1:] + edges[:-1]) / 2, top)
                 top += _PANEL + _GAP
         below = np.zeros(len(steps))
         for s, share in enumerate(self.posteriors[steps].T):
@@ -106,14 +113,12 @@ class Timeline:
             yield f'<rect x="{x}" y="4" width="10" height="10" fill="{_colour(s)}"/>'
             yield _text(x + 14, 13, f"state {self.labels[s]}", "start")
 
-    def _outputs(
-        self, emission: Emission, y: np.ndarray, steps: np.ndarray, xs: np.ndarray, top: int
-    ) -> Iterator[str]:
-        shown = is_given(y[steps])
-        values, states = y[steps][shown], self.path[steps][shown]
-        levels = np.unique(values) if emission.symbols else np.unique([values.min(), values.max()])
-        if emission.symbols:
-            names = [str(emission.symbols[code]) for code in levels]
+    def _outputs(self, track: Track, steps: np.ndarray, xs: np.ndarray, top: int) -> Iterator[str]:
+        shown = is_given(track.values[steps])
+        values, states = track.values[steps][shown], self.path[steps][shown]
+        levels = np.unique(values) if track.symbols else np.unique([values.min(), values.max()])
+        if track.symbols:
+            names = [str(track.symbols[code]) for code in levels]
             values, levels = np.searchsorted(levels, values), np.arange(len(levels))
         else:
             names = [figure(level, 3) for level in levels]
@@ -122,7 +127,7 @@ class Timeline:
             for each in (values, levels)
         )
         yield f'<rect x="{_LEFT}" y="{top}" width="{_WIDTH}" height="{_PANEL}" fill="#f6f7f9"/>'
-        yield _text(_LEFT, top - 5, emission.name, "start")
+        yield _text(_LEFT, top - 5, track.name, "start")
         if len(names) <= _MOST_LEVELS:
             yield from (
                 _text(_LEFT - 6, at + 4, shortened(name, 16))

@@ -181,7 +181,7 @@ def test_the_kernels_for_large_data_agree_with_those_for_small(n_states, monkeyp
     small = results()
     monkeypatch.setattr(lanes, "_STEPS_WORTH_COMPILING", 0)
     monkeypatch.setattr(log_domain, "counts", None)  # The slow path must not cover for a kernel.
-    monkeypatch.setattr(log_domain, "posteriors", None)
+    monkeypatch.setattr(log_domain, "states", None)
     for found, expected in zip(results(), small, strict=True):
         assert_allclose(found, expected, atol=1e-8)
 

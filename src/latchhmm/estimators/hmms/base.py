@@ -13,21 +13,21 @@ from latchhmm.data import arguments
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
 from latchhmm.estimators.base import Estimator
-from latchhmm.estimators.explaining import Explaining
+from latchhmm.estimators.explaining import notebook_view, story_of
 from latchhmm.estimators.hmms.states import states_of
-from latchhmm.forecast.explain.pictures.diagram import Diagram
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.pictures.diagram import Diagram, diagram_of
+from latchhmm.forecast.explain.rules import Rules
 from latchhmm.hmm import dense, estimates, queries
-from latchhmm.hmm.arguments import observed
+from latchhmm.hmm.arguments import check_unambiguous, observed, with_known
 from latchhmm.hmm.em.standard_errors import standard_errors
-from latchhmm.hmm.emissions import EMISSIONS
-from latchhmm.hmm.fitting.one_block import Plan
 from latchhmm.hmm.inference.generating import sample_outputs
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS
 from latchhmm.hmm.queries import Query
 from latchhmm.hmm.regression import has_regressions
 from latchhmm.hmm.search.shapes import Shapes
-from latchhmm.hmm.settings import Settings, settings_of, several
+from latchhmm.hmm.settings import Settings, check_form
 from latchhmm.hmm.summary import Summary, summary_of
 from latchhmm.hmm.timeline import Timeline
 from latchhmm.hmm.training import Learnt, train
@@ -40,6 +40,7 @@ class StepData(TypedDict, total=False):
 
     transition_covariates: Any
     emission_covariates: Any
+    known_states: Any
 
 
 class _TrainingRecord(Record):
@@ -49,7 +50,7 @@ class _TrainingRecord(Record):
     standard_errors: list[Finite | None] | None = None
 
 
-class SequenceEstimator(Explaining, Estimator[SequenceModel]):
+class SequenceEstimator(Estimator[SequenceModel]):
     """X is a list of sequences of symbols, or None. `Y[i][t]` is the output at step t, or None.
 
     With several emissions, an output is a tuple, and so is whatever describes one.
@@ -60,9 +61,6 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
 
     _SIZE_NAMES: ClassVar[tuple[str, str]]  # the settings for how many components, and how large
 
-    inference = "exact"
-    emission: Any
-    learn_start: Any
     init: Any
     n_restarts: int
     max_iter: int
@@ -79,21 +77,28 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
         *,
         transition_covariates: Any = None,
         emission_covariates: Any = None,
+        known_states: Any = None,
         progress: Progress | None = None,
     ) -> Self:
         """Maximise p(Y | X). `Y[i][t]` is the output at step t of `X[i]`, or None.
 
         `X=None` means no inputs. Covariates are (steps, columns) for each sequence, and act on
-        their own step. `progress` is called with the stage and the fraction that is done.
+        their own step. `known_states[i][t]` is the state, or None where it is hidden. `progress`
+        is called with the stage and the fraction that is done.
         """
         self._check_settings()
         origin = None if isinstance(self.init, str) else self.init._fitted()
-        settings = self._settings(origin)
+        given, defaults = self.get_params(deep=False), type(self)().get_params(deep=False)
+        settings = Settings.of(given, defaults, self._shapes(), self._SIZE_NAMES, origin)
+        if transition_covariates is None and emission_covariates is None and known_states is None:
+            check_unambiguous(X, Y, settings.kinds)
         data = observed(settings.kinds, X, Y, transition_covariates, emission_covariates)
+        if known_states is not None:
+            data = with_known(data, known_states, settings.structure("known_states"))
         rng = arguments.generator(self.random_state)
         with Workers(self.n_jobs) as workers:
             control = Control(workers, self.max_time, progress or Control.progress)
-            return self._keep(train(settings, data, origin, rng, control))
+            return self._keep(train(settings, data, rng, control))
 
     @property
     def input_symbols_(self) -> list[Symbol]:
@@ -124,7 +129,8 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
     def predict_proba(self, X: Any, Y: Any = None, **more: Unpack[StepData]) -> list[Any]:
         """For each sequence, (steps, outputs): p(y_t | inputs up to t, and any Y before t).
 
-        For a number, the two columns are that distribution's mean and standard deviation.
+        For a number, the two columns are that distribution's mean and standard deviation. For
+        d numbers that are jointly Gaussian, a step has (1 + d, d): the mean, then the covariance.
         """
         query = self._query(X, Y, **more)
         by_emission = map(query.data.split, queries.forecasts(query))
@@ -144,6 +150,25 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
         query = Query.of(self._fitted(), self.n_jobs, X, Y, **more)
         deviance = -2 * float(queries.log_likelihoods(query).sum())
         return deviance + self.n_parameters_ * math.log(query.n_outputs)
+
+    def aic(self, X: Any, Y: Any, **more: Unpack[StepData]) -> float:
+        """-2 log-likelihood + 2 n_parameters_. Lower is better."""
+        return 2 * (self.n_parameters_ - float(self.log_likelihood(X, Y, **more).sum()))
+
+    def residuals(self, X: Any, Y: Any, **more: Unpack[StepData]) -> list[Any]:
+        """For each sequence, each output's pseudo-residual, or NaN where it has none.
+
+        That is the standard normal quantile of the output's place in its forecast from the steps
+        before it. A count or a symbol is placed in the middle of its own probability.
+        """
+        query = self._query(X, Y, **more)
+        by_emission = map(query.data.split, queries.residuals(query))
+        return [_one_or_all(own) for own in zip(*by_emission, strict=True)]
+
+    def filtered(self, X: Any, Y: Any = None, **more: Unpack[StepData]) -> list[np.ndarray]:
+        """For each sequence, (steps, joint states): p(s_t | X and Y up to t)."""
+        query = self._query(X, Y, **more)
+        return query.data.split(queries.filtered(query))
 
     def posteriors(self, X: Any, Y: Any = None, **more: Unpack[StepData]) -> list[np.ndarray]:
         """For each sequence, (steps, joint states): p(s_t | X, Y), in `to_dense`'s order."""
@@ -165,6 +190,8 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
 
         With no inputs or covariates, `X=[[None] * 100]` asks for one sequence of 100 steps.
         """
+        if more.get("known_states") is not None:
+            raise InputError("sample draws the states too, so it takes no known_states")
         query = self._query(X, None, **more)
         rng = arguments.generator(self.random_state if random_state is None else random_state)
         return queries.as_outputs(query, sample_outputs(query.model, query.data, rng))
@@ -204,12 +231,12 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
 
         They are rules about the inputs where those decide the state, and else describe the states.
         """
-        return states_of(self._fitted(), self.evidence_, names) or super().rules(names)
+        return states_of(self._fitted(), self.evidence_, names) or Rules(self._explainer(names))
 
     def diagram(self, names: Mapping[Any, str] | None = None) -> Diagram:
         """The states and their moves, as `.svg` and `.dot`. A notebook draws it."""
         states = states_of(self._fitted(), self.evidence_, names)
-        return super().diagram(names) if states is None else states.diagram()
+        return diagram_of(self._explainer(names)) if states is None else states.diagram()
 
     def story(
         self,
@@ -223,18 +250,22 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
         With emissions, covariates or a learnt start, it is the `timeline` from the inputs alone.
         """
         if not has_regressions(self._fitted()) and not more:
-            return super().story(sequence, times, names)
+            return story_of(self._explainer(names), sequence, times)
         each: Any = {name: None if one is None else [one] for name, one in more.items()}
         return self.timeline(None if sequence is None else [sequence], **each)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        states = states_of(self.model_, self.evidence_, None) if hasattr(self, "model_") else None
-        if states is None:
+        if not hasattr(self, "model_"):
             return super()._repr_mimebundle_(**options)
+        if (states := states_of(self.model_, self.evidence_, None)) is None:
+            return notebook_view(self)
         picture = f'<div style="overflow:auto">{states.diagram().svg}</div>'
         words = f'<pre style="white-space:pre-wrap">{escape(str(states))}</pre>'
         page = picture + words + self.summary()._repr_html_()
         return {"text/plain": repr(self), "text/html": page}
+
+    def _explainer(self, names: Mapping[Any, str] | None) -> Explainer:
+        return Explainer(self._fitted(), self.evidence_, names, self.reading_)
 
     def _query(self, X: Any, Y: Any, **more: Any) -> Query:
         return Query.of(self._fitted(), self.n_jobs, X, Y, **more).passing_over_unseen()
@@ -250,26 +281,6 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
     @abstractmethod
     def _shapes(self) -> Shapes: ...
 
-    def _settings(self, origin: SequenceModel | None) -> Settings:
-        """The shape of a model given as `init` stands, unless a setting contradicts it."""
-        given, usual = self.get_params(deep=False), type(self)().get_params(deep=False)
-        for each in given, usual:
-            each["emission"] = several(each["emission"])
-        for name, its in settings_of(origin).items() if origin else ():
-            if given.get(name) not in (usual.get(name), its, "auto"):
-                raise InputError(
-                    f"{name} is {given[name]!r}, but the model given as init has {its!r}"
-                )
-            given[name] = its
-        is_random = self.init == "random"
-        return Settings(
-            Plan(self._shapes(), self.n_restarts, self.max_iter, self.tol, is_random),
-            self._SIZE_NAMES,
-            kinds=given["emission"],
-            learn_start=bool(given["learn_start"]),
-            is_approximate=self.inference != "exact",
-        )
-
     def _check_settings(self) -> None:
         is_named = isinstance(self.init, str) and self.init in ("sticky", "random")
         is_fitted = isinstance(self.init, type(self)) and hasattr(self.init, "model_")
@@ -278,9 +289,7 @@ class SequenceEstimator(Explaining, Estimator[SequenceModel]):
                 f"init must be 'sticky', 'random' or a fitted {type(self).__name__}, "
                 f"not {self.init!r:.60}"
             )
-        for kind in several(self.emission) or [self.emission]:
-            arguments.check_choice("emission", kind, *EMISSIONS)
-        arguments.check_flag("learn_start", self.learn_start)
+        check_form(self.get_params(deep=False))
         arguments.check_whole("n_restarts", self.n_restarts, 1)
         arguments.check_whole("max_iter", self.max_iter, 1)
         arguments.check_number("tol", self.tol)

@@ -7,8 +7,10 @@ import numpy as np
 
 from latchhmm.data import arguments
 from latchhmm.estimators.hmms.base import SequenceEstimator
-from latchhmm.hmm import dense
+from latchhmm.hmm import entering
+from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.search.shapes import Shapes
+from latchhmm.hmm.settings import several
 from latchhmm.hmm.training import Learnt
 
 
@@ -25,9 +27,15 @@ class MIOFHMM(SequenceEstimator):
     soft : whether a latch may be rewritten, where the data pays for that.
     inference : "exact" couples the latches, at a cost exponential in their number.
         "approximate" keeps them independent and adds their effects, at a linear cost.
-    emission : "categorical", "gaussian" or "poisson", or a tuple of them for several outputs.
+    emission : "categorical", "gaussian", "multivariate_gaussian", "poisson", "negative_binomial",
+        "gamma" or "von_mises", or a tuple of them for several outputs.
     learn_start : whether the first step's state has a distribution of its own, on which that
-        step's input has no effect. `X=None` implies it.
+        step's input has no effect. `X=None` implies it. "stationary" takes it from the moves.
+    lags : how many earlier outputs are covariates. The first so many are given, and not scored.
+    shared : what all states have in common: "variance", "mean", "intercept", "slopes", "lags" or
+        a covariate's name, or a tuple of them.
+    additive : whether the mean is a sum over the components. The states then share a variance.
+    allowed : (values, values) booleans: the moves that a component can make, from row to column.
     init : "sticky", the paper's "random", or a fitted model to continue from.
     n_restarts : starts that are trained side by side.
     max_iter : the most updates of any one run.
@@ -56,7 +64,11 @@ class MIOFHMM(SequenceEstimator):
         soft: bool = False,
         inference: str = "exact",
         emission: str | Sequence[str] = "categorical",
-        learn_start: bool = False,
+        learn_start: bool | str = False,
+        lags: int = 0,
+        shared: str | Sequence[str] | None = None,
+        additive: bool = False,
+        allowed: Any = None,
         init: Any = "sticky",
         n_restarts: int = 16,
         max_iter: int = 100,
@@ -72,6 +84,10 @@ class MIOFHMM(SequenceEstimator):
         self.inference = inference
         self.emission = emission
         self.learn_start = learn_start
+        self.lags = lags
+        self.shared = shared
+        self.additive = additive
+        self.allowed = allowed
         self.init = init
         self.n_restarts = n_restarts
         self.max_iter = max_iter
@@ -110,7 +126,11 @@ class IOFHMM(SequenceEstimator):
         n_values: int = 3,
         *,
         emission: str | Sequence[str] = "categorical",
-        learn_start: bool = False,
+        learn_start: bool | str = False,
+        lags: int = 0,
+        shared: str | Sequence[str] | None = None,
+        additive: bool = False,
+        allowed: Any = None,
         init: Any = "sticky",
         n_restarts: int = 16,
         max_iter: int = 100,
@@ -123,6 +143,10 @@ class IOFHMM(SequenceEstimator):
         self.n_values = n_values
         self.emission = emission
         self.learn_start = learn_start
+        self.lags = lags
+        self.shared = shared
+        self.additive = additive
+        self.allowed = allowed
         self.init = init
         self.n_restarts = n_restarts
         self.max_iter = max_iter
@@ -154,7 +178,10 @@ class IOHMM(SequenceEstimator):
         n_states: int | str = 5,
         *,
         emission: str | Sequence[str] = "categorical",
-        learn_start: bool = False,
+        learn_start: bool | str = False,
+        lags: int = 0,
+        shared: str | Sequence[str] | None = None,
+        allowed: Any = None,
         init: Any = "sticky",
         n_restarts: int = 16,
         max_iter: int = 100,
@@ -166,6 +193,9 @@ class IOHMM(SequenceEstimator):
         self.n_states = n_states
         self.emission = emission
         self.learn_start = learn_start
+        self.lags = lags
+        self.shared = shared
+        self.allowed = allowed
         self.init = init
         self.n_restarts = n_restarts
         self.max_iter = max_iter
@@ -175,13 +205,52 @@ class IOHMM(SequenceEstimator):
         self.random_state = random_state
 
     @classmethod
-    def from_dense(
-        cls, start: Any, trans: Any, emit: Any, input_symbols: Any, output_symbols: Any
+    def from_parameters(
+        cls,
+        start: Any,
+        transitions: Any,
+        probabilities: Any = None,
+        symbols: Any = None,
+        *,
+        emission: str | Sequence[str] = "categorical",
+        **parameters: Any,
     ) -> Self:
-        """The model with these parameters, in the form that `to_dense` returns."""
-        model = dense.from_dense(start, trans, emit, input_symbols, output_symbols)
-        estimator = cls(model.blocks[0].structure.n_states)
-        return estimator._keep(Learnt(model, np.zeros(0), False, 0, None))
+        """The ordinary HMM, ready to query or to be the `init` of a fit. A zero stays zero.
+
+        `start[s]` is for the first step, and `transitions[s, s']` for each later one. For symbols,
+        give `probabilities[s, y]`, and name the `symbols` unless they are 0, 1, and so on. For
+        numbers, give each state's parameters by name, as in `emission="gaussian", mean=[0, 4],
+        sd=[1, 2]`. For several emissions, give a dict for each: `outputs=[{...}, {...}]`.
+        """
+        estimator = cls(emission=emission)
+        estimator._check_settings()
+        given = {"probabilities": probabilities, "symbols": symbols, **parameters}
+        given = {name: value for name, value in given.items() if value is not None}
+        model = entering.from_parameters(start, transitions, several(emission), given)
+        return estimator._entered(model)
+
+    @classmethod
+    def from_dense(
+        cls,
+        start: Any,
+        trans: Any,
+        emit: Any,
+        input_symbols: Any,
+        output_symbols: Any,
+        *,
+        learn_start: bool | None = None,
+    ) -> Self:
+        """The model of symbols with these parameters, in the form that `to_dense` returns.
+
+        `learn_start` says whether `start` is the first step's state. By default it is if there
+        are no inputs, or if `start` is the very array that `to_dense` gave for a learnt start.
+        """
+        model = entering.from_dense(start, trans, emit, input_symbols, output_symbols, learn_start)
+        return cls()._entered(model)
+
+    def _entered(self, model: SequenceModel) -> Self:
+        self.n_states = model.n_features
+        return self._keep(Learnt(model, np.zeros(0), False, 0, None))
 
     def _shapes(self) -> Shapes:
         return Shapes.of(0, self.n_states, False, 1)

@@ -134,22 +134,32 @@ class States(Sequence[State]):
         """The inputs on which this state's outputs differ most from the others'."""
         n_inputs = len(self._model.input_symbols)
         forecasts = part.forecasts(part.typical_design)[:n_inputs]
-        differences = abs(forecasts[..., s] - forecasts.mean(axis=2)).max(axis=1)
+        differences = abs(forecasts[..., s] - forecasts.mean(axis=-1)).reshape(n_inputs, -1).max(1)
         order = np.argsort(-differences, kind="stable")[:_MOST_LISTED]
         return sorted(order.tolist())
 
     def _typical_outputs(self, part: Emission, s: int) -> Iterator[str]:
         name = spelled_out(part.name)
         for x in self._telling(part, s):
-            (forecast,) = part.forecasts(part.typical_design.take(np.array([x])))[..., s]
+            forecasts = part.forecasts(part.typical_design.take(np.array([x])))[..., s]
             if not part.symbols:
-                mean, deviation = (figure(value, 3) for value in forecast)
-                yield self._on(x, f"{name} averages {mean} (sd {deviation})")
+                moments = part.predictions(forecasts).ravel(), part.deviations(forecasts).ravel()
+                for column, mean, deviation in zip(part.columns, *moments, strict=True):
+                    average = f"{figure(mean, 3)} (sd {figure(deviation, 3)})"
+                    yield self._on(x, f"{spelled_out(column)} averages {average}")
                 continue
+            (forecast,) = forecasts
             order = np.argsort(-forecast, kind="stable")[:_MOST_LISTED]
             likely = [y for y in order if forecast[y] >= _LEAST_SHARE] or order[:1]
             shares = [f"{self._symbol(part.symbols[y])} ({percent(forecast[y])})" for y in likely]
             yield self._on(x, f"{name} is {joined(shares, 'or')}")
+        yield from self._correlations(part, s)
+
+    def _correlations(self, part: Emission, s: int) -> Iterator[str]:
+        """The strongest. States may differ in nothing else."""
+        pairs = list(part.others())[len(part.columns) :] if part.is_vector else []
+        for name, values in sorted(pairs, key=lambda pair: -abs(pair[1][s]))[:_MOST_LISTED]:
+            yield f"{spelled_out(name)} is {values[s]:.2f}"
 
     def _outputs(self, part: Emission, s: int) -> Iterator[str]:
         if not self._output.covariates.names:
@@ -210,7 +220,7 @@ def _equations(part: Emission, covariates: Covariates, context: int, column: int
     """Each of one regression's parameters, or linear predictors with their largest terms."""
     terms: dict[str, list[float]] = defaultdict(list)
     for estimate in part.estimates(covariates):
-        if estimate.context in (context, None):
+        if estimate.context in (context, None) and (estimate.only is None or estimate.only[column]):
             terms[estimate.name].append(estimate.values[column])
     equations = []
     for name, (intercept, *slopes) in terms.items():

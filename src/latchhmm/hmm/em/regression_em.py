@@ -17,8 +17,9 @@ from latchhmm.hmm.emissions.design import Design
 from latchhmm.hmm.inference.expectation import lane_counts
 from latchhmm.hmm.inference.simd.lanes import Lanes, choose_layout
 from latchhmm.hmm.observations import Observations
-from latchhmm.hmm.regression import Given, RegressionOutput, Transitions, joint_logs
+from latchhmm.hmm.regression import Given, RegressionOutput, joint_logs
 from latchhmm.hmm.steps import Steps
+from latchhmm.hmm.transitions import Stationary, Transitions
 from latchhmm.workers import Workers
 
 _CHUNK_CELLS = 1 << 19  # of one group of runs: enough to pay for the Python, and still in the cache
@@ -34,17 +35,34 @@ class Chunk:
     steps: Steps
     moves: Design
     outputs: list[Given]
+    ruled_out: np.ndarray | None  # (output rows, states) bool, where some states are known
+    firsts: np.ndarray | None  # the output rows of first steps, if the start is stationary
 
     @classmethod
     def of(cls, data: Observations, transitions: Transitions, output: RegressionOutput) -> "Chunk":
         x, moves = transitions.design(data)
         rows, codes = _distinct([moves.contexts, *moves.features.T[1:]])
         x, moves = np.append(codes, np.int32(len(rows)))[x], moves.take(rows)
-        shown, y = np.flatnonzero(data.has_output), np.full(len(x), ABSENT, np.int32)
-        design, outputs = output.design(data).take(shown), [each[shown] for each in data.outputs]
-        rows, y[shown] = _distinct([*outputs, design.contexts, *design.features.T[1:]])
-        steps = Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(rows), 1).merged()
-        return cls(steps, moves, [Given.of(each[rows], design.take(rows)) for each in outputs])
+        # What is known of a step's state counts as one more output.
+        possible, is_first = data.possible_states, np.zeros(len(x), bool)
+        is_first[data.first_steps] = transitions.is_stationary
+        is_shown, keys = data.has_output | is_first, [is_first]
+        if possible is not None:
+            is_shown |= ~possible.all(axis=1)
+            keys += list(np.packbits(possible, axis=1).T)
+        shown, y = np.flatnonzero(is_shown), np.full(len(x), ABSENT, np.int32)
+        design = output.design(data)
+        columns = [column for each in data.outputs for column in np.atleast_2d(each.T)]
+        columns += [design.contexts, *design.features.T[1:], *keys]
+        rows, y[shown] = _distinct([column[shown] for column in columns])
+        rows = shown[rows]
+        return cls(
+            Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(rows), 1).merged(),
+            moves,
+            [Given.of(each[rows], design.take(rows)) for each in data.outputs],
+            None if possible is None else ~possible[rows],
+            np.flatnonzero(is_first[rows]) if transitions.is_stationary else None,
+        )
 
 
 class RegressionEM:
@@ -122,17 +140,32 @@ class RegressionEM:
         moves = chances.reshape(len(chances), width, n_rows, n_runs).transpose(3, 0, 2, 1)
         logs, worked = joint_logs(emissions, chunk.outputs, chunk.steps.n_contexts)
         by_lane = logs.reshape(len(logs), self.structure.n_states, n_runs)
-        lanes = Lanes(self.structure, moves, self.layout)
-        scores, counts, gamma = lane_counts(lanes, by_lane, chunk.steps)
-        counts, gamma = (
-            counts.transpose(1, 3, 2, 0).reshape(chances.shape),
-            gamma.reshape(logs.shape),
-        )
+        if chunk.ruled_out is not None:
+            by_lane[chunk.ruled_out] = -np.inf
+        if chunk.firsts is None:
+            lanes = Lanes(self.structure, moves, self.layout)
+            scores, counts, gamma = lane_counts(lanes, by_lane, chunk.steps)
+        else:
+            scores, counts, gamma = self._from_stationary(moves, by_lane, chunk)
+        counts = counts.transpose(1, 3, 2, 0).reshape(chances.shape)
+        gamma = gamma.reshape(logs.shape)
         of_emissions = (
             emission.statistics(given.y, given.design, gamma[given.rows], own)
             for emission, given, own in zip(emissions, chunk.outputs, worked, strict=True)
         )
         return scores, transitions.statistics_of_counts(chunk.moves, counts, chances), *of_emissions
+
+    def _from_stationary(
+        self, moves: np.ndarray, logs: np.ndarray, chunk: Chunk
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `lane_counts`. Lanes share a start, so that is uniform, and the first step's output
+        makes up the difference."""
+        stationary, n_states = Stationary(self.structure, moves[:, 0]), self.structure.n_states
+        logs[chunk.firsts] += np.log(n_states * stationary.distribution.T)
+        lanes = Lanes(self.structure, moves, self.layout, np.full(n_states, 1 / n_states))
+        scores, counts, gamma = lane_counts(lanes, logs, chunk.steps)
+        counts[:, 0] += stationary.move_counts(gamma[chunk.firsts].sum(axis=0).T)
+        return scores, counts, gamma
 
 
 def joined(arrays: list[np.ndarray], n_runs: int) -> np.ndarray:

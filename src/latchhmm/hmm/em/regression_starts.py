@@ -1,13 +1,16 @@
 """Starting points for an HMM of regressions, whatever its emissions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from latchhmm.hmm.em.regression_em import joined
 from latchhmm.hmm.em.starts import Starts, random_starts
 from latchhmm.hmm.emissions import Emission
 from latchhmm.hmm.observations import Observations, is_given
-from latchhmm.hmm.regression import Given, RegressionOutput, Transitions
+from latchhmm.hmm.regression import Given, RegressionOutput
 from latchhmm.hmm.steps import Steps
+from latchhmm.hmm.transitions import Transitions
 
 _SAMPLE = 1000  # outputs that the starts are fitted to
 _SAMPLE_PER_CONTEXT = 30
@@ -30,19 +33,47 @@ def regression_starts(
     n_states, shown = transitions.structure.n_states, np.flatnonzero(data.has_output)
     size = max(_SAMPLE, _SAMPLE_PER_CONTEXT * output.n_contexts)
     rows = rng.choice(shown, min(len(shown), size), replace=False)
+    if data.possible_states is not None:  # These say the most, however few they are.
+        known = shown[~data.possible_states[shown].all(axis=1)]
+        rows = np.union1d(rows, rng.choice(known, min(len(known), size), replace=False))
     outputs, design = [y[rows] for y in data.outputs], output.design(data).take(rows)
     is_noisy = (np.arange(n) % 4 >= (2 if output.covariates.names else 3)) | is_random
-    ranks = [_ranks(y) for y in outputs]  # One wide state draws most seeds from the values.
+    places = [
+        column for pair in zip(output.parts, outputs, strict=True) for column in _places(*pair)
+    ]
+    ranks = [_ranks(y) for y in places]  # One wide state draws most seeds from the values.
+    possible = None if data.possible_states is None else data.possible_states[rows]
     gamma = np.ones((len(rows), n_states, n))
     for run in np.flatnonzero(~is_noisy):
-        gamma[..., run] = _clusters(ranks if run % 4 != 1 else outputs, n_states, rng)
+        gamma[..., run] = _clusters(ranks if run % 4 != 1 else places, n_states, possible, rng)
+    if transitions.possible is not None and not is_random:
+        gamma[..., 0] = _stages(data, rows, n_states)
+    if possible is not None:
+        gamma *= possible[..., None] + _LEAST_SHARE
+        gamma /= gamma.sum(axis=1, keepdims=True)
     thetas = [_moves(transitions, data, n, is_random, rng).theta]
     for part, y in zip(output.parts, outputs, strict=True):
         part = fitted(part, Given.of(y, design), gamma.reshape(len(rows), -1))
         spread = np.tile(is_noisy * rng.uniform(*_NOISE, n), n_states)
         part.coefficients[:] += rng.normal(0, spread, part.coefficients.shape)
-        thetas.append(part.theta)
+        part.spreads[:] += rng.normal(0, spread / 3, part.spreads.shape)
+        thetas.append(part.tied().theta)
     return joined(thetas, n)
+
+
+def with_states(
+    transitions: Transitions,
+    output: RegressionOutput,
+    data: Observations,
+    moves: np.ndarray,
+    gamma: np.ndarray,
+) -> tuple[Transitions, RegressionOutput]:
+    """One start, from (inputs, rows, width) weights of moves and (steps, states) posteriors."""
+    table = np.ones((transitions.n_contexts, *moves.mT.shape[1:]))
+    table[: len(moves)] = moves.mT
+    design, pairs = output.design(data), zip(output.parts, data.outputs, strict=True)
+    parts = tuple(fitted(part, Given.of(y, design), gamma) for part, y in pairs)
+    return transitions.with_table(table), replace(output, parts=parts)
 
 
 def fitted(emission: Emission, given: Given, gamma: np.ndarray) -> Emission:
@@ -74,14 +105,34 @@ def _moves(
     return transitions
 
 
-def _clusters(outputs: list[np.ndarray], n_states: int, rng: np.random.Generator) -> np.ndarray:
-    """(rows, states) weights around seeds that lie far apart, as in k-means++."""
+def _stages(data: Observations, rows: np.ndarray, n_states: int) -> np.ndarray:
+    """(rows, states) weights that go through the states in order, in equal parts of a sequence."""
+    sequence = np.searchsorted(data.offsets, rows, side="right") - 1
+    stage = (rows - data.offsets[sequence]) * n_states // np.diff(data.offsets)[sequence]
+    return np.eye(n_states)[stage] + _LEAST_SHARE
+
+
+def _places(part: Emission, y: np.ndarray) -> list[np.ndarray]:
+    """Coordinates in which outputs that are alike lie close together."""
+    return list(part.regressors(y, part.columns).values()) or [y]
+
+
+def _clusters(
+    outputs: list[np.ndarray], n_states: int, possible: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """(rows, states) weights around seeds that lie far apart, as in k-means++. A state that is
+    known at some rows has its seed among those."""
     distances = np.full((n_states, len(outputs[0])), np.inf)
     chances = np.ones(distances.shape[1])
-    for state in range(n_states):
+    is_known = np.zeros(distances.shape, bool)
+    if possible is not None:
+        is_known = possible.T & ~possible.all(axis=1)
+    for state in np.argsort(~is_known.any(axis=1), kind="stable"):
+        if is_known[state].any():
+            chances = is_known[state] * 1.0
         seed = rng.choice(len(chances), p=chances / chances.sum())
         distances[state] = sum(_distances(y, seed) for y in outputs)
-        chances = distances[: state + 1].min(axis=0) + 1e-9
+        chances = distances.min(axis=0) + 1e-9
     excess = (distances - distances.min(axis=0)) * n_states  # More clusters lie closer together.
     weights = np.exp(-rng.uniform(*_SHARPNESS) * excess)
     return (weights / weights.sum(axis=0)).T + _LEAST_SHARE

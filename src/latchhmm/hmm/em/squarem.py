@@ -1,5 +1,6 @@
 """EM with squared extrapolation (SQUAREM; Varadhan and Roland, 2008), for runs side by side."""
 
+import math
 from collections.abc import Callable, Generator
 from typing import NamedTuple
 
@@ -12,55 +13,72 @@ _WINDOW = 6  # Updates over which a gain is judged: two cycles, since a leap may
 _GROWTH = 4.0  # of the longest stride, after one that gained
 
 
-class Point(NamedTuple):
+class _Point(NamedTuple):
     theta: np.ndarray
     score: float
     following: np.ndarray
 
 
-class Best(NamedTuple):
-    theta: np.ndarray
-    history: np.ndarray  # the objective of its run's best point, after each update
-    converged: bool
-    n_updates: int  # of the run that went on longest
+class Run:
+    """One start, and the best point that it has reached."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self._ascent = _ascent(theta)
+        self.theta = self.trial = next(self._ascent)
+        self.score = -math.inf
+        self.scores: list[float] = []  # at the start, and then after each update
+        self.converged = False
+
+    def take(self, score: float, following: np.ndarray, tol: float) -> None:
+        """The result of an update at `trial`."""
+        if score > self.score:
+            self.theta, self.score = self.trial, score
+        self.scores.append(self.score)
+        self.converged = tol > 0 and self.gain <= tol * abs(self.score)
+        self.trial = self._ascent.send(_Point(self.trial, score, following))
+
+    @property
+    def gain(self) -> float:
+        """Over the last few updates."""
+        if len(self.scores) <= _WINDOW:
+            return math.inf
+        return self.score - self.scores[-1 - _WINDOW]
+
+    def could_reach(self, score: float, max_iter: int) -> bool:
+        """At its present pace."""
+        if self.converged or len(self.scores) > max_iter:
+            return False
+        n_left = max_iter + 1 - len(self.scores)
+        return len(self.scores) <= _WINDOW or self.score + self.gain * n_left / _WINDOW >= score
 
 
-def squarem(
-    update: Update, starts: np.ndarray, max_iter: int, tol: float, stop: Callable[[int], bool]
-) -> Best:
-    """A run ends when it gains less than `tol` of its objective, or could not catch up with the
-    best at its present pace. With `tol=0`, every run has `max_iter` updates."""
-    runs = [_ascent(theta) for theta in starts]
-    trials, best = np.array([next(run) for run in runs]), starts.copy()
-    history = np.full((_WINDOW, len(runs)), -np.inf).tolist()
-    active, n_done, converged = np.arange(len(runs)), np.zeros(len(runs), int), np.zeros(len(runs))
-    for done in range(max_iter + 1):
+def race(
+    update: Update, runs: list[Run], max_iter: int, tol: float, stop: Callable[[int], bool]
+) -> int:
+    """Update each run until it gains less than `tol` of its objective, or could not catch up with
+    the best. With `tol=0`, every run has `max_iter` updates. Returns the rounds that it took.
+
+    Runs that fell behind can be raced again without those that led.
+    """
+    n_rounds = 0
+    while True:
+        best = max(run.score for run in runs) if tol else -math.inf
+        active = [run for run in runs if run.could_reach(best, max_iter)]
+        if not active or (n_rounds > 1 and stop(n_rounds - 1)):
+            return n_rounds
         with np.errstate(all="ignore"):  # A leap may overflow, and is then refused.
-            scores, following = update(trials[active])
-        scores[~np.isfinite(following.sum(axis=1) + scores)] = -np.inf
-        tops = np.array(history[-1])
-        for i, score, theta in zip(active, scores, following, strict=True):
-            point = Point(trials[i].copy(), score, theta)
-            if score > tops[i]:
-                tops[i], best[i] = score, point.theta
-            trials[i] = runs[i].send(point)
-        history.append(tops)
-        n_done[active] = done
-        if tol and done >= _WINDOW:
-            gains = tops[active] - history[-1 - _WINDOW][active]
-            converged[active] = gains <= tol * abs(tops[active])
-            reach = tops[active] + gains * (max_iter - done) / _WINDOW
-            active = active[(reach >= tops.max()) & (converged[active] == 0)]
-        if not len(active) or (done and stop(done)):
-            break
-    i = np.argmax(history[-1])
-    own = np.array(history)[_WINDOW + 1 : _WINDOW + 1 + n_done[i], i]
-    return Best(best[i], own, bool(converged[i]) and len(own) < max_iter, done)
+            scores, following = update(np.array([run.trial for run in active]))
+            scores[~np.isfinite(following.sum(axis=1) + scores)] = -np.inf
+            for run, score, theta in zip(active, scores.tolist(), following, strict=True):
+                run.take(score, theta, tol)
+        n_rounds += 1
 
 
-def _ascent(theta: np.ndarray) -> Generator[np.ndarray, Point, None]:
+def _ascent(theta: np.ndarray) -> Generator[np.ndarray, _Point, None]:
     """One run. It yields the parameters to try next, and is sent what an update makes of them."""
     point, longest = (yield theta), 1.0
+    while point.score == -math.inf:  # There is no way up from here.
+        yield theta
     while True:
         step = point.following - point.theta
         plain = yield point.following
@@ -71,9 +89,9 @@ def _ascent(theta: np.ndarray) -> Generator[np.ndarray, Point, None]:
             point = plain
             continue
         bend = plain.following - plain.theta - step
-        stride = np.clip(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-300), 1, longest)
+        stride = min(max(math.sqrt(step @ step / (bend @ bend + 1e-300)), 1), longest)
         leap = yield point.theta + 2 * stride * step + stride**2 * bend
-        if leap.score > -np.inf:
+        if leap.score > -math.inf:
             leap = yield leap.following  # This settles what the leap stirred up.
         point = leap if leap.score >= plain.score else plain
         if point is plain:

@@ -5,7 +5,8 @@ import numpy as np
 from latchhmm.control import one_blas_thread
 from latchhmm.hmm.dense import components
 from latchhmm.hmm.em.regression_em import RegressionEM, joined
-from latchhmm.hmm.estimates import n_parameters
+from latchhmm.hmm.emissions import Emission
+from latchhmm.hmm.estimates import estimates_of, n_parameters
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import Observations
 from latchhmm.hmm.regression import has_regressions, regressions_of
@@ -36,15 +37,16 @@ def standard_errors(model: SequenceModel, data: Observations, workers: Workers) 
     """One for each value of each part's `estimates`, or NaN where there is none.
 
     The Hessian of the log-likelihood comes from differences of its exact gradient, with one
-    parameter moved in each lane. The delta method does the rest.
+    free parameter moved in each lane. The delta method does the rest.
     """
     transitions, output = regressions_of(model)
     problem = RegressionEM(transitions, output, data, _RUNS_AT_ONCE, workers)
     theta = joined([part.theta for part in (transitions, *output.parts)], 1)
-    thetas = theta + _STEP * np.eye(theta.size + 1, theta.size, -1)
+    free = _free_directions([transitions, *output.parts])
+    thetas = theta + _STEP * np.vstack([np.zeros(theta.size), free.T])
     batches = np.split(thetas, range(_RUNS_AT_ONCE, len(thetas), _RUNS_AT_ONCE))
     with one_blas_thread():
-        gradients = np.vstack([problem.gradients(batch) for batch in batches])
+        gradients = np.vstack([problem.gradients(batch) for batch in batches]) @ free
         values = np.vstack([_values(problem, batch) for batch in batches])
         hessian, jacobian = ((each[1:] - each[0]) / _STEP for each in (gradients, values))
         information, directions = np.linalg.eigh(-(hessian + hessian.T) / 2)
@@ -54,9 +56,29 @@ def standard_errors(model: SequenceModel, data: Observations, workers: Workers) 
     return np.where(is_sound, errors, np.nan)
 
 
+def _free_directions(parts: list[Emission]) -> np.ndarray:
+    """(parameters, free), orthonormal: the ways in which a run's `theta` can move."""
+    blocks = []
+    for part in parts:
+        ties, n_states = part.ties, part.theta.shape[1]
+        if ties.basis is None:
+            blocks.append(np.eye(part.n_coefficients * n_states))
+        else:
+            basis = ties.for_predictors(part.n_predictors)
+            blocks.append(np.kron(np.eye(part.n_contexts), basis.reshape(-1, basis.shape[2])))
+        alike = np.full((n_states, 1), n_states**-0.5) if ties.has_one_spread else np.eye(n_states)
+        blocks.append(np.kron(np.eye(part.n_spreads), alike))
+        blocks.append(np.eye((part.n_parameters - part.n_coefficients - part.n_spreads) * n_states))
+    corners = np.cumsum([(0, 0), *(block.shape for block in blocks)], axis=0)
+    directions = np.zeros(corners[-1])
+    for (row, column), block in zip(corners, blocks, strict=False):
+        directions[row : row + len(block), column : column + block.shape[1]] = block
+    return directions
+
+
 def _values(problem: RegressionEM, thetas: np.ndarray) -> np.ndarray:
     transitions, emissions = problem.parts(thetas)
-    estimates = [*transitions.estimates(transitions.covariates)]
+    estimates = [*estimates_of(transitions, transitions.covariates)]
     for emission in emissions:
-        estimates += emission.estimates(problem.output.covariates)
+        estimates += estimates_of(emission, problem.output.covariates)
     return joined([estimate.values for estimate in estimates], len(thetas))

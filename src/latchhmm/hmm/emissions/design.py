@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,12 @@ class Covariates(NamedTuple):
 
     @classmethod
     def of(cls, names: tuple[str, ...], values: np.ndarray) -> "Covariates":
-        scales = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
-        return cls(names, tuple(values.mean(axis=0).tolist()), tuple(scales.tolist()))
+        """NaN is a lag that is missing."""
+        if not names:
+            return cls()
+        varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+        scales = np.where(varies, np.nanstd(values, axis=0), 1.0)
+        return cls(names, tuple(np.nanmean(values, axis=0).tolist()), tuple(scales.tolist()))
 
     def features(self, values: np.ndarray) -> np.ndarray:
         """(rows, 1 + covariates): a one, for the intercept, and then the standard scores."""
@@ -42,6 +46,13 @@ class Design:
     features: np.ndarray  # (rows, features)
     n_contexts: int
 
+    @classmethod
+    def typical(cls, n_contexts: int, n_features: int) -> "Design":
+        """A row for each context, with every covariate at its mean."""
+        features = np.zeros((n_contexts, n_features))
+        features[:, 0] = 1
+        return cls(np.arange(n_contexts, dtype=np.int32), features, n_contexts)
+
     def __len__(self) -> int:
         return len(self.contexts)
 
@@ -55,8 +66,7 @@ class Design:
         """Each row's place in a design that, without covariates, has one row for each context."""
         if self.features.shape[1] > 1:
             return np.arange(len(self), dtype=np.int32), self
-        rows = np.arange(self.n_contexts, dtype=np.int32)
-        return self.contexts, Design(rows, np.ones((len(rows), 1)), self.n_contexts)
+        return self.contexts, Design.typical(self.n_contexts, 1)
 
     def crossed(self, codes: np.ndarray, n_codes: int) -> "Design":
         """With a context for each pair of a context and a row's code."""
@@ -77,10 +87,8 @@ class Design:
         """(rows, ...) to (contexts, features, features, ...): the same for their products."""
         if self.features.shape[1] == 1:
             return self.sums(weights)[:, None]
-        pair = np.zeros((self.features.shape[1],) * 2, np.int64)
-        left, right = np.triu_indices(len(pair))
-        pair[left, right] = pair[right, left] = np.arange(len(left))
-        return self._summed(self._products, weights)[:, pair]
+        *_, places = pairs_of(self.features.shape[1])
+        return self._summed(self._products, weights)[:, places]
 
     def _summed(self, matrix: Any, weights: np.ndarray) -> np.ndarray:
         sums = matrix @ weights.reshape(len(self), math.prod(weights.shape[1:]))
@@ -92,8 +100,7 @@ class Design:
 
     @cached_property
     def _products(self) -> Any:
-        left, right = np.triu_indices(self.features.shape[1])
-        return self._spread(self.features[:, left] * self.features[:, right])
+        return self._spread(pair_products(np.ascontiguousarray(self.features.T)).T)
 
     def _spread(self, values: np.ndarray) -> Any:
         """(contexts * columns, rows), with each row's values in its context's place."""
@@ -105,3 +112,21 @@ class Design:
         columns = (self.contexts[:, None] * width + np.arange(width)).ravel()
         parts = values.ravel(), columns, np.arange(len(self) + 1) * width
         return csc_array(parts, shape=(self.n_contexts * width, len(self)))
+
+
+@cache
+def pairs_of(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair i <= j of `n` things, and (n, n) the place of each among the pairs."""
+    left, right = np.triu_indices(n)
+    places = np.zeros((n, n), np.int64)
+    places[left, right] = places[right, left] = np.arange(len(left))
+    return left, right, places
+
+
+def pair_products(columns: np.ndarray) -> np.ndarray:
+    """(n, rows) to (pairs, rows)."""
+    left, _, places = pairs_of(len(columns))
+    products = np.empty((len(left), columns.shape[1]))
+    for i, column in enumerate(columns):
+        np.multiply(column, columns[i:], out=products[places[i, i] : places[i, -1] + 1])
+    return products

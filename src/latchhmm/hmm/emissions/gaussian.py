@@ -3,17 +3,26 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.hmm.emissions.base import Emission, Estimate, Statistics, named, solved
-from latchhmm.hmm.emissions.design import Covariates, Design
+from latchhmm.hmm.emissions.base import (
+    ENTERED_SQUARES,
+    Emission,
+    Positive,
+    Statistics,
+    entered_numbers,
+    in_states,
+    least_squares_of,
+)
+from latchhmm.hmm.emissions.design import Design
 from latchhmm.jit import kernel
 from latchhmm.jit.codegen import Array, covering, each, over_rows
+from latchhmm.stored import Finite
 
-_PRIOR_OUTPUTS = 1e-3  # The prior's weight, which decides the variance of a state that is empty.
+PRIOR_OUTPUTS = 1e-3  # The prior's weight, which decides the variance of a state that is empty.
 _JITTER = 1e-9  # of the information, for a context that is empty or covariates that are collinear
 
 
@@ -27,27 +36,36 @@ class Gaussian(Emission):
 
     kind = "gaussian"
 
-    centre: float
-    scale: float
-    least_squares: float
+    centre: Finite
+    scale: Positive
+    least_squares: Positive
 
     @classmethod
-    def constants(cls, y: np.ndarray) -> dict[str, float]:
-        # The small steps from one output to the next show the noise, or the rounding, within a
-        # state. The spread of all outputs would swamp states that are narrow and far apart.
+    def constants(cls, y: np.ndarray, columns: tuple[str, ...]) -> dict[str, Any]:
         scale = float(y.std()) if np.ptp(y) else 1.0
-        steps = abs(np.diff(y)) / scale
-        small = np.quantile(steps[steps > 0], 0.1) if steps.any() else 1.0
-        least_squares = 0.1 * max(float(small), 1e-6) ** 2
+        least_squares = least_squares_of(np.diff(y) / scale)
         return {"centre": float(y.mean()), "scale": scale, "least_squares": least_squares}
 
+    @classmethod
+    def entered(cls, name: str, n_states: int, mean: Any, sd: Any) -> Self:  # type: ignore[override]
+        mean = entered_numbers(mean, "mean", (n_states,))
+        variances = entered_numbers(sd, "sd", (n_states,), True) ** 2
+        centre, scale = float(mean.mean()), math.sqrt(variances.mean() + mean.var())
+        theta = np.array([(mean - centre) / scale, np.log(variances / scale**2)])
+        least_squares = ENTERED_SQUARES * float(variances.min()) / scale**2
+        return cls(name, (), 1, 1, theta, centre, scale, least_squares)
+
     def check(self) -> None:
-        if not (self.scale > 0 and self.least_squares > 0 and abs(self.theta[-1]).max() < 700):
+        if abs(self.theta[-1]).max() >= 700:
             raise InputError(f"the variances of {self.name!r} must be positive and finite")
 
     @property
-    def n_parameters(self) -> int:
-        return super().n_parameters + 1
+    def n_spreads(self) -> int:
+        return 1
+
+    @property
+    def variances(self) -> np.ndarray:
+        return np.exp(self.theta[-1])
 
     def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, Any]:
         (rows, design), y = design.merged(), (y - self.centre) * (1 / self.scale)
@@ -70,37 +88,54 @@ class Gaussian(Emission):
         return Statistics(np.vstack([of_means, of_variance]), design.outer_sums(weights))
 
     def maximise(self, statistics: Statistics) -> np.ndarray:
-        gradient, products = statistics
-        variance, weight = np.exp(self.theta[-1]), products[:, 0, 0].sum(axis=0)
-        sums = (gradient[:-1] * variance).reshape(self.n_contexts, self.n_features, -1)
-        jitter = np.eye(self.n_features)[..., None] * _JITTER * (1 + products[:, :1, :1])
-        step = solved(products + jitter, sums)
-        squares = (2 * gradient[-1] + weight) * variance - (step * sums).sum(axis=(0, 1))
-        variance = (np.maximum(squares, 0) + self.least_squares) / (weight + _PRIOR_OUTPUTS)
+        gradient, products, _ = statistics
+        variance, weight = self.variances, products[:, 0, 0].sum(axis=0)
+        by_means = gradient[:-1].reshape(self.n_contexts, self.n_features, -1)
+        step = self.ties.solved(jittered(products) / variance, by_means)
+        squares = (2 * gradient[-1] + weight - 2 * (step * by_means).sum(axis=(0, 1))) * variance
+        squares += np.einsum("cfs,cfgs,cgs->s", step, products, step)
+        squares = self.ties.pooled(np.maximum(squares, 0) + self.least_squares)
+        variance = squares / self.ties.pooled(weight + PRIOR_OUTPUTS)
         return np.vstack([self.theta[:-1] + step.reshape(-1, len(weight)), np.log(variance)])
 
     def log_prior(self) -> np.ndarray:
-        return -(_PRIOR_OUTPUTS * self.theta[-1] + self.least_squares * np.exp(-self.theta[-1])) / 2
+        return -(PRIOR_OUTPUTS * self.theta[-1] + self.least_squares * np.exp(-self.theta[-1])) / 2
 
     def forecasts(self, design: Design) -> np.ndarray:
-        means = self.centre + self.scale * design.times(self.coefficients[:, :, 0])
+        means = self._means(design)
         return np.stack(np.broadcast_arrays(means, self._deviations), axis=1)
 
-    def sample(self, forecasts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(*forecasts.T)
+    def tails(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.special import ndtr
 
-    def estimates(self, covariates: Covariates) -> Iterator[Estimate]:
+        scores = (y[:, None] - self._means(design)) / self._deviations
+        return ndtr(scores), ndtr(-scores)
+
+    def sample(self, design: Design, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(in_states(self._means(design), states), self._deviations[states])
+
+    def predictors(self) -> Iterator[tuple[str, np.ndarray]]:
         coefficients = self.scale * self.coefficients[:, :, 0]
         coefficients[:, 0] += self.centre
-        if covariates.names:
-            yield from named(coefficients, covariates, "mean")
-        else:
-            yield from (Estimate(c, "mean", means) for c, (means,) in enumerate(coefficients))
-        yield Estimate(None, "sd", self._deviations)
+        yield "mean", coefficients
+
+    def levels(self) -> Iterator[tuple[str, np.ndarray]]:
+        yield "mean", self._means(self.typical_design)
+
+    def others(self) -> Iterator[tuple[str, np.ndarray]]:
+        yield "sd", self._deviations
+
+    def _means(self, design: Design) -> np.ndarray:
+        return self.centre + self.scale * design.times(self.coefficients[:, :, 0])
 
     @property
     def _deviations(self) -> np.ndarray:
         return self.scale * np.exp(self.theta[-1] / 2)
+
+
+def jittered(products: np.ndarray) -> np.ndarray:
+    """(contexts, features, features, states) weighted sums of squares, made invertible."""
+    return products + np.eye(products.shape[1])[..., None] * _JITTER * (1 + products[:, :1, :1])
 
 
 @over_rows

@@ -47,6 +47,8 @@ class Fit(NamedTuple):
     history: np.ndarray  # (updates,) of the final run
     converged: bool
     n_updates: int  # of the search and the final run together
+    degeneracy: str | None = None  # how a state has collapsed, where no fit was free of that
+    caveats: tuple[str, ...] = ()  # what else the user should know
 
 
 def fit_exact(steps: Steps, plan: Plan, rng: np.random.Generator, control: Control) -> Fit:

@@ -11,13 +11,11 @@ from latchhmm.jit import kernel
 def sample_outputs(
     model: SequenceModel, data: Observations, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """For each emission, (steps,) codes or numbers. The model has no gates."""
+    """For each emission, codes or numbers with a row for each step. The model has no gates."""
     states = np.zeros((len(data.inputs), len(model.blocks)), np.int64)
     for b, block in enumerate(model.blocks):
         states[:, b] = model.first_state[b] + _walk(block, data, len(model.input_symbols), rng)
-    emissions = model.output.emissions(model.output_symbols)
-    forecasts = model.output.forecasts_in(states, data)
-    return [part.sample(rows, rng) for part, rows in zip(emissions, forecasts, strict=True)]
+    return model.output.sample(states, data, rng)
 
 
 def _walk(block: Block, data: Observations, n_inputs: int, rng: np.random.Generator) -> np.ndarray:

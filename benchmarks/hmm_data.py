@@ -1,0 +1,60 @@
+"""The data of the HMM benchmarks. docs/benchmarks/hmms.md says where the public files can be had."""
+
+import numpy as np
+import polars as pl
+
+WEIGHTS, NOISE = np.array([1, 2.3, 4.9]), 0.2
+
+
+def series(folder, name, column=None):
+    return [pl.read_csv(folder / f"{name}.csv")[column or name]]
+
+
+def speed(folder):
+    parts = pl.read_csv(folder / "speed.csv").partition_by("series")
+    pay = [one.select(pl.col("Pacc").shift(1, fill_value=0)) for one in parts]
+    return [one.select("rt", "corr") for one in parts], {"transition_covariates": pay}
+
+
+def careers(folder):
+    table = pl.read_csv(folder / "mvad.csv.gz")
+    return table[:, table.columns.index("Sep.93") :].to_numpy()
+
+
+def mice(folder):
+    """The training sessions, and every fifth."""
+    sessions = pl.read_csv(folder / "mice.csv.gz").partition_by("session")
+    for is_held_out in False, True:
+        own = [one for one in sessions if (one["session"][0] % 5 == 0) == is_held_out]
+        covariates = [one.drop("session", "right").to_numpy() for one in own]
+        yield [one["right"].to_numpy() for one in own], {"emission_covariates": covariates}
+
+
+def elk(folder):
+    """A row has the step that leaves its place, in km, and the turn that is made there."""
+    Y, Z = [], []
+    for animal in pl.read_csv(folder / "elk.csv").partition_by("ID"):
+        moves = np.diff(animal["Easting"].to_numpy() + 1j * animal["Northing"].to_numpy()) / 1000
+        turns = moves[1:] * moves[:-1].conj()
+        angles = np.where(turns == 0, np.nan, np.angle(turns))
+        Y.append(pl.DataFrame({"step": [*abs(moves), np.nan], "angle": [np.nan, *angles, np.nan]}))
+        Z.append(animal.select("dist_water"))
+    return Y, {"transition_covariates": Z}
+
+
+def three_chains(rng, n=3000, stays=(0.95, 0.97, 0.98)):
+    """The sum of three sticky binary chains, the chains, and the true model's parameters."""
+    stays = np.array(stays)
+    chains = (rng.integers(2, size=3) + np.cumsum(rng.random((n, 3)) > stays, axis=0)) % 2
+    values = np.indices((2, 2, 2)).reshape(3, -1).T
+    transitions = np.where(values[:, None] == values, stays, 1 - stays).prod(axis=2)
+    truth = {"start": np.full(8, 1 / 8), "transitions": transitions, "mean": values @ WEIGHTS}
+    return rng.normal(chains @ WEIGHTS, NOISE), chains, truth | {"sd": NOISE}
+
+
+def correlated(rng, n=1500, correlations=(0.9, 0, -0.9), stay=0.97):
+    """Two numbers with means of 0 and variances of 1 in every state, and the states."""
+    k = len(correlations)
+    states = np.cumsum((rng.random(n) > stay) * rng.integers(1, k, n)) % k
+    first, noise, rho = *rng.normal(size=(2, n)), np.array(correlations)[states]
+    return np.column_stack([first, rho * first + np.sqrt(1 - rho**2) * noise]), states
