@@ -1,4 +1,4 @@
-"""The data of the HMM benchmarks. docs/benchmarks/hmms.md says where the public files can be had."""
+"""The data of the HMM benchmarks. docs/benchmarks/hmms.md says where the public files are from."""
 
 import numpy as np
 import polars as pl

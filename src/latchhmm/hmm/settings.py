@@ -51,8 +51,9 @@ class Settings:
             structure = fixed_structure(shapes, origin, "allowed")
             given["allowed"] = _allowed_moves(given["allowed"], structure)
         for name, its in settings_of(origin).items() if origin else ():
-            own = given.get(name)
-            if any(np.array_equal(own, same) for same in (defaults.get(name), its, "auto")):
+            own: Any = given.get(name)
+            agreeing: list[Any] = [defaults.get(name), its, "auto"]
+            if any(np.array_equal(own, other) for other in agreeing):
                 given[name] = its
             elif name in _FORM:
                 keeps_form = False

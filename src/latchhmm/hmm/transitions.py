@@ -1,7 +1,7 @@
 """The moves of a block as regressions, with a start that is fixed, learnt or stationary."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -53,9 +53,10 @@ class Transitions(Categorical):
             possible[:n_inputs] = allowed[rows.component, rows.stay].T
         values = tuple(f"next={value}" for value in range(structure.width))
         sizes = n_inputs + learn_start, 1 + len(covariates.names)
-        own = structure, covariates, learn_start, is_stationary
-        unfitted = cls("move", values, *sizes, NO_PARAMETERS, *own, possible=possible)
-        return unfitted.blank(len(rows.stay))
+        unfitted = cls(
+            "move", values, *sizes, NO_PARAMETERS, structure, covariates, learn_start, is_stationary
+        )
+        return replace(unfitted, possible=possible).blank(len(rows.stay))
 
     @property
     def n_inputs(self) -> int:

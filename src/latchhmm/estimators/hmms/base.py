@@ -61,6 +61,7 @@ class SequenceEstimator(Estimator[SequenceModel]):
 
     _SIZE_NAMES: ClassVar[tuple[str, str]]  # the settings for how many components, and how large
 
+    inference = "exact"
     init: Any
     n_restarts: int
     max_iter: int

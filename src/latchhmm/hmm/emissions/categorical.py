@@ -29,7 +29,7 @@ class Categorical(Emission):
     possible: np.ndarray | None = field(default=None, kw_only=True)
 
     @classmethod
-    def entered(cls, name: str, n_states: int, probabilities: Any, symbols: Any = None) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, probabilities: Any, symbols: Any = None) -> Self:
         if symbols is None:
             symbols = range(np.array(probabilities, object, ndmin=1).shape[-1])
         symbols = entered_symbols(symbols, "symbols")

@@ -35,7 +35,7 @@ class Poisson(CountEmission):
     predictor_name = "log rate"
 
     @classmethod
-    def entered(cls, name: str, n_states: int, rate: Any) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, rate: Any) -> Self:
         return cls(name, (), 1, 1, np.log([entered_numbers(rate, "rate", (n_states,), True)]), 0.0)
 
     def log_likelihoods(self, y: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +73,7 @@ class NegativeBinomial(CountEmission):
     most_spread = 15.0
 
     @classmethod
-    def entered(cls, name: str, n_states: int, mean: Any, dispersion: Any) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, mean: Any, dispersion: Any) -> Self:
         mean = entered_numbers(mean, "mean", (n_states,), True)
         dispersion = entered_numbers(dispersion, "dispersion", (n_states,), True)
         return cls(name, (), 1, 1, np.log([mean, 1 / dispersion]), 0.0)

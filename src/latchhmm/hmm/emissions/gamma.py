@@ -47,7 +47,7 @@ class Gamma(NewtonEmission):
         }
 
     @classmethod
-    def entered(cls, name: str, n_states: int, mean: Any, sd: Any, zero_mass: Any = None) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, mean: Any, sd: Any, zero_mass: Any = None) -> Self:
         mean = entered_numbers(mean, "mean", (n_states,), True)
         log_shapes = 2 * np.log(mean / entered_numbers(sd, "sd", (n_states,), True))
         rows = [np.log(mean), log_shapes]

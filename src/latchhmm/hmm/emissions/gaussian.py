@@ -47,7 +47,7 @@ class Gaussian(Emission):
         return {"centre": float(y.mean()), "scale": scale, "least_squares": least_squares}
 
     @classmethod
-    def entered(cls, name: str, n_states: int, mean: Any, sd: Any) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, mean: Any, sd: Any) -> Self:
         mean = entered_numbers(mean, "mean", (n_states,))
         variances = entered_numbers(sd, "sd", (n_states,), True) ** 2
         centre, scale = float(mean.mean()), math.sqrt(variances.mean() + mean.var())

@@ -76,7 +76,7 @@ class MultivariateGaussian(Emission):
         }
 
     @classmethod
-    def entered(cls, name: str, n_states: int, mean: Any, covariance: Any) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, mean: Any, covariance: Any) -> Self:
         d = np.array(mean, object, ndmin=1).shape[-1]
         mean = entered_numbers(mean, "mean", (n_states, d))
         covariance = entered_numbers(covariance, "covariance", (n_states, d, d))

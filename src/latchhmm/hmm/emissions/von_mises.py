@@ -37,7 +37,7 @@ class VonMises(NewtonEmission):
         }
 
     @classmethod
-    def entered(cls, name: str, n_states: int, mean: Any, concentration: Any) -> Self:  # type: ignore[override]
+    def entered(cls, name: str, n_states: int, mean: Any, concentration: Any) -> Self:
         mean = _wrapped(entered_numbers(mean, "mean", (n_states,)))
         kappa = entered_numbers(concentration, "concentration", (n_states,), True)
         least_squares = ENTERED_SQUARES / max(float(kappa.max()), 1)

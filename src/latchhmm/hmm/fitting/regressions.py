@@ -261,10 +261,10 @@ def _backed_off(model: SequenceModel, data: Observations) -> RegressionOutput:
     for part, y in zip(output.parts, data.outputs, strict=True):
         given, part = Given.of(y, design), part.having(part.theta.copy())
         pooled = fitted(part.in_contexts(np.array([-1])), Given.of(y, design.pooled()), gamma)
-        is_unseen = given.design.sums(gamma[given.rows])[:, :1, None] < NEVER
+        counts = given.design.sums(gamma[given.rows])[:, :1, None]
         if part.ties.basis is not None:
-            is_unseen = is_unseen.all(axis=-1, keepdims=True)
-        np.copyto(part.coefficients, pooled.coefficients, where=is_unseen)
+            counts = counts.sum(axis=-1, keepdims=True)
+        np.copyto(part.coefficients, pooled.coefficients, where=counts < NEVER)
         parts.append(part)
     return replace(output, parts=tuple(parts))
 
