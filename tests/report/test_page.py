@@ -9,6 +9,8 @@ import pytest
 from latchhmm import IOHMM, EventLog
 from latchhmm.data.events import encode
 from latchhmm.forecast.evidence.split import remember
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Findings
 from latchhmm.report.page import write_report
 from tests.forecast.explain import models
 
@@ -70,7 +72,8 @@ def test_on_a_new_log_the_new_rate_comes_first_and_the_change_is_named(text_of):
     labels = ["fraud" if is_so and i % 4 == 0 else "fine" for i, is_so in enumerate(holds)]
     text = text_of(model, evidence, replace(log, labels=labels))
     new = f"fraud in {labels.count('fraud') / holds.sum():.0%} of {holds.sum()} cases of this log"
-    assert text.index("changed") < text.index(new) < text.index("When fitted: fraud in 95% of")
+    old = f"When fitted: fraud in {Findings(Explainer(model, evidence)).all[0].rate.share:.0%} of"
+    assert text.index("changed") < text.index(new) < text.index(old)
 
 
 def test_the_table_of_thresholds_counts_what_would_be_flagged(text_of):

@@ -41,7 +41,7 @@ def cases():
     return Examples.of_cases(events, is_fraud.astype(int), CLASSES), amounts
 
 
-def test_the_baseline_gets_the_columns_and_is_as_good_as_scikit_learn_s(cases):
+def test_the_baseline_gets_the_columns_and_is_as_good_as_one_given_the_true_causes(cases):
     (examples, amounts), held = cases, np.arange(3000) % 3 == 0
     X, y = np.column_stack([has(examples.events, "A"), amounts]), examples.targets
     with threadpool_limits(1):  # Its threads spin for minutes on a busy machine.

@@ -60,7 +60,7 @@ def load_to_compare(args: argparse.Namespace, saved: "Saved") -> "EventLog":
 
 
 def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
-    from latchhmm.forecast.evidence.drift import changes
+    from latchhmm.forecast.evidence.drift import Movement, changes
     from latchhmm.forecast.evidence.performance import extent
     from latchhmm.forecast.explain.explainer import Explainer
     from latchhmm.forecast.explain.findings import Findings
@@ -73,23 +73,31 @@ def _of_cases(args: argparse.Namespace, saved: "Saved") -> Results:
     found = changes(findings, score.rates or [], score.n_counted, has_labels)
     if not (has_labels or any(change.old for change in found)):
         raise InputError("the data has no labels, and the model has no counted rule to compare")
-    quality["cases"] += 0 if question.has_stage else score.unknown.total()
+    if not question.has_stage:
+        quality["cases"] += score.unknown.total()
     where = f"On {extent(quality, question)}"
     parts = [[f"{where}, with no labels to measure the model by."]]
     if has_labels:
         parts = [[*figures.quality_lines(where, quality, question)]]
         parts[0] += figures.alarm_lines(saved.model, quality, question)
-    if found:  # A change is the first thing to know.
-        parts.insert(0 if found[0].drifted else 1, [*figures.drift_lines(found)])
     facts = figures.figures_json(saved.model, quality, score.unknown.total())
-    return facts | {"rules": [change.to_json() for change in found]}, parts
+    drift = [*figures.drift_lines(found)] if found else []
+    assert score.performance is not None
+    if movement := Movement.of(findings.explainer, score.performance):
+        parts = [movement.sentences(), drift, *parts]
+        facts["level"] = movement.to_json()
+    else:
+        parts.append(drift)
+    facts["rules"] = [change.to_json() for change in found]
+    return facts, [part for part in parts if part]
 
 
 def _in_memory(
     args: argparse.Namespace, saved: "Saved", findings: "Findings"
 ) -> tuple[Question, "Score"]:
+    from latchhmm.forecast.evidence.leaks import emptied
     from latchhmm.forecast.evidence.split import recall
-    from latchhmm.forecast.scoring import Scorer, examples_of, in_terms_of
+    from latchhmm.forecast.scoring import Scorer, examples_of, in_codes_of, in_terms_of
     from latchhmm.workers import Workers
 
     log, model = load_to_compare(args, saved), saved.rule_model
@@ -97,6 +105,8 @@ def _in_memory(
     if log.labels is None and log.coded_outputs is not None:
         raise InputError("this model predicts a label for each case: give --label, not --output")
     examples = examples_of(log)
+    for message in emptied(findings.explainer.evidence.filled, in_codes_of(model, log.coded)):
+        warn(message)
     if (
         recall(model, findings.explainer.evidence.split, in_terms_of(model, examples)[0])
         is not None

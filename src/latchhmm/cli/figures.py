@@ -67,7 +67,7 @@ def fit_json(model: "BlockModel", stored: Any) -> dict[str, Any]:
     if evidence.supports is not None:
         findings = Findings(explainer)
         rates = [rate for finding in findings.all if (rate := finding.rate) is not None]
-        found = changes(findings, rates, evidence.quality["cases"], has_labels=True)
+        found = changes(findings, rates, evidence.n_cases, has_labels=True)
         facts["rules"] = [change.to_json() for change in found]
     baseline = _with_whole_counts(evidence.baseline)
     leaks = [msgspec.to_builtins(leak) | {"text": str(leak)} for leak in evidence.leaks]
@@ -117,16 +117,18 @@ def quality_lines(
         parts = [stated("mean absolute error", "mae"), stated("RMSE", "rmse")]
     else:
         parts = [stated("accuracy", "accuracy", False), stated("log-loss", "log_loss")]
-        parts += [stated("AUC", "auc", question.has_stage)] * (figures["auc"] is not None)
+        if figures["auc"] is not None:
+            parts.append(stated("AUC", "auc", question.has_stage))
     yield f"{where}: {', '.join(parts)}"
     peers, stage = "cases at the same stage", "how far a case has got"
     if question.judged == "stream":
         peers, stage = "moments that are as busy", "how busy the log is"
-    notes = [f"AUC compares {peers}."] * ("pooled_auc" in figures)
+    notes = [f"AUC compares {peers}."] if "pooled_auc" in figures else []
     if baseline is not None:
         knows = f"knows only {stage}" if question.has_stage else "gives every case the same answer"
         notes.append(f"The baseline {knows}.")
-    yield from [" ".join(notes)] * bool(notes)
+    if notes:
+        yield " ".join(notes)
 
 
 def alarm_lines(model: "BlockModel", figures: "Figures", question: "Question") -> Iterator[str]:
@@ -189,7 +191,7 @@ def drift_lines(found: "list[Change]") -> Iterator[str]:
     for change in *changed[: 2 * MOST_SHOWN], *steady[:MOST_SHOWN]:
         now, then = change.words()
         yield f"{change.number:3}. {change.to_json()['text']}:"
-        yield f"     {'CHANGED: ' * change.drifted}now {now}; was {then}"
+        yield f"     {'CHANGED: ' if change.drifted else ''}now {now}; was {then}"
     if changed[2 * MOST_SHOWN :] or steady[MOST_SHOWN:]:
         yield "     --json lists every rule."
 

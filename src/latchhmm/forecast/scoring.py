@@ -14,7 +14,7 @@ from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
 from latchhmm.forecast.evidence.cohort import Cohort, in_parts
-from latchhmm.forecast.evidence.holding import Selector, holding
+from latchhmm.forecast.evidence.holding import Selector, rates_of
 from latchhmm.forecast.evidence.performance import Figures, Performance, added, prefix_lengths
 from latchhmm.forecast.evidence.quality import Quality
 from latchhmm.forecast.evidence.rates import Rate
@@ -179,10 +179,7 @@ class Scorer(NamedTuple):
 
     def _score(self, examples: Examples, workers: Workers) -> Score:
         cohort = Cohort(as_fitted(self.question, examples))
-        pairs = zip(
-            holding(self.model, self.selectors, cohort.moments), self.selectors, strict=True
-        )
-        rates = [Rate.of(cohort, holds, selector.label) for holds, selector in pairs]
+        rates = rates_of(self.model, self.selectors, cohort)
         if not self.has_labels:
             return Score(Performance(cohort.n_subjects), rates=rates)
         cohort = cohort if cohort.examples is examples else Cohort(examples)

@@ -1,30 +1,29 @@
-"""What an analyst would otherwise fit: boosted trees on counts, and on summaries of the same times
-and columns as the model had. They see no order of events."""
+"""What an analyst would otherwise fit: scikit-learn's boosted trees, on counts and on summaries of
+the same times and columns as the model had. They see no order of events."""
 
 from dataclasses import replace
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.evidence.cohort import Cohort
 from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.performance import Figures, Performance
-from latchhmm.hmm import logistic
-from latchhmm.hmm.outputs import Residuals, softmax
-from latchhmm.jit import kernel
+from latchhmm.hmm.logistic import spread
+from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
+from latchhmm.latches.learner.conjunctions import ALWAYS
+from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble
 from latchhmm.latches.triggers import Silence, Span
 
 N_FOLDS = 3
 MOST_TO_LEARN_FROM = 16_000
 _MOST_TO_JUDGE = 20_000
-_DEPTH, _RATE, _PENALTY = 3, 0.15, 5.0
-_MOST_TREES, _PATIENCE = 200, 15
-_LEAST_TRAVEL = 30  # rate times trees, so that few trees still reach near certainty
-_MOST_BINS = 40  # which numbers stay under, and beyond which categories are rare
-_MOST_FEATURES = 80  # that one tree tries
-_MOST_ADDITIONS = 500_000_000  # to all histograms together, which takes about half a second
+_MOST_FEATURES = 300
+_MOST_TREES, _FEWEST_ROUNDS = 300, 10  # A round has a tree for each class.
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:
@@ -46,91 +45,88 @@ def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool =
     symbols, codes = (*sample.events.symbols, ""), sample.events.codes
     events = replace(sample.events, symbols=symbols, codes=codes % np.int32(len(symbols)))
     sample = replace(sample, moments=replace(sample.moments, events=events))
-    # A fold with more of a class would be judged by trees that saw less, and rank below chance.
+    # Each fold gets about as much of each class.
     group = dense(sample.groups)
     fold = np.bincount(group, sample.targets).argsort(kind="stable").argsort()[group] % N_FOLDS
     tests = [fold == k for k in range(N_FOLDS)] if is_held_out is None else [is_held_out[rows]]
-    judged = np.flatnonzero(np.any(tests, axis=0))
     binned = Binned(sample.moments, sample.question)
     candidates = Candidates(sample.events, sample.question)
     binned.add(candidates.of_stage() if sample.question.has_stage or not is_blind else ())
-    summaries = () if is_blind else candidates.of_one_event()
-    binned.add(one for one in summaries if not isinstance(one.set_by, Silence | Span))  # of order
+    if not is_blind:
+        binned.add(one for one in candidates.of_one_event() if not _tells_order(one))
     answers = np.zeros((len(sample), len(sample.classes) or 1))
     for test in tests:
-        answers[test] = _answers(binned, sample, test, _MOST_ADDITIONS // len(tests))[test]
-    figures = Performance.of(Cohort(sample.take(judged)), answers[judged]).to_json()
-    if figures.get("auc") and not len(binned):
-        figures["auc"] = 0.5  # Folds differ a little in their shares, which ranks nothing.
+        answers[test] = _answers(binned, sample, test)
+
+    def measured(rows: np.ndarray) -> Figures:
+        return Performance.of(Cohort(sample.take(rows)), answers[rows]).to_json()
+
+    figures = measured(np.flatnonzero(np.any(tests, axis=0)))
+    if figures.get("auc") and len(tests) > 1:  # One fold's trees do not rank another's cases.
+        aucs = [measured(np.flatnonzero(test))["auc"] for test in tests if test.any()]
+        known = [auc for auc in aucs if auc is not None]
+        figures["auc"] = float(np.mean(known)) if known else None
     return figures
 
 
-def _answers(binned: Binned, examples: Examples, is_test: np.ndarray, budget: int) -> np.ndarray:
-    """(moments, outputs). A tenth of the other groups says when to stop."""
-    targets, loss, rng = examples.targets, logistic.loss_for(examples), np.random.default_rng(0)
+def _tells_order(latch: Latch) -> bool:
+    return isinstance(latch.set_by, Silence | Span) and not latch.is_current_silence
+
+
+def _answers(binned: Binned, examples: Examples, is_test: np.ndarray) -> np.ndarray:
+    """(test moments, outputs). A tenth of the other groups says when to stop."""
+    y, weights, n_classes = examples.targets, examples.weights, len(examples.classes)
     is_checked = ~is_test & (dense(examples.groups) % 10 == 9)
-    weights = examples.weights * ~(is_test | is_checked)
-    if examples.classes:
-        sizes = np.bincount(targets, weights, len(examples.classes)) + 0.5
-        start = logistic.logits_of(sizes[None])
+    is_learnt = ~is_test & ~is_checked
+    if n_classes:
+        is_checked &= np.isin(y, y[is_learnt])
+        sizes = np.bincount(y[~is_test], weights[~is_test], n_classes) + 0.5
+        answers = np.tile(sizes / sizes.sum(), (is_test.sum(), 1))
     else:
-        centre, scale = np.median(targets), logistic.spread(targets)
-        targets = (targets - centre) / scale
-        is_mean = weights.any() and not examples.question.is_duration
-        start = np.full((1, 1), np.average(targets, weights=weights) if is_mean else 0.0)
-    scores = np.tile(start, len(targets))
-    learnt = np.flatnonzero(weights)
-    n_tried = min(len(binned), _MOST_FEATURES)
-    n_trees = min(
-        budget // (_DEPTH * (2 * len(scores) + 3) * (n_tried * len(learnt) or budget)), _MOST_TREES
+        typical = np.median if examples.question.is_duration else np.mean
+        answers = np.full((is_test.sum(), 1), typical(y if is_test.all() else y[~is_test]))
+    has_rows = is_test.any() and is_checked.any() and len(np.unique(y[is_learnt])) > 1
+    if not (len(binned) and has_rows):
+        return answers
+
+    features = _most_telling(binned, examples, is_learnt)
+    X = binned.bins[features].T
+    settings = {
+        "categorical_features": [bool(binned.features[f].names) for f in features.tolist()],
+        "max_iter": max(_MOST_TREES // (n_classes if n_classes > 2 else 1), _FEWEST_ROUNDS),
+        "max_leaf_nodes": 15,
+        "l2_regularization": 1.0,
+        "early_stopping": True,
+        "random_state": 0,
+    }
+    loss = "absolute_error" if examples.question.is_duration else "squared_error"
+    trees = (
+        HistGradientBoostingClassifier(**settings)
+        if n_classes
+        else HistGradientBoostingRegressor(loss, **settings)
     )
-    n_trees = max(n_trees, _PATIENCE)
-    rate = min(max(_RATE, _LEAST_TRAVEL / n_trees), 0.5)
-    best, least, waited = scores, np.inf, 0
-    for _ in range(n_trees if n_tried and is_checked.any() else 0):
-        each = loss(scores, targets, examples.weights)
-        checked, waited = each.losses[is_checked].sum(), waited + 1
-        if checked < least:
-            best, least, waited = scores, checked, 0
-        elif waited > _PATIENCE:
-            break
-        tried = rng.permutation(len(binned))[:n_tried]
-        scores = scores + rate * _tree(binned, tried, each, learnt)
+    with threadpool_limits(1):  # Its threads spin for minutes on a busy machine.
+        trees.fit(
+            X[is_learnt],
+            y[is_learnt],
+            weights[is_learnt],
+            X_val=X[is_checked],
+            y_val=y[is_checked],
+            sample_weight_val=weights[is_checked],
+        )
+        if not n_classes:
+            return trees.predict(X[is_test])[:, None]
+        answers[:, trees.classes_] = trees.predict_proba(X[is_test])
+    return answers / answers.sum(axis=1, keepdims=True)
+
+
+def _most_telling(binned: Binned, examples: Examples, is_learnt: np.ndarray) -> np.ndarray:
+    """The features, where they are too many for a quick report, that say most by themselves."""
+    features = np.arange(len(binned))
+    if len(features) <= _MOST_FEATURES:
+        return features
     if not examples.classes:
-        return best.T * scale + centre
-    return softmax(np.pad(best.T, ((0, 0), (len(examples.classes) - len(best), 0))))
-
-
-def _tree(binned: Binned, tried: np.ndarray, errors: Residuals, learnt: np.ndarray) -> np.ndarray:
-    """(scores, moments): Newton's step in the leaves of one tree, which all scores share."""
-    n_scores, rows = len(errors.first), np.arange(len(errors.losses))
-    slopes = np.concatenate(errors[1:]).T.take(learnt, axis=0)
-    node, n_bins = (
-        np.zeros(len(rows), np.int64),
-        min(int(binned.layout[tried, 0].max()), _MOST_BINS),
-    )
-    are_categories = binned.layout[tried, 1] > 0
-    everywhere = np.minimum(binned.bins[tried], n_bins - 1)
-    bins = everywhere.take(learnt, axis=1)
-    for depth in range(_DEPTH):
-        sums = np.zeros((2**depth, len(tried), n_bins, 2 * n_scores))
-        _histograms(bins, node[learnt], slopes, sums)
-        below = sums.cumsum(axis=2)
-        left = np.where(are_categories[:, None, None], sums, below)
-        sides = np.array([left, below[:, :, -1:] - left])
-        steps = -sides[..., :n_scores] / (sides[..., n_scores:] + _PENALTY)
-        gains = -(steps * sides[..., :n_scores]).sum(axis=(0, -1))
-        f, cut = np.divmod(gains.reshape(len(sums), -1).argmax(axis=1), n_bins)
-        own, is_category = everywhere[f[node], rows], are_categories[f][node]
-        node = 2 * node + np.where(is_category, own != cut[node], own > cut[node])
-    leaves = steps[:, np.arange(len(f)), f, cut].swapaxes(0, 1).reshape(-1, n_scores)
-    return leaves[node].T
-
-
-@kernel
-def _histograms(bins: np.ndarray, node: np.ndarray, slopes: np.ndarray, sums: np.ndarray) -> None:
-    for f in range(len(bins)):
-        for m in range(len(node)):
-            cell = sums[node[m], f, bins[f, m]]
-            for k in range(len(cell)):
-                cell[k] += slopes[m, k]
+        examples = replace(examples, targets=examples.targets / spread(examples.targets))
+    ensemble = Ensemble.empty(examples, binned, UNLIMITED).on(examples.weights * is_learnt)
+    gains = ensemble.proposer(1.0).scan(ALWAYS).gains
+    return np.sort(np.argsort(-gains, kind="stable")[:_MOST_FEATURES])

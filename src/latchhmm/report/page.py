@@ -17,7 +17,9 @@ from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
 from latchhmm.forecast.evidence import drift
 from latchhmm.forecast.evidence.alarms import AlarmFigures
+from latchhmm.forecast.evidence.leaks import emptied
 from latchhmm.forecast.explain import rules
+from latchhmm.forecast.explain.drivers import MOST_LISTED, drivers
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding
 from latchhmm.forecast.explain.pictures.diagram import diagram_of
@@ -29,6 +31,8 @@ from latchhmm.hmm.model import BlockModel
 from latchhmm.latches.language.quantities import rough_amount, rough_duration
 from latchhmm.reading.log import EventLog
 from latchhmm.report import plots
+from latchhmm.report.categories import members_of
+from latchhmm.report.effects import effect_text, effects_of
 from latchhmm.report.examples import examples_of
 from latchhmm.report.gaps import gaps_of
 from latchhmm.report.profiles import profiles_of
@@ -73,6 +77,7 @@ def write_report(
     page = template.render(
         facts,
         version=__version__,
+        most_drivers=MOST_LISTED,
         explainer=explainer,
         evidence=evidence,
         names=explainer.names,
@@ -100,6 +105,8 @@ def _step_facts(explainer: Explainer, log: EventLog) -> dict[str, Any]:
 def _facts(study: Study) -> dict[str, Any]:
     scores, n_unknown = scores_of(study), study.unknown.total()
     unknown = f"left out of the scores: {counted(n_unknown, 'case')} of an unknown class"
+    cautions = [unknown] if n_unknown else []
+    cautions += emptied(study.explainer.evidence.filled, study.examples.events)
     never_alerts = not scores or all(finding.is_stage for finding in study.findings.all)
     return _rule_facts(study) | {
         "study": study,
@@ -108,9 +115,12 @@ def _facts(study: Study) -> dict[str, Any]:
         if never_alerts
         else list(_distinct(scores[0].figures[MODEL].get("alarms", []))),
         "profiles": profiles_of(study),
+        "lists": members_of(study),
+        "drivers": [] if study.explainer.is_table else drivers(study.findings),
+        "effects": effects_of(study),
         "gaps": gaps_of(study),
         "examples": examples_of(study),
-        "cautions": [unknown] * bool(n_unknown),
+        "cautions": cautions,
     }
 
 
@@ -127,7 +137,8 @@ def _rule_facts(study: Study) -> dict[str, Any]:
         seen, effect = None, effect_words(finding)
         if is_claimed and rate and rate.share is not None:
             seen = RateWords(finding, rate, None if findings.explainer.is_table else n_cases)
-            effect *= findings.is_number and looks_like_gap(finding, rate, n_cases)
+            if not (findings.is_number and looks_like_gap(finding, rate, n_cases)):
+                effect = ""
         return RuleRow(number, rules.condition_words(finding), seen, effect, change)
 
     n_shown = min(len(findings.shown), rules.MOST_SHOWN)
@@ -198,6 +209,8 @@ def _templates(is_duration: bool) -> jinja2.Environment:
         "case": case_title,
         "time": time_words,
         "duration": lambda seconds: "\u2013" if seconds is None else rough_duration(seconds),
+        "effect": lambda value, is_number: effect_text(value, is_number, is_duration),
+        "amount": lambda value: rough_amount(value, is_duration, 3),
         "short": lambda text, most=_LONGEST_NAME: shortened(spelled_out(str(text)), most),
         "percent": lambda share: "\u2013" if share is None else percent(share),
         "number": lambda value: f"{round(value):,}",

@@ -13,6 +13,7 @@ from latchhmm.forecast.evidence.significance import Sample, interval
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 16, 10, 40
 _MOST_POINTS = 300
 _LEAST_CASES = 30  # for an AUC to be worth a dot
+_FACTORS = 1.2, 1.5, 2, 3, 5, 10, 20, 50, 100, 1000
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -135,7 +136,9 @@ def bands(
         lowest = min(0, *(sample.mean for sample in samples)) / size
         y = _from_zero(unit, max(highest / size, 0) - lowest)
         shift = y.ticks[1] * np.floor(lowest / y.ticks[1])
-        levels = [tick + shift for tick in (*y.ticks, *[y.ticks[-1] + y.ticks[1]] * bool(shift))]
+        levels = [tick + shift for tick in y.ticks]
+        if shift:
+            levels.append(levels[-1] + y.ticks[1])
         y = y._replace(ticks=levels, limits=(levels[0], levels[-1]))
     plot = _Plot(x, y, 180)
     for k, (sample, marked) in enumerate(zip(samples, is_marked, strict=True)):
@@ -143,6 +146,33 @@ def bands(
         plot.line((k + 0.5,) * 2, np.clip(np.divide(sample.interval, size), *y.limits), "error")
     plot.line((threshold + 1,) * 2, y.limits, "threshold")
     return plot.svg("The outcome in each band")
+
+
+def effects(
+    values: Sequence[float],
+    ticks: Sequence[str],
+    is_between: bool,
+    is_odds: bool,
+    is_duration: bool,
+) -> Markup:
+    """A bar for each band of a value, up or down from the usual case's. The `ticks` lie between
+    the bands, or one under each."""
+    places = (np.arange(len(ticks)) + (1 if is_between else 0.5)).tolist()
+    x = _Axis("", places, (0, len(values)), lambda place: ticks[places.index(place)])
+    reach = max(map(abs, values))
+    if is_odds:
+        factor = next((f for f in _FACTORS if np.log(f) >= reach), float(np.ceil(np.exp(reach))))
+        top, size = float(np.log(factor)), 1.0
+        texts = {top: f"\u00d7{factor:g}", 0.0: "usual", -top: f"\u00f7{factor:g}"}
+        y = _Axis("odds", list(texts), (-top, top), texts.__getitem__)
+    else:
+        unit, size = unit_for(reach) if is_duration else ("effect", 1.0)
+        top = _from_zero(unit, reach / size).limits[1]
+        y = _Axis(unit, [-top, 0, top], (-top, top))
+    plot = _Plot(x, y, 180)
+    for k, value in enumerate(values):
+        plot.bar(k, k + 1, value / size, "raises" if value > 0 else "lowers")
+    return plot.svg("The effect in each band")
 
 
 def unit_for(seconds: float) -> tuple[str, float]:
@@ -156,7 +186,7 @@ def histogram(values: np.ndarray, title: str, is_whole: bool) -> Markup:
     n_bars = next(n for n in range(24, 0, -1) if not is_whole or top % n == 0)
     counts, edges = np.histogram(np.minimum(values, top), n_bars if is_whole else 20, (0, top))
     if values.max() > top:
-        x = x._replace(text=lambda value: f"{value:,.10g}{'+' * bool(value == top)}")
+        x = x._replace(text=lambda value: f"{value:,.10g}{'+' if value == top else ''}")
     plot = _Plot(x, _from_zero("cases", counts.max(), is_whole=True), 190)
     for count, left, right in zip(counts, edges, edges[1:], strict=False):
         plot.bar(left, right, count, "bar")

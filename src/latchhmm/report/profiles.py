@@ -16,7 +16,7 @@ from latchhmm.latches.language.quantities import rough_amount
 from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.learner.thresholds import round_durations, round_numbers
 from latchhmm.latches.rules import Rule, Test
-from latchhmm.report.study import Study, some
+from latchhmm.report.study import Study
 
 _MOST_PROFILES = 6
 _BANDS_A_SIDE = 4
@@ -46,7 +46,8 @@ def profiles_of(study: Study) -> list[Profile]:
                 (0, 0),
                 (1, np.inf),
             )
-            if test.comparison.operator not in ("in", "known") and not is_occurrence:
+            is_measured = test.latch.unit in ("count", "number", "duration")
+            if test.comparison.has_threshold and is_measured and not is_occurrence:
                 wanted.setdefault(test.latch, (number, finding, test))
     if not wanted or not study.has_labels:
         return []
@@ -54,7 +55,7 @@ def profiles_of(study: Study) -> list[Profile]:
 
 
 def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator[Profile]:
-    model, cohort = study.explainer.rule_model, Cohort(some(study.examples))
+    model, cohort = study.explainer.rule_model, study.cohort
     rules = []
     for _, finding, test in wanted:
         tests = model.rules[finding.rule or 0].tests
@@ -76,11 +77,11 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
             study.explainer.names.capitalised(latch_noun(test.latch, study.explainer.names)),
             finding.label,
             bool(rules[2 * i + 1].tests),
-            [_range(values[rows[band == k]]) for k in range(len(members))]
+            [range_text(values[rows[band == k]]) for k in range(len(members))]
             if test.latch.unit == "count"
-            else [_short(edge, test.latch.unit == "duration") for edge in edges],
+            else [short_amount(edge, test.latch.unit == "duration") for edge in edges],
             threshold,
-            [_mean(cohort, own, finding.label) for own in members],
+            [mean_of(cohort, own, finding.label) for own in members],
             [bool(holds[own[0], 2 * i]) for own in members],
         )
 
@@ -107,17 +108,17 @@ def _bands(values: np.ndarray, test: Test) -> tuple[list[float], int | None, np.
     return edges, edges.index(threshold), np.searchsorted(np.add(edges, nudge), values)
 
 
-def _mean(cohort: Cohort, rows: np.ndarray, label: int) -> Sample:
+def mean_of(cohort: Cohort, rows: np.ndarray, label: int) -> Sample:
     weights, values = cohort.weights[rows], cohort.values(label)[rows]
     squares = None if cohort.examples.classes else float(weights @ values**2)
     return kish(weights.sum(), weights @ values, cohort.blocks.variance(weights, rows), squares)
 
 
-def _range(counts: np.ndarray) -> str:
+def range_text(counts: np.ndarray) -> str:
     return "\u2013".join(f"{count:.0f}" for count in np.unique([counts.min(), counts.max()]))
 
 
-def _short(edge: float, is_duration: bool) -> str:
+def short_amount(edge: float, is_duration: bool) -> str:
     if not is_duration:
         return rough_amount(edge, False, 4)
     unit, size = next(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT
+from latchhmm.data.events import ABSENT, UTC_OFFSET
 from latchhmm.forecast.evidence.performance import Figures, extent
 from latchhmm.forecast.evidence.quality import Calibration, Quality
 from latchhmm.forecast.explain.explainer import Explainer
@@ -13,6 +13,7 @@ from latchhmm.hmm.model import SequenceModel
 from latchhmm.reading.log import EventLog
 from latchhmm.report.baseline import N_FOLDS, boosted
 from latchhmm.report.study import Study
+from latchhmm.words import joined
 
 MODEL = "This model"
 _MOST_CLASSES = 8
@@ -91,11 +92,12 @@ def step_scores(explainer: Explainer, log: EventLog) -> list[Scores]:
 
 
 def _rivals(study: Study) -> dict[str, Figures]:
-    examples, name = study.examples, "Boosting on event counts"
-    if extras := ["times"] * examples.question.uses_time + ["columns"] * bool(
-        examples.events.columns
-    ):
-        name = f"{name}{', ' if extras[1:] else ' and '}{' and '.join(extras)}"
+    examples, inputs = study.examples, ["event counts"]
+    if examples.question.uses_time:
+        inputs.append("times")
+    if examples.events.columns.keys() - {UTC_OFFSET}:
+        inputs.append("columns")
+    name = f"Boosting on {joined(inputs, 'and')}"
     stored = None if study.is_new else study.explainer.evidence.baseline
     blind = stored or boosted(examples, study.held_out, is_blind=True)
     return {_blind_name(study.explainer): blind, name: boosted(examples, study.held_out)}

@@ -6,8 +6,10 @@ import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
+from latchhmm.forecast.evidence.cohort import Cohort
 from latchhmm.forecast.evidence.contrast import dense
-from latchhmm.forecast.evidence.drift import Change, changes
+from latchhmm.forecast.evidence.drift import Change, Movement, changes
+from latchhmm.forecast.evidence.leaky_columns import without_columns
 from latchhmm.forecast.evidence.split import recall
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
@@ -28,6 +30,8 @@ class Study:
         if not len(self.examples):
             raise InputError("no case of the log has got as far as the model needs")
         self.examples = as_fitted(explainer.evidence.question, self.examples)
+        left_out = [leak for leak in explainer.evidence.leaks if leak.kind == "column"]
+        self.examples = without_columns(self.examples, left_out)  # or the baseline would use them
         self.held_out = recall(explainer.rule_model, explainer.evidence.split, self.examples)
         """Marks them if this is the log that the model learnt from; otherwise None."""
         self.is_new = self.held_out is None
@@ -58,6 +62,17 @@ class Study:
         if not self.is_new or self.explainer.evidence.trained is None:
             return []
         return changes(self.findings, self.score.rates or [], self.score.n_counted, self.has_labels)
+
+    @cached_property
+    def movement(self) -> Movement | None:
+        if not (self.is_new and self.has_labels) or self.score.performance is None:
+            return None
+        return Movement.of(self.explainer, self.score.performance)
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """What the pictures are drawn from, training cases included."""
+        return Cohort(some(self.examples))
 
 
 def some(examples: Examples, among: np.ndarray | None = None) -> Examples:

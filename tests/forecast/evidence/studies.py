@@ -5,7 +5,8 @@ import numpy as np
 from latchhmm.data.events import Events, offsets_of
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
-from latchhmm.forecast.evidence.gathering import gather
+from latchhmm.forecast.evidence.gathering import Models, gather_evidence
+from latchhmm.forecast.evidence.search import Finder
 from latchhmm.hmm.outputs import AdditiveOutput, NumberOutput
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.model import RuleModel
@@ -68,6 +69,8 @@ def forecast(events, is_outcome):
 
 
 def evidence_of(model, trained, held_out, n_proposed=None, baseline=None):
+    """The model's own rules are tested and counted on the examples `trained` on."""
     baseline = baseline or model_of([], [], model.output.bias[0, -1], trained.classes)
     n_proposed = len(model.rules) if n_proposed is None else n_proposed
-    return gather(model, model, baseline, n_proposed, trained, held_out, None)
+    models = Models(model, model, baseline, n_proposed)
+    return gather_evidence(models, Finder(trained, None), trained, held_out)

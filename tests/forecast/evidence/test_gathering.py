@@ -52,24 +52,17 @@ def test_only_what_holds_up_is_printed_and_every_rule_is_kept():
     )
 
 
-def test_a_rule_that_saw_the_held_out_cases_is_no_finding():
+def test_a_weak_rule_is_no_finding_but_its_event_is_a_driver():
     rules = rules_of(model_of([occurs("A")], [2]), *halves(0, 400, by_a), n_proposed=0)
     assert str(rules).startswith("No finding: no single rule held up")
-    assert "together does better" in str(rules)
-
-
-def test_a_rule_whose_weight_opposes_its_rate_is_not_printed():
-    rules = rules_of(model_of([occurs("A")], [-1]), *halves(0, 400, by_a))
-    assert rules[0].to_json()["held_up"]
-    assert findings(rules) == []
-    assert "no clearly better" in str(rules)
+    assert "does better on held-out cases" in str(rules)
+    assert "100%  `A`" in str(rules)
 
 
 def test_of_two_rules_that_pick_nearly_the_same_cases_one_is_printed():
     chances = [0.2, 0.005, 0.2, 0.2, 0.2, 0.195]
     model = model_of([occurs("A"), occurs("A", "B")], [2, 0.5])
     rules = rules_of(model, *halves(0, 600, by_a, chances))
-    assert [rule["held_up"] for rule in rules.to_json()["rules"]] == [True, True]
     assert findings(rules) == ["`A` occurs"]
 
 
@@ -81,15 +74,14 @@ def test_one_threshold_of_a_latch_is_printed_with_the_rate_in_the_other_cases():
     rules = rules_of(model_of([occurs("A"), occurs("A", times=2)], [2, 2]), trained, held_out)
     assert [rule["held_up"] for rule in rules.to_json()["rules"]] == [True, True]
     assert findings(rules) == ["`A` occurs"]
-    others = held_out.targets[~has(held_out.events, "A")]
+    others = trained.targets[~has(trained.events, "A")]
     assert f"All other cases: fraud in {others.mean():.1%} of {len(others)} cases" in str(rules)
 
 
-def test_with_no_case_held_out_the_counts_are_marked_as_training_counts():
-    text = str(rules_of(model_of([occurs("A")], [2]), halves(0, 30, by_a)[0], None))
-    assert "1. `A` occurs" in text
-    assert "30 training cases" in text
-    assert "held up" not in text
+def test_with_no_case_held_out_a_rule_is_tested_all_the_same():
+    model = model_of([occurs("A")], [2])
+    assert findings(rules_of(model, halves(0, 90, by_a)[0], None)) == ["`A` occurs"]
+    assert findings(rules_of(model, halves(0, 20, by_a)[0], None)) == []
 
 
 def n_fooled(examples_for, rules, n_seeds):

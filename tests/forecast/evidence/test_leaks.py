@@ -28,19 +28,6 @@ def loans(seconds_before, pace=3600.0):
     return pl.DataFrame(rows, ["case", "timestamp", "event"], orient="row")
 
 
-@pytest.mark.parametrize("cure", [{"ignore": "Send letter"}, {"lead": "2s"}])
-def test_an_event_recorded_with_the_outcome_is_named_with_flags_that_remove_it(cure):
-    (leak,) = leaks_in(read_events(loans(0.5), outcome="Declined"))
-    assert (leak.kind, leak.names, leak.cases) == ("with outcome", ["Send letter"], 30)
-    assert "--ignore 'Send letter', or --lead 2s" in str(leak)
-    assert leaks_in(read_events(loans(0.5), outcome="Declined", **cure)) == []
-
-
-def test_a_true_warning_is_no_leak_however_fast_the_process():
-    assert leaks_in(read_events(loans(600), outcome="Declined")) == []
-    assert leaks_in(read_events(loans(0.05, pace=0.1), outcome="Declined")) == []
-
-
 def test_without_times_an_event_that_always_comes_directly_before_is_named():
     (leak,) = leaks_in(read_events(loans(1).drop("timestamp"), outcome="Declined"))
     assert (leak.kind, leak.names) == ("before outcome", ["Send letter"])

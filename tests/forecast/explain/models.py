@@ -4,7 +4,8 @@ import numpy as np
 
 from latchhmm.data.events import encode
 from latchhmm.data.moments import Examples, Moments
-from latchhmm.forecast.evidence.gathering import gather
+from latchhmm.forecast.evidence.gathering import Models, gather_evidence
+from latchhmm.forecast.evidence.search import Finder
 from latchhmm.hmm.blocks import Block, Gate
 from latchhmm.hmm.outputs import AdditiveOutput, NumberOutput, TableOutput
 from latchhmm.hmm.structure import Component, Structure
@@ -129,8 +130,8 @@ def constant(model, examples):
 
 def evidence(model, trained, held_out, positive=None):
     """As a model file keeps it, had the model been learnt from `trained`."""
-    models = model, model, constant(model, trained)
-    return gather(*models, len(model.rules), trained, held_out, positive).to_json()
+    models = Models(model, model, constant(model, trained), len(model.rules))
+    return gather_evidence(models, Finder(trained, positive), trained, held_out).to_json()
 
 
 def measured(model, n=2000):

@@ -129,12 +129,12 @@ def test_grown_latches_are_told_with_their_gates():
     assert rules[3].consequence == "the odds of fraud divided by 7.4"
 
 
-def test_support_is_counted_on_the_held_out_cases():
+def test_support_is_counted_on_all_the_cases():
     model = models.race_after_trigger()
-    held_out = models.sampled(model, 700, seed=5)
-    rules = rules_of(model, models.evidence(model, models.sampled(model, 2000), held_out, None))
-    covered = np.array([bool(re.match("[^A]*A[^BC]*B", "".join(x))) for x in held_out.events])
-    first, share = rules[0].to_json(), held_out.targets[covered].mean()
+    cases = models.sampled(model, 700, seed=5)
+    rules = rules_of(model, models.evidence(model, cases, cases.take(np.arange(140)), None))
+    covered = np.array([bool(re.match("[^A]*A[^BC]*B", "".join(x))) for x in cases.events])
+    first, share = rules[0].to_json(), cases.targets[covered].mean()
     assert (first["cases"], first["class"]) == (covered.sum(), "fraud")
     assert first["share"] == pytest.approx(share)
     assert first["interval"][0] < share < first["interval"][1]
@@ -143,14 +143,15 @@ def test_support_is_counted_on_the_held_out_cases():
         f"fraud in {share:.0%} of {covered.sum()} cases"
     )
     assert f"of {700 - covered.sum()} cases" in re.search("All other cases.*", str(rules))[0]
-    assert "700 held-out cases" in str(rules)
+    assert "Counted on 700 cases" in str(rules)
 
 
-def test_counts_on_training_cases_say_so():
+def test_a_block_that_fits_a_handful_of_cases_is_shown_with_no_claim():
     model = models.race_after_trigger()
     text = str(rules_of(model, models.evidence(model, models.sampled(model, 30), None, [1])))
-    assert "30 training cases" in text
-    assert "held-out cases" not in text
+    assert text.startswith("No finding")
+    assert "may be chance" in text
+    assert "1. After the first `A`, `B` comes before any `C`" in text
 
 
 def test_rules_left_out_are_owned_up_to():
@@ -158,7 +159,8 @@ def test_rules_left_out_are_owned_up_to():
     rules = rules_of(model, models.measured(model))
     shares = [rule.to_json()["importance"] for rule in rules]
     assert sum(shares) == pytest.approx(1)
-    assert f"These 8 of {len(rules)} rules carry {sum(shares[:8]):.0%}" in str(rules)
+    n = sum(rule.to_json()["finding"] for rule in rules)
+    assert f"These {n} of {len(rules)} rules carry {sum(shares[:n]):.0%}" in str(rules)
     assert f"{len(rules)}. " in rules.text(None)
 
 
@@ -219,11 +221,9 @@ def test_an_approximate_rule_is_counted_as_it_is_written(seed):
     leaks = rng.dirichlet([0.2] * 3, (6, 6)) * rng.random((6, 6, 1)) ** 2
     moves = leaks + structure.staying * (1 - leaks.sum(axis=2, keepdims=True))
     model = additive([Block(structure, np.arange(6), moves)], [rng.normal(size=8)])
-    held_out = models.sampled(model, 200, seed=1)
-    stated = rules_of(
-        model, models.evidence(model, models.sampled(model, 500), held_out, [1])
-    ).to_json()
+    cases = models.sampled(model, 300)
+    stated = rules_of(model, models.evidence(model, cases, cases, [1])).to_json()
     approximate = [rule for rule in stated["rules"] if "likeness" in rule]
     assert np.mean([rule["likeness"] for rule in approximate]) > 0.6
     for rule in approximate:
-        assert rule["cases"] == sum(rule in holding(stated, case) for case in held_out.events)
+        assert rule["cases"] == sum(rule in holding(stated, case) for case in cases.events)

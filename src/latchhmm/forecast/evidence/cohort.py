@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from latchhmm.data.histories import position_in_time
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.evidence.contrast import dense
+from latchhmm.forecast.evidence.dependence import Dependence
 
 _EXACT_STEPS = 20  # beyond which stages differ by a share, as one more event says little
 _STAGE_RATIO = 1.1
@@ -52,7 +54,9 @@ class Cohort:
         moments, question = self.moments, self.question
         if not question.has_stage:
             return np.zeros(len(moments), np.int64)
-        steps, timing = moments.seen, np.zeros(len(moments))
+        # Where the outcome recurs, how much has happened is news, and no stage.
+        steps = np.zeros(len(moments), np.int64) if question.recurs else moments.seen
+        timing = np.zeros(len(moments))
         if self.is_stream:
             steps = self._events_within(question.look_back) if question.look_back else steps
             timing = self._events_within(_RECENT * (question.look_back or question.horizon or 0))
@@ -77,14 +81,19 @@ class Cohort:
     @cached_property
     def blocks(self) -> "Clusters":
         """Moments that may well share one outcome: a group's, or in a stream a horizon's."""
-        if not self.is_stream or not self.question.horizon:
+        if not self.is_stream:
             return self.groups
-        return Clusters(self._now // self.question.horizon, self.copies)
+        return Clusters(self.dependence.cases, self.copies)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence(self.examples)
 
     def onsets(self, holds: np.ndarray) -> np.ndarray:
-        """The rows at which it first holds in a case, or starts to hold in a stream."""
+        """The rows at which it first holds in a case, or each time that it starts to hold where
+        the outcome may come many times."""
         rows = np.flatnonzero(holds)
-        if self.is_stream:
+        if self.is_stream or self.question.recurs:
             return rows[~(holds[rows - 1] & self.follows[rows])]
         return rows[np.diff(self.subjects[rows], prepend=-1) > 0]
 
@@ -94,11 +103,10 @@ class Cohort:
         return self.moments.now
 
     def _events_within(self, seconds: float) -> np.ndarray:
-        """Of those that each moment has seen. NumPy orders complex numbers as pairs."""
+        """Of those that each moment has seen."""
         events, case = self.moments.events, self.moments.case
         assert events.times is not None
-        since = case + 1j * (self._now - seconds)
-        first = np.searchsorted(events.owners + 1j * events.times, since, "right")
+        first = position_in_time(events.owners, events.times, case, self._now - seconds, "right")
         return np.maximum(events.offsets[case] + self.moments.seen - first, 0)
 
 
@@ -121,5 +129,18 @@ def in_parts(examples: Examples) -> Iterator[Examples]:
     if n_parts == 1:
         yield examples
         return
-    part = dense(examples.groups) * n_parts // examples.n_groups
+    whole = dense(examples.groups if examples.units is None else examples.units)
+    part = whole * n_parts // (whole.max() + 1)
     yield from (examples.take(np.flatnonzero(part == k)) for k in np.unique(part))
+
+
+def evenly_spaced(examples: Examples, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most so many rows, with all that there are of a rare class, and what each stands for."""
+    kinds = examples.targets if examples.classes else np.zeros(len(examples), np.int64)
+    sizes = np.bincount(kinds)
+    if len(examples) <= most:
+        return np.arange(len(examples)), np.ones(len(examples))
+    strides = sizes * len(sizes) // most + 1
+    chosen = [np.flatnonzero(kinds == y)[::stride] for y, stride in enumerate(strides)]
+    rows = np.sort(np.concatenate(chosen))
+    return rows, 1.0 * strides[kinds[rows]]

@@ -75,6 +75,7 @@ class Null:
     """What the strata and the `given` (rules, rows) say of the values, to test further rules by.
 
     Numbers are judged by the ranks of their errors, so that a few huge ones decide nothing.
+    `scores` is what the given rules add to each row's log-odds, or to its number.
     """
 
     def __init__(self, values: np.ndarray, design: Design, given: np.ndarray | None = None) -> None:
@@ -82,13 +83,15 @@ class Null:
         self._given = np.zeros((0, len(values))) if given is None else np.asarray(given, float)
         weights = design.weights
         if self._is_share:
-            self._logits = self._fitted_logits(values)
+            constants, self.scores = self._fitted(values)
+            self._logits = constants + self.scores
             expected = _expit(self._logits)
             self._errors = values - expected
             self._variances = expected * (1 - expected)
             self._projection = _Projection(design.strata, self._given, weights * self._variances)
         else:
             self._projection = _Projection(design.strata, self._given, weights)
+            self.scores = self._projection.slopes(values) @ self._given / (values.std() or 1.0)
             errors = self._projection.residual(values) / (values.std() or 1.0)
             self._errors = self._projection.residual(_ranks(errors.round(9), weights))
             spread = np.average(self._errors**2, weights=weights)
@@ -130,8 +133,9 @@ class Null:
         z = min(t_as_normal(statistic / (base * effect), freedom) for effect, freedom in effects)
         return Contrast(math.copysign(z, score))
 
-    def _fitted_logits(self, values: np.ndarray) -> np.ndarray:
-        """Logistic regression by Newton's method, with a constant for each stratum."""
+    def _fitted(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Logistic regression by Newton's method: each row's log-odds from its stratum, and from
+        the given rules."""
         strata, weights, given = self.design.strata, self.design.weights, self._given
         share = (weights @ values + 0.5) / (weights.sum() + 1)
         totals, sizes = np.bincount(strata, weights * values), np.bincount(strata, weights)
@@ -155,7 +159,7 @@ class Null:
             constants += own_step
             if gradient @ step + own_slope @ own_step < _SETTLED:
                 break
-        return centre + constants[strata] + slopes @ given
+        return centre + constants[strata], slopes @ given
 
     def _mean_of_neighbours(self, column: np.ndarray) -> np.ndarray:
         """Over the other cases of a row's stretch. Its own case's later rows would tell its end."""
@@ -203,8 +207,10 @@ class _Projection:
         self._inverse = np.linalg.pinv(self._columns * weights @ self._columns.T, 1e-10, True)
 
     def residual(self, column: np.ndarray) -> np.ndarray:
-        column = self._centred(column)
-        return column - self._inverse @ (self._columns @ (self._weights * column)) @ self._columns
+        return self._centred(column) - self.slopes(column) @ self._columns
+
+    def slopes(self, column: np.ndarray) -> np.ndarray:
+        return self._inverse @ (self._columns @ (self._weights * column))
 
     def _centred(self, column: np.ndarray) -> np.ndarray:
         means = np.bincount(self._strata, self._weights * column) / self._sizes

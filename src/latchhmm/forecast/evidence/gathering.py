@@ -1,20 +1,22 @@
-"""Measuring a fit on held-out cases: its quality, and which of its rules hold up."""
+"""What is known of a fit: its quality on held-out cases, and its rules' counts on all of them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latchhmm.data.moments import Examples
-from latchhmm.forecast.evidence.cohort import Cohort, in_parts
-from latchhmm.forecast.evidence.contrast import dense
-from latchhmm.forecast.evidence.holding import Selector, holding
+from latchhmm.forecast.evidence.cohort import Cohort, evenly_spaced, in_parts
+from latchhmm.forecast.evidence.holding import Selector, holding, rates_of
+from latchhmm.forecast.evidence.late import late_signs
+from latchhmm.forecast.evidence.leaks import filled_columns
 from latchhmm.forecast.evidence.performance import Performance, added, losses
-from latchhmm.forecast.evidence.rates import Contrast, Rate
+from latchhmm.forecast.evidence.rates import Rate
 from latchhmm.forecast.evidence.record import Counts, Evidence, StoredSurrogate, Support
-from latchhmm.forecast.evidence.significance import holm
+from latchhmm.forecast.evidence.search import Finder
+from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding, Findings
 from latchhmm.latches.blocks.graph import StateGraph
@@ -26,19 +28,60 @@ from latchhmm.latches.prediction import features, predict
 _MOST_TO_RANK_BY = 20_000
 _MOST_FOR_SURROGATES = 1000
 _LEAST_FOR_SURROGATE = 0.002  # of the cases
-_BASELINE_LEVELS = 10  # tell apart moments of one stage that the baseline tells apart
-_MOST_OVERLAP = 0.8  # of two printed rules, as Jaccard's index or as a correlation
+_MOST_TRIED = 24  # of a model's own rules
+
+OverParts = Callable[[Callable[[Examples], Any]], Iterable[Any]]
+"""Applies a function to some examples, a few whole groups at a time."""
 
 
-class Measurement(NamedTuple):
+class Models(NamedTuple):
+    final: RuleModel
+    measured: RuleModel  # gives the quality, and has not seen the held-out cases
+    baseline: RuleModel  # nor has this, which knows only the stage
+    n_proposed: int  # the first rules of `final`, which alone may be findings
+
+
+class _Measurement(NamedTuple):
     """Each part adds up over shards."""
 
     performance: Performance
     baseline: Performance
     gain: np.ndarray  # the loss saved over the baseline, and its variance
-    rates: list[Rate]
-    contrasts: dict[int, Contrast]  # of the findings that are tested
-    together: np.ndarray  # (tested, tested): the cases that both pick
+
+
+class _Tested(NamedTuple):
+    verdict: Verdict
+    is_admitted: bool
+
+
+def gather_evidence(
+    models: Models,
+    finder: Finder,
+    trained: Examples,
+    held_out: Examples | None,
+    over_held_out: OverParts | None = None,
+    over_all: OverParts | None = None,
+) -> Evidence:
+    """With no examples `held_out`, the quality is that on those `trained` on. For a folder, the
+    two functions stand in for `held_out` and for `finder.examples`."""
+    model = models.final
+    evidence = _from_training(model, trained, finder.positive)
+    evidence.held_out = held_out is not None
+    evidence.filled = filled_columns(finder.examples.events, model.columns)
+    evidence.late = late_signs(finder.examples)
+    _add_supports(evidence, models, finder, over_all or _in_memory(finder.examples))
+
+    over_held_out = over_held_out or _in_memory(held_out or trained)
+    parts = over_held_out(partial(_measure, models, evidence.positive))
+    total = reduce(lambda one, other: _Measurement(*map(added, one, other)), parts)
+    evidence.quality = total.performance.to_json()
+    evidence.baseline = total.baseline.to_json()
+    saved, variance = total.gain.tolist()
+    evidence.advantage = saved / variance**0.5 if variance > 1e-12 else 0.0
+    if (quality := total.performance.quality) is not None:
+        bins = np.round(quality.calibration(evidence.positive), 6).tolist()
+        evidence.calibration = list(zip(*bins, strict=True))
+    return evidence
 
 
 def gather(
@@ -49,123 +92,109 @@ def gather(
     trained: Examples,
     held_out: Examples | None,
     positive: list[int] | None,
-    over_shards: Callable[[Callable[[Examples], Measurement]], Iterable[Measurement]] | None = None,
+    over_shards: OverParts | None = None,
 ) -> Evidence:
-    """The evidence for `model`, from the held-out examples or, with none, from those `trained` on.
-
-    `measured` gives the quality, and `baseline` knows only the stage. Neither has seen `held_out`,
-    and only what `model` shares with `measured`, its blocks and its first `n_proposed` rules, can
-    be a finding. By default, every class but the commonest is positive. `over_shards` applies a
-    function to all the held-out examples of a folder, in place of `held_out`.
-    """
-    evidence = _from_training(model, trained, positive)
-    evidence.held_out = held_out is not None
-    explainer = Explainer(model, evidence)
-    findings = Findings(explainer).all
-    is_proposed = [finding.rule is None or finding.rule < n_proposed for finding in findings]
-    tested = [i for i, finding in enumerate(findings) if is_proposed[i] and finding.is_shown]
-    selectors = [finding.selector for finding in findings]
-    task = partial(_measure, (model, measured, baseline), selectors, tested, evidence.positive)
-    parts = over_shards(task) if over_shards else map(task, in_parts(held_out or trained))
-    total = reduce(lambda one, other: Measurement(*map(added, one, other)), parts)
-
-    p_values = [
-        total.contrasts[i].p_value(findings[i].raises, bool(trained.classes)) for i in tested
-    ]
-    holds_up = holm(np.array(p_values)) & evidence.held_out
-    held_up = {i for i, passes in zip(tested, holds_up, strict=True) if passes}
-    may_print = [
-        (i in held_up or held_out is None) and _agrees(findings[i], total.rates[i]) for i in tested
-    ]
-    repeats = _repeats([findings[i] for i in tested], total, explainer.is_table)
-    kept: list[int] = []
-    for k in np.flatnonzero(may_print).tolist():
-        kept += [k] * (not repeats[k, kept].any())
-    printed = {tested[k] for k in kept}
-    evidence.supports = [
-        Support(one.features, one.label, rate, is_proposed[i], i in held_up, i in printed)
-        for i, (one, rate) in enumerate(zip(selectors, total.rates, strict=True))
-    ]
-    evidence.quality, evidence.baseline = total.performance.to_json(), total.baseline.to_json()
-    saved, variance = total.gain.tolist()
-    evidence.advantage = saved / variance**0.5 if variance > 1e-12 else 0.0
-    if (quality := total.performance.quality) is not None:
-        bins = np.round(quality.calibration(evidence.positive), 6).tolist()
-        evidence.calibration = list(zip(*bins, strict=True))
-    return evidence
+    finder = Finder(trained, positive)
+    models = Models(model, measured, baseline, n_proposed)
+    return gather_evidence(models, finder, trained, held_out, over_shards)
 
 
-def _measure(
-    models: tuple[RuleModel, RuleModel, RuleModel],
-    selectors: list[Selector],
-    tested: list[int],
-    positive: list[int],
-    examples: Examples,
-) -> Measurement:
-    cohort, holds = Cohort(examples), holding(models[0], selectors, examples.moments)
-    answers, blind = (predict(model, examples.moments) for model in models[1:])
+def _in_memory(examples: Examples) -> OverParts:
+    return lambda task: map(task, in_parts(examples))
+
+
+def _measure(models: Models, positive: list[int], examples: Examples) -> _Measurement:
+    cohort = Cohort(examples)
+    answers = predict(models.measured, examples.moments)
+    blind = predict(models.baseline, examples.moments)
     saved = examples.weights * (losses(blind, examples) - losses(answers, examples))
-    level = blind[:, positive].sum(axis=1)
-    edges = np.quantile(level, np.arange(1, _BASELINE_LEVELS) / _BASELINE_LEVELS)
-    strata = dense(cohort.stages * _BASELINE_LEVELS + np.searchsorted(edges, level))
-    firsts = np.flatnonzero(np.diff(cohort.subjects, prepend=-1))
-    picked = np.logical_or.reduceat(holds[tested], firsts, axis=1)
-    return Measurement(
+    return _Measurement(
         Performance.of(cohort, answers, positive),
         Performance.of(cohort, blind),
         np.array([saved.sum(), cohort.groups.variance(saved)]),
-        [Rate.of(cohort, row, one.label) for row, one in zip(holds, selectors, strict=True)],
-        {i: Contrast.of(cohort, strata, holds[i], selectors[i].label) for i in tested},
-        (picked * examples.weights[firsts]) @ picked.T,
     )
 
 
-def _agrees(finding: Finding, rate: Rate) -> bool:
-    """Whether its rate points the same way as its weight, and as it did in training."""
-    low, high = rate.sample.interval
-    if finding.explainer.evidence.question.has_stage and low <= rate.usual <= high:
-        return False  # It matters only some time after it first holds, which is what is printed.
-    return (rate.total - rate.usual * rate.cases) * (1 if finding.raises else -1) > 0 and (
-        finding.explainer.is_table or (finding.effect > 0) == finding.raises
-    )
+def _add_supports(evidence: Evidence, models: Models, finder: Finder, over_all: OverParts) -> None:
+    model = models.final
+    explainer = Explainer(model, evidence)
+    findings = Findings(explainer).all
+    tested = _tested(models, findings, finder)
+    for finding, (verdict, _) in tested.items():
+        finding.label = verdict.label
+    selectors = [finding.selector._replace(is_claimed=finding in tested) for finding in findings]
+    evidence.counted, rates = reduce(added, over_all(partial(_count, model, selectors)))
+    places = {finding: place for place, finding in enumerate(tested)}
+    evidence.supports = []
+    for finding, selector, rate in zip(findings, selectors, rates, strict=True):
+        support = Support(selector.features, selector.label, rate)
+        if finding in tested:
+            verdict, is_admitted = tested[finding]
+            rate.luck = verdict.luck
+            support.held_up = verdict.holds_up
+            support.is_proposed = verdict.holds_up or explainer.is_table
+            support.is_finding = is_admitted and _shows(rate, verdict, evidence)
+            support.place = 0 if explainer.is_table else places[finding]
+        evidence.supports.append(support)
 
 
-def _repeats(tested: list[Finding], total: Measurement, is_table: bool) -> np.ndarray:
-    """(tested, tested): whether two differ only in their thresholds, or pick nearly the same cases
-    or, where rules add up, nearly the opposite ones."""
-    both = total.together / total.performance.cases
-    each = np.diag(both)
-    jaccard = both / np.maximum(each + each[:, None] - both, 1e-12)
-    spread = np.sqrt(np.maximum(each * (1 - each), 1e-12))
-    correlation = (both - np.outer(each, each)) / np.outer(spread, spread)
-    overlap = np.maximum(jaccard, correlation if is_table else abs(correlation))
-    forms = [*map(_form, tested)]
-    form = np.array([forms.index(one) for one in forms])
-    return (overlap > _MOST_OVERLAP) | (form == form[:, None])
+def _tested(models: Models, findings: list[Finding], finder: Finder) -> dict[Finding, _Tested]:
+    """In the order of their tests. The search's verdicts stand, unless a block goes before them."""
+    model = models.final
+    by_rule = {model.rules[one.rule]: one for one in findings if one.rule is not None}
+    states = [one for one in findings if one.rule is None and not one.is_ordinary]
+    rules = [rule for rule in model.rules[: models.n_proposed] if not by_rule[rule].is_stage]
+    if not finder.has_room:
+        rules = sorted(rules, key=lambda rule: -by_rule[rule].gain)[:_MOST_TRIED]
+    elif not states and list(verdicts := finder.verdicts or {}) == rules:
+        return {by_rule[rule]: _Tested(verdicts[rule], True) for rule in rules}
+    if not states and not rules:
+        return {}
+
+    trial, tested = Trial(finder.examples, finder.positive), {}
+    selectors = [one.selector for one in states]
+    for one, holds in zip(states, holding(model, selectors, trial.examples.moments), strict=True):
+        share = trial.multiplicity.of_states(_n_named(model, one), len(states))
+        verdict = trial.judge(Subject(holds, share), one.label)
+        # The states of a table exclude one another, so each is set against all the others.
+        is_admitted = verdict.holds_up and (
+            one.explainer.is_table or trial.admits(None, holds, verdict)
+        )
+        tested[one] = _Tested(verdict, is_admitted)
+    for rule, subject in zip(rules, trial.subjects(rules), strict=True):
+        verdict = trial.judge(subject)
+        is_admitted = verdict.holds_up and trial.admits(rule, subject.holds, verdict)
+        tested[by_rule[rule]] = _Tested(verdict, is_admitted)
+    return tested
 
 
-def _form(finding: Finding) -> object:
-    """A rule's tests without their thresholds. "High raises" says the same as "low lowers"."""
-    if finding.rule is None:
-        return finding
-    tests = finding.explainer.rules[finding.rule].tests
-    sides = [test.holds != test.comparison.operator.startswith("<") for test in tests]
-    sides = [sides[0] == finding.raises] if len(tests) == 1 else sides
-    pairs = zip(tests, sides, strict=True)
-    # In a forecast, each further occurrence is a later and surer warning.
-    is_growing = finding.explainer.evidence.question.judged == "every step" and finding.raises
-    counts = {t.comparison.threshold for t in tests if is_growing and t.latch.unit == "count"}
-    return finding.label, counts, {(t.latch, t.comparison.among, side) for t, side in pairs}
+def _n_named(model: RuleModel, finding: Finding) -> int:
+    """The events that a block's state depends on, as it is printed."""
+    if finding.surrogate is not None:
+        steps = [step for test in finding.surrogate.tests for step in test.occurrence.chain]
+        return sum(len(step.events) for step in steps)
+    return len(model.blocks[finding.block].inputs)
 
 
-def _from_training(model: RuleModel, trained: Examples, positive: list[int] | None) -> Evidence:
+def _count(model: RuleModel, selectors: list[Selector], examples: Examples) -> list[Any]:
+    """The cases, and each selector's rate."""
+    cohort = Cohort(examples)
+    return [cohort.n_subjects, rates_of(model, selectors, cohort)]
+
+
+def _shows(rate: Rate, verdict: Verdict, evidence: Evidence) -> bool:
+    """Whether the rate that is printed bears the test out. A forecast's rule may matter only some
+    time after it first holds, which is when it is counted."""
+    if rate.share is None:
+        return False
+    low, high = rate.sample.interval if evidence.question.has_stage else (rate.share, rate.share)
+    return low > rate.usual if verdict.contrast.z > 0 else high < rate.usual
+
+
+def _from_training(model: RuleModel, trained: Examples, positive: list[int]) -> Evidence:
     """What ranks the rules, and puts graded ones into words."""
-    n_classes = len(trained.classes)
-    if positive is None and n_classes:
-        commonest = np.bincount(trained.targets, trained.weights, n_classes).argmax()
-        positive = [y for y in range(n_classes) if y != commonest]
     sample = _sample(trained, _MOST_TO_RANK_BY)
-    evidence = Evidence(list(map(int, positive or [0])), trained.question)
+    evidence = Evidence(positive, trained.question)
     evidence.trained = _counts(model, sample)
     if not model.is_crisp:
         few = _sample(sample, _MOST_FOR_SURROGATES)
@@ -214,9 +243,5 @@ def _sample(examples: Examples, most: int) -> Examples:
     """Evenly spaced moments of each class, weighted to stand for all."""
     if len(examples) <= most:
         return examples
-    kinds = examples.targets if examples.classes else np.zeros(len(examples), np.int64)
-    sizes = np.bincount(kinds)
-    strides = sizes * len(sizes) // most + 1
-    chosen = [np.flatnonzero(kinds == y)[::stride] for y, stride in enumerate(strides)]
-    rows = np.sort(np.concatenate(chosen))
-    return replace(examples.take(rows), weights=(examples.weights * strides[kinds])[rows])
+    rows, factors = evenly_spaced(examples, most)
+    return replace(examples.take(rows), weights=examples.weights[rows] * factors)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.moments import Moments
+from latchhmm.forecast.evidence.cohort import Cohort
+from latchhmm.forecast.evidence.rates import Rate
 from latchhmm.latches.blocks.matching import Matcher
 from latchhmm.latches.blocks.surrogates import Tests
 from latchhmm.latches.model import RuleModel
@@ -18,6 +20,12 @@ class Selector(NamedTuple):
     features: tuple[int, ...]
     label: int
     surrogate: Tests | None = None  # a graded state is counted as it is written
+    is_claimed: bool = False  # see `Rate.of`
+
+
+def rates_of(model: RuleModel, selectors: Sequence[Selector], cohort: Cohort) -> list[Rate]:
+    pairs = zip(holding(model, selectors, cohort.moments), selectors, strict=True)
+    return [Rate.of(cohort, holds, one.label, one.is_claimed) for holds, one in pairs]
 
 
 def holding(model: RuleModel, selectors: Sequence[Selector], moments: Moments) -> np.ndarray:

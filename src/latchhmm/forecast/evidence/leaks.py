@@ -1,11 +1,8 @@
-"""Ways in which a log can give its answers away, so that good figures would mean nothing.
-
-Reading itself warns of a column, or of one event, that tells the label.
-"""
+"""Ways in which a log can give its answers away, so that good figures would mean nothing."""
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
@@ -14,36 +11,39 @@ from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.data.symbols import Symbol
 from latchhmm.forecast.evidence.contrast import dense
+from latchhmm.forecast.evidence.late import name_of
 from latchhmm.forecast.evidence.performance import losses
 from latchhmm.forecast.evidence.rates import Size
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import predict
 from latchhmm.reading.schema import LogSchema
 from latchhmm.stored import Count, Record
-from latchhmm.words import counted, listed, percent, spelled_out
+from latchhmm.words import counted, listed, percent, quoted, spelled_out
 
 _LEAST_CASES = 10
 _NEARLY_ALWAYS = 0.95
-_SAME_INSTANT = 1.0  # second, since many logs round to one
-_SHARE_OF_WAIT = 0.01  # In a fast process, an instant is this much of the usual time to go.
 # The share of the labels' entropy that the last event may leave, to give them away. Events that
 # mostly come last are endings, and need to tell less. Honest logs leave over 0.9.
 _LEFT_BY_ENDINGS, _LEFT_BY_ANY = 0.7, 0.1
 _LEAST_COPIES = 0.2  # of the held-out cases
 _MOST_NAMED = 8
+_EMPTIED = 0.25  # of how often a column was filled in training
 
 
 class Leak(Record):
-    kind: Literal["with outcome", "before outcome", "last event", "copies"]
-    names: list[str]  # of the events
+    # Only files of versions 1 and 2 have "with outcome".
+    kind: Literal["with outcome", "before outcome", "last event", "copies", "column"]
+    names: list[str]  # of the events, or of the column
     share: Size
     cases: Count
-    cure: str  # the flags that remove it
+    cure: str  # what to do about it
 
     def __str__(self) -> str:
         names, share, many = listed(self.names, _MOST_NAMED), percent(self.share), self.names[1:]
         cases, times = counted(self.cases, "case"), counted(self.cases, "time")
         fault = {
+            "column": f"column {names} is left out, as it gives the answer away in {share} of "
+            f"{cases}: it was probably filled in afterwards",
             "with outcome": f"{names} {'are' if many else 'is'} recorded together with the "
             f"outcome ({share} of {times}), and so cannot warn of it",
             "before outcome": f"{names} {'come' if many else 'comes'} directly before the outcome "
@@ -55,6 +55,43 @@ class Leak(Record):
         return spelled_out(f"{fault}. {self.cure}")
 
 
+class Filled(Record):
+    """The events that mostly had a value in a column when the model learnt, and how often."""
+
+    events: list[Count]
+    share: Size
+
+
+def filled_columns(events: Events, names: Iterable[str]) -> dict[str, Filled]:
+    totals, found = np.bincount(events.codes + 1)[1:], {}
+    for name in names:
+        is_known = ~np.isnan(events.columns[name].values)
+        counts = np.bincount(events.codes[is_known] + 1, minlength=len(totals) + 1)[1:]
+        if len(codes := np.flatnonzero(2 * counts > totals)):
+            found[name] = Filled(codes.tolist(), float(counts[codes].sum() / totals[codes].sum()))
+    return found
+
+
+def emptied(filled: Mapping[str, Filled], events: Events) -> Iterator[str]:
+    """Warnings for the columns that these cases lack, at the very events that had them in training.
+    `filled` is the evidence's, and the events are in the model's codes."""
+    for name, usual in filled.items():
+        codes, share = usual.events, usual.share
+        if name not in events.columns:
+            continue
+        rows = np.flatnonzero(np.isin(events.codes, codes))
+        n_known = np.count_nonzero(~np.isnan(events.columns[name].values[rows]))
+        n_cases = len(np.unique(events.owners[rows]))
+        # By chance, so many cases would seldom all lack it.
+        if n_known < _EMPTIED * share * len(rows) and (1 - share) ** n_cases < 1e-3:
+            yield (
+                f"column {quoted(name)} was filled in {percent(share)} of its events in training, "
+                f"but is in {percent(n_known / len(rows))} of them here. If it is filled in "
+                "afterwards, these answers cannot be trusted: fit again with "
+                f"--exclude {shlex.quote(name)}"
+            )
+
+
 def leaks(
     examples: Examples,
     schema: LogSchema | None,
@@ -64,7 +101,7 @@ def leaks(
 ) -> list[Leak]:
     """In all of a log's examples. The models saw none of those that the booleans mark."""
     question, schema = examples.question, schema or LogSchema()
-    found = [*_with_outcome(examples, schema)]
+    found = [*_before_outcome(examples, schema)]
     if question.judged != "stream":
         if question.judged == "end" and examples.classes:
             found += _last_events(examples, schema)
@@ -73,22 +110,14 @@ def leaks(
     return found
 
 
-def _with_outcome(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
-    moments, events, left = examples.moments, examples.events, examples.seconds_left
-    if left is not None and events.times is not None and moments.now is not None:
-        if not (comes := left >= 0).any():
-            return
-        instant = min(_SAME_INSTANT, _SHARE_OF_WAIT * float(np.median(left[comes])))
-        # NumPy orders complex numbers as pairs: here by case, and then by time.
-        outcomes = np.unique((moments.case + 1j * (moments.now + np.nan_to_num(left)))[comes])
-        own = events.owners + 1j * (events.times - 1e-3 * instant)
-        gaps = np.append(outcomes, -1)[np.searchsorted(outcomes, own)] - own
-        is_with = (gaps.real == 0) & (gaps.imag <= 1.01 * instant)
-    elif examples.steps_left is not None:
-        lasts = events.offsets[moments.case] + moments.seen - 1
-        is_with = np.isin(np.arange(len(events.codes)), lasts[examples.steps_left == 0])
-    else:
+def _before_outcome(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
+    """With times, no moment that the outcome follows at once is an example. Without them, an event
+    that is part of the outcome cannot be told from a sure sign of it."""
+    moments, events = examples.moments, examples.events
+    if examples.seconds_left is not None or examples.steps_left is None:
         return
+    lasts = events.offsets[moments.case] + moments.seen - 1
+    is_with = np.isin(np.arange(len(events.codes)), lasts[examples.steps_left == 0])
     n_symbols, is_known = len(events.symbols), events.codes >= 0
     together, total = (
         np.bincount(events.codes[marked], minlength=n_symbols)
@@ -97,13 +126,12 @@ def _with_outcome(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
     codes = np.flatnonzero((together >= _LEAST_CASES) & (together >= _NEARLY_ALWAYS * total))
     if len(codes):
         symbols = [events.symbols[code] for code in codes[np.argsort(-total[codes], kind="stable")]]
-        lead = "" if left is None else f", or --lead {2 * _SAME_INSTANT:.0f}s" * (instant >= 1)
         yield Leak(
-            "before outcome" if left is None else "with outcome",
-            list(map(_name, symbols)),
+            "before outcome",
+            list(map(name_of, symbols)),
             float(together[codes].sum() / total[codes].sum()),
             int(total[codes].sum()),
-            f"Give {_ignoring(symbols, schema)}{lead}",
+            f"Give {_ignoring(symbols, schema)}",
         )
 
 
@@ -126,7 +154,7 @@ def _last_events(examples: Examples, schema: LogSchema) -> Iterator[Leak]:
             symbols = [events.symbols[code] for code in np.argsort(-sizes) if named[code]]
             cure = f"Give {_ignoring(symbols, schema)}, or judge each case earlier with --at-step"
             share = float(sizes[named].sum() / len(examples))
-            yield Leak("last event", list(map(_name, symbols)), share, len(examples), cure)
+            yield Leak("last event", list(map(name_of, symbols)), share, len(examples), cure)
             return
 
 
@@ -166,12 +194,8 @@ def _entropy(table: np.ndarray) -> float:
     return float(-(table * np.log(np.maximum(shares, 1e-300))).sum())
 
 
-def _name(symbol: Symbol) -> str:
-    return "+".join(map(str, symbol)) if isinstance(symbol, tuple) else str(symbol)
-
-
 def _ignoring(symbols: list[Symbol], schema: LogSchema) -> str:
-    names = list(map(_name, symbols[:_MOST_NAMED]))
+    names = list(map(name_of, symbols[:_MOST_NAMED]))
     if schema.raw:  # The flag takes an expression, and a template has masks in its text.
         names = [re.escape(max(re.split("<[^<>]*>", name), key=len).strip()) for name in names]
     return " ".join(f"--ignore {shlex.quote(name)}" for name in names)

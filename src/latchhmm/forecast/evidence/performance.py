@@ -18,7 +18,7 @@ from latchhmm.forecast.evidence.quality import (
     logit_steps,
     whole_if_possible,
 )
-from latchhmm.forecast.evidence.rates import Size
+from latchhmm.forecast.evidence.rates import Size, Sum
 from latchhmm.words import counted
 
 _KEYS_PER_STAGE = 1 << 20  # more than there are `logit_steps`
@@ -44,13 +44,15 @@ class Figures(TypedDict, total=False):
     alarms: list[AlarmFigures]
     mae: Size
     rmse: Size
+    mean: Sum  # of the numbers
+    mean_prediction: Sum
 
 
 @dataclass(frozen=True, eq=False)
 class Performance:
     cases: float  # in a stream, moments
     quality: Quality | None = None  # of classes; with no labels, there is only `cases`
-    errors: np.ndarray | None = None  # of numbers: the sums of the weights, sizes and squares
+    errors: np.ndarray | None = None  # of numbers: see `of`
     by_stage: dict[int, Ranking] = field(default_factory=dict)  # of each class, stage after stage
     by_prefix: dict[int, Quality] = field(default_factory=dict)  # after this many events
     alarms: Alarms | None = None
@@ -61,7 +63,8 @@ class Performance:
         targets, weights = cohort.examples.targets, cohort.weights
         if not cohort.examples.classes:
             sizes = abs(answers[:, 0] - targets)
-            return cls(cohort.n_subjects, errors=sizes ** np.arange(3)[:, None] @ weights)
+            terms = np.array([np.ones(len(sizes)), sizes, sizes**2, targets, answers[:, 0]])
+            return cls(cohort.n_subjects, errors=terms @ weights)
         found = cls(cohort.n_subjects, Quality.of(answers, targets, weights))
         for y in range(answers.shape[1]) if cohort.question.has_stage else ():
             keys = (cohort.stages + 0.5) * _KEYS_PER_STAGE + logit_steps(answers[:, y])
@@ -70,8 +73,9 @@ class Performance:
         if positive is None:
             return found
         if cohort.question.judged == "every step":
-            for length in prefix_lengths(int(cohort.moments.seen.max(initial=0))):
-                if len(rows := np.flatnonzero(cohort.moments.seen == length)):
+            seen = cohort.moments.seen
+            for length in prefix_lengths(int(seen.max(initial=0))):
+                if len(rows := np.flatnonzero((seen == length) & cohort.moments.is_at_event)):
                     found.by_prefix[length] = Quality.of(
                         answers[rows], targets[rows], weights[rows]
                     )
@@ -83,7 +87,8 @@ class Performance:
     def to_json(self) -> Figures:
         figures, moments = Figures(cases=whole_if_possible(self.cases)), self.cases
         if self.errors is not None:
-            moments, sizes, squares = self.errors.tolist()
+            moments, sizes, squares, total, predicted = self.errors.tolist()
+            figures |= {"mean": total / moments, "mean_prediction": predicted / moments}
             figures |= {"mae": sizes / moments, "rmse": (squares / moments) ** 0.5}
         elif self.quality is not None:
             figures, moments = cast(Figures, self.quality.to_json()) | figures, self.quality.cases
@@ -113,10 +118,11 @@ def extent(figures: Figures, question: Question, kind: str = "", unit: str = "ca
 
 
 def losses(answers: np.ndarray, examples: Examples) -> np.ndarray:
-    """(moments,): the log-loss, or the squared error."""
+    """(moments,): the log-loss; for a duration the absolute error, and otherwise the squared."""
     if examples.classes:
         return log_losses(answers, examples.targets)
-    return (answers[:, 0] - examples.targets) ** 2
+    errors = answers[:, 0] - examples.targets
+    return abs(errors) if examples.question.is_duration else errors**2
 
 
 def _auc_by_stage(ranking: Ranking) -> float | None:

@@ -1,19 +1,19 @@
-"""What follows when a rule first holds, and whether that differs from other cases at that stage.
+"""What follows when a rule first holds. It adds up over shards that share no group."""
 
-Both add up over shards that share no group.
-"""
-
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
 
 from latchhmm.forecast.evidence.cohort import Cohort
-from latchhmm.forecast.evidence.significance import Sample, kish, p_higher
+from latchhmm.forecast.evidence.contrast import Units
+from latchhmm.forecast.evidence.significance import Z_95, Sample, kish, t_95
 from latchhmm.stored import Record
 
 Size = Annotated[float, Meta(ge=0, le=1e100)]
 Sum = Annotated[float, Meta(ge=-1e100, le=1e100)]
+
+_CLEARLY = 1.5  # standard errors
 
 
 class Rate(Record):
@@ -22,30 +22,41 @@ class Rate(Record):
     cases: Size
     total: Sum  # the cases of the rule's class, or the sum of their numbers
     usual: Sum  # the share, or the mean, among all cases at their stages
-    clumping: Size  # the sum of the squared sizes of their blocks
+    clumping: Size  # the sum of the squared sizes of their blocks, or more if units differ
     squares: Size | None = None  # of numbers
     seconds_ahead: Size | None = None  # the median warning, where the outcome did come
     steps_ahead: Size | None = None
+    crowding: Size = 1.0  # the design effect of how often it holds, where units or periods differ
+    luck: Sum = 0.0  # see `Verdict.luck`
 
     @classmethod
-    def of(cls, cohort: Cohort, holds: np.ndarray, label: int) -> Self:
+    def of(cls, cohort: Cohort, holds: np.ndarray, label: int, is_claimed: bool = True) -> Self:
+        """Only one that `is_claimed` allows for the units that cases belong to, which is slow."""
         examples, rows = cohort.examples, cohort.onsets(holds)
         weights, targets = cohort.copies[rows], examples.targets[rows]
-        compared = rows if len(rows) else slice(None)
         values = targets == label if examples.classes else targets
-        seconds, steps = (
-            median(left[rows[values]]) if examples.classes and left is not None else None
-            for left in (examples.seconds_left, examples.steps_left)
-        )
-        return cls(
+        compared = rows if len(rows) else slice(None)
+        rate = cls(
             float(weights.sum()),
             float(weights @ values),
             float(np.average(cohort.usual[compared, label], weights=cohort.copies[compared])),
             cohort.blocks.variance(weights, rows),
             None if examples.classes else float(weights @ values**2),
-            seconds,
-            None if steps is None else steps + 1,
         )
+        if examples.classes and examples.seconds_left is not None:
+            rate.seconds_ahead = median(examples.seconds_left[rows[values]])
+        if examples.classes and examples.steps_left is not None:
+            steps = median(examples.steps_left[rows[values]])
+            rate.steps_ahead = None if steps is None else steps + 1
+        if is_claimed and len(rows):
+            dependence, errors = cohort.dependence, values - rate.total / rate.cases
+            by_blocks = rate.clumping / rate.cases
+            factor = _widening(errors * weights**0.5, dependence.owners, rows, by_blocks)
+            rate.clumping = rate.cases * factor
+            if not examples.question.has_stage:
+                units = [*dependence.owners, *dependence.calendar]
+                rate.crowding = _widening(holds - holds.mean(), units, np.arange(len(holds)), 1.0)
+        return rate
 
     @classmethod
     def of_counts(cls, own: np.ndarray, everywhere: np.ndarray, label: int) -> Self:
@@ -62,6 +73,7 @@ class Rate(Record):
             None if self.squares is None else self.squares + (other.squares or 0.0),
             mixed((self.seconds_ahead, self.total), (other.seconds_ahead, other.total)),
             mixed((self.steps_ahead, self.total), (other.steps_ahead, other.total)),
+            max(self.crowding, other.crowding),
         )
 
     def others(self, n_cases: float) -> "Rate":
@@ -78,40 +90,29 @@ class Rate(Record):
     def sample(self) -> Sample:
         return kish(self.cases, self.total, self.clumping, self.squares)
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """95%, for fresh cases. A rule that was chosen for its rate may owe some of it to luck."""
+        low, high = self.sample.interval
+        far_low, far_high = self.sample.interval_at(Z_95 + abs(self.luck))
+        if self.luck > 0:
+            return max(far_low, min(low, self.usual)), high
+        return low, min(far_high, max(high, self.usual))
 
-class Contrast(NamedTuple):
-    """Those moments, and the ones at which the rule does not hold. Mantel and Haenszel's weights
-    give both sides the same mix of stages."""
 
-    sums: np.ndarray  # (sides, 4): of the weights, the values, the clumping and the squares
-    variance: float  # of the difference between their totals, from how the groups differ
-
-    @classmethod
-    def of(cls, cohort: Cohort, strata: np.ndarray, holds: np.ndarray, label: int) -> Self:
-        values, starts = cohort.values(label), np.zeros(len(holds), bool)
-        starts[cohort.onsets(holds)] = True
-        sides = np.array([cohort.copies * starts, cohort.weights * ~holds])
-        sizes = np.array([np.bincount(strata, side) for side in sides])
-        sides *= (sizes[::-1] / np.maximum(sizes.sum(axis=0), 1e-300))[:, strata]
-        sums = np.array(
-            [(w.sum(), w @ values, cohort.blocks.variance(w), w @ values**2) for w in sides]
-        )
-        errors = sides * (values - (sums[:, 1] / np.maximum(sums[:, 0], 1e-300))[:, None])
-        return cls(sums, cohort.groups.variance(errors[0] - errors[1]))
-
-    def __add__(self, other: "Contrast") -> "Contrast":  # type: ignore[override]
-        return Contrast(self.sums + other.sums, self.variance + other.variance)
-
-    def p_value(self, raises: bool, is_share: bool) -> float:
-        """One-sided. A block counts as one case, or as less if groups differ more than that."""
-        samples = [kish(*row) for row in self.sums.tolist()]
-        by_blocks = float(self.sums[:, 2] @ [sample.variance for sample in samples])
-        design_effect = max(self.variance / by_blocks, 1.0) if by_blocks > 1e-12 else 1.0
-        picked, others = (
-            Sample(mean, size / design_effect, None if is_share else variance)
-            for mean, size, variance in samples
-        )
-        return p_higher(picked, others) if raises else p_higher(others, picked)
+def _widening(terms: np.ndarray, units: list[Units], rows: np.ndarray, least: float) -> float:
+    """The factor by which units widen the variance of a sum of centred terms, if that is clearly
+    more than `least`. Otherwise chance would widen half of all intervals."""
+    widest, squares = least, float(terms @ terms)
+    for one in units if squares > 1e-12 else ():
+        keys = one.of[rows]
+        totals, own = np.bincount(keys, terms), np.bincount(keys, terms**2)
+        n_units = float(own.sum() ** 2 / (own @ own))
+        if n_units > 1.5:
+            factor = float(totals @ totals) / squares * n_units / (n_units - 1)
+            if factor > least * (1 + _CLEARLY * (2 / (n_units - 1)) ** 0.5):
+                widest = max(widest, factor * (t_95(n_units - 1) / Z_95) ** 2)
+    return widest
 
 
 def median(values: np.ndarray) -> float | None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
-from latchhmm.forecast.evidence.leaks import Leak
+from latchhmm.forecast.evidence.late import LateSign
+from latchhmm.forecast.evidence.leaks import Filled, Leak
 from latchhmm.forecast.evidence.performance import Figures
 from latchhmm.forecast.evidence.rates import Rate, Size, Sum
 from latchhmm.hmm.model import BlockModel
@@ -45,9 +46,10 @@ class Support(Record):
     features: tuple[Count, ...]
     label: Count
     rate: Rate
-    is_proposed: bool = False  # whether it was chosen without the cases that it was counted on
+    is_proposed: bool = False  # whether its rate is fair to compare a new log's with
     held_up: bool = False
     is_finding: bool = False  # whether it is printed
+    place: Count = 0  # Findings are printed in this order, and then by importance.
 
 
 class StoredSurrogate(Record):
@@ -69,7 +71,10 @@ class Evidence(Record, dict=True):
     trained: Counts | None = None  # ranks the rules
     supports: list[Support] | None = None
     measured: Counts | None = None  # in their place in files of release 0.1.0, which tested nothing
+    counted: Size | None = None  # the cases that `supports` are out of; None for those of `quality`
     leaks: list[Leak] = msgspec.field(default_factory=list)
+    late: list[LateSign] = msgspec.field(default_factory=list)
+    filled: dict[str, Filled] = msgspec.field(default_factory=dict)  # by tested column
     per_case: list[Size] | None = msgspec.field(default=None, name="event_rates")  # (inputs,)
     stored_surrogates: dict[str, StoredSurrogate] = msgspec.field(default={}, name="sketches")
     size_curve: list[tuple[Size, Size]] | None = None  # latches and log-loss
@@ -100,7 +105,9 @@ class Evidence(Record, dict=True):
 
     @property
     def n_cases(self) -> float:
-        """Those that were measured on. In a stream, they are moments."""
+        """Those that the rules were counted on. In a stream, they are moments."""
+        if self.counted is not None:
+            return self.counted
         return 0.0 if self.quality is None else self.quality["cases"]
 
     @property
@@ -131,6 +138,8 @@ class Evidence(Record, dict=True):
         labels = [*self.positive, *(support.label for support in self.supports or ())]
         _require(max(labels, default=0) < n_classes, "it names a class that the model lacks")
         _require(self.per_case is None or len(self.per_case) == n_inputs, "it has other events")
+        codes = [code for filled in self.filled.values() for code in filled.events]
+        _require(max(codes, default=-1) < n_inputs, "it names an event that the model lacks")
         is_measured = self.measured is not None or self.supports is not None
         _require(is_measured == (self.trained is not None), "some of its counts are missing")
         _require(self.quality is not None or self.supports is None, "its quality is missing")

@@ -1,6 +1,7 @@
 """Telling a difference from chance. Counts may be fractions, as effective sample sizes are."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ LEVEL = 0.01
 """The chance of any false claim, among all that are tried together."""
 
 Z_95 = 1.959963984540054
+_BIAS_OF_A_CUT = 0.5  # standard errors
 _MOST_TERMS = 100_000  # of a tail, by when they are far below its rounding error
 
 
@@ -20,10 +22,13 @@ class Sample(NamedTuple):
     @property
     def interval(self) -> tuple[float, float]:
         """95%"""
+        return self.interval_at(Z_95)
+
+    def interval_at(self, z: float) -> tuple[float, float]:
         if self.variance is None:
-            return interval(self.mean * self.size, self.size)
+            return interval(self.mean * self.size, self.size, z)
         freedom = max(self.size - 1, 1.0)
-        half = t_95(freedom) * math.sqrt(self.variance / freedom)
+        half = z / Z_95 * t_95(freedom) * math.sqrt(self.variance / freedom)
         return self.mean - half, self.mean + half
 
 
@@ -36,9 +41,8 @@ def kish(weight: float, total: float, clumping: float, squares: float | None = N
     return Sample(mean, weight**2 / clumping, variance)
 
 
-def interval(hits: float, cases: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a share."""
-    z = Z_95
+def interval(hits: float, cases: float, z: float = Z_95) -> tuple[float, float]:
+    """Wilson's interval for a share."""
     centre = (hits + z * z / 2) / (cases + z * z)
     spread = max(hits * (cases - hits), 0.0) / cases if cases else 0.0
     half = z * (spread + z * z / 4) ** 0.5 / (cases + z * z)
@@ -87,6 +91,29 @@ def fisher(a: float, b: float, c: float, d: float) -> float:
     k = np.arange(min(math.ceil(min(b, c)), _MOST_TERMS))
     ratios = (b - k) * (c - k) / ((a + k + 1) * (d + k + 1))
     return min(math.exp(log_first) * (1 + float(np.cumprod(ratios).sum())), 1.0)
+
+
+def threshold(level: float) -> float:
+    """The z whose two-sided p-value is `level`."""
+    return -NormalDist().inv_cdf(max(level, 1e-300) / 2)
+
+
+def luck(z: float, level: float, n_cuts: int) -> float:
+    """Standard errors by which a 95% interval must reach further towards no effect, for a rule
+    that is printed only because its `z` had a p-value under `level`.
+
+    The lower limit is that of a normal truncated at the threshold, or where that is lower, the
+    limit that holds for all rules at once. Each threshold or list that was fitted adds its bias.
+    """
+    least = threshold(level)
+
+    def tail(x: float) -> float:
+        return math.erfc(x / math.sqrt(2))
+
+    margin = max(z - least, 0.0)
+    reaches = np.linspace(Z_95, max(least, Z_95), 50).tolist()
+    reach = next((x for x in reaches if tail(x) <= 0.025 * tail(x - margin)), reaches[-1])
+    return min(reach + _BIAS_OF_A_CUT * math.sqrt(n_cuts), reaches[-1]) - Z_95
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

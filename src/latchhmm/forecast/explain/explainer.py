@@ -15,9 +15,11 @@ from latchhmm.latches.blocks.simplest import simplest
 from latchhmm.latches.blocks.surrogates import Surrogate
 from latchhmm.latches.language.conditions import Condition, InState, Occurrence, Occurs
 from latchhmm.latches.language.names import Names
+from latchhmm.latches.language.quantities import duration_words
 from latchhmm.latches.language.wording import say
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.registers import Codes
+from latchhmm.words import joined, spelled_out
 
 _MOST_STEPS = 12
 _STEP_DECIMALS = 2
@@ -39,13 +41,25 @@ class Explainer:
         self.is_table = model.output.is_exact
         self.rules = model.rules if isinstance(model, RuleModel) else ()
         tested = (name for rule in self.rules for test in rule.tests for name in test.latch.columns)
-        self.evidence, self.names = Evidence.of(model, evidence), Names(model, names, tested)
+        self.evidence = Evidence.of(model, evidence)
+        self.names = Names(model, names, tested)
+        self._name_absence()
         self.first_latch = np.cumsum([1, *(block.structure.n_latches for block in model.blocks)])
         self.occurrences: list[Occurrence | None] = []
         """For each block that is one simple latch, when it is set."""
         for block in model.blocks:
             self.occurrences.append(self._occurrence(block))
         self._graphs: dict[int, StateGraph] = {}
+
+    def _name_absence(self) -> None:
+        """Where the class of interest is that no outcome comes, as in churn, say so."""
+        question, positive = self.evidence.question, self.evidence.positive
+        if not question.outcomes or len(positive) != 1 or self.model.output.is_number:
+            return
+        if str(self.model.output_symbols[positive[0]]) not in question.outcomes:
+            outcomes = joined([f"`{spelled_out(name)}`" for name in question.outcomes], "or")
+            horizon = f" within {duration_words(question.horizon)}" if question.horizon else ""
+            self.names.classes[positive[0]] = f"no {outcomes}{horizon}"
 
     @cached_property
     def rule_model(self) -> RuleModel:
@@ -109,7 +123,7 @@ class Explainer:
         elif graph.automaton is None and not graph.has_cycle:
             tests, takes_repeats = graph.roughly(states[0])
             condition = (tests,) if tests else None
-            afterword = ", the more often the more so" * takes_repeats
+            afterword = ", the more often the more so" if takes_repeats else ""
         elif graph.automaton is not None and not block.gates and not is_machine:
             condition = simplest(graph.automaton, states)
         if condition is None:

@@ -30,6 +30,7 @@ class Finding:
     label: int = 0  # the class to speak of
     effect: float = 0.0  # on that class's log-odds, or on the number
     raises: bool = True  # whether training cases had more of it than their stage explains
+    gain: float = 0.0  # Pratt's measure: its effect times its covariance with the classes
     importance: float = 0.0  # its share of the model's effect
     is_ordinary: bool = False  # whether it says no more than "otherwise, nothing special"
     support: Support | None = None
@@ -77,7 +78,8 @@ class Finding:
     @property
     def selector(self) -> Selector:
         tests = None if self.surrogate is None else self.surrogate.tests
-        return Selector(tuple(self.states.tolist()), self.label, tests)
+        is_claimed = self.support is None or self.support.is_proposed
+        return Selector(tuple(self.states.tolist()), self.label, tests, is_claimed)
 
     @property
     def rate(self) -> Rate | None:
@@ -160,36 +162,41 @@ class Findings:
                 self.all.append(group)
 
     def _rank(self) -> None:
-        """By Pratt's measure: a finding's effect times its covariance with the classes."""
         evidence, is_table = self.explainer.evidence, self.explainer.is_table
-        trained, gains = evidence.trained, []
+        trained = evidence.trained
         supports = {support.features: support for support in evidence.supports or ()}
         by_feature = None if trained is None else _excess(trained, self.shares)
         for finding in self.all:
             effect = finding.values - (self.shares if is_table else finding.values @ self.shares)
             effect = finding.values if self.is_number else effect
             excess = effect if by_feature is None else by_feature[finding.states].sum(axis=0)
-            gains.append(float(effect @ excess))
+            finding.gain = float(effect @ excess)
             raised = np.where(effect > 0, effect * np.maximum(excess, 1e-12), -1)
             y = evidence.positive[0] if len(evidence.positive) == 1 else int(raised.argmax())
             finding.support = supports.get(tuple(finding.states.tolist()))
             finding.label = y = y if finding.support is None else finding.support.label
             finding.raises = bool(excess[y] > 0)
+            if finding.support is not None and finding.support.is_finding:
+                rate = finding.support.rate
+                finding.raises = rate.total > rate.usual * rate.cases
             finding.effect = float((effect if is_table else self.log_odds(finding.values))[y])
-        total = np.abs(gains).sum() or 1.0
-        for finding, gain in zip(self.all, gains, strict=True):
-            finding.importance = float(abs(gain) / total)
+        total = sum(abs(finding.gain) for finding in self.all) or 1.0
+        for finding in self.all:
+            finding.importance = abs(finding.gain) / total
         if is_table and evidence.question.has_stage:
             for finding in self.all:  # What holds from the start of every case tells nothing.
                 finding.is_ordinary = 0 in finding.nodes
         elif is_table and self.all and trained is not None:
             self._mark_ordinary(trained)
-        gain_of = dict(zip(self.all, gains, strict=True))
+        self.all.sort(key=self._order)
+
+    def _order(self, finding: Finding) -> tuple[float, ...]:
+        y = finding.label
+        place = finding.support.place if finding.support and finding.is_shown else 0
         # In a table, what lowers the class of interest is only what is left when nothing raises it.
-        lowers = {f: is_table and f.values[f.label] < self.shares[f.label] for f in self.all}
-        self.all.sort(
-            key=lambda f: (not f.is_shown, f.is_stage, f.is_ordinary, lowers[f], -gain_of[f])
-        )
+        lowers = self.explainer.is_table and finding.values[y] < self.shares[y]
+        is_dull = not finding.is_shown, place, finding.is_stage, finding.is_ordinary, lowers
+        return *is_dull, -finding.gain
 
     def _mark_ordinary(self, trained: Counts) -> None:
         """The commonest finding, if it is one of no interest, and those that look the same."""

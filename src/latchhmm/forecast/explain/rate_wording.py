@@ -3,6 +3,7 @@
 import numpy as np
 
 from latchhmm.data.question import Question
+from latchhmm.forecast.evidence.late import too_late
 from latchhmm.forecast.evidence.rates import Rate
 from latchhmm.forecast.explain.findings import Finding
 from latchhmm.latches.language.quantities import rough_amount, rough_duration
@@ -22,38 +23,38 @@ class RateWords:
             return percent(value) if is_share else rough_amount(value, question.is_duration, 3)
 
         self.rate, self.share = rate, say(rate.share or 0.0)
-        is_inexact = (
-            finding.is_approximate and finding.surrogate is None and finding.support is None
-        )
-        self.cases = "about " * is_inexact + counted(round(rate.cases), noun_of(question))
+        self.cases = counted(round(rate.cases), noun_of(question))
+        if finding.is_approximate and finding.surrogate is None and finding.support is None:
+            self.cases = f"about {self.cases}"
         if is_share:
             self.headline = f"{finding.explainer.names.label(finding.label)} in {self.share}"
             self.seen = f"{self.headline} of {self.cases}"
         else:
             self.headline = f"{self.share} on average"
             self.seen = f"{self.headline} in {self.cases}"
-        self.interval = " to ".join(map(say, rate.sample.interval))
+        self.interval = " to ".join(map(say, rate.interval))
         peers = {"every step": "at that stage", "stream": "when as busy"}
         self.usual = f"{say(rate.usual)} {peers.get(question.judged, 'overall')}"
         if n_cases and is_share and not question.has_stage and 2 * rate.cases > n_cases:
             others = rate.others(n_cases).share
             self.usual += "" if others is None else f", {say(others)} in the others"
-        self.warning = warning_words(rate) if finding.raises else ""
+        self.warning = warning_words(rate, question) if finding.raises else ""
 
     def __str__(self) -> str:
-        return (
-            f"{self.seen} ({self.interval}; {self.usual}){f', {self.warning}' * bool(self.warning)}"
-        )
+        text = f"{self.seen} ({self.interval}; {self.usual})"
+        return f"{text}, {self.warning}" if self.warning else text
 
 
 def noun_of(question: Question) -> str:
-    return "occasion" if question.judged == "stream" else "case"
+    return "occasion" if question.judged == "stream" or question.recurs else "case"
 
 
-def warning_words(rate: Rate) -> str:
+def warning_words(rate: Rate, question: Question) -> str:
     if rate.seconds_ahead is not None:
-        ahead = rough_duration(rate.seconds_ahead)
-        return f"typically {ahead} ahead" if rate.seconds_ahead else "typically with no warning"
+        if not rate.seconds_ahead:
+            return "typically with no warning"
+        ahead = f"typically {rough_duration(rate.seconds_ahead)} ahead"
+        return f"{ahead}: too late to warn" if rate.seconds_ahead <= too_late(question) else ahead
     if rate.steps_ahead is not None:
         return f"typically {counted(round(rate.steps_ahead), 'event')} ahead"
     return ""

@@ -5,9 +5,13 @@ from functools import reduce
 from operator import add
 from typing import Any, overload
 
+import msgspec
 import numpy as np
 
+from latchhmm.data.question import Question
 from latchhmm.forecast.evidence.quality import whole_if_possible
+from latchhmm.forecast.evidence.record import Evidence
+from latchhmm.forecast.explain.drivers import driver_lines, drivers
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding, Findings
 from latchhmm.forecast.explain.rate_wording import (
@@ -76,7 +80,7 @@ class Rule:
             stated |= {"held_up": finding.support.held_up, "finding": finding.is_shown}
         if (rate := finding.rate) is not None:
             stated |= {"cases": whole_if_possible(rate.cases), "share": rate.share}
-            stated |= {"overall": rate.usual, "interval": list(rate.sample.interval)}
+            stated |= {"overall": rate.usual, "interval": list(rate.interval)}
             ahead = {"seconds_ahead": rate.seconds_ahead, "events_ahead": rate.steps_ahead}
             stated |= {key: value for key, value in ahead.items() if value is not None}
         if finding.surrogate is not None:
@@ -119,6 +123,8 @@ class Rules(Sequence[Rule]):
         findings = self._findings
         n_findings = len(self if findings is None else findings.shown)
         n_shown = len(self) if most is None else min(most, n_findings)
+        if findings is not None and most and not n_findings and _is_untried(findings):
+            n_shown = min(most, sum(not finding.is_ordinary for finding in findings.all))
         width, lines = len(str(n_shown)), []
         for number, rule in enumerate(self[:n_shown], 1):
             consequence = rule._consequence(with_effect=most is None)
@@ -126,12 +132,16 @@ class Rules(Sequence[Rule]):
         if findings is None:
             return "\n".join([*lines, "", *step_notes(self._explainer, n_shown, len(self))])
         if n_shown > n_findings and self._explainer.evidence.supports is not None:
-            lines.insert(2 * n_findings, f"\n{OTHER_RULES}:")
+            lines.insert(2 * n_findings, f"\n{OTHER_RULES}:" if n_findings else "")
         if not n_findings:
-            return "\n".join([*no_finding(findings), *lines])
-        if rest := remainder(findings, n_shown):
-            lines.append(f"All other cases: {rest}")
-        return "\n".join([*lines, "", *notes(findings, n_shown)])
+            paragraphs = [[*no_finding(findings), *lines], late_lines(findings)]
+            paragraphs.append(driver_lines(findings))
+        else:
+            if rest := remainder(findings, n_shown):
+                lines.append(f"All other cases: {rest}")
+            paragraphs = [lines, late_lines(findings), driver_lines(findings)]
+            paragraphs.append(list(notes(findings, n_shown)))
+        return "\n\n".join("\n".join(paragraph) for paragraph in paragraphs if paragraph)
 
     def to_json(self) -> dict[str, Any]:
         """Every rule, as JSON values. If `exact` is true, they alone give the predictions."""
@@ -150,6 +160,8 @@ class Rules(Sequence[Rule]):
             "held_out": explainer.evidence.held_out,
             "base": None if findings is None else findings.base.tolist(),
             "rules": [rule.to_json() for rule in self],
+            "drivers": [] if findings is None else [one.to_json() for one in drivers(findings)],
+            "too_late": [msgspec.to_builtins(sign) for sign in explainer.evidence.late],
             "events": list(model.input_symbols),
             "machines": explainer.machines({t.block for t in tests if isinstance(t, InState)}),
         }
@@ -188,6 +200,15 @@ def remainder(findings: Findings, n_shown: int) -> RateWords | None:
     return None if rate is None or rate.share is None else RateWords(rest[0], rate)
 
 
+def _is_untried(findings: Findings) -> bool:
+    """Whoever gives a handful of examples wants to see the block that fits them."""
+    return findings.explainer.is_table and not findings.explainer.evidence.held_out
+
+
+def late_lines(findings: Findings) -> list[str]:
+    return [str(sign) for sign in findings.explainer.evidence.late]
+
+
 def no_finding(findings: Findings) -> list[str]:
     """Why there is none, and what the model does instead."""
     evidence = findings.explainer.evidence
@@ -206,14 +227,13 @@ def no_finding(findings: Findings) -> list[str]:
             f"Every case gets the same answer. {_constant(findings)}.",
         ]
     rules = f"The model's {counted(len(others), 'rule')}, which --all lists,"
+    verdict = "No finding: no single rule held up."
     if not evidence.held_out:
-        return ["No finding: there were too few cases to test any rule.", f"{rules} may be chance."]
+        return [verdict, f"{rules} may be chance: there were too few cases to hold any out."]
     baseline = "the stage alone" if evidence.question.has_stage else "one answer for every case"
-    verdict = "better" if evidence.beats_baseline else "no clearly better"
-    return [
-        "No finding: no single rule held up on the held-out cases.",
-        f"{rules} together {'does' if len(others) == 1 else 'do'} {verdict} there than {baseline}.",
-    ]
+    verb = "does" if len(others) == 1 else "together do"
+    how = "better" if evidence.beats_baseline else "no clearly better"
+    return [verdict, f"{rules} {verb} {how} on held-out cases than {baseline}."]
 
 
 def _constant(findings: Findings) -> str:
@@ -222,7 +242,7 @@ def _constant(findings: Findings) -> str:
         return f"It is {rough_amount(findings.base[0], explainer.evidence.question.is_duration)}"
     largest = np.argsort(-shares, kind="stable")[:5]
     listed = ", ".join(f"{explainer.names.label(y)} {percent(shares[y])}" for y in largest)
-    return f"The classes: {listed}{' and more' * (len(shares) > 5)}"
+    return f"The classes: {listed}{' and more' if len(shares) > 5 else ''}"
 
 
 def notes(findings: Findings, n_shown: int) -> Iterator[str]:
@@ -251,18 +271,34 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
             "nearest to a latch that is set by degrees."
         )
     if evidence.trained is not None and evidence.quality is not None:
-        kind = "held-out" if evidence.held_out else "training"
-        cases = counted(round(evidence.quality["cases"]), f"{kind} case")
-        where = {
-            "every step": f"{cases}, each when the rule first holds",
-            "stream": f"{kind} time, whenever the rule starts to hold",
-        }.get(evidence.question.judged, cases)
-        yield f"Counted on {where}, with 95% intervals."
-        if not evidence.held_out:
-            yield "None was held out, so the figures flatter."
-        elif evidence.supports is not None:
-            yield "Each finding held up there, at a 1% chance of any false one."
+        yield from _counting_notes(evidence)
     yield "Rules show what goes with an outcome, not what causes it."
+
+
+def counted_where(question: Question, n_cases: float, kind: str = "") -> str:
+    where = counted(round(n_cases), f"{kind}case")
+    if question.judged == "stream":
+        where = f"{kind}time" if kind else "the whole log"
+    if question.judged == "stream" or question.recurs:
+        return f"{where}, whenever the rule starts to hold"
+    return f"{where}, each when the rule first holds" if question.has_stage else where
+
+
+def _counting_notes(evidence: Evidence) -> Iterator[str]:
+    """A file of version 1 or 2 has counts of the held-out cases alone."""
+    kind = ""
+    if evidence.counted is None:
+        kind = "held-out " if evidence.held_out else "training "
+    where = counted_where(evidence.question, evidence.n_cases, kind)
+    if evidence.counted is not None:
+        yield f"Counted on {where}, with 95% intervals that allow for the search."
+        yield "Each finding holds up given those before it, at a 1% chance of any false one."
+        return
+    yield f"Counted on {where}, with 95% intervals."
+    if not evidence.held_out:
+        yield "None was held out, so the figures flatter."
+    elif evidence.supports is not None:
+        yield "Each finding held up there, at a 1% chance of any false one."
 
 
 def step_notes(explainer: Explainer, n_shown: int, n_rules: int) -> Iterator[str]:

@@ -1,0 +1,150 @@
+"""The search for findings. It sees all the cases and no fold, so no seed changes what it finds."""
+
+import dataclasses
+
+import numpy as np
+from msgspec.structs import replace
+
+from latchhmm.data.moments import Examples
+from latchhmm.forecast.evidence.dependence import Dependence
+from latchhmm.forecast.evidence.significance import LEVEL, threshold
+from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict, of_interest
+from latchhmm.forecast.learners import Goal
+from latchhmm.latches.learner.ensemble import Limits
+from latchhmm.latches.learner.search import RuleSearch
+from latchhmm.latches.rules import Rule, Test
+
+_MOST_GROWN = 10  # rules, beyond one for each class
+_COMMON = 0.35  # of the cases
+_MOST_UNKNOWN = 0.05  # the cases that are on neither side of a threshold
+_OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
+
+
+class Finder:
+    """For `Goal.find`. It keeps the `verdicts` on the rules that it gave, in order.
+
+    `examples` are all that there are, or a sample with these `shares` of a folder's classes.
+    """
+
+    def __init__(
+        self, examples: Examples, positive: list[int] | None, shares: np.ndarray | None = None
+    ) -> None:
+        self.examples = examples
+        self.positive = of_interest(examples, positive, shares)
+        self.has_room = False
+        self.verdicts: dict[Rule, Verdict] | None = None
+
+    def in_goal(self, goal: Goal) -> Goal:
+        """A model whose size or rules the user has chosen has no room for findings. Its own rules
+        are tested instead."""
+        is_chosen = goal.is_block_only or goal.max_rules or goal.most_latches or goal.rules
+        self.has_room = not is_chosen
+        return goal if is_chosen else dataclasses.replace(goal, find=self)
+
+    def __call__(self, learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
+        """The greedy learner's strong rules, as far as they hold up."""
+        grown = _grown(learner, weights)
+        self.verdicts = _held_up(Trial(self.examples, self.positive), grown) if grown else {}
+        return list(self.verdicts)
+
+
+def _grown(learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
+    ensemble = learner.staged(weights)
+    if len(periods := Dependence(learner.examples).periods):  # No rule is spent on a trend.
+        ensemble = ensemble.beside(periods, 0)
+    learner.add_latches(ensemble)
+    most = len(ensemble.strong) + _MOST_GROWN + len(ensemble.scores)
+    grown = learner.grow(dataclasses.replace(ensemble, limits=Limits(most)))
+    return [one.rule for one in grown.own]
+
+
+def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
+    waiting = list(zip(rules, trial.subjects(rules), strict=True))
+    verdicts = {}
+    while waiting:
+        rule, subject = waiting.pop(0)
+        if rule.is_stage and trial.examples.question.has_stage:
+            continue
+        if parts := _simpler(trial, rule, subject):
+            waiting[:0] = parts
+            continue
+        rule, subject = _of_what_happens(trial, rule, subject)
+        rule, subject, verdict = _of_the_exception(trial, rule, subject)
+        if verdict.holds_up and trial.admits(rule, subject.holds, verdict):
+            verdicts[_largest_first(trial, rule)] = verdict
+    return verdicts
+
+
+def _simpler(trial: Trial, rule: Rule, subject: Subject) -> list[tuple[Rule, Subject]]:
+    """What should be tried in place of a rule of several tests, or nothing if it stands whole."""
+    if len(rule.tests) == 1:
+        return []
+    verdict = trial.judge(subject)
+    shorter = [Rule(rule.tests[:i] + rule.tests[i + 1 :]) for i in range(len(rule.tests))]
+    singles = [Rule((test,)) for test in rule.tests]
+    subjects = trial.subjects(shorter + singles)
+    rests, alone = subjects[: len(shorter)], subjects[len(shorter) :]
+
+    def z(one: Subject, *others: Subject) -> float:
+        return abs(trial.beside(one, [other.holds for other in others], verdict.label).z)
+
+    # Each test must hold up among the cases that pass the others.
+    margins = [
+        z(subject, rest) - threshold(LEVEL * trial.multiplicity.of_test(test))
+        for test, rest in zip(rule.tests, rests, strict=True)
+    ]
+    i = int(np.argmin(margins))
+    parts = [(shorter[i], rests[i]), (singles[i], alone[i])]
+    if margins[i] < 0 or not verdict.holds_up:
+        return parts
+    # Two causes that simply add up are two findings.
+    is_sum = max(z(rests[i], subject), z(alone[i], subject)) > z(subject, rests[i], alone[i])
+    return parts if is_sum else []
+
+
+def _of_what_happens(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject]:
+    """A negated test becomes its opposite, where it holds from a case's start or for most cases."""
+    first, *others = rule.tests
+    is_usual = trial.examples.question.judged == "every step" or subject.holds.mean() > 0.5
+    if others or first.holds or not is_usual:
+        return rule, subject
+    return Rule((Test(first.latch, first.comparison),)), subject._replace(holds=~subject.holds)
+
+
+def _of_the_exception(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject, Verdict]:
+    """Of the two sides of a threshold, the rare one, or else the one that raises the outcome."""
+    verdict = trial.judge(subject)
+    test, *others = rule.tests
+    is_threshold = test.holds and test.comparison.has_threshold and test.latch.unit != "count"
+    most = 1 - _COMMON if verdict.contrast.z > 0 else _COMMON
+    is_usual = np.average(subject.holds, weights=trial.cohort.weights) > most
+    if others or trial.examples.question.has_stage or not (is_threshold and is_usual):
+        return rule, subject, verdict
+    comparison = replace(test.comparison, operator=_OPPOSITES[test.comparison.operator])
+    opposite = Rule((Test(test.latch, comparison),))
+    (other,) = trial.subjects([opposite])
+    if (other.holds == subject.holds).mean() > _MOST_UNKNOWN:
+        return rule, subject, verdict
+    turned = trial.judge(other, verdict.label)
+    return (opposite, other, turned) if turned.holds_up else (rule, subject, verdict)
+
+
+def _largest_first(trial: Trial, rule: Rule) -> Rule:
+    """Each list of categories in the order of how many of the rule's cases have them."""
+    for i, test in enumerate(rule.tests):
+        if len(test.comparison.among) > 1 and test.holds and test.latch.unit != "weekday":
+            members = trial.subjects(by_member(rule, i))
+            sizes = np.array([len(trial.cohort.onsets(member.holds)) for member in members])
+            among = tuple(test.comparison.among[k] for k in np.argsort(-sizes, kind="stable"))
+            rule = _with_list(rule, i, among)
+    return rule
+
+
+def by_member(rule: Rule, i: int) -> list[Rule]:
+    """The rule for each category that its test i lists."""
+    return [_with_list(rule, i, (member,)) for member in rule.tests[i].comparison.among]
+
+
+def _with_list(rule: Rule, i: int, among: tuple[str | int, ...]) -> Rule:
+    test = replace(rule.tests[i], comparison=replace(rule.tests[i].comparison, among=among))
+    return Rule((*rule.tests[:i], test, *rule.tests[i + 1 :]))

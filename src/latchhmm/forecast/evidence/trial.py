@@ -1,0 +1,176 @@
+"""Rules on trial: each is tested on all the cases, given the findings before it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from latchhmm.data.moments import Examples
+from latchhmm.forecast.evidence.cohort import Cohort, evenly_spaced
+from latchhmm.forecast.evidence.contrast import Contrast, Design, Null, Units, dense
+from latchhmm.forecast.evidence.multiplicity import Multiplicity
+from latchhmm.forecast.evidence.significance import LEVEL, luck
+from latchhmm.latches.latching import RuleSet
+from latchhmm.latches.rules import Rule
+
+MOST_TESTED = 60_000  # moments
+_MOST_CORRELATION = 0.8  # of two findings
+
+
+class Subject(NamedTuple):
+    """What a test needs to know of a rule."""
+
+    holds: np.ndarray  # (moments,) bool
+    share: float  # of the chance of a false finding: see `Multiplicity`
+    units: Sequence[Units] = ()  # of the numbers that it tests
+    uses_clock: bool = False
+    n_cuts: int = 0  # the thresholds and lists in it that were chosen to fit
+
+
+class Verdict(NamedTuple):
+    label: int  # the class that it says most about
+    contrast: Contrast
+    level: float  # the p-value that it needs
+    n_cuts: int = 0
+
+    @property
+    def holds_up(self) -> bool:
+        return self.contrast.p_value <= self.level
+
+    @property
+    def luck(self) -> float:
+        """Signed standard errors by which having been chosen may flatter its rate."""
+        size = luck(abs(self.contrast.z), self.level, self.n_cuts) if self.holds_up else 0.0
+        return size if self.contrast.z > 0 else -size
+
+
+class Trial:
+    """`labels` are the classes that a rule may speak of, or [0] for a number."""
+
+    def __init__(self, examples: Examples, labels: Sequence[int]) -> None:
+        rows, _ = evenly_spaced(examples, MOST_TESTED)
+        self.examples = examples if len(rows) == len(examples) else examples.take(rows)
+        self.cohort, self._labels = Cohort(self.examples), labels
+        self.multiplicity = Multiplicity(self.examples.events, examples.question)
+        self._findings: list[np.ndarray] = []
+        self._forms: set[object] = set()
+        self._nulls: dict[int, Null] = {}
+
+    def subjects(self, rules: Sequence[Rule]) -> list[Subject]:
+        dependence = self.cohort.dependence
+        rule_set = RuleSet(rules, len(self.examples.events.symbols))
+        held = rule_set.latches.at(self.examples.moments)
+        found = []
+        for rule, holds in zip(rules, rule_set.holding(held).T, strict=True):
+            latches = [*dict.fromkeys(test.latch for test in rule.tests)]
+            uses_clock = any(latch.uses_clock for latch in latches)
+            units: list[Units | None] = [*dependence.days] if uses_clock else []
+            for latch in latches:
+                if latch.unit == "number" and latch.columns:
+                    units.append(dependence.sharing(held[:, rule_set.position[latch]]))
+                else:
+                    units += map(dependence.of_column, latch.columns)
+            share, known = self.multiplicity.of_rule(rule), [one for one in units if one]
+            found.append(Subject(holds.copy(), share, known, uses_clock, _n_cuts(rule)))
+        return found
+
+    def judge(self, subject: Subject, label: int | None = None) -> Verdict:
+        label = self._label_for(subject.holds) if label is None else label
+        contrast = self._null(label).test(subject.holds, subject.units, not subject.uses_clock)
+        return Verdict(label, contrast, LEVEL * subject.share / len(self._labels), subject.n_cuts)
+
+    def beside(self, subject: Subject, others: list[np.ndarray], label: int) -> Contrast:
+        """Given where some `others` hold too. The earlier findings keep their relative weights."""
+        given = np.array([self._null(label).scores, *others])
+        null = Null(self._values(label), self._design, given)
+        return null.test(subject.holds, subject.units, not subject.uses_clock)
+
+    def admits(self, rule: Rule | None, holds: np.ndarray, verdict: Verdict) -> bool:
+        """Whether one that holds up is worth printing. If so, later rules must add to it."""
+        raises = verdict.contrast.z > 0
+        if (self._excess(holds, verdict.label) > 0) != raises:
+            return False  # It does so only beside the others, and its own rate would say otherwise.
+        counts_differ = self.examples.question.judged == "every step"
+        form = object() if rule is None else (verdict.label, _form(rule, raises, counts_differ))
+        if form in self._forms or any(self._overlap(holds, one) for one in self._findings):
+            return False
+        self._forms.add(form)
+        self._findings.append(holds)
+        self._nulls.clear()
+        return True
+
+    def _overlap(self, one: np.ndarray, other: np.ndarray) -> bool:
+        """Whether they pick nearly the same moments, or nearly the opposite ones."""
+        p, q, both = np.average([one, other, one & other], axis=1, weights=self.cohort.weights)
+        return bool(abs(both - p * q) > _MOST_CORRELATION * np.sqrt(p * (1 - p) * q * (1 - q)))
+
+    def _excess(self, holds: np.ndarray, label: int) -> float:
+        """The cases of the class, or the sum of the numbers, beyond what their stages explain."""
+        errors = self.cohort.values(label) - self.cohort.usual[:, label]
+        return float(self.cohort.weights * holds @ errors)
+
+    def _label_for(self, holds: np.ndarray) -> int:
+        """The class that it raises most surely, or else lowers."""
+        if len(self._labels) == 1:
+            return self._labels[0]
+        shares = self.cohort.weights @ self.cohort.usual[:, self._labels] + 1
+        rough = np.array([self._excess(holds, y) for y in self._labels]) / np.sqrt(shares)
+        return self._labels[int(np.argmax(np.maximum(rough, -rough / 2)))]
+
+    def _null(self, label: int) -> Null:
+        if label not in self._nulls:
+            given = np.vstack([self.cohort.dependence.periods, *self._findings])
+            self._nulls[label] = Null(self._values(label), self._design, given)
+        return self._nulls[label]
+
+    def _values(self, label: int) -> np.ndarray:
+        targets = self.examples.targets
+        return targets == label if self.examples.classes else targets.astype(float)
+
+    @cached_property
+    def _design(self) -> Design:
+        cohort, dependence = self.cohort, self.cohort.dependence
+        is_single = dependence.cases.max() + 1 == len(self.examples)
+        return Design(
+            dense(cohort.stages),
+            cohort.copies,
+            None if is_single else dependence.cases,
+            tuple(dependence.units),
+            dependence.stretches,
+        )
+
+
+def of_interest(
+    examples: Examples, positive: list[int] | None, shares: np.ndarray | None = None
+) -> list[int]:
+    """The classes that findings speak of: by default all but the commonest, and [0] for a number.
+    The examples may be a sample, with these `shares` of each class."""
+    if positive is None and examples.classes:
+        sizes = np.bincount(examples.targets, examples.weights, len(examples.classes))
+        commonest = np.argmax(sizes if shares is None else sizes / shares)
+        positive = [y for y in range(len(sizes)) if y != commonest]
+    return list(map(int, positive or [0]))
+
+
+def _form(rule: Rule, raises: bool, counts_differ: bool) -> object:
+    """Equal for rules that differ only in their thresholds. "High raises" says the same as "low
+    lowers". In a forecast the `counts_differ`: each further occurrence is a surer warning."""
+    sides = [test.holds != test.comparison.operator.startswith("<") for test in rule.tests]
+    if len(sides) == 1:
+        sides = [sides[0] == raises]
+    parts = set()
+    for test, side in zip(rule.tests, sides, strict=True):
+        is_told_apart = counts_differ and raises and test.latch.unit == "count"
+        threshold = test.comparison.threshold if is_told_apart else None
+        parts.add((test.latch, frozenset(test.comparison.among), side, threshold))
+    return frozenset(parts)
+
+
+def _n_cuts(rule: Rule) -> int:
+    n_cuts = len(rule.tests) - 1
+    for test in rule.tests:
+        n_cuts += sum(part.only is not None for part in test.latch.set_by.parts)
+        if test.latch.unit != "count" and test.comparison.operator != "known":
+            n_cuts += max(len(test.comparison.among) - 1, 1)
+    return n_cuts
