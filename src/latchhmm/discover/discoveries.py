@@ -1,0 +1,192 @@
+"""What was discovered, as three short lists: in text, in JSON, as expressions and as a picture."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from latchhmm.discover.dependencies import CONTEXT, Dependency
+from latchhmm.discover.detector import Detector, Listed
+from latchhmm.discover.sql import scores_sql
+from latchhmm.discover.survey import Example, Survey
+from latchhmm.forecast.explain.pictures import dot
+from latchhmm.forecast.explain.pictures.diagram import Diagram, digraph
+from latchhmm.latches.expressions.writing import write_rule
+from latchhmm.latches.language.quantities import rough_amount
+from latchhmm.latches.registers import Codes
+from latchhmm.words import capitalised, counted, percent, spelled_out, unmarked
+
+MOST_SHOWN = 8
+"""Of the dependencies, and of the kinds of unusual case."""
+
+
+class Line(NamedTuple):
+    """An invariant of the short list, in words."""
+
+    text: str
+    cases: int
+    broken: int
+
+
+class Discoveries:
+    """Print it, or call `to_json()`. The unusual cases are there if a log was surveyed."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        names: Mapping[Any, Any] | None = None,
+        survey: Survey | None = None,
+        reading: dict[str, Any] | None = None,
+    ) -> None:
+        self.detector, self.survey, self._reading = detector, survey, reading
+        self.names, self._learnt = detector.names(names), detector.learnt
+
+    def __str__(self) -> str:
+        return self.text()
+
+    __repr__ = __str__
+
+    def lines(self, every: bool = False) -> list[Line]:
+        """The short list of invariants, or `every` one that scores, the weightiest first."""
+        invariants, listed = self._learnt.invariants, self._learnt.listed
+        if every:
+            order = (-self.detector.weights).argsort(kind="stable").tolist()
+            listed = [Listed((i,), invariants[i].cases, invariants[i].broken) for i in order]
+        lines = []
+        for one in listed:
+            lead, *others = (invariants[i] for i in one.members)
+            if others:
+                text = lead.joint_statement(self.names, [lead, *others])
+            else:
+                text = lead.statement(self.names)
+            lines.append(Line(capitalised(text), one.cases, one.broken))
+        return lines
+
+    def dependencies(self, most: int | None) -> list[Dependency]:
+        """In a short list, an earlier event decides a next one once, wherever else it does."""
+        if most is None:
+            return self._learnt.dependencies
+        firsts: dict[tuple[Codes, int], Dependency] = {}
+        for one in self._learnt.dependencies:
+            firsts.setdefault((one.earlier, one.next), one)
+        return list(firsts.values())[:most]
+
+    def how_often(self, line: Line) -> str:
+        among = counted(line.cases, self.detector.noun)
+        return f"broken in {line.broken:,} of {among}" if line.broken else f"all {among}"
+
+    @property
+    def no_dependency(self) -> str:
+        if self._learnt.are_periods:
+            return "None is looked for in periods, which mix many activities."
+        return f"None: no earlier event tells more of what comes next than the last {CONTEXT} do."
+
+    @property
+    def verdict(self) -> str:
+        """How many of the surveyed cases are unusual."""
+        assert self.survey is not None
+        among = counted(self.survey.n_cases, self.detector.noun)
+        least = rough_amount(self._learnt.threshold, is_duration=False)
+        if not self.survey.n_unusual:
+            return f"none of the {among} scores {least} or more"
+        return f"{self.survey.n_unusual:,} of the {among} score {least} or more"
+
+    def text(self, most: int | None = MOST_SHOWN) -> str:
+        """With None, nothing is left out."""
+        parts = [self._dependency_lines(most), self._invariant_lines(most)]
+        if self.survey is not None:
+            parts.append(self._unusual_lines(self.survey, most))
+        return unmarked("\n\n".join("\n".join(part) for part in parts))
+
+    def _dependency_lines(self, most: int | None) -> Iterator[str]:
+        yield "Long-term dependencies"
+        shown = self.dependencies(most)
+        if not shown:
+            yield f"  {self.no_dependency}"
+        for number, one in enumerate(shown, 1):
+            remark = " (parallel work)" if one.is_parallel else ""
+            yield f"{number:3}. {one.text(self.names)}{remark}."
+        if n_more := len(self._learnt.dependencies) - len(shown):
+            yield f"  And {n_more:,} more, which --all prints."
+
+    def _invariant_lines(self, most: int | None) -> Iterator[str]:
+        yield "Invariants"
+        lines = self.lines(every=most is None)
+        if not lines:
+            among = counted(self._learnt.n_cases, self.detector.noun)
+            yield f"  None holds in nearly all of the {among}."
+        for number, line in enumerate(lines, 1):
+            yield f"{number:3}. {line.text} ({self.how_often(line)})."
+
+    def _unusual_lines(self, survey: Survey, most: int | None) -> Iterator[str]:
+        yield f"Unusual {self.detector.noun}s: {self.verdict}"
+        shown = survey.strangest(most)
+        for number, example in enumerate(shown, 1):
+            yield f"{number:3}. {heading(example)}: {example.unusual.reason}."
+        if n_more := survey.n_unusual - sum(example.n_alike for example in shown):
+            yield f"  And {n_more:,} more, for other reasons. `latchhmm predict` lists them all."
+
+    def to_json(self) -> dict[str, Any]:
+        symbols = self.detector.model.input_symbols
+        found: dict[str, Any] = {
+            "dependencies": [
+                {
+                    "text": unmarked(one.text(self.names)),
+                    "earlier": [symbols[code] for code in one.earlier],
+                    "since": [symbols[code] for code in one.since],
+                    "at": symbols[one.at],
+                    "next": symbols[one.next],
+                    "share": one.share,
+                    "otherwise": one.otherwise,
+                    "steps": one.steps,
+                    "other_steps": one.other_steps,
+                    "gap": one.gap,
+                    "parallel": one.is_parallel,
+                }
+                for one in self._learnt.dependencies
+            ],
+            "invariants": [line._asdict() | {"text": unmarked(line.text)} for line in self.lines()],
+            "threshold": self._learnt.threshold,
+        }
+        if self.survey is not None:
+            cases = self.survey.unusual
+            found["unusual"] = [one._asdict() | {"reason": unmarked(one.reason)} for one in cases]
+        return found
+
+    def expressions(self) -> str:
+        """The rules that hold where an invariant of the short list is broken, for `check`."""
+        invariants, symbols = self._learnt.invariants, self.detector.model.input_symbols
+        lines = []
+        for line, listed in zip(self.lines(), self._learnt.listed, strict=True):
+            lines.append(f"# Breaches of: {unmarked(line.text)}")
+            lines += [write_rule(invariants[i].rule, symbols) for i in listed.members]
+        return "".join(f"{line}\n" for line in lines)
+
+    def to_sql(self, dialect: str = "duckdb", table: str = "events", *, as_of: Any = None) -> str:
+        """A query that gives each case's `score`, and whether it is `unusual`."""
+        return scores_sql(self.detector, self._reading or {}, dialect, table, as_of)
+
+    def diagram(self) -> Diagram:
+        """Each earlier event, joined to the choice that it decides."""
+        shown = self.dependencies(MOST_SHOWN)
+        shown = [one for one in shown if not one.is_parallel] or shown
+        if not shown:
+            return digraph([dot.node("none", ["No long-term dependency"], dot.PLAIN)], "LR")
+        body = [line for one in shown for line in self._drawn(one)]
+        caption = "An arrow gives the share of the choice with the earlier event, and without."
+        return digraph([*dict.fromkeys(body), dot.caption(caption)], "LR")
+
+    def _drawn(self, one: Dependency) -> Iterator[str]:
+        earlier = "e" + "_".join(map(str, one.earlier)) + "".join(f"s{c}" for c in one.since)
+        choice, names = f"c{one.at}_{one.next}", self.names
+        yield dot.node(earlier, [dot.quoted(one.condition(names))], dot.PLAIN, width=34)
+        lines = [f"After {names.event(one.at)}", f"comes {names.event(one.next)}"]
+        yield dot.node(choice, list(map(dot.quoted, lines)), dot.PLAIN, width=52)
+        _, colour = dot.RAISES if one.share > one.otherwise else dot.LOWERS
+        label = dot.label([f"{percent(one.share)}, else {percent(one.otherwise)}"])
+        style = f'color="{colour}", fontcolor="{colour}", penwidth=1.5'
+        yield f"{earlier} -> {choice} [label={label}, {style}];"
+
+
+def heading(example: Example) -> str:
+    score = rough_amount(example.unusual.score, is_duration=False)
+    alike = f", and {example.n_alike - 1:,} more like it" if example.n_alike > 1 else ""
+    return f"{spelled_out(example.unusual.case)} (score {score}{alike})"
