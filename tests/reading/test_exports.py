@@ -2,11 +2,14 @@
 
 import datetime
 import json
+from dataclasses import replace
 
 import pytest
 
 from latchhmm import InputError
-from tests.reading.logs import as_csv, as_xlsx, by_case, labels_of, read
+from latchhmm.reading.live.reader import LiveReader
+from latchhmm.reading.options import Options
+from tests.reading.logs import as_csv, as_jsonl, as_xlsx, by_case, labels_of, read
 
 JOB = {"pattern": r"job=(\d+)"}
 EVENING = datetime.datetime(2024, 1, 31, 21, 5, tzinfo=datetime.UTC).timestamp()
@@ -219,3 +222,95 @@ def test_a_hint_names_the_shape_that_is_needed(content, hint):
 def test_templates_keep_codes_and_words_but_not_names(message, values, n_templates):
     log = read("".join(f"job=7 {message.format(value)}\n" for value in values), **JOB)
     assert len(set(log.sequences[0])) == n_templates
+
+
+def test_a_window_guesses_no_case():
+    content = table("time,event,id", "2024-01-31 09:00,A,7", "2024-01-31 09:01,B,8")
+    log = read(content, window="1h")
+    assert (log.sequences, "--case 'id'" in log.summary) == ([["A", "B"]], True)
+    assert len(read(content.replace("id", "Case ID"), window="1h")) == 2
+
+
+def test_what_never_changes_within_a_case_is_not_guessed_to_be_the_event():
+    rows = "1,New,Lead", "1,New,Won", "2,Old,Lead"
+    with pytest.raises(InputError, match=r"Give --event.*'type' never changes"):
+        read(table("case,type,phase", *rows))
+    assert read(table("case,type,status", *rows)).sequences == [["Lead", "Won"], ["Lead"]]
+
+
+def test_a_log_with_stamps_is_never_taken_for_sequences():
+    with pytest.raises(InputError, match="is a text log"):
+        read("starting up\n" * 60 + "at 09:00:01 it failed\n")
+
+
+def test_an_unused_column_that_is_shaped_like_a_date_is_named():
+    rows = "1,B,31-01-2024@9h", "1,A,30-01-2024@9h"
+    assert "'x' may hold times" in read(table("case,event,x", *rows)).warnings[0]
+    assert "'due' (dates" in read(table("case,event,time,due", "1,A,5,2024-02-01 09:00")).summary
+
+
+def gaps(log):
+    return [second - log.times[0] for second in log.times]
+
+
+def test_stamps_may_be_few_among_long_traces():
+    trace = "".join(f"frame {i} of main.go\n" for i in range(70))
+    log = read(
+        f"{trace}2024-01-31 09:00:00 job=7 up\n{trace}2024-01-31 09:00:05 job=7 down\n", **JOB
+    )
+    assert gaps(log) == [0, 5]
+
+
+def test_json_may_stand_behind_a_prefix():
+    records = (
+        {"pad": "x" * 150, "msg": msg, "job": 7, "time": 1706734800000 + 500 * i}
+        for i, msg in enumerate(["up", "down"])
+    )
+    content = "".join(f"[pod/api] stdout | {json.dumps(record)}\n" for record in records)
+    assert gaps(read(content, window="1h")) == [0, 0.5]
+    assert by_case(read(content, case="job", event="msg")) == {"7": ["up", "down"]}
+
+
+def test_a_web_servers_fields_give_the_route_and_the_status():
+    header = "#Version: 1.0\n#Fields: date time sc-bytes cs-method cs-uri-stem c-ip sc-status\n"
+    lines = [f"2024-01-31 21:05:00 404 GET /item/{n} 192.0.2.1 {n}\n" for n in (200, 503)]
+    log = read(header + "".join(lines), window="1h", timezone="Asia/Tokyo")
+    assert log.sequences == [["GET /item/<*> status=200", "GET /item/<*> status=503"]]
+    assert (log.times[0], log.warnings) == (EVENING, [])
+    assert read(lines[1], like=log).sequences == [["GET /item/<*> status=503"]]
+
+
+@pytest.mark.parametrize(
+    ("after", "fraction"),
+    [(",250 up", 0.25), (",250Z up", 0.25), (",250,up", 0), (",25 up", 0), (",250.1.1.7 up", 0)],
+)
+def test_a_comma_after_the_seconds_may_start_a_field(after, fraction):
+    assert read(f"2024-01-31 21:05:00{after} job=7\n", **JOB).times[0] == EVENING + fraction
+
+
+def test_a_model_of_an_earlier_release_reads_its_lines_as_it_did():
+    line = "2024-01-31 21:05:00,25 up job=7\n"
+    log = read(line, **JOB)
+    assert read(line, like=replace(log, schema=replace(log.schema, masking=2))).times[0] % 1 == 0.25
+
+
+@pytest.mark.parametrize("write", [as_csv, as_jsonl])
+def test_a_pattern_searches_the_message(write):
+    texts = "job=ab opened", "job=cd opened", "idle", "job=ab closed"
+    content = write(["time", "text"], list(enumerate(texts)))
+    log = read(content, pattern=r"job=(\w+)", message="text")
+    assert by_case(log) == {"ab": ["job=<*> opened", "job=<*> closed"], "cd": ["job=<*> opened"]}
+    (arrivals,) = LiveReader(log.schema, Options()).read(content)
+    assert arrivals.cases.to_list() == ["ab", "cd", "ab"]
+
+
+def test_json_in_a_cell_and_lists_within_lists_are_explained():
+    content = as_csv(
+        ["case", "event", "more"], [(1, "A", '{"price": 3}'), (2, "A", '{"price": 4}')]
+    )
+    for name in "more", "more.price":
+        with pytest.raises(InputError, match="'more' holds JSON"):
+            read(content, use=name)
+    batch = {"hosts": [{"files": [{"lines": [{"case": 1, "event": "A"}]}]}]}
+    with pytest.raises(InputError, match=r"under 'lines'.*flatten"):
+        read(f"{json.dumps(batch)}\n" * 2)

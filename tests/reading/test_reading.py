@@ -130,7 +130,6 @@ def test_an_empty_row_is_ignored(blank):
     [
         (("", "X", "2024-01-03"), "no case"),
         (("1", " ", "2024-01-03"), "no event"),
-        (("1", "X", ""), "no time"),
         (("1", "X", "soon"), "cannot read 'soon'"),
         (("1", "X", "2024-02-30"), "cannot read"),
     ],

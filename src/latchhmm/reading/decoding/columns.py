@@ -12,6 +12,7 @@ import polars.selectors as cs
 
 from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.case_ids import IN_MESSAGE
 from latchhmm.reading.decoding.cells import MISSING, as_number, tidy
 from latchhmm.reading.decoding.coding import texts
 from latchhmm.reading.decoding.marks import (
@@ -31,14 +32,28 @@ from latchhmm.reading.formats.header import (
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.columns import completed, time_by_content
+from latchhmm.reading.times.intervals import find_interval, is_start
 from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.reading.times.seconds import ONE_DAY
 from latchhmm.words import flag, listed, quoted
 
 SAMPLE_ROWS = 200
+FLATTEN = "holds JSON. To use what is in it, give each of its keys a column of its own"
 _RUNS = 20
 _ROWS_OF_CASES = 20_000  # The sample is too thin to show what happens within a case.
-ROLES = ("case", "event", "time", "label", "attribute", "output", "lifecycle", "order", "group")
+ROLES = (
+    "case",
+    "event",
+    "time",
+    "label",
+    "attribute",
+    "output",
+    "lifecycle",
+    "order",
+    "group",
+    "start",
+)
+_SURELY_EVENT = re.compile("conceptname|activity|event$|eventname")
 
 
 class EventColumnError(InputError):
@@ -68,9 +83,9 @@ def choose_columns(
             *(n for n in found["event"] if n != found["message"][0]),
             *found["message"],
         )
-    found["case"] = found["case"] or chooser.guess("case")
+    found["case"] = found["case"] or chooser.guess_case()
     is_guessed = not found["event"]
-    found["event"] = found["event"] or chooser.guess("event")
+    found["event"] = found["event"] or chooser.guess_event(found["case"])
     if not found["lifecycle"] and (is_guessed or wanted.lifecycle):
         found["lifecycle"] = chooser.guess_lifecycle(found["case"], found["event"])
     needed = ("event",) if wanted.cuts_streams else ("case", "event")
@@ -79,18 +94,25 @@ def choose_columns(
         raise error(
             f"{table.name}: cannot tell which column holds the {' and which the '.join(missing)}. "
             f"Give {' and '.join(map(flag, missing))}, from: {listed(table.frame.columns, 30)}."
-            + _hint(table, missing)
+            + _hint(table, missing, chooser.constant)
         )
     found["label"] = (found["label"] or chooser.guess("label")) if find_label else ()
-    found["time"] = () if wanted.file_order else chooser.whole_time(found["time"])
+    if wanted.file_order:
+        found["time"] = found["start"] = ()
+    elif not found["start"] and (interval := chooser.guess_interval(found["time"], found["case"])):
+        found["start"], found["time"] = interval
+    else:
+        found["time"] = chooser.whole_time(found["time"])
     if found["time"] and not found["order"]:
         found["order"] = chooser.guess_order()
-    several = ("event", "time", "attribute")
+    several = ("event", "time", "start", "attribute")
     settings: dict[str, Any] = {r: n if r in several else _one(n) for r, n in found.items()}
     return replace(wanted, **settings)
 
 
-def _hint(table: Table, missing: list[str]) -> str:
+def _hint(table: Table, missing: list[str], constant: list[str]) -> str:
+    if constant:
+        return f" Column {quoted(constant[0])} never changes within a case."
     if missing == ["case"]:
         return " A log with no cases needs --window or --gap."
     top = {cell for column in table.frame.head(SAMPLE_ROWS).select(cs.string()) for cell in column}
@@ -105,8 +127,30 @@ def _hint(table: Table, missing: list[str]) -> str:
     if len(missing) > 1 and table.kind.startswith("JSON") and len(table.frame) == 1:
         return " JSON must hold a list of objects, one for each event."
     steps = [c for c in table.frame.head(SAMPLE_ROWS) if c.name[-1].isdigit() or share_of_dates(c)]
-    is_wide = len(missing) > 1 or len(steps) > 1
-    return " A table with a column for each step needs melting into one event a row." * is_wide
+    if len(missing) > 1 or len(steps) > 1:
+        return " A table with a column for each step needs melting into one event a row."
+    return ""
+
+
+def with_shape_hint(message: str, table: Table) -> str:
+    """To a message that a column is lacking, add where it may be hiding."""
+    if table.inner_list:
+        hint = (
+            f"Its records hold further lists of records, under {quoted(table.inner_list)}. If "
+            "those are the events, flatten the file to one of them a line, as jq can"
+        )
+    elif names := [c.name for c in table.frame.head(SAMPLE_ROWS) if holds_json(c)]:
+        hint = f"Column {quoted(names[0])} {FLATTEN}"
+    else:
+        return message
+    return f"{message.rstrip('.')}. {hint}"
+
+
+def holds_json(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    filled = cells.filter(~cells.is_in([*MISSING, "{}", "[]"]))
+    return 2 * filled.str.contains(r"""^\s*(\[\s*)?\{\s*["']""").sum() > len(filled)
 
 
 def as_remembered(choice: LogSchema, remembered: LogSchema) -> LogSchema:
@@ -148,7 +192,8 @@ def varies(frame: pl.DataFrame, names: Sequence[str], case: Sequence[str]) -> bo
 
 
 def _count(frame: pl.DataFrame, names: Sequence[str]) -> int:
-    return frame[:_ROWS_OF_CASES, [*dict.fromkeys(names)]].n_unique() if names else 1
+    present = [name for name in dict.fromkeys(names) if name in frame.columns]  # Not IN_MESSAGE.
+    return frame[:_ROWS_OF_CASES, present].n_unique() if present else 1
 
 
 def find_column(name: str, names: Sequence[str]) -> str | None:
@@ -188,11 +233,20 @@ class _Chooser:
     def __init__(
         self, frame: pl.DataFrame, wanted: LogSchema, given: Collection[str], source: str
     ) -> None:
-        self.frame, self.wanted, self.given, self.source = frame, wanted, given, source
-        self.sample, self.free = sample_of(frame), frame.columns
+        self.frame = frame
+        self.wanted = wanted
+        self.given = given
+        self.source = source
+        self.sample = sample_of(frame)
+        self.free = frame.columns  # those with no role yet
+        self.constant: list[str] = []  # those that would be the event, if they ever changed
 
     def named(self, role: str) -> tuple[str, ...]:
         """The columns asked for in this role, or none if they are to be worked out."""
+        if role == "case" and self.wanted.pattern and self.wanted.message:
+            if "case" in self.given:
+                raise InputError("--case and --pattern both give the case: choose one")
+            return (IN_MESSAGE,)
         asked = self.wanted.columns(role)
         found = [find_column(name, self.sample.columns) for name in asked]
         if None not in found:
@@ -203,20 +257,54 @@ class _Chooser:
             if role == "event" and is_usual and len(asked) == 1:
                 return self.guess(role) or self._refuse(role, absent)
             is_optional = role in ("time", "order", "label", "output", "lifecycle", "group")
+            is_optional |= role == "start" and self.wanted.duration not in self.wanted.use
             if is_optional or (role == "case" and is_usual):
                 return ()
         return self._refuse(role, absent)
 
     def _refuse(self, role: str, absent: str) -> tuple[str, ...]:
         origin = "" if role in self.given else ", which the model was trained with"
+        cure = "Its columns are:" if role == "start" else f"Give {flag(role)}, from:"
         raise InputError(
             f"{self.source} has no column {quoted(absent)}{origin}. "
-            f"Give {flag(role)}, from: {listed(self.sample.columns, 30)}"
+            f"{cure} {listed(self.sample.columns, 30)}"
         )
 
-    def guess(self, role: str) -> tuple[str, ...]:
+    def guess_case(self) -> tuple[str, ...]:
+        """Under --window a log is one stream, unless a column is called its case outright."""
+        if self.wanted.window is None:
+            return self.guess("case")
+        return self.guess("case", [name for name in self.free if name_key(name).startswith("case")])
+
+    def guess_event(self, case: Sequence[str]) -> tuple[str, ...]:
+        loose = [key for key in known_keys("event") if not _SURELY_EVENT.match(key)]
+        names = [
+            n for n in self.free if name_key(n) in loose and not self.frame[n].dtype.is_nested()
+        ]
+        if names and case and _count(self.frame, case) < min(len(self.frame), _ROWS_OF_CASES):
+            self.constant = [name for name in names if not varies(self.frame, [name], case)]
+        return self.guess("event", [name for name in self.free if name not in self.constant])
+
+    def guess_interval(
+        self, named: tuple[str, ...], case: Sequence[str]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+        """The columns of each row's start and completion. A start may be the --time by itself,
+        and a model that learnt from one time goes on so."""
+        if named and ("time" not in self.given or is_start(named[0])):
+            return None
+        names = [*named, *(name for name in self.free if not name.startswith("case:"))]
+        time = _one(named) or usual_column("time", names, self.source)
+        if not (interval := find_interval(self.sample, names, time)):
+            return None
+        start, completion = interval
+        if case and varies(self.frame, start, case) and not varies(self.frame, completion, case):
+            return None  # It is the end of the whole case.
+        return self._take(start, "time"), self._take(completion, "time")
+
+    def guess(self, role: str, among: Sequence[str] | None = None) -> tuple[str, ...]:
         possible = POSSIBLE_NAMES.get(role, "").split()
-        names = [n for n in self.free if name_key(n) not in possible or self._is_filled(n)]
+        among = self.free if among is None else among
+        names = [n for n in among if name_key(n) not in possible or self._is_filled(n)]
         name = usual_column(role, names, self.source)
         return self._take([name] if name else [], role)
 

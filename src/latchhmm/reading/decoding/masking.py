@@ -6,7 +6,7 @@ from functools import lru_cache
 from http import HTTPStatus
 
 from latchhmm.reading.decoding.cells import COLOUR, tidy
-from latchhmm.reading.schema import LogSchema, compiled
+from latchhmm.reading.schema import MASKING, LogSchema, compiled
 from latchhmm.reading.times.shapes import MONTHS, SAME_DIGITS
 
 WILDCARD = "<*>"
@@ -73,14 +73,14 @@ _UNIT = re.compile(r" (?<=<\*> )(?:[KMGT]i?B|kB|B|ms|us|ns|s|secs?|min)\b(?![=:]
 _ASIDE = re.compile(r" \((?:<\*>)?\)")
 
 
-def has_first_masking(schema: LogSchema) -> bool:
-    """Whether these are the templates of the first release, which need its masking for ever."""
-    return bool(schema.templates) and schema.masking is None
+def line_version(schema: LogSchema) -> int:
+    """Templates need lines to be read as they were when the templates were learnt."""
+    return (schema.masking or 1) if schema.templates else MASKING
 
 
 def masker(schema: LogSchema) -> Callable[[str], str]:
     """Lines that differ only in their digits, as most do, share an entry in the caches."""
-    if has_first_masking(schema):
+    if line_version(schema) == 1:
         return lambda text: _first_masked(text[:MOST_CHARACTERS].encode().translate(SAME_DIGITS))
     keeps = [compiled(expression, "keep") for expression in schema.keep]
 

@@ -1,16 +1,13 @@
 """From the cells of a row to its symbol."""
 
 import difflib
-import math
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.bins import bin_names
-from latchhmm.reading.decoding.cells import as_number, tidy
+from latchhmm.reading.decoding.cells import tidy
 from latchhmm.reading.decoding.coding import Coded
 from latchhmm.reading.decoding.marks import (
     COMPLETE,
@@ -24,16 +21,6 @@ from latchhmm.reading.decoding.marks import (
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks, flag, listed, quoted
-
-
-def binner(column: str, edges: Sequence[float]) -> Callable[[str], str | None]:
-    """Names the bin of a cell, or gives None if it holds no number."""
-    names = bin_names(column, edges)
-
-    def name_of(text: str) -> str | None:
-        return None if math.isnan(number := as_number(text)) else names[bisect_right(edges, number)]
-
-    return name_of
 
 
 def event_symbol(parts: Sequence[str], stage: str) -> "Symbol | None":

@@ -103,16 +103,16 @@ def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]
     def count(steps: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
         return [np.bincount(own[way], minlength=n_files) for way in (steps > 0, steps < 0)]
 
-    steps = np.diff(seconds) * (files[1:] == files[:-1])
+    steps = np.where(files[1:] == files[:-1], np.diff(seconds), 0)
     case = stack.cases.codes
-    n_forward = np.count_nonzero((steps > 0) & (case[1:] == case[:-1])) * (n_files == 1)
+    n_forward = np.count_nonzero((steps > 0) & (case[1:] == case[:-1])) if n_files == 1 else 0
     if not (steps < 0).any() or _DOUBTFUL * n_forward > len(steps):  # as in most logs
         return np.zeros(n_files, bool)
     ups, downs = count(steps, files[1:])
     steps, rows = _steps_within_cases(stack, seconds)
     case_ups, case_downs = count(steps, files[rows])
     # One step back proves nothing. Nor does a list of cases that have one date each.
-    evidence = np.maximum(case_downs, downs * (ups == 0) * (case_downs > 0))
+    evidence = np.maximum(case_downs, np.where((ups == 0) & (case_downs > 0), downs, 0))
     is_plain = evidence >= np.maximum(2, DOWN_FOR_EACH_UP * case_ups)
     may_be = not ups.any() or case_downs.sum() > _DOUBTFUL * case_ups.sum()
     if may_be and not is_plain.any() and (steps == 0).any():
@@ -173,14 +173,13 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
         )
     is_long = np.ptp(times.seconds[stack.usable]) > YEAR / 2
     if not schema.raw and (back > HOUR if part == "date" else back and is_long):
+        one_day = f", or --time-format {ONE_DAY} if no case passes midnight"
         raise InputError(
             f"{lack}, and some go back within a case, so they cannot order its events. Name the "
             f"column of the {part} too (--time {part.upper()} --time {quoted(schema.time[-1])}), "
-            "or give --no-time to keep the order of the file"
-            + f", or --time-format {ONE_DAY} if no case passes midnight"
-            * (part == "date")
+            f"or give --no-time to keep the order of the file{one_day if part == 'date' else ''}"
         )
-    if back > LATE_DAYS * (part == "year"):
+    if back > (LATE_DAYS if part == "year" else 0):
         remarks.warnings.append(
             f"{lack}. Where they go back within a case, they are sorted as if they had the same "
             "one. --no-time keeps the order of the file"

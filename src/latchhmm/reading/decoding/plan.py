@@ -1,7 +1,7 @@
 """Before any row is decoded: one schema for all the tables, and warnings of what it leaves out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -16,8 +16,11 @@ from latchhmm.reading.decoding.columns import (
     holds_stages,
     sample_of,
     varies,
+    with_shape_hint,
 )
 from latchhmm.reading.decoding.ordering import unused_orders
+from latchhmm.reading.formats.header import known_keys, name_key
+from latchhmm.reading.formats.raw import wants_lines
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
@@ -47,7 +50,8 @@ def plan_reading(
     """One schema for the whole log, and the columns that each table has for it."""
     wanted = options.over(remembered or LogSchema())
     stamp = next((table.stamp for table in tables if table.stamp), None)
-    wanted = replace(wanted, raw=_are_raw(tables, wanted), stamp=stamp)
+    fields = next((table.fields for table in tables if table.fields), ())
+    wanted = replace(wanted, raw=_are_raw(tables, wanted), stamp=stamp, fields=fields)
     finds_label = labels != "unused" and _label_is_a_column(wanted, options)
     choices = [_choose(table, wanted, options, finds_label) for table in tables]
     schema = _agreed(tables, choices, remembered or LogSchema(), remarks)
@@ -58,7 +62,7 @@ def plan_reading(
 
 
 def _are_raw(tables: Sequence[Table], wanted: LogSchema) -> bool:
-    raw = wanted.raw or wanted.pattern is not None or any(t.is_raw for t in tables)
+    raw = wants_lines(wanted) or any(table.is_raw for table in tables)
     for table in tables:
         if raw and not table.is_raw:
             raise InputError(f"{table.name} is {table.kind}, but raw lines of text are needed here")
@@ -90,9 +94,9 @@ def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool
     try:
         if table.frame.width:
             return choose_columns(table, wanted, options.settings, find_label=finds_label)
-    except InputError:
+    except InputError as error:
         if options.skip_bad_rows or not table.faults:  # Otherwise they may be the cause.
-            raise
+            raise type(error)(with_shape_hint(str(error), table)) from None
     line, reason = min(table.faults, default=(1, "there are no events"))
     raise InputError(f"{table.place(line)}: {reason}")
 
@@ -101,7 +105,7 @@ def _agreed(
     tables: Sequence[Table], choices: Sequence[LogSchema], remembered: LogSchema, remarks: Remarks
 ) -> LogSchema:
     """One schema for all the files."""
-    roles = ("case", "lifecycle", "time", "order", "label", "output", "group")
+    roles = ("case", "lifecycle", "time", "order", "label", "output", "group", "start")
     filled = {role: next(filter(None, (getattr(c, role) for c in choices)), None) for role in roles}
     schema = replace(choices[0], **{role: names for role, names in filled.items() if names})
     for table, choice in zip(tables, choices, strict=True):
@@ -139,56 +143,78 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
     """Warn of what the file has that would change its events or their order."""
     if not table.has_columns:
         return
-    sample, used = sample_of(table.frame), [n for role in ROLES for n in choice.columns(role)]
+    if choice.case not in table.frame.columns:  # It is in the message.
+        choice = replace(choice, case=None)
+    sample = sample_of(table.frame)
+    used = [name for role in ROLES for name in choice.columns(role)]
     rest = [name for name in sample.columns if name not in used and not name.startswith("case:")]
-    case, time = choice.columns("case"), choice.time
-    names = look_like_times(sample, rest, time)
-    # One time for each case, such as when it was opened, leaves its events in file order.
-    if case and time and not any(varies(rows, time, case) for rows in (sample, table.frame)):
-        names += [n for n in look_like_times(sample, rest, ()) if varies(table.frame, [n], case)]
-    if names := [*dict.fromkeys(names)] * (not choice.file_order):
-        how = f"in order of {listed(time)} alone" if time else "in file order"
-        remarks.warnings.append(
-            f"events are taken {how}, though {listed(names, 3)} may hold times. Give --time with "
-            "the right column, or with each part of the time, or give --no-time"
-        )
-    for name in unread_zones(sample, rest, choice.time):
-        remarks.warnings.append(
-            f"column {quoted(name)} is not used, so all times count as being in one zone. If they "
-            "are local times, save them in UTC or with offsets such as +05:30"
-        )
-    if choice.case and not (choice.order or choice.file_order):
-        remarks.warnings += [
-            f"events {'of equal time ' * bool(choice.time)}are taken in file order, though column "
-            f"{quoted(name)} numbers them in another. Give --order {quoted(name)}"
-            + ", or --no-time"
-            * (not choice.time)
-            for name in unused_orders(table.frame, [sample[name] for name in rest], choice)
-        ]
-    for name in choice.time:
-        if as_strings(sample[name]).str.contains(r"^\s*[1-9]([.,]\d{1,7})?[eE]\+\d\d\s*$").any():
-            remarks.warnings.append(
-                f"the times in column {quoted(name)} seem to have been rounded by a spreadsheet, "
-                "and those that are now equal are taken in file order. Export them in full"
-            )
-        if _is_half_converted(as_strings(sample[name])):
-            remarks.warnings.append(
-                f"column {quoted(name)} mixes dates with text, as when a spreadsheet has swapped "
-                "day and month wherever it could. If so, read the file that it was made from"
-            )
+    if not choice.file_order:
+        remarks.warnings += _order_warnings(table, choice, sample, rest)
+    remarks.warnings += _spreadsheet_warnings(choice, sample)
     if choice.outcome and not choice.lifecycle:
         remarks.warnings += [
             f"column {quoted(name)} holds stages such as start and complete, and --outcome counts "
             f"them all. Keep only the completed rows, or give --event {quoted(choice.event[0])} "
             f"--event {quoted(name)} and an outcome such as '{choice.outcome[0]}+complete'"
             for name in rest
-            if holds_stages(table.frame, sample[name], case, choice.event, surely=False)
+            if holds_stages(
+                table.frame, sample[name], choice.columns("case"), choice.event, surely=False
+            )
         ]
+    if choice.window and not (choice.case or choice.pattern):
+        ids = [name for name in rest if name_key(name) in known_keys("case")]
+        remarks.notes += [f"one stream (--case {quoted(name)} would split it)" for name in ids[:1]]
+    _check_classifiers(table, choice, options, remarks)
+
+
+def _order_warnings(
+    table: Table, choice: LogSchema, sample: pl.DataFrame, rest: list[str]
+) -> Iterator[str]:
+    case, time = choice.columns("case"), choice.time
+    names = look_like_times(sample, rest, time)
+    # One time for each case, such as when it was opened, leaves its events in file order.
+    if case and time and not any(varies(rows, time, case) for rows in (sample, table.frame)):
+        names += [n for n in look_like_times(sample, rest, ()) if varies(table.frame, [n], case)]
+    if names:
+        how = f"in order of {listed(time)} alone" if time else "in file order"
+        yield (
+            f"events are taken {how}, though {listed(dict.fromkeys(names), 3)} may hold times. "
+            "Give --time with the right column, or with each part of the time, or give --no-time"
+        )
+    for name in unread_zones(sample, rest, time):
+        yield (
+            f"column {quoted(name)} is not used, so all times count as being in one zone. If they "
+            "are local times, save them in UTC or with offsets such as +05:30"
+        )
+    if case and not choice.order:
+        which, otherwise = ("events of equal time", "") if time else ("events", ", or --no-time")
+        for name in unused_orders(table.frame, [sample[name] for name in rest], choice):
+            yield (
+                f"{which} are taken in file order, though column {quoted(name)} numbers them in "
+                f"another. Give --order {quoted(name)}{otherwise}"
+            )
+
+
+def _spreadsheet_warnings(choice: LogSchema, sample: pl.DataFrame) -> Iterator[str]:
+    for name in choice.time:
+        if as_strings(sample[name]).str.contains(r"^\s*[1-9]([.,]\d{1,7})?[eE]\+\d\d\s*$").any():
+            yield (
+                f"the times in column {quoted(name)} seem to have been rounded by a spreadsheet, "
+                "and those that are now equal are taken in file order. Export them in full"
+            )
+        if _is_half_converted(as_strings(sample[name])):
+            yield (
+                f"column {quoted(name)} mixes dates with text, as when a spreadsheet has swapped "
+                "day and month wherever it could. If so, read the file that it was made from"
+            )
     if choice.case and (rounded := _rounded_id(sample[choice.case])):
-        remarks.warnings.append(
+        yield (
             f"ids such as {quoted(rounded)} in column {quoted(choice.case)} seem to have been "
             "rounded by a spreadsheet, which merges different cases. Export them as text"
         )
+
+
+def _check_classifiers(table: Table, choice: LogSchema, options: Options, remarks: Remarks) -> None:
     unused = {
         name: keys
         for name, keys in table.classifiers.items()

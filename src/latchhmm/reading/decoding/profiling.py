@@ -8,6 +8,7 @@ import polars as pl
 
 from latchhmm.data.events import ABSENT
 from latchhmm.reading.decoding.coding import Coded, as_strings, texts
+from latchhmm.reading.decoding.columns import holds_json
 from latchhmm.reading.decoding.numbers import SECONDS, is_filled, read_numbers, units_in
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import categories_in, category
@@ -26,6 +27,8 @@ WORDS = 5  # in a cell of free text
 MOST_PHRASES = 200  # long cells that are still a list to choose from
 PADDED = 0.05  # the share of cells such as 007 that makes a column one of codes
 _MOST_UNITS = 10
+_IP_ADDRESS = r"^\s*(?:[0-9]{1,3}[.]){3}[0-9]{1,3}\s*$"
+_SOME = 0.1  # of a column's cells
 _EXACT = 2**53  # A float holds every whole number up to this.
 _NAMES_A_THING = re.compile(
     r"(?:(?i:(?:^|[^a-z])(?:id|code|resource|actor|user|status|zip|zipcode|postcode|port))"
@@ -81,10 +84,13 @@ class Sample:
         if self.cells(name).dtype.is_nested():
             return Profile(holds_numbers=False)
         cells, counts = _counted(self.filled_cells(name))
-        unit = _unit_of(cells, counts)
-        values = read_numbers(cells, ".", unit)
+        values = read_numbers(cells, ".")
+        if unit := _unit_of(cells, counts, values):
+            values = read_numbers(cells, ".", unit)
         is_number = np.isfinite(values)
-        if unit is None and _are_codes(name, cells.filter(is_number), counts[is_number]):
+        if unit is None and _are_codes(
+            name, cells.filter(is_number), counts[is_number], values[is_number]
+        ):
             return Profile(holds_numbers=False)
         share = counts[is_number].sum() / counts.sum() if len(cells) else 1
         if share >= NUMBERS or (share > 0.5 and is_number.sum() >= MANY):
@@ -102,7 +108,9 @@ class Sample:
         values = read_numbers(cells.filter(filled), ".", unit)
         event = self.coded(self.event).codes[filled] + 1
         has_numbers = np.bincount(event, np.isfinite(values)) >= NUMBERS * np.bincount(event)
-        return len(np.unique(values[has_numbers[event] & np.isfinite(values)])) > 1
+        numbers = values[has_numbers[event] & np.isfinite(values)]
+        # A few rare numbers do as well as categories, which keeps the words too.
+        return len(np.unique(numbers)) >= (2 if len(numbers) >= _SOME * len(values) else MANY)
 
     def can_match(self, name: str) -> bool:
         """Whether a value sometimes repeats an earlier one of its case, and sometimes does not."""
@@ -221,33 +229,35 @@ class Sample:
         return _n_pairs(value, bag) == n_values and bag.max() >= MANY
 
 
-def _unit_of(cells: pl.Series, counts: np.ndarray) -> str | None:
+def _unit_of(cells: pl.Series, counts: np.ndarray, values: np.ndarray) -> str | None:
     """What stands beside nearly all of the numbers that have anything beside them."""
     if cells.dtype != pl.String:
         return SECONDS if cells.dtype == pl.Duration else None
-    values = read_numbers(cells, ".")
     has_text = np.isnan(values) & cells.str.contains("[0-9]").to_numpy()
     n_bare, n_with_text = counts[abs(values) > 0].sum(), counts[has_text].sum()
     if n_with_text <= n_bare:
         return None
     cells, counts = cells.filter(has_text), counts[has_text]
     units = units_in(cells, counts)
-    n_durations = counts[np.isfinite(read_numbers(cells, ".", SECONDS))].sum()
+    n_durations = 0
+    if cells.str.contains(r"(?i)^\W*(pt?)?[0-9][0-9., ]*(:|[a-z\u00b5\u03bc])").any():
+        n_durations = counts[np.isfinite(read_numbers(cells, ".", SECONDS))].sum()
     # By itself, `m` may be metres or millions.
     if n_durations >= NUMBERS * n_with_text and units["m"] + units["M"] < n_durations:
         return SECONDS
     return next((unit for unit, n in units.items() if n >= NUMBERS * n_with_text), None)
 
 
-def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray) -> bool:
+def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray, values: np.ndarray) -> bool:
     """Whether these whole numbers name things, so that their size means nothing."""
-    values = read_numbers(numbers, ".")
     if not len(values) or (values % 1).any():
         return False
     if _NAMES_A_THING.search(name) or (not numbers.dtype.is_float() and values.min() > _EXACT):
         return True
     if numbers.dtype != pl.String:
         return False
+    if numbers.str.contains(_IP_ADDRESS).all():  # Its points would pass for those of thousands.
+        return True
     n_padded = counts[numbers.str.contains(r"^0\d+$").to_numpy()].sum()
     is_one_width = numbers.str.len_bytes().n_unique() == 1
     return n_padded > (0 if is_one_width else PADDED * counts.sum())
@@ -257,7 +267,7 @@ def _fault_of_spelling(cells: pl.Series) -> str | None:
     top = cells.drop_nulls()[:200]
     if top.dtype == pl.String:
         top = top.filter(is_filled(top))
-        if 2 * top.str.contains(r'^\s*(\[\s*)?\{\s*["\'}]').sum() > len(top):
+        if holds_json(top):
             return JSON
         if 2 * top.str.contains(r"^\s*[0-9]+:[0-5][0-9]\s*$").sum() > len(top):
             return "hours and minutes, or minutes and seconds"

@@ -14,22 +14,24 @@ import polars as pl
 from latchhmm.data.events import ABSENT, UTC_OFFSET, Column
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.decoding.bins import find_edges
-from latchhmm.reading.decoding.cells import MISSING, as_number
+from latchhmm.reading.decoding.bins import bin_names, bin_of, find_edges
+from latchhmm.reading.decoding.cells import MISSING
 from latchhmm.reading.decoding.coding import Coded, are_empty, crossed, texts
 from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.decoding.marks import IGNORED, PLAIN, line_marker, marked_names
 from latchhmm.reading.decoding.masking import masker
-from latchhmm.reading.decoding.naming import attribute_symbol, binner, name_events
+from latchhmm.reading.decoding.naming import attribute_symbol, name_events
+from latchhmm.reading.decoding.numbers import read_numbers
 from latchhmm.reading.decoding.ordering import check_order, tie_breakers
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.templates import learn_templates, template_finder
-from latchhmm.reading.decoding.values import categories_in, read_column
+from latchhmm.reading.decoding.timing import RowTimes, first_of_case, read_row_times
+from latchhmm.reading.decoding.values import categories_in, decimal_mark, read_column
 from latchhmm.reading.options import BinRule, Options
 from latchhmm.reading.schema import MASKING, LogSchema
-from latchhmm.reading.times.clock import Clock, may_be_spreadsheet_days, unreadable
+from latchhmm.reading.times.clock import Clock
 from latchhmm.reading.times.seconds import DATE_ORDERS, HAS_CLOCK, HAS_YEAR, Times
-from latchhmm.words import Remarks, listed, quoted
+from latchhmm.words import Remarks, Tally, listed, quoted
 
 _BINNED = ("event", "attribute", "output")
 
@@ -46,12 +48,13 @@ class Rows:
     attributes: list[Coded]
     output: Coded | None
     values: dict[str, Column]  # of the columns that rules may test
+    is_timeless: np.ndarray  # (rows,) Such rows are not usable until they are given a time.
+    begins: np.ndarray | None = None  # (rows,) each activity's start, or else its time
     # These take whole cases, which a live log does not have:
     label: Coded | None = None
     target: Column | None = None
     ties: tuple[np.ndarray, ...] = ()  # further keys to sort by, after the time
     group: Coded | None = None
-    begins: np.ndarray | None = None  # (rows,) each activity's start, or else its time
 
     @property
     def case(self) -> Coded:
@@ -78,8 +81,8 @@ def decode(
         no_case = are_empty(stack.ids)
         stack.reject(no_case, lambda _: f"no case in column {quoted(case)}")
     stack.reject(no_event, lambda _: f"no event in column {quoted(stack.choices[0].event[0])}")
-    written = stack.column("time") if schema.time else None
-    times = [] if written is None else _read_times(written, stack, schema, clock)
+    timing = read_row_times(stack, schema, clock) if schema.time else None
+    times = timing.readings if timing else []
     if len(times) == 1 and times[0].style in DATE_ORDERS:
         schema = replace(schema, date_order=times[0].style)
     if schema.bins or options.bins:
@@ -94,17 +97,41 @@ def decode(
         column.renamed([attribute_symbol(name, value, schema) for value in column.values])
         for name, column in zip(schema.attribute, cells["attribute"], strict=True)
     ]
-    values = {
-        name: read_column(stack, schema, name, remarks, is_whole=not clock.is_live)
-        for name in schema.use
-    }
-    if times and written is not None:
-        if not clock.is_live:
-            schema = _with_clock(schema, times[0], written)
-        if schema.uses_clock and times[0].offsets is not None:
-            values[UTC_OFFSET] = Column(times[0].offsets)
-    marks, output = np.where(stack.is_event, marks, IGNORED), next(iter(cells["output"]), None)
-    return Rows(stack, schema, symbol, marks, known, times, written, attributes, output, values)
+    marks = np.where(stack.is_event, marks, IGNORED)
+    values = {}
+    for name in schema.use:
+        if name != schema.duration:
+            values[name] = read_column(stack, schema, name, remarks, is_whole=not clock.is_live)
+        elif timing and timing.durations is not None:
+            values[name] = Column(timing.durations)
+    output = next(iter(cells["output"]), None)
+    is_timeless = np.zeros(stack.n_rows, bool)
+    rows = Rows(
+        stack, schema, symbol, marks, known, times, None, attributes, output, values, is_timeless
+    )
+    return _with_timing(rows, timing, clock.is_live) if timing else rows
+
+
+def _with_timing(rows: Rows, timing: RowTimes, is_live: bool) -> Rows:
+    stack, times, values = rows.stack, timing.readings[0], dict(rows.values)
+    schema = rows.schema if is_live else _with_clock(rows.schema, times, timing.written)
+    if schema.uses_clock and times.offsets is not None:
+        values[UTC_OFFSET] = Column(times.offsets)
+    is_timeless = timing.is_timeless
+    if is_timeless.any():
+        reason = f"no time in column {quoted(' '.join(schema.time))}, which an ending needs"
+        stack.reject(is_timeless & (rows.marks > PLAIN), lambda _: reason)
+        is_timeless = is_timeless & stack.usable & stack.is_event
+        stack.usable &= ~is_timeless
+    begins = None if timing.durations is None else times.seconds - np.fmax(timing.durations, 0)
+    return replace(
+        rows,
+        schema=schema,
+        values=values,
+        written=timing.written,
+        is_timeless=is_timeless,
+        begins=begins,
+    )
 
 
 def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> Rows:
@@ -114,12 +141,44 @@ def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remark
     rows = decode(stack, schema, options, Clock(schema, options), remarks)
     if rows.times:
         check_order(stack, rows.times[0], schema, remarks)
+    ties = tie_breakers(stack, rows.times, schema, remarks)
+    if rows.is_timeless.any():
+        rows = _with_timeless_first(rows, remarks)
+        ties = (~rows.is_timeless, *ties)
     return replace(
         rows,
         label=_labels(stack) if schema.label else None,
         target=read_column(stack, schema, schema.target, remarks) if schema.target else None,
-        ties=tie_breakers(stack, rows.times, schema, remarks),
+        ties=ties,
         group=categories_in(stack.column("group")) if stack.has("group") else None,
+    )
+
+
+def _with_timeless_first(rows: Rows, remarks: Remarks) -> Rows:
+    """A row with no time, such as a patient's sex, gets the first time of its case."""
+    stack, timeless = rows.stack, np.flatnonzero(rows.is_timeless)
+    sources = np.tile(np.arange(stack.n_rows), (len(rows.times), 1))
+    for source, times in zip(sources, rows.times, strict=True):
+        source[timeless] = first_of_case(stack, times, timeless)
+    placed = timeless[sources[0, timeless] != timeless]
+    if n_lost := len(timeless) - len(placed):
+        remarks.warnings.append(Tally(n_lost, "row", "of cases with no time at all left out"))
+    if len(gaps := placed[np.isin(rows.symbol.codes[placed], rows.symbol.codes[stack.usable])]):
+        example = (
+            f", though {quoted(rows.symbol.values[rows.symbol.codes[gaps[0]]])} has times elsewhere"
+        )
+        remarks.warnings.append(Tally(len(gaps), "row", "with no time put first", "", example))
+    if len(placed):
+        remarks.notes.append(Tally(len(placed), "row", "with no time put first"))
+    stack.usable[placed] = True
+    values = dict(rows.values)
+    if UTC_OFFSET in values:
+        values[UTC_OFFSET] = Column(values[UTC_OFFSET].values[sources[0]])
+    return replace(
+        rows,
+        times=[times.take(source) for times, source in zip(rows.times, sources, strict=True)],
+        begins=None if rows.begins is None else rows.begins[sources[0]],
+        values=values,
     )
 
 
@@ -174,20 +233,6 @@ def _drop_repeated_headers(stack: Stack, event: Coded, schema: LogSchema) -> Non
         stack.usable &= ~(is_header & (stack.ids == (schema.case or "")).to_numpy())
 
 
-def _read_times(column: pl.Series, stack: Stack, schema: LogSchema, clock: Clock) -> list[Times]:
-    times, name = clock.read(column, stack.files), " ".join(schema.time)
-    is_measured = schema.durations and not schema.time_format and not clock.is_live
-    if is_measured and may_be_spreadsheet_days(times[0]):
-        raise InputError(
-            f"the numbers in column {quoted(name)} could be seconds or a spreadsheet's days, which "
-            "changes how far apart events are. Give --time-format seconds or spreadsheet"
-        )
-    stack.reject(
-        np.isnan(times[0].seconds), lambda row: unreadable(column[row : row + 1], name, times[0])
-    )
-    return times
-
-
 def _apply_bins(
     cells: dict[str, list[Coded]], stack: Stack, schema: LogSchema, rules: dict[str | None, BinRule]
 ) -> dict[str, tuple[float, ...]]:
@@ -204,9 +249,16 @@ def _apply_bins(
         asked[column and find_column(column, names)] = rule
     bins = {}
     for role, i, name in places:
-        edges = _edges(cells[role][i], stack.usable, asked.get(name), asked.get(None))
+        if not (name in asked or None in asked or name in schema.bins):
+            continue
+        column = cells[role][i]
+        numbers = read_numbers(
+            pl.Series(column.values, dtype=pl.String), decimal_mark(schema, name)
+        )
+        edges = _edges(column, numbers, stack.usable, asked.get(name), asked.get(None))
         if (edges := schema.bins.get(name) if edges is None else edges) is not None:
-            bins[name], cells[role][i] = edges, _binned(cells[role][i], name, edges, stack)
+            bins[name] = edges
+            cells[role][i] = _binned(column, numbers, name, edges, stack)
     if None in asked and not bins:
         raise InputError(
             f"--bins found no column of more than {asked[None].n_bins} different numbers among "
@@ -216,11 +268,14 @@ def _apply_bins(
 
 
 def _edges(
-    column: Coded, usable: np.ndarray, rule: BinRule | None, for_any: BinRule | None
+    column: Coded,
+    numbers: np.ndarray,
+    usable: np.ndarray,
+    rule: BinRule | None,
+    for_any: BinRule | None,
 ) -> tuple[float, ...] | None:
     if not (chosen := rule or for_any):
         return None
-    numbers = np.array([as_number(text) for text in column.values])
     n_numbers = np.isfinite(numbers).sum()
     if rule is None and (n_numbers <= chosen.n_bins or 2 * n_numbers < len(numbers)):
         return None
@@ -228,8 +283,11 @@ def _edges(
     return find_edges(values[~np.isnan(values)], *chosen)
 
 
-def _binned(column: Coded, name: str, edges: tuple[float, ...], stack: Stack) -> Coded:
-    binned = column.map(binner(name, edges))
+def _binned(
+    column: Coded, numbers: np.ndarray, name: str, edges: tuple[float, ...], stack: Stack
+) -> Coded:
+    names = np.array([*bin_names(name, edges), None], object)
+    binned = column.renamed(names[np.where(np.isnan(numbers), -1, bin_of(numbers, edges))].tolist())
 
     def reason(row: int) -> str:
         text = quoted(column.values[column.codes[row]])

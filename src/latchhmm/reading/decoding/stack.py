@@ -10,9 +10,9 @@ import polars as pl
 
 from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.case_ids import with_case_ids
 from latchhmm.reading.decoding.coding import Coded, as_strings, distinct, tidied
 from latchhmm.reading.decoding.columns import find_column
-from latchhmm.reading.decoding.id_lists import row_for_each_case
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.parts import joined
@@ -29,7 +29,7 @@ class Stack:
     """`choices[i]` says which columns of `tables[i]` play which part."""
 
     def __init__(self, tables: Sequence[Table], choices: Sequence[LogSchema]) -> None:
-        self.tables, self.choices = list(map(row_for_each_case, tables, choices)), choices
+        self.tables, self.choices = list(map(with_case_ids, tables, choices)), choices
         self._sizes = [len(table.frame) for table in self.tables]
         self.offsets, self.n_rows = np.array([0, *accumulate(self._sizes)]), sum(self._sizes)
         self.usable = np.ones(self.n_rows, bool)
@@ -46,7 +46,9 @@ class Stack:
     def column(self, role: str, position: int = 0) -> pl.Series:
         """The column in a role, empty for the rows of any table that has none."""
         names = [choice.columns(role) for choice in self.choices]
-        return self._stacked(names if role == "time" else [n[position:][:1] for n in names])
+        return self._stacked(
+            names if role in ("time", "start") else [n[position:][:1] for n in names]
+        )
 
     def named(self, name: str) -> pl.Series:
         """The same for the column of this name."""
@@ -122,7 +124,7 @@ class Stack:
 def settle(first: str, n_bad: int, has_rows: bool, skip_bad_rows: bool, remarks: Remarks) -> None:
     """Stop at the first bad row, or count them all."""
     if not has_rows:
-        raise InputError(first + ". No row could be read" * bool(n_bad))
+        raise InputError(f"{first}. No row could be read" if n_bad else first)
     if n_bad and not skip_bad_rows:
         others = f" and {counted(n_bad - 1, 'other')}" if n_bad > 1 else ""
         raise InputError(f"{first}. To skip this row{others}, give --skip-bad-rows")

@@ -3,18 +3,24 @@
 from dataclasses import replace
 
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.columns import ROLES, find_column, sample_of
-from latchhmm.reading.decoding.numbers import OTHER_MARK, Marks
+from latchhmm.reading.decoding.columns import (
+    FLATTEN,
+    ROLES,
+    find_column,
+    sample_of,
+    with_shape_hint,
+)
+from latchhmm.reading.decoding.numbers import OTHER_MARK, SECONDS, Marks
 from latchhmm.reading.decoding.profiling import HINDSIGHT, IDS, JSON, Sample
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import decimal_mark, holds_numbers
+from latchhmm.reading.formats.table import column_names
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema, ValueKind
 from latchhmm.reading.times.columns import date_in
 from latchhmm.words import Remarks, listed, quoted, shortened
 
 NOT_ASKED = "not asked for"
-_FLATTEN = "holds JSON. To use what is in it, give each of its keys a column of its own"
 
 
 def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Remarks) -> LogSchema:
@@ -23,16 +29,25 @@ def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Re
     tables = [table for table in stack.tables if table.has_columns]
     names = list(dict.fromkeys(name for table in tables for name in table.frame.columns))
     roles = _roles(stack, schema, names, options)
-    known = {
-        _found(name, names, stack, ", which the model was trained with") for name in schema.use
-    }
-    nameable = list(dict.fromkeys([*names, *schema.time]))
+    duration = _duration_name(schema, names)
+    nameable = list(dict.fromkeys([*names, *schema.time, *filter(None, [duration])]))
+    origin = ", which the model was trained with"
+    known = {_found(name, nameable, stack, origin) for name in schema.use}
     asked = list(dict.fromkeys(_found(name, nameable, stack) for name in options.use))
     excluded = [_found(name, nameable, stack) for name in options.exclude]
     _check_asked(asked, excluded, roles)
-    schema = replace(schema, uses_time=_uses_time(schema, options, asked, excluded, roles))
+    timed = {name for name, role in roles.items() if role in ("time", "start")}
+    if _takes(timed, schema, options, asked, excluded) or schema.uses_time:
+        schema = replace(schema, uses_time=True)
+    if duration and _takes({duration}, schema, options, asked, excluded):
+        schema = _with_duration(schema, duration)
+    if _is_timed_by_label(schema) and (schema.uses_time or duration in schema.use):
+        raise InputError(
+            "with --slower-than, a whole case's times give its label away. To use them, "
+            "judge it earlier, with --at-step, --at-age or --at-event"
+        )
 
-    asked = [name for name in asked if name not in known and roles.get(name) != "time"]
+    asked = [name for name in asked if name not in {*known, *timed, duration}]
     rest = [name for name in names if name not in {*roles, *known, *asked}]
     offered = [name for name in rest if options.use_all and name not in excluded]
     remarks.unused = {
@@ -50,7 +65,8 @@ def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Re
         numeric += [name for name, kind in added.items() if kind == "numbers"]
         schema = _with_spelling(replace(schema, use=schema.use | added), sample, numeric, options)
     for name in schema.use:
-        if lacking := [t.name for t in tables if not find_column(name, t.frame.columns)]:
+        lacking = [table.name for table in tables if not find_column(name, table.frame.columns)]
+        if lacking and name != duration:
             remarks.warnings.append(f"{lacking[0]} has no column {quoted(name)}, so it is missing")
     return schema
 
@@ -78,7 +94,8 @@ def _roles(stack: Stack, schema: LogSchema, names: list[str], options: Options) 
 def _found(name: str, names: list[str], stack: Stack, origin: str = "") -> str:
     if (found := find_column(name, names)) is None:
         others = f". Its columns are: {listed(names, 30)}" if names else ""
-        raise InputError(f"{stack.tables[0].name} has no column {quoted(name)}{origin}{others}")
+        message = f"{stack.tables[0].name} has no column {quoted(name)}{origin}{others}"
+        raise InputError(with_shape_hint(message, stack.tables[0]))
     return found
 
 
@@ -90,23 +107,31 @@ def _check_asked(asked: list[str], excluded: list[str], roles: dict[str, str]) -
             raise InputError(f"--use and --exclude both name {quoted(name)}")
 
 
-def _uses_time(
-    schema: LogSchema,
-    options: Options,
-    asked: list[str],
-    excluded: list[str],
-    roles: dict[str, str],
+def _is_timed_by_label(schema: LogSchema) -> bool:
+    return bool(schema.slower_than) and not schema.has_point
+
+
+def _takes(
+    times: set[str], schema: LogSchema, options: Options, asked: list[str], excluded: list[str]
 ) -> bool:
-    is_asked = schema.uses_time or "time" in map(roles.get, asked)
-    if schema.slower_than and not schema.has_point:  # A whole case's age is its label.
-        if is_asked:
-            raise InputError(
-                "with --slower-than, a whole case's times give its label away. To use them, "
-                "judge it earlier, with --at-step, --at-age or --at-event"
-            )
-        return False
-    is_offered = options.use_all and bool(schema.time) and "time" not in map(roles.get, excluded)
-    return is_asked or is_offered
+    """Whether the options let rules test what these columns of times hold."""
+    is_offered = options.use_all and bool(times) and not _is_timed_by_label(schema)
+    return not times.isdisjoint(asked) or (is_offered and times.isdisjoint(excluded))
+
+
+def _duration_name(schema: LogSchema, names: list[str]) -> str | None:
+    """What the time from a row's start to its completion is called."""
+    if not schema.start:
+        return None
+    taken = find_column("duration", names)
+    return schema.duration or column_names([*names, taken or "duration"], "the log")[-1]
+
+
+def _with_duration(schema: LogSchema, name: str) -> LogSchema:
+    use: dict[str, ValueKind] = {name: "numbers"}
+    return replace(
+        schema, duration=name, use=schema.use | use, units=schema.units | {name: SECONDS}
+    )
 
 
 def _why_not_asked(stack: Stack, name: str) -> str:
@@ -139,9 +164,9 @@ def _kind(
     if why == IDS and options.may_forecast and sample.can_match(name):
         return "ids"
     if why == JSON and is_asked:
-        raise InputError(f"{column} {_FLATTEN}")
+        raise InputError(f"{column} {FLATTEN}")
     if why == JSON:
-        remarks.warnings.append(f"{column} {_FLATTEN}")
+        remarks.warnings.append(f"{column} {FLATTEN}")
     elif why == HINDSIGHT:
         fate = "Do not --use it" if is_asked else "It is left out"
         remarks.warnings.append(f"{column} {why}, so it gives the label away. {fate}")
@@ -171,7 +196,7 @@ def _with_spelling(
         return schema
     seen = {name: Marks(sample.filled_cells(name), units.get(name)) for name in names}
     earlier = (name for name in schema.use if name not in seen and holds_numbers(schema, name))
-    marks = {name: decimal_mark(schema, name) for name in earlier}
+    marks = {name: decimal_mark(schema, name) for name in earlier if name != schema.duration}
     marks |= {name: found.shown for name, found in seen.items() if found.shown}
     shown = set(marks.values()) or {*filter(None, [schema.decimal])}
     has_semicolons = any(table.separator == ";" for table in sample.stack.tables)

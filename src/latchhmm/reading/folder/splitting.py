@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ import polars as pl
 from latchhmm.atomic import replacing
 from latchhmm.data.events import offsets_of
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.case_ids import IN_MESSAGE
 from latchhmm.reading.decoding.coding import as_strings, tidied
 from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.decoding.rows import count_lines
@@ -72,9 +73,12 @@ def split(job: Job, sources: Sequence[Source]) -> Split:
 def _split(job: Job, sources: Sequence[Source]) -> Split:
     found, lines, schema = Split(), Counter[str](), job.schema
     spiller = _Spiller(job, f"rows-at-{sources[0].number}")
-    values = [*schema.use, *job.options.use, *schema.columns("target"), *["mark"] * schema.raw]
+    values = [*schema.use, *job.options.use, *schema.columns("target")]
+    if schema.raw:
+        values.append("mark")
     for number, path, choice in sources:
         roles = [name for role in _ROLES for name in choice.columns(role)]
+        roles = [name for name in [*roles, *choice.start] if name != IN_MESSAGE]
         wanted = None if job.options.use_all else [*roles, *values]
         for table in pieces(path, job.options, schema if schema.raw else job.wanted, roles, wanted):
             stack, start = Stack([table], [choice]), number << LINE_BITS
@@ -84,7 +88,7 @@ def _split(job: Job, sources: Sequence[Source]) -> Split:
             if schema.makes_templates and not schema.templates:
                 lines.update(count_lines(stack, schema))
             rest = [c.name for c in table.frame if c.name not in roles and not c.dtype.is_nested()]
-            frame = _as_named(stack, schema, [*values, *rest * job.options.use_all])
+            frame = _as_named(stack, schema, values + rest if job.options.use_all else values)
             frame = frame.with_columns(pl.Series(PLACE, stack.tables[0].lines + start))
             if blank := blank_rows(stack.tables[0]):
                 frame = frame.filter(~np.isin(np.arange(len(frame)), blank))
@@ -101,7 +105,9 @@ def _as_named(stack: Stack, schema: LogSchema, values: Sequence[str]) -> pl.Data
     for role in _ROLES:
         for i, name in enumerate(schema.columns(role)[: 1 if role == "time" else None]):
             columns.setdefault(name, stack.column(role, i))
-    own = stack.tables[0].frame.columns
+    frame, own = stack.tables[0].frame, stack.tables[0].frame.columns
+    for name, its in zip_longest(schema.start, stack.choices[0].start[: len(schema.start)]):
+        columns.setdefault(name, frame[its] if its else stack.named(name))
     for name in filter(None, (find_column(wanted, own) for wanted in values)):
         columns.setdefault(name, stack.named(name))
     return pl.DataFrame(columns)
@@ -172,7 +178,7 @@ def _parts(ids: pl.Series, n_parts: int) -> np.ndarray:
 def _hashes(ids: pl.Series) -> np.ndarray:
     """Ids that read as one case, such as 7 and " 7", hash alike. Only an empty one gives 0."""
     ids = tidied(ids)
-    return ids.hash().to_numpy().clip(min=1) * (ids != "").to_numpy()
+    return np.where(ids != "", ids.hash().to_numpy().clip(min=1), 0)
 
 
 def read_part(job: Job, spilled: Spilled, part: int) -> pl.DataFrame | None:

@@ -8,9 +8,9 @@ from latchhmm.reading.decoding.cells import as_shown
 from latchhmm.reading.formats.delimited import read_delimited
 from latchhmm.reading.formats.frames import is_frame, read_frame, read_parquet
 from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header
-from latchhmm.reading.formats.jsonl import read_json
+from latchhmm.reading.formats.jsonl import AFTER_PREFIX, read_json
 from latchhmm.reading.formats.lines import looks_like_abbadingo, read_abbadingo, read_sequences
-from latchhmm.reading.formats.raw import find_stamp, read_raw
+from latchhmm.reading.formats.raw import find_stamp, read_raw, wants_lines
 from latchhmm.reading.formats.source import as_utf8, check_line_lengths, read_source
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.formats.xes import read_xes
@@ -24,6 +24,7 @@ _UNREAD = {
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b": "an archive: unpack it first",
     rb"%PDF-|\x89PNG|SQLite format|ARROW1|\x93NUMPY": "not a kind of file that holds a log",
 }
+_CLOCK = re.compile(rb"\d:[0-5]\d:[0-5]\d|\d[T ]\d\d:[0-5]\d")
 _XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|(\w+:)?log[\s>/])")
 
 
@@ -107,13 +108,16 @@ def _text_format(
     filled = [line for line in lines if line.strip()]
     if _XML.match(data):
         return "xes"
-    if schema.raw or schema.pattern is not None:
+    if wants_lines(schema):
         return "raw"
     n_objects = sum(bool(re.match(r'\s*\{\s*["}]', line)) for line in filled)
     if re.match(rb'\s*(\[\s*)?\{\s*["}]', data) or 2 * n_objects >= max(len(filled), 1):
         return "jsonl"
     if header.score >= 2:
         return "csv"
+    n_prefixed = sum(bool(AFTER_PREFIX.search(line)) for line in filled)
+    if extension not in ("csv", "tsv") and not header.score and 2 * n_prefixed >= len(filled):
+        return "jsonl" if schema.event or schema.message or schema.case else "raw"
     if looks_like_abbadingo(lines):
         return "abbadingo"
     if extension in ("jsonl", "ndjson", "json"):
@@ -122,9 +126,10 @@ def _text_format(
         raise InputError(f"{name} is damaged, or is not {extension}. If not, give --input-format")
     if extension in ("csv", "tsv") or options.separator:
         return "csv"
-    if extension == "log" or find_stamp(map(as_shown, lines)):
+    if extension == "log" or find_stamp(map(as_shown, lines), schema):
         return "raw"
     counts = [line.count(header.separator) for line in filled]
-    if header.separator == "\t" and len(set(counts)) > 1:
-        return "sequences"
-    return "csv" if 2 * sum(map(bool, counts)) > len(counts) else "sequences"
+    is_ragged = header.separator == "\t" and len(set(counts)) > 1
+    if not is_ragged and 2 * sum(map(bool, counts)) > len(counts):
+        return "csv"
+    return "raw" if _CLOCK.search(data, 0, _HEAD_BYTES) else "sequences"

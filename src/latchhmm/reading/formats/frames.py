@@ -15,6 +15,7 @@ from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import as_text, encodable
 from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.reading.times.zones import is_zone
+from latchhmm.words import quoted
 
 
 def is_frame(source: Any) -> bool:
@@ -46,6 +47,8 @@ def parquet_scan(source: str | io.BytesIO, name: str) -> Iterator[tuple[pl.LazyF
     """The file, and how many rows it has."""
     # Or polars would refuse a zone such as +05:30. Instants are stored in UTC whatever it is.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")  # Or it would panic at one.
+    pl.Config.reload_env_vars()
     try:
         scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         yield scan, scan.select(pl.len()).collect().item()
@@ -55,7 +58,28 @@ def parquet_scan(source: str | io.BytesIO, name: str) -> Iterator[tuple[pl.LazyF
 
 
 def parquet_table(scan: pl.LazyFrame, name: str, start: int = 0, size: int | None = None) -> Table:
-    return _table(name, "Parquet", scan.slice(start, size).collect(), first_row=start + 1)
+    types = scan.collect_schema()
+    readable = [i for i, dtype in enumerate(types.values()) if _is_readable(dtype)]
+    frame = scan.select(pl.nth(readable)).slice(start, size).collect()
+    table = _table(name, "Parquet", frame, first_row=start + 1)
+    table.remarks.notes += [
+        f"column {quoted(column)} not read (save it as text or as a plain number)"
+        for column in types
+        if column not in frame.columns
+    ]
+    return table
+
+
+def _is_readable(dtype: Any) -> bool:
+    """polars reads no interval, and no decimal of over 38 digits. A period is a bare count."""
+    if isinstance(dtype, pl.Struct):
+        is_interval = [part.name for part in dtype.fields] == ["months", "days", "nanoseconds"]
+        return not is_interval and all(_is_readable(part.dtype) for part in dtype.fields)
+    if isinstance(dtype, pl.List | pl.Array):
+        return _is_readable(dtype.inner)
+    if isinstance(dtype, pl.BaseExtension):
+        return dtype.ext_name() != "pandas.period"
+    return not isinstance(dtype, pl.Decimal) or (dtype.precision or 0) <= 38
 
 
 def _table(name: str, kind: str, frame: pl.DataFrame, first_row: int) -> Table:
@@ -66,6 +90,8 @@ def _table(name: str, kind: str, frame: pl.DataFrame, first_row: int) -> Table:
 
 
 def _flattened(column: pl.Series) -> list[pl.Series]:
+    if isinstance(column.dtype, pl.BaseExtension):
+        return _flattened(column.ext.storage())
     if column.dtype == pl.Struct:
         parts = [part.alias(f"{column.name}.{part.name}") for part in column.struct.unnest()]
         return [leaf for part in parts for leaf in _flattened(part)]

@@ -18,6 +18,7 @@ from latchhmm.reading.formats.header import USUAL_NAMES, header_score, known_key
 from latchhmm.reading.formats.source import check_line_lengths
 from latchhmm.reading.formats.table import Records, Table, column_names
 
+AFTER_PREFIX = re.compile(r'^[^{"][^{]*?\s(?=\{\s*"[^"])')  # as containers' logs have it
 _DECODER = json.JSONDecoder()
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 _VALUE = re.compile(r"\S")
@@ -48,20 +49,21 @@ def read_json(data: bytes, name: str, named: Collection[str], first_line: int) -
                 records.add(flattened(parse_record(text)), line)
             except BadJson as error:
                 faults.append((line, str(error)))
-    return replace(records.table("JSON Lines"), faults=faults)
+    return replace(records.table("JSON Lines"), faults=faults, inner_list=_inner_list(first))
 
 
 def _read_documents(text: str, name: str, named: Collection[str]) -> Table:
-    records, at = Records(name), 0
+    records, at, inner_list = Records(name), 0, None
     while start := _VALUE.search(text, at):
         document, at = _decoded(text, start.start())
         is_alone = not records.lines and not _VALUE.search(text, at)
+        inner_list = inner_list or _inner_list(document, least=2)
         try:
             for record in _records_of(document, named, name, is_alone):
                 records.add(record, len(records.lines) + 1)
         except BadJson as error:
             raise InputError(f"{name}, record {len(records.lines) + 1}: {error}") from None
-    return replace(records.table("JSON"), unit="record")
+    return replace(records.table("JSON"), unit="record", inner_list=inner_list)
 
 
 def _records_of(
@@ -117,6 +119,23 @@ def _lists(document: dict[str, Any]) -> Iterator[list[Any]]:
             yield value
 
 
+def _inner_list(value: Any, least: int = 1) -> str | None:
+    """The key of the longest of the deepest lists of objects, if `least` lists lead to it."""
+    found = []
+    waiting = [(0, "", value)]
+    while waiting:
+        depth, key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += [(depth, name, inner) for name, inner in value.items()]
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            if value[0].keys() <= {"key", "name", "value"}:  # Attributes are no events.
+                continue
+            found.append((depth + 1, len(value), key))
+            waiting.append((depth + 1, key, value[0]))
+    depth, _, key = max(found, default=(0, 0, ""))
+    return key if depth >= least else None
+
+
 class BadJson(ValueError):
     """Says what is wrong, but not where."""
 
@@ -137,7 +156,8 @@ def parse_record(line: str) -> dict[str, Any]:
     try:
         return _RECORD.decode(line)
     except (msgspec.DecodeError, ValueError, RecursionError):  # json allows more, and says why.
-        record, end = _decoded(line := line.strip(), 0)
+        line = AFTER_PREFIX.sub("", line.strip())
+        record, end = _decoded(line, 0)
     if end != len(line):
         raise BadJson(f"not JSON (Extra data: column {end + 1})")
     if type(record) is not dict:

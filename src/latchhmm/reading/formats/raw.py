@@ -2,25 +2,34 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.decoding.case_ids import case_group
 from latchhmm.reading.decoding.cells import as_shown
 from latchhmm.reading.decoding.marks import PLAIN, line_marker
 from latchhmm.reading.decoding.masking import (
     MOST_CHARACTERS,
     WILDCARD,
     has_codes,
-    has_first_masking,
+    line_version,
     masker,
 )
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema, compiled
 from latchhmm.reading.times.shapes import SAME_DIGITS
-from latchhmm.reading.times.stamps import REST, STAMP_WITHIN, STAMPS, finder_for, stamp_finder
+from latchhmm.reading.times.stamps import (
+    IN_JSON,
+    REST,
+    STAMPS,
+    finder_for,
+    stamp_finder,
+    stamp_reach,
+)
 from latchhmm.words import Tally
 
 SAMPLE_LINES = 200
@@ -38,35 +47,56 @@ _HOST = re.compile(
     r"(?= [\w./()-]+(?:(?P<process>(?: \w+){0,2}\[\d+\])(?: \(\S+\))?|(?<!ed)(?<!ing)(?<!rror)): "
     r"| \S+ (?:\d+|-) \S+ [-\[])"
 )
+_HAS_CLOCK = re.compile(r"\d:\d\d|\d{10}")
+# A web server's log in the W3C's format starts with lines such as `#Fields: date time sc-status`.
+_DIRECTIVE = re.compile(r"#(?:Software|Version|Date|Start-Date|End-Date|Remark|Fields): ")
+_FIELD = re.compile(r'"[^"]*"|\S+')
+_REQUEST_FIELDS = ("cs-method",), ("cs-uri-stem", "cs-uri"), ("sc-status",)
 _Row = tuple[str, str, str | None, int]
 
 
-def find_stamp(lines: Iterable[str], usual: str | None = None) -> str | None:
+def wants_lines(schema: LogSchema) -> bool:
+    return schema.raw or (schema.pattern is not None and schema.message is None)
+
+
+def find_stamp(lines: Iterable[str], schema: LogSchema) -> str | None:
     """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
-    heads = [line[:STAMP_WITHIN] for line in lines if line.strip()]
-    heads = [head for head in heads if not _TRACE.match(head)] or heads
-    starts: dict[str, list[int]] = {kind: [] for kind in STAMPS}
+    version, usual = line_version(schema), schema.stamp
+    filled = [line for line in lines if line.strip()]
+    entries = [line for line in filled if not _TRACE.match(line)] or filled
+    likely = [line for line in entries if _HAS_CLOCK.search(line)]
+    probes = entries[::7] + entries[-20:] + (likely[:5] if version >= 3 else [])
+    starts: dict[str, list[int]] = {}
     for kind in dict.fromkeys([usual, *STAMPS] if usual else STAMPS):
-        search = stamp_finder(kind).search
-        if any(map(search, heads[::7] + heads[-20:])):  # Most kinds are in no line at all.
-            starts[kind] = [match.start() for head in heads if (match := search(head))]
-        if starts[kind] == [0] * len(heads):  # None can do better, and each is slow to compile.
-            break
-    most = max(map(len, starts.values()))
-    if not most or 4 * most < len(heads):
+        search, reach = stamp_finder(kind, max(version, 2)).search, stamp_reach(kind)
+        # Most kinds are in no line at all.
+        if (kind != IN_JSON or version >= 3) and any(search(line, 0, reach) for line in probes):
+            starts[kind] = [match.start() for line in entries if (match := search(line, 0, reach))]
+            if starts[kind] == [0] * len(
+                entries
+            ):  # None can do better, and each is slow to compile.
+                break
+    most = max(map(len, starts.values()), default=0)
+    common = [kind for kind in STAMPS if len(starts.get(kind, ())) >= max(0.9 * most, 1)]
+    if not common:
         return None
-    common = [kind for kind in STAMPS if len(starts[kind]) >= 0.9 * most]
-    leftmost = min(common, key=lambda kind: sum(starts[kind]) / len(starts[kind]))
-    return usual if usual in common else leftmost
+    best = usual if usual in common else min(common, key=lambda kind: np.mean(starts[kind]))
+    if 4 * most >= len(entries):
+        return best
+    # A few stamps that lead their lines stand among long traces, unless the cases are elsewhere.
+    search = compiled(schema.pattern or "$^", "pattern").search
+    are_leading = np.median(starts[best]) <= _PREAMBLE
+    is_among_traces = are_leading and sum(bool(search(line)) for line in entries) <= 2 * most
+    return best if version >= 3 and is_among_traces else None
 
 
 def lines_of(data: bytes, schema: LogSchema) -> list[str]:
-    return (data.decode() if has_first_masking(schema) else as_shown(data.decode())).split("\n")
+    return (data.decode() if line_version(schema) == 1 else as_shown(data.decode())).split("\n")
 
 
 def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Table:
     lines = lines_of(data, schema)
-    parser = LineParser(schema, find_stamp(lines[:SAMPLE_LINES], schema.stamp))
+    parser = LineParser(schema, find_stamp(lines[:SAMPLE_LINES], schema))
     if not parser.finds_cases and not schema.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
@@ -79,7 +109,8 @@ def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Tabl
         (parser.unmatched, "with no case left out", "If they matter, change --pattern"),
     ):
         odd = [number for number in lost if not _is_in_trace(lines, number - first_line)]
-        table.remarks.notes += [Tally(len(lost), "line", fate)] * bool(lost)
+        if lost:
+            table.remarks.notes.append(Tally(len(lost), "line", fate))
         if len(odd) > UNEXPLAINED * len(table.lines):
             first = f" (first: {table.place(odd[0])}). {cure}"
             after = f"{fate} that no stack trace explains"
@@ -105,28 +136,23 @@ def last_entry(data: bytes) -> int:
 
 
 class LineParser:
-    """The case id is the pattern's group `case`, or its first unnamed group, or all of it.
-
-    A line with no time of its own goes on from the one above, as in a stack trace.
-    """
+    """A line with no time of its own goes on from the one above, as in a stack trace."""
 
     def __init__(self, schema: LogSchema, stamp: str | None) -> None:
-        self._kind, self._is_version_1 = stamp, has_first_masking(schema)
-        self._stamp = stamp_finder(stamp, self._is_version_1, with_rest=True) if stamp else None
-        if (
-            stamp in (None, "clock")
-            and "%" in (schema.time_format or "")
-            and not self._is_version_1
-        ):
+        self._kind = stamp
+        self._reach = stamp_reach(stamp)
+        self._version = line_version(schema)
+        self._stamp = stamp_finder(stamp, self._version, with_rest=True) if stamp else None
+        if stamp in (None, "clock") and "%" in (schema.time_format or "") and self._version > 1:
             self._stamp = finder_for(str(schema.time_format))
-        self._mask, self._mark_of, self._keep = masker(schema), line_marker(schema), schema.keep
+        self._mask = masker(schema)
+        self._mark_of = line_marker(schema)
+        self._keep = schema.keep
+        self._fields = schema.fields
         self._pattern = None if schema.pattern is None else compiled(schema.pattern, "pattern")
-        names = self._pattern.groupindex if self._pattern else {}
-        n_groups = self._pattern.groups if self._pattern else 0
-        unnamed = [group for group in range(1, n_groups + 1) if group not in names.values()]
-        self._time_group = names.get("time")
-        self._case_group = names.get("case", next(iter(unnamed), None if "time" in names else 0))
-        self.finds_cases = self._pattern is not None and self._case_group is not None
+        self._time_group = self._pattern.groupindex.get("time") if self._pattern else None
+        self._case_group = case_group(self._pattern) if self._pattern else None
+        self.finds_cases = self._case_group is not None
         self.finds_times = self._stamp is not None or self._time_group is not None
         self.joined: list[int] = []  # the numbers of such lines in the latest table
         self.unmatched: list[int] = []
@@ -140,7 +166,7 @@ class LineParser:
         numbers, above = [], self._above
         self.joined, self.unmatched = [], []
         for number, line in enumerate(lines, first_line):
-            if not line or line.isspace():
+            if not line or line.isspace() or (line[0] == "#" and self._is_directive(line)):
                 continue
             if row := self._parse(line):
                 above = row = row if row[0] or not self.finds_cases else None
@@ -149,7 +175,10 @@ class LineParser:
                 if self._mark_of and above[3] == PLAIN and (mark := self._mark_of(line)) > PLAIN:
                     above = (*above[:3], mark)  # An ending may be named in a trace.
                     # If the line above has gone already, the ending is an event of its own.
-                    cells[-1:], row = ([mark], None) if cells else ([], above)
+                    if cells:
+                        cells[-1] = mark
+                    else:
+                        row = above
             if row:
                 cells += row
                 numbers.append(number)
@@ -163,8 +192,23 @@ class LineParser:
             if wanted[role]
         ]
         table = Table(name, "raw lines", pl.DataFrame(columns), np.array(numbers, np.int64))
-        table.is_raw, table.has_columns, table.stamp = True, False, self._kind
-        return table
+        return replace(table, is_raw=True, has_columns=False, stamp=self._kind, fields=self._fields)
+
+    def _is_directive(self, line: str) -> bool:
+        if self._version < 3 or not _DIRECTIVE.match(line):
+            return False
+        if line.startswith("#Fields: "):
+            names = tuple(line.lower().split()[1:])
+            self._fields = names if "sc-status" in names else ()
+        return True
+
+    def _request(self, line: str) -> str:
+        """Its method, route and status. The other fields would only multiply the templates."""
+        cells = dict(zip(self._fields, _FIELD.findall(line), strict=False))
+        method, route, status = (
+            next((cells[name] for name in names if name in cells), "") for names in _REQUEST_FIELDS
+        )
+        return self._mask(f"{method} {route} status={status}")
 
     def _parse(self, line: str) -> _Row | None:
         match = self._pattern.search(line) if self._pattern else None
@@ -174,29 +218,33 @@ class LineParser:
         if self._time_group is not None:
             if match and (rest := REST.match(line, match.end(self._time_group))):
                 start, (middle, end) = match.start(self._time_group), rest.span()
-        elif self._stamp and (stamp := self._stamp.search(line, 0, STAMP_WITHIN)):
+        elif self._stamp and (stamp := self._stamp.search(line, 0, self._reach)):
             (start, middle), end = stamp.span(1), stamp.end()
             if start > _PREAMBLE and self._time_leads and _TRACE.match(line):
                 return None  # A date that a stack trace mentions is not when it was written.
             self._time_leads = start <= 1
         if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
+        mark = self._mark_of(line) if self._mark_of else PLAIN
+        if self._fields:  # The format's times are in UTC.
+            return case, self._request(line), f"{line[start:middle]}Z" if middle else None, mark
         # Most lines differ from an earlier one only in their digits, and are masked as it was.
         key = line.encode().translate(SAME_DIGITS), start, middle, end, first, last
         cut, event = self._layouts.get(key) or (-1, "")
         if not event:
-            is_new, cut = cut < 0, self._cut(line, start, middle, end) if cut < 0 else cut
+            if is_new := cut < 0:
+                cut = self._cut(line, start, middle, end)
             text = self._blanked(line, start, cut, first, last, 0 <= start < end)
             event = self._mask(text).removeprefix(_LEADING_WILDCARD)
             if is_new and not self._keep and len(line) <= MOST_CHARACTERS:
                 if len(self._layouts) == _MOST_LAYOUTS:
                     self._layouts.clear()
-                self._layouts[key] = cut, event if self._is_version_1 or not has_codes(text) else ""
-        return case, event, line[start:end] or None, self._mark_of(line) if self._mark_of else PLAIN
+                self._layouts[key] = cut, event if self._version == 1 or not has_codes(text) else ""
+        return case, event, line[start:end] or None, mark
 
     def _cut(self, line: str, start: int, middle: int, end: int) -> int:
         """Where the message starts: after the time, and any host that syslog has put there."""
-        if self._is_version_1:
+        if self._version == 1:
             return middle
         if 0 <= start < end and (host := _HOST.match(line, end)):
             is_syslog = host["process"] or self._kind == "syslog" or line[start:end][10:11] == "T"
@@ -206,7 +254,7 @@ class LineParser:
 
     def _blanked(self, line: str, start: int, cut: int, first: int, last: int, timed: bool) -> str:
         """With digits in place of the time and of the case."""
-        blank = "0" if self._is_version_1 else "000000"  # Fewer could pass for a code.
+        blank = "0" if self._version == 1 else "000000"  # Fewer could pass for a code.
         if not (timed and last):
             return f"{line[: start + first]}{blank}{line[cut + last :]}" if timed or last else line
         if first < start:

@@ -27,6 +27,8 @@ class Table:
     empty_cases: list[int] = field(default_factory=list)  # rows that stand for a case of no events
     is_raw: bool = False
     stamp: str | None = None  # for raw lines: their kind of timestamp
+    fields: tuple[str, ...] = ()  # for raw lines: what their `#Fields` line names
+    inner_list: str | None = None  # for JSON: a key under which a record holds further records
     separator: str | None = None
     classifiers: dict[str, list[str]] = field(default_factory=dict)  # that an XES file declares
     is_frame: bool = False

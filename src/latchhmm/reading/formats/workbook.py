@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection
+from functools import partial
 
 import fastexcel
 import numpy as np
@@ -34,10 +35,8 @@ def read_workbook(
             raise InputError(
                 f"{name} has no sheet {quoted(sheet)}, only {listed(book.sheet_names)}"
             )
-        sheets = {
-            title: book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for title in (book.sheet_names if sheet is None else [sheet])
-        }
+        titles = book.sheet_names if sheet is None else [sheet]
+        sheets = {title: _cells(book, title) for title in titles}
     except InputError:
         raise
     except (*_DAMAGE, fastexcel.FastExcelError) as error:
@@ -57,6 +56,17 @@ def read_workbook(
     table = found[best[0]]
     table.kind, table.unit = f"xlsx, sheet {quoted(best[0])}", "row"
     return table
+
+
+def _cells(book: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
+    """As text. The library's own text rounds a number to nine decimals, so numbers are read too."""
+    load = partial(book.load_sheet, title, header_row=None, skip_rows=0)
+    cells = load(dtypes="string").to_polars()
+    for text, exact in zip(cells, load(dtypes="float").to_polars(), strict=True):
+        rounded = (text.cast(pl.Float64, strict=False) - exact).abs() > 0
+        if len(rows := (rounded & exact.is_finite()).arg_true()):
+            cells = cells.with_columns(text.clone().scatter(rows, exact[rows].cast(pl.String)))
+    return cells
 
 
 def _read_sheet(

@@ -17,16 +17,19 @@ from latchhmm.reading.decoding.rows import decode
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.value_columns import check_decimal
 from latchhmm.reading.formats.header import TITLE_ROWS, find_header
+from latchhmm.reading.formats.jsonl import AFTER_PREFIX
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.live.delimited import CsvSplitter
 from latchhmm.reading.live.lines import BadLine, LineBuffer, Lines
 from latchhmm.reading.live.splitter import JsonSplitter, RawSplitter, Splitter
+from latchhmm.reading.live.timeless import TimelessRows
 from latchhmm.reading.options import Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import Clock
 from latchhmm.words import Remarks, added_up, flag
 
 PIECE_BYTES = 2**21
+_NO_OPTIONS = Options()
 _SPLITTERS: dict[str, type[Splitter]] = {
     "csv": CsvSplitter,
     "jsonl": JsonSplitter,
@@ -72,6 +75,7 @@ class LiveReader:
         self._options = options
         self._bad: list[BadLine] = []
         self._buffer = LineBuffer(options.encoding, self._bad)
+        self.timeless = TimelessRows(self._bad)
         self._splitter: Splitter | None = None
         self._chosen = self.schema, self.schema
         _check_options(self.schema, options)
@@ -99,6 +103,8 @@ class LiveReader:
                 )
                 if arrivals and len(arrivals.lines):
                     yield arrivals
+        if final:
+            self.timeless.give_up()
 
     def read_ahead(
         self, data: bytes | str, *, final: bool
@@ -131,6 +137,9 @@ class LiveReader:
                 break
             if self.earlier_header or find_header([line.decode()], self.schema.named_columns).score:
                 break
+            if AFTER_PREFIX.search(line.decode()):
+                kind = "jsonl"
+                break
         splitter = _SPLITTERS[kind or "csv"]
         if not isinstance(self._splitter, splitter):
             self._splitter = splitter(self.schema, self._options, self._bad)
@@ -138,7 +147,11 @@ class LiveReader:
 
     def _arrivals(self, table: Table, choice: LogSchema) -> Arrivals:
         stack, schema, remarks = Stack([table], [choice]), self._schema_of(choice), Remarks()
-        rows = decode(stack, schema, Options(), self.clock, remarks)
+        latest = self.clock.latest
+        rows = decode(stack, schema, _NO_OPTIONS, self.clock, remarks)
+        if longer := self.timeless.placed(rows):
+            stack, self.clock.latest = Stack([longer], [choice]), latest
+            rows = decode(stack, schema, _NO_OPTIONS, self.clock, remarks)
         if len(rows.times) > 1 and schema.durations:
             effect = "where a case ends" if schema.cuts_streams else "how far apart events are"
             reason = str(ambiguous_dates(" ".join(choice.time), rows.times, effect))
@@ -169,5 +182,5 @@ def _check_options(schema: LogSchema, options: Options) -> None:
     if options.input_format not in (None, *formats):
         raise InputError(f"this model watches {' or '.join(formats)}, not {options.input_format}")
     for name in ("case", "event", "time") if schema.raw else ("pattern",):
-        if name in options.settings:
+        if name in options.settings and not schema.message:
             raise InputError(f"{flag(name)} does not apply: this model learnt from {kind}")

@@ -41,8 +41,9 @@ class Splitter(ABC):
     def choose(self, sample: pl.DataFrame) -> None:
         table = Table(SOURCE, "", sample, np.arange(len(sample)))
         choice = choose_columns(table, self.wanted, self.options.settings, find_label=False)
-        for name in (name for name in choice.use if not find_column(name, sample.columns)):
-            raise InputError(f"{SOURCE} has no column {quoted(name)}, which the model tests")
+        for name in choice.use:
+            if name != choice.duration and not find_column(name, sample.columns):
+                raise InputError(f"{SOURCE} has no column {quoted(name)}, which the model tests")
         if self.wanted.cuts_streams and not choice.time:
             raise InputError(f"{SOURCE} has no times, which the model needs. Give --time")
         self.choice = choice
@@ -71,13 +72,20 @@ class JsonSplitter(Splitter):
             yield Table(SOURCE, "JSON Lines", frame, np.array(numbers))
 
     def _settle(self, record: dict[str, str]) -> dict[str, str]:
-        optional = [*self.wanted.attribute, *self.wanted.use]
+        optional = [*self.wanted.attribute, *self.wanted.use, *self.wanted.start]
+        if self.wanted.start:  # Either time may be absent.
+            optional += self.wanted.time
         absent = [name for name in optional if not find_column(name, list(record))]
         sample, record = Records(SOURCE), record | dict.fromkeys(absent, "")
         sample.add(record, 1)
         frame = sample.table("JSON Lines").frame
         self.choose(frame)
-        used = {*self.choice.named_columns, *self.choice.attribute, self.choice.lifecycle}
+        used = {
+            *self.choice.named_columns,
+            *self.choice.attribute,
+            *self.choice.start,
+            self.choice.lifecycle,
+        }
         used |= {find_column(name, frame.columns) for name in self.wanted.use}
         return {name: key for name, key in zip(frame.columns, record, strict=True) if name in used}
 

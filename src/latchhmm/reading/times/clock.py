@@ -138,18 +138,18 @@ def seconds_of(time: Any, schema: LogSchema) -> float:
     """One time that a caller gives: a datetime, its text, or seconds."""
     if isinstance(time, Real) and math.isfinite(time):
         return float(time)
-    return float(_one_time(time, schema).seconds[0])
+    return float(one_time(time, schema).seconds[0])
 
 
 def utc_offset_of(time: Any, schema: LogSchema) -> float:
     """How far the local clock is ahead of `seconds_of` that time."""
     if isinstance(time, Real) and schema.timezone is None:
         return 0.0
-    offsets = _one_time(time, schema).offsets
+    offsets = one_time(time, schema).offsets
     return 0.0 if offsets is None else float(offsets[0])
 
 
-def _one_time(time: Any, schema: LogSchema) -> Times:
+def one_time(time: Any, schema: LogSchema) -> Times:
     cell = pl.Series([tidy(as_text(time))], dtype=pl.String)
     style = "seconds" if isinstance(time, Real) else schema.time_format
     readings = read_times(cell, style, schema.date_order)
@@ -158,6 +158,9 @@ def _one_time(time: Any, schema: LogSchema) -> Times:
     if len(readings) > 1 or math.isnan(readings[0].whole[0]):
         raise InputError(f"{quoted(time)} is not a time, or could be day first or month first")
     return in_zone(readings[0], schema.timezone)
+
+
+_one_time = one_time
 
 
 def may_be_spreadsheet_days(times: Times) -> bool:

@@ -5,7 +5,10 @@ from functools import cache
 
 from latchhmm.reading.times.shapes import HALVES, MONTHS, ZONE_HOURS
 
-STAMP_WITHIN = 120  # characters from the start of a line
+IN_JSON = "json"  # the kind that is found by its key, anywhere in a line
+_JSON_KEY = r'"(?:ts?|time|@?timestamp|date|datetime|[$]date)": ?"?'
+# After a comma may come an address or a field, which the first two versions took for a fraction.
+_FRACTION = r"[.:]\d{1,9}|,(?:\d{3}|\d{6,9})(?![\w,]|[.:/-]\d)|,\d{1,9}(?=Z|[+-]\d\d:?\d\d)"
 _MONTH = f"(?:{'|'.join(name[:3].title() for name in MONTHS)})[a-z]*"
 _ANY_MONTH = "|".join(sorted({name[:3] for names in MONTHS for name in names.split()}))
 _ZONE = r"(?:Z| ?[+-]\d\d:?\d\d|[+-]\d\d| UTC| GMT)?"
@@ -36,6 +39,7 @@ STAMPS = {
     "date apart": rf"{_DAY}(?:[][ |,-]{{2,5}}| time=|\.? (?:{'|'.join(HALVES)}) ?)CLOCK",
     "clock first": r"CLOCK,? \d\d?[-/.]\d\d?[-/.](?:19|20)\d\d",
     "clock": "CLOCK",
+    IN_JSON: rf"1\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d{{1,9}})?|{_DATE}CLOCK{_ZONE}",
 }
 # Whatever else says when it was: `pm`, a zone's name, an offset. Looking ahead saves time.
 REST = re.compile(
@@ -47,15 +51,23 @@ REST = re.compile(
 
 
 @cache
-def stamp_finder(kind: str, is_padded: bool = False, with_rest: bool = False) -> re.Pattern[str]:
+def stamp_finder(kind: str, version: int, with_rest: bool = False) -> re.Pattern[str]:
     """Its group 1 is the stamp less any `REST`. The first version found only padded clocks."""
-    number = r"\d\d" if is_padded else r"\d\d?"
-    clock = rf"\d\d?:{number}:{number}(?:[.,:]\d{{1,9}})?(?: [AP]M)?"
-    rest = REST.pattern * (with_rest and kind != "unix")
-    # A compact date may follow a line's first letter, which gives its level.
-    start = r"(?:(?<![\w.:/-])|(?<=^[A-Z]))" if "compact " in kind else r"(?<![\w.:/-])"
-    start = r"(?=[\dA-Z])" * (kind != "any month") + start
-    return re.compile(rf"{start}({STAMPS[kind].replace('CLOCK', clock)})(?!\d){rest}")
+    number = r"\d\d" if version == 1 else r"\d\d?"
+    fraction = _FRACTION if version >= 3 else r"[.,:]\d{1,9}"
+    stamp = STAMPS[kind].replace("CLOCK", rf"\d\d?:{number}:{number}(?:{fraction})?(?: [AP]M)?")
+    rest = REST.pattern if with_rest and kind != "unix" else ""
+    start = r"(?<![\w.:/-])"
+    if "compact " in kind:  # It may follow a line's first letter, which gives its level.
+        start = rf"(?:{start}|(?<=^[A-Z]))"
+    if kind != "any month":
+        start = rf"(?=[\dA-Z]){start}"
+    return re.compile(rf"{_JSON_KEY if kind == IN_JSON else start}({stamp})(?!\d){rest}")
+
+
+def stamp_reach(kind: str | None) -> int:
+    """How many characters from the start of a line are searched."""
+    return 100_000 if kind == IN_JSON else 120
 
 
 def finder_for(pattern: str) -> re.Pattern[str]:

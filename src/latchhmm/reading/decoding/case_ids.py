@@ -1,36 +1,72 @@
-"""A row whose cell lists several ids, as in ['a', 'b'] or a;b, belongs to each of those cases."""
+"""A row's case, where it is not simply a cell: found in a message, or one of a list of ids."""
 
 import re
 from dataclasses import replace
 
 import polars as pl
 
-from latchhmm.reading.decoding.coding import FEW, distinct
+from latchhmm.reading.decoding.coding import FEW, as_strings, distinct
 from latchhmm.reading.formats.table import Table
-from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.schema import LogSchema, compiled
 from latchhmm.words import Tally, quoted
 
+IN_MESSAGE = "case in the message"  # the column that --pattern makes of --message
 _ID = r"""'[^']*'|"[^"]*"|-?\d+"""
 _BRACKETED = re.compile(rf"\[\s*(?:(?:{_ID})\s*(?:,\s*|(?=\])))*\]")
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 _MARKS = "[,;|\n"
-_ALIKE = re.compile(
-    r"([^\d\s,;|]+ ?)\d+(?:[\s,;|]+\1\d+)+|\d+(?: ?[;|] ?\d+)+"
-)  # as `o1 o2` or `1;2`
+# as `o1 o2` or `1;2`
+_ALIKE = re.compile(r"([^\d\s,;|]+ ?)\d+(?:[\s,;|]+\1\d+)+|\d+(?: ?[;|] ?\d+)+")
 
 
-def row_for_each_case(table: Table, choice: LogSchema) -> Table:
+def case_group(pattern: re.Pattern[str]) -> int | None:
+    """Its group `case`, or its first unnamed group, or all of it unless it finds the time."""
+    names = pattern.groupindex
+    unnamed = [group for group in range(1, pattern.groups + 1) if group not in names.values()]
+    return names.get("case", next(iter(unnamed), None if "time" in names else 0))
+
+
+def with_case_ids(table: Table, choice: LogSchema) -> Table:
     if choice.case is None or table.whole_cases:
         return table
-    ids = table.frame.get_column(choice.case)
+    if choice.case == IN_MESSAGE and IN_MESSAGE not in table.frame.columns:
+        return _with_case_in_message(table, str(choice.message), str(choice.pattern))
+    return _row_for_each_case(table, choice.case)
+
+
+def _with_case_in_message(table: Table, column: str, expression: str) -> Table:
+    """As in a raw line, digits take the id's place, so that it is no part of the template."""
+    pattern = compiled(expression, "pattern")
+    group = case_group(pattern) or 0
+    messages, codes = distinct(as_strings(table.frame[column]))
+    ids: list[str | None] = [None] * (len(messages) + 1)
+    for i, match in enumerate(map(pattern.search, messages)):
+        if match and match[group]:
+            ids[i] = match[group]
+            messages[i] = (
+                f"{match.string[: match.start(group)]}000000{match.string[match.end(group) :]}"
+            )
+    frame = table.frame.with_columns(
+        pl.Series(IN_MESSAGE, ids, pl.String).gather(codes),
+        pl.Series(column, [*messages, None], pl.String).gather(codes),
+    )
+    has_case = frame[IN_MESSAGE].is_not_null()
+    if n_unowned := len(frame) - int(has_case.sum()):
+        table.remarks.notes.append(Tally(n_unowned, "row", "of no case left out"))
+    return replace(table, frame=frame.filter(has_case), lines=table.lines[has_case.to_numpy()])
+
+
+def _row_for_each_case(table: Table, column: str) -> Table:
+    """A row whose cell lists several ids, as in ['a', 'b'] or a;b, belongs to each of them."""
+    ids = table.frame.get_column(column)
     if ids.dtype == pl.String and _may_hold_lists(ids):
         texts, codes = distinct(ids)
         if lists := _lists_among(texts):
-            each = [lists.get(text, [text] * bool(text.strip())) for text in texts]
+            each = [lists.get(text, [text] if text.strip() else []) for text in texts]
             ids = pl.Series([*each, None], dtype=pl.List(pl.String)).gather(codes)
         elif odd := next(filter(_ALIKE.fullmatch, texts), None):
             table.remarks.warnings.append(
-                f"{quoted(odd)} in column {quoted(choice.case)} is taken as one id. If it lists "
+                f"{quoted(odd)} in column {quoted(column)} is taken as one id. If it lists "
                 "several, write them as ['a', 'b']"
             )
     if ids.dtype != pl.List:
@@ -39,7 +75,7 @@ def row_for_each_case(table: Table, choice: LogSchema) -> Table:
     pairs = pairs.explode("id", empty_as_null=True).drop_nulls()
     if n_unowned := len(ids) - pairs["row"].n_unique():
         table.remarks.notes.append(Tally(n_unowned, "row", "of no case left out"))
-    frame = table.frame[pairs["row"]].with_columns(pairs["id"].alias(choice.case))
+    frame = table.frame[pairs["row"]].with_columns(pairs["id"].alias(column))
     return replace(table, frame=frame, lines=table.lines[pairs["row"].to_numpy()])
 
 

@@ -1,0 +1,69 @@
+"""Finding the two times of a row that has both an activity's start and its completion."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from latchhmm.reading.formats.header import name_key
+from latchhmm.reading.times.columns import completed
+from latchhmm.reading.times.parsing import read_times
+from latchhmm.reading.times.parts import joined
+
+_TIME_WORDS = "(?:time|stamp|date|datum|zeit|at|on|of|ts|dt|utc|ms|unix|nano)*"
+_START = re.compile(f"{_TIME_WORDS}(.*?)(?:start(?:ed)?|begin){_TIME_WORDS}")
+_COMPLETION = re.compile(
+    f"{_TIME_WORDS}(.*?)(?:complet(?:ed?|ion)|end(?:ed?)?|finish(?:ed)?|stop(?:ped)?){_TIME_WORDS}"
+)
+_BESIDE_A_START = "timetimestamp", "timestamp"  # as pm4py pairs them with `start_timestamp`
+_NEVER = 7e9  # A later end, such as 9999-12-31, says that a record is still valid.
+
+
+class Interval(NamedTuple):
+    start: list[str]
+    completion: list[str]
+
+
+def find_interval(sample: pl.DataFrame, names: Sequence[str], time: str | None) -> Interval | None:
+    """The columns of both, if the usual column of `time` is one of them, or there is none."""
+    names = [name for name in names if not sample[name].dtype.is_nested()]
+    starts, completions = _by_subject(_START, names), _by_subject(_COMPLETION, names)
+    if time and name_key(time) in _BESIDE_A_START and "starttimestamp" in map(name_key, names):
+        completions.setdefault("", [time])
+    found = []
+    for subject in starts.keys() & completions.keys():
+        if time is None or time in starts[subject] + completions[subject]:
+            sides = starts[subject], completions[subject]
+            found.append(
+                Interval(*(completed(sample, a, rest, is_named=True) for a, *rest in sides))
+            )
+    found = [interval for interval in found if _is_in_order(sample, interval)]
+    return found[0] if len(found) == 1 else None
+
+
+def is_start(name: str) -> bool:
+    return bool(_START.fullmatch(name_key(name)))
+
+
+def _by_subject(pattern: re.Pattern[str], names: Sequence[str]) -> dict[str, list[str]]:
+    """`Task Start Date` and `Task Start Time` are the start of `task`."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        if match := pattern.fullmatch(name_key(name)):
+            found.setdefault(match[1], []).append(name)
+    return found
+
+
+def _is_in_order(sample: pl.DataFrame, interval: Interval) -> bool:
+    """Whether both hold times, and completions follow their starts."""
+    starts, ends = (read_times(joined([sample[name] for name in side])) for side in interval)
+    start, end = starts[0], ends[0]
+    is_named = re.search("time|stamp|date", name_key(interval.start[0]))
+    if start.is_dated != end.is_dated or not (start.known_parts or is_named):
+        return False  # A plain `start` and `end` may be places.
+    if np.isnan(start.whole).all() or np.isnan(end.whole).all() or np.nanmax(end.whole) > _NEVER:
+        return False
+    waits = (one.seconds - other.seconds for one in ends for other in starts)
+    return any(np.count_nonzero(wait < 0) <= 0.1 * np.isfinite(wait).sum() for wait in waits)

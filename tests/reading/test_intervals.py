@@ -1,0 +1,118 @@
+"""Rows with a start and a completion, and rows with no time at all."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from latchhmm import InputError
+from latchhmm.reading.live.reader import LiveReader
+from latchhmm.reading.options import Options
+from tests.reading.logs import as_csv, as_jsonl, by_case, read
+
+DAY = "2024-05-13"
+WORK = [
+    ("Build", "08:00", "11:00"),
+    ("Ask", "09:00", "09:30"),
+    ("Mail", "", "12:00"),
+    ("Call", "13:00", ""),
+]
+
+
+def work(start="Start Timestamp", end="Complete Timestamp", write=as_csv):
+    rows = [(1, event, *(clock and f"{DAY} {clock}" for clock in pair)) for event, *pair in WORK]
+    return write(["case", "event", start, end], rows)
+
+
+def live(content, schema):
+    """Line by line: each event's case, symbol, time and values, and the bad lines."""
+    reader, found = LiveReader(schema, Options()), []
+    for line in [*content.splitlines(keepends=True), b""]:
+        for some in reader.read(line, final=not line):
+            symbols = [some.symbols.values[code] for code in some.symbols.codes]
+            values = (column.values for column in some.values.values())
+            found += zip(some.cases, symbols, some.seconds, *values, strict=True)
+    return found, reader.pop_bad_lines()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Start Timestamp", "Complete Timestamp"),
+        ("started_at", "finished_at"),
+        ("start_timestamp", "time:timestamp"),
+        ("taskBegin", "taskEnd"),
+    ],
+)
+def test_an_event_counts_when_it_is_complete_and_its_duration_is_a_value(names):
+    log = read(work(*names), use_all=True)
+    table = log.to_polars()
+    assert table["event"].to_list() == ["Ask", "Build", "Mail", "Call"]
+    assert table["time"].dt.strftime("%H:%M").to_list() == ["09:30", "11:00", "12:00", "13:00"]
+    assert (table["duration"].to_list(), log.warnings) == ([1800, 10800, None, None], [])
+
+
+def test_each_time_may_be_in_two_columns():
+    header = "case,event,Start Date,Start Time,End Date,End Time"
+    log = read(f"{header}\n1,A,{DAY},23:00,2024-05-14,01:00\n", use="duration")
+    assert log.to_polars()["duration"].to_list() == [7200]
+
+
+def test_a_start_may_be_the_time_and_is_for_a_model_that_learnt_so():
+    rows = [(1, event, f"{DAY} {start}", f"{DAY} {end}") for event, start, end in WORK[:2]]
+    content = as_csv(["case", "event", "Start Time", "End Time"], rows)
+    log = read(content, time="Start Time")
+    assert log.sequences == read(content, like=log).sequences == [["Build", "Ask"]]
+    earlier = replace(log, schema=replace(log.schema, time=("End Time",)))
+    assert read(content, like=earlier).schema.start == ()
+
+
+@pytest.mark.parametrize("ends", [("2024-06-01", "2024-06-01"), ("2024-06-01", "9999-12-31")])
+def test_the_end_of_a_case_or_of_a_records_validity_is_no_completion(ends):
+    rows = zip("11", "BA", ("2024-05-02", "2024-05-01"), ends, strict=True)
+    log = read(as_csv(["case", "event", "start_date", "end_date"], rows))
+    assert (log.schema.time, log.schema.start) == (("start_date",), ())
+
+
+@pytest.mark.parametrize("write", [as_csv, as_jsonl])
+def test_a_live_log_has_the_same_times_and_durations(write):
+    log = read(work(write=write), use="duration")
+    found, bad = live(work(write=write), log.schema)
+    _, _, seconds, durations = zip(*sorted(found, key=lambda event: event[2]), strict=True)
+    np.testing.assert_equal([seconds, durations], [log.times, log.coded.columns["duration"].values])
+    assert not bad
+
+
+def test_durations_do_not_give_away_that_a_whole_case_was_slow():
+    assert not read(work(), slower_than="1m", use_all=True).schema.use
+    with pytest.raises(InputError, match="give its label away"):
+        read(work(), slower_than="1m", use="duration")
+
+
+PATIENTS = (
+    f"case,event,time\np,Female,\nq,Male,NA\nq,Admit,{DAY} 10:00\np,Admit,{DAY} 09:00\n"
+    f"p,Leave,{DAY} 11:00\n"
+)
+
+
+def test_a_row_with_no_time_comes_first_in_its_case():
+    log = read(f"{PATIENTS}q,Smoker,\n")
+    assert by_case(log) == {"p": ["Female", "Admit", "Leave"], "q": ["Male", "Smoker", "Admit"]}
+    assert (log.times % 86400 / 3600).tolist() == [9, 9, 11, 10, 10, 10]
+    assert ("3 rows with no time put first" in log.summary, log.warnings) == (True, [])
+
+
+def test_a_live_row_with_no_time_waits_for_its_case():
+    log = read(PATIENTS)
+    found, (bad,) = live(f"{PATIENTS}r,Male,\n".encode(), log.schema)
+    assert sorted(found, key=lambda event: event[0]) == list(
+        zip("pppqq", log.to_polars()["event"], log.times, strict=True)
+    )
+    assert bad.number == 7
+
+
+def test_a_time_that_seems_to_have_been_lost_is_never_passed_over():
+    assert "'Leave' has times elsewhere" in read(f"{PATIENTS}q,Leave,\n").warnings[0]
+    assert "no time at all" in read(f"{PATIENTS}r,Male,\n").warnings[0]
+    with pytest.raises(InputError, match=r"line 7: no time.*which an ending needs"):
+        read(f"{PATIENTS}q,Leave,\n", outcome="Leave")
