@@ -11,11 +11,13 @@ from latchhmm.errors import InputError, LatchWarning
 if TYPE_CHECKING:
     from latchhmm.estimators.binning import Binner
     from latchhmm.estimators.classifier import LatchClassifier
+    from latchhmm.estimators.detector import LatchDetector
     from latchhmm.estimators.folder import predict_folder
     from latchhmm.estimators.folder_fit import fit_folder
     from latchhmm.estimators.hmms.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
     from latchhmm.estimators.regressor import LatchRegressor
+    from latchhmm.forecast.check import check
     from latchhmm.monitor.monitor import Monitor
     from latchhmm.reading.log import EventLog
     from latchhmm.reading.whole_file import read_events
@@ -29,9 +31,11 @@ __all__ = [
     "EventLog",
     "InputError",
     "LatchClassifier",
+    "LatchDetector",
     "LatchRegressor",
     "LatchWarning",
     "Monitor",
+    "check",
     "fit_folder",
     "load",
     "predict_folder",
@@ -45,9 +49,11 @@ _HOMES = {
     "IOFHMM": "estimators.hmms.hmm",
     "IOHMM": "estimators.hmms.hmm",
     "LatchClassifier": "estimators.classifier",
+    "LatchDetector": "estimators.detector",
     "LatchRegressor": "estimators.regressor",
     "MIOFHMM": "estimators.hmms.hmm",
     "Monitor": "monitor.monitor",
+    "check": "forecast.check",
     "fit_folder": "estimators.folder_fit",
     "load": "estimators.loading",
     "predict_folder": "estimators.folder",

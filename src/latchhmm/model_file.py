@@ -13,7 +13,7 @@ from latchhmm.latches.model import RuleModel
 from latchhmm.reading.schema import LogSchema
 
 FORMAT = "latchhmm model"
-VERSION = 2
+VERSION = 3
 
 
 class Saved(NamedTuple):
@@ -30,6 +30,11 @@ class Saved(NamedTuple):
         return isinstance(self.model, SequenceModel)
 
     @property
+    def is_detector(self) -> bool:
+        """Whether it learnt with no labels, and scores how unusual a case is."""
+        return self.estimator == "LatchDetector"
+
+    @property
     def rule_model(self) -> RuleModel:
         if not isinstance(self.model, RuleModel):
             raise InputError("this needs a model with one answer for each case, not one a step")
@@ -38,7 +43,7 @@ class Saved(NamedTuple):
 
 class _Document(stored.Record):
     format: str
-    version: Literal[1, 2]  # Version 2 only added entries, so one reader serves both.
+    version: Literal[1, 2, 3]  # Each only added entries, so one reader serves all.
     estimator: str
     settings: dict[str, Any]
     model: dict[str, Any]

@@ -99,7 +99,7 @@ WORDS = {
     "`Ship` comes within 1 hour of the case's start": [
         be(Latch(Age(events=SHIP), "least"), "<=", HOUR)
     ],
-    "nothing for over 1 hour after `Reset`": [be(Latch(Silence(previous=3), "most"), ">", HOUR)],
+    "a silence of over 1 hour after `Reset`": [be(Latch(Silence(previous=3), "most"), ">", HOUR)],
 }
 
 

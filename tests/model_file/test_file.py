@@ -143,8 +143,8 @@ def test_layout_and_line_endings_do_not_matter(tmp_path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "m").write_text('{"format": "latchhmm model", "version": 3, "anything": 0}')
-    with pytest.raises(InputError, match=r"version 3.*Upgrade"):
+    (tmp_path / "m").write_text('{"format": "latchhmm model", "version": 4, "anything": 0}')
+    with pytest.raises(InputError, match=r"version 4.*Upgrade"):
         load(tmp_path / "m")
 
 

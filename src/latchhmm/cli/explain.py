@@ -72,6 +72,10 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.hmm.regression import has_regressions
 
     saved, names = model_file.read(args.model), load_names(args)
+    if saved.is_detector:
+        from latchhmm.cli import discover_model
+
+        return discover_model.explain(args, saved)
     if saved.has_steps and args.format == "rules":
         raise InputError("--format rules is for a model with one answer for each case")
     if has_regressions(saved.model) or (not args.data and states_of(saved.model, None, None)):

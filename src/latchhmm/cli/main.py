@@ -16,7 +16,19 @@ from latchhmm import __version__
 from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError, LatchWarning
 
-COMMANDS = ("demo", "inspect", "fit", "predict", "evaluate", "explain", "report", "watch", "paper")
+COMMANDS = (
+    "demo",
+    "inspect",
+    "check",
+    "fit",
+    "discover",
+    "predict",
+    "evaluate",
+    "explain",
+    "report",
+    "watch",
+    "paper",
+)
 
 BAD_INPUT = 2
 INTERRUPTED = 130

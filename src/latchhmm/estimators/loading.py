@@ -10,6 +10,7 @@ from latchhmm.errors import InputError
 # A file picks from this table, and so can never name a module of its own choosing.
 _HOMES = {
     "LatchClassifier": "classifier",
+    "LatchDetector": "detector",
     "LatchRegressor": "regressor",
     "MIOFHMM": "hmms.hmm",
     "IOFHMM": "hmms.hmm",

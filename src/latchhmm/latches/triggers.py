@@ -497,8 +497,6 @@ class Silence(Wait, frozen=True):
         return "the current silence" if which == "last" else f"the {which} silence"
 
     def exceeding(self, bound: str, place: str, holds: bool) -> str:
-        if holds and place:
-            return f"nothing for {bound} {place}"
         return f"{'a' if holds else 'no'} silence of {bound} {place}".rstrip()
 
     def expression(self, literals: Literals) -> str:
