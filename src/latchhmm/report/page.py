@@ -8,9 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import jinja2
-import numpy as np
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
@@ -28,7 +26,6 @@ from latchhmm.forecast.explain.stepwise import step_findings
 from latchhmm.forecast.explain.story import case_title, time_words
 from latchhmm.forecast.scoring import unseen_warning
 from latchhmm.hmm.model import BlockModel
-from latchhmm.latches.language.quantities import rough_amount, rough_duration
 from latchhmm.reading.log import EventLog
 from latchhmm.report import plots
 from latchhmm.report.categories import members_of
@@ -38,10 +35,10 @@ from latchhmm.report.gaps import gaps_of
 from latchhmm.report.profiles import profiles_of
 from latchhmm.report.scores import MODEL, scores_of, step_scores
 from latchhmm.report.study import Study
-from latchhmm.words import CLOSE, OPEN, capitalised, counted, percent, shortened, spelled_out
+from latchhmm.report.templating import templates
+from latchhmm.words import counted
 
 _MOST_RULES = 100
-_LONGEST_NAME = 160
 _MOST_WARNINGS = 20
 
 
@@ -73,8 +70,15 @@ def write_report(
         )
     svg, evidence = drawing.result(), explainer.evidence
     cautions = [*log.warnings[:_MOST_WARNINGS], *facts.pop("cautions"), *_unseen(model, log)]
-    template = _templates(evidence.question.is_duration).get_template("page.html")
-    page = template.render(
+    is_duration = evidence.question.is_duration
+    environment = templates(is_duration)
+    environment.globals["plots"] = plots
+    environment.filters |= {
+        "case": case_title,
+        "time": time_words,
+        "effect": lambda value, is_number: effect_text(value, is_number, is_duration),
+    }
+    page = environment.get_template("page.html").render(
         facts,
         version=__version__,
         most_drivers=MOST_LISTED,
@@ -168,54 +172,3 @@ def _distinct(rows: list[AlarmFigures]) -> Iterator[tuple[float, AlarmFigures]]:
 def _unseen(model: BlockModel, log: EventLog) -> Iterator[str]:
     if message := unseen_warning(model, log.coded.occurring()):
         yield message
-
-
-def _sentence(text: str) -> Markup:
-    """Set the names apart. Everything stays text."""
-    parts = re.split(f"{OPEN}(.*?){CLOSE}", text)
-    return Markup().join(_name(part) if i % 2 else escape(part) for i, part in enumerate(parts))
-
-
-def _name(name: str) -> Markup:
-    """A short name stays on one line, and a long one flows with the sentence."""
-    tag = '<code class="long">{}</code>' if len(name) > 28 else "<code>{}</code>"
-    return Markup(tag).format(shortened(name, _LONGEST_NAME))
-
-
-def _figure(value: float | None, kind: str, is_duration: bool) -> str:
-    """A digit more near perfection, which only perfection rounds to."""
-    if value is None:
-        return "\u2013"
-    if kind in ("mae", "rmse"):
-        return rough_amount(value, is_duration, 3)
-    if kind == "log_loss":
-        return f"{value:.{4 if value < 0.1 else 3}f}"
-    digits, value = (4, min(value, 0.9999)) if 0.99 < value < 1 else (3, value)
-    return f"{value:.{digits - 2}%}" if kind == "accuracy" else f"{value:.{digits}f}"
-
-
-def _templates(is_duration: bool) -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("latchhmm.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
-        "sentence": _sentence,
-        "figure": lambda value, kind: _figure(value, kind, is_duration),
-        "capitalised": capitalised,
-        "case": case_title,
-        "time": time_words,
-        "duration": lambda seconds: "\u2013" if seconds is None else rough_duration(seconds),
-        "effect": lambda value, is_number: effect_text(value, is_number, is_duration),
-        "amount": lambda value: rough_amount(value, is_duration, 3),
-        "short": lambda text, most=_LONGEST_NAME: shortened(spelled_out(str(text)), most),
-        "percent": lambda share: "\u2013" if share is None else percent(share),
-        "number": lambda value: f"{round(value):,}",
-        "counted": lambda value, noun: counted(round(value), noun),
-        "median": lambda values: f"{float(f'{np.median(values):.3g}'):,.10g}",
-    }
-    templates.globals["plots"] = plots
-    return templates
