@@ -21,6 +21,7 @@ from latchhmm.report.study import Study
 _MOST_DRAWN = 6
 _LEAST_SHARE = 0.02  # of the model's effect
 _MOST_CATEGORIES = 6
+_FEW_VALUES = 20  # which are themselves the edges
 _SHARES = np.array([0.04, 0.15, 0.3, 0.5, 0.7, 0.85, 0.96])  # of the values, below each edge
 
 
@@ -129,7 +130,9 @@ def _edges(values: np.ndarray, latch: Latch) -> list[float]:
     """Round ones, each with a value at or below it and above the one before."""
     low, high = (np.quantile(values, _SHARES + reach, method="lower") for reach in (-0.03, 0.03))
     rounded = round_durations if latch.unit == "duration" else round_numbers
-    edges = np.unique([0, *low] if latch.unit == "count" else rounded(low, high))
+    edges = np.unique(rounded(low, high))
+    if latch.unit == "count" or len(np.unique(values)) <= _FEW_VALUES:
+        edges = np.unique([0, *low, *high[-1:]])
     edges = edges[edges < values.max()]
     below = np.searchsorted(np.sort(values), edges, "right")
     return edges[np.diff(below, prepend=0) > 0].tolist()

@@ -164,7 +164,7 @@ def effects(
         factor = next((f for f in _FACTORS if np.log(f) >= reach), float(np.ceil(np.exp(reach))))
         top, size = float(np.log(factor)), 1.0
         texts = {top: f"\u00d7{factor:g}", 0.0: "usual", -top: f"\u00f7{factor:g}"}
-        y = _Axis("odds", list(texts), (-top, top), texts.__getitem__)
+        y = _Axis("", list(texts), (-top, top), texts.__getitem__)
     else:
         unit, size = unit_for(reach) if is_duration else ("effect", 1.0)
         top = _from_zero(unit, reach / size).limits[1]

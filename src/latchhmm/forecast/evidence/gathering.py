@@ -130,7 +130,10 @@ def _add_supports(evidence: Evidence, models: Models, finder: Finder, over_all: 
         support = Support(selector.features, selector.label, rate)
         if finding in tested:
             verdict, is_admitted = tested[finding]
-            rate.luck = verdict.luck
+            # The more cases a rule has, the more of its luck lies in the others.
+            is_once = not evidence.question.has_stage
+            rest = 1 - rate.cases / evidence.n_cases if is_once else 1.0
+            rate.luck = verdict.luck * max(rest, 0.0) ** 0.5
             support.held_up = verdict.holds_up
             support.is_proposed = verdict.holds_up or explainer.is_table
             support.is_finding = is_admitted and _shows(rate, verdict, evidence)
