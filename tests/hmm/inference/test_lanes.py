@@ -49,29 +49,6 @@ def test_the_states_task_matches_the_reference(problem):
     assert_allclose(lanes.unpack(states), reference_states(runs, steps), rtol=1e-9)
 
 
-def test_the_gradient_task_matches_finite_differences(problem):
-    """`move_counts` gives the gradient with respect to the logs of the moves."""
-    runs, steps, layout = problem
-    rng = np.random.default_rng(1)
-    slopes = rng.normal(size=(len(runs), len(steps.output_steps), runs.structure.n_states))
-    lanes = Lanes(runs.structure, runs.moves, layout, runs.start)
-    packed = lanes.pack(slopes)
-    swept = [
-        lanes.sweep("gradient", group, numbered(steps), slice(None), packed[group]).arc_counts
-        for group in range(lanes.n_groups)
-    ]
-    gradient = lanes.move_counts(np.stack(swept))
-
-    def loss(change):
-        states = reference_states(replace(runs, moves=runs.moves * np.exp(change)), steps)
-        return (states * slopes).sum(axis=(1, 2))
-
-    for direction in rng.normal(size=(2, *runs.moves.shape)):
-        direction -= (direction * runs.moves).sum(axis=3, keepdims=True)  # Rows still sum to 1.
-        expected = (loss(1e-6 * direction) - loss(-1e-6 * direction)) / 2e-6
-        assert_allclose((gradient * direction).sum(axis=(1, 2, 3)), expected, rtol=1e-6)
-
-
 @pytest.mark.parametrize("n_runs", [1, 4, 7])
 def test_unpack_undoes_pack(n_runs):
     rng = np.random.default_rng(2)

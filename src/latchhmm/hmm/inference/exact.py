@@ -97,12 +97,11 @@ class Trellis:
     def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
         """For each sequence: its log-likelihood under the lowered `log_emit`, the sum of its
         tops, and whether the results lost nothing to underflow."""
+        bounds_loss = task != "posteriors" and not self._mixes
         emit, top_sums = scaled(self.log_emit[..., None], self.steps)
-        swept = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit, not self._mixes)
-        mantissas, exponents, bound_ratios = swept.totals[..., 0].T
-        scores = np.log(mantissas) + exponents * math.log(2)
-        is_possible = top_sums[:, 0] > _IMPOSSIBLE
-        return scores, top_sums[:, 0], is_possible & is_sound(bound_ratios, np.float64, self.steps)
+        swept = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit, bounds_loss)
+        is_exact = is_sound(swept.totals.bound, np.float64, self.steps) & (top_sums > _IMPOSSIBLE)
+        return swept.log_likelihoods[:, 0], top_sums[:, 0], is_exact[:, 0]
 
 
 def _forgiving(

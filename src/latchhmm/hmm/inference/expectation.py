@@ -1,6 +1,5 @@
 """The E-step: likelihoods and expected counts for many runs at once."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -46,7 +45,7 @@ class Counts(NamedTuple):
     emit: np.ndarray  # like `ParameterBatch.emit`
 
 
-class _Part(NamedTuple):
+class _ChunkCounts(NamedTuple):
     """The result for some groups of runs on one chunk of sequences."""
 
     scores: np.ndarray  # (groups, sequences, lanes) log-likelihoods
@@ -114,20 +113,20 @@ def _sweep_chunk(
     steps: Steps,
     task: tuple[slice, slice],
     log_emit: np.ndarray | None = None,
-) -> _Part:
+) -> _ChunkCounts:
     """`log_emit`, for one group, has what `emit` lost to underflow."""
     groups, chunk = task
     emit = emit[groups]
     emit_counts = lanes.zeros(*emit.shape[:-1])
-    arc_counts, totals = lanes.sweep_groups("counts", groups, steps, chunk, emit_counts, emit)
-    part = _Part(np.log(totals[:, :, 0]) + totals[:, :, 1] * math.log(2), arc_counts, emit_counts)
-    sound = is_sound(totals[:, :, 2], lanes.layout.dtype, steps)
+    swept = lanes.sweep_groups("counts", groups, steps, chunk, emit_counts, emit)
+    part = _ChunkCounts(swept.log_likelihoods, swept.arc_counts, emit_counts)
+    sound = is_sound(swept.totals.bound, lanes.layout.dtype, steps)
     if not sound.all():
         if lanes.layout.dtype is np.float32:
             raise _SinglePrecisionError
         rows = np.arange(chunk.start, chunk.stop)
         for i in np.flatnonzero(~sound.all(axis=(1, 2))):
-            of_group = _Part(*(array[i] for array in part))
+            of_group = _ChunkCounts(*(array[i] for array in part))
             with np.errstate(divide="ignore"):
                 logs = np.log(emit[i]) if log_emit is None else lowered(log_emit)
             _redo(
@@ -144,7 +143,7 @@ def _redo(
     steps: Steps,
     rows: np.ndarray,
     sound: np.ndarray,
-    part: _Part,
+    part: _ChunkCounts,
 ) -> None:
     """The failed sequences have spoilt `part`. Sweep again without them, and do them in logs."""
     scores, arc_counts, emit_counts = part

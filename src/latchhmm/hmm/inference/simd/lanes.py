@@ -14,6 +14,7 @@ from latchhmm.hmm.inference.simd.sweep import (
     Layout,
     SweepArguments,
     Task,
+    Totals,
     graph_of,
     sweep_kernel,
 )
@@ -76,7 +77,11 @@ def chunks_of(steps: Steps, structure: Structure) -> list[slice]:
 
 class Swept(NamedTuple):
     arc_counts: np.ndarray  # (inputs + 1, arcs, lanes), with arcs as in `Lanes.arcs`
-    totals: np.ndarray  # (sequences, 3, lanes)
+    totals: Totals  # each (sequences, lanes)
+
+    @property
+    def log_likelihoods(self) -> np.ndarray:
+        return np.log(self.totals.mantissa) + self.totals.exponent * math.log(2)
 
 
 class Lanes:
@@ -140,14 +145,14 @@ class Lanes:
         rows: slice | np.ndarray,
         at_outputs: np.ndarray,
         emit: np.ndarray | None = None,
-        may_underflow: bool = True,
+        bounds_loss: bool = False,
     ) -> Swept:
         """Run the kernel for one group of runs over the sequences `rows`."""
         emit = None if emit is None else emit[None]
         swept = self.sweep_groups(
-            task, slice(group, group + 1), steps, rows, at_outputs[None], emit, may_underflow
+            task, slice(group, group + 1), steps, rows, at_outputs[None], emit, bounds_loss
         )
-        return Swept(swept.arc_counts[0], swept.totals[0])
+        return Swept(swept.arc_counts[0], Totals(*(part[0] for part in swept.totals)))
 
     def sweep_groups(
         self,
@@ -157,7 +162,7 @@ class Lanes:
         rows: slice | np.ndarray,
         at_outputs: np.ndarray,
         emit: np.ndarray | None,
-        may_underflow: bool = True,
+        bounds_loss: bool = False,
     ) -> Swept:
         """As `sweep`, with a first axis of groups on the last two arguments and the results."""
         n_states = self.structure.n_states
@@ -168,7 +173,8 @@ class Lanes:
         scratch = self.zeros(alpha_rows + scale_rows + steps.longest // segment + 3, n_states)
         table = (self.table if self._padded is None else self._padded)[groups]
         n_groups, n_inputs, n_arcs, lanes = table.shape
-        counts, totals = self.zeros(*table.shape[:-1]), np.zeros((n_groups, len(weights), 3, lanes))
+        counts = self.zeros(*table.shape[:-1])
+        totals = np.zeros((n_groups, len(weights), len(Totals._fields), lanes))
         waiting, n_waiting = counts, np.zeros(n_inputs, np.int32)
         if self._padded is not None:
             waiting = self.zeros(n_inputs, DENSE_BATCH * 2, n_arcs // n_states)
@@ -180,7 +186,6 @@ class Lanes:
             n_states=n_states,
             n_arcs=n_arcs,
             segment=segment,
-            may_underflow=int(may_underflow),
             inputs=steps.inputs,
             outputs=steps.outputs,
             starts=steps.offsets[:-1][rows],
@@ -199,11 +204,11 @@ class Lanes:
             waiting=waiting,
             n_waiting=n_waiting,
         )
-        sweep_kernel(task, self.layout)(*arguments, *self._graph)
+        sweep_kernel(task, self.layout, bounds_loss)(*arguments, *self._graph)
         if self._padded is not None:
             counts = counts.reshape(n_groups, n_inputs, n_states, -1)[..., :n_states]
             counts = counts.reshape(n_groups, n_inputs, -1, 1)
-        return Swept(counts, totals)
+        return Swept(counts, Totals(*totals.transpose(2, 0, 1, 3)))
 
     def move_counts(self, arc_counts: np.ndarray) -> np.ndarray:
         """From (groups, inputs + 1, arcs, lanes) as the kernel leaves them, the expected number

@@ -27,7 +27,7 @@ from latchhmm.jit.codegen import (
     when,
 )
 
-Task = Literal["counts", "posteriors", "likelihood", "predicted", "filtered", "states", "gradient"]
+Task = Literal["counts", "posteriors", "likelihood", "predicted", "filtered", "states"]
 """What the kernel works out. The first two go forward and back, and the others only forward.
 
 - counts: Baum-Welch's. Each output's posterior is added to its row of `at_outputs`.
@@ -42,7 +42,7 @@ DENSE_BATCH = 8
 """A dense table's counts are too large to visit at each step, so this many steps go in at once."""
 # Beta never sinks below this, so it bounds the true beta from above. Without a floor, a path that
 # is poor at both ends of a sequence and best in between would vanish from alpha and beta alike.
-_BETA_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
+_BOUND_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
 # For the same reason, beta takes an output's probability to be this much more than it is.
 _EMIT_FLOOR = {np.float32: -0.0, np.float64: 1e-299}
 # One model in float64 is rescaled only once its mass is below this, so few steps wait to divide.
@@ -61,6 +61,14 @@ class Graph(NamedTuple):
     source_in: Any
 
 
+class Totals(NamedTuple):
+    """For a sequence. Its likelihood is mantissa * 2^exponent."""
+
+    mantissa: Any
+    exponent: Any
+    bound: Any  # on the likelihood, divided by it: 1, unless a path that matters has underflowed
+
+
 class SweepArguments(NamedTuple):
     """What the kernel is called with, followed by a `Graph`. Floats have a last axis of lanes.
     From `table` to `totals`, arrays have a first axis of groups too."""
@@ -72,7 +80,6 @@ class SweepArguments(NamedTuple):
     n_states: Any
     n_arcs: Any
     segment: Any  # steps between checkpoints of alpha
-    may_underflow: Any  # 1 if a forward task is to bound what alpha loses, and otherwise 0
     inputs: Any  # (steps,) rows of `table`
     outputs: Any  # (steps,) rows of `emit` and `at_outputs`, or -1
     starts: Any  # (sequences,) steps
@@ -83,8 +90,7 @@ class SweepArguments(NamedTuple):
     emit: Any  # (outputs, states) p(y | s', x)
     arc_counts: Any  # like `table`; the expected counts are `arc_counts * table`
     at_outputs: Any  # (outputs, states); see `Task`
-    totals: Any  # (sequences, 3) float64: the likelihood's mantissa and exponent, and
-    # a bound on it divided by it, which is 1 unless a path that matters was lost to underflow
+    totals: Any  # (sequences, `Totals`) float64
     alpha: Any  # (segment + 1, states) scratch, as are the rest
     scales: Any  # (segment,)
     checkpoints: Any  # (segments + 1, states)
@@ -131,15 +137,17 @@ def graph_of(structure: Structure) -> Graph:
 
 
 @cache
-def sweep_kernel(task: Task, layout: Layout) -> Any:
-    """The compiled kernel, to be called as `kernel(*arguments, *graph)`."""
+def sweep_kernel(task: Task, layout: Layout, bounds_loss: bool) -> Any:
+    """The compiled kernel, to be called as `kernel(*arguments, *graph)`.
+
+    Only with `bounds_loss` does a task that goes forward alone work out `Totals.bound`.
+    """
 
     def body(*values: Any) -> None:
         n_arguments = len(SweepArguments._fields)
+        arguments, graph = SweepArguments(*values[:n_arguments]), Graph(*values[n_arguments:])
         kind = _DenseSweep if layout.walk == "dense" else _Sweep
-        kind(
-            task, layout, SweepArguments(*values[:n_arguments]), Graph(*values[n_arguments:])
-        ).run()
+        kind(task, layout, arguments, graph).run(bounds_loss)
 
     shape = "".join(f"{kind[0]}{size}" for kind, size in layout.tile.components)
     name = f"{task}_{layout.walk}_{shape}_{layout.lanes}{np.dtype(layout.dtype).name}"
@@ -150,9 +158,6 @@ class _Sweep:
     def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
         self.task, self.layout, self.a, self.graph = task, layout, arguments, graph
         self.tile = tile = layout.tile
-        self.conditions = task not in ("states", "gradient")
-        self.goes_back = task in ("counts", "posteriors", "gradient")
-        self.counts_arcs = task in ("counts", "gradient")
         self.n_states, self.n_arcs = arguments.n_states, arguments.n_arcs
         self.beta, self.earlier_beta = arguments.beta, arguments.beta + self.n_states
         self.latest: Array | None = None  # alpha in registers, where they have room
@@ -165,15 +170,15 @@ class _Sweep:
             self.latest = registers(arguments.beta, self.n_states) if layout.lanes == 1 else None
             self.certain = set(np.flatnonzero((tile.arcs.factors < 0).all(axis=1)).tolist())
         self.n_tiles = self.n_states // tile.n_states
-        self.zero = arguments.alpha.filled(0.0)
         self.is_lazy = layout.lanes == 1 and layout.dtype is np.float64
+        self.zero = arguments.alpha.filled(0.0)
         self.one = arguments.alpha.filled(1.0)
         self.mass = Variable(self.zero)  # the sum of alpha
         self.mantissa = Variable(arguments.totals.filled(1.0))
         self.exponent = Variable(arguments.totals.filled(0.0))
 
-    def run(self) -> None:
-        a = self.a
+    def run(self, bounds_loss: bool) -> None:
+        a, n_totals = self.a, len(Totals._fields)
         for group in each(a.n_groups):
             on_arcs = group * a.n_inputs * a.n_arcs
             on_outputs = group * a.n_outputs * a.n_states
@@ -182,27 +187,34 @@ class _Sweep:
                 arc_counts=a.arc_counts + on_arcs,
                 emit=a.emit + on_outputs,
                 at_outputs=a.at_outputs + on_outputs,
-                totals=a.totals + group * a.n_sequences * 3,
             )
-            self.group()
+            for i in each(a.n_sequences):
+                totals = a.totals + (group * a.n_sequences + i) * n_totals
+                self.sequence(i, Totals(*(totals + k for k in range(n_totals))), bounds_loss)
+            self.finish_group()
 
-    def group(self) -> None:
+    def sequence(self, i: Operand, totals: Totals, bounds_loss: bool) -> None:
         a, lanes = self.a, self.layout.lanes
-        for i in each(a.n_sequences):
-            for s in each(self.n_states):
-                a.checkpoints[s] = a.start.in_lanes(1)[s].spread(lanes)
-            self.mantissa.value, self.exponent.value = a.totals.filled(1.0), a.totals.filled(0.0)
-            self.mass.value = self.one
-            if self.goes_back:
-                weight = a.weights.in_lanes(1)[i].spread(lanes)
-                self.there_and_back(a.starts[i], a.ends[i], weight, a.totals + 3 * i)
-            else:
-                self.forward_only(a.starts[i], a.ends[i], a.totals + 3 * i)
+        for s in each(self.n_states):
+            a.checkpoints[s] = a.start.in_lanes(1)[s].spread(lanes)
+        self.mass.value = self.one
+        self.mantissa.value = a.totals.filled(1.0)
+        self.exponent.value = a.totals.filled(0.0)
+        if self.task in ("counts", "posteriors"):
+            weight = a.weights.in_lanes(1)[i].spread(lanes)
+            self.forward_and_back(a.starts[i], a.ends[i], weight, totals)
+        else:
+            self.forward_only(a.starts[i], a.ends[i], bounds_loss, totals)
 
-    def there_and_back(self, start: Operand, end: Operand, weight: Operand, totals: Array) -> None:
+    def finish_group(self) -> None:
+        pass
+
+    def forward_and_back(
+        self, start: Operand, end: Operand, weight: Operand, totals: Totals
+    ) -> None:
         """Forward over the segments, then back over them, redoing alpha from its checkpoint."""
         a, n_states = self.a, self.n_states
-        self.fill(self.beta, weight if self.conditions else self.zero)
+        self.fill(self.beta, weight)
         last = (end - start - 1) // a.segment
         for turn in each(2 * last + 1):
             segment = turn.minimum(2 * last - turn)
@@ -223,8 +235,7 @@ class _Sweep:
             with when(turn >= last):
                 for back in each(1, n_steps + 1):
                     self.backward(first + n_steps - back, n_steps - back)
-        if self.conditions:
-            totals[2] = (self.dot(a.checkpoints, self.beta) / weight).double()
+        totals.bound[0] = (self.dot(a.checkpoints, self.beta) / weight).double()
 
     def forward(self, step: Operand, t: Operand) -> None:
         """From row t of alpha to the next."""
@@ -232,15 +243,29 @@ class _Sweep:
         stored = a.alpha + (t + 1) * self.n_states
         alpha = self.latest or stored
         self.advance(self.table_at(step), self.latest or a.alpha + t * self.n_states, alpha)
-        # A step with no output conserves mass, so it needs no rescaling.
-        if self.conditions:
-            with when(y >= 0):
-                a.scales[t] = self.condition(alpha, a.emit + y * self.n_states)
+        with when(y >= 0):  # A step with no output conserves mass, so it needs no rescaling.
+            a.scales[t] = self.condition(alpha, self.emit_of(y))
         if self.latest:
             self.copy(self.latest, stored)
 
-    def forward_only(self, start: Operand, end: Operand, totals: Array) -> None:
-        """Two rows of alpha take turns. Beta's room holds a bound on what underflow has taken."""
+    def backward(self, step: Operand, t: Operand) -> None:
+        a, y = self.a, self.a.outputs[step]
+        earlier_alpha = a.alpha + t * self.n_states
+        rows = earlier_alpha + self.n_states, self.beta
+        if self.task == "posteriors":
+            for alpha, beta, gamma in self.by_state(*rows, a.at_outputs + step * self.n_states):
+                gamma[0] = alpha[0] * beta[0]
+        with when(y >= 0):
+            if self.task == "counts":
+                for alpha, beta, count in self.by_state(*rows, a.at_outputs + y * self.n_states):
+                    count[0] += alpha[0] * beta[0]
+            self.weigh_bound(self.beta, self.emit_of(y), a.scales[t])
+        self.retreat(a.inputs[step], earlier_alpha)
+        self.copy(self.earlier_beta, self.beta)
+
+    def forward_only(self, start: Operand, end: Operand, bounds_loss: bool, totals: Totals) -> None:
+        """Two rows of alpha take turns. Beta's room holds a bound on what underflow has taken
+        from alpha, which goes on as alpha does."""
         a, n_states, lost = self.a, self.n_states, self.beta
         row = Variable(start * 0)
         total_lost = Variable(self.zero)
@@ -258,29 +283,25 @@ class _Sweep:
                 continue
             if self.task == "predicted":
                 self.write_state(step, alpha)
-            scale = Variable(self.one)
+            if bounds_loss:
+                self.advance(self.table_at(step), lost, self.earlier_beta)
+                self.copy(self.earlier_beta, lost)
             with when(y >= 0):
-                scale.value = self.condition(alpha, a.emit + y * n_states)
+                emit = self.emit_of(y)
+                scale = self.condition(alpha, emit)
+                if bounds_loss:
+                    self.weigh_bound(lost, emit, scale)
+                    total_lost.value += self.dot(lost)
             if self.task == "filtered":
                 self.write_state(step, alpha)
-            with when(a.may_underflow > 0):
-                self.carry_loss(step, scale.value)
-                total_lost.value += self.dot(lost)
         self.write_likelihood(totals)
-        totals[2] = (total_lost.value * (1 / _LEAST_MASS) + 1.0).double()
-
-    def carry_loss(self, step: Operand, scale: Operand) -> None:
-        """What alpha has lost goes on as alpha does, and each output may add a little."""
-        a, lost, y = self.a, self.beta, self.a.outputs[step]
-        self.advance(self.table_at(step), lost, self.earlier_beta)
-        self.copy(self.earlier_beta, lost)
-        with when(y >= 0):
-            for bound, p in self.by_state(lost, a.emit + y * self.n_states):
-                kept = bound[0] * (p[0] + _EMIT_FLOOR[self.layout.dtype])
-                bound[0] = (kept + _BETA_FLOOR[self.layout.dtype]) * scale.spread_to(bound)
+        totals.bound[0] = (total_lost.value * (1 / _LEAST_MASS) + 1.0).double()
 
     def table_at(self, step: Operand) -> Array:
         return self.a.table + self.a.inputs[step] * self.n_arcs
+
+    def emit_of(self, y: Operand) -> Array:
+        return self.a.emit + y * self.n_states
 
     def condition(self, alpha: Array, emit: Array) -> Operand:
         """alpha[s] *= p(y | s), and then perhaps by a scale, which is returned."""
@@ -297,35 +318,20 @@ class _Sweep:
             self.exponent.value += power
         return scale.value
 
+    def weigh_bound(self, bound: Array, emit: Array, scale: Operand) -> None:
+        """The same for a row that bounds the truth from above, so it rounds up."""
+        for part, p in self.by_state(bound, emit):
+            factor = (p[0] + _EMIT_FLOOR[self.layout.dtype]) * scale.spread_to(p)
+            part[0] = part[0] * factor + _BOUND_FLOOR[self.layout.dtype]
+
     def write_state(self, step: Operand, alpha: Array) -> None:
         scale = 1.0 / self.mass.value
         for now, at in self.by_state(alpha, self.a.at_outputs + step * self.n_states):
             at[0] = now[0] * scale.spread_to(now)
 
-    def write_likelihood(self, totals: Array) -> None:
-        totals[0] = self.mantissa.value * self.mass.value.double()
-        totals[1] = self.exponent.value
-
-    def backward(self, step: Operand, t: Operand) -> None:
-        a, y = self.a, self.a.outputs[step]
-        earlier_alpha = a.alpha + t * self.n_states
-        if self.task == "posteriors":
-            at_step = a.at_outputs + step * self.n_states
-            for alpha, beta, at in self.by_state(earlier_alpha + self.n_states, self.beta, at_step):
-                at[0] = alpha[0] * beta[0]
-        with when(y >= 0):
-            at_output, emit = a.at_outputs + y * self.n_states, a.emit + y * self.n_states
-            rows = self.by_state(earlier_alpha + self.n_states, self.beta, at_output, emit)
-            for alpha, beta, at, p in rows:
-                if self.task == "gradient":
-                    beta[0] += at[0]
-                    continue
-                if self.task == "counts":
-                    at[0] += alpha[0] * beta[0]
-                factor = (p[0] + _EMIT_FLOOR[self.layout.dtype]) * a.scales[t].spread_to(p)
-                beta[0] = beta[0] * factor + _BETA_FLOOR[self.layout.dtype]
-        self.retreat(a.inputs[step], earlier_alpha)
-        self.copy(self.earlier_beta, self.beta)
+    def write_likelihood(self, totals: Totals) -> None:
+        totals.mantissa[0] = self.mantissa.value * self.mass.value.double()
+        totals.exponent[0] = self.exponent.value
 
     def advance(self, table: Array, earlier_alpha: Array, alpha: Array) -> None:
         """alpha[s'] = sum_s earlier_alpha[s] table[s -> s']"""
@@ -353,7 +359,7 @@ class _Sweep:
                 table, counts = self.a.table + first, self.a.arc_counts + first
                 for arc, s, later in self.tile_arcs():
                     totals[s].value += self.times(beta[later], table, arc)
-                    if self.counts_arcs and arc not in self.certain:
+                    if self.task == "counts" and arc not in self.certain:
                         counts[arc] += alpha[s] * beta[later]
             for s, total in enumerate(totals):
                 self.earlier_beta[source * size + s] = total.value
@@ -412,9 +418,8 @@ class _DenseSweep(_Sweep):
         self.beta, self.earlier_beta = (registers(self.beta, n * self.lanes) for _ in range(2))
         self.row(self.beta, 0)[n - 1] = self.zero.spread(self.lanes)
 
-    def group(self) -> None:
-        super().group()
-        if self.counts_arcs:
+    def finish_group(self) -> None:
+        if self.task == "counts":
             for x in each(self.a.n_inputs):
                 with when(self.a.n_waiting[x] >= 1):
                     self.count(x)
@@ -464,7 +469,7 @@ class _DenseSweep(_Sweep):
             of_sources(block, self.lanes)
         if n_left:
             of_sources(n_blocks, n_left)
-        if not self.counts_arcs:
+        if self.task != "counts":
             return
         waiting, slot = self.row(a.waiting, x * (2 * DENSE_BATCH)), a.n_waiting[x]
         for v in vectors:

@@ -1,1 +1,0 @@
-"""Graded latches, trained by gradient descent."""
