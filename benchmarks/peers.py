@@ -48,10 +48,16 @@ def dynamax_queries(outputs, n_states):
         jax.block_until_ready(query(parameters, emissions))
         return lambda: jax.block_until_ready(query(parameters, emissions))
 
+    def forecasts(parameters, emissions):
+        """Each step's distribution of symbols, or its mean, given the earlier steps."""
+        states, emission = model.filter(parameters, emissions).predicted_probs, parameters.emissions
+        return states @ (emission.probs[:, 0] if outputs.dtype.kind == "i" else emission.means)
+
     return {
         "log_likelihood": compiled(model.marginal_log_prob),
         "posteriors": compiled(lambda *given: model.smoother(*given).smoothed_probs),
         "decode": compiled(model.most_likely_states),
+        "predict_proba": compiled(forecasts),
     }
 
 

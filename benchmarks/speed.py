@@ -1,6 +1,8 @@
-"""The time of a Baum-Welch update, beside hmmlearn and dynamax. docs/speed.md has the method.
+"""The time of an update and of each query, beside hmmlearn and dynamax.
 
-python -m benchmarks.speed [memory] [updates]
+python -m benchmarks.speed [memory] [updates] [queries]
+
+docs/benchmarks/speed.md has the method.
 """
 
 import os
@@ -10,11 +12,12 @@ import time
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.peers import dynamax_update, hmmlearn_update
+from benchmarks.peers import dynamax_queries, dynamax_update, hmmlearn_queries, hmmlearn_update
 from latchhmm import IOHMM, MIOFHMM
 from latchhmm.jit.codegen import Variable, compile_staged, each, has_wide_vectors
 
@@ -28,6 +31,8 @@ LAST, EVERY, DENSE = "MIOFHMM, last step", "MIOFHMM, every step", "IOHMM, every 
 CASES = LAST, EVERY, DENSE
 
 INPUTS, OUTPUTS = np.random.default_rng(0).integers(SYMBOLS, size=(2, SEQUENCES, LENGTH))
+NUMBERS = np.random.default_rng(0).normal(size=(SEQUENCES, LENGTH))
+QUERY_STATES, QUERY_ROUNDS = (3, 9, 27), 10
 
 LONG_FIT = """
 import resource, sys, time
@@ -77,9 +82,9 @@ def peer(update, n_states):
     return timed
 
 
-def best_of(timers):
+def best_of(timers, n_rounds=ROUNDS):
     """Nanoseconds a step for each timer. They take turns, so that all meet the same machine."""
-    rounds = [[timer() for timer in timers.values()] for _ in range(ROUNDS)]
+    rounds = [[timer() for timer in timers.values()] for _ in range(n_rounds)]
     return dict(zip(timers, np.min(rounds, axis=0) * 1e9 / INPUTS.size, strict=True))
 
 
@@ -157,6 +162,42 @@ def updates():
     print_table(["Two threads against one", *sizes], rows)
 
 
+def query_timer(query):
+    """It goes first once, so that every contestant meets warm caches and nothing compiles."""
+
+    def timed():
+        query()
+        start = time.process_time()
+        query()
+        return time.process_time() - start
+
+    return timed
+
+
+def query_rows(emission, n_states):
+    Y = OUTPUTS if emission == "categorical" else NUMBERS
+    model = IOHMM(n_states, emission=emission, n_restarts=1, max_iter=1, n_jobs=1, random_state=0)
+    model.fit(None, Y[:50])
+    peers = {"hmmlearn": hmmlearn_queries(Y, n_states), "dynamax": dynamax_queries(Y, n_states)}
+    for name in peers["dynamax"]:
+        contestants = {peer: own[name] for peer, own in peers.items() if name in own}
+        contestants["latchhmm"] = partial(getattr(model, name), None, Y)
+        timers = {who: query_timer(query) for who, query in contestants.items()}
+        times = best_of(timers, QUERY_ROUNDS)
+        cells = [f"{times[who]:,.0f}" if who in times else "" for who in (*peers, "latchhmm")]
+        gain = min(times[peer] for peer in peers if peer in times) / times["latchhmm"]
+        yield [f"`{name}`", emission, n_states, *cells, f"{gain:.1f}x"]
+
+
+@one_core()
+def queries():
+    rows = []
+    for emission, n_states in product(("categorical", "gaussian"), QUERY_STATES):
+        rows += query_rows(emission, n_states)
+    header = ["ns a step", "Emission", "States", "hmmlearn", "dynamax", "latchhmm", "Gain"]
+    print_table(header, sorted(rows, key=lambda row: row[0]))
+
+
 def memory():
     def fit(length):
         command = [sys.executable, "-c", LONG_FIT.format(length=length)]
@@ -170,6 +211,6 @@ def memory():
 
 if __name__ == "__main__":
     # Memory comes first, since a child's peak starts from its parent's.
-    for part in (memory, updates):
+    for part in (memory, updates, queries):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -38,7 +38,7 @@ def test_paths_match_the_reference(problem, monkeypatch):
     paths = [reference.viterbi(*dense_of(runs), x, y) for x, y in sequences_of(steps)]
     for cells in 0, 1000:  # as a list of arcs, and as a matrix
         monkeypatch.setattr(viterbi, "_MOST_CELLS_PER_ARC", cells)
-        assert_array_equal(likeliest_paths(chain_of(runs), steps), np.concatenate(paths))
+        assert_array_equal(likeliest_paths(chain_of(runs), steps).states, np.concatenate(paths))
 
 
 def test_counts_match_the_reference(problem):
@@ -57,7 +57,7 @@ def test_100_000_steps_that_favour_one_value_and_then_the_other():
     runs, steps = two_valued_latch(33_000, 67_000)
     chain = chain_of(runs)
     assert_allclose(log_domain.states(chain, steps, "posteriors"), [[0, 0, 1]] * 100_000, atol=1e-9)
-    assert (likeliest_paths(chain, steps) == 2).all()
+    assert (likeliest_paths(chain, steps).states == 2).all()
     predicted = log_domain.states(chain, steps, "predicted")
     expected = [[0, 1, 0], [0, 0.5, 0.5], [0, 0, 1]]
     assert_allclose(predicted[[33_000, 66_000, -1]], expected, atol=1e-6)
@@ -68,7 +68,7 @@ def test_an_impossible_sequence_spoils_no_other():
     runs.emit[0, 0, :, 1:] = np.eye(2)
     steps = replace(steps, offsets=np.array([0, 3, 5]), weights=np.ones(2))
     chain = chain_of(runs)
-    assert_array_equal(likeliest_paths(chain, steps), [-1, -1, -1, 1, 1])
+    assert_array_equal(likeliest_paths(chain, steps).states, [-1, -1, -1, 1, 1])
     assert_allclose(
         log_domain.states(chain, steps, "posteriors"), [[np.nan] * 3] * 3 + [[0, 1, 0]] * 2
     )

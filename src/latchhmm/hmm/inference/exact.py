@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
+from typing import Literal
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.inference import log_domain
 from latchhmm.hmm.inference.expectation import is_sound
 from latchhmm.hmm.inference.log_domain import Chain, Given
+from latchhmm.hmm.inference.simd.abreast import Abreast
 from latchhmm.hmm.inference.simd.lanes import Lanes, choose_layout
 from latchhmm.hmm.inference.simd.scaling import LEAST_TOP, lowered, scaled
-from latchhmm.hmm.inference.simd.sweep import Layout, Task
+from latchhmm.hmm.inference.simd.sweep import Layout
 from latchhmm.hmm.inference.viterbi import likeliest_paths
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import Observations
@@ -27,8 +29,8 @@ NEXT_TO_IMPOSSIBLE = 1e-300
 # If every state leads to every other this easily, none that underflows can matter later.
 _MIXING = 1e-100
 _IMPOSSIBLE = LEAST_TOP / 10  # A sequence whose tops sum to less has an output that no state gives.
-_SWAMPING = -1e6  # The log-density of an outlier, beside which other steps would round away.
-_BATCH_CELLS = 1 << 19  # so that a batch's numbers for each step stay in the cache
+_SWAMPING = -1e8  # A path's score with an outlier, beside which other steps would round away.
+_BATCH_CELLS = 1 << 20  # Smaller batches lose more to Python than they gain from the cache.
 _STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
 
 
@@ -75,16 +77,23 @@ class Trellis:
         return result
 
     def paths(self) -> np.ndarray:
-        logs = self.log_emit
-        if logs.min(initial=0) < _SWAMPING:
-            logs = lowered(logs)
-        return _forgiving(likeliest_paths, self.lanes.chain(0, 0, logs), self.steps)
+        chain, abreast = self.lanes.chain(0, 0, self.log_emit), self._abreast
+        paths = abreast.likeliest_paths(chain) if abreast else likeliest_paths(chain, self.steps)
+        if paths.scores.min(initial=0) > _SWAMPING:
+            return paths.states
+        return _forgiving(_likeliest_states, self._lowered_chain, self.steps)
 
     @cached_property
     def _lowered_chain(self) -> Chain:
         return self.lanes.chain(0, 0, lowered(self.log_emit))
 
-    @property
+    @cached_property
+    def _abreast(self) -> Abreast | None:
+        if not self._mixes:
+            return None
+        return Abreast.if_suited(self.steps, self.lanes.structure.n_states)
+
+    @cached_property
     def _mixes(self) -> bool:
         """Whether every step may lead from any state to any other."""
         structure = self.lanes.structure
@@ -94,14 +103,24 @@ class Trellis:
             and self.steps.inputs.max(initial=0) < self.steps.n_inputs
         )
 
-    def _sweep(self, task: Task, at_steps: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _sweep(
+        self, task: Given | Literal["likelihood"], at_steps: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """For each sequence: its log-likelihood under the lowered `log_emit`, the sum of its
         tops, and whether the results lost nothing to underflow."""
+        if task != "posteriors" and self._abreast:
+            chain = self.lanes.chain(0, 0, self.log_emit)
+            scores, top_sums = self._abreast.forward(task, chain, at_steps)
+            return scores, top_sums, top_sums > _IMPOSSIBLE
         bounds_loss = task != "posteriors" and not self._mixes
         emit, top_sums = scaled(self.log_emit[..., None], self.steps)
         swept = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit, bounds_loss)
         is_exact = is_sound(swept.totals.bound, np.float64, self.steps) & (top_sums > _IMPOSSIBLE)
         return swept.log_likelihoods[:, 0], top_sums[:, 0], is_exact[:, 0]
+
+
+def _likeliest_states(chain: Chain, steps: Steps) -> np.ndarray:
+    return likeliest_paths(chain, steps).states
 
 
 def _forgiving(

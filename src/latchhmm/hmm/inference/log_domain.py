@@ -28,6 +28,12 @@ class Chain(NamedTuple):
     source: np.ndarray  # (arcs,)
     target: np.ndarray  # (arcs,)
 
+    def matrices(self) -> np.ndarray:
+        """(inputs + 1, states, states)"""
+        matrices = np.zeros((len(self.table), len(self.start), len(self.start)))
+        matrices[:, self.source, self.target] = self.table
+        return matrices
+
 
 class _Logs(NamedTuple):
     start: np.ndarray

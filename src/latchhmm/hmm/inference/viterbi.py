@@ -21,7 +21,7 @@ from latchhmm.jit.codegen import (
 _MOST_CELLS_PER_ARC = 3  # Up to this, a matrix is faster than a list of arcs.
 
 
-class _Arguments(NamedTuple):
+class _ViterbiArguments(NamedTuple):
     n_states: Any
     n_sequences: Any
     n_arcs: Any
@@ -36,27 +36,34 @@ class _Arguments(NamedTuple):
     delta: Any  # (2, states) scratch, whose rows take turns
     pointers: Any  # (the longest sequence, states) scratch: the best state to come from
     path: Any
+    scores: Any
 
 
-def likeliest_paths(chain: Chain, steps: Steps) -> np.ndarray:
-    """(steps,): joint states; -1 throughout an impossible sequence."""
-    n_states, order = len(chain.start), np.lexsort((chain.source, chain.target))
-    if is_dense := n_states**2 <= _MOST_CELLS_PER_ARC * len(order):
-        table = np.zeros((len(chain.table), n_states, n_states))
-        table[:, chain.source, chain.target] = chain.table
+class Paths(NamedTuple):
+    states: np.ndarray  # (steps,) joint states; -1 throughout an impossible sequence
+    scores: np.ndarray  # (sequences,) the log-probability of the path and the outputs
+
+
+def likeliest_paths(chain: Chain, steps: Steps) -> Paths:
+    n_states = len(chain.start)
+    order = np.lexsort((chain.source, chain.target))
+    if n_states**2 <= _MOST_CELLS_PER_ARC * len(order):
+        kernel = _by_matrix
+        table = chain.matrices()
     else:
+        kernel = _by_list
         table = chain.table.take(order, axis=1)
     with np.errstate(divide="ignore"):
         logs = np.log(chain.start), np.log(table), chain.log_emit
     data = n_states, len(steps), table[0].size, steps.inputs, steps.outputs, steps.offsets
     arcs = np.searchsorted(chain.target[order], np.arange(n_states + 1)), chain.source[order]
     scratch = np.empty((2, n_states)), np.empty((steps.longest, n_states), np.int64)
-    path = np.empty(len(steps.inputs), np.int64)
-    (_by_matrix if is_dense else _by_list)(*data, *logs, *arcs, *scratch, path)
-    return path
+    paths = Paths(np.empty(len(steps.inputs), np.int64), np.empty(len(steps)))
+    kernel(*data, *logs, *arcs, *scratch, *paths)
+    return paths
 
 
-class _Best:
+class BestSource:
     """In each lane, the highest score so far, and the first state that gave it."""
 
     def __init__(self, score: Operand, state: Operand, lanes: int = 1) -> None:
@@ -68,7 +75,9 @@ class _Best:
         self.score.value = score.maximum(self.score.value)
 
 
-def _viterbi(a: _Arguments, best_arcs: Callable[..., Iterator[tuple[Any, _Best]]]) -> None:
+def _viterbi(
+    a: _ViterbiArguments, best_arcs: Callable[..., Iterator[tuple[Any, BestSource]]]
+) -> None:
     """delta'[s'] = max_s (delta[s] + table[s -> s']) + emit[s']"""
     n, zero, delta = a.n_states, a.n_sequences * 0, a.delta.in_lanes(1)
     for i in each(a.n_sequences):
@@ -83,28 +92,37 @@ def _viterbi(a: _Arguments, best_arcs: Callable[..., Iterator[tuple[Any, _Best]]
                     best.score.value += a.emit.at(y * n + s)[0]
                 a.delta.at(row.value + s)[0] = best.score.value
                 a.pointers.at(t * n + s)[0] = best.state.value
-        last = _Best(delta[row.value], zero)
+        last = BestSource(delta[row.value], zero)
         for s in each(1, n):
             last.offer(delta[row.value + s], zero + s)
-        state, is_possible = Variable(last.state.value.first()), last.score.value > -np.inf
-        for back in each(1, length + 1):
-            a.path[first + length - back] = is_possible.first().choose(state.value, -1)
-            state.value = a.pointers.at((length - back) * n)[state.value]
+        _trace_back(a, i, last)
 
 
-def _listed_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, _Best]]:
+def _trace_back(a: _ViterbiArguments, i: Operand, last: BestSource) -> None:
+    first, length = a.offsets[i], a.offsets[i + 1] - a.offsets[i]
+    a.scores.in_lanes(1)[i] = last.score.value
+    is_possible = (last.score.value > -np.inf).first()
+    state = Variable(last.state.value.first())
+    for back in each(1, length + 1):
+        a.path[first + length - back] = is_possible.choose(state.value, -1)
+        state.value = a.pointers.at((length - back) * a.n_states)[state.value]
+
+
+def _listed_arcs(
+    a: _ViterbiArguments, delta: Array, table: Array
+) -> Iterator[tuple[Any, BestSource]]:
     for target in each(a.n_states):
-        best = _Best(delta.filled(-np.inf), target * 0)
+        best = BestSource(delta.filled(-np.inf), target * 0)
         for arc in each(a.first_in[target], a.first_in[target + 1]):
             best.offer(delta[a.source[arc]] + table[arc], a.source[arc])
         yield target, best
 
 
-def _all_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, _Best]]:
+def _all_arcs(a: _ViterbiArguments, delta: Array, table: Array) -> Iterator[tuple[Any, BestSource]]:
     """With targets in the lanes."""
     n, zero = a.n_states, a.n_sequences * 0
     for target in covering(n, table.lanes):
-        best = _Best(delta[0].spread_to(table) + table.at(target)[0], zero, table.lanes)
+        best = BestSource(delta[0].spread_to(table) + table.at(target)[0], zero, table.lanes)
         for s in each(1, n):
             best.offer(delta[s].spread_to(table) + table.at(s * n + target)[0], zero + s)
         yield target, best
@@ -112,7 +130,9 @@ def _all_arcs(a: _Arguments, delta: Array, table: Array) -> Iterator[tuple[Any, 
 
 @over_rows
 def _by_matrix(*values: Any) -> None:
-    _viterbi(_Arguments(*values), _all_arcs)
+    _viterbi(_ViterbiArguments(*values), _all_arcs)
 
 
-_by_list = compile_staged(lambda *values: _viterbi(_Arguments(*values), _listed_arcs), "viterbi", 1)
+_by_list = compile_staged(
+    lambda *values: _viterbi(_ViterbiArguments(*values), _listed_arcs), "viterbi", 1
+)

@@ -81,7 +81,7 @@ def _scale(
         first = block * BLOCK
         stop = (first + BLOCK).minimum(n_rows)
         for i in each(first, stop):
-            tops[i] = _lower_row(n_runs, width, logs.at(i * width), emit.at(i * width))
+            tops[i] = lower_row(n_runs, width, logs.at(i * width), emit.at(i * width))
         rows = emit.at(first * width)
         exponentiate((stop - first) * width, n_terms, terms, rows, rows)
     for i in each(n_sequences):
@@ -92,16 +92,17 @@ def _scale(
         top_sums[i] = total.value
 
 
-def _lower_row(n_runs: int, width: Any, logs: Array, result: Array) -> Operand:
-    """Returns the top."""
+def lower_row(n_runs: int, width: Any, logs: Array, result: Array) -> Operand:
+    """Emit code for one output's `width` logs, which may be `result` itself. Returns the top."""
     n_whole = (width - 1) // logs.lanes
     last = width - logs.lanes  # This vector may overlap the one before.
-    most = Variable(logs.at(last)[0])
+    last_logs = logs.at(last)[0]
+    most = Variable(last_logs)
     for k in each(n_whole):
         most.value = logs[k].maximum(most.value)
     top = most.value.greatest() if n_runs == 1 else most.value
     top = top.maximum(LEAST_TOP)
     for k in each(n_whole):
         result[k] = logs[k] - top.spread_to(logs)
-    result.at(last)[0] = logs.at(last)[0] - top.spread_to(logs)
+    result.at(last)[0] = last_logs - top.spread_to(logs)
     return top

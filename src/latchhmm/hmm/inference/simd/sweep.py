@@ -290,7 +290,8 @@ class _Sweep:
                 emit = self.emit_of(y)
                 scale = self.condition(alpha, emit)
                 if bounds_loss:
-                    self.weigh_bound(lost, emit, scale)
+                    self.weigh_bound(lost, emit, self.one)
+                    self.multiply(lost, scale)  # The floor too, since alpha underflowed unscaled.
                     total_lost.value += self.dot(lost)
             if self.task == "filtered":
                 self.write_state(step, alpha)
