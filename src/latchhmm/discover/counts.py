@@ -26,13 +26,13 @@ def of_occurrence(seen: Occurrences, new_event: int, are_periods: bool) -> Itera
         if len(cases):
             yield from _at_most(code, counts, n_cases, are_periods)
         if seen.is_finished[cases].any():
-            n_finished = int(seen.is_finished.sum())
-            yield from _at_least(code, counts[seen.is_finished[cases]], n_finished, are_periods)
+            yield from _at_least(seen, code, are_periods)
 
 
 def _at_most(code: int, counts: np.ndarray, n_cases: int, are_periods: bool) -> Iterator[Proposal]:
     median, spread = tails.median_and_spread(counts)
-    usual, coverage = int(median), len(counts) / n_cases
+    coverage = len(counts) / n_cases
+    usual = 0 if are_periods and coverage < 0.5 else int(median)
     if len(counts) < LEAST_CASES:  # Too few to show a spread, so only a surge counts.
         limits = tails.upper_limits(median, float(counts.max()), n_cases, tails.FAR)
     elif spread == 0 and not are_periods:
@@ -51,14 +51,18 @@ def _at_most(code: int, counts: np.ndarray, n_cases: int, are_periods: bool) -> 
         yield Proposal(invariant, limit.stake, limit.ceiling, coverage / 4)
 
 
-def _at_least(code: int, counts: np.ndarray, n_cases: int, are_periods: bool) -> Iterator[Proposal]:
+def _at_least(seen: Occurrences, code: int, are_periods: bool) -> Iterator[Proposal]:
+    cases, counts = seen.of(code)
+    counts, n_cases = counts[seen.is_finished[cases]], int(seen.is_finished.sum())
     low, usual = np.quantile(counts, [1 - tails.BULK, 0.5], method="higher").tolist()
     coverage = len(counts) / n_cases
     if coverage > 0.5:
         # A template that is always there in numbers has surely vanished, however short the log.
         stake = n_cases * math.sqrt(low) if are_periods else n_cases
         always = AtLeast(event=code, least=1, usual=usual, cases=n_cases)
-        yield Proposal(always, stake, interest=coverage / 2)
+        # Where many cases still lack it, "always" would be a guess about how they will end.
+        is_plain = len(cases) >= tails.BULK * len(seen.events)
+        yield Proposal(always, stake, interest=coverage / 2 if is_plain else 0.0)
     if len(counts) < LEAST_CASES:
         return
     if low == usual > 1 and not are_periods:

@@ -31,6 +31,7 @@ _MOST_TRIES = 6
 _LEAST_EFFECT = 0.1  # on the share of the next event, within strata
 _LEAST_SURPLUS = 5  # steps beyond those expected
 _CLEARLY_BETTER = 1.2  # the factor by which a longer latch must raise the statistic
+_ANYWAY = 0.8  # of the cases that have not had an event yet, those that have it later
 _END = -1
 
 
@@ -181,7 +182,8 @@ class _Choice:
         def screen(candidates: list[_Candidate], holds: np.ndarray) -> _Screened:
             z = strata.z(holds) * is_open
             # Of latches that say as much, one that makes something happen is easier to read.
-            best = int(np.maximum(z.max(axis=1), -0.95 * z.min(axis=1)).argmax())
+            merits = np.maximum(z.max(axis=1), -0.95 * z.min(axis=1))
+            best = int(np.argmax(merits >= 0.999 * merits.max()))  # Rounding settles no tie.
             return _Screened(candidates[best], z[best])
 
         plain = screen([_Candidate(one) for one in singles], self.latest >= 0)
@@ -228,17 +230,24 @@ class _Choice:
             int(np.median((self.steps - set_at)[holds])),
             contrast.z,
             candidate.since,
-            following in candidate.earlier or self._comes_anyway(candidate, ~holds),
+            self._is_parallel(candidate, holds, option),
         )
 
-    def _comes_anyway(self, candidate: _Candidate, lacks: np.ndarray) -> bool:
-        """Whether the earlier event is mostly just late, where it has not occurred."""
+    def _is_parallel(self, candidate: _Candidate, holds: np.ndarray, option: int) -> bool:
+        """Whether the latch only tells what has been done yet, of things that get done anyway."""
+        following = self.options[option]
+        if following in candidate.earlier:
+            return True
+        if following in candidate.since:
+            return self._comes_later((following,), holds & ~self.chosen[option])
+        return not candidate.since and self._comes_later(candidate.earlier, ~holds)
+
+    def _comes_later(self, codes: Codes, rows: np.ndarray) -> bool:
         seen = self.seen
-        if candidate.since:
-            return False
-        columns = [seen.common.index(code) for code in candidate.earlier]
-        last = seen.last[:, columns].max(axis=1)[seen.owners[self.steps[lacks]]]
-        return bool(np.mean(last > self.positions[lacks]) > 0.5)
+        case = seen.owners[self.steps]
+        rows = rows & seen.is_finished[case]
+        last = seen.last[:, [seen.common.index(code) for code in codes]].max(axis=1)
+        return bool(np.sum(last[case[rows]] > self.positions[rows]) > _ANYWAY * rows.sum())
 
 
 class _Strata:

@@ -120,7 +120,11 @@ class Discoveries:
         yield f"Unusual {self.detector.noun}s: {self.verdict}"
         shown = survey.strangest(most)
         for number, example in enumerate(shown, 1):
-            yield f"{number:3}. {heading(example)}: {example.unusual.reason}."
+            if self._learnt.are_periods:  # Templates are long, and several change together.
+                yield f"{number:3}. {_heading(example)}:"
+                yield from (f"       {breach}" for breach in example.breaches)
+            else:
+                yield f"{number:3}. {_heading(example)}: {example.unusual.reason}."
         if n_more := survey.n_unusual - sum(example.n_alike for example in shown):
             yield f"  And {n_more:,} more, for other reasons. `latchhmm predict` lists them all."
 
@@ -186,7 +190,7 @@ class Discoveries:
         yield f"{earlier} -> {choice} [label={label}, {style}];"
 
 
-def heading(example: Example) -> str:
+def _heading(example: Example) -> str:
     score = rough_amount(example.unusual.score, is_duration=False)
     alike = f", and {example.n_alike - 1:,} more like it" if example.n_alike > 1 else ""
     return f"{spelled_out(example.unusual.case)} (score {score}{alike})"

@@ -29,7 +29,7 @@ Topic = Literal["occurrence", "order", "counts", "time", "value", "id"]
 
 LAST_EVENT = Latch(Event(), "last")
 
-_MOST_NAMED = 4
+_MOST_NAMED = 5
 
 
 class Invariant(
@@ -128,7 +128,7 @@ class NothingNew(Invariant, frozen=True, kw_only=True):
 class AtMost(Invariant, frozen=True, kw_only=True):
     event: Count
     most: Count
-    usual: Count = 0  # the median, where it occurs at all
+    usual: Count = 0  # the median among the cases that have it, or 0 if most periods lack it
 
     topic: ClassVar[Topic] = "occurrence"
 
@@ -149,10 +149,11 @@ class AtMost(Invariant, frozen=True, kw_only=True):
         return text if any(one.least == 1 for one in floors) else f"{text}, if at all"
 
     def breach(self, names: Names, held: float) -> str:
-        occurred = f"{names.event(self.event)} occurred"
+        occurred, often = f"{names.event(self.event)} occurred", times_words(int(held))
         if not self.most:
-            return occurred if held == 1 else f"{occurred}, {times_words(int(held))}"
-        return f"{occurred} {times_words(int(held))}, where {times_words(self.usual)} is usual"
+            return f"the rare {occurred}" if held == 1 else f"the rare {occurred} {often}"
+        usual = times_words(self.usual) if self.usual else "none"
+        return f"{occurred} {often}, where {usual} is usual"
 
 
 class AtLeast(Invariant, frozen=True, kw_only=True):
@@ -217,7 +218,10 @@ class Balance(Invariant, frozen=True, kw_only=True):
         text = f"{self._subject(names, 'occurred', 'occurred')} {self._often(names, int(held))}"
         if self.others and not self.usual:
             return text
-        return f"{text}, and not {self._often(names, self.usual)}"
+        usual = times_words(abs(self.usual))
+        if self.others:
+            usual += " more" if self.usual > 0 else " less"
+        return f"{text}, where {usual} is usual"
 
     def _subject(self, names: Names, singular: str, plural: str) -> str:
         verb = singular if len(self.events) == 1 else f"together {plural}"
@@ -436,6 +440,8 @@ class UsualCategory(Invariant, frozen=True, kw_only=True):
 
     def breach(self, names: Names, held: float) -> str:
         value = _value_of(names, self.column, (self.event,))
+        if len(self.usual) > _MOST_NAMED:
+            return f"{value} was none of its {len(self.usual)} usual ones"
         return f"{value} was not {names.terms(self.usual)}"
 
 

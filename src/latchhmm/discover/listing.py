@@ -95,7 +95,7 @@ def _exact_counts(firm: dict[int, Proposal]) -> Iterator[_Entry]:
     floors = {
         (one.invariant.event, one.invariant.least): i
         for i, one in firm.items()
-        if isinstance(one.invariant, AtLeast)
+        if isinstance(one.invariant, AtLeast) and (one.interest or one.invariant.least > 1)
     }
     groups = defaultdict(list)
     for i, (most, *_) in firm.items():

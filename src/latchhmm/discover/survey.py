@@ -16,7 +16,7 @@ MOST_KEPT = 10_000
 """Of more unusual cases than this, the strangest are kept. `predict` scores them all."""
 
 _MOST_EVENTS = 200  # of an example
-_MOST_BREACHES = 4
+_MOST_BREACHES = 3
 
 
 class UnusualCase(NamedTuple):

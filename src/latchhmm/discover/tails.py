@@ -15,7 +15,7 @@ BULK = 0.9
 NEAR, FAR = (1.0, 1.4, 2.0, 3.2), (10.0, 100.0)
 """The distances of limits from the median, in spreads."""
 
-_TIME_UNITS = 86400, 3600, 60, 1
+_TIME_UNITS = 86400, 3600, 60
 
 
 class Limit(NamedTuple):
@@ -50,6 +50,8 @@ def rounded_up(number: float, spread: float) -> float:
 
 
 def duration_rounded_up(seconds: float, spread: float) -> float:
-    """The same, in the unit that it is said in. Times are exact to a microsecond."""
-    unit = next((unit for unit in _TIME_UNITS if min(seconds, 20 * spread) >= 10 * unit), 1)
-    return round(unit * rounded_up(seconds / unit, spread / unit), 6)
+    """The same, in whole days, hours or minutes if it is long."""
+    for unit in _TIME_UNITS:
+        if seconds >= 4 * unit and spread >= unit:
+            return float(unit * math.ceil(rounded_up(seconds / unit, spread / unit)))
+    return round(rounded_up(seconds, spread), 6)  # Times are exact to a microsecond.

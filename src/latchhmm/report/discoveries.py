@@ -12,7 +12,7 @@ from latchhmm.discover.discoveries import Discoveries
 from latchhmm.discover.survey import Example
 from latchhmm.latches.language.quantities import rough_amount
 from latchhmm.reading.log import EventLog
-from latchhmm.report.page import _templates
+from latchhmm.report.templating import templates
 
 _MOST_DEPENDENCIES = 12
 _MOST_EXAMPLES = 12
@@ -26,7 +26,7 @@ def write_discoveries(path: StrPath, found: Discoveries, log: EventLog) -> None:
     assert survey is not None
     svg = found.diagram().svg if learnt.dependencies else ""
     page = (
-        _templates(False)
+        templates()
         .get_template("discoveries.html")
         .render(
             version=__version__,
