@@ -172,7 +172,7 @@ def _plain(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _parsed(cells: pl.Series, mark: str) -> pl.Series:
-    if cells.str.contains("[a-df-zA-DF-Z]").all():  # Words are many, and the rest is slow.
+    if cells.str.contains("[a-df-zA-DF-Z]|^[^0-9]*$").all():  # The rest is slow, even for one.
         return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
     between = rf"[{OTHER_MARK[mark]}'\x{{2019}}\s]"
     # Currency and percent signs go. An accountant's (12) and 12- are negative.

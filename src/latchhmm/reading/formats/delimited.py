@@ -1,21 +1,16 @@
-"""CSV and its kin. Polars reads a regular file, and Python's csv module one that needs care."""
+"""CSV and its kin. Polars reads a regular file, and `csv_rows` one that needs care."""
 
-import csv
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
+from latchhmm.reading.formats.csv_rows import OPEN_QUOTE, Row, RowCutter, frame_of
 from latchhmm.reading.formats.header import SEPARATORS, Header
 from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.words import Tally, quoted
-
-OPEN_QUOTE = "a quote opens a field and does not close it"
 
 
 def read_delimited(data: bytes, name: str, header: Header, first_line: int = 1) -> Table:
@@ -30,8 +25,7 @@ def read_delimited(data: bytes, name: str, header: Header, first_line: int = 1) 
     table = Table(name, kind, pl.DataFrame(), np.zeros(0, np.int64), separator=separator)
     header = header._replace(row=header.row + first_line - 1)
     if not read_regular(table, body, header):
-        with long_fields():
-            _read_carefully(table, body, header)
+        _read_carefully(table, body, header)
     table.frame.columns = column_names(table.header, name)
     if data[:start].strip(b" \t\n,;|") and first_line == 1:
         table.remarks.notes.append(f"header on line {header.row + 1}")
@@ -97,88 +91,47 @@ def _has_short_rows(frame: pl.DataFrame, body: bytes, separator: str) -> bool:
 
 
 def _read_carefully(table: Table, body: bytes, header: Header) -> None:
-    records = _records(table, body, header)
-    table.header = next(records, (0, []))[1]
-    if table.faults:
-        raise InputError(f"{table.place(table.faults[0][0])}: {table.faults[0][1]}")
-    if _lacks_last_name(len(table.header), _records(table, body, header)):
+    first, *rows = _rows(table, body, header)
+    table.header = first.cells
+    rows = [row for row in rows if not row.is_blank]
+    if _lacks_last_name(len(table.header), rows):
         table.header.append("")
         table.remarks.warnings.append(
             f"every row of {table.name} has one field more than the header. It is taken to be a "
             f"last column, 'column {len(table.header)}'"
         )
-    width = len(column_names(table.header, table.name))
-    columns: list[list[str]] = [[] for _ in range(width)]
-    lines, short = [], []
-    for line, cells in records:
-        if not "".join(cells).strip():
-            continue
-        if "".join(cells[width:]).strip():
-            table.faults.append((line, too_many_fields(len(cells), width)))
-            continue
-        if len(cells) < width:
-            short.append(line)
-            if len(short) * width > limits.SHEET_CELLS:
-                raise InputError(f"{table.place(short[0])}: far fewer fields than the header has")
-        lines.append(line)
-        for column, cell in zip(columns, cells + [""] * (width - len(cells)), strict=False):
-            column.append(cell)
+    names = column_names(table.header, table.name)
+    table.faults = [(row.line, why) for row in rows if (why := row.overflow(len(names)))]
+    rows = [row for row in rows if not row.overflow(len(names))]
+    short = [row.line for row in rows if len(row.cells) < len(names)]
+    if len(short) * len(names) > limits.SHEET_CELLS:
+        raise InputError(f"{table.place(short[0])}: far fewer fields than the header has")
     if short and short[-1] == header.row + 1 + body.count(b"\n"):
         table.faults.append((short.pop(), "the last row stops early, as if the file was cut off"))
-        lines.pop()
+        rows.pop()
     if short:
-        first = f" (first: {table.place(short[0])}). The missing ones were taken to be the last"
+        where = f" (first: {table.place(short[0])}). The missing ones were taken to be the last"
         fewer = "had fewer fields than the header"
-        table.remarks.warnings.append(Tally(len(short), "row", fewer, "", first))
-    cells_by_column = {str(i): column[: len(lines)] for i, column in enumerate(columns)}
-    table.frame = pl.DataFrame(cells_by_column, dict.fromkeys(cells_by_column, pl.String))
-    table.lines = np.array(lines, np.int64)
+        table.remarks.warnings.append(Tally(len(short), "row", fewer, "", where))
+    table.frame = frame_of(rows, names)
+    table.lines = np.array([row.line for row in rows], np.int64)
 
 
-def _lacks_last_name(width: int, records: Iterator[tuple[int, list[str]]]) -> bool:
+def _rows(table: Table, body: bytes, header: Header) -> Iterator[Row]:
+    cutter = RowCutter(header.separator)
+    for number, line in enumerate(body.decode().split("\n"), header.row + 1):
+        if row := cutter.feed(number, line):
+            yield row
+        elif cutter.n_held_characters > limits.LINE_BYTES:
+            break
+    if cutter.held:
+        raise InputError(f"{table.place(cutter.held[0][0])}: {OPEN_QUOTE}")
+
+
+def _lacks_last_name(width: int, rows: list[Row]) -> bool:
     """Not where the first fields count the rows: R leaves out the name of that column."""
-    firsts, lasts = [], ""
-    for _, cells in islice(records, 1, None):
-        if "".join(cells).strip():
-            if len(cells) != width + 1:
-                return False
-            firsts.append(cells[0])
-            lasts = lasts or cells[-1].strip()
-    return bool(lasts) and not (all(map(str.isdecimal, firsts)) and len({*firsts}) == len(firsts))
-
-
-def too_many_fields(found: int, width: int) -> str:
-    return f"{found} fields, where the header has {width} (a field with a separator needs quotes)"
-
-
-def _records(table: Table, body: bytes, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each record and its first line. Text after a closing quote stays, as in a spreadsheet."""
-    lines = io.TextIOWrapper(io.BytesIO(body), "utf-8", newline="\n")
-    record: list[str] = []
-
-    def remembered() -> Iterator[str]:
-        for text in lines:
-            record.append(text)
-            yield text
-
-    dialect = {"delimiter": header.separator, "skipinitialspace": header.separator != " "}
-    line = header.row + 1
-    try:
-        for cells in csv.reader(remembered(), **dialect):  # type: ignore[arg-type]
-            if len(record) > 1 or record[0].count('"') % 2:
-                # A stray quote would swallow the lines below it without a word.
-                cells = next(csv.reader(record, strict=True, **dialect))  # type: ignore[arg-type]
-            yield line, cells
-            line += len(record)
-            record.clear()
-    except csv.Error:
-        raise InputError(f"{table.place(line)}: {OPEN_QUOTE}") from None
-
-
-@contextmanager
-def long_fields() -> Iterator[None]:
-    before = csv.field_size_limit(limits.LINE_BYTES)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
+    if any(len(row.cells) != width + 1 for row in rows):
+        return False
+    firsts = [row.cells[0] for row in rows]
+    are_numbered = all(map(str.isdecimal, firsts)) and len(set(firsts)) == len(firsts)
+    return any(row.cells[-1].strip() for row in rows) and not are_numbered

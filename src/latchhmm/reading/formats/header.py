@@ -1,11 +1,11 @@
 """What the names of columns mean, and which row of a file holds them."""
 
-import csv
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from latchhmm.reading.decoding.cells import tidy
+from latchhmm.reading.formats.csv_rows import split_line
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 TITLE_ROWS = 50  # how far down a header may be
@@ -77,10 +77,3 @@ def find_header(
         return best
     first = [header for header in candidates if header.row == candidates[0].row]
     return max(first, key=lambda header: (header.score, lines[header.row].count(header.separator)))
-
-
-def split_line(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
-    except csv.Error:
-        return line.split(separator)

@@ -1,6 +1,5 @@
 """Live CSV. The header comes first, and may come again, as after a log is rotated."""
 
-import csv
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,13 +9,16 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import tidy
 from latchhmm.reading.decoding.coding import FEW
-from latchhmm.reading.formats.delimited import (
+from latchhmm.reading.formats.csv_rows import (
     OPEN_QUOTE,
-    long_fields,
-    read_regular,
-    too_many_fields,
+    Row,
+    RowCutter,
+    fields,
+    frame_of,
+    split_line,
 )
-from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header, split_line
+from latchhmm.reading.formats.delimited import read_regular
+from latchhmm.reading.formats.header import TITLE_ROWS, Header, find_header
 from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.reading.live.lines import BadLine, Lines
 from latchhmm.reading.live.splitter import SOURCE, Splitter
@@ -28,8 +30,7 @@ class CsvSplitter(Splitter):
     is_settled = False  # False while `header` is only what an earlier run had
     _n_titles = 0
     _names: list[str]
-    _separator: str
-    _held: tuple[tuple[int, str], ...] = ()  # the lines so far of a row with a line break in it
+    _cutter: RowCutter
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
         if not self.is_settled and lines.size > TITLE_ROWS:  # so that the rest can go fast
@@ -37,19 +38,19 @@ class CsvSplitter(Splitter):
             rest = Lines(top.pop(), lines.first + TITLE_ROWS, lines.size - TITLE_ROWS)
             yield from self._carefully(Lines(b"\n".join([*top, b""]), lines.first, TITLE_ROWS))
             lines = rest
-        is_plain = self.is_settled and not self._held and lines.size > FEW
+        is_plain = self.is_settled and not self._cutter.held and lines.size > FEW
         if is_plain and (table := self._regular(lines)):
             yield table
             return
         yield from self._carefully(lines)
-        if final:
+        if final and self.is_settled:
             self._drop_held()
 
     def _regular(self, lines: Lines) -> Table | None:
         """The fast way, where each line is one plain row."""
         table = Table(SOURCE, "CSV", pl.DataFrame(), np.zeros(0, np.int64))
         body = f"{self.header}\n".encode() + lines.text
-        if not read_regular(table, body, Header(0, self._separator, 0)):
+        if not read_regular(table, body, Header(0, self._cutter.separator, 0)):
             return None
         if table.frame.shape != (lines.size, len(self._names)):
             return None
@@ -60,19 +61,18 @@ class CsvSplitter(Splitter):
         return Table(SOURCE, "CSV", table.frame, table.lines + (lines.first - 2))
 
     def _carefully(self, lines: Lines) -> Iterator[Table]:
-        rows: list[tuple[int, list[str]]] = []
+        rows: list[Row] = []
         for number, line in lines.numbered():
             if not self.is_settled and self._awaits_header(number, line):
                 continue
             if not (row := self._row(number, line)):
                 continue
-            number, cells = row
-            if self._is_header(line, cells):
+            if self._is_header(line, row.cells):
                 yield self._table(rows)
                 rows = []
                 self._adopt(line)
-            elif "".join(cells[len(self._names) :]).strip():
-                self.bad.append(BadLine(number, too_many_fields(len(cells), len(self._names))))
+            elif reason := row.overflow(len(self._names)):
+                self.bad.append(BadLine(row.line, reason))
             else:
                 rows.append(row)
         if rows:
@@ -101,52 +101,30 @@ class CsvSplitter(Splitter):
         separator = self._header_of(line).separator
         names = column_names(split_line(line, separator), SOURCE)
         self.choose(pl.DataFrame(schema=dict.fromkeys(names, pl.String)))
-        self.header, self._names, self._separator, self.is_settled = line, names, separator, True
+        self.header = line
+        self.is_settled = True
+        self._names = names
+        self._cutter = RowCutter(separator)
 
     def _is_header(self, line: str, cells: list[str]) -> bool:
         names = {*self.choice.event, *filter(None, [self.choice.case])}
         return self.choice.event[0] in line and names <= set(map(tidy, cells))
 
-    def _row(self, number: int, line: str) -> tuple[int, list[str]] | None:
-        """The row that this line completes, if any, and the line on which it began."""
-        cells = self._fields([line])
-        # A stray quote must not swallow the stream, so a whole row puts an end to the waiting.
-        if self._held and cells and len(cells) == len(self._names) and line.count('"') % 2 == 0:
+    def _row(self, number: int, line: str) -> Row | None:
+        """A stray quote must not swallow the stream, so a whole row puts an end to the waiting."""
+        cutter = self._cutter
+        is_whole = cutter.held and line.count('"') % 2 == 0
+        if is_whole and len(fields([line], cutter.separator) or ()) == len(self._names):
             self._drop_held()
-        if not self._held and cells is not None:
-            return number, cells
-        self._held += ((number, line),)
-        first, texts = self._held[0][0], [text for _, text in self._held]
-        if len(texts) > 1 and '"' in line and (cells := self._fields(texts)):
-            self._held = ()
-            return first, cells
-        if len(texts) > MOST_HELD or sum(map(len, texts)) > limits.LINE_BYTES:
+        row = cutter.feed(number, line)
+        if len(cutter.held) > MOST_HELD or cutter.n_held_characters > limits.LINE_BYTES:
             self._drop_held()
-        return None
-
-    def _fields(self, texts: list[str]) -> list[str] | None:
-        """None while a quote is open."""
-        if '"' not in texts[0]:
-            return texts[0].split(self._separator)
-        reader = csv.reader(
-            (f"{text}\n" for text in texts),
-            delimiter=self._separator,
-            skipinitialspace=self._separator != " ",
-            strict=len(texts) > 1 or texts[0].count('"') % 2 == 1,
-        )
-        try:
-            with long_fields():
-                return next(reader)
-        except csv.Error:
-            return None
+        return row
 
     def _drop_held(self) -> None:
-        self.bad += [BadLine(number, OPEN_QUOTE) for number, text in self._held if text.strip()]
-        self._held = ()
+        held = self._cutter.release()
+        self.bad += [BadLine(number, OPEN_QUOTE) for number, text in held if text.strip()]
 
-    def _table(self, rows: list[tuple[int, list[str]]]) -> Table:
-        columns = [
-            pl.Series(name, [cells[i] if i < len(cells) else None for _, cells in rows], pl.String)
-            for i, name in enumerate(self._names)
-        ]
-        return Table(SOURCE, "CSV", pl.DataFrame(columns), np.array([n for n, _ in rows], np.int64))
+    def _table(self, rows: list[Row]) -> Table:
+        lines = np.array([row.line for row in rows], np.int64)
+        return Table(SOURCE, "CSV", frame_of(rows, self._names), lines)
