@@ -113,7 +113,8 @@ class FitSettings(DeclaredSettings):
 def _why_unfit(test: Test, question: Question) -> str | None:
     """Why a model of this question cannot have the test, if it cannot."""
     latch, comparison = test.latch, test.comparison
-    if question.look_back is not None:
+    is_attribute = latch.keeps == "last" and getattr(latch.set_by, "is_attribute", False)
+    if question.look_back is not None and not is_attribute:
         is_recent = (
             comparison.operator in ("<", "<=") and comparison.threshold <= question.look_back
         )

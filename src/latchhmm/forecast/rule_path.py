@@ -195,9 +195,7 @@ class RulePath:
                 measured = weak.grow(measured, weak_level, self.control, first.weak)
             final = measured.on(folds.everything)
             if self._findings:
-                final = strong.with_fixed(
-                    final.refitted(), self._findings, settings.FINDING_SHRINKAGE
-                )
+                final = strong.with_findings(final, self._findings)
             if weak_level is not None:
                 dropped = () if final.weak else measured.weak
                 final = weak.grow(final, weak_level, self.control, dropped)

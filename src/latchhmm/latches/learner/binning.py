@@ -62,6 +62,8 @@ class Binned:
         self.unusual = np.zeros(0, np.int32)  # has room too
         self.penalties = np.zeros(0)
         self._added: dict[Latch, tuple[Feature, int]] = {}  # with the row of `bins` that it equals
+        self._sizes: dict[int, np.ndarray] = {}
+        self._held: dict[Latch, np.ndarray] = {}
         self._row_of_digest: dict[int, int] = {}
         events = moments.events
         self._names = {
@@ -95,6 +97,19 @@ class Binned:
         """Of `bins`, for one that has been added; -1 if it is always in one bin."""
         return self._added[latch][1]
 
+    def sizes(self, row: int) -> np.ndarray:
+        """The moments in each of a feature's bins."""
+        if row not in self._sizes:
+            self._sizes[row] = np.bincount(self.bins[row], minlength=256)
+        return self._sizes[row]
+
+    def held_by(self, latch: Latch) -> np.ndarray:
+        """(moments,). It takes a pass over the events, and every fold asks for the same few."""
+        if latch not in self._held:
+            known = None if self._known is None else self._known._held.get(latch)
+            self._held[latch] = self.held([latch])[:, 0] if known is None else known
+        return self._held[latch]
+
     def penalty(self, latch: Latch) -> float:
         return penalties.of_latch(latch, len(self.moments.events.symbols), self._n_columns)
 
@@ -104,7 +119,8 @@ class Binned:
         names = [(c, name) for c, names in self._names.items() if c in columns for name in names]
         held = Latches(latches, len(self.moments.events.symbols), (), names).at(self.moments)
         if self.look_back is not None:
-            held[~(held <= self.look_back + TIME_MARGIN)] = np.inf
+            is_timed = np.array([latch.is_timed for latch in latches])
+            held[~(held <= self.look_back + TIME_MARGIN) & is_timed] = np.inf
         return held
 
     def _copied_or_binned(self, latches: list[Latch]) -> tuple[list[Feature], np.ndarray]:

@@ -182,7 +182,9 @@ class Candidates:
 
     def _of_column(self, anywhere: Value) -> Iterator[Latch]:
         log, name = self.log, anywhere.column
-        if name not in log.carriers and not log.is_recent:
+        # A stream's next event must bring it again, since the monitor forgets an idle stream.
+        is_at_hand = not (log.is_recent and np.isnan(log.events.columns[name].values).any())
+        if name not in log.carriers and is_at_hand:
             yield Latch(replace(anywhere, is_attribute=True), "last")
             return
         carriers = log.carriers.get(name, ())

@@ -60,7 +60,7 @@ class Conjunction:
     def rows(self) -> np.ndarray:
         return np.flatnonzero(self.holds).astype(np.int32)
 
-    @property
+    @cached_property
     def penalty(self) -> float:
         joins = settings.JOIN_PENALTY * (len(self.terms) - 1)
         return sum(term.penalty for term in self.terms) + joins
@@ -70,21 +70,21 @@ class Conjunction:
         """In the nats of moments that are not independent."""
         return self.penalty * self.inflation
 
-    @property
+    @cached_property
     def is_exception(self) -> bool:
         """False where it describes the usual case by what it lacks. "No A, and no B" fits as well
         as a rule for A and one for B, and hides both causes."""
         negated = [not term.test.holds for term in self.terms]
         if len(negated) == 1 or not any(negated):
             return True
-        return not all(negated) and bool(self.holds.mean() < 0.5)
+        return not all(negated) and 2 * np.count_nonzero(self.holds) < len(self.holds)
 
     def inflated(self, by: float) -> "Conjunction":
         return self if by == self.inflation else Conjunction(self.terms, by)
 
     def plus(self, term: Term) -> "Conjunction":
         """Without the tests that the new one implies."""
-        kept = (old for old in self.terms if (term.holds & ~old.holds).any())
+        kept = (old for old in self.terms if (term.holds > old.holds).any())
         return Conjunction((*kept, term))
 
     def less(self, position: int) -> "Conjunction":

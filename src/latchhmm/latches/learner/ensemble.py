@@ -48,6 +48,7 @@ class Ensemble:
     strong: tuple[Conjunction, ...] = ()
     weak: tuple[Conjunction, ...] = ()
     n_fixed: int = 0  # of the strong rules, the first: the stage's, and any that were given
+    findings: tuple[Conjunction, ...] = ()  # among those; no other rule may nearly repeat one
     dispersion: float = 1.0
     teacher: np.ndarray | None = None  # a larger model's scores, learnt from in the targets' place
     frequencies: np.ndarray | None = None  # (moments,) shares of the log, if they are not equal
@@ -131,6 +132,17 @@ class Ensemble:
         """(rules,): the share of the log's moments at which each of (rules, moments) holds."""
         return columns.mean(axis=1) if self.frequencies is None else columns @ self.frequencies
 
+    def repeats_a_finding(self, columns: np.ndarray) -> np.ndarray:
+        """(rules,), from (rules, moments). Such a rule would take a finding's weight, so that the
+        finding would seem to matter little."""
+        if not self.findings:
+            return np.zeros(len(columns), bool)
+        found = np.array([one.holds for one in self.findings], np.float32)
+        shares, found_shares = columns.mean(axis=1), found.mean(axis=1)
+        covariance = columns @ found.T / found.shape[1] - np.outer(shares, found_shares)
+        variances = np.outer(shares * (1 - shares), found_shares * (1 - found_shares))
+        return (covariance**2 > settings.MOST_CORRELATION**2 * variances).any(axis=1)
+
     def price(self, level: float) -> Price:
         return Price(level) if self.teacher is None else Price(level, settings.TAUGHT_SHARE_PENALTY)
 
@@ -165,13 +177,13 @@ class Ensemble:
             ridges=np.insert(self.ridges, row, ridge),
         )
 
-    def without(self, position: int) -> Self:
-        row = len(self.given) + position
+    def without(self, *positions: int) -> Self:
+        rows = [len(self.given) + position for position in positions]
         return replace(
             self,
-            strong=self.strong[:position] + self.strong[position + 1 :],
-            coefficients=np.delete(self.coefficients, row, axis=0),
-            ridges=np.delete(self.ridges, row),
+            strong=tuple(one for k, one in enumerate(self.strong) if k not in positions),
+            coefficients=np.delete(self.coefficients, rows, axis=0),
+            ridges=np.delete(self.ridges, rows),
         ).refitted()
 
     def refitted(self) -> Self:

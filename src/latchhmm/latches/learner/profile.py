@@ -20,8 +20,9 @@ _MIXED = 0.1  # of the variance, left once the event is known
 
 
 class LogProfile:
-    """In a stream with a look-back (`is_recent`) every latch holds how long ago something was.
-    Older things then stop counting by themselves, and the monitor need keep no window of events."""
+    """In a stream with a look-back (`is_recent`) every latch but an attribute's holds how long
+    ago something was. Older things then stop counting by themselves, and the monitor need keep no
+    window of events."""
 
     def __init__(self, events: Events, question: Question) -> None:
         self.events = events

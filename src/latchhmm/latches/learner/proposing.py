@@ -80,7 +80,7 @@ class Proposer:
         latch, comparison = term.test.latch, term.test.comparison
         if not comparison.has_threshold or latch.unit in thresholds.STEPS:
             return term
-        held = self.binned.held([latch])[:, 0]
+        held = self.binned.held_by(latch)
         under = self._under(others)
         rows = np.flatnonzero(under & ~np.isnan(held))
         rows = rows[np.argsort(held[rows], kind="stable")]
@@ -112,7 +112,7 @@ class Proposer:
     def _near(self, test: Test, below: float, above: float) -> Iterator[tuple[float, Test]]:
         """Tests with round thresholds about the gap, each with its rank in roundness."""
         unit = test.latch.unit
-        limit = self.binned.look_back or np.inf
+        limit = (self.binned.look_back or np.inf) if test.latch.is_timed else np.inf
         middle = min((below + above) / 2, limit)
         if unit == "duration":
             steps = thresholds.DURATIONS[self.binned.least_duration <= thresholds.DURATIONS]

@@ -69,7 +69,8 @@ RELAXATIONS = 4  # times that a refit may lower the ridges and begin again
 # Shares of a rule's curvature. Validation chooses for the rules that a user gives: a few ideas of
 # their own want none, and the hundreds of an earlier model want much.
 GIVEN_SHRINKAGES = 0.0, 0.3, 1.0
-FINDING_SHRINKAGE = 0.5
+FINDING_SHRINKAGE = 0.1
+MOST_CORRELATION = 0.85  # of another rule with a finding
 
 # Weak rules.
 WEAK_LEVELS = 0.8, 0.65, 0.54, 0.45, 0.38, 0.32, 0.26, 0.21, 0.16, 0.12

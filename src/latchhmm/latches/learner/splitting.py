@@ -53,22 +53,25 @@ class Scan:
         damping: float,
     ) -> None:
         self.binned, self.features = binned, features
-        rows = np.flatnonzero(is_scanned).astype(np.int32)
         self._choices = np.empty((len(features), 3), np.int64)
         self._members = np.empty((len(features), 2 * MOST_LISTED), np.int64)
         self.gains = np.zeros(len(features))
         width = slopes.shape[1]
-        if len(rows) < len(slopes):
-            slopes = slopes * is_scanned[:, None]
-        whole = is_scanned @ slopes
+        rows, masked, whole = (
+            np.empty(len(slopes), np.int32),
+            np.zeros_like(slopes),
+            np.zeros(width),
+        )
+        rows = rows[: _select(is_scanned, slopes, rows, masked, whole)]
 
         def scan(part: slice) -> None:
-            data = binned.bins, binned.layout, binned.unusual, features[part], rows, slopes
+            data = binned.bins, binned.layout, binned.unusual, features[part], rows, masked
             scratch = np.empty((_COPIES * _BINS, width)), np.array([whole, whole]), np.empty(_BINS)
             results = self.gains[part], self._choices[part], self._members[part]
             _scan(*data, price.level**2, damping, *scratch, *results)
 
-        size = max(_TASK_CELLS // (len(rows) * width + 1), len(features) // 8) + 1
+        n_tasks = 4 * binned.workers.n_threads - 3
+        size = max(_TASK_CELLS // (len(rows) * width + 1), len(features) // n_tasks) + 1
         binned.workers.map(scan, [slice(k, k + size) for k in range(0, len(features), size)])
         self.worth = price.worth(self.gains, binned.penalties[features])
 
@@ -92,10 +95,10 @@ class Scan:
         def listing(members: list[int]) -> Term:
             is_member = np.zeros(_BINS, bool)
             is_member[members] = True
-            largest_first = sorted(members, key=lambda b: (-np.count_nonzero(bins == b), b))
+            largest_first = sorted(members, key=lambda b: (-binned.sizes(f)[b], b))
             comparison = Comparison("in", among=tuple(names[b - 1] for b in largest_first))
             extra = _category_penalty.function(len(names) + 1) * len(members)
-            return term(comparison, is_member[bins], extra)
+            return term(comparison, is_member.take(bins), extra)
 
         if names:
             members = self._members[k, :cut].tolist()
@@ -114,11 +117,32 @@ class Scan:
             )
             high = term(above, bins > cut)
             low = term(above.opposite(), (bins > UNKNOWN) & (bins <= cut))
-            is_one_sided = binned.look_back is not None or is_occurrence(latch)
+            is_recent = binned.look_back is not None and latch.is_timed
+            is_one_sided = is_recent or is_occurrence(latch)
             if not (has_unknown or is_one_sided):
                 return high, low
             one = low if is_low or is_one_sided else high
         return one, one.negated()
+
+
+@kernel
+def _select(
+    is_scanned: np.ndarray,
+    slopes: np.ndarray,
+    rows: np.ndarray,
+    masked: np.ndarray,
+    whole: np.ndarray,
+) -> int:
+    """List the marked rows, copy their slopes and add them up. Returns their number."""
+    n = 0
+    for row in range(len(is_scanned)):
+        rows[n] = row
+        n += is_scanned[row]
+    for row in rows[:n]:
+        for c in range(len(whole)):
+            masked[row, c] = slopes[row, c]
+            whole[c] += slopes[row, c]
+    return n
 
 
 @kernel

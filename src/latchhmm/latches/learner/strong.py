@@ -67,8 +67,8 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
 
 
 def with_fixed(ensemble: Ensemble, rules: Sequence[Conjunction], shrinkage: float) -> Ensemble:
-    """With rules that are never revised or dropped, after the stage's, and without its own that
-    they make needless. Each starts with a ridge of `shrinkage` times its curvature."""
+    """With rules that are never revised or dropped, after the stage's. Each starts with a
+    ridge of `shrinkage` times its curvature."""
     second = ensemble.errors.second.mean(axis=0)
     known = {one.key for one in ensemble.strong[: ensemble.n_fixed]}
     for rule in distinct(one for one in rules if one.key not in known):
@@ -78,11 +78,17 @@ def with_fixed(ensemble: Ensemble, rules: Sequence[Conjunction], shrinkage: floa
             ensemble.n_fixed, rule, settings.LEAST_RIDGE + shrinkage * spread
         )
         ensemble = replace(ensemble, n_fixed=ensemble.n_fixed + 1)
-    fixed = {one.partition for one in ensemble.strong[: ensemble.n_fixed]}
-    for position in reversed(range(ensemble.n_fixed, len(ensemble.strong))):
-        if ensemble.strong[position].partition in fixed:
-            ensemble = ensemble.without(position)
-    return _pruned(ensemble.refitted(), 1.0)
+    return ensemble.refitted()
+
+
+def with_findings(ensemble: Ensemble, findings: Sequence[Conjunction]) -> Ensemble:
+    """Without its weak rules, and those of its own that the findings repeat or make needless."""
+    ensemble = replace(ensemble, findings=tuple(findings))
+    is_repeat = ensemble.repeats_a_finding(ensemble.features[len(ensemble.given) :])
+    repeats = [k for k in np.flatnonzero(is_repeat).tolist() if k >= ensemble.n_fixed]
+    return _pruned(
+        with_fixed(ensemble.without(*repeats), findings, settings.FINDING_SHRINKAGE), 1.0
+    )
 
 
 def _added(ensemble: Ensemble, found: list[Conjunction], level: float, most: int) -> Ensemble:

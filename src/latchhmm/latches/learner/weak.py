@@ -65,6 +65,7 @@ def _added(ensemble: Ensemble, found: Sequence[Conjunction], level: float) -> En
     spread = second * (1 - second / errors.second.sum(axis=1, keepdims=True))
     z = np.sqrt(2 * saving(first, spread, ensemble.damping)).max(axis=0)
     excess = z / [_least_z(one, level) for one in found]
+    excess[ensemble.repeats_a_finding(columns)] = 0
     weak = list(ensemble.weak)
     for k in np.argsort(-excess.round(3), kind="stable")[: np.count_nonzero(excess > 1)].tolist():
         has_room = len(weak) < settings.MOST_WEAK
