@@ -70,6 +70,7 @@ def _searched(
     if folds.n_validated and not goal.is_block_only:
         if block is not None and block.is_crisp:
             contenders.append(rules.strong_rules(block))
+        contenders += rules.of_races()
         contenders += rules.more_rules()
     return contenders, is_doubtful and not goal.rules
 

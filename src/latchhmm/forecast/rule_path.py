@@ -16,7 +16,7 @@ from latchhmm.hmm import logistic
 from latchhmm.hmm.blocks import Block
 from latchhmm.latches import prediction
 from latchhmm.latches.additive import Additive
-from latchhmm.latches.learner import settings, strong, weak
+from latchhmm.latches.learner import races, settings, strong, weak
 from latchhmm.latches.learner.conjunctions import Conjunction, n_latches
 from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
 from latchhmm.latches.learner.search import RuleSearch
@@ -119,6 +119,19 @@ class RulePath:
         place = self._place(ensembles, () if block is None else block.blocks, penalty, level, None)
         self._starts.append(_Start(place, bare))
         return place.contender
+
+    def of_races(self) -> list[Contender]:
+        """Where many of the strong rules are orders of two events, those orders alone."""
+        place, bare = self._starts[0]
+        found = [races.races_of(one) for one in place.ensembles]
+        if len(found[0]) < races.LEAST_RACES:
+            return []
+        ensembles = [
+            races.of_races_alone(*pair, self.search) for pair in zip(bare, found, strict=True)
+        ]
+        place = self._place(ensembles, (), select.STRONG_PENALTY, None, None)
+        self._starts.append(_Start(place, bare))
+        return [place.contender]
 
     def penalty_for(self, block: RuleModel) -> float:
         """Write-once latches can imitate a short rule, such as a cleared count, at great length."""

@@ -62,8 +62,8 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
         ensemble = revised(grown, len(own), settings.FIRST_REVISED)
     if ensemble.strong == before:
         return ensemble
-    ensemble = revised(_pruned(ensemble, level), 0, settings.MOST_REVISED)
-    return _pruned(ensemble, level)
+    ensemble = revised(pruned(ensemble, level), 0, settings.MOST_REVISED)
+    return pruned(ensemble, level)
 
 
 def with_fixed(ensemble: Ensemble, rules: Sequence[Conjunction], shrinkage: float) -> Ensemble:
@@ -85,10 +85,10 @@ def with_findings(ensemble: Ensemble, findings: Sequence[Conjunction]) -> Ensemb
     """Without its weak rules, and those of its own that the findings repeat or make needless."""
     ensemble = replace(ensemble, findings=tuple(findings))
     is_repeat = ensemble.repeats_a_finding(ensemble.features[len(ensemble.given) :])
+    if ensemble.is_faultless:  # What little a rule adds to a finding is then exactly right.
+        is_repeat[:] = False
     repeats = [k for k in np.flatnonzero(is_repeat).tolist() if k >= ensemble.n_fixed]
-    return _pruned(
-        with_fixed(ensemble.without(*repeats), findings, settings.FINDING_SHRINKAGE), 1.0
-    )
+    return pruned(with_fixed(ensemble.without(*repeats), findings, settings.FINDING_SHRINKAGE), 1.0)
 
 
 def _added(ensemble: Ensemble, found: list[Conjunction], level: float, most: int) -> Ensemble:
@@ -185,7 +185,7 @@ def _revised(ensemble: Ensemble, position: int, candidates: Candidates, level: f
     return changed if is_better else ensemble
 
 
-def _pruned(ensemble: Ensemble, level: float) -> Ensemble:
+def pruned(ensemble: Ensemble, level: float) -> Ensemble:
     """Without the rules that later ones have made needless."""
     while ensemble.own and len(ensemble.scores) <= settings.MOST_SCANNED_CLASSES:
         curvature = logistic.slopes(ensemble.features, ensemble.errors, True).curvature
