@@ -37,7 +37,7 @@ def test_alerts_go_to_standard_output_and_remarks_to_standard_error(watch):
         "probability": pytest.approx(0.9),
         "reason": alert["reason"],
         "line": 5,
-        "time": "10:02",
+        "time": "10:02:00",
     }
     assert "if the case ended now" in err
     assert "line 4 skipped: no event" in err

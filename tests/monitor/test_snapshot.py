@@ -55,8 +55,7 @@ def test_a_model_is_known_whether_or_not_it_was_saved(tmp_path):
     monitor.save(tmp_path / "state")
     assert "k" in restored(tmp_path / "state", save(tmp_path / "model", fitted))
     fitted.model_.output.weights[0, 7, 1] += 0.01
-    with pytest.raises(InputError, match="made with another model"):
-        restored(tmp_path / "state", fitted)
+    assert "k" not in restored(tmp_path / "state", fitted)
 
 
 def test_an_empty_monitor_can_be_saved(tmp_path):
@@ -64,7 +63,7 @@ def test_an_empty_monitor_can_be_saved(tmp_path):
     assert len(restored(tmp_path / "state")) == 0
 
 
-def test_a_snapshot_of_another_model_is_refused():
+def test_an_old_snapshot_of_another_model_is_refused():
     other = classifier(random_model(np.random.default_rng(0), "ABC"))
     with pytest.raises(InputError, match="made with another model"):
         restored(FIXTURES / "open.snapshot", other)
@@ -81,7 +80,7 @@ def signed(content):
         (lambda whole: whole[:60], "not JSON"),
         (lambda whole: whole[:-40], "cut off"),
         (lambda whole: whole.replace(b"k1", b"k9"), "checksum"),
-        (lambda whole: whole.replace(b'"version": 1', b'"version": 3'), "Upgrade"),
+        (lambda whole: whole.replace(b'"version": 1', b'"version": 4'), "Upgrade"),
         (lambda whole: signed(whole[:-33] + b"\x07"), "state that the model does not have"),
         (lambda whole: signed(whole[:-32].replace(b"k1", b"k2")), "names a case twice"),
         (lambda whole: signed(whole[:-32].replace(b'"cases": 2', b'"cases": 9')), "size"),

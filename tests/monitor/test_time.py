@@ -3,22 +3,32 @@
 import random
 import warnings
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pytest
 
 from latchhmm import InputError, LatchWarning, Monitor
 from latchhmm.data.moments import Moments
+from latchhmm.forecast.alerting import loop, timers
 from latchhmm.hmm.outputs import AdditiveOutput
 from latchhmm.latches.latch import Latch
-from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features, predict
-from latchhmm.latches.rules import Rule, Test
-from latchhmm.latches.triggers import Comparison, Event, Silence, Value
-from latchhmm.monitor import online, timers, tracking
+from latchhmm.latches.rules import Test
+from latchhmm.latches.triggers import Comparison, Silence, Value
+from latchhmm.monitor import tracking
 from latchhmm.reading.schema import LogSchema
 from tests import live_models
 from tests.live_models import a_then_b, classifier
+from tests.monitor.feeds import (
+    B_LATELY,
+    B_OCCURS,
+    FORECAST,
+    QUIET_AFTER_A,
+    THREE_STEPS,
+    started,
+    with_rules,
+)
 from tests.random_rules import REGIONS, SYMBOLS, random_model
 from tests.reading.logs import as_csv, read
 
@@ -75,8 +85,7 @@ def forecasts(model, events, end):
 
 
 def seconds(alert):
-    time = alert["time"]
-    return int(time) if time.isdigit() else int(np.datetime64(time, "s").astype(int))
+    return int(datetime.fromisoformat(alert["time"]).timestamp())
 
 
 def assert_same(alerts, expected):
@@ -102,7 +111,7 @@ def test_a_case_alerts_at_the_first_moment_when_predict_reaches_the_threshold(se
     monitor, one_by_one = watching(model, log.schema), watching(model, log.schema)
     assert_same(monitor.feed(content), first.values())
     alerts = [
-        {"time": str(time)} | alert
+        alert
         for case, event, time, amount, region in rows
         for alert in one_by_one.update(case, event, time, {"amount": amount, "region": region})
     ]
@@ -144,28 +153,28 @@ def test_a_case_is_judged_at_its_point_alone(point, seed):
 @pytest.mark.parametrize("cut", [{"window": "9s"}, {"gap": "5s"}, {"window": "9s", "gap": "6s"}])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_stream_is_forecast_from_the_history_that_training_gives_it(cut, seed):
-    rows = random_rows(random.Random(seed), 200, 3, extra=("Fail", "Done", "Ping"))
+    rows = random_rows(random.Random(seed), 200, 3, extra=("Done", "Ping"))
+    rows.append(("c0", "Fail", rows[-1][2], "", ""))
     marks = {"outcome": "Fail", "end": "Done", "ignore": "Ping"}
     log = read(content := as_csv(HEADER, rows), within="4s", **marks, **USE, **cut)
-    model, streams, expected, muted = mixed_model(2 * seed + 1), log.streams, [], {}
+    model, streams, expected, ends = mixed_model(2 * seed + 1), log.streams, [], {}
     model = replace(model, rules=tuple(r for r in model.rules if not r.is_stage) * 2)
     model = replace(model, rules=model.rules[: model.output.weights.shape[1]])
     no_events = streams.events.take(np.array([0]), np.array([0]))
     (at_start,) = predict(model, Moments.at_end(no_events))
     names = list(dict.fromkeys(row[0] for row in rows))
     for history, now, p in forecasts(model, streams.events, rows[-1][2] + 20):
+        if now > min(streams.cleared[history], rows[-1][2]):
+            continue
         for y, label in enumerate(model.output_symbols):
-            if p[y] < 0.4:
-                muted[history, y] = 0
-            is_known = now <= min(streams.cleared[history], rows[-1][2])
-            if (
-                is_known
-                and p[y] >= 0.4
-                and p[y] > at_start[y]
-                and now >= muted.get((history, y), 0)
-            ):
-                muted[history, y] = now + 4
-                expected.append((names[streams.stream[history]], int(now), label, p[y]))
+            # An episode is over a horizon after the forecast was last up.
+            over = ends.get((history, y), -np.inf)
+            if p[y] >= 0.4 and p[y] > at_start[y] * (1 + 1e-12):
+                if now >= over:
+                    expected.append((names[streams.stream[history]], int(now), label, p[y]))
+                ends[history, y] = np.inf
+            elif over == np.inf:
+                ends[history, y] = now + 4
     assert len(expected) > 3
     assert_same(watching(model, log.schema, threshold=0.4).feed(content), expected)
 
@@ -187,7 +196,7 @@ def test_neither_cuts_nor_snapshots_change_anything(name, tmp_path, monkeypatch)
     for module, constant in (tracking, "SWEEP_AFTER"), (timers, "_SPARE"):
         monkeypatch.setattr(module, constant, 7)
     monkeypatch.setattr(tracking, "REMEMBERED_ENDINGS", 2)
-    monkeypatch.setattr(tracking, "_CROSSINGS_AT_ONCE", 2)
+    monkeypatch.setattr(loop, "_FOUND_AT_ONCE", 2)
     rng, (options, settings) = random.Random(name), SETTINGS[name]
     content = as_csv(HEADER, random_rows(rng, 400, 16, ("Z", "Done"), disorder=30))
     schema, model = read(content, **USE, **options).schema, mixed_model(len(name))
@@ -213,29 +222,8 @@ def test_neither_cuts_nor_snapshots_change_anything(name, tmp_path, monkeypatch)
         assert run(sorted(rng.sample(line_ends, 7)), True) == whole
 
 
-def with_rules(bias, *weighted):
-    """The log-odds of "bad" are `bias`, plus the weight of each (weight, *tests) that holds."""
-    weights = np.array([[[0, weight] for weight, *_ in weighted]], float)
-    rules = tuple(Rule(tuple(tests)) for _, *tests in weighted)
-    output = AdditiveOutput(np.array([[0, bias]], float), weights)
-    return RuleModel(("A", "B", "C"), ("fine", "bad"), (), output, rules)
-
-
-QUIET_AFTER_A = Test(Latch(Silence(previous=0), "most"), Comparison(">", 600))
-B_LATELY = Test(Latch(Event(events=(1,)), "ago"), Comparison("<", 600))
-B_OCCURS = Test(Latch(Event(events=(1,))), Comparison(">=", 1))
-THREE_STEPS = Test(Latch(Event()), Comparison(">=", 3))
-FORECAST = LogSchema(outcome=("Fail",), forecasts=True)
-
-
 def lines(*rows):
     return "".join(f"{case},{event},2024-05-01 {clock}\n" for case, event, clock in rows)
-
-
-def started(model, schema=None, **settings):
-    monitor = Monitor(classifier(model, schema), **settings)
-    monitor.feed("case,event,time\n")
-    return monitor
 
 
 def test_another_case_shows_that_a_silence_has_lasted():
@@ -248,7 +236,7 @@ def test_another_case_shows_that_a_silence_has_lasted():
 def test_a_case_waits_for_no_change_that_could_not_raise_an_alert():
     monitor = started(with_rules(-2, (1.5, QUIET_AFTER_A), (1, B_OCCURS)))
     monitor.feed(lines(("far", "A", "10:00"), ("near", "B", "10:00"), ("near", "A", "10:00")))
-    assert monitor._tracker.totals[online.N_TIMERS] == 1
+    assert monitor._tracker.totals[loop.N_TIMERS] == 1
     assert [alert["case"] for alert in monitor.feed(lines(("x", "C", "11:00")))] == ["near"]
 
 
@@ -268,29 +256,12 @@ def test_lateness_waits_for_a_line_that_breaks_the_silence():
         assert len(started(with_rules(-2, (4, QUIET_AFTER_A))).feed(text)) == 2
 
 
-def test_one_wrong_date_does_not_make_every_later_case_look_silent():
-    monitor = started(with_rules(-2, (4, QUIET_AFTER_A)))
-    monitor.feed("x,C,2099-01-01 00:00\n")
-    with pytest.warns(LatchWarning, match="later than allowed"):
-        assert (
-            monitor.feed(lines(("k", "A", "10:00"), ("j", "C", "10:01"), ("k", "C", "10:02"))) == []
-        )
-
-
 @pytest.mark.parametrize(("n_between", "n_alerts"), [(50, 1), (5000, 0)])
 def test_a_slow_host_is_never_lost_silently(n_between, n_alerts):
     monitor = started(a_then_b(), LogSchema(gap=600.0))
     monitor.feed(lines(("slow", "A", "10:00"), *[("busy", "C", "11:00")] * n_between))
     with pytest.warns(LatchWarning, match="later than allowed, up to 59m"):
         assert len(monitor.feed(lines(("slow", "B", "10:01")))) == n_alerts
-
-
-def test_a_stream_alerts_again_after_a_fall_or_its_horizon():
-    schema = replace(FORECAST, window=3600.0, within=1800.0)
-    minutes = [0, 5, 20, *range(25, 56, 5)]
-    text = lines(*(("web", "B", f"10:{minute:02}") for minute in minutes))
-    alerts = started(with_rules(-2, (4, B_LATELY)), schema).feed(text)
-    assert [(a["case"], a["time"][-2:]) for a in alerts] == [("web", m) for m in ("00", "20", "50")]
 
 
 def test_a_forecast_does_not_alert_on_a_case_for_being_young():

@@ -18,12 +18,14 @@ from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
+    from latchhmm.monitor.alerts import Alert
     from latchhmm.monitor.monitor import Monitor
 
 SNAPSHOT_SECONDS = 60
+_PATIENCE_SECONDS = 2.0  # A log that is sent again comes at once, or so much of it as to be known.
 _READING_FLAGS = (
-    *("case", "event", "time", "time-format", "ignore", "outcome", "end", "pattern"),
-    *("input-format", "separator", "encoding"),
+    *("case", "event", "time", "time-format", "timezone", "ignore", "outcome", "end", "pattern"),
+    *("input-format", "separator", "encoding", "decimal"),
 )
 
 
@@ -43,12 +45,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a class to alert on (default: the model's classes of interest)",
     )
     parser.add_argument(
+        "--resolved", action="store_true", help="also print a line when an alert stops being true"
+    )
+    parser.add_argument(
         "--idle", metavar="DURATION", help="drop a case after this long a silence, such as 12h"
     )
     parser.add_argument(
         "--lateness",
         metavar="DURATION",
-        help="how far a line may be behind the latest time in the log (default 0s)",
+        help="wait this long for earlier lines, and take them in order of time (default 0s)",
     )
     parser.add_argument(
         "--max-cases",
@@ -72,7 +77,10 @@ def run(args: argparse.Namespace) -> None:
     with exclusive(args.snapshot, "snapshot") if args.snapshot else nullcontext():
         if args.snapshot and os.path.exists(args.snapshot):
             monitor.restore(args.snapshot)
-            note(f"{args.snapshot}: {len(monitor):,} open")
+            if monitor._retrained:
+                note(f"{args.snapshot} is another model's: send the log from its top to rebuild it")
+            else:
+                note(f"{args.snapshot}: {len(monitor):,} open")
         note(monitor.meaning)
         if sys.stdin is not None and sys.stdin.isatty():
             note("Reading events from the keyboard. Pipe a log in, as in: tail -n +1 -F log | ...")
@@ -102,45 +110,60 @@ def _monitor(args: argparse.Namespace) -> "Monitor":
         lateness=args.lateness,
         max_cases=MAX_CASES if args.max_cases is None else args.max_cases,
         names=load_names(args),
+        resolved=args.resolved,
     )
     monitor._read_with(data_options(args))
+    monitor._lines_read.patience = _PATIENCE_SECONDS
+    if not args.snapshot:
+        monitor._reader.sieve = None  # Nobody will ask what was read.
     return monitor
 
 
 def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None:
     """A snapshot counts every alert before it as sent, so none is saved once one may be lost."""
-    saved_at, saved_lines, has_news = time.monotonic(), 0, False
+    saved_at, has_news = time.monotonic(), False
     try:
         for piece in arriving(lambda: bool(caught)):
-            if piece:
-                _score(monitor, piece)
-                has_news = True
+            _score(monitor, piece)
+            has_news |= bool(piece)
+            if not piece:
+                has_news |= _write(monitor._after_lull())
             if snapshot and has_news and time.monotonic() - saved_at >= SNAPSHOT_SECONDS:
                 try:
-                    monitor.save(snapshot)
-                    saved_lines = monitor._last_line
+                    _save(monitor, snapshot)
                 except (OSError, InputError) as error:  # A full disk is no reason to stop alerting.
                     note(f"warning: the snapshot was not saved: {error}")
                 saved_at, has_news = time.monotonic(), False
         if not caught:  # After a signal, the last line may be only half written.
             _score(monitor, b"", final=True)
+        if not snapshot:  # Otherwise the log goes on in the next run, and events can wait for it.
+            _write(monitor._finish())
     except InputError:  # The input was refused between two batches.
-        if snapshot:
-            monitor.save(snapshot)
+        _save(monitor, snapshot)
         raise
     except OSError:
         if snapshot:
             note(
                 f"Some alerts may be unwritten, so {snapshot} stays as it was last saved. On "
-                f"restarting, send this input again from line {saved_lines + 1:,}."
+                "restarting, send this input again from line 1."
             )
         raise
-    if snapshot:
+    _save(monitor, snapshot)
+
+
+def _save(monitor: "Monitor", snapshot: str | None) -> None:
+    if snapshot and not monitor._retrained:  # Half-rebuilt cases are worth less than the old file.
         monitor.save(snapshot)
 
 
 def _score(monitor: "Monitor", piece: bytes, final: bool = False) -> None:
-    for alerts in filter(None, monitor._batches(piece, final)):
+    for alerts in monitor._batches(piece, final):
+        _write(alerts)
+
+
+def _write(alerts: "list[Alert]") -> bool:
+    if alerts:
         # JSON escapes all but printable ASCII, so no name can drive a terminal.
         # One call is far quicker than many, and no text holds a bare quote.
         write_out(json.dumps(alerts)[1:-1].replace('}, {"case": ', '}\n{"case": ') + "\n")
+    return bool(alerts)

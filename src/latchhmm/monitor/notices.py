@@ -6,10 +6,7 @@ import warnings
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from latchhmm.errors import LatchWarning
-from latchhmm.latches.triggers import TIME_MARGIN
 from latchhmm.words import counted, duration_text, quoted
 
 REPEAT_SECONDS = 600
@@ -21,7 +18,8 @@ _UNSEEN_FOR_A_CHANGE = 50  # Any long log has a few events that training missed.
 
 class Notices:
     def __init__(self) -> None:
-        self.n_events = self.n_alerts = self.n_bad = self.n_unseen = self.n_late = 0
+        self.n_events = self.n_alerts = self.n_bad = self.n_unseen = 0
+        self.n_late = self.n_stray = 0
         self._unseen = Counter[Any]()
         self._worst_delay = 0.0
         self._told: dict[str, tuple[int, float]] = {}  # the count, and when
@@ -36,9 +34,20 @@ class Notices:
         if symbol in self._unseen or len(self._unseen) < _MOST_NAMES:
             self._unseen[symbol] += count
 
-    def count_late(self, delays: np.ndarray, lateness: float) -> None:
-        self.n_late += int(np.count_nonzero(delays > lateness + TIME_MARGIN))
-        self._worst_delay = max(self._worst_delay, float(delays.max()))
+    def count_late(self, count: int, worst_delay: float) -> None:
+        self.n_late += count
+        self._worst_delay = max(self._worst_delay, worst_delay)
+
+    def count_stray(self, line: int, seconds_ahead: float) -> None:
+        self.n_stray += 1
+        if self._is_due("stray", self.n_stray):
+            what = f"line {line}" if line else "an event"
+            distance = _rounded_up(abs(seconds_ahead))
+            side = "later" if seconds_ahead > 0 else "earlier"
+            warn(
+                f"{what} is dated {distance} {side} than those around it, so it counts as having "
+                f"come at the latest time in the log ({self.n_stray:,} so far)"
+            )
 
     def tell(self, n_disordered: int, n_evicted: int, max_cases: int) -> None:
         if self.n_unseen >= _UNSEEN_FOR_A_CHANGE and self._is_due("unseen", self.n_unseen):
@@ -48,8 +57,7 @@ class Notices:
                 f"were not seen in training, most often {commonest}. If they matter, fit again"
             )
         if self._is_due("late", self.n_late):
-            unit = next((size for size in (86400, 3600, 60) if self._worst_delay > 10 * size), 1)
-            delay = duration_text(math.ceil(self._worst_delay / unit) * unit)
+            delay = _rounded_up(self._worst_delay)
             warn(
                 f"{counted(self.n_late, 'event')} came later than allowed, up to {delay} behind "
                 "the latest time in the log. A late event counts, but its case may already have "
@@ -58,7 +66,7 @@ class Notices:
         if self._is_due("disordered", n_disordered):
             warn(
                 f"{counted(n_disordered, 'event')} came after a later one of the same case. Events "
-                "are scored in order of arrival, whereas training and `predict` sort by time"
+                "are scored in order of arrival, unless --lateness is long enough to sort them"
             )
         if self._is_due("evicted", n_evicted):
             warn(
@@ -77,6 +85,11 @@ class Notices:
         if is_due:
             self._told[kind] = count, now
         return is_due
+
+
+def _rounded_up(seconds: float) -> str:
+    unit = next((size for size in (86400, 3600, 60) if seconds > 10 * size), 1)
+    return duration_text(math.ceil(seconds / unit) * unit)
 
 
 def warn(message: str) -> None:

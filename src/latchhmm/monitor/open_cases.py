@@ -4,11 +4,13 @@ Python's dict would cost more time and memory for each case than its state does.
 """
 
 import secrets
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from latchhmm.data.events import spans
+from latchhmm.data.events import offsets_of, spans
 from latchhmm.jit import kernel
 
 MISSING = -1
@@ -28,11 +30,29 @@ class Keys(NamedTuple):
         return cls(text, np.array([0, len(text)]))
 
     @classmethod
+    def of(cls, names: pl.Series) -> "Keys":
+        if len(names) == 1:
+            return cls.one(names.item())
+        text = bytearray(names.str.join("").cast(pl.Binary).item())
+        return cls(np.frombuffer(text, np.uint8), offsets_of(names.str.len_bytes().to_numpy()))
+
+    @classmethod
     def none(cls) -> "Keys":
         return cls(np.zeros(0, np.uint8), np.zeros(1, np.int64))
 
-    def name(self, i: int) -> str:
-        return self.text[self.offsets[i] : self.offsets[i + 1]].tobytes().decode(errors="replace")
+    def take(self, rows: np.ndarray) -> "Keys":
+        starts = self.offsets[rows]
+        positions, offsets = spans(starts, self.offsets[rows + 1] - starts)
+        return Keys(self.text[positions], offsets)
+
+    def followed_by(self, other: "Keys") -> "Keys":
+        offsets = np.concatenate([self.offsets, other.offsets[1:] + len(self.text)])
+        return Keys(np.concatenate([self.text, other.text]), offsets)
+
+    def names(self) -> list[str]:
+        text = self.text.tobytes()
+        bounds = pairwise(self.offsets.tolist())
+        return [text[start:end].decode(errors="replace") for start, end in bounds]
 
 
 class OpenCases:
@@ -70,9 +90,7 @@ class OpenCases:
 
     def keep(self, rows: np.ndarray) -> None:
         """Drop every other row. Those that stay are numbered afresh."""
-        starts = self._offsets[rows]
-        positions, offsets = spans(starts, self._offsets[rows + 1] - starts)
-        self._fill(Keys(self._text[positions], offsets), self._numbers[rows], self._levels[rows])
+        self._fill(self.keys.take(rows), self._numbers[rows], self._levels[rows])
 
     def _fill(self, keys: Keys, numbers: np.ndarray, levels: np.ndarray) -> None:
         self._text, self._offsets = keys.text.copy(), keys.offsets.copy()
@@ -141,16 +159,18 @@ def _find(
             # Loads with no branch between them overlap, which hides most of each cache miss.
             for j in range(i, min(i + _LOOK_AHEAD, n_keys)):
                 rows[j] = buckets[hashes[j] & mask] & np.uint64(0xFFFFFFFF)
-            for j in range(i, min(i + _LOOK_AHEAD, n_keys) if len(text) else i):
-                rows[j] = text[min(offsets[max(rows[j] - 1, 0)], len(text) - 1)]
+            for j in range(i, min(i + _LOOK_AHEAD, n_keys)):
+                if len(text):
+                    rows[j] = text[min(offsets[max(rows[j] - 1, 0)], len(text) - 1)]
         at, start, length = hashes[i] & mask, bounds[i], bounds[i + 1] - bounds[i]
         rows[i] = MISSING
         while buckets[at] and rows[i] == MISSING:
             row = np.int64(buckets[at] & np.uint64(0xFFFFFFFF)) - 1
             if np.int64(buckets[at] >> half) == hashes[i]:
                 is_same = offsets[row + 1] - offsets[row] == length
-                for j in range(length if is_same else 0):
-                    is_same &= text[offsets[row] + j] == wanted[start + j]
+                if is_same:
+                    for j in range(length):
+                        is_same &= text[offsets[row] + j] == wanted[start + j]
                 if is_same:
                     rows[i] = row
             at = (at + 1) & mask

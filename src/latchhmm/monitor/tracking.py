@@ -5,90 +5,101 @@ Sweeps come after set numbers of events, so that nothing depends on how the inpu
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
-from latchhmm.jit import bind
-from latchhmm.monitor import online, timers
-from latchhmm.monitor.online import Batch, Crossings, Policy
-from latchhmm.monitor.open_cases import MISSING, Keys, OpenCases
-from latchhmm.monitor.rows import (
+from latchhmm.forecast.alerting.episodes import QUIET, Policy
+from latchhmm.forecast.alerting.loop import N_EVENTS, N_OPEN, Batch, Found, Loop
+from latchhmm.forecast.alerting.rows import (
     DUE,
     FINISHED,
     LAST_TIME,
     OPEN,
-    PROGRESS,
     SERIAL,
     START_TIME,
     STATUS,
-    TICK,
     UNUSED,
     Rows,
 )
+from latchhmm.latches.registers import TIME
+from latchhmm.monitor.open_cases import MISSING, Keys, OpenCases
 
 REMEMBERED_ENDINGS = 100_000  # so that what follows an ending does not open a case
 SWEEP_AFTER = 4096  # events, or as many as there are rows, which keeps the cost constant
 _RECENT = 16  # A sweep goes by the earliest of so many times, lest a wrong date empty the table.
-_CROSSINGS_AT_ONCE = 1024
 _LEAST_LOOKED_UP = 256
 
 
 class Tracker:
     def __init__(self, rows: Rows, policy: Policy) -> None:
         self.rows, self.policy = rows, policy
-        self.totals = np.zeros(len(online.TOTALS), np.int64)
+        self._loop = Loop(rows, policy)
+        self.totals = self._loop.totals
         self.recent = np.zeros(0)  # the times of the last few events
-        self.latest = -math.inf  # of all times so far
         self.sweep_at = SWEEP_AFTER
         self.n_evicted = 0
-        written = np.zeros(len(rows.latches.table.instructions) + 1, np.uint32)
-        scratch = np.zeros((4, rows.layout.muted)), written, np.zeros((2, len(rows.timed.rules)))
-        size = _CROSSINGS_AT_ONCE + len(policy.positive)
-        columns = (np.zeros(size, dtype) for dtype in (np.int64, np.int64, np.int64, bool))
-        self._found = Crossings._make([*columns, np.zeros((size, rows.fresh.shape[1]))])
-        self._run = bind(online.advance, rows.tables, policy, self._found, self.totals, *scratch)
-        self.adopt(OpenCases(Keys.none(), rows.fresh[:0], rows.tables.fresh_levels[:0]))
+        self.cases = OpenCases(Keys.none(), rows.fresh[:0], rows.tables.fresh_levels[:0])
 
-    @cached_property
-    def minds_lateness(self) -> bool:
-        """Whether one case's time can matter to another."""
+    @property
+    def has_clock(self) -> bool:
+        """Whether the time of one case's event can matter to another."""
         policy = self.policy
-        return self.rows.has_timers or min(policy.silence, policy.window, policy.at_age) < math.inf
+        if self.rows.has_timers or policy.recurs:
+            return True
+        return min(policy.silence, policy.window, policy.at_age) < math.inf
 
-    def adopt(self, cases: OpenCases) -> None:
-        """Take cases that were rescored, and so know nothing of a point."""
-        self.cases, numbers, policy = cases, cases.numbers, self.policy
-        due = np.minimum(numbers[:, DUE], numbers[:, START_TIME] + policy.at_age + TICK)
-        numbers[:, DUE] = np.where(numbers[:, PROGRESS] < policy.point, due, np.inf)
-        self.totals[online.N_OPEN] = np.count_nonzero(numbers[:, STATUS] == OPEN)
-        self._set_timers()
+    def adopt(self, keys: Keys, numbers: np.ndarray, now: float = -math.inf) -> None:
+        """Take cases of which only the state is known. Each is judged again before the next event:
+        as it last was, or else `now`."""
+        numbers[numbers[:, STATUS] != OPEN, DUE:] = self.rows.fresh[0, DUE:]
+        self.cases = OpenCases(keys, numbers, self.rows.rescore(numbers))
+        last_judged = np.fmax(numbers[:, self.rows.layout.registers + TIME], numbers[:, LAST_TIME])
+        numbers[:, DUE] = np.maximum(last_judged, now)
+        self.totals[N_OPEN] = np.count_nonzero(numbers[:, STATUS] == OPEN)
+        self._loop.set_timers(numbers)
 
-    def advance(self, keys: Keys, batch: Batch) -> Iterator[Crossings]:
+    def advance(self, keys: Keys, batch: Batch) -> Iterator[Found]:
         """Take the events in order. Each result, and its rows, last only until the next."""
-        totals, done = self.totals, 0
+        totals, cases, done = self.totals, self.cases, 0
         while done < len(batch.marks):
             # An eviction numbers the rows afresh, so few cases call for few look-ups at a time.
             most = self.policy.max_cases + _LEAST_LOOKED_UP
-            stop = done + min(most, self.sweep_at - int(totals[online.N_EVENTS]))
-            own = self.cases.find(Keys(keys.text, keys.offsets[done : stop + 1]), add=True)
-            totals[online.N_FOUND] = 0
-            stop = self._run(batch, own, done, self.cases.numbers, self.cases.levels, self._heap)
-            times, done = batch.seconds[done:stop], stop
+            end = done + min(most, self.sweep_at - int(totals[N_EVENTS]))
+            first, own = done, cases.find(Keys(keys.text, keys.offsets[done : end + 1]), add=True)
+            is_full = False
+            while done < first + len(own) and not is_full:
+                stop, found = self._loop.run(
+                    batch, own[done - first :], done, cases.numbers, cases.levels
+                )
+                is_full = stop > done and totals[N_OPEN] > self.policy.max_cases
+                done = stop
+                if len(found.rows):
+                    yield found
+            times = batch.seconds[first:done]
             self.recent = np.concatenate([self.recent, times[-_RECENT:]])[-_RECENT:]
-            n_events, n_open, _, _, n_found = totals.tolist()
-            if n_found:
-                yield Crossings(*(part[:n_found] for part in self._found))
-            if n_events >= self.sweep_at or (len(times) and n_open > self.policy.max_cases):
+            if is_full or totals[N_EVENTS] >= self.sweep_at:
                 self._sweep()
-            if totals[online.N_TIMERS] == len(self._heap):
-                self._set_timers()
 
-    def delays(self, seconds: np.ndarray) -> np.ndarray:
-        """Note the times of the next events. Returns how far each is behind the latest."""
-        latest = np.maximum(np.maximum.accumulate(seconds), self.latest)
-        self.latest = float(latest[-1])
-        return latest - seconds
+    def take_episodes(self, keys: Keys, earlier: np.ndarray, now: float) -> None:
+        """Replace what the cases have alerted by what they had under another model, whose rows are
+        `earlier`. One that has alerted and is not here starts with nothing else."""
+        layout = self.rows.layout
+        own = slice(layout.episodes, layout.graded)
+        has_alerted = (earlier[:, own][:, ::2] != QUIET).any(axis=1)
+        alerted = np.flatnonzero(has_alerted & (earlier[:, STATUS] == OPEN))
+        rows = self.cases.find(keys.take(alerted), add=True)
+        numbers = self.cases.numbers
+        is_missing = numbers[rows, STATUS] == UNUSED
+        numbers[rows[is_missing]] = earlier[alerted[is_missing]]
+        numbers[:, own] = QUIET
+        numbers[rows, own] = earlier[alerted, own]
+        self.adopt(self.cases.keys, numbers, now)
+
+    def open_cases(self) -> tuple[Keys, np.ndarray]:
+        """Their ids and their last times, in the order of their last events."""
+        rows = np.flatnonzero(self._are_open(slice(None)))
+        rows = rows[np.argsort(self.cases.numbers[rows, SERIAL])]
+        return self.cases.keys.take(rows), self.cases.numbers[rows, LAST_TIME]
 
     def row_of(self, key: str) -> int | None:
         """The row of a case that is open."""
@@ -100,7 +111,7 @@ class Tracker:
 
     def forget(self, row: int) -> None:
         self.cases.numbers[row, STATUS] = UNUSED
-        self.totals[online.N_OPEN] -= 1
+        self.totals[N_OPEN] -= 1
 
     def _sweep(self) -> None:
         status, most = self.cases.numbers[:, STATUS], self.policy.max_cases
@@ -110,19 +121,14 @@ class Tracker:
         if len(opened) > most:
             self.n_evicted += len(opened) - (most - most // 10)
             opened = self._newest(opened, most - most // 10)
-        self.totals[online.N_OPEN] = len(opened)
+        self.totals[N_OPEN] = len(opened)
         kept = np.concatenate([opened, self._newest(ended, REMEMBERED_ENDINGS)])
-        self.sweep_at = int(self.totals[online.N_EVENTS]) + max(SWEEP_AFTER, len(kept))
+        self.sweep_at = int(self.totals[N_EVENTS]) + max(SWEEP_AFTER, len(kept))
         if 2 * len(kept) < len(self.cases):
             self.cases.keep(np.sort(kept))
-            self._set_timers()
+            self._loop.set_timers(self.cases.numbers)
         else:  # Too few go to be worth moving the rest.
             status[np.delete(np.arange(len(status)), kept)] = UNUSED
-
-    def _set_timers(self) -> None:
-        numbers = self.cases.numbers
-        due = np.where(numbers[:, STATUS] == OPEN, numbers[:, DUE], np.inf)
-        self._heap, self.totals[online.N_TIMERS] = timers.heap_of(due)
 
     def _newest(self, rows: np.ndarray, count: int) -> np.ndarray:
         if len(rows) <= count:
@@ -133,7 +139,7 @@ class Tracker:
         is_open = self.cases.numbers[rows, STATUS] == OPEN
         return is_open & ~self._are_stale(rows, self.recent[-1] if len(self.recent) else -math.inf)
 
-    def _are_stale(self, rows: np.ndarray | slice, time: float) -> np.ndarray:
-        numbers, policy, now = self.cases.numbers, self.policy, time - self.policy.lateness
+    def _are_stale(self, rows: np.ndarray | slice, now: float) -> np.ndarray:
+        numbers, policy = self.cases.numbers, self.policy
         is_silent = now - numbers[rows, LAST_TIME] > policy.silence
         return is_silent | (now >= numbers[rows, START_TIME] + policy.window)

@@ -1,40 +1,53 @@
-"""What a monitor needs to know of a classifier, from the estimator or straight from its file."""
+"""What a monitor needs to know of a model, from the estimator or straight from its file."""
 
 import math
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from latchhmm import model_file
 from latchhmm.errors import InputError
+from latchhmm.forecast.alerting.episodes import Policy
+from latchhmm.forecast.alerting.rows import Rows
 from latchhmm.forecast.evidence.record import Evidence
-from latchhmm.hmm.outputs import AdditiveOutput
+from latchhmm.forecast.explain.reasons import Reasons
 from latchhmm.latches.model import RuleModel
-from latchhmm.latches.triggers import Value
-from latchhmm.monitor.online import Policy
-from latchhmm.monitor.rows import Rows
 from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed, quoted
 
-_SLACK = 1e-6  # far more than running sums are rounded by
+if TYPE_CHECKING:
+    from latchhmm.discover.watching import Watchable
+
+THRESHOLD = 0.5
+
+Describe = Callable[[list[str], np.ndarray, np.ndarray, np.ndarray], list[dict[str, Any]]]
+"""From some cases' names, features, classes and what their latches hold, to their alerts."""
 
 
 @dataclass(frozen=True)
 class Watched:
+    """A classifier."""
+
     model: RuleModel
     schema: LogSchema
-    evidence: dict[str, Any] | None
-    is_early: bool
+    evidence: dict[str, Any] | None = None
+    is_early: bool = False
 
-    @classmethod
-    def of(cls, source: Any, like: EventLog | None) -> Self:
+    @staticmethod
+    def of(source: Any, like: EventLog | None) -> "Watched":
         if isinstance(source, str | os.PathLike):
-            _, settings, model, _, reading, evidence = model_file.read(source)
+            saved = model_file.read(source)
+            if saved.is_detector:
+                return WatchedDetector.given(saved, saved.reading)
+            _, settings, model, _, reading, evidence = saved
+        elif hasattr(source, "detector_"):
+            return WatchedDetector.given(source, source.reading_)
         elif hasattr(source, "model_"):
             model, reading, evidence = source.model_, source.reading_, source.evidence_
             settings = vars(source)
@@ -57,53 +70,53 @@ class Watched:
         if like is not None:  # The log may ask for a forecast that the model never learnt.
             is_asked = schema.forecasts or like.schema.has_point
             schema = like.schema if is_asked else replace(like.schema, forecasts=False, within=None)
-        return cls(model, schema, evidence, bool(settings.get("early")))
+        return Watched(model, schema, evidence, bool(settings.get("early")))
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows(self.model, self._typical if self.schema.question.has_stage else None)
-
-    @cached_property
-    def _typical(self) -> np.ndarray:
-        """(features,): the mean of each in training, or failing that its value before any event."""
-        if (counts := Evidence.of(self.model, self.evidence).trained) is None:
-            return Rows(self.model).fresh_features[0]
-        return counts.states.sum(axis=1) / counts.classes.sum()
-
-    def _at_start(self) -> np.ndarray:
-        """(classes,): the forecast for a case to which nothing has happened. What any first event
-        would tell, such as a customer's region, is taken to be typical."""
-        features = self.rows.fresh_features
-        for f, rule in enumerate(self.model.rules, self.model.first_state[-1]):
-            if any(isinstance(t.latch.set_by, Value) and not t.latch.events for t in rule.tests):
-                features[0, f] = self._typical[f]
-        return self.model.output.read(features)[0]
+        counts, typical = Evidence.of(self.model, self.evidence).trained, None
+        if counts is not None:
+            typical = counts.states.sum(axis=1) / counts.classes.sum()
+        return Rows(self.model, self.schema.question, typical)
 
     def policy(
-        self, threshold: float, positive: Any, max_cases: int, idle: float, lateness: float
+        self, threshold: float, positive: Any, idle: float, max_cases: int, tells_ends: bool
     ) -> Policy:
-        schema, output, never = self.schema, self.model.output, math.inf
-        is_endless = schema.forecasts_streams
-        is_additive, has_stage = isinstance(output, AdditiveOutput), schema.question.has_stage
-        at_start = self._at_start() if has_stage else np.zeros(len(self.model.output_symbols))
-        least = np.maximum(at_start, threshold) * (1 - _SLACK) * is_additive
-        with np.errstate(divide="ignore"):
-            bars = np.log(least / (1 - least))
-        return Policy(
-            threshold,
-            self._positions(positive),
-            at_start,
-            bars,
-            is_additive=is_additive,
-            max_cases=min(max_cases, 2**53),
-            lateness=lateness,
-            silence=float(min(idle, schema.gap or never)),
-            window=never if is_endless else float(schema.window or never),
-            is_stream=schema.cuts_streams,
-            horizon=float(schema.horizon or never) if is_endless else never,
+        schema, never = self.schema, math.inf
+        policy = Policy.of(
+            self.rows, schema.question, self._positions(positive), np.array([threshold])
+        )
+        return policy._replace(
+            tells_ends=tells_ends,
             point=float(schema.at_step or 1) if schema.has_point else never,
             at_age=float(schema.at_age or never),
+            silence=float(min(idle, schema.gap or never)),
+            window=never if schema.forecasts_streams else float(schema.window or never),
+            is_stream=schema.cuts_streams,
+            max_cases=min(max_cases, policy.max_cases),
         )
+
+    def describer(self, names: Mapping[Any, str] | None) -> Describe:
+        reasons, symbols = Reasons(self.model, names, self.evidence), self.model.output_symbols
+        has_stage = self.schema.question.has_stage
+
+        def describe(
+            cases: list[str], features: np.ndarray, labels: np.ndarray, held: np.ndarray
+        ) -> list[dict[str, Any]]:
+            chances = self.model.output.read(features)[np.arange(len(labels)), labels]
+            # A forecast alerts only above what its stage would give, so that is never the reason.
+            texts = reasons.because(features, labels, held, cites_stage=not has_stage)
+            columns = labels.tolist(), chances.tolist(), texts
+            return [
+                {"case": case, "class": symbols[y], "probability": chance, "reason": reason}
+                for case, y, chance, reason in zip(cases, *columns, strict=True)
+            ]
+
+        return describe
+
+    def ends_with_input(self, has_times: bool) -> bool:
+        """Whether the cases that are open at the end of the input are to be judged as ended."""
+        return False
 
     def meaning(self, policy: Policy) -> str:
         question, model = self.schema.question, self.model
@@ -123,8 +136,8 @@ class Watched:
                 "how busy the log is" if question.judged == "stream" else "how far a case has got"
             )
             return f"{asked} It has found nothing but {stage}, so it never alerts."
-        y = policy.positive[policy.at_start[policy.positive].argmax()]
-        if (start := policy.at_start[y]) < policy.threshold:
+        y = policy.classes[policy.at_start[policy.classes].argmax()]
+        if (start := policy.at_start[y]) < policy.thresholds[0]:
             return asked
         return (
             f"{asked} A case starts at {start:.0%} for {quoted(model.output_symbols[y])}"
@@ -148,6 +161,53 @@ class Watched:
                 f"The classes are: {listed(classes)}"
             )
         return np.unique([known[name] for name in names]).astype(np.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchedDetector(Watched):
+    detector: "Watchable"
+
+    @classmethod
+    def given(cls, source: Any, reading: dict[str, Any] | None) -> "WatchedDetector":
+        from latchhmm.discover.watching import watchable
+
+        detector = watchable(source)
+        return cls(detector.model, LogSchema.from_json(reading or {}), detector=detector)
+
+    def policy(
+        self, threshold: float, positive: Any, idle: float, max_cases: int, tells_ends: bool
+    ) -> Policy:
+        if threshold != THRESHOLD or positive is not None:
+            raise InputError(
+                "--threshold and --positive do not apply: this model alerts on unusual cases, by "
+                "the threshold that discover set"
+            )
+        policy = super().policy(threshold, positive, idle, max_cases, tells_ends)
+        return policy._replace(closing_code=self.detector.closing_code)
+
+    def describer(self, names: Mapping[Any, str] | None) -> Describe:
+        reasons = self.detector.reasons(names)
+
+        def describe(
+            cases: list[str], features: np.ndarray, labels: np.ndarray, held: np.ndarray
+        ) -> list[dict[str, Any]]:
+            scores = self.detector.scores(features).tolist()
+            rows = zip(cases, scores, reasons.because(features, labels, held), strict=True)
+            return [{"case": case, "score": score, "reason": why} for case, score, why in rows]
+
+        return describe
+
+    def ends_with_input(self, has_times: bool) -> bool:
+        """Only if nothing else can show that a case has ended."""
+        has_endings = bool(self.schema.end) or self.schema.cuts_streams
+        has_deadlines = has_times and self.detector.detector.learnt.share_a_clock
+        return not (has_endings or has_deadlines)
+
+    def meaning(self, policy: Policy) -> str:
+        return (
+            "This model alerts once on each unusual case: at the event that makes it so, when a "
+            "deadline passes, or when it ends."
+        )
 
 
 def spelt(symbol: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from latchhmm.data.moments import Moments
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
+from latchhmm.jit import kernel
 from latchhmm.latches.language.conditions import condition_of
 from latchhmm.latches.language.latch_wording import held_words, latch_noun
 from latchhmm.latches.language.wording import say, say_not
@@ -27,7 +28,6 @@ _LEAST_PUSH = 0.5  # of the strongest
 _UNMEASURED_SHARE = 0.1
 _NO_REASON = "No event in this case speaks for it: this is how common it is"
 _LAST_RESORT = 1e-9  # a factor on its push
-_ROWS_AT_ONCE = 128  # whose pushes stay in the cache
 _MOST_CHOICES = 4096
 _MOST_REMEMBERED = 256  # figures for each clause
 
@@ -39,6 +39,14 @@ class Clause(NamedTuple):
     said: dict[float, str]  # with a figure, since those recur
     is_vague: bool = False
     is_own_category: bool = False  # whether it lists categories, of which the case has one
+
+
+class _Choice(NamedTuple):
+    """What is cited of all the cases that have the same candidates."""
+
+    cited: list[tuple[int, bool]]  # findings, and whether each holds
+    columns: list[int]  # the latches whose figures are given
+    said: dict[tuple[float | None, ...], str]  # for such figures, since they recur
 
 
 class OwnWords:
@@ -142,15 +150,28 @@ class Reasons:
         # That several tests do not all pass says little of the case.
         is_one = [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all]
         self._opposite_weight = np.where(is_one, 1.0, _LAST_RESORT)
-        self._choices: dict[tuple[int, ...], list[tuple[int, bool]]] = {}
+        self._is_stage = np.array(
+            [f.rule is not None and model.rules[f.rule].is_stage for f in findings.all], bool
+        )
+        # Plain dicts, since this object is pickled for a cluster's workers.
+        self._choices: dict[bytes, _Choice] = {}
 
     def because(
-        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None = None
+        self,
+        features: np.ndarray,
+        labels: np.ndarray,
+        held: np.ndarray | None = None,
+        cites_stage: bool = True,
     ) -> list[str]:
         """For each case, what speaks for the class at its position in `labels`. For a number, 0 is
         higher and 1 lower. `features` and `held` are as `features_and_held` gives them."""
-        texts = map(self._explainer.names.capitalised, self._cited(features, labels, held))
-        return [text or _NO_REASON for text in texts]
+        if held is None:
+            held = np.full((len(features), len(self._explainer.rule_model.latches)), np.nan)
+        pushes = self._pushes if cites_stage else np.where(self._is_stage, 0.0, self._pushes)
+        lines = self._cited(features, labels, held, pushes)
+        capitalised = self._explainer.names.capitalised
+        worded = {line: capitalised(line) or _NO_REASON for line in set(lines)}
+        return list(map(worded.__getitem__, lines))
 
     def at(self, moments: Moments) -> list[str]:
         """For each moment, which way it differs from a usual case, and why."""
@@ -162,55 +183,45 @@ class Reasons:
         for _, features, held in features_and_held(model, moments):
             excess = model.output.read(features) - usual
             labels = (excess[:, 0] < 0) * 1 if findings.is_number else excess.argmax(axis=1)
-            pairs = zip(labels.tolist(), self._cited(features, labels, held), strict=True)
+            cited = self._cited(features, labels, held, self._pushes)
+            pairs = zip(labels.tolist(), cited, strict=True)
             lines += [
                 f"{titles[y]}: {text}" if text else "No rule sets it apart" for y, text in pairs
             ]
         return lines
 
     def _cited(
-        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray | None
+        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray, pushes: np.ndarray
     ) -> list[str]:
         if not len(self._first):
             return [""] * len(features)
-        lines, parts_of = list[str](), self._words.parts
-        for start in range(0, len(features), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            found = self._candidates(features[rows], labels[rows]).tolist()
-            own = [None] * len(found) if held is None else held[rows]
-            lines += [
-                _on_a_line([parts_of(i, holds, figures) for i, holds in self._chosen(*candidates)])
-                for candidates, figures in zip(found, own, strict=True)
-            ]
+        is_table = self._explainer.is_table
+        candidates = np.empty((len(features), 1 if is_table else _CANDIDATES), np.int32)
+        findings = self._states, np.append(self._first, len(self._states)), self.usual
+        scratch = np.empty(len(self._first)), np.empty(len(self._first), np.int32)
+        weights = pushes, self._opposite_weight
+        _strongest(features, labels, *findings, *weights, is_table, *scratch, candidates)
+        lines = []
+        for i, key in enumerate(candidates.view(f"V{4 * candidates.shape[1]}").ravel().tolist()):
+            cited, columns, said = self._choices.get(key) or self._remember(key)
+            figures = tuple([x if (x := held.item(i, column)) == x else None for column in columns])
+            if (line := said.get(figures)) is None:
+                if len(said) == _MOST_REMEMBERED:
+                    said.clear()
+                parts = [self._words.parts(f, holds, held[i]) for f, holds in cited]
+                line = said[figures] = _on_a_line(parts)
+            lines.append(line)
         return lines
 
-    def _candidates(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """The findings that push furthest, each as 2 * its position + whether it holds, or -1."""
-        holds, is_table = features.take(self._states, axis=1), self._explainer.is_table
-        if len(self._states) > len(self._first):
-            holds = np.add.reduceat(holds, self._first, axis=1)
-        push, is_above = (holds - self.usual) * self._pushes[labels], holds > self.usual
-        if not is_table:  # Never cite what is more false than true.
-            push *= np.maximum(is_above, self._opposite_weight)
-            push *= (holds > 0.5) == is_above
-        rows, best = np.arange(len(push)), []
-        least = _LEAST_PUSH * push.max(axis=1)
-        for _ in range(1 if is_table else _CANDIDATES):  # Far quicker than sorting them all.
-            column = push.argmax(axis=1)
-            is_strong = (least > 0) & (push[rows, column] >= least)
-            best.append(np.where(is_strong, 2 * column + is_above[rows, column], -1))
-            push[rows, column] = -np.inf
-        return np.transpose(best)
+    def _remember(self, candidates: bytes) -> _Choice:
+        if len(self._choices) >= _MOST_CHOICES:
+            self._choices.clear()
+        cited = self._choose(np.frombuffer(candidates, np.int32).tolist())
+        clauses = [clause for i, holds in cited for clause in self._words.clauses(i, holds)]
+        columns = [clause.column for clause in clauses if clause.latch is not None]
+        return self._choices.setdefault(candidates, _Choice(cited, columns, {}))
 
-    def _chosen(self, *candidates: int) -> list[tuple[int, bool]]:
-        """Remembered in a plain dict, since this object is pickled for a cluster's workers."""
-        if (chosen := self._choices.get(candidates)) is None:
-            if len(self._choices) >= _MOST_CHOICES:
-                self._choices.clear()
-            chosen = self._choices[candidates] = self._choose(*candidates)
-        return chosen
-
-    def _choose(self, *candidates: int) -> list[tuple[int, bool]]:
+    def _choose(self, candidates: list[int]) -> list[tuple[int, bool]]:
         found = [(code // 2, code % 2 == 1) for code in candidates if code >= 0]
         chosen, cited = [], set[int]()
         for i, holds in found:
@@ -222,6 +233,47 @@ class Reasons:
             if len(chosen) == _MOST_REASONS:
                 break
         return chosen or found[:1]
+
+
+@kernel
+def _strongest(
+    features: np.ndarray,
+    labels: np.ndarray,
+    states: np.ndarray,
+    first: np.ndarray,
+    usual: np.ndarray,
+    pushes: np.ndarray,
+    opposite_weight: np.ndarray,
+    is_table: bool,
+    push: np.ndarray,
+    codes: np.ndarray,
+    candidates: np.ndarray,
+) -> None:
+    """The findings that push each case furthest, as 2 * position + whether it holds, or -1."""
+    for row in range(len(features)):
+        n_pushing, strongest = 0, 0.0
+        for f in range(len(usual)):
+            holds = 0.0
+            for k in range(first[f], first[f + 1]):
+                holds += features[row, states[k]]
+            is_above = holds > usual[f]
+            own = (holds - usual[f]) * pushes[labels[row], f]
+            if not is_table:
+                if (holds > 0.5) != is_above:  # Never cite what is more false than true.
+                    continue
+                own *= 1.0 if is_above else opposite_weight[f]
+            if own > 0 and own >= _LEAST_PUSH * strongest:
+                push[n_pushing], codes[n_pushing] = own, 2 * f + is_above
+                n_pushing += 1
+                strongest = max(strongest, own)
+        for place in range(candidates.shape[1]):
+            best = 0
+            for k in range(n_pushing):
+                if push[k] > push[best]:
+                    best = k
+            is_strong = n_pushing > 0 and push[best] >= _LEAST_PUSH * strongest
+            candidates[row, place] = codes[best] if is_strong else -1
+            push[best] = 0.0
 
 
 def _on_a_line(reasons: list[list[str]]) -> str:

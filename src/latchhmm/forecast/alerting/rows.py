@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.events import offsets_of
-from latchhmm.hmm.outputs import TableOutput
+from latchhmm.data.question import Question
 from latchhmm.jit import inlined, kernel
 from latchhmm.latches.latching import Table, TestTable, indices, passes, read_out
 from latchhmm.latches.model import RuleModel
@@ -19,9 +19,10 @@ from latchhmm.latches.prediction import Features
 from latchhmm.latches.registers import FIXED, NOTHING, TIME
 
 # A row starts with these. SERIAL numbers its last event among all. REPEAT counts a stream's cases
-# that start at one time, and PROGRESS the steps towards an --at-* point. DUE is when time alone may
-# next matter. The scores come next, and then the parts that `Layout` places.
-STATUS, LAST_TIME, START_TIME, REPEAT, SERIAL, PROGRESS, DUE, SCORES = range(8)
+# that start at one time, and PROGRESS the steps towards being judged. HUSHED is the end of a burst
+# of outcomes, and DUE when time alone may next matter. The scores come next, and then the parts
+# that `Layout` places.
+STATUS, LAST_TIME, START_TIME, REPEAT, SERIAL, PROGRESS, HUSHED, DUE, SCORES = range(9)
 UNUSED, OPEN, FINISHED = range(3)
 
 TICK = 1e-6  # seconds: times are exact to this
@@ -30,8 +31,7 @@ _NEGLIGIBLE = 1e-290  # Smaller numbers are slow to compute with.
 
 class Layout(NamedTuple):
     rise: int  # for each class, the most that the timed rules could add to its log-odds
-    timed: int  # what they added to the scores when they were last looked at
-    muted: int  # for each class, the time until which it does not alert again
+    episodes: int  # two numbers for each threshold and class
     graded: int  # the probability of each state of the blocks that are not crisp
     registers: int
 
@@ -85,65 +85,83 @@ class Tables(NamedTuple):
 class Rows:
     """The rows of a model with one output context.
 
-    Given the `typical` value of each feature, a row has a second set of scores: those of a case
-    that is typical in all but its stage.
+    Where a forecast has stages, a row has a second set of scores: those of a case that is typical
+    in all but its stage. `typical` is the mean of each feature in training, if that is known.
     """
 
-    def __init__(self, model: RuleModel, typical: np.ndarray | None = None) -> None:
-        self.model, self._features, output = model, Features(model), model.output
+    def __init__(
+        self,
+        model: RuleModel,
+        question: Question,
+        typical: np.ndarray | None,
+        n_thresholds: int = 1,
+    ) -> None:
+        self.model, self.question, output = model, question, model.output
+        self._features = Features(model)
         self.latches, self.tests = self._features.rule_set.latches, self._features.rule_set.table
         n_classes = len(model.output_symbols)
-        if isinstance(output, TableOutput):
-            weights, bias = output.table[0], np.zeros(n_classes)
-        else:
-            weights, bias = output.weights[0], output.bias[0]
+        weights = output.by_feature[0]
+        bias = np.zeros(n_classes) if output.is_exact else output.bias[0]
         is_graded = np.array([not block.is_crisp for block in model.blocks], bool)
         self._graded = np.flatnonzero(np.repeat(is_graded, np.diff(model.first_state)))
         self.weights, graded = weights, _graded(model, weights[self._graded])
-        if typical is not None:
+        initial = [block.initial for block in model.blocks if not block.is_crisp]
+        self._state_at_start = np.concatenate([*initial, self.latches.table.initial])[None]
+        self._typical = None
+        if question.is_forecast and question.has_stage:
+            if typical is None:
+                typical = self._read(self._state_at_start)[1][0]
+            self._typical = typical
             is_stage = np.zeros(model.n_features, bool)
             is_stage[model.first_state[-1] :] = [rule.is_stage for rule in model.rules]
             bias = np.append(bias, bias + typical[~is_stage] @ weights[~is_stage])
             weights = np.hstack([weights, weights * is_stage[:, None]])
         self.terms, self.timed = _terms(self._features, weights)
         self._bias = bias + weights[self.terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
-        sizes = SCORES + len(bias), n_classes, len(bias), n_classes, len(self._graded)
+        sizes = SCORES + len(bias), n_classes, 2 * n_thresholds * n_classes, len(self._graded)
         self.layout = Layout(*np.cumsum(sizes).tolist())
-        initial = [block.initial for block in model.blocks if not block.is_crisp]
-        never = np.full(n_classes, -np.inf)
-        parts = np.zeros(self.layout.muted), never, *initial, self.latches.table.initial
-        self.fresh = np.concatenate(parts)[None]
-        fresh = self.fresh, self.rescore(self.fresh)
+        self.fresh = np.hstack([np.zeros((1, self.layout.graded)), self._state_at_start])
+        self.fresh[0, HUSHED] = -np.inf
+        n_terms = len(self.terms.clocks) + len(self.terms.blocks)
+        most = int(np.diff(model.first_state).max(initial=2**8)) - 1  # one type for most models
+        levels = np.zeros((1, n_terms), np.min_scalar_type(most))
         rules = self.latches.table, self.tests, self.terms, self.timed
-        self.tables = Tables(self.layout, *rules, graded, *fresh)
-        # The rest of a row follows from these.
-        self.stored = np.r_[:DUE, self.layout.muted : self.fresh.shape[1]]
+        self.tables = Tables(self.layout, *rules, graded, self.fresh, levels)
+        levels[:] = self.rescore(self.fresh)
 
     @property
     def has_timers(self) -> bool:
         return len(self.timed.rules) > 0
 
-    @property
-    def fresh_features(self) -> np.ndarray:
-        """(1, features): those of a case with no events."""
-        return self.read(self.fresh)[1]
+    def forecast_at_start(self) -> np.ndarray:
+        """(classes,): that of a case to which nothing has happened, or zeros without stages. What
+        any first event would tell, such as a customer's region, is taken to be typical."""
+        if self._typical is None:
+            return np.zeros(len(self.model.output_symbols))
+        features = self._read(self._state_at_start)[1]
+        for f, rule in enumerate(self.model.rules, self.model.first_state[-1]):
+            if any(test.latch.columns and not test.latch.events for test in rule.tests):
+                features[0, f] = self._typical[f]
+        return self.model.output.read(features)[0]
 
     def rescore(self, numbers: np.ndarray) -> np.ndarray:
-        """Work out the scores and DUE of rows from their registers. Returns their levels."""
-        terms, readouts = self.terms, self.latches.table.readouts
-        most = int(np.diff(self.model.first_state).max(initial=2**8)) - 1  # one type for most
-        shape = len(numbers), len(terms.clocks) + len(terms.blocks)
-        levels = np.zeros(shape, np.min_scalar_type(most))
-        layout, changes = self.layout, np.zeros((2, len(self.timed.rules)))
-        numbers[:, SCORES : layout.rise], numbers[:, layout.rise : layout.timed] = self._bias, 0
-        _rescore(terms, self.timed, self.tests, readouts, layout, numbers, levels, changes)
+        """Work out the scores of rows from their registers. Returns their levels."""
+        fresh_levels = self.tables.fresh_levels
+        levels = np.zeros((len(numbers), fresh_levels.shape[1]), fresh_levels.dtype)
+        numbers[:, SCORES : self.layout.rise] = self._bias
+        numbers[:, self.layout.rise : self.layout.episodes] = 0
+        _rescore(self.tables, numbers, levels)
         return levels
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the rows' latches hold and their features, as `predict` finds them."""
-        held = self.latches.held_in(numbers[:, self.layout.registers :])
+        return self._read(numbers[:, self.layout.graded :])
+
+    def _read(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        graded, registers = np.hsplit(states, [len(self._graded)])
+        held = self.latches.held_in(registers)
         features = self._features.of_held(held)
-        features[:, self._graded] = numbers[:, self.layout.graded : self.layout.registers]
+        features[:, self._graded] = graded
         return held, features
 
 
@@ -202,25 +220,21 @@ def move_graded(graded: Graded, alpha: np.ndarray, code: int) -> None:
 
 @inlined
 def review(
-    terms: Terms,
-    test_table: TestTable,
-    readouts: np.ndarray,
-    register: int,
-    row: np.ndarray,
-    x: np.ndarray,
-    levels: np.ndarray,
+    tables: Tables, register: int, row: np.ndarray, x: np.ndarray, levels: np.ndarray
 ) -> None:
     """Look again at the terms that read one of a row's registers, `x`."""
-    first, listed, clocks, first_rule, rules, blocks, weights = terms
-    tests, bounds, members, first_test, tests_of_rules = test_table
-    scores = row[SCORES:]
+    first, listed, clocks, first_rule, rules, blocks, weights = tables.terms
+    tests, bounds, members, first_test, tests_of_rules = tables.tests
+    scores, readouts = row[SCORES:], tables.latches.readouts
     for j in range(first[register], first[register + 1]):
         k = listed[j]
         if k >= len(tests):
             state, start = int(x[blocks[k - len(tests), 0]]), blocks[k - len(tests), 1]
-            for y in range(weights.shape[1] if state != levels[k] else 0):
-                scores[y] = scores[y] - weights[start + levels[k], y] + weights[start + state, y]
-            levels[k] = state
+            if state != levels[k]:
+                before, after = start + levels[k], start + state
+                for y in range(weights.shape[1]):
+                    scores[y] = scores[y] - weights[before, y] + weights[after, y]
+                levels[k] = state
             continue
         level = passes(tests, bounds, members, k, read_out(readouts, tests[k, 0], x))
         level |= not math.isnan(x[clocks[k]])
@@ -230,27 +244,35 @@ def review(
                 rule, others_pass = rules[r], 1
                 for t in range(first_test[rule], first_test[rule + 1]):
                     others_pass &= levels[tests_of_rules[t]]
-                feature = len(weights) - (len(first_test) - 1) + rule
-                for y in range(weights.shape[1] * others_pass):
-                    scores[y] += weights[feature, y] if level else -weights[feature, y]
+                if others_pass:
+                    feature = len(weights) - (len(first_test) - 1) + rule
+                    for y in range(weights.shape[1]):
+                        scores[y] += weights[feature, y] if level else -weights[feature, y]
             levels[k] = level
 
 
 @inlined
+def add_up(tables: Tables, row: np.ndarray, scores: np.ndarray) -> None:
+    """A case's scores, but for its timed rules."""
+    weights, first = tables.graded.weights, tables.layout.graded
+    for y in range(len(scores)):
+        scores[y] = row[SCORES + y]
+    for y in range(len(weights)):
+        score = scores[y]
+        for s in range(weights.shape[1]):
+            score += row[first + s] * weights[y, s]
+        scores[y] = score
+
+
+@inlined
 def foresee(
-    timed: Timed,
-    test_table: TestTable,
-    clocks: np.ndarray,
-    readouts: np.ndarray,
-    x: np.ndarray,
-    levels: np.ndarray,
-    added: np.ndarray,
-    changes: np.ndarray,
+    tables: Tables, x: np.ndarray, levels: np.ndarray, added: np.ndarray, flips: np.ndarray
 ) -> int:
-    """Find what the timed rules add to the scores now. List in `changes` when time alone may next
+    """Find what the timed rules add to the scores now. List in `flips` when time alone may next
     change each of them, and its row of `rises`. Returns how many it may change."""
-    tests, bounds, members, first_test, tests_of_rules = test_table
-    n_changes = 0
+    tests, bounds, members, first_test, tests_of_rules = tables.tests
+    timed, clocks, readouts = tables.timed, tables.terms.clocks, tables.latches.readouts
+    n_flips = 0
     for y in range(len(added)):
         added[y] = 0.0
     for i in range(len(timed.rules)):
@@ -272,11 +294,13 @@ def foresee(
             else:
                 starts = max(starts, crossing)
         holds = starts == -math.inf
-        for y in range(len(added)):
-            added[y] += timed.weights[i, y] * holds
-        changes[0, n_changes], changes[1, n_changes] = ceases if holds else starts, 2 * i + holds
-        n_changes += changes[0, n_changes] < math.inf
-    return n_changes
+        if holds:
+            for y in range(len(added)):
+                added[y] += timed.weights[i, y]
+        flips[0, n_flips] = ceases if holds else starts
+        flips[1, n_flips] = 2 * i + holds
+        n_flips += flips[0, n_flips] < math.inf
+    return n_flips
 
 
 @inlined
@@ -285,35 +309,10 @@ def next_tick(time: float, now: float) -> float:
     return max(np.ceil(time * 1e6) / 1e6, now + max(TICK, abs(now) * 2**-51))
 
 
-@inlined
-def answer(scores: np.ndarray, is_additive: bool) -> None:
-    """Turn scores into probabilities."""
-    if is_additive:
-        top, total = -math.inf, 0.0
-        for y in range(len(scores)):
-            top = max(top, scores[y])
-        for y in range(len(scores)):
-            scores[y] = 1.0 if scores[y] == top else math.exp(scores[y] - top)
-            total += scores[y]
-        for y in range(len(scores)):
-            scores[y] /= total
-
-
 @kernel
-def _rescore(
-    terms: Terms,
-    timed: Timed,
-    tests: TestTable,
-    readouts: np.ndarray,
-    layout: Layout,
-    numbers: np.ndarray,
-    levels: np.ndarray,
-    changes: np.ndarray,
-) -> None:
+def _rescore(tables: Tables, numbers: np.ndarray, levels: np.ndarray) -> None:
     for r in range(len(numbers)):
-        row, x = numbers[r], numbers[r][layout.registers :]
+        row = numbers[r]
+        x = row[tables.layout.registers :]
         for register in range(len(x)):
-            review(terms, tests, readouts, register, row, x, levels[r])
-        added, row[DUE] = row[layout.timed : layout.muted], math.inf
-        for k in range(foresee(timed, tests, terms.clocks, readouts, x, levels[r], added, changes)):
-            row[DUE] = min(row[DUE], next_tick(changes[0, k], x[TIME]))
+            review(tables, register, row, x, levels[r])
