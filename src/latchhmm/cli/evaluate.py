@@ -32,6 +32,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     saved = read_model(args)
+    if saved.is_detector:
+        from latchhmm.cli import discover_model
+
+        return discover_model.evaluate(args, saved)
     if saved.has_steps:
         from latchhmm.cli import steps
 

@@ -28,6 +28,10 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.report.page import write_report
 
     saved, names = model_file.read(args.model), load_names(args)
+    if saved.is_detector:
+        from latchhmm.cli import discover_model
+
+        return discover_model.report(args, saved)
     if has_regressions(saved.model):
         raise InputError("a model with emissions or covariates has no report: use explain")
     log = spelled_as_in(saved.model, load_to_compare(args, saved))

@@ -38,7 +38,6 @@ from latchhmm.report.study import Study
 from latchhmm.report.templating import templates
 from latchhmm.words import counted
 
-_templates = templates  # until report/discoveries.py imports it from its own module
 _MOST_RULES = 100
 _MOST_WARNINGS = 20
 

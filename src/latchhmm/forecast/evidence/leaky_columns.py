@@ -127,23 +127,18 @@ class _Judge:
         starts = np.minimum(events.offsets[moments.case[rows]], len(events.codes) - 1)
         lasts = np.maximum(starts + moments.seen[rows] - 1, 0)
 
+        share = _settled(values[rows], members, is_category)
+        if not share and not self._is_stream:
+            # What a later event brings may be an honest sign, however sure.
+            share = _filled_for_one_side(column.values[starts], members, is_category)
+        if not share:
+            return 0.0
         carriers = self._latest(np.where(np.isnan(column.values), np.nan, events.codes))[rows]
         for by_event in events.codes[lasts], np.nan_to_num(carriers, nan=-1):
-            is_plain = len(np.unique(by_event[by_event >= 0])) > 1
-            if is_plain and _settled(1.0 * by_event, members, is_category=True):
+            are_several = len(np.unique(by_event[by_event >= 0])) > 1
+            if are_several and _settled(1.0 * by_event, members, is_category=True):
                 return 0.0
-        if share := _settled(values[rows], members, is_category):
-            return share
-        if self._is_stream:
-            return 0.0
-        # What a later event brings may be an honest sign, however sure.
-        at_start = values[rows] if self._is_attribute(column) else column.values[starts]
-        return _filled_for_one_side(at_start, members, is_category)
-
-    def _is_attribute(self, column: Column) -> bool:
-        """Whether a case that has a value has it on its first event."""
-        events, known = self._moments.events, np.flatnonzero(~np.isnan(column.values))
-        return not np.isnan(column.values[events.offsets[events.owners[known]]]).any()
+        return share
 
 
 def _filler(values: np.ndarray) -> float:

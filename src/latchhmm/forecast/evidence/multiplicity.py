@@ -35,6 +35,7 @@ class Multiplicity:
     def __init__(self, events: Events, question: Question) -> None:
         self._events, self._question = events, question
         self._columns = {name: one for name, one in events.columns.items() if name != UTC_OFFSET}
+        self._n_values: dict[str, int] = {}
         self._n_events = max(len(events.symbols), 1)
         self._n_described = min(self._n_events, settings.MOST_DESCRIBED)
 
@@ -101,12 +102,15 @@ class Multiplicity:
             return 1
         if trigger.unit in ("hour", "weekday"):
             return _PARTS_OF_A_WEEK
-        column = self._columns.get(trigger.column_read or "")
+        name = trigger.column_read or ""
+        column = self._columns.get(name)
         if comparison.has_threshold:
             if column is None:
                 return _THRESHOLDS
-            known = column.values[~np.isnan(column.values)]
-            return min(max(len(np.unique(known[:10_000])) - 1, 1), _THRESHOLDS)
+            if name not in self._n_values:
+                known = column.values[~np.isnan(column.values)]
+                self._n_values[name] = len(np.unique(known[:10_000]))
+            return min(max(self._n_values[name] - 1, 1), _THRESHOLDS)
         n_names = self._n_events if column is None else len(column.categories or ())
         n_names = min(max(n_names, len(comparison.among)), settings.MOST_CATEGORIES)
         if n_names <= 2:

@@ -14,7 +14,8 @@ from latchhmm.latches.learner.ensemble import Limits
 from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.rules import Rule, Test
 
-_MOST_GROWN = 10  # rules, beyond one for each class
+_MOST_GROWN = 9  # rules, beyond one for each class
+_LEVEL = 1.1  # of the learner. What it would grow below this does not hold up.
 _COMMON = 0.35  # of the cases
 _MOST_UNKNOWN = 0.05  # the cases that are on neither side of a threshold
 _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -54,11 +55,13 @@ def _grown(learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
         ensemble = ensemble.beside(periods, 0)
     learner.add_latches(ensemble)
     most = len(ensemble.strong) + _MOST_GROWN + len(ensemble.scores)
-    grown = learner.grow(dataclasses.replace(ensemble, limits=Limits(most)))
+    grown = learner.grow(dataclasses.replace(ensemble, limits=Limits(most)), _LEVEL)
     return [one.rule for one in grown.own]
 
 
 def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
+    tests = [test for rule in rules for test in rule.tests]
+    trial.prepare(tests + [_opposite(test) for test in tests if test.comparison.has_threshold])
     waiting = list(zip(rules, trial.subjects(rules), strict=True))
     verdicts = {}
     while waiting:
@@ -120,13 +123,16 @@ def _of_the_exception(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule,
     is_usual = np.average(subject.holds, weights=trial.cohort.weights) > most
     if others or trial.examples.question.has_stage or not (is_threshold and is_usual):
         return rule, subject, verdict
-    comparison = replace(test.comparison, operator=_OPPOSITES[test.comparison.operator])
-    opposite = Rule((Test(test.latch, comparison),))
+    opposite = Rule((_opposite(test),))
     (other,) = trial.subjects([opposite])
     if (other.holds == subject.holds).mean() > _MOST_UNKNOWN:
         return rule, subject, verdict
     turned = trial.judge(other, verdict.label)
     return (opposite, other, turned) if turned.holds_up else (rule, subject, verdict)
+
+
+def _opposite(test: Test) -> Test:
+    return Test(test.latch, replace(test.comparison, operator=_OPPOSITES[test.comparison.operator]))
 
 
 def _largest_first(trial: Trial, rule: Rule) -> Rule:

@@ -11,8 +11,9 @@ from latchhmm.forecast.evidence.cohort import Cohort, evenly_spaced
 from latchhmm.forecast.evidence.contrast import Contrast, Design, Null, Units, dense
 from latchhmm.forecast.evidence.multiplicity import Multiplicity
 from latchhmm.forecast.evidence.significance import LEVEL, luck
+from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import RuleSet
-from latchhmm.latches.rules import Rule
+from latchhmm.latches.rules import Rule, Test
 
 MOST_TESTED = 60_000  # moments
 _MOST_CORRELATION = 0.8  # of two findings
@@ -53,27 +54,42 @@ class Trial:
         self.examples = examples if len(rows) == len(examples) else examples.take(rows)
         self.cohort, self._labels = Cohort(self.examples), labels
         self.multiplicity = Multiplicity(self.examples.events, examples.question)
+        self._holds: dict[Test, np.ndarray] = {}
+        self._units: dict[Latch, list[Units]] = {}
         self._findings: list[np.ndarray] = []
         self._forms: set[object] = set()
         self._nulls: dict[int, Null] = {}
 
     def subjects(self, rules: Sequence[Rule]) -> list[Subject]:
-        dependence = self.cohort.dependence
-        rule_set = RuleSet(rules, len(self.examples.events.symbols))
-        held = rule_set.latches.at(self.examples.moments)
+        self.prepare([test for rule in rules for test in rule.tests])
         found = []
-        for rule, holds in zip(rules, rule_set.holding(held).T, strict=True):
-            latches = [*dict.fromkeys(test.latch for test in rule.tests)]
+        for rule in rules:
+            latches = dict.fromkeys(test.latch for test in rule.tests)
             uses_clock = any(latch.uses_clock for latch in latches)
-            units: list[Units | None] = [*dependence.days] if uses_clock else []
-            for latch in latches:
-                if latch.unit == "number" and latch.columns:
-                    units.append(dependence.sharing(held[:, rule_set.position[latch]]))
-                else:
-                    units += map(dependence.of_column, latch.columns)
-            share, known = self.multiplicity.of_rule(rule), [one for one in units if one]
-            found.append(Subject(holds.copy(), share, known, uses_clock, _n_cuts(rule)))
+            units = [one for latch in latches for one in self._units[latch]]
+            if uses_clock:
+                units += self.cohort.dependence.days
+            holds = np.logical_and.reduce([self._holds[test] for test in rule.tests])
+            share = self.multiplicity.of_rule(rule)
+            found.append(Subject(holds, share, units, uses_clock, _n_cuts(rule)))
         return found
+
+    def prepare(self, tests: Sequence[Test]) -> None:
+        """Work out where they hold, in one pass over the events."""
+        if not (new := [test for test in dict.fromkeys(tests) if test not in self._holds]):
+            return
+        rule_set = RuleSet([Rule((test,)) for test in new], len(self.examples.events.symbols))
+        held = rule_set.latches.at(self.examples.moments)
+        self._holds |= zip(new, np.ascontiguousarray(rule_set.holding(held).T), strict=True)
+        dependence = self.cohort.dependence
+        for latch, column in rule_set.position.items():
+            if latch in self._units:
+                continue
+            if latch.unit == "number" and latch.columns:
+                units = [dependence.sharing(held[:, column])]
+            else:
+                units = list(map(dependence.of_column, latch.columns))
+            self._units[latch] = [one for one in units if one is not None]
 
     def judge(self, subject: Subject, label: int | None = None) -> Verdict:
         label = self._label_for(subject.holds) if label is None else label
