@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from latchhmm import InputError
+from latchhmm.reading.folder import building
 from latchhmm.reading.live.reader import LiveReader
 from latchhmm.reading.options import Options
+from tests.reading.folder.test_building import assert_reads_alike, random_rows, write
 from tests.reading.logs import as_csv, as_jsonl, by_case, read
 
 DAY = "2024-05-13"
@@ -56,6 +59,11 @@ def test_each_time_may_be_in_two_columns():
     header = "case,event,Start Date,Start Time,End Date,End Time"
     log = read(f"{header}\n1,A,{DAY},23:00,2024-05-14,01:00\n", use="duration")
     assert log.to_polars()["duration"].to_list() == [7200]
+
+
+def test_a_start_may_be_empty_throughout():
+    log = read(f"case,event,start_date,end_date\n1,A,,{DAY}\n")
+    assert (log.schema.start, log.schema.time) == (("start_date",), ("end_date",))
 
 
 def test_a_start_may_be_the_time_and_is_for_a_model_that_learnt_so():
@@ -111,8 +119,30 @@ def test_a_live_row_with_no_time_waits_for_its_case():
     assert bad.number == 7
 
 
+def test_the_first_record_of_a_live_log_may_lack_the_key():
+    content = b'{"case": "p", "event": "Male"}\n{"case": "p", "event": "In", "time": 7}\n'
+    (arrivals,) = LiveReader(read(content).schema, Options()).read(content)
+    assert arrivals.seconds.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_folder_reads_alike(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(building, "PART_ROWS", (125, 125))
+    row, minute = pl.int_range(pl.len()), pl.duration(minutes=1)
+    rows = random_rows().with_columns(
+        start_time=pl.when(row % 3 > 0).then("time"),
+        end_time=pl.when(row % 7 > 0).then(pl.col("time") + minute * (row % 5)),
+        text=pl.format("job={} {}", "case", "country"),
+        cost=pl.format("{},5 EUR", row % 9),
+    )
+    (folder := tmp_path / "logs").mkdir()
+    write(folder, rows.drop("time"), kind)
+    assert_reads_alike(folder, use=["duration", "cost"], timezone="Asia/Tokyo")
+    assert_reads_alike(folder, pattern=r"job=(\d+)", message="text")
+
+
 def test_a_time_that_seems_to_have_been_lost_is_never_passed_over():
-    assert "'Leave' has times elsewhere" in read(f"{PATIENTS}q,Leave,\n").warnings[0]
+    assert "times elsewhere (such as 'Leave')" in read(f"{PATIENTS}q,Leave,\n").warnings[0]
     assert "no time at all" in read(f"{PATIENTS}r,Male,\n").warnings[0]
     with pytest.raises(InputError, match=r"line 7: no time.*which an ending needs"):
         read(f"{PATIENTS}q,Leave,\n", outcome="Leave")

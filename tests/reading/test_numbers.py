@@ -39,6 +39,7 @@ def values(log):
         (["Group 5", "Group 12"], ["Group 5", "Group 12"]),
         (["E11.9", "E10.1"], ["E11.9", "E10.1"]),
         (["10.250.18.114", "192.168.100.200"], ["10.250.18.114", "192.168.100.200"]),
+        (["1.2k", "3k", "950"], ["1.2k", "3k", "950"]),
         (["1st", "2nd", "4th"], ["1st", "2nd", "4th"]),
     ],
 )
@@ -56,6 +57,10 @@ def test_a_target_and_bins_are_read_alike():
 
 def test_a_column_gives_its_numbers_where_other_events_have_words():
     assert values(log_of(["high", "20", "low", "35"], events="PR")) == [None, 20, None, 35]
+
+
+def test_categories_that_look_alike_are_named():
+    assert "'south', 'SOUTH' look alike" in log_of(["south", "SOUTH", "a", "A"]).warnings[0]
 
 
 def test_a_few_bad_cells_make_no_categories_unsaid():

@@ -1,13 +1,16 @@
 """From the cells of a row to its symbol."""
 
 import difflib
-from collections.abc import Collection, Sequence
+import math
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.cells import tidy
+from latchhmm.reading.decoding.cells import as_number, as_text, tidy
 from latchhmm.reading.decoding.coding import Coded
 from latchhmm.reading.decoding.marks import (
     COMPLETE,
@@ -55,6 +58,17 @@ def name_events(
 def attribute_symbol(column: str, value: str, schema: LogSchema) -> str:
     """The name of a bin says which column it is of. Any other value needs telling."""
     return value if column in schema.bins else f"{column}={value}"
+
+
+def near_twins(names: Iterable[str], what: str) -> Iterator[str]:
+    """A warning, if two differ only in capitals, spacing, a last full stop or zeros."""
+    spellings = defaultdict(list)
+    for name in names:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        is_padded_number = "." in plain and not math.isnan(as_number(plain))
+        spellings[as_text(as_number(plain)) if is_padded_number else plain].append(name)
+    if twins := [group for group in spellings.values() if len(group) > 1]:
+        yield f"{what} {listed(twins[0])} look alike, but are kept apart"
 
 
 def check_names_occur(

@@ -29,6 +29,7 @@ PADDED = 0.05  # the share of cells such as 007 that makes a column one of codes
 _MOST_UNITS = 10
 _IP_ADDRESS = r"^\s*(?:[0-9]{1,3}[.]){3}[0-9]{1,3}\s*$"
 _SOME = 0.1  # of a column's cells
+_MULTIPLES = "k", "K", "m", "M", "bn", "B"  # which are no unit of a bare 950 beside 1.2k
 _EXACT = 2**53  # A float holds every whole number up to this.
 _NAMES_A_THING = re.compile(
     r"(?:(?i:(?:^|[^a-z])(?:id|code|resource|actor|user|status|zip|zipcode|postcode|port))"
@@ -245,7 +246,8 @@ def _unit_of(cells: pl.Series, counts: np.ndarray, values: np.ndarray) -> str | 
     # By itself, `m` may be metres or millions.
     if n_durations >= NUMBERS * n_with_text and units["m"] + units["M"] < n_durations:
         return SECONDS
-    return next((unit for unit, n in units.items() if n >= NUMBERS * n_with_text), None)
+    unit = next((unit for unit, n in units.items() if n >= NUMBERS * n_with_text), None)
+    return None if n_bare and unit in _MULTIPLES else unit
 
 
 def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray, values: np.ndarray) -> bool:

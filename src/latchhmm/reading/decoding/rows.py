@@ -164,10 +164,9 @@ def _with_timeless_first(rows: Rows, remarks: Remarks) -> Rows:
     if n_lost := len(timeless) - len(placed):
         remarks.warnings.append(Tally(n_lost, "row", "of cases with no time at all left out"))
     if len(gaps := placed[np.isin(rows.symbol.codes[placed], rows.symbol.codes[stack.usable])]):
-        example = (
-            f", though {quoted(rows.symbol.values[rows.symbol.codes[gaps[0]]])} has times elsewhere"
-        )
-        remarks.warnings.append(Tally(len(gaps), "row", "with no time put first", "", example))
+        example = quoted(rows.symbol.values[rows.symbol.codes[gaps[0]]])
+        after = "with no time put first, of events that have times elsewhere"
+        remarks.warnings.append(Tally(len(gaps), "row", after, "", f" (such as {example})"))
     if len(placed):
         remarks.notes.append(Tally(len(placed), "row", "with no time put first"))
     stack.usable[placed] = True

@@ -10,6 +10,7 @@ from latchhmm.reading.decoding.columns import (
     sample_of,
     with_shape_hint,
 )
+from latchhmm.reading.decoding.naming import near_twins
 from latchhmm.reading.decoding.numbers import OTHER_MARK, SECONDS, Marks
 from latchhmm.reading.decoding.profiling import HINDSIGHT, IDS, JSON, Sample
 from latchhmm.reading.decoding.stack import Stack
@@ -181,7 +182,13 @@ def _kind(
             f"{column} is mostly numbers, but is read as categories because of cells such as "
             f"{quoted(profile.stray)}. If those mean no value, empty them"
         )
-    return "numbers" if profile.holds_numbers else "categories"
+    if profile.holds_numbers:
+        return "numbers"
+    if not sample.cells(name).dtype.is_nested():
+        # Short values are codes, in which `a` and `A` differ on purpose.
+        words = (value for value in sample.coded(name).values if len(value) > 2)
+        remarks.warnings += near_twins(words, f"in {column}, values")
+    return "categories"
 
 
 def _with_spelling(

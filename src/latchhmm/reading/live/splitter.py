@@ -32,7 +32,9 @@ class Splitter(ABC):
     n_unmatched = 0
 
     def __init__(self, wanted: LogSchema, options: Options, bad: list[BadLine]) -> None:
-        self.wanted, self.options, self.bad = wanted, options, bad
+        self.wanted = wanted
+        self.options = options
+        self.bad = bad
 
     @abstractmethod
     def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
@@ -53,6 +55,7 @@ class JsonSplitter(Splitter):
     """The first record that has a case and an event settles which keys are read."""
 
     _keys: dict[str, str] | None = None  # for each column
+    _awaits_time = False  # The first record may be one of those that have none.
 
     def split(self, lines: Lines, *, final: bool) -> Iterator[Table]:
         records, numbers = [], []
@@ -60,7 +63,8 @@ class JsonSplitter(Splitter):
             try:
                 if line and not line.isspace():
                     record = parse_record(line)
-                    self._keys = self._keys or self._settle(flattened(record))
+                    if not self._keys or (self._awaits_time and self._has_time(record)):
+                        self._keys = self._settle(flattened(record))
                     records.append(record)
                     numbers.append(number)
             except (BadJson, InputError) as error:
@@ -71,15 +75,22 @@ class JsonSplitter(Splitter):
             frame = pl.DataFrame(columns | {"": np.ones(len(records), bool)})
             yield Table(SOURCE, "JSON Lines", frame, np.array(numbers))
 
+    def _has_time(self, record: dict[str, Any]) -> bool:
+        return all(_nested(record, name) is not None for name in self.wanted.time)
+
     def _settle(self, record: dict[str, str]) -> dict[str, str]:
         optional = [*self.wanted.attribute, *self.wanted.use, *self.wanted.start]
         if self.wanted.start:  # Either time may be absent.
             optional += self.wanted.time
         absent = [name for name in optional if not find_column(name, list(record))]
-        sample, record = Records(SOURCE), record | dict.fromkeys(absent, "")
+        record = record | dict.fromkeys(absent, "")
+        sample = Records(SOURCE)
         sample.add(record, 1)
         frame = sample.table("JSON Lines").frame
         self.choose(frame)
+        self._awaits_time = bool(self.wanted.time) and not (
+            self.choice.time or self.wanted.file_order
+        )
         used = {
             *self.choice.named_columns,
             *self.choice.attribute,

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from latchhmm.reading.decoding.coding import texts
 from latchhmm.reading.formats.header import name_key
 from latchhmm.reading.times.columns import completed
 from latchhmm.reading.times.parsing import read_times
 from latchhmm.reading.times.parts import joined
+from latchhmm.reading.times.seconds import NO_TIME
 
 _TIME_WORDS = "(?:time|stamp|date|datum|zeit|at|on|of|ts|dt|utc|ms|unix|nano)*"
 _START = re.compile(f"{_TIME_WORDS}(.*?)(?:start(?:ed)?|begin){_TIME_WORDS}")
@@ -60,10 +62,13 @@ def _is_in_order(sample: pl.DataFrame, interval: Interval) -> bool:
     """Whether both hold times, and completions follow their starts."""
     starts, ends = (read_times(joined([sample[name] for name in side])) for side in interval)
     start, end = starts[0], ends[0]
+    if any(np.isnan(side.whole).all() for side in (start, end)):  # One may be rarely filled in.
+        is_empty = any(set(texts(sample[side[0]]).values) <= set(NO_TIME) for side in interval)
+        return is_empty and (start.is_dated or end.is_dated)
     is_named = re.search("time|stamp|date", name_key(interval.start[0]))
     if start.is_dated != end.is_dated or not (start.known_parts or is_named):
         return False  # A plain `start` and `end` may be places.
-    if np.isnan(start.whole).all() or np.isnan(end.whole).all() or np.nanmax(end.whole) > _NEVER:
+    if np.nanmax(end.whole) > _NEVER:
         return False
     waits = (one.seconds - other.seconds for one in ends for other in starts)
     return any(np.count_nonzero(wait < 0) <= 0.1 * np.isfinite(wait).sum() for wait in waits)
