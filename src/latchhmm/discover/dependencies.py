@@ -144,9 +144,10 @@ class _Choice:
 
     def dependencies(self, level: float) -> Iterator[Dependency]:
         """Each is significant given those before it."""
-        n_found, passed_over = 0, set[Codes]()
+        n_found, passed_over, by_stage = 0, set[Codes](), False
         for _ in range(_MOST_TRIES):
-            best = self._best(passed_over, level) if n_found < _MOST_OF_A_CHOICE else None
+            strata = _crossed(self.strata, self.positions) if by_stage else self.strata
+            best = self._best(strata, passed_over, level)
             if best is None:
                 return
             holds = self._holds(best.candidate)
@@ -159,10 +160,13 @@ class _Choice:
             if contrast.p_value > level or not shows_plainly:
                 passed_over.add(best.candidate.earlier[:1])
             elif self._is_only_stage(holds, option, level):
-                self.strata = _crossed(self.strata, self.positions)
+                passed_over.add(best.candidate.earlier[:1])
+                by_stage = True  # Or the next best would be another sign of the stage.
             else:
                 yield found
                 n_found += 1
+                if n_found == _MOST_OF_A_CHOICE:
+                    return
                 self.strata = _crossed(self.strata, holds)
 
     def _latest_of(self, codes: Codes) -> np.ndarray:
@@ -172,10 +176,10 @@ class _Choice:
     def _holds(self, candidate: _Candidate) -> np.ndarray:
         return self._latest_of(candidate.earlier) > self._latest_of(candidate.since)
 
-    def _best(self, passed_over: set[Codes], level: float) -> _Screened | None:
+    def _best(self, groups: np.ndarray, passed_over: set[Codes], level: float) -> _Screened | None:
         """A latch of one event, which the choice itself may clear. Then a second event, if one
         that clears it or that also sets it is clearly better."""
-        strata = _Strata(self.strata, self.chosen)
+        strata = _Strata(groups, self.chosen)
         singles = [(code,) for code in self.codes]
         is_open = np.array([one not in passed_over for one in singles])[:, None]
 

@@ -126,6 +126,9 @@ def _is_implied(entry: _Entry, others: list[_Entry]) -> bool:
     if entry.equations:
         return _rank([*known, *entry.equations]) == _rank(known)
     orders = [pair for other in others for pair in _orders(other.lead)]
+    if isinstance(entry.lead, Preceded):  # It says most of a pair, and only its like imply it.
+        alike = [other.lead for other in others if isinstance(other.lead, Preceded)]
+        orders = [pair for other in alike for pair in _orders(other)]
     if entry.lead.topic == "order":
         return any(_leads_to(*pair, orders) for pair in _orders(entry.lead))
     if isinstance(entry.lead, AtMost | AtLeast) and len(entry.members) == 1:
