@@ -4,9 +4,9 @@ A run is one vector, `theta`: the parameters of the transitions and then of each
 E-step is the usual one, on tables that have a row for each distinct step of the data.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import product
+from itertools import accumulate, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ _CHUNK_CELLS = 1 << 19  # of one group of runs: enough to pay for the Python, an
 _SAMPLE_STEPS = 2000
 _STEPS_PER_INPUT = 32  # A chunk builds a table for each input, and must be long enough to pay.
 _MOST_STEPS = 1 << 16  # so that threads have something to share
+# Up to this many steps times arcs, Python costs more than arithmetic, so one call takes more runs.
+_LITTLE_WORK, _MANY_LANES = 50_000, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,9 @@ class RegressionEM:
         self.transitions, self.output, self.workers = transitions, output, workers
         self.structure = structure = transitions.structure
         self.layout = choose_layout(structure, n_runs, len(data.inputs), np.float64)
+        is_little = len(data.inputs) * structure.n_arcs <= _LITTLE_WORK
+        if is_little and n_runs > 8 and self.layout.walk == "list":
+            self.layout = replace(self.layout, lanes=_MANY_LANES)
         # Equal steps share a row, so a sample says how long a chunk can be.
         first = data.batches(_SAMPLE_STEPS)[0]
         sample = Chunk.of(first, transitions, output)
@@ -88,27 +93,27 @@ class RegressionEM:
         batches = data.batches(
             min(max(n_steps, _STEPS_PER_INPUT * transitions.n_inputs), _MOST_STEPS)
         )
-        self.chunks = [Chunk.of(batch, transitions, output) for batch in batches]
+        self.chunks = [sample if b is first else Chunk.of(b, transitions, output) for b in batches]
 
     def parts(self, thetas: np.ndarray) -> tuple[Transitions, tuple[Emission, ...]]:
         """From (runs, parameters). A part's columns are its states, each for every run."""
-        forms, parts = (self.transitions, *self.output.parts), []
-        ends = np.cumsum([form.theta.size for form in forms])
-        for form, own in zip(forms, np.split(thetas.T, ends[:-1]), strict=True):
-            n_parameters, n_states = form.theta.shape
-            parts.append(np.ascontiguousarray(own).reshape(n_parameters, n_states * len(thetas)))
-        emissions = (e.having(theta) for e, theta in zip(self.output.parts, parts[1:], strict=True))
-        return self.transitions.having(parts[0]), tuple(emissions)
+        forms, by_parameter = (self.transitions, *self.output.parts), thetas.T.copy()
+        spans = pairwise(accumulate((form.theta.size for form in forms), initial=0))
+        parts: list[Any] = []
+        for form, span in zip(forms, spans, strict=True):
+            shape = len(form.theta), form.theta.shape[1] * len(thetas)
+            parts.append(form.having(by_parameter[slice(*span)].reshape(shape)))
+        return parts[0], tuple(parts[1:])
 
     def update(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each run's log-likelihood plus log-prior, and its next parameters."""
         scores, following = [], []
         for parts, score, statistics in self._expected(thetas):
-            priors = joined([part.log_prior()[None] for part in parts], len(score))
-            scores.append(score + priors.sum(axis=1))
+            priors = np.concatenate([part.log_prior() for part in parts])
+            scores.append(score + priors.reshape(-1, len(score)).sum(axis=0))
             maxima = [part.maximise(own) for part, own in zip(parts, statistics, strict=True)]
             following.append(joined(maxima, len(score)))
-        return np.concatenate(scores)[: len(thetas)], np.vstack(following)[: len(thetas)]
+        return np.concatenate(scores)[: len(thetas)], np.concatenate(following)[: len(thetas)]
 
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
         """Of the log-likelihood, which at `theta` has the slope of its expectation."""
@@ -170,7 +175,7 @@ class RegressionEM:
 
 def joined(arrays: list[np.ndarray], n_runs: int) -> np.ndarray:
     """(runs, ...), from arrays whose columns are as in `RegressionEM.parts`."""
-    return np.vstack([array.reshape(array.size // n_runs, n_runs) for array in arrays]).T
+    return np.concatenate([array.ravel() for array in arrays]).reshape(-1, n_runs).T
 
 
 def _distinct(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,6 @@ from latchhmm.hmm.transitions import Transitions
 
 _SAMPLE = 1000  # outputs that the starts are fitted to
 _SAMPLE_PER_CONTEXT = 30
-_M_STEPS = 5  # Enough for an M-step that only goes uphill to come close.
 _NOISE = 0.3, 1.0  # The least and the most, on coefficients of standard scores.
 _SHARPNESS = 1.0, 8.0  # of a cluster's edge
 _LEAST_SHARE = 1e-3  # that a cluster has of each output, so that it rules out none
@@ -79,7 +78,7 @@ def with_states(
 def fitted(emission: Emission, given: Given, gamma: np.ndarray) -> Emission:
     """Fitted afresh to outputs that belong to each state with the (rows, states) weights."""
     emission, gamma = emission.blank(gamma.shape[1]), gamma[given.rows]
-    for _ in range(_M_STEPS):
+    for _ in range(emission.n_fitting_steps):
         _, worked = emission.log_likelihoods(given.y, given.design)
         statistics = emission.statistics(given.y, given.design, gamma, worked)
         emission = emission.having(emission.maximise(statistics))

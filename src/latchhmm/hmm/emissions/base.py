@@ -58,6 +58,7 @@ class Emission(ABC):
 
     kind: ClassVar[str]
     is_vector: ClassVar[bool] = False  # whether an output is several numbers
+    n_fitting_steps: ClassVar[int] = 5  # M-steps that come close to the maximum, from nothing
 
     name: str
     symbols: tuple[Symbol, ...]  # what an output's codes stand for; none for a number

@@ -35,6 +35,7 @@ class Gaussian(Emission):
     """
 
     kind = "gaussian"
+    n_fitting_steps = 2
 
     centre: Finite
     scale: Positive
@@ -85,7 +86,7 @@ class Gaussian(Emission):
         precision = np.exp(-self.theta[-1])
         of_means = design.sums(residuals).reshape(-1, len(precision)) * precision
         of_variance = (squares.sum(axis=0) * precision - weights.sum(axis=0)) / 2
-        return Statistics(np.vstack([of_means, of_variance]), design.outer_sums(weights))
+        return Statistics(np.concatenate([of_means, [of_variance]]), design.outer_sums(weights))
 
     def maximise(self, statistics: Statistics) -> np.ndarray:
         gradient, products, _ = statistics
@@ -96,7 +97,7 @@ class Gaussian(Emission):
         squares += np.einsum("cfs,cfgs,cgs->s", step, products, step)
         squares = self.ties.pooled(np.maximum(squares, 0) + self.least_squares)
         variance = squares / self.ties.pooled(weight + PRIOR_OUTPUTS)
-        return np.vstack([self.theta[:-1] + step.reshape(-1, len(weight)), np.log(variance)])
+        return np.concatenate([self.theta[:-1] + step.reshape(-1, len(weight)), [np.log(variance)]])
 
     def log_prior(self) -> np.ndarray:
         return -(PRIOR_OUTPUTS * self.theta[-1] + self.least_squares * np.exp(-self.theta[-1])) / 2

@@ -57,6 +57,7 @@ class MultivariateGaussian(Emission):
 
     kind = "multivariate_gaussian"
     is_vector = True
+    n_fitting_steps = 2
 
     dimensions: tuple[str, ...]
     centres: tuple[Finite, ...]

@@ -53,7 +53,7 @@ class Ties:
         if not self.has_one_spread:
             return sums
         by_state = sums.reshape(*sums.shape[:-1], self.n_states, -1)
-        return np.tile(by_state.sum(axis=-2), self.n_states)
+        return by_state.sum(axis=-2, keepdims=True).repeat(self.n_states, -2).reshape(sums.shape)
 
     def projected(self, coefficients: np.ndarray) -> np.ndarray:
         """The nearest (contexts, features, predictors, states) coefficients that keep the ties."""
