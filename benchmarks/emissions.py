@@ -1,75 +1,120 @@
-"""HMMs of numbers: their optima on public data, and their speed beside hmmlearn and dynamax.
+"""HMMs of numbers: their optima, and their speed beside hmmlearn, dynamax and statsmodels.
 
-python -m benchmarks.emissions [optima] [updates] [queries] [glm] [--data FOLDER] [--seeds N]
+python -m benchmarks.emissions [optima] [synthetic] [updates] [switching] [glm] [--data FOLDER]
 
-docs/from-hmmlearn.md says where the data can be had, and docs/speed.md has the method.
+docs/benchmarks/hmms.md has the results, and says where the data is from.
 """
 
 import argparse
 import time
+import warnings
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
-from benchmarks import peers
-from benchmarks.speed import LENGTH, SEQUENCES, SYMBOLS, one_core, print_table
-from latchhmm import IOHMM
+from benchmarks import hmm_data, peers
+from benchmarks.speed import LENGTH, SEQUENCES, one_core, print_table
+from latchhmm import IOFHMM, IOHMM, LatchWarning
 
-SIZES, RESTARTS = (3, 9, 27), 8
-UPDATES, PEER_UPDATES = {3: 50, 9: 30, 27: 20}, {3: 6, 9: 4, 27: 2}
-NUMBERS = np.random.default_rng(0).normal(size=(SEQUENCES, LENGTH))
-CODES = np.random.default_rng(0).integers(SYMBOLS, size=(SEQUENCES, LENGTH))
+RESTARTS = 8
+UPDATES, PEER_UPDATES = {3: 40, 9: 20, 27: 10}, {3: 6, 9: 3, 27: 2}
 CLOSE, MOST_SECONDS = 1.0, 60  # the nats within which dynamax must come, and its time for that
+STATIONARY = {"emission": "gaussian", "learn_start": "stationary"}
+SWITCHING = {
+    "fedfunds": ("fedfunds", {"shared": "variance"}),
+    "fedfunds, one lag": ("fedfunds", {"shared": "variance", "lags": 1}),
+    "areturns, one lag": ("areturns", {"lags": 1}),
+}
 
 
-def speed_data(folder):
-    series = pl.read_csv(folder / "speed.csv").partition_by("series")
-    pay = [one.select(pl.col("Pacc").shift(1, fill_value=0)) for one in series]
-    return [one.select("rt", "corr") for one in series], {"transition_covariates": pay}
-
-
-def mice_data(folder):
-    """The training sessions, and every fifth."""
-    sessions = pl.read_csv(folder / "mice.csv.gz").partition_by("session")
-    for is_held_out in False, True:
-        own = [one for one in sessions if (one["session"][0] % 5 == 0) == is_held_out]
-        covariates = [one.drop("session", "right").to_numpy() for one in own]
-        yield [one["right"].to_numpy() for one in own], {"emission_covariates": covariates}
+def spread(name, values, form):
+    return [name, *(format(value, form) for value in (min(values), max(values)))]
 
 
 def optima(args):
-    def fits(n_states, emission, Y, covariates):
-        make = partial(IOHMM, n_states, emission=emission, n_jobs=1)
+    def fits(n_states, Y, covariates, **settings):
+        make = partial(IOHMM, n_states, n_jobs=1, **settings)
         return [make(random_state=seed).fit(None, Y, **covariates) for seed in range(args.seeds)]
 
-    def row(name, values, form):
-        return [name, *(format(value, form) for value in (min(values), max(values)))]
-
-    counts = [pl.read_csv(args.data / "earthquakes.csv")["count"]]
-    careers = pl.read_csv(args.data / "mvad.csv.gz")
-    months = careers[:, careers.columns.index("Sep.93") :].to_numpy()
-    rows = []
-    for name, n_states, emission, Y, covariates in (
-        ("speed", 2, ("gaussian", "categorical"), *speed_data(args.data)),
-        ("earthquakes", 2, "poisson", counts, {}),
-        ("earthquakes", 3, "poisson", counts, {}),
-        ("mvad", 6, "categorical", months, {}),
-    ):
-        models = fits(n_states, emission, Y, covariates)
+    def likelihood(name, n_states, Y, covariates, **settings):
+        models = fits(n_states, Y, covariates, **settings)
         scores = [model.log_likelihood(None, Y, **covariates).sum() for model in models]
-        rows.append(row(f"{name}, {n_states} states: log-likelihood", scores, ",.3f"))
-    picked = [model.n_states_ for model in fits("auto", "poisson", counts, {})]
-    rows.append(row('earthquakes, "auto": states', picked, "d"))
-    trained, (Y, covariates) = mice_data(args.data)
+        return spread(f"{name}, {n_states} states: log-likelihood", scores, ",.3f")
+
+    def narrowest(name, n_states, Y, **settings):
+        models = fits(n_states, Y, {}, emission="gaussian", **settings)
+        least = [min(row.estimate for row in m.summary() if row.name == "sd") for m in models]
+        return spread(f"{name}, {n_states} states: the smallest sd", least, ".3f")
+
+    series, moving = partial(hmm_data.series, args.data), ("gamma", "von_mises")
+    counts = series("earthquakes", "count")
+    rows = [
+        likelihood(name, 2, series(file), {}, **STATIONARY, **settings)
+        for name, (file, settings) in SWITCHING.items()
+    ]
+    rows += [
+        likelihood("elk", 2, *hmm_data.elk(args.data), emission=moving),
+        likelihood("elk as moveHMM scored it", 2, *hmm_data.elk(args.data, True), emission=moving),
+        likelihood("speed", 2, *hmm_data.speed(args.data), emission=("gaussian", "categorical")),
+        likelihood("earthquakes", 2, counts, {}, emission="poisson"),
+        likelihood("earthquakes", 3, counts, {}, emission="poisson"),
+        likelihood("mvad", 6, hmm_data.careers(args.data), {}),
+        narrowest("geyser", 3, series("geyser", "duration")),
+        narrowest("gnp, four lags", 2, series("gnp", "rgnp"), lags=4),
+    ]
+    picked = [model.n_states_ for model in fits("auto", counts, {}, emission="poisson")]
+    rows.append(spread('earthquakes, "auto": states', picked, "d"))
+    trained, (Y, covariates) = hmm_data.mice(args.data)
     share, choices = np.concatenate(trained[0]).mean(), np.concatenate(Y)
     chance = np.log(np.where(choices, share, 1 - share)).mean()
     for n_states in 1, 3:
-        models = fits(n_states, "categorical", *trained)
+        models = fits(n_states, *trained)
         bits = [(model.score(None, Y, **covariates) - chance) / np.log(2) for model in models]
-        rows.append(row(f"mice, n_states={n_states}: held-out bits a choice", bits, ".4f"))
+        rows.append(spread(f"mice, n_states={n_states}: held-out bits a choice", bits, ".4f"))
     print_table([f"Over {args.seeds} seeds", "Lowest", "Highest"], rows)
+
+
+def synthetic(args):
+    found = [of_three_chains(seed) | of_covariances(seed) for seed in range(args.seeds)]
+    rows = [spread(name, [own[name] for own in found], ".4g") for name in found[0]]
+    print_table([f"Over {args.seeds} data sets", "Lowest", "Highest"], rows)
+
+
+def of_three_chains(seed):
+    y, chains, truth = hmm_data.three_chains(np.random.default_rng(seed))
+    true = IOHMM.from_parameters(emission="gaussian", **truth).log_likelihood(None, [y])[0]
+    figures = {}
+    for additive in True, False:
+        model = IOFHMM(3, 2, emission="gaussian", additive=additive, n_jobs=1, random_state=seed)
+        gain = model.fit(None, [y]).log_likelihood(None, [y])[0] - true
+        agreement = (model.decode(None, [y])[0][:, :, None] == chains[:, None]).mean(axis=0)
+        right = np.maximum(agreement, 1 - agreement).max(axis=0).min()
+        figures[f"three chains, `additive={additive}`: steps right in the worst chain"] = right
+        figures[f"three chains, `additive={additive}`: nats above the truth"] = gain
+    return figures
+
+
+def of_covariances(seed):
+    """hmmlearn has as many starts, and keeps the likeliest."""
+    from hmmlearn.hmm import GaussianHMM
+
+    y, states = hmm_data.correlated(np.random.default_rng(seed))
+
+    def right(path):
+        return max((np.array(names)[path] == states).mean() for names in permutations(range(3)))
+
+    make = partial(IOHMM, emission="multivariate_gaussian", n_jobs=1, random_state=seed)
+    ours = right(make(3).fit(None, [y]).decode(None, [y])[0][:, 0])
+    settings = {"n_iter": 100, "implementation": "scaling"}
+    rivals = [GaussianHMM(3, "full", random_state=start, **settings).fit(y) for start in range(16)]
+    theirs = right(max(rivals, key=lambda rival: rival.score(y)).predict(y))
+    return {
+        "three correlations: steps right": ours,
+        "three correlations: steps right, less hmmlearn's": ours - theirs,
+        'three correlations: states under `"auto"`': make("auto").fit(None, [y]).n_states_,
+    }
 
 
 def seconds(function):
@@ -78,49 +123,67 @@ def seconds(function):
     return time.process_time() - started
 
 
-def nanoseconds(timers, rounds):
-    """For each step. The timers take turns, so that all meet the same machine."""
-    times = [[seconds(timer) for timer in timers] for _ in range(rounds)]
-    return np.min(times, axis=0) * 1e9 / NUMBERS.size
+def fastest(timers, rounds):
+    """The timers take turns, so that all meet the same machine."""
+    return np.min([[seconds(timer) for timer in timers] for _ in range(rounds)], axis=0)
 
 
-def compared(hmmlearn, dynamax, own):
-    return [f"{t:,.0f}" for t in (hmmlearn, dynamax, own)] + [
-        f"{min(hmmlearn, dynamax) / own:.1f}x"
-    ]
+def full_covariance_updates(Y, n_states):
+    """hmmlearn's and dynamax's, each as a function that runs n updates."""
+    import jax
+    from dynamax.hidden_markov_model import GaussianHMM as Dynamax
+    from hmmlearn.hmm import GaussianHMM
+
+    def of_hmmlearn(n_updates):
+        settings = {"tol": -np.inf, "implementation": "scaling", "init_params": "stc"}
+        model = GaussianHMM(n_states, "full", n_iter=n_updates, random_state=0, **settings)
+        model.means_ = Y[0, :n_states]  # Its k-means is no update.
+        model.fit(Y.reshape(-1, Y.shape[2]), [Y.shape[1]] * len(Y))
+
+    model = Dynamax(n_states, Y.shape[2])
+    first = model.initialize(jax.random.PRNGKey(0), "kmeans", emissions=Y[:10])
+    steps = peers.dynamax_updates(model, first, jax.numpy.asarray(Y))
+    return of_hmmlearn, lambda n_updates: [float(next(steps)) for _ in range(n_updates)]
 
 
 @one_core()
 def updates(_):
     rows = []
-    for n in SIZES:
-        model = IOHMM(n, emission="gaussian", n_restarts=RESTARTS, tol=0, n_jobs=1, random_state=0)
-        model.set_params(max_iter=1).fit(None, NUMBERS).set_params(max_iter=UPDATES[n])
-        rivals = peers.hmmlearn_update(NUMBERS, n), peers.dynamax_update(NUMBERS, n)
-        timers = [
-            *(partial(run, PEER_UPDATES[n]) for run in rivals),
-            partial(model.fit, None, NUMBERS),
-        ]
-        times = nanoseconds(timers, 2) / [PEER_UPDATES[n], PEER_UPDATES[n], UPDATES[n] * RESTARTS]
-        rows.append([f"{n} states", *compared(*times)])
-    print_table(
-        ["Gaussian update, ns a step and restart", "hmmlearn", "dynamax", "latchhmm", "Gain"], rows
-    )
+    for d, n in (1, 3), (1, 9), (1, 27), (2, 3), (2, 9), (10, 3), (10, 9):
+        Y = np.random.default_rng(0).normal(size=(SEQUENCES, LENGTH, d))
+        emission = "gaussian" if d == 1 else "multivariate_gaussian"
+        model = IOHMM(n, emission=emission, n_restarts=RESTARTS, tol=0, n_jobs=1, random_state=0)
+        model.set_params(max_iter=1).fit(None, Y).set_params(max_iter=UPDATES[n])
+        if d == 1:
+            rivals = peers.hmmlearn_update(Y[..., 0], n), peers.dynamax_update(Y[..., 0], n)
+        else:
+            rivals = full_covariance_updates(Y, n)
+        timers = [*(partial(run, PEER_UPDATES[n]) for run in rivals), partial(model.fit, None, Y)]
+        n_updates = [PEER_UPDATES[n], PEER_UPDATES[n], UPDATES[n] * RESTARTS]
+        times = fastest(timers, 2) * 1e9 / (SEQUENCES * LENGTH) / n_updates
+        rows.append([d, n, *(f"{t:,.0f}" for t in times), f"{min(times[:2]) / times[2]:.1f}x"])
+    print_table(["Dimensions", "States", "hmmlearn", "dynamax", "latchhmm", "Gain"], rows)
 
 
 @one_core()
-def queries(_):
+def switching(args):
+    """Whole fits with each library's defaults, standard errors included."""
+    from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
+
+    def of_statsmodels(y, lags=0, shared=None):
+        exog = y[:-1] if lags else None
+        return MarkovRegression(y[lags:], 2, exog=exog, switching_variance=not shared).fit()
+
     rows = []
-    for kind, Y in ("categorical", CODES), ("gaussian", NUMBERS):
-        for n in SIZES:
-            model = IOHMM(n, emission=kind, n_restarts=1, max_iter=1, n_jobs=1, random_state=0)
-            model.fit(None, Y[:50])
-            rivals = peers.hmmlearn_queries(Y, n), peers.dynamax_queries(Y, n)
-            for name in rivals[0]:
-                timers = [*(own[name] for own in rivals), partial(getattr(model, name), None, Y)]
-                rows.append([f"`{name}`", kind, n, *compared(*nanoseconds(timers, 10))])
-    header = ["ns a step", "Emission", "States", "hmmlearn", "dynamax", "latchhmm", "Gain"]
-    print_table(header, sorted(rows, key=lambda row: row[0]))
+    for name, (file, settings) in SWITCHING.items():
+        y = hmm_data.series(args.data, file)[0].to_numpy()
+        model = IOHMM(2, n_jobs=1, random_state=0, **STATIONARY, **settings)
+        theirs, ours = partial(of_statsmodels, y, **settings), partial(model.fit, None, [y])
+        scores = theirs().llf, ours().log_likelihood(None, [y])[0]
+        times = fastest([theirs, ours], 5) * 1e3
+        cells = [f"{t:.0f} ms, to {score:.3f}" for t, score in zip(times, scores, strict=True)]
+        rows.append([name, *cells, f"{times[0] / times[1]:.1f}x"])
+    print_table(["Switching regression", "statsmodels", "latchhmm", "Gain"], rows)
 
 
 @one_core()
@@ -129,7 +192,7 @@ def glm(args):
     import jax
     from dynamax.hidden_markov_model import LogisticRegressionHMM
 
-    (Y, covariates), _ = mice_data(args.data)
+    (Y, covariates), _ = hmm_data.mice(args.data)
     y, w = np.concatenate(Y)[None], np.concatenate(covariates["emission_covariates"])[None]
     rows = []
     for n_restarts in 1, 16:
@@ -150,12 +213,13 @@ def glm(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (optima, updates, queries, glm)}
+    parts = {part.__name__: part for part in (optima, synthetic, updates, switching, glm)}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
     arguments.data /= "numeric"
+    warnings.simplefilter("ignore", LatchWarning)
     for name in arguments.parts or parts:
         parts[name](arguments)

@@ -30,15 +30,25 @@ def mice(folder):
         yield [one["right"].to_numpy() for one in own], {"emission_covariates": covariates}
 
 
-def elk(folder):
-    """A row has the step that leaves its place, in km, and the turn that is made there."""
+def elk(folder, is_as_published=False):
+    """A row has the step that leaves its place, in km, and the turn that is made there.
+
+    The moveHMM that made the published fit gave a step of length 0 a heading, and scored the
+    first row of every animal but the first twice.
+    """
     Y, Z = [], []
     for animal in pl.read_csv(folder / "elk.csv").partition_by("ID"):
         moves = np.diff(animal["Easting"].to_numpy() + 1j * animal["Northing"].to_numpy()) / 1000
-        turns = moves[1:] * moves[:-1].conj()
-        angles = np.where(turns == 0, np.nan, np.angle(turns))
-        Y.append(pl.DataFrame({"step": [*abs(moves), np.nan], "angle": [np.nan, *angles, np.nan]}))
-        Z.append(animal.select("dist_water"))
+        turns = np.diff(np.angle(moves))
+        if not is_as_published:
+            turns[moves[1:] * moves[:-1] == 0] = np.nan
+        rows = animal.with_columns(
+            step=np.append(abs(moves), np.nan), angle=np.array([np.nan, *turns, np.nan])
+        )
+        if is_as_published and Y:
+            rows = pl.concat([rows[:1], rows])
+        Y.append(rows.select("step", "angle"))
+        Z.append(rows.select("dist_water"))
     return Y, {"transition_covariates": Z}
 
 
