@@ -51,7 +51,8 @@ class Observations:
     def contexts(self, unknown: int) -> np.ndarray:
         """(steps,): the inputs, with the code `unknown` for ABSENT."""
         contexts = self.inputs.copy()
-        contexts[self.inputs == ABSENT] = unknown
+        if contexts.min(initial=0) == ABSENT:
+            contexts[self.inputs == ABSENT] = unknown
         return contexts
 
     def split(self, per_step: np.ndarray) -> list[np.ndarray]:
@@ -85,7 +86,7 @@ def is_given(outputs: np.ndarray) -> np.ndarray:
     if outputs.dtype.kind != "f":
         return outputs != ABSENT
     if outputs.ndim < 2:
-        return ~np.isnan(outputs)
+        return outputs == outputs  # Only NaN differs, and this takes one pass.
     is_gap = np.isnan(outputs)
     return ~is_gap.all(axis=1) if is_gap.any() else np.ones(len(outputs), bool)
 

@@ -9,9 +9,9 @@ import numpy as np
 from latchhmm.data.events import ABSENT
 from latchhmm.data.symbols import Symbol
 from latchhmm.hmm.emissions import Categorical, Emission
+from latchhmm.hmm.emissions.base import expected_rows
 from latchhmm.hmm.emissions.categorical import drawn_symbols
 from latchhmm.hmm.observations import Observations, with_known_states
-from latchhmm.jit import kernel
 
 
 class Residuals(NamedTuple):
@@ -187,22 +187,3 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     np.exp(by_output, out=by_output)
     by_output /= by_output.sum(axis=0)
     return np.ascontiguousarray(by_output.T)
-
-
-def expected_rows(states: np.ndarray, contexts: np.ndarray | None, table: np.ndarray) -> np.ndarray:
-    """result[i] = states[i] @ table[contexts[i]]. Unlike BLAS, it rounds equal rows alike."""
-    rows = np.zeros(len(states), np.int64) if contexts is None else contexts.astype(np.int64)
-    result = np.zeros((len(states), table.shape[2]))
-    _add_rows(np.ascontiguousarray(states), rows, np.ascontiguousarray(table), result)
-    return result
-
-
-@kernel
-def _add_rows(
-    states: np.ndarray, contexts: np.ndarray, table: np.ndarray, result: np.ndarray
-) -> None:
-    for i in range(len(states)):
-        for s in range(states.shape[1]):
-            if states[i, s] != 0:
-                for y in range(table.shape[2]):
-                    result[i, y] += states[i, s] * table[contexts[i], s, y]

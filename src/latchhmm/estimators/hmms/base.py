@@ -134,8 +134,8 @@ class SequenceEstimator(Estimator[SequenceModel]):
         d numbers that are jointly Gaussian, a step has (1 + d, d): the mean, then the covariance.
         """
         query = self._query(X, Y, **more)
-        by_emission = map(query.data.split, queries.forecasts(query))
-        return [_one_or_all(own) for own in zip(*by_emission, strict=True)]
+        first, *others = map(query.data.split, queries.forecasts(query))
+        return list(zip(first, *others, strict=True)) if others else first
 
     def log_likelihood(self, X: Any, Y: Any, **more: Unpack[StepData]) -> np.ndarray:
         """(sequences,): log p(outputs | inputs), in nats."""

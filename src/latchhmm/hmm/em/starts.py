@@ -52,14 +52,6 @@ class Starts:
         emit = self.base_rates[..., None] * np.exp(noise)
         return _normalised(structure, moves * structure.rows.allowed, emit)
 
-    def unseeded(self, structure: Structure, n: int) -> np.ndarray:
-        """The moves of `n` starts that favour no input in particular."""
-        kinds = self._sticky, self._choosy
-        moves = np.stack([kinds[i % 2](structure) for i in range(n)])
-        forgets = np.array([kind != "latch" for kind, _ in structure.components], bool)
-        moves += self.rng.gamma(0.5, 0.1, moves.shape) * forgets[structure.rows.component, None]
-        return moves * structure.rows.allowed
-
     def around(self, run: ParameterBatch, n: int) -> ParameterBatch:
         """`n` copies of one run with every move reopened, some gently and some roughly.
 

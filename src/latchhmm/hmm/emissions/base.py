@@ -13,6 +13,7 @@ from latchhmm.data.symbols import Symbol
 from latchhmm.errors import InputError
 from latchhmm.hmm.emissions.design import Covariates, Design
 from latchhmm.hmm.emissions.ties import Ties
+from latchhmm.jit import kernel
 
 # The precision of a normal prior on each slope. It keeps one finite where a covariate separates
 # the outcomes, and moves a likelihood by next to nothing.
@@ -80,7 +81,8 @@ class Emission(ABC):
     @classmethod
     def refuses(cls, y: np.ndarray) -> tuple[np.ndarray, str]:
         """Which of these numbers cannot be outputs, and what they should be."""
-        return abs(y) > LARGEST, f"a number that is not too large, within {LARGEST:g} of 0"
+        is_large = (y > LARGEST) | (y < -LARGEST)
+        return is_large, f"a number that is not too large, within {LARGEST:g} of 0"
 
     @classmethod
     def regressors(cls, y: np.ndarray, columns: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -211,10 +213,10 @@ class Emission(ABC):
 
     def mixed(self, design: Design, states: np.ndarray) -> np.ndarray:
         """(rows, `forecast_names`), where each row's state has the given probabilities."""
-        means, deviations = self.forecasts(design).transpose(1, 0, 2)
-        mean = (states * means).sum(axis=1, keepdims=True)
-        variance = (states * (deviations**2 + (means - mean) ** 2)).sum(axis=1, keepdims=True)
-        return np.hstack([mean, np.sqrt(variance)])
+        rows, design = design.merged()
+        forecasts, moments = np.ascontiguousarray(self.forecasts(design)), np.empty((len(rows), 2))
+        _mix(np.ascontiguousarray(states), rows, forecasts, moments)
+        return moments
 
     def deviations(self, forecasts: np.ndarray) -> np.ndarray:
         """The standard deviations in what `mixed` gives."""
@@ -304,3 +306,35 @@ def entered_numbers(
     if not (abs(array) <= LARGEST).all() or (is_positive and not (array >= 1 / LARGEST).all()):
         raise InputError(f"{name} must hold {'positive' if is_positive else 'finite'} numbers")
     return np.broadcast_to(array, shape)
+
+
+@kernel
+def _mix(states: np.ndarray, rows: np.ndarray, forecasts: np.ndarray, moments: np.ndarray) -> None:
+    """The mean and deviation of a mixture, from its (rows, 2, states) parts' own."""
+    for i in range(len(rows)):
+        mean = variance = 0.0
+        for s in range(states.shape[1]):
+            mean += states[i, s] * forecasts[rows[i], 0, s]
+        for s in range(states.shape[1]):
+            spread = forecasts[rows[i], 1, s] ** 2 + (forecasts[rows[i], 0, s] - mean) ** 2
+            variance += states[i, s] * spread
+        moments[i, 0], moments[i, 1] = mean, math.sqrt(variance)
+
+
+def expected_rows(states: np.ndarray, contexts: np.ndarray | None, table: np.ndarray) -> np.ndarray:
+    """result[i] = states[i] @ table[contexts[i]]. Unlike BLAS, it rounds equal rows alike."""
+    rows = np.zeros(len(states), np.int64) if contexts is None else contexts.astype(np.int64)
+    result = np.zeros((len(states), table.shape[2]))
+    _add_rows(np.ascontiguousarray(states), rows, np.ascontiguousarray(table), result)
+    return result
+
+
+@kernel
+def _add_rows(
+    states: np.ndarray, contexts: np.ndarray, table: np.ndarray, result: np.ndarray
+) -> None:
+    for i in range(len(states)):
+        for s in range(states.shape[1]):
+            if states[i, s] != 0:
+                for y in range(table.shape[2]):
+                    result[i, y] += states[i, s] * table[contexts[i], s, y]

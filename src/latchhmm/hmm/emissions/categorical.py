@@ -10,7 +10,14 @@ import numpy as np
 from latchhmm.data.events import ABSENT
 from latchhmm.data.symbols import Symbol, plain
 from latchhmm.errors import InputError
-from latchhmm.hmm.emissions.base import NO_PARAMETERS, RIDGE, Emission, Statistics, in_states
+from latchhmm.hmm.emissions.base import (
+    NO_PARAMETERS,
+    RIDGE,
+    Emission,
+    Statistics,
+    expected_rows,
+    in_states,
+)
 from latchhmm.hmm.emissions.design import Design
 from latchhmm.hmm.emissions.exponential import LEAST_LOG, exponentials
 
@@ -153,7 +160,8 @@ class Categorical(Emission):
         return self._softmax(design)[0].transpose(1, 0, 2)
 
     def mixed(self, design: Design, states: np.ndarray) -> np.ndarray:
-        return np.einsum("rys,rs->ry", self.forecasts(design), states)
+        rows, design = design.merged()
+        return expected_rows(states, rows, self.forecasts(design).transpose(0, 2, 1))
 
     def predictions(self, forecasts: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(forecasts[:, 0]), ABSENT, forecasts.argmax(axis=1))
