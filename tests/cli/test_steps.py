@@ -106,3 +106,22 @@ def test_a_table_with_no_events_gets_hints_that_lead_somewhere(run, frame, tmp_p
     assert "a kind for each column" in run(*fit, "level,dose", "--case", "case", status=2)
     assert "--case alone will do" in run(*fit, "level", "--emission", "gaussian", status=2)
     assert "log-likelihood" in run(*fit, "ok", "--case", "case")
+
+
+def test_the_commands_reach_every_emission(run, frame, tmp_path):
+    rng, log, model = np.random.default_rng(0), tmp_path / "log.csv", tmp_path / "model"
+    is_high = frame["level"].to_numpy() > 5
+    frame.with_columns(
+        step=rng.gamma(2, 1 + 3 * is_high) * (rng.random(600) > 0.1),
+        turn=rng.vonmises(np.pi * is_high, 20),
+        calls=rng.negative_binomial(3, 0.5 - 0.4 * is_high),
+    ).write_csv(log)
+    flags = "--case case --output step,level,dose,turn,calls --states 2 --jobs 1 --emission "
+    flags += "gamma,multivariate_gaussian,von_mises,negative_binomial"
+    assert "correlation of level and dose is 0.9" in run("fit", log, "-o", model, *flags.split())
+    rows = json.loads(run("evaluate", model, log, "--json"))["emissions"]
+    predicted = pl.read_csv(run("predict", model, log).encode())
+    assert [row["name"] for row in rows] == ["step", "level", "dose", "turn", "calls"]
+    assert rows[2]["mae"] == pytest.approx(abs(predicted["dose_prediction"] - frame["dose"]).mean())
+    assert rows[3]["mae"] < 0.7  # An angle's error goes the short way round.
+    assert run("explain", model, log, "--id", 3, "--format", "svg").count('<rect x="110"') >= 5

@@ -164,16 +164,21 @@ def _read_columns(args: argparse.Namespace, reading: Any, columns: Sequence[str]
         changed = argparse.Namespace(**vars(args) | flags)
         return load_log(changed, reading, labels="unused", may_forecast=False)
 
-    try:
+    if reading is not None or args.read_event:
         return read()
+    try:
+        log = read()
+        if (guess := log.schema.event[0]) not in columns:
+            return log
+        cause = f"column {quoted(guess)} is for the model, so it does not name the events"
+        note(cause)
     except EventColumnError as error:
-        if reading is not None:
-            raise
-        if not args.read_case:
-            raise InputError(
-                f"{str(error).rstrip('.')}. With --output, --case alone will do: for a single "
-                "series, add a column that is the same on every row"
-            ) from None
+        cause = str(error).rstrip(".")
+    if not args.read_case:
+        raise InputError(
+            f"{cause}. With --output, --case alone will do: for a single series, add a column "
+            "that is the same on every row"
+        )
     return read(read_event=[args.read_case])
 
 

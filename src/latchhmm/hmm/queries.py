@@ -182,6 +182,8 @@ def as_outputs(query: Query, columns: Sequence[np.ndarray]) -> list[list[Any]]:
     for part, column in zip(query.model.emissions, columns, strict=True):
         if part.symbols:
             named.append(list(Events(part.symbols, column, data.offsets)))
+        elif part.is_vector and len(columns) > 1:  # A step's tuple has each number by itself.
+            named += [[numbers.tolist() for numbers in data.split(own)] for own in column.T]
         else:
             named.append([numbers.tolist() for numbers in data.split(column)])
     if len(named) == 1:

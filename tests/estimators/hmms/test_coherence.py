@@ -2,11 +2,13 @@
 
 import json
 import pickle
+from itertools import product
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import ndtri
 from sklearn.base import clone
 
 from latchhmm import load
@@ -15,7 +17,9 @@ from latchhmm.hmm.em.regression_em import RegressionEM, joined
 from latchhmm.hmm.inference import exact, reference
 from latchhmm.hmm.regression import regressions_of
 from latchhmm.workers import SERIAL
-from tests.estimators.hmms.regression_models import KINDS, Twin, fitted
+from tests.estimators.hmms.regression_models import ALL, KINDS, Case, Twin, fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*degenerate")
 
 
 @pytest.fixture(params=KINDS)
@@ -31,17 +35,64 @@ def test_queries_agree_with_the_reference_on_the_summarys_parameters(case, monke
     monkeypatch.setattr(exact, "_BATCH_CELLS", 1)
     twin, strides = Twin(case.model), case.model.model_.blocks[0].structure.strides
     scores, gamma, paths = (ask(case, name) for name in ("log_likelihood", "posteriors", "decode"))
+    filtered = ask(case, "filtered")
     assert scores[1] == 0
-    for i in 0, 2, 4:
+    assert ask(case, "aic") == pytest.approx(2 * case.model.n_parameters_ - 2 * scores.sum())
+    for i in 2, 4:
         arguments = twin.arguments(case, i)
         truth = reference.forward_backward(*arguments)
         assert scores[i] == pytest.approx(truth.log_likelihood, abs=1e-6)
         assert_allclose(gamma[i], truth.gamma, atol=1e-6)
+        assert_allclose(filtered[i], truth.filtered, atol=1e-6)
         assert_array_equal(paths[i] @ strides, reference.viterbi(*arguments))
 
 
-def test_a_forecast_is_the_ratio_of_two_likelihoods(case):
-    model, parts, t = case.model, case.model.model_.output.parts, 12
+def first_steps(case, n):
+    def cut(sequences):
+        return sequences and [sequences[0][:n]]
+
+    covariates = {name: cut(own) for name, own in case.covariates.items()}
+    return Case(case.model, cut(case.X), cut(case.Y), covariates)
+
+
+def test_the_likelihood_is_a_sum_over_every_path(case):
+    short = first_steps(case, 5)
+    _, trans, emit, steps, _ = Twin(case.model).arguments(short, 0)
+    paths = np.array([*product(range(case.model.n_states_), repeat=5)])
+    before = np.insert(paths[:, :-1], 0, 0, axis=1)
+    joint = (trans[steps, before, paths] * emit[steps, paths, 0]).prod(axis=1)
+    assert ask(short, "log_likelihood")[0] == pytest.approx(np.log(joint.sum()), abs=1e-6)
+    for gamma, states in zip(ask(short, "posteriors")[0], paths.T, strict=True):
+        assert_allclose(gamma, np.bincount(states, joint) / joint.sum(), atol=1e-6)
+
+
+def test_forecasts_and_residuals_mix_the_states_own(case):
+    short, twin = first_steps(case, 8), Twin(case.model)
+    predicted = reference.forward_backward(*twin.arguments(short, 0)).predicted
+    results = [ask(short, name)[0] for name in ("predict_proba", "residuals")]
+    results = list(zip(*results, strict=True)) if len(twin.parts) > 1 else [results]
+    for t, (k, part) in product(range(8), enumerate(twin.parts)):
+        forecast, residual = (each[t] for each in results[k])
+        if (laws := twin.laws(short, 0, t)) is None:
+            assert np.isnan([*forecast.flat, *np.ravel(residual)]).all()
+            continue
+        _, means, squares, middles = zip(*(each[k] for each in laws), strict=True)
+        expected = mean = np.tensordot(predicted[t], means, 1)
+        if part.kind == "von_mises":
+            expected = np.angle(mean), np.sqrt(-2 * np.log(abs(mean)))
+        elif not part.symbols:
+            variance = np.tensordot(predicted[t], squares, 1) - np.multiply.outer(mean, mean)
+            expected = [mean, *variance] if part.is_vector else [mean, np.sqrt(variance)]
+        assert_allclose(forecast, expected, rtol=1e-5, atol=1e-5)
+        y = twin.by_part(short.Y[0][t])[k]
+        place = np.nan if set(y) == {None} else predicted[t] @ [middle(y) for middle in middles]
+        assert_allclose(residual, ndtri(place), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name, own in KINDS.items() if {*own[2]} <= {*ALL}])
+def test_a_forecast_is_the_ratio_of_two_likelihoods(name):
+    case = fitted(name)
+    model, parts, t = case.model, case.model.model_.output.parts, 11
     forecasts = ask(case, "predict_proba")[0]
     for k, part in enumerate(parts):
         grid = part.symbols or (
@@ -73,6 +124,26 @@ def test_the_update_sees_the_likelihood_and_its_gradient_in_any_chunks(case, mon
     assert problem.gradients(thetas)[0] @ direction == pytest.approx((above - below) / 2e-5, 1e-5)
 
 
+def test_training_keeps_what_is_tied_or_forbidden(case):
+    model, values = case.model, {}
+    for row in model.summary():
+        if row.part not in ("start", "transition"):
+            values.setdefault((row.part, row.input, row.name, row.term), []).append(row.estimate)
+    shared = (model.shared,) if isinstance(model.shared, str) else model.shared or ()
+    is_additive = getattr(model, "additive", False)
+    for (part, x, name, term), by_state in values.items():
+        is_spread = name in ("shape", "concentration", "dispersion") or "correlation" in name
+        is_slope = term not in (None, "intercept")
+        is_tied = term in shared or (is_spread and (is_additive or "variance" in shared))
+        is_tied |= is_slope and ("slopes" in shared or "lags" in shared)
+        if name.startswith("effect on") and (sums := values.get((part, x, name[10:], term))):
+            assert_allclose(sums, sums[0] + np.array([0, *by_state, sum(by_state)]), rtol=1e-6)
+        elif len(by_state) > 1 and (is_spread or term):
+            assert is_tied == (np.ptp(by_state) <= 1e-7 * abs(by_state[0])), (part, name, term)
+    if model.allowed is not None:
+        assert_array_equal(model.to_dense().trans[0] > 0, model.allowed)
+
+
 def test_training_never_falls_and_goes_on_from_where_it_was(case):
     history = case.model.history_
     assert (np.diff(history) >= 0).all()
@@ -89,22 +160,38 @@ def test_a_saved_model_says_the_same(case, tmp_path):
     case.model.save(tmp_path / "model")
     for copy in load(tmp_path / "model"), pickle.loads(pickle.dumps(case.model)):
         assert_array_equal(ask(case, "log_likelihood", copy), ask(case, "log_likelihood"))
-        assert ask(case, "predict", copy) == ask(case, "predict")
+        assert repr(ask(case, "predict", copy)) == repr(ask(case, "predict"))
         assert copy.summary().to_json() == case.model.summary().to_json()
         assert copy.get_params() == case.model.get_params()
 
 
 def test_samples_have_the_forecast_means(case):
-    n, parts = 1500, case.model.model_.output.parts
-    X = [[None] * 6 if case.X is None else case.X[0][:6]] * n
-    covariates = {name: [own[0][:6]] * n for name, own in case.covariates.items()}
-    drawn = np.array(case.model.sample(X, **covariates), object).reshape(n, 6, len(parts))
-    forecasts = case.model.predict_proba(X, **covariates)[0]
+    n, parts, short = 1000, case.model.model_.output.parts, first_steps(case, 6)
+    X = (short.X or [[None] * 6]) * n
+    covariates = {name: own * n for name, own in short.covariates.items() if "known" not in name}
+    drawn = case.model.sample(X, **covariates)
+    residuals = case.model.residuals(X, drawn, **covariates)
+    forecasts = case.model.predict_proba(X, drawn, **covariates)
+    cells = np.array(drawn, object).reshape(n, 6, -1)
+    places = np.cumsum([0, *(len(part.columns) for part in parts)])
     for k, part in enumerate(parts):
-        forecast = forecasts[k] if len(parts) > 1 else forecasts
-        values = drawn[..., k] == part.symbols[0] if part.symbols else drawn[..., k].astype(float)
-        spread = 0.5 if part.symbols else forecast[:, 1]
-        assert (abs(values.mean(axis=0) - forecast[:, 0]) < 4 * spread / np.sqrt(n)).all()
+        y = cells[:, 2:, places[k] : places[k + 1]]
+        y = y if part.is_vector else y[..., 0]
+        forecast, scores = (
+            np.array([one[k] if len(parts) > 1 else one for one in each])[:, 2:]
+            for each in (forecasts, residuals)
+        )
+        forecast = forecast.reshape(-1, *forecast.shape[2:])
+        if part.symbols:
+            errors = 2 * ((y.ravel() == part.symbols[0]) - forecast[:, 0])
+        else:
+            errors = part.errors(forecast, y.reshape(len(forecast), *y.shape[2:]).astype(float))
+            errors = (
+                np.sin(errors) if part.kind == "von_mises" else errors / part.deviations(forecast)
+            )
+        assert (abs(errors.mean(axis=0)) < 4 / np.sqrt(len(errors))).all()
+        if "gaussian" in part.kind or part.kind == "von_mises":
+            assert scores.std() == pytest.approx(1, abs=0.05)
 
 
 def test_it_describes_every_state(case):
