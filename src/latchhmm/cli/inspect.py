@@ -33,12 +33,14 @@ def describe(log: "EventLog") -> dict[str, Any]:
 
     from latchhmm.reading.assembling.checks import unavoidable_errors
 
-    coded, lengths = log.coded, log.coded.lengths
+    coded = log.coded
+    lengths = log.coded.lengths
     columns = [name for name in coded.columns if name in log.schema.use]
     counts = np.bincount(coded.codes, minlength=len(coded.symbols))
     times = np.zeros(0) if log.times is None else log.times
     first = log.take([int(np.argmax(lengths > 0))])
-    question, labels = log.schema.question, None if log.schema.is_number else log.labels
+    question = log.schema.question
+    labels = None if log.schema.is_number else log.labels
     # Values, times or other moments can tell equal sequences apart.
     sees_names_only = not (coded.columns or question.uses_time or question.has_stage)
     return {

@@ -73,7 +73,8 @@ def as_value(query: Query, schema: LogSchema, column: str, text: str) -> str:
     """A number, or the text of a category or an id. It needs a `flush`."""
     if not holds_numbers(schema, column):
         return as_category(query, text)
-    unit, mark = schema.units.get(column), decimal_mark(schema, column)
+    unit = schema.units.get(column)
+    mark = decimal_mark(schema, column)
     if unit == numbers.SECONDS:
         return _as_duration(query, text, mark)
     bare = text
@@ -125,7 +126,8 @@ def _as_duration(query: Query, text: str, mark: str) -> str:
 
 
 def bin_name(query: Query, schema: LogSchema, column: str) -> str:
-    text, mark = value_text(query, schema, column), decimal_mark(schema, column)
+    text = value_text(query, schema, column)
+    mark = decimal_mark(schema, column)
     with_point = text if mark == "." else f"translate({text}, ',.', '.?')"
     is_plain = query.matches(with_point, NUMERIC)
     value = first_of([(is_plain, as_double(with_point))], stop("give this as a plain number", text))
@@ -202,7 +204,8 @@ def time_text(query: Query, schema: LogSchema) -> str:
 
 def as_seconds(query: Query, text: str, schema: LogSchema) -> str:
     """Numbers are in the unit that makes them Unix times of our age, or else in seconds."""
-    count, style = f"CAST({text} AS DOUBLE PRECISION)", schema.time_format
+    count = f"CAST({text} AS DOUBLE PRECISION)"
+    style = schema.time_format
     sizes = f"WHEN {count} < 3e11 THEN 1 WHEN {count} < 3e14 THEN 1e3 WHEN {count} < 3e17 THEN 1e6"
     counted = f"{count} / {_PER_SECOND.get(style or '') or f'CASE {sizes} ELSE 1e9 END'}"
     if style == "spreadsheet":

@@ -29,7 +29,8 @@ def summary_line(
     source: str, sizes: Sequence[int], schema: LogSchema, roles: list[str], remarks: Remarks
 ) -> str:
     nouns = "case", "event", "template" if schema.makes_templates else "symbol"
-    size, notes = ", ".join(map(counted, sizes, nouns)), added_up(remarks.notes)
+    size = ", ".join(map(counted, sizes, nouns))
+    notes = added_up(remarks.notes)
     unused = [f"{quoted(name)} ({why})" for name, why in remarks.unused.items() if why != NOT_ASKED]
     if len(unused) > _MOST_UNUSED:
         unused[_MOST_UNUSED:] = [f"and {len(unused) - _MOST_UNUSED:,} more, which inspect lists"]
@@ -58,8 +59,10 @@ def describe_roles(
     schema: LogSchema, has_columns: bool, readings: Sequence[Times], first_case: str
 ) -> list[str]:
     roles = []
-    if schema.case and (schema.raw or schema.pattern):
+    if schema.case and schema.raw:
         roles.append(f"cases such as {quoted(first_case)}")
+    elif schema.pattern and schema.message:
+        roles.append(f"case by --pattern in {quoted(schema.message)}")
     elif schema.case and has_columns:
         roles.append(f"case {quoted(schema.case)}")
     if has_columns:

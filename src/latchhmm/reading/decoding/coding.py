@@ -104,7 +104,8 @@ def crossed(columns: Sequence[Coded]) -> Coded:
     """Code the rows by the tuple of their values. An empty cell is "" in the tuple."""
     joint = Coded([(value,) for value in columns[0].values], columns[0].codes)
     for depth, column in enumerate(columns[1:], 1):
-        heads, tails = [("",) * depth, *joint.values], ["", *column.values]
+        heads = [("",) * depth, *joint.values]
+        tails = ["", *column.values]
         pairs = distinct(pl.Series((joint.codes + np.int64(1)) * len(tails) + column.codes + 1))
         names = [(*heads[pair // len(tails)], tails[pair % len(tails)]) for pair in pairs.values]
         joint = Coded(names, pairs.codes)

@@ -52,7 +52,8 @@ def name_marker(schema: LogSchema) -> Callable[[Collection[str]], int]:
 
 def symbol_marker(schema: LogSchema) -> Callable[[Any], int]:
     """Marks an event that comes as a symbol, and not as a row or a line."""
-    by_line, by_name = line_marker(schema) if schema.makes_templates else None, name_marker(schema)
+    by_line = line_marker(schema) if schema.makes_templates else None
+    by_name = name_marker(schema)
 
     def mark_of(symbol: Any) -> int:
         parts = [as_text(part) for part in (symbol if isinstance(symbol, tuple) else [symbol])]
@@ -61,8 +62,12 @@ def symbol_marker(schema: LogSchema) -> Callable[[Any], int]:
             return by_line(whole)
         name, _, stage = whole.rpartition("+") if schema.lifecycle else ("", "", "")
         is_unfinished = stage.lower() in UNFINISHED and by_name([name]) != IGNORED
-        unstaged = [name] * (not is_unfinished) + [f"{whole}+complete"] * bool(schema.lifecycle)
-        return by_name({*parts, whole, *unstaged})
+        names = {*parts, whole}
+        if not is_unfinished:
+            names.add(name)
+        if schema.lifecycle:
+            names.add(f"{whole}+complete")
+        return by_name(names)
 
     return mark_of
 

@@ -134,11 +134,14 @@ def _masked(shape: bytes, *kept: tuple[int, str]) -> str:
         held.append(text)
         return chr(_HELD + len(held) - 1)
 
-    line, text, at = shape.decode(), "", 0
+    line = shape.decode()
+    text = ""
+    at = 0
     first, last = access.span(1) if (access := _ACCESS_LOG.match(line)) else (0, len(line))
     for start, stretch in sorted(kept):
         if start + len(stretch) > at:
-            text += line[max(at, first) : min(start, last)] or " " * (start > at)
+            if start > at:
+                text += line[max(at, first) : min(start, last)] or " "
             text += hold(stretch[max(at - start, 0) :])
             at = start + len(stretch)
     text = tidy(COLOUR.sub("", text + line[max(at, first) : last]))

@@ -30,7 +30,8 @@ from latchhmm.words import Remarks, Tally, quoted
 HOUR = 3600
 DOWN_FOR_EACH_UP = 20  # steps between times, in a file that counts as newest first
 _DOUBTFUL = 4  # the same, in one that may be
-_CASES_JUDGED, _ROWS_JUDGED = 200, 50_000
+_CASES_JUDGED = 200
+_ROWS_JUDGED = 50_000
 _COUNTER_NAME = re.compile("(order|position|rank|index|step|version|record(id|number))$")
 _NO_CHANCE = 10  # steps at which a column rises with the time
 
@@ -56,7 +57,8 @@ def unused_orders(frame: pl.DataFrame, others: list[pl.Series], choice: LogSchem
         return []
     some = ids.gather_every(len(ids) // _CASES_JUDGED + 1).implode()
     frame = frame[ids.is_in(some).arg_true()[:_ROWS_JUDGED]]
-    case, seconds = distinct(frame[ids.name]).codes, np.zeros(len(frame))
+    case = distinct(frame[ids.name]).codes
+    seconds = np.zeros(len(frame))
     if choice.time:
         seconds = read_times(joined([frame[n] for n in choice.time]), choice.time_format)[0].seconds
 
@@ -98,7 +100,8 @@ def _ranks(column: pl.Series) -> np.ndarray:
 
 def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]) -> np.ndarray:
     """(files,): whether time runs backwards down the file."""
-    files, n_files = stack.files, stack.files.max(initial=0) + 1
+    files = stack.files
+    n_files = stack.files.max(initial=0) + 1
 
     def count(steps: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
         return [np.bincount(own[way], minlength=n_files) for way in (steps > 0, steps < 0)]
@@ -125,7 +128,8 @@ def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]
 
 def _steps_within_cases(stack: Stack, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The time from each row to the next of its case and file, and that next row."""
-    case, rows = stack.cases.codes, np.flatnonzero(stack.usable)
+    case = stack.cases.codes
+    rows = np.flatnonzero(stack.usable)
     if (case[1:] < case[:-1]).any():
         rows = np.sort(case[rows].astype(np.int64) << 32 | rows) & 0xFFFFFFFF
     follows = (np.diff(case[rows]) == 0) & (np.diff(stack.files[rows]) == 0)
@@ -165,7 +169,8 @@ def check_order(stack: Stack, times: Times, schema: LogSchema, remarks: Remarks)
     if times.has(HAS_YEAR) or not stack.usable.any():
         return
     part, period = ("year", YEAR) if times.has(HAS_DATE) else ("date", DAY)
-    lack, back = f"the times in {where} have no {part}", -steps.min(initial=0)
+    lack = f"the times in {where} have no {part}"
+    back = -steps.min(initial=0)
     if schema.raw and steps.max(initial=0) > period / 2:
         remarks.warnings.append(
             f"{lack}, and in places they jump. The lines keep their own order there, so the "

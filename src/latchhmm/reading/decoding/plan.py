@@ -170,7 +170,8 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
 def _order_warnings(
     table: Table, choice: LogSchema, sample: pl.DataFrame, rest: list[str]
 ) -> Iterator[str]:
-    case, time = choice.columns("case"), choice.time
+    case = choice.columns("case")
+    time = choice.time
     names = look_like_times(sample, rest, time)
     # One time for each case, such as when it was opened, leaves its events in file order.
     if case and time and not any(varies(rows, time, case) for rows in (sample, table.frame)):

@@ -47,7 +47,8 @@ class Sample:
     """Whole cases from all over the log, by which to judge its columns."""
 
     def __init__(self, stack: Stack, roles: dict[str, str]) -> None:
-        self.stack, case = stack, stack.cases
+        self.stack = stack
+        case = stack.cases
         self.has_cases = len(case.values) >= MANY
         keys = case.codes if self.has_cases else np.arange(stack.n_rows)
         self.rows = np.flatnonzero(keys % (stack.n_rows // SAMPLE_ROWS + 1) == 0)
@@ -119,7 +120,8 @@ class Sample:
         filled = coded.codes != ABSENT
         case = self.case[filled]
         n_pairs = _n_pairs(case, coded.codes[filled])
-        n_repeats, n_changes = len(case) - n_pairs, n_pairs - _n_pairs(case, case)
+        n_repeats = len(case) - n_pairs
+        n_changes = n_pairs - _n_pairs(case, case)
         return min(n_repeats, n_changes) >= MANY / 2
 
     def example(self, name: str) -> str | None:
@@ -137,7 +139,8 @@ class Sample:
             return "named like a label"
         if name_key(name) in known_keys("lifecycle"):
             return "the lifecycle"
-        coded, cells = self.coded(name), self.cells(name)
+        coded = self.coded(name)
+        cells = self.cells(name)
         if len(coded.values) < 2 and self._is_constant(name):
             return "constant"
         for other, role in self.roles.items():
@@ -194,7 +197,8 @@ class Sample:
 
     def _fault_of_numbers(self, values: np.ndarray, coded: Coded) -> str | None:
         filled = np.isfinite(values)
-        values, distinct = values[filled], np.unique(values[filled])
+        distinct = np.unique(values[filled])
+        values = values[filled]
         if len(distinct) < 2:
             return None
         scaled = distinct / 1000 ** np.round(np.log10(abs(distinct[-1]) / 1e9 + 1e-9) / 3)
@@ -238,7 +242,8 @@ def _unit_of(cells: pl.Series, counts: np.ndarray, values: np.ndarray) -> str | 
     n_bare, n_with_text = counts[abs(values) > 0].sum(), counts[has_text].sum()
     if n_with_text <= n_bare:
         return None
-    cells, counts = cells.filter(has_text), counts[has_text]
+    cells = cells.filter(has_text)
+    counts = counts[has_text]
     units = units_in(cells, counts)
     n_durations = 0
     if cells.str.contains(r"(?i)^\W*(pt?)?[0-9][0-9., ]*(:|[a-z\u00b5\u03bc])").any():

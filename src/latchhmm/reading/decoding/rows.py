@@ -113,7 +113,9 @@ def decode(
 
 
 def _with_timing(rows: Rows, timing: RowTimes, is_live: bool) -> Rows:
-    stack, times, values = rows.stack, timing.readings[0], dict(rows.values)
+    stack = rows.stack
+    times = timing.readings[0]
+    values = dict(rows.values)
     schema = rows.schema if is_live else _with_clock(rows.schema, times, timing.written)
     if schema.uses_clock and times.offsets is not None:
         values[UTC_OFFSET] = Column(times.offsets)
@@ -156,7 +158,8 @@ def read_rows(stack: Stack, schema: LogSchema, options: Options, remarks: Remark
 
 def _with_timeless_first(rows: Rows, remarks: Remarks) -> Rows:
     """A row with no time, such as a patient's sex, gets the first time of its case."""
-    stack, timeless = rows.stack, np.flatnonzero(rows.is_timeless)
+    stack = rows.stack
+    timeless = np.flatnonzero(rows.is_timeless)
     sources = np.tile(np.arange(stack.n_rows), (len(rows.times), 1))
     for source, times in zip(sources, rows.times, strict=True):
         source[timeless] = first_of_case(stack, times, timeless)
@@ -239,13 +242,13 @@ def _apply_bins(
     places = [(role, i, name) for role in cells for i, name in enumerate(schema.columns(role))]
     names = list(dict.fromkeys(name for *_, name in places))
     asked = {}
-    for column, rule in rules.items():
-        if column is not None and find_column(column, names) is None:
+    for wanted, rule in rules.items():
+        if wanted is not None and find_column(wanted, names) is None:
             raise InputError(
-                f"--bins names {quoted(column)}, which is not an --event, --attribute or --output "
+                f"--bins names {quoted(wanted)}, which is not an --event, --attribute or --output "
                 f"column. Those are: {listed(names)}"
             )
-        asked[column and find_column(column, names)] = rule
+        asked[wanted and find_column(wanted, names)] = rule
     bins = {}
     for role, i, name in places:
         if not (name in asked or None in asked or name in schema.bins):
@@ -306,7 +309,8 @@ def _name_rows(
         template_of = template_finder(schema.templates, schema.masking, schema.keep)
         columns = [*others, lines.map(template_of)]
     if schema.raw:
-        symbol, marks = columns[0], stack.named("mark").to_numpy()
+        symbol = columns[0]
+        marks = stack.named("mark").to_numpy()
         known = set[str]()
     else:
         stages = [texts(stack.column("lifecycle"))] if schema.lifecycle else []

@@ -29,9 +29,11 @@ class Stack:
     """`choices[i]` says which columns of `tables[i]` play which part."""
 
     def __init__(self, tables: Sequence[Table], choices: Sequence[LogSchema]) -> None:
-        self.tables, self.choices = list(map(with_case_ids, tables, choices)), choices
+        self.tables = list(map(with_case_ids, tables, choices))
+        self.choices = choices
         self._sizes = [len(table.frame) for table in self.tables]
-        self.offsets, self.n_rows = np.array([0, *accumulate(self._sizes)]), sum(self._sizes)
+        self.offsets = np.array([0, *accumulate(self._sizes)])
+        self.n_rows = sum(self._sizes)
         self.usable = np.ones(self.n_rows, bool)
         self.is_event = np.ones(self.n_rows, bool)  # False where a row stands for an empty case
         self.n_bad = sum(len(table.faults) for table in tables)

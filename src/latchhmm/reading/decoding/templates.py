@@ -12,7 +12,11 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.masking import CODE_NAME, METHOD, MOST_WORDS, WILDCARD, collapsed
 
-_FEWEST_VALUES, _MANY_VALUES, _SURELY_VALUES = 5, 30, 500  # different words in one place
+# Different words in one place:
+_FEWEST_VALUES = 5
+_MANY_VALUES = 30
+_SURELY_VALUES = 500
+
 _RARE = 3  # lines for each word
 _MOST_CODES = 20  # different ones in one place
 _MOST_FOR_A_KEY = 100  # different words after one `key=`
@@ -35,7 +39,8 @@ Kind = tuple[str, bool]  # a key, and whether its value has a digit
 
 def learn_templates(lines: Mapping[str, int], keep: Sequence[str] = ()) -> tuple[str, ...]:
     """Merge masked lines, each given with its count, that differ only in values."""
-    varying, routes = _varying_keys(lines), _common_routes(lines)
+    varying = _varying_keys(lines)
+    routes = _common_routes(lines)
     counts = Counter[Words]()
     for line, count in lines.items():
         counts[tuple(_generalised(line, varying.__contains__, routes, keep).split(" "))] += count
@@ -44,7 +49,8 @@ def learn_templates(lines: Mapping[str, int], keep: Sequence[str] = ()) -> tuple
             f"the text, with its numbers masked, has {len(counts):,} different lines, and the "
             f"limit is {limits.SYMBOLS:,}. Cut it down to the part that says what happened"
         )
-    n_lines, free = counts.total(), lru_cache(None)(lambda words: _free_places(words, keep))
+    n_lines = counts.total()
+    free = lru_cache(None)(lambda words: _free_places(words, keep))
     for position in [*range(MOST_WORDS)] * 2:
         groups = defaultdict(list)
         for words in counts:
@@ -113,7 +119,8 @@ def _fixed_places(line: str, keep: Sequence[str]) -> set[int]:
 
 def _free_places(words: Words, keep: Sequence[str]) -> set[int]:
     """Those that may be values. The rest of the line must have three words to say what it is."""
-    n_words, fixed = sum(w[:1].isalpha() for w in words), _fixed_places(" ".join(words), keep)
+    n_words = sum(w[:1].isalpha() for w in words)
+    fixed = _fixed_places(" ".join(words), keep)
     return {i for i, w in enumerate(words) if i not in fixed and n_words - w[:1].isalpha() >= 3}
 
 
@@ -123,7 +130,8 @@ def _are_values(counts: dict[str, int], n_lines: int) -> bool:
     Merging `login` with `logout` would lose the answer, whereas leaving two users apart only
     spreads the evidence. So a few common words stay, and so do those of a log's main message.
     """
-    size, total = len(counts), sum(counts.values())
+    size = len(counts)
+    total = sum(counts.values())
     if any(map(_has_digit, counts)):
         return size > _MOST_CODES
     is_rare = size >= _FEWEST_VALUES and total <= _RARE * size
@@ -146,7 +154,8 @@ def template_finder(
     routes = {route for text in templates for _, route in _ROUTE.findall(text)}
 
     def fit(line: str) -> str | None:
-        words, telling = line.split(" "), _fixed_places(line, keep)
+        words = line.split(" ")
+        telling = _fixed_places(line, keep)
         for fixed, known in shapes.get(len(words), {}).items():
             if telling.issubset(fixed) and (found := known.get(tuple(words[i] for i in fixed))):
                 return found

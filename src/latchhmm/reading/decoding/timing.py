@@ -25,7 +25,8 @@ class RowTimes(NamedTuple):
 
 def read_row_times(stack: Stack, schema: LogSchema, clock: Clock) -> RowTimes:
     """A row whose time cannot be read is rejected. One with only a start is timed by that."""
-    written, name = stack.column("time"), " ".join(schema.time)
+    written = stack.column("time")
+    name = " ".join(schema.time)
     begun = stack.column("start") if schema.start else None
     if begun is not None:
         if begun.dtype != written.dtype:
@@ -70,7 +71,8 @@ def _reject(stack: Stack, bad: np.ndarray, column: pl.Series, name: str, others:
 
 def first_of_case(stack: Stack, times: Times, rows: np.ndarray) -> np.ndarray:
     """For each of these rows, the earliest usable row of its case, or itself if there is none."""
-    case, usable = stack.cases.codes, np.flatnonzero(stack.usable & stack.is_event)
+    case = stack.cases.codes
+    usable = np.flatnonzero(stack.usable & stack.is_event)
     earliest = np.full(len(stack.cases.values) + 1, np.inf)
     np.minimum.at(earliest, case[usable], times.seconds[usable])
     firsts = usable[times.seconds[usable] == earliest[case[usable]]]

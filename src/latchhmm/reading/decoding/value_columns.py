@@ -160,7 +160,8 @@ def _kind(
     sample: Sample, name: str, is_asked: bool, options: Options, remarks: Remarks
 ) -> ValueKind | None:
     """None for a column that is left out."""
-    column, why = f"column {quoted(name)}", sample.fault(name)
+    column = f"column {quoted(name)}"
+    why = sample.fault(name)
     # An HMM reads its outputs with --use, and has no use for a match.
     if why == IDS and options.may_forecast and sample.can_match(name):
         return "ids"

@@ -71,7 +71,8 @@ def _tables_in(folder: str, name: str, is_raw: bool, remarks: Remarks) -> list[s
         raise InputError(f"{name} holds no {wanted}{found}. Name other kinds of file one by one")
     for names, fault in (others, f"other than {kind}"), (empty, "empty"):
         if names:
-            how_many, examples = counted(len(names), "file"), listed(names, 3)
+            how_many = counted(len(names), "file")
+            examples = listed(names, 3)
             remarks.warnings.append(f"{how_many} in {name} left out for being {fault} ({examples})")
     return tables
 

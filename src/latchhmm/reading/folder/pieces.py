@@ -68,7 +68,8 @@ def _is_one_piece(path: str) -> bool:
 
 def _parquet_pieces(path: str, columns: list[str] | None) -> Iterator[Table]:
     with parquet_scan(path, path) as (scan, n_rows):
-        names, narrow = column_names(scan.collect_schema().names(), path), scan
+        names = column_names(scan.collect_schema().names(), path)
+        narrow = scan
         found = dict.fromkeys(find_column(name, names) for name in columns or names)
         if None not in found:  # Otherwise some are fields of a struct.
             narrow = scan.select(pl.nth(names.index(name)).alias(name) for name in found if name)
@@ -92,13 +93,17 @@ def blank_rows(table: Table) -> list[int]:
 
 def _text_pieces(path: str, options: Options, wanted: LogSchema) -> Iterator[Table]:
     """Every piece is read as a file of its own, under the file's header if it has one."""
-    header, n_lines, first, kinds = b"", 0, None, set()
+    header = b""
+    n_lines = 0
+    first = None
+    kinds = set()
     with _unpacked(path) as (stream, _):
         for text in _whole_entries(_whole_lines(stream, path, TEXT_BYTES), wanted.raw):
             start = n_lines + 1 - header.count(b"\n")
             table = _text_table(header + text, path, options, wanted, start)
             if first is None:
-                first, header = table, _before_first_row(text, table) if table.separator else b""
+                first = table
+                header = _before_first_row(text, table) if table.separator else b""
                 kind = "csv" if table.separator else "raw" if table.is_raw else "jsonl"
                 options = replace(options, input_format=kind)
             if table.header[: len(first.header)] != first.header[: len(table.header)]:
@@ -158,7 +163,8 @@ def _whole_lines(stream: BinaryIO | gzip.GzipFile, path: str, size: int) -> Iter
 
 def _rest_of_quoted_field(stream: BinaryIO | gzip.GzipFile, text: bytes) -> bytes:
     """Stray quotes can mislead this count, but the reader refuses a field that is left open."""
-    rest, n_quotes = bytearray(), text.count(b'"')
+    rest = bytearray()
+    n_quotes = text.count(b'"')
     while n_quotes % 2 and len(rest) < limits.LINE_BYTES:
         if not (line := stream.readline(limits.LINE_BYTES + 1)):
             break

@@ -71,7 +71,9 @@ def split(job: Job, sources: Sequence[Source]) -> Split:
 
 
 def _split(job: Job, sources: Sequence[Source]) -> Split:
-    found, lines, schema = Split(), Counter[str](), job.schema
+    found = Split()
+    lines = Counter[str]()
+    schema = job.schema
     spiller = _Spiller(job, f"rows-at-{sources[0].number}")
     values = [*schema.use, *job.options.use, *schema.columns("target")]
     if schema.raw:
@@ -81,7 +83,8 @@ def _split(job: Job, sources: Sequence[Source]) -> Split:
         roles = [name for name in [*roles, *choice.start] if name != IN_MESSAGE]
         wanted = None if job.options.use_all else [*roles, *values]
         for table in pieces(path, job.options, schema if schema.raw else job.wanted, roles, wanted):
-            stack, start = Stack([table], [choice]), number << LINE_BITS
+            stack = Stack([table], [choice])
+            start = number << LINE_BITS
             found.remarks.add(table.remarks)
             found.n_bad += len(table.faults)
             found.faults += [(start + line, reason) for _, line, reason in stack.faults(1)]
@@ -105,7 +108,8 @@ def _as_named(stack: Stack, schema: LogSchema, values: Sequence[str]) -> pl.Data
     for role in _ROLES:
         for i, name in enumerate(schema.columns(role)[: 1 if role == "time" else None]):
             columns.setdefault(name, stack.column(role, i))
-    frame, own = stack.tables[0].frame, stack.tables[0].frame.columns
+    frame = stack.tables[0].frame
+    own = stack.tables[0].frame.columns
     for name, its in zip_longest(schema.start, stack.choices[0].start[: len(schema.start)]):
         columns.setdefault(name, frame[its] if its else stack.named(name))
     for name in filter(None, (find_column(wanted, own) for wanted in values)):
@@ -117,7 +121,8 @@ class _Spiller:
     """Texts wait as codes, which are small, quick to reorder, and let each id be hashed once."""
 
     def __init__(self, job: Job, stem: str) -> None:
-        self.job, self.stem = job, stem
+        self.job = job
+        self.stem = stem
         self.names: list[str] = []
         self.schemas: list[pl.Schema] = []
         self._waiting: list[pl.DataFrame] = []
@@ -141,13 +146,15 @@ class _Spiller:
     def flush(self) -> None:
         if self._waiting:
             self.names.append(f"{self.stem}-{len(self.names)}.spill")
-            frame, self._waiting = pl.concat(self._waiting, rechunk=True), []
+            frame = pl.concat(self._waiting, rechunk=True)
+            self._waiting = []
             _write(self.job.path(self.names[-1]), frame, self.job)
             self._codes.clear()
 
 
 def _write(path: str, frame: pl.DataFrame, job: Job) -> None:
-    n_parts, case = job.n_parts, job.schema.case
+    n_parts = job.n_parts
+    case = job.schema.case
     part = _parts(frame[case], n_parts) if case and n_parts > 1 else np.zeros(len(frame), np.uint8)
     frame = frame[np.argsort(part, kind="stable")]
     edges = offsets_of(np.bincount(part, minlength=n_parts)).tolist()
@@ -183,7 +190,8 @@ def _hashes(ids: pl.Series) -> np.ndarray:
 
 def read_part(job: Job, spilled: Spilled, part: int) -> pl.DataFrame | None:
     """The part's rows, in the order of the files."""
-    frames, as_text = [], spilled.as_text
+    frames = []
+    as_text = spilled.as_text
     for path in map(job.path, spilled.names):
         try:
             with open(path, "rb") as stream:

@@ -42,7 +42,8 @@ def read_json(data: bytes, name: str, named: Collection[str], first_line: int) -
     check_line_lengths(data, name, first_line)
     if table := read_flat(data, name):
         return replace(table, lines=table.lines + first_line - 1)
-    records, faults = Records(name), []
+    records = Records(name)
+    faults = []
     for line, text in enumerate(data.decode().split("\n"), first_line):
         if text.strip():
             try:
@@ -53,7 +54,9 @@ def read_json(data: bytes, name: str, named: Collection[str], first_line: int) -
 
 
 def _read_documents(text: str, name: str, named: Collection[str]) -> Table:
-    records, at, inner_list = Records(name), 0, None
+    records = Records(name)
+    at = 0
+    inner_list = None
     while start := _VALUE.search(text, at):
         document, at = _decoded(text, start.start())
         is_alone = not records.lines and not _VALUE.search(text, at)

@@ -61,14 +61,16 @@ def wants_lines(schema: LogSchema) -> bool:
 
 def find_stamp(lines: Iterable[str], schema: LogSchema) -> str | None:
     """The kind of timestamp that the lines carry: the commonest, and of those the leftmost."""
-    version, usual = line_version(schema), schema.stamp
+    version = line_version(schema)
+    usual = schema.stamp
     filled = [line for line in lines if line.strip()]
     entries = [line for line in filled if not _TRACE.match(line)] or filled
     likely = [line for line in entries if _HAS_CLOCK.search(line)]
     probes = entries[::7] + entries[-20:] + (likely[:5] if version >= 3 else [])
     starts: dict[str, list[int]] = {}
     for kind in dict.fromkeys([usual, *STAMPS] if usual else STAMPS):
-        search, reach = stamp_finder(kind, max(version, 2)).search, stamp_reach(kind)
+        search = stamp_finder(kind, max(version, 2)).search
+        reach = stamp_reach(kind)
         # Most kinds are in no line at all.
         if (kind != IN_JSON or version >= 3) and any(search(line, 0, reach) for line in probes):
             starts[kind] = [match.start() for line in entries if (match := search(line, 0, reach))]
@@ -163,7 +165,8 @@ class LineParser:
     def table(self, lines: list[str], first_line: int, name: str) -> Table:
         """The rows of these lines, which go on from those of the last call."""
         cells: list[str | int | None] = []
-        numbers, above = [], self._above
+        numbers = []
+        above = self._above
         self.joined, self.unmatched = [], []
         for number, line in enumerate(lines, first_line):
             if not line or line.isspace() or (line[0] == "#" and self._is_directive(line)):
@@ -217,9 +220,11 @@ class LineParser:
         start = middle = end = 0  # of the time, of its rest, and of all
         if self._time_group is not None:
             if match and (rest := REST.match(line, match.end(self._time_group))):
-                start, (middle, end) = match.start(self._time_group), rest.span()
+                start = match.start(self._time_group)
+                (middle, end) = rest.span()
         elif self._stamp and (stamp := self._stamp.search(line, 0, self._reach)):
-            (start, middle), end = stamp.span(1), stamp.end()
+            (start, middle) = stamp.span(1)
+            end = stamp.end()
             if start > _PREAMBLE and self._time_leads and _TRACE.match(line):
                 return None  # A date that a stack trace mentions is not when it was written.
             self._time_leads = start <= 1

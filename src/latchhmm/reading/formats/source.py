@@ -72,7 +72,8 @@ def _read_file(path: str) -> bytes:
 
 def _pieces(stream: Any, name: str) -> Iterator[bytes]:
     """Refuse an endless line before it fills the memory, whatever the format turns out to be."""
-    unbroken, needs_lines = 0, None
+    unbroken = 0
+    needs_lines = None
     while piece := stream.read(limits.READ_BYTES):
         piece = piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece
         if needs_lines is None:

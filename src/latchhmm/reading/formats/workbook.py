@@ -54,7 +54,8 @@ def read_workbook(
     if len(best) > 1:
         raise InputError(f"{name}: sheets {listed(best)} could each be the log. Give --sheet")
     table = found[best[0]]
-    table.kind, table.unit = f"xlsx, sheet {quoted(best[0])}", "row"
+    table.kind = f"xlsx, sheet {quoted(best[0])}"
+    table.unit = "row"
     return table
 
 
@@ -116,7 +117,8 @@ def _check_archive(data: bytes, name: str) -> None:
 
 
 def _area(xml: bytes) -> int:
-    columns, n_rows = {b"A"}, 0
+    columns = {b"A"}
+    n_rows = 0
     for match in _CELL_NAME.finditer(xml):
         columns.add(match[1])
         n_rows = max(n_rows, int(match[2][:12]))

@@ -30,7 +30,8 @@ def read_xes(data: bytes, name: str, encoding: str | None = None) -> Table:
     for event, line in [] if reader.n_traces else reader.strays:
         reader.records.add(event, line)
     table = reader.records.table("XES")
-    table.whole_cases, table.empty_cases = bool(reader.n_traces), reader.empty_cases
+    table.whole_cases = bool(reader.n_traces)
+    table.empty_cases = reader.empty_cases
     table.classifiers = reader.classifiers
     if reader.n_traces and reader.strays:
         table.remarks.warnings.append(
@@ -95,7 +96,8 @@ class _Reader:
         elif depth == 3 and path[1] == "trace":
             _set(self._trace, attributes, "case:")
         elif depth == 2 and path[1] == "trace":
-            self._trace, self._trace_line = {}, self.parser.CurrentLineNumber
+            self._trace = {}
+            self._trace_line = self.parser.CurrentLineNumber
         elif depth == 1 and path[0] != "log":
             self._refuse(f"this XML is not XES: it starts with <{tag:.40}>, not <log>")
         elif depth > limits.NESTING:

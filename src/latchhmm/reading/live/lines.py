@@ -60,7 +60,8 @@ class LineBuffer:
         self.n_lines += lines.size
         if len(self._rest) > limits.LINE_BYTES:
             self.bad.append(BadLine(self.n_lines + 1, TOO_LONG))
-            self._rest, self._is_skipping = b"", True
+            self._rest = b""
+            self._is_skipping = True
         return lines
 
     def _transcoded(self, data: bytes, final: bool) -> bytes:
@@ -84,7 +85,8 @@ class LineBuffer:
     def _with_plain_ends(self, data: bytes) -> bytes:
         if data:
             skip = self._after_return and data.startswith(b"\n")
-            self._after_return, data = data.endswith(b"\r"), data[skip:]
+            self._after_return = data.endswith(b"\r")
+            data = data[skip:]
         return plain_line_ends(data)
 
     def _checked(self, text: bytes) -> bytes:

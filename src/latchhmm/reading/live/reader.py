@@ -125,7 +125,8 @@ class LiveReader:
         yield ready
 
     def pop_bad_lines(self) -> list[BadLine]:
-        bad, self._bad[:] = sorted(self._bad), []
+        bad = sorted(self._bad)
+        self._bad[:] = []
         return bad
 
     def _choose_splitter(self, lines: Lines) -> None:
@@ -146,11 +147,14 @@ class LiveReader:
             self._splitter.header = self.earlier_header if splitter is CsvSplitter else None
 
     def _arrivals(self, table: Table, choice: LogSchema) -> Arrivals:
-        stack, schema, remarks = Stack([table], [choice]), self._schema_of(choice), Remarks()
+        stack = Stack([table], [choice])
+        schema = self._schema_of(choice)
+        remarks = Remarks()
         latest = self.clock.latest
         rows = decode(stack, schema, _NO_OPTIONS, self.clock, remarks)
         if longer := self.timeless.placed(rows):
-            stack, self.clock.latest = Stack([longer], [choice]), latest
+            stack = Stack([longer], [choice])
+            self.clock.latest = latest
             rows = decode(stack, schema, _NO_OPTIONS, self.clock, remarks)
         if len(rows.times) > 1 and schema.durations:
             effect = "where a case ends" if schema.cuts_streams else "how far apart events are"

@@ -103,7 +103,8 @@ class Clock:
 
     def _with_years(self, seconds: np.ndarray, file_starts: np.ndarray) -> np.ndarray:
         into = seconds - _new_year(STAND_IN_YEAR)
-        year, previous = STAND_IN_YEAR, into[0]
+        year = STAND_IN_YEAR
+        previous = into[0]
         if self.latest is not None:
             year = 1970 + np.datetime64(int(self.latest), "s").astype("M8[Y]").astype(int)
             previous = self.latest - _new_year(year)
@@ -114,10 +115,12 @@ class Clock:
         turns[file_starts] = -np.round(steps[file_starts] / YEAR)  # Files come in any order.
         years = year + np.cumsum(turns)
         if self.latest is None:  # February has a 29th day only if the log says so.
-            leap, early = into // DAY == _LEAP_DAY, into // DAY < _LEAP_DAY
+            leap = into // DAY == _LEAP_DAY
+            early = into // DAY < _LEAP_DAY
             years += year - years[leap][0] if leap.any() else (years[early] == year).any()
         is_short = _new_year(years + 1) - _new_year(years) < YEAR
-        return _new_year(years) + into - DAY * (is_short & (into // DAY > _LEAP_DAY))
+        lacks_leap_day = is_short & (into // DAY > _LEAP_DAY)
+        return _new_year(years) + np.where(lacks_leap_day, into - DAY, into)
 
 
 def _turns(steps: np.ndarray, period: int, back: float, ahead: float) -> np.ndarray:

@@ -69,9 +69,11 @@ def time_by_content(sample: pl.DataFrame, names: Sequence[str]) -> list[list[str
         if nested := [n for n in whole + unix if name_key(n.rpartition(".")[2]) == key]:
             return [[name] for name in nested]
     year = next((name for name in names if name_key(name).endswith("year")), "")
-    date, clock = _named(names, _DATE_FIELDS, year), _clock_fields(names, year)
+    date = _named(names, _DATE_FIELDS, year)
+    clock = _clock_fields(names, year)
     clocks = [name for name in names if parts[name] & WHOLE == HAS_CLOCK]
-    clock = clock or clocks * (len(clocks) == 1 and len(date) > 2)
+    if not clock and len(clocks) == 1 and len(date) > 2:
+        clock = clocks
     is_best = len(date + clock) > 2 and (len(clock) > 1 or not whole + unix)
     if is_best and _parts_of(sample, date + clock) & HAS_DATE:
         return [date + clock]
@@ -90,7 +92,8 @@ def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: b
     if not (others := [other for other in others if not sample[other].dtype.is_nested()]):
         return [name]
     # `Start Time` may be only the time of day, and then `Start Date` is the rest.
-    key, parts = name_key(name), _parts(sample[name])
+    key = name_key(name)
+    parts = _parts(sample[name])
     twin = _named(others, [key.replace(*(("time", "date") if "time" in key else ("date", "time")))])
     if parts & WHOLE == HAS_CLOCK:
         names = _with_date(sample, name, others, twin)
@@ -107,10 +110,10 @@ def completed(sample: pl.DataFrame, name: str, others: list[str], *, is_named: b
         names = [*year, *names] if year and _parts_of(sample, [*year, *names]) else names
         names += [n for n in fractions if _parts_of(sample, [*names, n])]
         names += [n for n in others if _is_half_of_day(sample, names, n)][:1]
-        for zone in (
-            n for n in others if _ZONE_NAME.search(name_key(n)) and not _IN_UTC.search(name)
-        ):
-            names += [zone] * bool(_parts_of(sample, [*names, zone]) & ~parts & HAS_ZONE)
+        for zone in others:
+            is_zone = _ZONE_NAME.search(name_key(zone)) and not _IN_UTC.search(name)
+            if is_zone and _parts_of(sample, [*names, zone]) & ~parts & HAS_ZONE:
+                names.append(zone)
     elif fractions and _holds(sample[name], r"\d{9,10}"):
         names += fractions
     return names
@@ -144,7 +147,7 @@ def _with_date(sample: pl.DataFrame, clock: str, others: list[str], twin: list[s
 
 def _with_clock(sample: pl.DataFrame, date: str, others: list[str], twin: list[str]) -> list[str]:
     clocks = [name for name in others if _is_clock(name, sample[name])]
-    for clock in twin, _clock_fields(others, date), clocks * (len(clocks) == 1):
+    for clock in twin, _clock_fields(others, date), clocks if len(clocks) == 1 else []:
         if clock and _parts_of(sample, [date, *clock]) & HAS_CLOCK:
             return [date, *clock]
     whole = [n for n in others if _parts(sample[n]) & WHOLE == WHOLE or _is_unix(n, sample[n])]

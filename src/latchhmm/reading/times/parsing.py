@@ -119,7 +119,8 @@ def _by_shape(column: pl.Series) -> Iterator[_Group]:
         expression = pl.escape_regex(shape).replace("0", "[0-9]")
         fits = column.str.contains(f"^{expression}$").fill_null(False)
         yield shape, rows[fits.to_numpy()], column.filter(fits)
-        rows, column = rows[~fits.to_numpy()], column.filter(~fits)
+        rows = rows[~fits.to_numpy()]
+        column = column.filter(~fits)
     if len(column) <= FEW:
         cells = [tidy(text or "") for text in column.to_list()]
         yield from ((shape_of(text), row, text) for row, text in zip(rows, cells, strict=True))
@@ -174,7 +175,8 @@ def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, A
     whole = by_python(cells, layout) if isinstance(cells, str) else _by_polars(cells, shape, layout)
     if layout.half:
         hour = whole % DAY // 3600
-        whole += np.where(hour > 12, np.nan, hour % 12 - hour + 12 * (layout.half == "p")) * 3600
+        true_hour = hour % 12 + (12 if layout.half == "p" else 0)
+        whole += np.where(hour > 12, np.nan, true_hour - hour) * 3600
     offsets = layout.offset + layout.sign * (number("z") * 3600 + number("zz") * 60)
     start, end = spans.get("f", (0, 0))
     # After a colon come milliseconds, which some programs do not pad.
@@ -187,13 +189,17 @@ def _by_polars(cells: pl.Series, shape: str, layout: Layout) -> np.ndarray:
     spans = {name: span for name, span in layout.spans if name in "YymdHMS"}
     given = _defaults(layout) | ({"M": 0} if "H" in spans else {})
     given = {name: value for name, value in given.items() if name not in spans}
-    text, pattern, at = [], "".join(f"%{name} " for name in given), 0
+    text = []
+    pattern = "".join(f"%{name} " for name in given)
+    at = 0
     start = 0
     for name, span in spans.items():
         if "0" in (between := shape[at : span[0]]):  # A fraction or an offset, before the year.
             text.append(cells.str.slice(start, at - start))
-            start, between = span[0], ""
-        pattern, at = f"{pattern}{between}%{name}", span[1]
+            start = span[0]
+            between = ""
+        pattern = f"{pattern}{between}%{name}"
+        at = span[1]
     text.append(cells.str.slice(start, at - start) if start or at < len(shape) else cells)
     joined = sum(text[1:], text[0])
     joined = "".join(f"{value:02} " for value in given.values()) + joined if given else joined
@@ -262,7 +268,8 @@ def _from_typed(column: pl.Series) -> Times:
 def _from_ticks(ticks: pl.Series, per_second: int, parts: int) -> Times:
     counts = ticks.fill_null(0).to_numpy()
     whole = counts // per_second
-    fraction, seconds = (counts - whole * per_second) / per_second, whole.astype(float)
+    fraction = (counts - whole * per_second) / per_second
+    seconds = whole.astype(float)
     if ticks.has_nulls():
         seconds[ticks.is_null().to_numpy()] = np.nan
     return Times(seconds, fraction, np.full(len(ticks), parts, np.uint8))

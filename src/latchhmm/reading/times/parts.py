@@ -44,7 +44,8 @@ def joined(columns: Sequence[pl.Series]) -> pl.Series:
 
 
 def _all(column: pl.Series, expression: str) -> bool:
-    whole, filled = f"(?-u)^(?:{expression})$", column.drop_nulls()
+    whole = f"(?-u)^(?:{expression})$"
+    filled = column.drop_nulls()
     return (
         len(filled) > 0 and filled[:1].str.contains(whole)[0] and filled.str.contains(whole).all()
     )

@@ -21,7 +21,10 @@ UNIX_TIMES = 9e8, 2.2e9  # from 1998 to 2039: numbers between these look like ti
 FIRST_UNIX_TIME = 3e8  # Smaller numbers are taken to count from the start of something else.
 
 # The parts that a written time may have. One with no zone counts as UTC.
-HAS_CLOCK, HAS_DATE, HAS_YEAR, HAS_ZONE = 1, 2, 4, 8
+HAS_CLOCK = 1
+HAS_DATE = 2
+HAS_YEAR = 4
+HAS_ZONE = 8
 WHOLE = HAS_CLOCK | HAS_DATE | HAS_YEAR
 
 

@@ -61,6 +61,7 @@ _FILLER = re.compile(
     rf"|klo?|às?|[@年月日]|日?({'|'.join(HALVES)})"
 )
 _DIRECTIVES = {"day-first": "dmY", "month-first": "mdY", "year-first": "Ymd"}
+_PART_OF = {"H": HAS_CLOCK, "d": HAS_DATE, "Y": HAS_YEAR, "y": HAS_YEAR}
 
 Span = tuple[int, int]
 
@@ -85,15 +86,17 @@ def layout_of(shape: str, order: str) -> Layout | None:
     """None unless every character is accounted for, so that no time is read in part."""
     for form in _FORMS if len(shape) <= LONGEST else ():
         if (match := form.fullmatch(shape.lower())) and (date := _date(match, order)):
-            groups, (spans, month) = match.groupdict(), date
+            groups = match.groupdict()
+            (spans, month) = date
             spans |= {g: match.span(g) for g in ("H", "M", "S", "f", "z", "zz") if groups.get(g)}
             zone, sign = groups.get("zone"), groups.get("sign")
-            parts = HAS_CLOCK * ("H" in spans) + HAS_DATE * ("d" in spans)
-            parts += HAS_YEAR * ("Y" in spans or "y" in spans) + HAS_ZONE * bool(zone or sign)
+            parts = sum({_PART_OF[name] for name in spans if name in _PART_OF})
+            if zone or sign:
+                parts |= HAS_ZONE
             offset = 3600 * ZONE_HOURS[zone] if zone and not sign else 0
             ordered = tuple(sorted(spans.items(), key=lambda item: item[1]))
             half = next((HALVES[word] for word in HALVES if word in shape), groups.get("half"))
-            return Layout(ordered, month, half, 1 - 2 * (sign == "-"), offset, parts)
+            return Layout(ordered, month, half, -1 if sign == "-" else 1, offset, parts)
     return None
 
 
@@ -104,19 +107,24 @@ def _date(match: re.Match[str], order: str) -> tuple[dict[str, Span], int] | Non
     numbers = [token.span() for token in tokens if token[0][0] == "0"]
     months = [_month(token[0]) for token in tokens if token[0][0] != "0"]
     numbers += [match.span("year")] if match.groupdict().get("year") else []
-    widths, has_clock = [end - start for start, end in numbers], "H" in match.groupdict()
+    widths = [end - start for start, end in numbers]
+    has_clock = "H" in match.groupdict()
     if months:
         names = {1: "d", 2: "Yd" if widths[:1] == [4] else "dY"}.get(len(numbers), "?")
     elif widths in ([6], [8]):
         start, end = numbers[0]
-        names, numbers = "Ymd", [(start, end - 4), (end - 4, end - 2), (end - 2, end)]
+        names = "Ymd"
+        numbers = [(start, end - 4), (end - 4, end - 2), (end - 2, end)]
     elif widths == [4] and has_clock:
         start, end = numbers[0]
-        names, numbers = "md", [(start, end - 2), (end - 2, end)]
+        names = "md"
+        numbers = [(start, end - 2), (end - 2, end)]
     elif len(numbers) == 3:
         names = "Ymd" if widths[0] == 4 else _DIRECTIVES[order]
+    elif has_clock:
+        names = _DIRECTIVES[order].strip("Y") if numbers else ""
     else:  # Without a clock, 3-4 could be anything.
-        names = _DIRECTIVES[order].strip("Y")[: 2 * bool(numbers)] if has_clock else "?"
+        return None
     if names == "?" or len(names) != len(numbers) or len(months) > 1 or 0 in months:
         return None
     spans = {}
