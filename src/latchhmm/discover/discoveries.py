@@ -1,18 +1,18 @@
 """What was discovered, as three short lists: in text, in JSON, as expressions and as a picture."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from latchhmm.discover.dependencies import CONTEXT, Dependency
 from latchhmm.discover.detector import Detector, Listed
-from latchhmm.discover.sql import scores_sql
 from latchhmm.discover.survey import Example, Survey
-from latchhmm.forecast.explain.pictures import dot
-from latchhmm.forecast.explain.pictures.diagram import Diagram, digraph
 from latchhmm.latches.expressions.writing import write_rule
 from latchhmm.latches.language.quantities import rough_amount
 from latchhmm.latches.registers import Codes
-from latchhmm.words import capitalised, counted, percent, spelled_out, unmarked
+from latchhmm.words import capitalised, counted, spelled_out, unmarked
+
+if TYPE_CHECKING:
+    from latchhmm.forecast.explain.pictures.diagram import Diagram
 
 MOST_SHOWN = 8
 """Of the dependencies, and of the kinds of unusual case."""
@@ -166,28 +166,15 @@ class Discoveries:
 
     def to_sql(self, dialect: str = "duckdb", table: str = "events", *, as_of: Any = None) -> str:
         """A query that gives each case's `score`, and whether it is `unusual`."""
+        from latchhmm.discover.sql import scores_sql
+
         return scores_sql(self.detector, self._reading or {}, dialect, table, as_of)
 
-    def diagram(self) -> Diagram:
+    def diagram(self) -> "Diagram":
         """Each earlier event, joined to the choice that it decides."""
-        shown = self.dependencies(MOST_SHOWN)
-        shown = [one for one in shown if not one.is_parallel] or shown
-        if not shown:
-            return digraph([dot.node("none", ["No long-term dependency"], dot.PLAIN)], "LR")
-        body = [line for one in shown for line in self._drawn(one)]
-        caption = "An arrow gives the share of the choice with the earlier event, and without."
-        return digraph([*dict.fromkeys(body), dot.caption(caption)], "LR")
+        from latchhmm.discover.picture import picture_of
 
-    def _drawn(self, one: Dependency) -> Iterator[str]:
-        earlier = "e" + "_".join(map(str, one.earlier)) + "".join(f"s{c}" for c in one.since)
-        choice, names = f"c{one.at}_{one.next}", self.names
-        yield dot.node(earlier, [dot.quoted(one.condition(names))], dot.PLAIN, width=34)
-        lines = [f"After {names.event(one.at)}", f"comes {names.event(one.next)}"]
-        yield dot.node(choice, list(map(dot.quoted, lines)), dot.PLAIN, width=52)
-        _, colour = dot.RAISES if one.share > one.otherwise else dot.LOWERS
-        label = dot.label([f"{percent(one.share)}, else {percent(one.otherwise)}"])
-        style = f'color="{colour}", fontcolor="{colour}", penwidth=1.5'
-        yield f"{earlier} -> {choice} [label={label}, {style}];"
+        return picture_of(self.dependencies(MOST_SHOWN), self.names)
 
 
 def _heading(example: Example) -> str:
