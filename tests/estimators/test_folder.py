@@ -16,8 +16,7 @@ from latchhmm import (
     predict_folder,
     read_events,
 )
-from latchhmm.estimators import folder as folder_module
-from latchhmm.forecast.shards import cluster, shards
+from latchhmm.forecast.shards import cluster, predicting, shards
 from tests import folders
 
 
@@ -113,7 +112,7 @@ def test_rules_are_counted_on_all_held_out_cases(tmp_path):
 
 
 def test_predictions_come_in_batches_in_the_order_of_the_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_module, "BATCH_CASES", 1000)
+    monkeypatch.setattr(predicting, "BATCH_CASES", 1000)
     folder, scratch = folders.rare_pair(tmp_path / "log"), tmp_path / "scratch"
     scratch.mkdir()
     log = whole(folder)

@@ -19,8 +19,7 @@ from latchhmm import (
     read_events,
 )
 from latchhmm.cli.main import main
-from latchhmm.estimators import folder_fit
-from latchhmm.forecast.shards import shard_sums, shards
+from latchhmm.forecast.shards import folder_fitting, shard_sums, shards
 from latchhmm.forecast.shards.shards import Room
 from tests import folders
 
@@ -83,8 +82,8 @@ def test_a_leak_is_named(tmp_path):
 
 def test_the_commands_say_what_was_sampled_and_agree_with_memory(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(shard_sums, "REFIT", Room(1200, 10**9, 10**9))
-    monkeypatch.setattr(folder_fit, "MEASURED_MOMENTS", 1000)
-    monkeypatch.setattr(folder_fit, "MEASURED_OF_A_CLASS", 10)
+    monkeypatch.setattr(folder_fitting, "MEASURED_MOMENTS", 1000)
+    monkeypatch.setattr(folder_fitting, "MEASURED_OF_A_CLASS", 10)
     path, model, page = folders.orders(tmp_path / "log"), tmp_path / "model", tmp_path / "page"
 
     def printed(*words):
@@ -105,7 +104,7 @@ def test_the_commands_say_what_was_sampled_and_agree_with_memory(tmp_path, monke
 
 
 def test_the_command_line_needs_no_scikit_learn():
-    program = "import sys, latchhmm.estimators.folder_fit; sys.exit('sklearn' in sys.modules)"
+    program = "import sys, latchhmm.estimators.folder; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

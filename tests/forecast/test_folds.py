@@ -6,7 +6,7 @@ import pytest
 from latchhmm.data.events import Column, encode
 from latchhmm.data.moments import Examples
 from latchhmm.data.question import Question
-from latchhmm.forecast import folds
+from latchhmm.forecast import folds, holding_out
 
 
 def cases(x, seed=0):
@@ -18,7 +18,7 @@ def cases(x, seed=0):
 def test_a_case_is_on_one_side_with_all_its_moments_and_counts_about_once():
     rng = np.random.default_rng(0)
     examples, _ = cases(rng.integers(50, size=(500, 10))).at_every_step()
-    held_out = folds.held_out_weights(examples, rng)
+    held_out = holding_out.at_random(examples, rng)
     assert set(np.bincount(examples.groups, held_out)) == {0, 10}
     assert held_out.mean() == pytest.approx(0.2, abs=0.01)
     assert folds.design_effect(examples) == pytest.approx(10)
@@ -28,10 +28,12 @@ def test_a_case_is_on_one_side_with_all_its_moments_and_counts_about_once():
 def test_improbable_copies_are_one_group_and_short_equal_cases_are_not():
     rng = np.random.default_rng(0)
     assert (
-        folds.with_copies_grouped(cases(rng.integers(9, size=(100, 20)).repeat(3, 0))).n_groups
+        holding_out.with_copies_grouped(
+            cases(rng.integers(9, size=(100, 20)).repeat(3, 0))
+        ).n_groups
         == 100
     )
-    assert folds.with_copies_grouped(cases(rng.integers(9, size=(300, 2)))).n_groups == 300
+    assert holding_out.with_copies_grouped(cases(rng.integers(9, size=(300, 2)))).n_groups == 300
 
 
 def test_cases_of_equal_events_are_merged_unless_their_times_or_values_count():

@@ -78,4 +78,12 @@ def data_options(args: argparse.Namespace) -> "Options":
         raise InputError("--time and --no-time contradict each other")
     if args.no_time:
         given["time"] = False
-    return Options.of(**given)
+    options = Options.of(**given)
+    if expressions := getattr(args, "expressions", None):  # set by a command that takes rules
+        from latchhmm.latches.expressions.parsing import needs
+
+        columns, uses_time = needs(expressions)
+        added = tuple(name for name in columns if name not in options.use)
+        use = *options.use, *added
+        options = replace(options, use=use, for_rules=added, rules_use_time=uses_time)
+    return options

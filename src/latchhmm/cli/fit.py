@@ -102,7 +102,9 @@ def _in_memory(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
     from latchhmm.forecast.fit_settings import FitSettings
     from latchhmm.forecast.fitting import fit_log
 
-    given, log = FitSettings(**model_settings(args)), load_log(args, labels="required")
+    given = FitSettings(**model_settings(args))
+    args.expressions = given.expressions
+    log = load_log(args, labels="required")
     _name_unused(log)
     with progress_bar() as progress:
         fitted = fit_log(given, log, args.split, progress)
@@ -110,10 +112,11 @@ def _in_memory(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:
 
 
 def _streamed(args: argparse.Namespace) -> tuple["Saved", "EventLog | None"]:
-    from latchhmm.estimators.folder_fit import fit_stored
     from latchhmm.forecast.fit_settings import FitSettings
+    from latchhmm.forecast.shards.folder_fitting import fit_stored
 
     given = FitSettings(**model_settings(args))
+    args.expressions = given.expressions
     checkpoint = f"{args.out}.checkpoint" if args.checkpoint == "" else args.checkpoint
     with (
         progress_bar() as progress,

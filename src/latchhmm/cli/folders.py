@@ -15,7 +15,7 @@ from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
     from latchhmm.control import Progress
-    from latchhmm.estimators.folder import Folder
+    from latchhmm.forecast.shards.opening import Folder
 
 
 def add_data_argument(parser: argparse.ArgumentParser) -> None:
@@ -61,8 +61,8 @@ def open_data(
     checkpoint: str | None = None,
 ) -> Iterator["Folder"]:
     """As `load_log`, for data that is streamed."""
-    from latchhmm.estimators.folder import Placement, open_folder
     from latchhmm.forecast.shards.cluster import connected
+    from latchhmm.forecast.shards.opening import Placement, open_folder
 
     options = data_options(args)
     with _terminate_as_interrupt(), connected(args.scheduler) as client:

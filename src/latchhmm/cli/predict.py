@@ -2,9 +2,10 @@
 
 import argparse
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import starmap
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.csv_output import write_batches
@@ -21,10 +22,11 @@ from latchhmm.cli.terminal import progress_bar
 from latchhmm.errors import InputError, LatchWarning
 
 if TYPE_CHECKING:
-    import numpy as np
+    import polars as pl
 
     from latchhmm.forecast.explain.reasons import Reasons
     from latchhmm.model_file import Saved
+    from latchhmm.reading.log import EventLog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +46,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args, [None if args.out == "-" else args.out], [args.model])
     saved = read_model(args)
+    if saved.is_detector:
+        from latchhmm.cli import discover_model
+
+        return discover_model.predict(args, saved)
     reasons = _reasons(args, saved) if args.reasons else None
     if saved.has_steps:
         from latchhmm.cli import steps
@@ -51,14 +57,16 @@ def run(args: argparse.Namespace) -> None:
         return steps.predict(args, saved)
     if not is_streamed(args):
         return _in_memory(args, saved, reasons)
-    from latchhmm.estimators.folder import predictions
+    from latchhmm.forecast.answers import answers
+    from latchhmm.forecast.shards.predicting import in_file_order
 
     with ExitStack() as stack:
         with progress_bar() as progress:  # It must be gone before results reach a terminal.
             folder = stack.enter_context(open_data(args, saved.reading, "unused", progress))
             warn_of_unseen(saved, folder.store.symbols)
-            batches = predictions(saved.rule_model, folder, reasons)
-        _write(args, saved, (([cases], found, why) for cases, found, why in batches))
+            _warn_of_emptied(saved, folder.sample())
+            batches = in_file_order(folder, partial(answers, saved.rule_model, reasons=reasons))
+        _write(args, saved, batches)
 
 
 def read_model(args: argparse.Namespace) -> "Saved":
@@ -81,6 +89,13 @@ def warn_of_unseen(saved: "Saved", symbols: Sequence[Any]) -> None:
         warnings.warn(message, LatchWarning, stacklevel=2)
 
 
+def _warn_of_emptied(saved: "Saved", log: "EventLog") -> None:
+    from latchhmm.forecast.answers import emptied_columns
+
+    for message in emptied_columns(saved.rule_model, saved.evidence, log):
+        warnings.warn(message, LatchWarning, stacklevel=2)
+
+
 def _reasons(args: argparse.Namespace, saved: "Saved") -> "Reasons":
     from latchhmm.forecast.explain.reasons import Reasons
 
@@ -90,34 +105,31 @@ def _reasons(args: argparse.Namespace, saved: "Saved") -> "Reasons":
 
 
 def _in_memory(args: argparse.Namespace, saved: "Saved", reasons: "Reasons | None") -> None:
-
-    from latchhmm.forecast.scoring import moments_of
-    from latchhmm.latches.prediction import predict
+    from latchhmm.forecast.answers import answers
     from latchhmm.workers import Workers
 
     log = load_log(args, saved.reading, labels="unused")
     warn_of_unseen(saved, log.coded.symbols)
-    moments = moments_of(saved.rule_model, log)
+    _warn_of_emptied(saved, log)
     with Workers(args.jobs) as workers:
-        found = predict(saved.rule_model, moments, workers)
-    _write(args, saved, [([log.cases], found, reasons.at(moments) if reasons else [])])
+        found = answers(saved.rule_model, log, reasons, workers)
+    _write(args, saved, iter([found]))
 
 
-def _write(
-    args: argparse.Namespace,
-    saved: "Saved",
-    batches: Iterable[tuple[list[Any], "np.ndarray", list[str]]],
-) -> None:
-    """A batch has the columns that name its rows, their answers, and any reasons."""
+def _write(args: argparse.Namespace, saved: "Saved", batches: Iterator["pl.DataFrame"]) -> None:
     import numpy as np
 
-    is_number = saved.estimator == "LatchRegressor"
+    is_number, first = saved.model.output.is_number, next(batches)
     classes = np.array([str(label) for label in saved.model.output_symbols], object)
     header = ["case", "prediction"]
-    header += [f"p_{name}" for name in classes if not is_number] + ["reason"] * args.reasons
+    if not is_number:
+        header += [f"p_{name}" for name in classes]
+    texts = first.drop("case", "answer").columns
 
-    def columns(keys: list[Any], found: np.ndarray, why: list[str]) -> list[Any]:
+    def columns(batch: "pl.DataFrame") -> list[Any]:
+        found = batch["answer"].to_numpy()
         likeliest = [] if is_number else [classes[found.argmax(axis=1)]]
-        return [*keys, *likeliest, *found.T, *[why] * args.reasons]
+        rest = (batch[name].to_list() for name in texts)
+        return [batch["case"].to_list(), *likeliest, *found.T, *rest]
 
-    write_batches(args.out, header, starmap(columns, batches))
+    write_batches(args.out, header + texts, map(columns, chain([first], batches)))

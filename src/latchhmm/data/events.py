@@ -105,15 +105,15 @@ class Events:
         only by a chance of one in 2^64. Drop `times` first to compare without them.
         `rows` and `lengths` are as in `take`."""
         starts = np.repeat(self.offsets[:-1], self.lengths)
-        steps = _mixed((np.arange(len(starts)) - starts << 32) + self.codes + 2)
+        steps = mixed((np.arange(len(starts)) - starts << 32) + self.codes + 2)
         ages = [] if self.times is None else [self.times - self.times[starts]]
         for values in *ages, *(column.values for column in self.columns.values()):
-            steps = _mixed(steps + np.nan_to_num(values + 0.0, nan=np.inf).view(np.uint64))
+            steps = mixed(steps + np.nan_to_num(values + 0.0, nan=np.inf).view(np.uint64))
         sums, first = np.append(np.uint64(0), np.cumsum(steps)), self.offsets[rows]
         return sums[first + (self.lengths if lengths is None else lengths)] - sums[first]
 
 
-def _mixed(keys: np.ndarray) -> np.ndarray:
+def mixed(keys: np.ndarray) -> np.ndarray:
     """Multiplications and shifts, after which every bit depends on all of a key's."""
     keys = keys.view(np.uint64)
     for _ in range(2):

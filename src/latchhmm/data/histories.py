@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from latchhmm.data.events import ABSENT, Events
+from latchhmm.data.events import ABSENT, Events, spans
 from latchhmm.data.question import Question
 
 # A stretch of time is several times as long as the moments that overlap. Holding out a fifth
@@ -38,9 +38,22 @@ class Outcomes(NamedTuple):
     seconds: np.ndarray  # NaN without times
     kind: np.ndarray  # positions in `Histories.names`, from 1
     is_line: np.ndarray  # False for one of --incidents, which the log itself does not show
+    seen: np.ndarray  # the subject's steps before it
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(*(np.zeros(0, kind) for kind in (int, float, int, bool, int)))
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(array[rows] for array in self))
+
+    def of_subjects(self, subjects: np.ndarray) -> Self:
+        """Those of the given subjects, which are numbered afresh in that order."""
+        starts, stops = (
+            np.searchsorted(self.subject, subjects, side) for side in ("left", "right")
+        )
+        taken = self.take(spans(starts, stops - starts)[0])
+        return taken._replace(subject=np.repeat(np.arange(len(subjects)), stops - starts))
 
     def starts_incident(self, burst: float) -> np.ndarray:
         """False for those that only go on with the burst of the one before."""
@@ -70,6 +83,20 @@ class Histories:
     outcomes: Outcomes
     names: tuple[str, ...]  # of no outcome, and then of each
     period: Period
+    point: np.ndarray | None = None  # (histories,) its events at the --at-* point, or ABSENT
+
+    @property
+    def outcome_positions(self) -> np.ndarray:
+        """(outcomes,): how many of `events` come before each. One that is an input is the next."""
+        events, subject = self.events, self.outcomes.subject
+        first_steps = events.offsets[:-1] + self.n_attributes
+        steps = np.flatnonzero(np.arange(len(events.codes)) >= first_steps[events.owners])
+        starts, stops = (
+            events.offsets[np.searchsorted(self.subject, subject, side)]
+            for side in ("left", "right")
+        )
+        positions = np.append(steps, len(events.codes))
+        return np.minimum(positions[np.searchsorted(steps, starts) + self.outcomes.seen], stops)
 
 
 def elapsed(start: Any, end: Any) -> np.ndarray:

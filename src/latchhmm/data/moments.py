@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Examples:
     steps_left: np.ndarray | None = None  # events before it; None in a stream
     outcome_id: np.ndarray | None = None  # which outcome or incident it is
     units: np.ndarray | None = None  # (moments,) int64 keys of any size: equal within a --group
-    # For a forecast from a log: all of that, which `take` leaves whole, and each moment's part.
+    # From a log: all of that, which `take` leaves whole, and each moment's part.
     histories: Histories | None = None
     history: np.ndarray | None = None  # (moments,)
 
@@ -138,15 +138,15 @@ class Examples:
         seen = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
         seen = np.minimum(seen, self.moments.seen[rows])
         moments = Moments.after(self.events, self.moments.case[rows], seen)
-        arrays = self.targets[rows], self.classes, self.weights[rows], self.groups[rows]
         _, colon, what = self.question.sentence.partition(":")
         sentence = what and f"After each event of a case{colon}{what}"
         question = replace(self.question, judged="every step", sentence=sentence)
-        return type(self)(moments, *arrays, question), rows
+        return replace(self, moments=moments, question=question, **self._arrays(rows)), rows
 
     def take(self, rows: np.ndarray) -> Self:
         """The examples at the ascending positions `rows`."""
-        arrays = {
-            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
-        return replace(self, moments=self.moments.take(rows), **arrays)
+        return replace(self, moments=self.moments.take(rows), **self._arrays(rows))
+
+    def _arrays(self, rows: np.ndarray) -> dict[str, Any]:
+        pairs = vars(self).items()
+        return {name: value[rows] for name, value in pairs if isinstance(value, np.ndarray)}

@@ -14,6 +14,7 @@ from latchhmm.errors import InputError, warn
 from latchhmm.estimators.base import Estimator
 from latchhmm.estimators.explaining import Explaining
 from latchhmm.forecast import labels
+from latchhmm.forecast.answers import emptied_columns
 from latchhmm.forecast.fit_settings import FitSettings
 from latchhmm.forecast.fitting import Fitted, fit_examples
 from latchhmm.forecast.scoring import in_codes_of, unseen_warning
@@ -99,6 +100,9 @@ class Supervised(Explaining, Estimator[RuleModel]):
             may_be_new = unseen_warning(model, moments.events.symbols)
             if may_be_new and (message := unseen_warning(model, moments.events.occurring())):
                 warn(message)
+            if isinstance(X, EventLog):
+                for message in emptied_columns(model, self.evidence_, X):
+                    warn(message)
             moments = replace(moments, events=in_codes_of(model, moments.events))
         else:
             moments = Moments.at_end(self._inputs(X))

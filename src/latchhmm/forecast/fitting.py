@@ -1,9 +1,9 @@
 """A fit from end to end: question, moments, model, evidence. It needs no scikit-learn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,29 +12,37 @@ from latchhmm.data import arguments
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
-from latchhmm.forecast import folds, labels
+from latchhmm.forecast import folds, holding_out, labels
 from latchhmm.forecast.evidence import split
-from latchhmm.forecast.evidence.gathering import gather
+from latchhmm.forecast.evidence.gathering import Models, OverParts, gather_evidence
 from latchhmm.forecast.evidence.leaks import Leak, leaks
+from latchhmm.forecast.evidence.leaky_columns import without_leaky_columns
 from latchhmm.forecast.evidence.record import Evidence
+from latchhmm.forecast.evidence.search import Finder
 from latchhmm.forecast.fit_settings import FitSettings
 from latchhmm.forecast.learners import Goal, is_faultless, labelled_steps
 from latchhmm.forecast.learning import FitResult, fit, refitted
 from latchhmm.forecast.negations import without_negations
 from latchhmm.forecast.refit import in_memory
 from latchhmm.forecast.select import Finished
+from latchhmm.forecast.ties import do_ties_matter
 from latchhmm.hmm.outputs import AdditiveOutput, DurationOutput, TableOutput
 from latchhmm.hmm.search import memory
+from latchhmm.latches.expressions.parsing import needs
 from latchhmm.latches.model import RuleModel
 from latchhmm.model_file import Saved
+from latchhmm.reading.assembling.judging import first_times
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.question.settling import round_down
 from latchhmm.reading.schema import LogSchema
+from latchhmm.words import counted, duration_text, percent
 from latchhmm.workers import Workers
 
 MOST_CLASSES = 200
 # On a small log a real gain need not show in a fifth of the cases. A model stands if validation
 # saved this many nats, as luck does once in 400 times, and the held-out cases do not refute it.
 _CLEAR_SAVING, _REFUTED = 6.0, -2.0
+_LEAST_FOLLOWED = 0.25  # of the cases, unless they are many all the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +62,21 @@ class Fitted:
         return Saved(name, stored, self.model, {}, self.reading, self.evidence.to_json())
 
 
+class Trial(NamedTuple):
+    """What a fit's models are measured on."""
+
+    finder: Finder
+    is_split_chosen: bool  # as by time, so that to lose on it is no mere bad luck
+    over_held_out: OverParts | None = None  # of a folder, as in `gather_evidence`
+    over_all: OverParts | None = None
+
+
 def fit_log(
     given: FitSettings, log: EventLog, by: str = "random", progress: Progress | None = None
 ) -> Fitted:
     """`by` says which fifth is held out: a "random" one, or the latest by "time"."""
     examples = log.examples()
-    marks = None
-    if by == "time" and examples.question.judged == "stream":
-        marks = examples.groups >= np.quantile(np.unique(examples.groups), 1 - folds.HELD_OUT_SHARE)
-    elif by == "time":
-        # Cases too recent to be examples must not use up the share.
-        used, position = np.unique(examples.groups, return_inverse=True)
-        marks = log.take(used).latest(folds.HELD_OUT_SHARE)[position]
+    marks = holding_out.latest(examples, log) if by == "time" else None
     return fit_examples(given, examples, marks, progress, log.schema, log.positive)
 
 
@@ -79,11 +90,11 @@ def fit_examples(
 ) -> Fitted:
     """Unless the settings name the classes of interest, they are the `outcomes`."""
     rng = arguments.generator(given.random_state)
-    examples = _checked(examples)
+    examples, left_out = without_leaky_columns(_checked(examples, schema), insisted(given, schema))
     if is_held_out is None or is_held_out.any():
-        examples = folds.with_copies_grouped(examples)
+        examples = holding_out.with_copies_grouped(examples)
     held_out = (
-        folds.held_out_weights(examples, rng)
+        holding_out.at_random(examples, rng)
         if is_held_out is None
         else examples.weights * is_held_out
     )
@@ -91,9 +102,13 @@ def fit_examples(
         examples, case = examples.at_every_step()
         held_out = held_out[case]
     goal = given.goal(examples)
+    if goal.is_block_only and examples.question.in_silences:  # A block cannot tell the time.
+        rows = np.flatnonzero(examples.moments.is_at_event)
+        examples, held_out = examples.take(rows), held_out[rows]
     positive = labels.positive(given.positive, outcomes, examples.classes)
+    finder = Finder(examples, positive)
     with controlled(given, progress) as control:
-        result = learn(examples, held_out, goal, rng, control)
+        result = learn(examples, held_out, finder.in_goal(goal), rng, control)
         if result.shares is not None or goal.class_weights is not None:
             totals = in_memory(result.trained), in_memory(examples)
             # A sample of moments has some of nearly every case, and the rest say little more.
@@ -101,10 +116,16 @@ def fit_examples(
             result = refitted(result, *totals, result.shares, goal, is_larger)
         marks = None if result.held_out is None else held_out > 0
         found = leaks(examples, schema, result.chosen.measured, result.baseline.measured, marks)
-        fitted = concluded(result, goal, positive, found, schema, control.stopped)
+        trial = Trial(finder, is_split_chosen=is_held_out is not None)
+        fitted = concluded(result, goal, trial, left_out + found, schema, control.stopped)
     if marks is not None and (held_out == examples.weights)[marks].all():
         fitted.evidence.split = split.remember(fitted.model, examples, marks)
     return fitted
+
+
+def insisted(given: FitSettings, schema: LogSchema | None) -> list[str]:
+    """The columns that --use or the user's rules name, which are used even if they leak."""
+    return [*(schema.insisted if schema else ()), *needs(given.expressions).columns]
 
 
 @contextmanager
@@ -131,47 +152,60 @@ def learn(
 def concluded(
     result: FitResult,
     goal: Goal,
-    positive: list[int] | None,
+    trial: Trial,
     found: list[Leak],
     schema: LogSchema | None,
     stopped: str | None,
-    over_shards: Callable | None = None,
 ) -> Fitted:
-    """`over_shards` is as in `gather`."""
-    model, evidence = standing(result, goal, positive, over_shards)
-    evidence.leaks = found
-    reading = None if schema is None else reading_for(model, schema)
-    warnings = [*cautions(model, evidence, result, goal, stopped)]
+    """With the chosen model if anything of it holds up, and otherwise that of the stage alone."""
+    chosen = without_negations(result.chosen, result.trained, goal.rules)
+    baseline = result.baseline
+    if result.trained.question.is_duration:
+        chosen, baseline = _never_negative(chosen), _never_negative(baseline)
+
+    def evidence_for(one: Finished) -> Evidence:
+        models = Models(one.model, one.measured, baseline.measured, one.n_proposed)
+        parts = trial.over_held_out, trial.over_all
+        return gather_evidence(models, trial.finder, result.trained, result.held_out, *parts)
+
+    model, evidence = chosen.model, evidence_for(chosen)
+    is_judged = result.held_out is not None and not _is_blind(model)
+    has_support = evidence.has_finding or evidence.beats_baseline or result.saving > _CLEAR_SAVING
+    worse = _worse(evidence) if is_judged else None
+    is_refuted = worse and (trial.is_split_chosen or (evidence.advantage or 0) <= _REFUTED)
+    may_fall = is_judged and not (goal.is_block_only or goal.rules)
+    if may_fall and (is_refuted or not has_support):
+        model, evidence = baseline.model, evidence_for(baseline)
+        loss = f"{worse}, so only the baseline is saved" if has_support else None
+    else:
+        loss = worse and f"{worse}. That may be chance, but they are not shown to be better"
+    evidence.size_curve, evidence.leaks = [*result.size_curve], found
+    warnings = [*map(str, found), *cautions(model, evidence, result, goal, stopped, loss)]
+    reading = None if schema is None else reading_for(model, schema, result.trained)
     return Fitted(model, evidence, reading, warnings, stopped)
 
 
-def standing(
-    result: FitResult, goal: Goal, positive: list[int] | None, over_shards: Callable | None
-) -> tuple[RuleModel, Evidence]:
-    """The chosen model if anything of it holds up, and otherwise that of the stage alone."""
-
-    def evidence_for(one: Finished) -> Evidence:
-        models = one.model, one.measured, baseline.measured
-        return gather(
-            *models, one.n_proposed, result.trained, result.held_out, positive, over_shards
-        )
-
-    chosen, baseline = without_negations(result.chosen, result.trained), result.baseline
-    if result.trained.question.is_duration:
-        chosen, baseline = _never_negative(chosen), _never_negative(baseline)
-    model, evidence = chosen.model, evidence_for(chosen)
-    is_validated = result.saving > _CLEAR_SAVING and (evidence.advantage or 0) > _REFUTED
-    stands = evidence.has_finding or evidence.beats_baseline or is_validated
-    if not (stands or goal.is_block_only or result.held_out is None or _is_blind(model)):
-        model, evidence = baseline.model, evidence_for(baseline)
-    evidence.size_curve = [*result.size_curve]
-    return model, evidence
+def _worse(evidence: Evidence) -> str | None:
+    """In words, if the model loses to its baseline on the figure that it was fitted for."""
+    own, baseline = dict[str, Any](evidence.quality or {}), dict[str, Any](evidence.baseline or {})
+    number_key = "mae" if evidence.question.is_duration else "rmse"
+    key = "log_loss" if "log_loss" in own else number_key
+    if key not in baseline or own[key] <= baseline[key]:
+        return None
+    what = "log-loss" if key == "log_loss" else "error"
+    more = percent(own[key] / baseline[key] - 1) if baseline[key] else "much"
+    return f"on the held-out cases the rules did worse than the baseline, with {more} more {what}"
 
 
 def cautions(
-    model: RuleModel, evidence: Evidence, result: FitResult, goal: Goal, stopped: str | None
+    model: RuleModel,
+    evidence: Evidence,
+    result: FitResult,
+    goal: Goal,
+    stopped: str | None,
+    loss: str | None,
 ) -> Iterator[str]:
-    yield from map(str, evidence.leaks)
+    """`loss` tells of a defeat by the baseline."""
     if goal.is_block_only and (result.trained.events.columns or evidence.question.uses_time):
         yield (
             "one block sees only the names of events, so no value or time was used. To use them, "
@@ -179,6 +213,10 @@ def cautions(
         )
     if stopped:
         yield f"the fit stopped early because {stopped}; it keeps its best model so far"
+    if loss:
+        yield loss
+    elif stopped:
+        return
     elif result.is_doubtful:
         yield "the model fits every case, but there are too few cases to rule out chance"
     elif _is_blind(model) and goal.is_block_only and goal.max_rules:
@@ -189,13 +227,15 @@ def cautions(
         yield "no event bears on the label beyond chance, so the model has no latch"
 
 
-def reading_for(model: RuleModel, schema: LogSchema) -> dict[str, Any]:
+def reading_for(model: RuleModel, schema: LogSchema, examples: Examples) -> dict[str, Any]:
     """New data need bring only what the rules test."""
     use = {name: kind for name, kind in schema.use.items() if name in model.columns}
     uses_time = schema.uses_time and model.uses_time
     schema = replace(schema, use=use, insisted=(), uses_time=uses_time)
     if not model.uses_clock:
         schema = replace(schema, uses_clock=False, uses_weekday=False)
+    if schema.time and not schema.order:
+        schema = replace(schema, ties_matter=do_ties_matter(model, examples, len(schema.attribute)))
     return schema.to_json()
 
 
@@ -228,13 +268,35 @@ def _lacks_examples(result: FitResult) -> bool:
     return not is_faultless(model, result.held_out) and is_faultless(model, result.trained)
 
 
-def _checked(examples: Examples) -> Examples:
+def _checked(examples: Examples, schema: LogSchema | None) -> Examples:
     """Over the events that occur, so that any other is unseen when predicting."""
     check_class_count(len(examples.classes))
+    if schema is not None and schema.asks_outcome and not schema.forecasts:
+        raise InputError(
+            "these cases stop at their outcome while the others run on, which gives the label "
+            "away. Read the log with outcome= and without like=, to forecast the outcome"
+        )
+    _check_followed(examples)
     events: Events = examples.events.recode(examples.events.occurring())
     if not events.symbols:
         raise InputError("every sequence is empty, so there is nothing to learn from")
     return replace(examples, moments=replace(examples.moments, events=events))
+
+
+def _check_followed(examples: Examples) -> None:
+    """Refuse a horizon that leaves a few of the oldest cases to speak for all."""
+    horizon, histories = examples.question.horizon, examples.histories
+    if not horizon or histories is None or examples.question.judged != "every step":
+        return
+    n_cases, n_followed = len(histories.subject), examples.n_groups
+    starts = first_times(histories.events)
+    is_few = n_followed < min(holding_out.LEAST_TO_HOLD_OUT, _LEAST_FOLLOWED * n_cases)
+    if is_few and (usual := round_down(histories.period.as_of - np.nanmedian(starts))) < horizon:
+        raise InputError(
+            f"too little of the log has been followed for {duration_text(horizon)}: only "
+            f"{n_followed:,} of its {counted(n_cases, 'case')} began that long before it ends. "
+            f"Ask instead with --within {duration_text(usual)}, or export a longer period"
+        )
 
 
 def _check_classes(examples: Examples, is_training: np.ndarray) -> None:
@@ -245,7 +307,10 @@ def _check_classes(examples: Examples, is_training: np.ndarray) -> None:
         which = "case" if len(examples.classes) == 1 else "training case"
         if examples.question.is_forecast:  # Cases may have outcomes that no moment comes before.
             which = f"moment of a {which}"
+        advice = ""
+        if examples.question.horizon:
+            advice = ". If the log is too short to show both, export more or change --within"
         raise InputError(
             f"every {which} has the label {examples.classes[present[0]]!r:.60}, "
-            "and learning needs two classes or more"
+            f"and learning needs two classes or more{advice}"
         )

@@ -1,17 +1,23 @@
-"""Who sees which moments: the held-out ones measure, and folds of the rest choose the size."""
+"""The moments that the learners see: a sample, in folds that choose the model's size."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from latchhmm.data.events import Events
-from latchhmm.data.moments import Examples
-from latchhmm.hmm.sampling import shuffled_by_group, stratified
+from latchhmm.data.events import mixed
+from latchhmm.data.moments import Examples, Moments
+from latchhmm.forecast.holding_out import (
+    HELD_OUT_SHARE,
+    LEAST_TO_HOLD_OUT,
+    are_counts,
+    ranks,
+    with_copies_grouped,
+)
+from latchhmm.hmm.sampling import stratified
 
-HELD_OUT_SHARE = 0.2
-LEAST_TO_HOLD_OUT = 100  # With fewer cases, all of them are needed for learning.
-_LEAST_STRETCHES = 5  # the same for a stream's stretches of time
+__all__ = ["HELD_OUT_SHARE", "LEAST_TO_HOLD_OUT", "with_copies_grouped"]
+
 _FOLDS = 4
 _ENOUGH_TO_VALIDATE = 600  # Cases. More folds are used only until they have checked this many.
 _MOST_VALIDATED = 50_000  # rows times folds, since each fold is a fit of its own
@@ -19,9 +25,8 @@ _MOST_VALIDATED = 50_000  # rows times folds, since each fold is a fit of its ow
 MOST_MOMENTS, MOST_EVENTS, _LEAST_SAMPLE = 30_000, 4_000_000, 400
 # A rule holds for only part of a case, so its moments repeat one another less than the targets do.
 _PERSISTENCE = 0.8
+_SILENCES_IN_A_DOUBLING = 8
 _LEAST_BOOST = 3.0  # Classes that repeat themselves about alike keep their true shares.
-# Copies are kept together if chance would give this few of them, and there are no more than this.
-_UNLIKELY, _MOST_COPIES = 0.01, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,44 +68,17 @@ def with_weights(examples: Examples, weights: np.ndarray) -> Examples:
     return examples if weights.all() else examples.take(np.flatnonzero(weights))
 
 
-def with_copies_grouped(examples: Examples) -> Examples:
-    """Copies of a case that chance does not explain become one group, so that a model cannot
-    score by remembering them. Short cases are often equal by nature, and stay apart."""
-    events = _as_learnt(examples).events
-    if examples.question.judged == "stream":
-        return examples
-    _, first, kind, copies = np.unique(events.digests(), True, True, True)
-    suspects = np.flatnonzero((copies > 1) & (copies <= _MOST_COPIES))
-    is_copied = np.zeros(len(first), bool)
-    is_copied[suspects] = _expected(events, first[suspects]) < _UNLIKELY
-    case, group_of = examples.moments.case, np.zeros(len(events), np.int64)
-    group_of[case] = examples.groups
-    groups = np.where(is_copied[kind], group_of[first[kind]], group_of)[case]
-    return replace(examples, groups=groups)
-
-
-def held_out_weights(examples: Examples, rng: np.random.Generator) -> np.ndarray:
-    """(moments,): how much of each one's weight is held out: a fifth of each class's groups."""
-    if _are_counts(examples):
-        return rng.binomial(examples.weights.astype(np.int64), HELD_OUT_SHARE).astype(float)
-    is_stream = examples.question.judged == "stream"
-    if examples.n_groups < (_LEAST_STRETCHES if is_stream else LEAST_TO_HOLD_OUT):
-        return np.zeros(len(examples))
-    rank, size = _ranks(examples, examples.weights > 0, rng)
-    return examples.weights * (rank + 1 <= HELD_OUT_SHARE * size + 0.3)
-
-
 def fold(examples: Examples, held_out: np.ndarray, rng: np.random.Generator) -> Folds:
     examples, training = _as_learnt(examples), examples.weights - held_out
-    if _are_counts(examples) and (training % 1 == 0).all():
+    if are_counts(examples) and (training % 1 == 0).all():
         weights = rng.multinomial(training.astype(np.int64), [1 / _FOLDS] * _FOLDS).T
     else:
-        rank, _ = _ranks(examples, training > 0, rng)
+        rank, _ = ranks(examples, training > 0, rng)
         weights = training * (rank % _FOLDS == np.arange(_FOLDS)[::-1, None])
     weights = np.concatenate([weights, [held_out]], dtype=float)
     kind, rows, shares = _kinds(examples), np.arange(len(examples)), None
     if (excess := _excess(examples, kind)) > 1:
-        rows = _sample(examples, int(len(examples) / excess), rng)
+        rows = _sample(examples, int(len(examples) / excess))
         classes = examples.targets if examples.classes else np.zeros(len(examples), np.int64)
         totals = (
             np.bincount(classes[r], examples.weights[r], classes.max() + 1) for r in (rows, ...)
@@ -149,45 +127,22 @@ def _class_boosts(examples: Examples, rows: np.ndarray, effect: float) -> np.nda
 
 def _as_learnt(examples: Examples) -> Examples:
     """Without times, unless rules may test them."""
-    if examples.question.uses_time:
+    if examples.question.uses_time or examples.question.in_silences:
         return examples
     events = replace(examples.events, times=None)
     return replace(examples, moments=replace(examples.moments, events=events, now=None))
 
 
-def _are_counts(examples: Examples) -> bool:
-    """Whether rows count several cases, which are then divided as those would be. Weights that are
-    not whole, or depend on the class alone, stand for importance, and dividing would leak cases."""
-    weights, targets = examples.weights, examples.targets
-    if examples.question.has_stage or (weights % 1).any() or (weights == 1).all():
-        return False
-    by_class = np.full(len(examples.classes) + 1, weights[0])
-    classes = targets if examples.classes else np.zeros(len(targets), np.int64)
-    by_class[classes] = weights
-    return bool((weights != by_class[classes]).any() and LEAST_TO_HOLD_OUT <= weights.sum() < 2**53)
-
-
-def _ranks(
-    examples: Examples, among: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each moment, its group's random rank among the groups with the same rarest class, and
-    the number of those."""
-    strata = np.full(examples.groups.max() + 1, -1)
-    rarity = np.zeros(len(examples), np.int64)
-    if examples.classes:
-        rarity = np.argsort(np.argsort(-np.bincount(examples.targets)))[examples.targets]
-    np.maximum.at(strata, examples.groups[among], rarity[among])
-    order, rank = shuffled_by_group(strata, rng)
-    rank[order] = rank.copy()
-    return rank[examples.groups], np.bincount(strata + 1)[strata[examples.groups] + 1]
-
-
 def _kinds(examples: Examples) -> np.ndarray:
     """(moments,): equal for those that no model could tell apart, and that have one target."""
-    if examples.events.times is not None or examples.events.columns or not examples.classes:
+    moments, events = examples.moments, examples.events
+    if examples.question.uses_time or events.columns or not examples.classes:
         return np.arange(len(examples))
-    moments = examples.moments
-    return moments.events.digests(moments.case, moments.seen) + examples.targets.astype(np.uint64)
+    kinds = replace(events, times=None).digests(moments.case, moments.seen)
+    if moments.now is not None:  # Of time, only the silence is seen, and that roughly.
+        silences = moments.now - Moments.after(events, moments.case, moments.seen).now
+        kinds += mixed(np.round(_SILENCES_IN_A_DOUBLING * np.log2(silences + 1e-6)))
+    return kinds + examples.targets.astype(np.uint64)
 
 
 def _excess(examples: Examples, kind: np.ndarray) -> float:
@@ -197,8 +152,10 @@ def _excess(examples: Examples, kind: np.ndarray) -> float:
     return max(len(first) / MOST_MOMENTS, by_events)
 
 
-def _sample(examples: Examples, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Rare classes are favoured. A moment's chance does not depend on its case's length."""
+def _sample(examples: Examples, n: int) -> np.ndarray:
+    """Rare classes are favoured. A moment's chance does not depend on its case's length, and
+    the sample does not depend on the seed."""
+    rng = np.random.default_rng(0)
     rows, case = np.arange(len(examples)), examples.moments.case
     share = MOST_EVENTS / len(examples.events.codes)
     if examples.question.has_stage and share < 1 and len(examples.events) * share > _LEAST_SAMPLE:
@@ -211,21 +168,3 @@ def _sample(examples: Examples, n: int, rng: np.random.Generator) -> np.ndarray:
         np.unique(strata * len(examples.events) + case[rows]) // len(examples.events)
     )
     return rows[stratified(strata, n, rng, np.sqrt(cases))]
-
-
-def _expected(events: Events, cases: np.ndarray) -> np.ndarray:
-    """How many cases would begin like each of these, if an event depended on the last alone."""
-    if not len(cases):
-        return np.zeros(0)
-    n = len(events.symbols) + 1
-
-    def pairs(part: Events) -> np.ndarray:
-        previous = np.append(n - 1, part.codes).astype(np.int64)
-        previous[part.offsets] = n - 1
-        return previous[:-1] * n + part.codes
-
-    known, counts = np.unique(pairs(events), return_counts=True)
-    logs = np.log(counts / np.bincount(known // n, counts)[known // n])
-    own = events.take(cases)
-    totals = np.bincount(own.owners, logs[np.searchsorted(known, pairs(own))], len(cases))
-    return len(events) * np.exp(totals)

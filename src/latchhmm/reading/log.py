@@ -1,5 +1,6 @@
 """The result of reading: cases, their events in order, their labels, and their moments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,16 +9,21 @@ import numpy as np
 import polars as pl
 
 from latchhmm.data.events import ABSENT, Events, spans
+from latchhmm.data.histories import Histories, Outcomes, Period
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.symbols import in_order
 from latchhmm.errors import InputError
 from latchhmm.reading.assembling import judging
 from latchhmm.reading.assembling.cases import NothingLeftError
-from latchhmm.reading.assembling.ticks import Streams
+from latchhmm.reading.assembling.labels import INCIDENT
 from latchhmm.reading.decoding.marks import no_outcome
+from latchhmm.reading.question.cases import with_silences
+from latchhmm.reading.question.futures import examples_at
+from latchhmm.reading.question.streams import Streams
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.showing import events_table
 from latchhmm.reading.times.seconds import time_text
+from latchhmm.words import duration_text
 
 
 class CutSequence(list[Any]):
@@ -37,6 +43,7 @@ class EventLog:
     outputs : the output at each step of each case (None where there is none), or None.
     positive : the classes that stand for an outcome, where the options say which.
     times : seconds since 1970 (UTC) for all events, case after case, or None.
+    status : for each case of a forecast, "open", "ended" or "outcome".
     summary : one line on how the data was understood.
     warnings : what may change how to read a result.
     unused : for each column that plays no part, why not.
@@ -55,7 +62,11 @@ class EventLog:
     starts: np.ndarray | None = None  # (readings, cases): several if dates could be either way
     unused: dict[str, str] = field(default_factory=dict)
     origin: str = ""  # of the labels, in words
+    period: Period = field(default_factory=Period)
     endings: judging.Endings | None = None
+    outcomes: Outcomes | None = None  # where the log forecasts cases
+    uncut: Events | None = None  # the cases with the events that --lead takes from `coded`
+    units: np.ndarray | None = None  # (cases,) int64: equal within a --group
     streams: Streams | None = None  # where the log forecasts streams, whose windows its cases are
     id_texts: dict[float, str] = field(default_factory=dict)  # what the numbers of ids stand for
 
@@ -84,6 +95,18 @@ class EventLog:
     def outputs(self) -> list[list[Any]] | None:
         return None if self.coded_outputs is None else list(self.coded_outputs)
 
+    @property
+    def status(self) -> np.ndarray:
+        assert self.endings is not None
+        is_open = self.endings.are_open(self.schema, self.period)
+        is_outcome = self.endings.is_outcome
+        if self.streams is not None:
+            is_open = self.streams.are_open
+            if self.schema.window:  # No outcome closes such a stream.
+                is_outcome = is_outcome & ~self.streams.are_latest
+        closed = np.where(is_outcome, judging.HAD_OUTCOME, judging.ENDED)
+        return np.where(is_open, judging.OPEN, closed)
+
     def time_text(self, seconds: float) -> str:
         """One of `times` as a date (in UTC if the log gave zones), or as the number it was."""
         return time_text(seconds, self.is_dated)
@@ -105,6 +128,9 @@ class EventLog:
             times=None if self.times is None else self.times[events],
             starts=None if self.starts is None else self.starts[:, rows],
             endings=self.endings and self.endings.take(rows),
+            outcomes=self.outcomes and self.outcomes.of_subjects(rows),
+            uncut=None if self.uncut is None else self.uncut.take(rows),
+            units=None if self.units is None else self.units[rows],
             streams=self.streams and self.streams.take(rows),
         )
 
@@ -125,14 +151,44 @@ class EventLog:
             )
         return marks[0]
 
-    def moments(self) -> Moments:
-        """One for each case, at which to predict: its last event, or its --at-age."""
+    def histories(self) -> Histories:
+        """Those of streams are whole, whichever of their windows were taken."""
         if self.streams is not None:
-            return self.streams.at_windows(self.schema)
+            return self.streams.histories
+        schema, endings, point = self.schema, self.endings, None
+        assert endings is not None
+        if schema.has_point:
+            moments, reached = judging.at_point(self.coded, schema, endings, self.period)
+            point = np.where(reached, moments.seen, ABSENT)
+        return Histories(
+            self.coded if self.uncut is None else self.uncut,
+            endings.attributes,
+            np.arange(len(self)),
+            endings.seconds,
+            self.outcomes or Outcomes.none(),
+            outcome_names(schema),
+            self.period,
+            point,
+        )
+
+    @property
+    def subjects(self) -> Sequence[str]:
+        """The name of each case or stream that `histories` numbers."""
+        return self.cases if self.streams is None else self.streams.names
+
+    def moments(self) -> Moments:
+        """One for each case, at which to predict: its --at-* point, or now if it is open, or else
+        its last event."""
+        schema = self.schema
+        if self.streams is not None:
+            return self.streams.at_windows(schema)
         moments = Moments.at_end(self.coded)  # Reading has cut it at any --at-* point.
-        if self.schema.at_age is None:
+        if schema.at_age is not None:
+            return replace(moments, now=judging.first_times(self.coded) + schema.at_age)
+        if schema.has_point or schema.spacing is None or moments.now is None:
             return moments
-        return replace(moments, now=judging.first_times(self.coded) + self.schema.at_age)
+        now = np.maximum(moments.now, self.period.as_of)
+        return replace(moments, now=np.where(self.status == judging.OPEN, now, moments.now))
 
     def examples(self) -> Examples:
         """What is learnt from and scored: the moments whose target is known.
@@ -145,42 +201,57 @@ class EventLog:
                 "the log has no labels. Say what to learn with label=, labels=, outcome=, "
                 "slower_than=, incidents=, target= or remaining_time=True"
             )
-        if self.streams is not None and schema.forecasts:
-            examples = self.streams.examples(schema)
-        else:
-            examples = self._of_cases(schema, self.labels)
+        examples = self.forecasts() if schema.forecasts else self._labelled(self.labels)
         if not len(examples):
-            raise NothingLeftError(f"there is no moment to learn from: {_why_none(schema)}")
+            raise NothingLeftError(f"there is no moment to learn from: {_why_none(self)}")
         return examples if schema.is_number else _with_classes_present(examples)
 
-    def _of_cases(self, schema: LogSchema, labels: list[Any]) -> Examples:
-        endings, question = self.endings, schema.question
-        if endings is not None and question.has_stage:
-            moments = judging.at_steps(self.coded, endings)
+    def forecasts(self) -> Examples:
+        """The moments of a log that forecasts, whose classes are all of `outcome_names`."""
+        if self.streams is not None:
+            return self._with_units(*self.streams.examples(self.schema))
+        schema, endings, histories = self.schema, self.endings, self.histories()
+        assert endings is not None
+        if schema.has_point:
+            moments = self.moments()
         else:
-            moments = replace(self, streams=None).moments()
+            moments = with_silences(judging.at_steps(self.coded, endings), histories, schema)
         case = moments.case
+        examples, is_fair = examples_at(moments, case, histories, schema)
+        if examples.outcome_id is not None and not schema.recurring:
+            steps = endings.steps[case] - moments.seen
+            steps[examples.outcome_id == ABSENT] = ABSENT
+            examples = replace(examples, steps_left=steps)
+        return _where(self._with_units(examples, case), is_fair & endings.is_known[case])
+
+    def _labelled(self, labels: list[Any]) -> Examples:
+        if self.streams is not None:
+            return replace(self, streams=None)._labelled(labels)
+        moments = self.moments()
         classes: dict[Any, int] = {}
-        if schema.is_number:
-            targets = np.array(labels, float)[case]
+        if self.schema.is_number:
+            targets = np.array(labels, float)
         else:
-            classes[no_outcome(schema.outcome)] = 0
-            targets = np.array([classes.setdefault(x, len(classes)) for x in labels])[case]
+            targets = np.array([classes.setdefault(label, len(classes)) for label in labels])
+        case, question = moments.case, self.schema.question
         examples = Examples(moments, targets, tuple(classes), np.ones(len(case)), case, question)
-        if endings is None:
-            return examples.take(np.flatnonzero([label is not None for label in labels]))
-        kept = endings.is_known[case] & judging.sees_horizon(moments, schema, endings)
-        if schema.forecasts:
-            comes = judging.outcome_comes(moments, schema, endings) & (not schema.remaining_time)
-            left = judging.seconds_left(moments, endings)
-            examples = replace(
-                examples,
-                targets=left if schema.remaining_time else np.where(comes, targets, 0),
-                seconds_left=None if moments.now is None else np.where(comes, left, np.nan),
-                steps_left=np.where(comes, endings.steps[case] - moments.seen, ABSENT),
-                outcome_id=np.where(comes, case, ABSENT),
-            )
-        return examples if kept.all() else examples.take(np.flatnonzero(kept))
+        is_known = np.array([label is not None for label in labels])
+        if self.endings is not None:
+            is_known &= self.endings.is_known
+            examples = replace(examples, histories=self.histories(), history=case)
+        return _where(self._with_units(examples, case), is_known)
+
+    def _with_units(self, examples: Examples, case: np.ndarray) -> Examples:
+        return examples if self.units is None else replace(examples, units=self.units[case])
+
+
+def outcome_names(schema: LogSchema) -> tuple[str, ...]:
+    """Of no outcome, and then of each."""
+    return no_outcome(schema.outcome), *schema.outcome, INCIDENT
+
+
+def _where(examples: Examples, is_kept: np.ndarray) -> Examples:
+    return examples if is_kept.all() else examples.take(np.flatnonzero(is_kept))
 
 
 def _with_classes_present(examples: Examples) -> Examples:
@@ -190,9 +261,13 @@ def _with_classes_present(examples: Examples) -> Examples:
     return replace(examples, targets=table[examples.targets], classes=tuple(position))
 
 
-def _why_none(schema: LogSchema) -> str:
+def _why_none(log: EventLog) -> str:
+    schema = log.schema
     if schema.horizon:
-        return "the log ends within the horizon of each. Give a shorter --within"
+        return (
+            f"no case has been followed for {duration_text(schema.horizon)} before the log ends, "
+            f"at {log.time_text(log.period.as_of)}. Give a shorter --within"
+        )
     if schema.slower_than:
         return "no case began as long as --slower-than before the log's end"
     return "no case has both an event and a known label"

@@ -45,6 +45,10 @@ class Options:
     skip_bad_rows: bool = False
     use: tuple[str, ...] = ()
     use_all: bool = False
+    # What the user's rules need. Their columns are in `use` too, but the rule's own error, with its
+    # line, names one that is not there.
+    for_rules: tuple[str, ...] = ()
+    rules_use_time: bool = False
     exclude: tuple[str, ...] = ()
     as_of: Any = None
     may_forecast: bool = True  # False for a model that labels whole sequences, or each step
@@ -82,7 +86,8 @@ class Options:
         sources = [name for name in ("labels", "incidents") if getattr(self, name) is not None]
         # Beside --labels, --label names a column of that file.
         others = ["outcome", "slower_than", "target", "remaining_time"]
-        others += ["label"] * (self.labels is None)
+        if self.labels is None:
+            others.append("label")
         return sources + [name for name in others if self.settings.get(name)]
 
     def over(self, remembered: LogSchema) -> LogSchema:
@@ -106,6 +111,8 @@ class Options:
             if not sources <= {"outcome", "incidents"}:
                 changes = {"within": None} | changes
         schema = replace(remembered, **changes)
+        if _kind(schema) != _kind(remembered):  # What was settled for one does not suit the other.
+            schema = replace(schema.unsettled(), recurring=self.settings.get("recurring"))
         # What was fitted on whole cases, or on the output of each step, cannot forecast.
         is_fresh = remembered == LogSchema()
         may_forecast = (
@@ -127,11 +134,17 @@ class Options:
         ]
 
 
+def _kind(schema: LogSchema) -> tuple[bool, ...]:
+    return schema.forecasts, schema.remaining_time, schema.cuts_streams
+
+
 def _check_question(schema: LogSchema) -> None:
     point = next((flag(name) for name in POINTS if getattr(schema, name)), None)
     if schema.within and (not schema.forecasts or schema.remaining_time):
         raise InputError("--within is the horizon of a forecast: it needs --outcome or --incidents")
-    if schema.within and schema.lead and schema.lead >= schema.within:
+    if schema.recurring and (not schema.forecasts or schema.remaining_time):
+        raise InputError("--recurring is said of an outcome: it needs --outcome or --incidents")
+    if schema.horizon and schema.lead and schema.lead >= schema.horizon:
         raise InputError("--lead must be shorter than --within, or no outcome could count")
     if point and schema.forecasts_streams:
         raise InputError(f"{point} is for cases. A stream is judged by the clock")

@@ -11,7 +11,7 @@ import msgspec
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
-from latchhmm.reading.asking import sentence
+from latchhmm.reading.question.sentence import sentence
 from latchhmm.reading.times.seconds import DATE_ORDERS, check_time_format
 from latchhmm.reading.times.stamps import STAMPS
 from latchhmm.stored import Finite, checked
@@ -19,11 +19,13 @@ from latchhmm.words import flag, quoted
 
 DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
 _SETTLED_DURATIONS = ("usual_horizon", "spacing", "longest_wait", "burst")
-MASKING = 2  # the version of it that new templates need
+SETTLED = (*_SETTLED_DURATIONS, "recurring", "endless")
+_LOOKS_IN_A_HORIZON = 10  # of a stream, or in its look-back if that is shorter
 MASKING = 3  # the version of the reading of lines that new templates need
 POINTS = ("at_step", "at_age", "at_event")
 
-# "decimal comma" is numbers too, among which 1,234 is under two and 1.234 is over a thousand.
+# "decimal comma" marks a column whose mark is not the rest of its log's, or in a model of format
+# version 2 any column with that mark.
 # "ids" are read as numbers that are equal where the text is, and mean nothing else.
 ValueKind = Literal["numbers", "decimal comma", "categories", "ids"]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -61,6 +63,7 @@ class LogSchema:
     gap: float | None = None
     lead: float | None = None
     order: Text | None = None  # the column that breaks ties between equal times
+    ties_matter: bool = False  # whether the model's answers in training depended on their order
     message: Text | None = None  # the column of free text that templates are made from
     keep: tuple[Text, ...] = ()  # expressions for what templates leave unmasked
     forecasts: bool = False  # False: an outcome labels its whole, cut case
@@ -84,7 +87,7 @@ class LogSchema:
     decimal: Text | None = None  # the mark, as given or as the data showed it
     group: Text | None = None
     recurring: bool | None = None  # None until it is given or worked out
-    # What a forecast's own log showed: see `assembling.settling`.
+    # What a forecast's own log showed: see `question.settling`.
     usual_horizon: float | None = None  # in place of `within`
     spacing: float | None = None  # of moments by the clock; None where "now" is the last event
     longest_wait: float | None = None  # that is at all common between a case's events
@@ -148,6 +151,25 @@ class LogSchema:
         return reach if lead < reach else lead + reach
 
     @property
+    def stream_spacing(self) -> float:
+        ahead = (self.horizon or 0) - (self.lead or 0)
+        return min(self.window or self.gap or 0, ahead) / _LOOKS_IN_A_HORIZON
+
+    @property
+    def sight(self) -> float:
+        """How long a case's silence may last while anything can still be expected of it."""
+        return max(self.horizon or 0, self.longest_wait or 0)
+
+    @property
+    def time_to_be_sure(self) -> float:
+        """Where a case's last event is its end, the silence that shows it to be the last."""
+        is_about_the_end = self.remaining_time or self.slower_than
+        return self.longest_wait or 0.0 if is_about_the_end and not self.end else 0.0
+
+    def unsettled(self) -> "LogSchema":
+        return replace(self, **{name: getattr(LogSchema, name) for name in SETTLED})
+
+    @property
     def question(self) -> Question:
         streams = self.forecasts_streams or self.endless
         if streams or self.has_point:
@@ -199,7 +221,7 @@ class LogSchema:
     def durations(self) -> list[str]:
         """The settings in use that measure time."""
         names = [name for name in (*DURATIONS, "remaining_time") if getattr(self, name)]
-        return names + ["use"] * self.uses_time
+        return [*names, "use"] if self.uses_time else names
 
     def to_json(self) -> dict[str, Any]:
         """The settings that differ from the defaults, as JSON values."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.reading.assembling.assembly import assemble
+from latchhmm.reading.assembling.assembly import assemble, ordered, settle
 from latchhmm.reading.assembling.checks import log_warnings
 from latchhmm.reading.assembling.summary import summarise
 from latchhmm.reading.decoding.naming import check_names_occur
@@ -15,6 +15,7 @@ from latchhmm.reading.decoding.plan import check_process, no_line_matches, plan_
 from latchhmm.reading.decoding.rows import read_rows
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.value_columns import choose_values
+from latchhmm.reading.decoding.values import id_texts
 from latchhmm.reading.formats.detect import read_table
 from latchhmm.reading.formats.source import check_sources
 from latchhmm.reading.log import EventLog
@@ -85,11 +86,12 @@ def read_events(
         given. Every case is then kept, and one whose label is not known has the label None.
     labels : a file, frame or dict with a label for each case.
     outcome : events to forecast. A case is cut just before the first of them.
-    end : ordinary endings. A case with no ending is still running, and is left out.
+    end : ordinary endings. A case with no ending is still running.
     slower_than : label each case "slow" or "fast" by its duration.
     target : the column with a number to predict for each case.
     remaining_time : predict the seconds until a case's `end`, or else its last event.
-    within : the horizon of a forecast: does the outcome come within this long?
+    within : the horizon of a forecast: does the outcome come within this long? By default, the
+        time within which nearly all outcomes come.
     at_step, at_age, at_event : judge each case once, at that point.
     use, use_all : columns that rules may test. The time column allows tests of time.
     exclude : columns that `use_all` leaves out.
@@ -151,7 +153,10 @@ def read_log(
     check_names_occur(rows.schema, options, rows.known, remarks)
     if n_shared := stack.count_shared(rows.case):
         remarks.notes.append(Tally(n_shared, "case", "spread over several files"))
-    log = assemble(rows, options, labels, remarks)
+    whole = ordered(rows, options, remarks)
+    schema, period = settle(rows, whole, options, remembered is None, remarks)
+    log = assemble(replace(rows, schema=schema), whole, period, options, labels, remarks)
+    log = replace(log, id_texts=id_texts(stack, schema))
     summary = summarise(log, tables, rows.times, remarks)
     return replace(log, summary=summary, warnings=added_up([*remarks.warnings, *log_warnings(log)]))
 

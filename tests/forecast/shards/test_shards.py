@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from latchhmm import read_events
-from latchhmm.estimators.folder import Placement, open_folder, reading_options
+from latchhmm.estimators.folder import reading_options
 from latchhmm.forecast.shards import shard_sums, shards
+from latchhmm.forecast.shards.opening import Placement, open_folder
 from latchhmm.forecast.shards.shard_sums import Sums
 from latchhmm.forecast.shards.shards import Chances, Marked, Room, StoredExamples, class_totals
 from tests import folders

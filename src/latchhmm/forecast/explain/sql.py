@@ -1,14 +1,16 @@
 """The whole query: a column for each rule, and the answer that they add up to."""
 
 from dataclasses import replace
+from typing import Any
 
 from latchhmm.errors import InputError
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
 from latchhmm.latches.rules import named_categories
 from latchhmm.latches.sql.conditions import Latches
-from latchhmm.latches.sql.query import LONGEST_NAME, Query, number, refusal
+from latchhmm.latches.sql.query import Query, number, refusal
 from latchhmm.latches.sql.steps import Steps
+from latchhmm.reading.question.period import given_time
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import quoted, unmarked
 
@@ -16,7 +18,9 @@ _TERMS_IN_A_SUM = 500  # DuckDB limits how deeply an expression nests.
 _LEAST_EXPONENT = -700  # PostgreSQL raises an error where exp would underflow.
 
 
-def to_sql(explainer: Explainer, dialect: str, table: str, order: str | None = None) -> str:
+def to_sql(
+    explainer: Explainer, dialect: str, table: str, order: str | None = None, as_of: Any = None
+) -> str:
     """`table` may have a schema before a dot."""
     query, model = Query(dialect), explainer.rule_model
     if explainer.is_stepwise:
@@ -27,7 +31,10 @@ def to_sql(explainer: Explainer, dialect: str, table: str, order: str | None = N
         raise InputError(f"{quoted(table)} is not the name of a table")
     schema, values = _schema(explainer, order)
     steps = Steps(query, schema, model.input_symbols, values)
-    steps.read(".".join(map(query.identifier, parts)))
+    if as_of is not None and not schema.time:
+        raise InputError("--as-of needs times, and this model has no time column")
+    seconds = None if as_of is None else given_time(as_of, schema)
+    steps.read(".".join(map(query.identifier, parts)), seconds)
 
     findings, latches = Findings(explainer), Latches(steps, model, explainer.names)
     rules, columns = [], []
@@ -39,7 +46,11 @@ def to_sql(explainer: Explainer, dialect: str, table: str, order: str | None = N
     latches.gather()
     query.add("rules", query.select(["id", *columns]), once=True)
     answers = _answers(query, findings, rules)
-    select = query.select(['id AS "case"', *answers, *rules])
+    columns, source = ['id AS "case"', *answers, *rules], query.latest
+    if schema.forecasts:
+        columns.append("status")
+        source += " FULL JOIN cases USING (id)"
+    select = query.select(columns, source=source)
     return "".join(f"-- {line}\n" for line in _notes(schema)) + query.finished(select) + "\n"
 
 
@@ -57,11 +68,16 @@ def _schema(explainer: Explainer, order: str | None) -> tuple[LogSchema, dict[st
     if schema.cuts_streams and not schema.forecasts and (schema.window or schema.lead):
         raise refusal("it labels whole windows of a stream. Fit it again, as a forecast")
     if schema.file_order:
-        schema = replace(schema, time=())
+        schema = replace(schema, time=(), start=())
     if not schema.event:  # It was fitted on sequences.
         schema = replace(schema, case=schema.case or "case", event=("event",))
     if (uses_time or schema.cuts_streams or schema.at_age) and not schema.time:
         raise refusal("it tests times, and has no time column. Name one with --time")
+    if schema.ties_matter and not (order or schema.order):
+        raise InputError(
+            "the answer depends on the order of events with equal times, which a database does not "
+            "keep. Name a column that gives it, such as a row number, with --order"
+        )
     return replace(schema, order=order or schema.order, use=use, uses_time=uses_time), named
 
 
@@ -69,8 +85,6 @@ def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
     model, answers = findings.explainer.rule_model, []
     is_number = model.output.is_number
     titles = ["prediction"] if is_number else [f"p_{y}" for y in model.output_symbols]
-    if query.is_postgres and len((longest := max(titles, key=len)).encode()) > LONGEST_NAME:
-        raise refusal(f"the column {quoted(longest)} would be cut to {LONGEST_NAME} bytes")
     # In the order in which `predict` adds them, so that the sums round alike.
     named = sorted(zip(rules, findings.all, strict=True), key=lambda pair: pair[1].states[0])
     for y, base in enumerate(findings.base):
@@ -87,7 +101,9 @@ def _answers(query: Query, findings: Findings, rules: list[str]) -> list[str]:
         answers = [f"greatest({sql}, 0)" for sql in answers]
     if not (is_number or findings.explainer.is_table):
         answers = _softmax(query, answers)
-    return [f"{sql} AS {query.identifier(name)}" for sql, name in zip(answers, titles, strict=True)]
+    return [
+        f"{sql} AS {query.result_column(name)}" for sql, name in zip(answers, titles, strict=True)
+    ]
 
 
 def _sum(terms: list[str]) -> str:

@@ -7,11 +7,13 @@ A checkpoint is such a folder that outlives a failure, and knows what it was mad
 import hashlib
 import json
 import os
+import platform
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -21,9 +23,12 @@ from latchhmm import atomic
 from latchhmm.atomic import StrPath
 from latchhmm.errors import InputError
 from latchhmm.reading.folder.job import damaged, once
+from latchhmm.reading.folder.store import StoreFile
+from latchhmm.reading.schema import LogSchema
 from latchhmm.stored import Count, Record, checked
 
-VERSION = 2  # Version 1 has shards with no times or values, and its search is not read.
+VERSION = 3
+_SCRATCH_PREFIX = "latchhmm-"
 _HEADER = "checkpoint.json"
 _OURS = re.compile(
     r"\.?(checkpoint|settings|store|searched|(rows|split|part|shard|sum)-[\w-]+)\..*"
@@ -46,13 +51,31 @@ class _Settings(Record):
 def scratch_folder(parent: StrPath | None) -> Iterator[str]:
     if parent is not None and not os.path.isdir(parent):
         raise InputError(f"the scratch folder {parent} does not exist")
-    folder = os.path.abspath(tempfile.mkdtemp(prefix="latchhmm-", dir=parent))
+    parent = os.path.abspath(parent or tempfile.gettempdir())
+    _clear_abandoned(parent)
+    folder = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent)
     try:
-        yield folder
+        with atomic.exclusive(folder, "scratch folder"):
+            Path(folder, _scratch_mark()).touch()
+            yield folder
     finally:
         # A worker may still finish a file while the folder is being emptied.
         for _ in range(3):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _scratch_mark() -> str:
+    """It is made once the folder is locked, and names the machine, since locks may be local."""
+    return f".scratch-of-{platform.node()}"
+
+
+def _clear_abandoned(parent: str) -> None:
+    """Remove the scratch folders of runs that were killed, whose locks ended with them."""
+    for folder in Path(parent).glob(f"{_SCRATCH_PREFIX}*"):
+        with suppress(InputError, OSError):
+            if not folder.is_symlink() and (folder / _scratch_mark()).exists():
+                with atomic.exclusive(folder, "scratch folder"):
+                    shutil.rmtree(folder)
 
 
 @contextmanager
@@ -83,20 +106,29 @@ def _make_or_check(folder: str, files: Sequence[str], reading: Any) -> None:
     path = os.path.join(folder, _HEADER)
     now = _Header(VERSION, _fingerprint(files), _as_stored(reading), pl.__version__)
     found = once(path, lambda: to_builtins(now))
-    if isinstance(found, dict) and found.get("version") not in (1, VERSION):
+    if isinstance(found, dict) and found.get("version") not in range(1, VERSION + 1):
         raise _refusal(folder, "by another version of latchhmm")
     then = _checked(found, _Header, path)
     if then.data != now.data:
         raise _refusal(folder, "from other data")
+    then.reading.pop("whole_case", None)  # An option that is gone: see `_is_still_usable`.
     if then.reading != now.reading:
         raise _refusal(folder, "with other settings for reading")
-    if "store.json" in os.listdir(folder):
+    store = os.path.join(folder, "store.json")
+    if os.path.exists(store) and (then.version == VERSION or _is_still_usable(store)):
         return
-    if then.version != VERSION:  # Its rows were spilled in another form, so they are read again.
+    if then.version != VERSION:  # What it holds is of no use now, so the log is read again.
         clear(folder)
         once(path, lambda: to_builtins(now))
     elif then.polars != now.polars:  # Parts are dealt by polars' hash, which may have changed.
         raise _refusal(folder, "with another version of polars")
+
+
+def _is_still_usable(store: str) -> bool:
+    """Earlier versions kept streams in another form, and could cut whole cases at their outcome,
+    which gives the label away."""
+    schema = LogSchema.from_json(once(store, dict, StoreFile).recipe)
+    return not schema.forecasts_streams and (schema.forecasts or not schema.asks_outcome)
 
 
 def agree_on_settings(folder: str, settings: dict[str, Any], seed: int) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from latchhmm.data.events import ABSENT, Column, Events, offsets_of, spans
+from latchhmm.data.histories import Histories, Outcomes
 from latchhmm.data.moments import Examples, Moments
-from latchhmm.reading.assembling.cases import Timeline
 from latchhmm.reading.assembling.judging import Endings
-from latchhmm.reading.assembling.ticks import Streams
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.question.streams import Streams
 
 
 def joined_examples(parts: Sequence[Examples]) -> Examples:
@@ -20,16 +20,22 @@ def joined_examples(parts: Sequence[Examples]) -> Examples:
     first, moments = parts[0], [part.moments for part in parts]
     case = _renumbered([one.case for one in moments], [len(one.events) for one in moments])
     events = _joined_events([part.events for part in parts])
-    arrays = {
+    fields = {
         name: _joined(parts, name)
-        for name in ("targets", "weights", "groups", "seconds_left", "steps_left")
+        for name in ("targets", "weights", "groups", "seconds_left", "steps_left", "units")
     }
     if first.question.judged != "stream":
-        arrays["groups"] = _renumbered([part.groups for part in parts])
+        fields["groups"] = _renumbered([part.groups for part in parts])
+    n_outcomes = None
+    if histories := [part.histories for part in parts if part.histories is not None]:
+        fields["histories"] = _joined_histories(histories, [*map(_n_subjects, histories)])
+        counts = [len(one.subject) for one in histories]
+        fields["history"] = _renumbered([part.history for part in parts], counts)
+        n_outcomes = [len(one.outcomes.subject) for one in histories]
     if first.outcome_id is not None:
-        arrays["outcome_id"] = _renumbered([part.outcome_id for part in parts])
+        fields["outcome_id"] = _renumbered([part.outcome_id for part in parts], n_outcomes)
     together = Moments(events, case, _joined(moments, "seen"), _joined(moments, "now"))
-    return replace(first, moments=together, **arrays)
+    return replace(first, moments=together, **fields)
 
 
 def joined_logs(logs: Sequence[EventLog], places: np.ndarray) -> EventLog:
@@ -41,53 +47,73 @@ def joined_logs(logs: Sequence[EventLog], places: np.ndarray) -> EventLog:
         coded=coded,
         labels=[*chain.from_iterable(log.labels or () for log in logs)] or None,
         times=coded.times,
+        units=_joined(logs, "units"),
     )
     if starts := [log.starts for log in logs if log.starts is not None]:
         n_readings = max(map(len, starts))  # Some shards can read their dates in one way only.
         log = replace(log, starts=np.hstack([np.resize(s, (n_readings, len(s.T))) for s in starts]))
     if endings := [log.endings for log in logs if log.endings is not None]:
-        arrays = {name: _joined(endings, name) for name in Endings._fields[:-1]}
-        log = replace(log, endings=Endings(**arrays, log_end=max(e.log_end for e in endings)))
+        log = replace(log, endings=Endings(*(_joined(endings, name) for name in Endings._fields)))
+    if outcomes := [log.outcomes for log in logs if log.outcomes is not None]:
+        log = replace(log, outcomes=_joined_outcomes(outcomes, [*map(len, logs)]))
+    if uncut := [log.uncut for log in logs if log.uncut is not None]:
+        log = replace(log, uncut=_joined_events(uncut))
     if streams := [log.streams for log in logs if log.streams is not None]:
         log = replace(log, streams=_in_file_order(_joined_streams(streams), places))
     return log.take(np.argsort(places, kind="stable"))
 
 
-def _joined_streams(parts: Sequence[Streams]) -> Streams:
-    counts = [max(part.stream.max(), part.outcomes.case.max(initial=0)) + 1 for part in parts]
-    outcomes = [part.outcomes for part in parts]
-    timeline = Timeline(*(_joined(outcomes, name) for name in Timeline._fields))
+def _joined_outcomes(parts: Sequence[Outcomes], n_subjects: Sequence[int]) -> Outcomes:
+    outcomes = Outcomes(*(_joined(parts, name) for name in Outcomes._fields))
+    return outcomes._replace(subject=_renumbered([one.subject for one in parts], n_subjects))
+
+
+def _n_subjects(histories: Histories) -> int:
+    return max(histories.subject.max(), histories.outcomes.subject.max(initial=0)) + 1
+
+
+def _joined_histories(parts: Sequence[Histories], counts: Sequence[int]) -> Histories:
+    """`counts` are those of their subjects."""
     return replace(
         parts[0],
         events=_joined_events([part.events for part in parts]),
-        stream=_renumbered([part.stream for part in parts], counts),
-        cleared=_joined(parts, "cleared"),
-        outcomes=timeline._replace(case=_renumbered([one.case for one in outcomes], counts)),
-        lasts=_renumbered([p.lasts for p in parts], [len(p.events.codes) for p in parts]),
-        windows=_renumbered([p.windows for p in parts], [len(p.lasts) for p in parts]),
+        n_attributes=_joined(parts, "n_attributes"),
+        subject=_renumbered([part.subject for part in parts], counts),
+        closed=_joined(parts, "closed"),
+        point=_joined(parts, "point"),
+        outcomes=_joined_outcomes([part.outcomes for part in parts], counts),
+    )
+
+
+def _joined_streams(parts: Sequence[Streams]) -> Streams:
+    histories = [part.histories for part in parts]
+    return Streams(
+        _joined_histories(histories, [len(part.names) for part in parts]),
+        _renumbered([part.lasts for part in parts], [len(one.events.codes) for one in histories]),
+        _renumbered([part.windows for part in parts], [len(part.lasts) for part in parts]),
+        tuple(chain.from_iterable(part.names for part in parts)),
     )
 
 
 def _in_file_order(streams: Streams, places: np.ndarray) -> Streams:
-    events, outcomes = streams.events, streams.outcomes
-    place = np.full(max(streams.stream.max(), outcomes.case.max(initial=0)) + 1, places.max() + 1)
-    place[streams.stream[events.owners[streams.lasts[streams.windows]]]] = places
-    rank = _inverse(np.argsort(place, kind="stable"))
-    order = np.argsort(rank[streams.stream], kind="stable")
+    histories, events = streams.histories, streams.histories.events
+    place = np.full(len(streams.names), places.max() + 1)
+    place[histories.subject[events.owners[streams.lasts[streams.windows]]]] = places
+    subjects = np.argsort(place, kind="stable")
+    subject = _inverse(subjects)[histories.subject]
+    order = np.argsort(subject, kind="stable")
     positions, offsets = spans(events.offsets[order], events.lengths[order])
-    lasts, outcomes = (
-        _inverse(positions)[streams.lasts],
-        outcomes._replace(case=rank[outcomes.case]),
-    )
-    return replace(
-        streams,
+    histories = replace(
+        histories,
         events=events.gather(positions, offsets),
-        stream=rank[streams.stream[order]],
-        cleared=streams.cleared[order],
-        outcomes=outcomes.take(np.argsort(outcomes.case, kind="stable")),
-        lasts=np.sort(lasts),
-        windows=_inverse(np.argsort(lasts))[streams.windows],
+        n_attributes=histories.n_attributes[order],
+        subject=subject[order],
+        closed=histories.closed[order],
+        outcomes=histories.outcomes.of_subjects(subjects),
     )
+    lasts = _inverse(positions)[streams.lasts]
+    windows = _inverse(np.argsort(lasts))[streams.windows]
+    return Streams(histories, np.sort(lasts), windows, tuple(streams.names[i] for i in subjects))
 
 
 def _joined_events(parts: Sequence[Events]) -> Events:

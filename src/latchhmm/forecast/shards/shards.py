@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from latchhmm.data.events import offsets_of
+from latchhmm.data.histories import position_in_time
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.symbols import in_order
 from latchhmm.errors import InputError
-from latchhmm.forecast.folds import HELD_OUT_SHARE
+from latchhmm.forecast.holding_out import HELD_OUT_SHARE, last_fifth, latest_units
 from latchhmm.forecast.shards.joining import joined_examples, joined_logs
 from latchhmm.reading.assembling.cases import NothingLeftError, changes
 from latchhmm.reading.decoding.marks import no_outcome
@@ -46,7 +47,6 @@ LEAST_SAMPLE = 500  # cases, however long they are
 _LEAST_OF_A_CLASS = 20  # so that chance leaves none out
 SHARDS_A_TASK = 4
 _QUANTILES = 1000
-_HOLDING_OUT, _DRAWING = range(2)  # Each purpose has random numbers of its own.
 
 
 def in_groups(items: Sequence[Item], size: int | None = None) -> list[list[Item]]:
@@ -98,8 +98,10 @@ class StoredExamples:
     cases: np.ndarray  # (classes or 1,) that have a moment of the class
     moments: np.ndarray  # (classes or 1,)
     weights: np.ndarray  # (classes or 1,)
-    stretches: np.ndarray | None  # the groups that are held out, of a stream
-    latest_from: float | None  # Cases that start after this are held out; None is at random.
+    is_by_time: bool
+    # What is held out: units that shards share, or cases that start after a time, or else any.
+    units: np.ndarray | None
+    latest_from: float | None
 
     @classmethod
     def counted(
@@ -113,19 +115,24 @@ class StoredExamples:
             by_class.update(count.by_class)
         classes = () if store.schema.is_number else in_order(by_class)
         cases, moments, weights = np.array([by_class[one] for one in classes or [None]]).T
-        points, stretches, latest_from = np.hstack([one.points for one in counts]), None, None
-        if store.schema.forecasts_streams:
-            stretches = np.unique(points[0])
-            order = (
-                stretches if by == "time" else np.random.default_rng(seed).permutation(stretches)
-            )
-            stretches = order[len(order) - round(HELD_OUT_SHARE * len(order)) :]
+        units, latest_from = None, None
+        if shared := [count.units for count in counts if count.units is not None]:
+            keys, starts = np.concatenate(shared), np.concatenate([one.starts for one in counts])
+            shuffled = np.random.default_rng(seed).permutation(np.unique(keys))
+            units = latest_units(keys, starts) if by == "time" else last_fifth(shuffled)
         elif by == "time":
-            latest_from = _latest_from(*points)
-        n_cases = sum(one.n_cases for one in counts)
-        return cls(
-            store, seed, early, classes, n_cases, cases, moments, weights, stretches, latest_from
-        )
+            latest_from = _latest_from(counts)
+        sizes = sum(count.n_cases for count in counts), cases, moments, weights
+        return cls(store, seed, early, classes, *sizes, by == "time", units, latest_from)
+
+    @property
+    def is_stream(self) -> bool:
+        return self.store.schema.question.judged == "stream"
+
+    @property
+    def are_units_shared(self) -> bool:
+        """Then shards are no independent evidence."""
+        return self.units is not None
 
     def chances(self, room: Room) -> Chances:
         """Half of the room is shared evenly, which keeps a rare class whole."""
@@ -145,17 +152,18 @@ class StoredExamples:
     def held_out(self, shard: Shard) -> Marked | None:
         log = self.store.log(shard)
         marks = self._are_held_out(shard, log)
-        marked = self._marked(log, marks, None if self.stretches is not None else marks)
+        marked = self._marked(log, marks, None if self.is_stream else marks)
         return marked and marked.where(marked.is_held_out)
 
     def drawn(self, chances: Chances, shard: Shard) -> Marked | None:
-        log, rng = self.store.log(shard), self._rng(shard, _DRAWING)
+        log, rng = self.store.log(shard), _rng(shard)
         draws = rng.random(len(log))
-        may_be = None if self.stretches is not None else draws < self._best_chance(chances, log)
+        may_be = None if self.is_stream else draws < self._best_chance(chances, log)
         if (marked := self._marked(log, self._are_held_out(shard, log), may_be)) is None:
             return None
         case, y = _cases(marked.examples), strata(marked.examples)
         draws = rng.random(case[-1] + 1)[case] if may_be is None else draws[marked.examples.groups]
+        marked = marked._replace(examples=replace(marked.examples, histories=None, history=None))
         return marked.where((draws < chances.case[y]) & (rng.random(len(y)) < chances.moment[y]))
 
     def held_out_log(self, shards: Sequence[Shard]) -> EventLog:
@@ -182,32 +190,34 @@ class StoredExamples:
         if examples.classes != self.classes:
             table = np.array([self.classes.index(one) for one in examples.classes])
             examples = replace(examples, targets=table[examples.targets], classes=self.classes)
-        if self.stretches is not None:
-            return Marked(examples, np.isin(examples.groups, self.stretches))
+        if self.is_stream and self.units is not None:
+            keys = examples.groups if examples.units is None else examples.units
+            return Marked(examples, np.isin(keys, self.units))
         groups = rows[examples.groups]
         return Marked(replace(examples, groups=groups), is_held_out[groups])
 
     def _best_chance(self, chances: Chances, log: EventLog) -> np.ndarray | float:
         """(cases,): a moment's class is its case's label, or in a forecast no outcome."""
-        if not self.classes:
-            return float(chances.case[0])
+        if not self.classes or log.schema.recurring:
+            return float(chances.case.max())
         chance = dict(zip(self.classes, chances.case.tolist(), strict=True))
         least = chance.get(no_outcome(log.schema.outcome), 0.0) if log.schema.forecasts else 0.0
         return np.maximum([chance.get(label, 0.0) for label in log.labels or ()], least)
 
     def _are_held_out(self, shard: Shard, log: EventLog) -> np.ndarray:
         """(cases,). A stream's window goes with the stretch in which it starts."""
-        if log.streams is not None and self.stretches is not None:
-            assert log.starts is not None
-            return np.isin(log.streams.groups(log.schema, log.starts[0]), self.stretches)
-        if self.latest_from is None:
-            return self._rng(shard, _HOLDING_OUT).random(len(log)) < HELD_OUT_SHARE
-        return _starts(log) > self.latest_from
+        if self.units is not None and log.units is not None:
+            return np.isin(log.units, self.units)
+        if self.units is not None:
+            return np.isin(log.period.stretches(log.schema.question, _starts(log)), self.units)
+        if self.latest_from is not None:
+            return _starts(log) > self.latest_from
+        return _rng(shard, self.seed + 1).random(len(log)) < HELD_OUT_SHARE
 
-    def _rng(self, shard: Shard, purpose: int) -> np.random.Generator:
-        """The same on any worker."""
-        name = zlib.crc32(os.path.basename(shard.path).encode())
-        return np.random.default_rng([self.seed, name, purpose])
+
+def _rng(shard: Shard, seed: int = 0) -> np.random.Generator:
+    """The same on any worker. Samples are the same for every seed, too."""
+    return np.random.default_rng([seed, zlib.crc32(os.path.basename(shard.path).encode())])
 
 
 def strata(examples: Examples) -> np.ndarray:
@@ -226,7 +236,8 @@ def sample_size(examples: Examples) -> int:
 class _Count(NamedTuple):
     n_cases: int
     by_class: dict[Any, np.ndarray]  # the cases, the moments and their weight
-    points: np.ndarray  # (2, points): starts of cases or groups of a stream, and their weights
+    units: np.ndarray | None  # those of --group, or a stream's stretches
+    starts: np.ndarray  # of each of those, or else evenly spaced ones of the cases
 
 
 def _count(store: Store, early: bool, by: str, shard: Shard) -> _Count | str:
@@ -242,13 +253,25 @@ def _count(store: Store, early: bool, by: str, shard: Shard) -> _Count | str:
     sizes = np.column_stack(
         [np.bincount(pairs // len(case)), np.bincount(y), class_totals(examples)]
     )
-    points, groups = np.zeros((2, 0)), examples.groups[changes(examples.groups)]
+    by_class = dict(zip(examples.classes or [None], sizes, strict=True))
+    return _Count(case[-1] + 1, by_class, *_units_and_starts(examples, log, by))
+
+
+def _units_and_starts(
+    examples: Examples, log: EventLog, by: str
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Of the examples alone: cases too recent to be any must not use up the held-out share."""
+    units, starts = examples.units, examples.groups
     if examples.question.judged == "stream":
-        points = np.array(np.unique(groups, return_counts=True))
-    elif by == "time":  # Cases too recent to be examples must not use up the share.
-        starts = np.sort(_starts(log)[groups])[:: len(groups) // _QUANTILES + 1]
-        points = np.array([starts, np.full(len(starts), len(groups) / len(starts))])
-    return _Count(case[-1] + 1, dict(zip(examples.classes or [None], sizes, strict=True)), points)
+        units = starts if units is None else units
+    elif by == "time":
+        starts = _starts(log)[examples.groups]
+    if units is None:
+        starts = np.sort(starts[changes(examples.groups)])
+        return None, starts[:: len(starts) // _QUANTILES + 1]
+    order = np.argsort(starts, kind="stable")
+    units, firsts = np.unique(units[order], return_index=True)
+    return units, starts[order[firsts]]
 
 
 def _examples(log: EventLog, early: bool) -> Examples:
@@ -257,10 +280,10 @@ def _examples(log: EventLog, early: bool) -> Examples:
 
 
 def _cases(examples: Examples) -> np.ndarray:
-    """(moments,) ascending from 0: what is drawn together. A stream with a look-back may be one
+    """(moments,) ascending from 0: what is drawn together. A stream may be one
     long history, of which each stretch of time is drawn by itself."""
     is_new = changes(examples.moments.case)
-    if examples.question.look_back is not None:
+    if examples.question.judged == "stream":
         is_new |= changes(examples.groups)
     return np.cumsum(is_new) - 1
 
@@ -272,8 +295,9 @@ def _within_sight(examples: Examples) -> Examples:
     if look_back is None or events.times is None or moments.now is None:
         return examples
     firsts, size = events.offsets[moments.case], len(events.codes) + 1
-    stops, since = firsts + moments.seen, moments.case + 1j * (moments.now - 2 * look_back)
-    starts = np.searchsorted(events.owners + 1j * events.times, since).clip(max=stops)
+    stops, since = firsts + moments.seen, moments.now - 2 * look_back
+    starts = position_in_time(events.owners, events.times, moments.case, since, "left")
+    starts = np.minimum(starts, stops)
     is_seen = np.cumsum(np.bincount(starts, None, size) - np.bincount(stops, None, size))[:-1] > 0
     before = offsets_of(is_seen)
     seen = before[stops] - before[firsts]
@@ -293,7 +317,9 @@ def _starts(log: EventLog) -> np.ndarray:
     return np.nan_to_num(log.starts[0], nan=-np.inf)
 
 
-def _latest_from(starts: np.ndarray, weights: np.ndarray) -> float:
+def _latest_from(counts: Sequence[_Count]) -> float:
+    starts = np.concatenate([count.starts for count in counts])
+    weights = np.concatenate([np.full(len(c.starts), c.n_cases / len(c.starts)) for c in counts])
     time = float(np.quantile(starts, 1 - HELD_OUT_SHARE, weights=weights, method="inverted_cdf"))
     if time == starts.max():
         raise InputError("too many cases start at the very same time to split them by time")

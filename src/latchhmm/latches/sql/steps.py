@@ -2,22 +2,24 @@
 
 from collections.abc import Collection
 
+from latchhmm.data.events import NEW_EVENT
 from latchhmm.data.symbols import Symbol
+from latchhmm.latches.comparisons import TIME_MARGIN
 from latchhmm.latches.registers import Codes
-from latchhmm.latches.sql import cells
+from latchhmm.latches.sql import cells, status, times
 from latchhmm.latches.sql.query import Query, number, refusal, when
-from latchhmm.latches.triggers import TIME_MARGIN
 from latchhmm.reading.decoding.cells import as_text, tidy
 from latchhmm.reading.decoding.marks import UNFINISHED
 from latchhmm.reading.decoding.values import category
 from latchhmm.reading.schema import LogSchema
 
 _SEPARATORS = "|;^~\x1f"  # One that is in no event's name joins crossed columns.
+_NEW_NAME = "(an event that training never saw)"
 
 
 class Steps:
-    """Adds the tables `cases` (`id`) and `steps`: `id`, `step`, `event`, and where times or values
-    are tested, `time`, `now` and those `values`. It is what a trigger's SQL is written with."""
+    """Adds the tables `cases` (`id`, `status`) and `steps`: `id`, `step`, `event`, and where times
+    or values are tested, `time`, `local`, `now` and those `values`. Triggers write SQL with it."""
 
     def __init__(
         self,
@@ -28,6 +30,8 @@ class Steps:
     ) -> None:
         """`values` has the columns that rules test, with the categories that they name."""
         self.query, self.schema, self._categories = query, schema, values
+        self._new = symbols.index(NEW_EVENT) if NEW_EVENT in symbols else None
+        symbols = tuple(_NEW_NAME if symbol == NEW_EVENT else symbol for symbol in symbols)
         parts = [list(map(as_text, x if isinstance(x, tuple) else [x])) for x in symbols]
         if any(len(row) not in (1, len(schema.event)) for row in parts):
             raise refusal("its events have several parts, and it does not know their columns")
@@ -41,9 +45,7 @@ class Steps:
         self._separator = next(s for s in _SEPARATORS if not any(s in name for name in names))
         self._keys = [self._separator.join(map(self._spelled, row)) for row in parts]
         self._values = {column: query.name(f"value {column}") for column in values}
-        self._times = ["time"] if schema.time else []
-        if schema.uses_clock:
-            self._times.append("local")
+        self._times = ["time", "local"] if schema.time else []
 
     def is_event(self, codes: Codes, column: str = "event") -> str:
         return self.query.is_in(column, (self._keys[code] for code in codes))
@@ -51,9 +53,11 @@ class Steps:
     def value(self, column: str) -> str:
         return self._values[column]
 
-    def read(self, table: str) -> None:
+    def read(self, table: str, as_of: float | None = None) -> None:
         query, schema = self.query, self.schema
-        self._decode(table)
+        self._decode(table, as_of)
+        export = status.export_time(query, schema, as_of)
+        status.add_status(query, schema, export)
         if schema.cuts_streams:
             self._latest_history()
         whole = query.latest
@@ -66,41 +70,53 @@ class Steps:
             point = query.column("judged at", f"min({when('is_point', 'step')}) OVER whole")
             query.keep("at_event", [f"({point} IS NULL OR step <= {point})"])
         self._with_attributes(whole)
-        is_seen = [self.is_event(tuple(range(len(self._keys))))] if self._keys else ["FALSE"]
+        is_known = self.is_event(tuple(range(len(self._keys)))) if self._keys else "FALSE"
+        is_seen = [is_known]
+        if self._new is not None:
+            event = f"CASE WHEN {is_known} THEN event ELSE {query.text(self._keys[self._new])} END"
+            carried = ["id", "step", "status", *self._times, *self._values.values()]
+            query.add("named", query.select([f"{event} AS event", *carried]))
         now = "max(time) OVER whole"
         if schema.at_age is not None:
             now = f"min(time) OVER whole + {number(schema.at_age)}"
             is_seen.append(f"time <= now + {number(TIME_MARGIN)}")
+        elif schema.spacing and not schema.has_point:
+            now = f"greatest({now} , CASE WHEN status = 'open' THEN {export} END)"
         if schema.time:
             query.add("timed", query.select(["*", f"{now} AS now"]))
         seen = query.select(["*"], f"WHERE {' AND '.join(is_seen)}")
-        query.add("cases", query.select(["DISTINCT id"], source=whole))
+        query.add("cases", query.select(["DISTINCT id", "status"], source=whole))
         query.add("steps", seen)
 
-    def _decode(self, table: str) -> None:
+    def _decode(self, table: str, as_of: float | None) -> None:
         query, schema = self.query, self.schema
         parts = [f"part_{i + 1}" for i in range(len(schema.event))]
         texts = self._texts(parts)
         query.add("cells", query.select(_aliased(texts), source=f"{table} AS log"), once=True)
 
         decoded = {"id": "id", "event": f" || '{self._separator}' || ".join(self._staged(parts))}
-        filled = ["id"] * bool(schema.case) + [" || ".join(parts)] + ["written"] * bool(schema.time)
+        is_usable = f"{' || '.join(parts)} <> ''" + (" AND id <> ''" if schema.case else "")
         if schema.time:
-            decoded["time"] = cells.as_seconds(query, "written", schema)
-        if schema.uses_clock:
-            decoded["local"] = decoded["time"]
+            decoded |= times.time_columns(query, schema, is_usable)
+            is_usable += f" AND {decoded['time']} IS NOT NULL"
+        if as_of is not None:
+            is_usable += f" AND {decoded['time']} <= {number(as_of)}"
         for column, name in self._values.items():
-            read = cells.as_category if schema.use[column] == "categories" else cells.as_number
-            decoded[name] = read(query, name)
+            if column == schema.duration:
+                decoded[name] = times.as_duration(query, schema)
+            else:
+                decoded[name] = cells.as_value(query, schema, column, name)
         decoded |= self._marks(parts)
         decoded |= {
             name: name for name in texts if name.startswith(("attribute", "tie", "scanned"))
         }
-        is_usable = " AND ".join(f"{text} <> ''" for text in filled)
+        query.flush("parsed")
         query.add("decoded", query.select(_aliased(decoded), f"WHERE {is_usable}"), once=True)
 
         as_number = when(query.matches("tie", cells.NUMERIC), "CAST(tie AS DOUBLE PRECISION)")
-        keys = ["time"] * bool(schema.time) + [as_number, 'tie COLLATE "C"'] * bool(schema.order)
+        keys = ["time", "is_timed"] if schema.time else []
+        if schema.order:
+            keys += [as_number, 'tie COLLATE "C"']
         window = f"PARTITION BY id ORDER BY {', '.join([*keys, 'scanned'])}"
         query.add("ordered", query.select(["*", f"row_number() OVER ({window}) AS step"]))
 
@@ -113,11 +129,10 @@ class Steps:
         if schema.lifecycle:
             texts["stage"] = f"coalesce({cells.as_text(query, schema.lifecycle)}, '')"
         if schema.time:
-            texts["written"] = cells.time_text(query, schema)
+            texts |= times.time_texts(query, schema)
         for column, name in self._values.items():
-            texts[name] = cells.as_text(query, column, self._categories[column])
-            if schema.use[column] == "decimal comma":
-                texts[name] = cells.with_decimal_point(query, column)
+            if column != schema.duration:
+                texts[name] = cells.value_text(query, schema, column, self._categories[column])
         if schema.order:
             texts["tie"] = f"nullif({cells.as_text(query, schema.order)}, '')"
         return texts | {"scanned": "row_number() OVER ()"}
@@ -127,7 +142,7 @@ class Steps:
         known = [key.partition("=")[2] for key in self._keys if key.startswith(f"{column}=")]
         query, text = self.query, cells.as_text(self.query, column, known)
         if column in self.schema.bins:
-            return cells.as_bin(query, text, column, self.schema.bins[column])
+            return cells.bin_name(query, self.schema, column)
         return f"coalesce({cells.one_spelling(query, text) if self._respells else text}, '')"
 
     def _spelled(self, name: str) -> str:
@@ -160,9 +175,12 @@ class Steps:
             staged = (f"{parts[0]} || '+' || {stage}" for stage in ("stage", "lower(stage)"))
             return " OR ".join([found, *(query.is_in(text, wanted) for text in staged)])
 
-        roles = [(role, getattr(schema, role)) for role in ("outcome", "end", "ignore")]
-        lines = [f"\n    WHEN {is_called(role, x)} THEN '{role}'" for role, x in roles if x]
-        marks = {"mark": f"CASE{''.join(lines)} ELSE 'plain' END"} if lines else {}
+        lines = []
+        for role in "outcome", "end", "ignore":
+            if names := getattr(schema, role):
+                mark = "plain" if role == "outcome" and schema.recurring else role
+                lines.append(f"\n    WHEN {is_called(role, names)} THEN '{mark}'")
+        marks = {"mark": f"CASE{''.join(lines)} ELSE 'plain' END" if lines else "'plain'"}
         if schema.at_event is not None:
             marks["is_point"] = is_called("at_event", [schema.at_event])
         return marks
@@ -170,7 +188,7 @@ class Steps:
     def _until_the_end(self) -> None:
         """The plain events before a case's first ending, less the lead before an outcome."""
         query, schema = self.query, self.schema
-        is_kept = ["mark = 'plain'"] * bool(schema.outcome or schema.end or schema.ignore)
+        is_kept = ["mark = 'plain'"]
         if schema.outcome or schema.end:
             end = query.column("end step", _first("mark IN ('outcome', 'end')", "step"))
             is_kept.append(f"({end} IS NULL OR step < {end})")
@@ -179,14 +197,13 @@ class Steps:
                 "outcome time", _first(f"mark = 'outcome' AND step = {end}", "time")
             )
             is_kept.append(f"({came} IS NULL OR time <= {came} - {number(schema.lead)})")
-        if is_kept:
-            query.keep("cut", is_kept)
+        query.keep("cut", is_kept)
 
     def _latest_history(self) -> None:
         """A stream's plain events since a gap, an ending or, without a window, an outcome."""
         query, schema, restarts = self.query, self.schema, []
         if schema.outcome or schema.end or schema.ignore:
-            clears = "mark = 'end'" if schema.window else "mark IN ('outcome', 'end')"
+            clears = status.clears(schema)
             ended = query.column("last ending", f"max({when(clears, 'step')}) OVER earlier")
             query.keep("plain", ["mark = 'plain'"])
             restarts.append(f"{ended} > lag(step) OVER earlier")
@@ -200,12 +217,14 @@ class Steps:
     def _with_attributes(self, whole: str) -> None:
         """Each attribute's first value in the `whole` case comes first, at its first time."""
         query, schema = self.query, self.schema
-        selects = [query.select(["id", "step", "event", *self._times, *self._values.values()])]
+        carried = ["id", "step", "event", "status", *self._times, *self._values.values()]
+        selects = [query.select(carried)]
         for i, column in enumerate(schema.attribute, 1):
             value = query.pick(f"attribute_{i}", f"attribute_{i} <> ''", last=False)
             event = value if column in schema.bins else f"{query.text(f'{column}=')} || {value}"
-            rest = [f"min({name})" for name in self._times] + ["NULL"] * len(self._values)
-            columns = ["id", str(i - len(schema.attribute)), event, *rest]
+            first = ["min(time)", query.pick("local", "TRUE", last=False)] if schema.time else []
+            rest = [*first, *["NULL"] * len(self._values)]
+            columns = ["id", str(i - len(schema.attribute)), event, "min(status)", *rest]
             selects.append(query.select(columns, f"GROUP BY id HAVING {value} <> ''", whole))
         query.add("inputs", "\nUNION ALL\n".join(selects))
 

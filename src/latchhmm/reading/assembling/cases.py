@@ -116,6 +116,12 @@ def cut_cases(timeline: Timeline, lead: float | None) -> Cut:
     return Cut(kept, ending, lasts)
 
 
+def until_first(case: np.ndarray, is_stop: np.ndarray) -> np.ndarray:
+    """Marks each case's events up to and with its first stop."""
+    before = np.cumsum(is_stop) - is_stop
+    return before == np.maximum.accumulate(np.where(changes(case), before, 0))
+
+
 def one_per_case(timeline: Timeline, codes: np.ndarray, *, last: bool) -> tuple[np.ndarray, ...]:
     """For each case, the first or last of the rows' codes that is not ABSENT, and the cases
     in which the codes differ."""

@@ -10,18 +10,13 @@ import numpy as np
 import polars as pl
 
 from latchhmm.data.events import Events
-from latchhmm.reading.assembling.judging import first_times
 from latchhmm.reading.decoding.cells import as_number, as_text
 from latchhmm.reading.decoding.coding import Coded
-from latchhmm.reading.decoding.marks import no_outcome
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed, quoted
 
 GIVEAWAY = 0.99  # the share of cases in which an event and a class must go together
-SAMPLE_CASES = 20_000  # enough to see that a column gives the label away
-FEWEST_CASES = 10  # on each side, for a column's match with the label not to be chance
-IN_STEP = 0.999  # the rank correlation at which a column is the target in another unit
 
 
 def log_warnings(log: EventLog) -> Iterator[str]:
@@ -31,28 +26,7 @@ def log_warnings(log: EventLog) -> Iterator[str]:
         labels = Coded(log.labels, rows.astype(np.int32)).renamed(log.labels)
         labelled = log.coded if len(rows) == len(log) else log.coded.take(rows)
         yield from _label_warnings(labelled, labels)
-    if log.labels and len(rows) and log.coded.columns and log.streams is None:
-        rows = rows[:: len(rows) // SAMPLE_CASES + 1]
-        yield from _column_giveaways(log if len(rows) == len(log) else log.take(rows))
-    yield from _still_running(log)
     yield from _symbol_warnings(log.coded, log.schema)
-
-
-def _still_running(log: EventLog) -> Iterator[str]:
-    """With no ending and no horizon, cases that the export cut off count as having no outcome."""
-    schema, n = log.schema, len(log)
-    is_open_ended = schema.outcome and not (schema.end or schema.within or schema.cuts_streams)
-    if not is_open_ended or log.starts is None or not log.labels or n < 10 * FEWEST_CASES:
-        return
-    had = np.array(log.labels, object)[np.argsort(log.starts[0])] != no_outcome(schema.outcome)
-    early, late = had[: n // 2].mean(), had[-(n // 10) :].mean()
-    chance = (had.var() * 12 / n) ** 0.5  # the standard error of their difference
-    if early - late > max(4 * chance, early / 10):
-        yield (
-            f"an outcome came in {early:.0%} of the earlier cases but in {late:.0%} of the latest "
-            "tenth, which may still be running, yet count as having none. Name the events that "
-            "close a case with --end (an outcome may be one), or give a horizon with --within"
-        )
 
 
 def _symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
@@ -113,47 +87,6 @@ def _giveaways(coded: Events, labels: Coded) -> Iterator[str]:
                 f"{quoted(labels.values[label[i]])}, and in {with_event[event[i]] - both[i]:,} "
                 "others. If it records the outcome, cut there (--outcome) or drop it (--ignore)"
             )
-
-
-def _column_giveaways(log: EventLog) -> Iterator[str]:
-    """Columns whose last value in a case all but settles its label, or is its target."""
-    assert log.labels is not None
-    owners, labels = log.coded.owners, log.labels
-    if log.schema.remaining_time and log.endings is not None:
-        labels = (log.endings.seconds - first_times(log.coded)).tolist()
-    for name, (values, categories) in log.coded.columns.items():
-        last, filled = np.full(len(log), -np.inf), ~np.isnan(values)
-        last[owners[filled]] = values[filled]
-        if log.schema.is_number:
-            gives = categories is None and _are_in_step(last, np.array(labels))
-        else:
-            commonest = (label for label, _ in Counter(labels).most_common(FEWEST_CASES))
-            classes = (np.array([label == one for label in labels]) for one in commonest)
-            gives = any(_separates(last, members, categories is not None) for members in classes)
-        if gives:
-            yield (
-                f"column {quoted(name)} gives the label away. If it was written once the outcome "
-                "was known, leave it out: name the other columns with --use"
-            )
-
-
-def _are_in_step(values: np.ndarray, targets: np.ndarray) -> bool:
-    frame = pl.DataFrame({"x": values, "y": targets})[np.isfinite(values + targets).nonzero()[0]]
-    correlation = frame.select(pl.corr("x", "y", method="spearman")).item()
-    return len(frame) >= 2 * FEWEST_CASES and abs(correlation) >= IN_STEP
-
-
-def _separates(values: np.ndarray, members: np.ndarray, are_categories: bool) -> bool:
-    """Whether a threshold, or a set of categories, picks out the members."""
-    codes = np.unique(values, return_inverse=True)[1]
-    inside, outside = np.bincount(codes, members), np.bincount(codes, ~members)
-    smaller = min(inside.sum(), outside.sum())
-    if are_categories:  # Enough categories would fit any labels.
-        wrong = np.minimum(inside, outside).sum() if len(inside) <= smaller / 2 else smaller
-    else:
-        if_above = np.cumsum(inside - outside) + outside.sum()
-        wrong = min(if_above.min(), len(values) - if_above.max())
-    return smaller >= FEWEST_CASES and wrong <= (1 - GIVEAWAY) * smaller
 
 
 def unavoidable_errors(coded: Events, labels: list[Any]) -> int:

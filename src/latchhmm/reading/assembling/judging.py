@@ -1,4 +1,4 @@
-"""The moments at which cases are judged. None of them depends on what the case does later."""
+"""How cases end, and the points at which --at-* judges them, which never depend on the future."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.events import Events
+from latchhmm.data.histories import Period, elapsed
 from latchhmm.data.moments import Moments
 from latchhmm.data.symbols import Symbol
 from latchhmm.reading.decoding.marks import END, symbol_marker
 from latchhmm.reading.schema import LogSchema
+
+OPEN, ENDED, HAD_OUTCOME = "open", "ended", "outcome"
 
 
 class Endings(NamedTuple):
@@ -20,19 +23,22 @@ class Endings(NamedTuple):
     attributes: np.ndarray  # how many of its first events are attributes, and so no steps
     is_outcome: np.ndarray  # whether an outcome ended it
     is_known: np.ndarray  # whether it can be learnt from
-    log_end: float  # the latest time in the whole log
 
     def take(self, rows: np.ndarray) -> "Endings":
-        seconds, steps, attributes, is_outcome, is_known = (array[rows] for array in self[:5])
-        return Endings(seconds, steps, attributes, is_outcome, is_known, self.log_end)
+        return Endings(*(array[rows] for array in self))
+
+    def are_open(self, schema: LogSchema, period: Period) -> np.ndarray:
+        """With no --end only an outcome closes a case, or a long silence where its end is asked."""
+        if schema.end:
+            return np.isinf(self.seconds)
+        if schema.remaining_time and schema.spacing:
+            return ~(elapsed(self.seconds, period.as_of) > schema.time_to_be_sure)
+        return ~self.is_outcome
 
 
-def elapsed(start: np.ndarray, end: np.ndarray | float) -> np.ndarray:
-    """Times are exact to a microsecond, and their differences in floating point are not."""
-    return np.round(end - start, 6)
-
-
-def at_point(events: Events, schema: LogSchema, endings: Endings) -> tuple[Moments, np.ndarray]:
+def at_point(
+    events: Events, schema: LogSchema, endings: Endings, period: Period
+) -> tuple[Moments, np.ndarray]:
     """Each case at its --at-* point, or at its end if it has none, and which cases reach it."""
     cases, lengths = np.arange(len(events)), events.lengths
     if schema.at_age is not None:
@@ -41,7 +47,9 @@ def at_point(events: Events, schema: LogSchema, endings: Endings) -> tuple[Momen
         seen = np.bincount(events.owners[is_seen], minlength=len(events))
         now = starts + schema.at_age
         left = elapsed(now, endings.seconds)
-        reached = (seen > endings.attributes) & (left > 0) & (elapsed(now, endings.log_end) >= 0)
+        # With no --end, to ask for a later event would keep only the cases that have one.
+        is_open = left > 0 if schema.end else (left > 0) | ~endings.is_outcome
+        reached = (seen > endings.attributes) & is_open & (elapsed(now, period.as_of) >= 0)
         reached &= ~endings.is_outcome | (left >= (schema.lead or 0))
         return Moments(events, cases, seen, now), reached
     if schema.at_step is not None:
@@ -60,25 +68,6 @@ def at_steps(events: Events, endings: Endings) -> Moments:
         return moments
     steps = moments.seen > endings.attributes[moments.case]
     return Moments.after(events, moments.case[steps], moments.seen[steps])
-
-
-def seconds_left(moments: Moments, endings: Endings) -> np.ndarray:
-    """(moments,): until the case ends."""
-    now = np.full(len(moments), np.nan) if moments.now is None else moments.now
-    return elapsed(now, endings.seconds[moments.case])
-
-
-def sees_horizon(moments: Moments, schema: LogSchema, endings: Endings) -> np.ndarray:
-    """Which moments the log outlasts by the horizon. Keeping the others where their outcome did
-    come would keep only the bad news."""
-    if schema.within is None or moments.now is None:
-        return np.ones(len(moments), bool)
-    return elapsed(moments.now, endings.log_end) >= schema.within
-
-
-def outcome_comes(moments: Moments, schema: LogSchema, endings: Endings) -> np.ndarray:
-    comes = endings.is_outcome[moments.case]
-    return comes & (seconds_left(moments, endings) <= schema.within) if schema.within else comes
 
 
 def times_of(events: Events) -> np.ndarray:

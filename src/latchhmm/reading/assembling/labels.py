@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT
+from latchhmm.data.histories import elapsed
 from latchhmm.data.moments import LARGEST_TARGET
 from latchhmm.errors import InputError
 from latchhmm.reading.assembling.cases import Cut, Timeline, one_per_case
-from latchhmm.reading.assembling.judging import Endings, elapsed
+from latchhmm.reading.assembling.judging import Endings
 from latchhmm.reading.assembling.sidefiles import conflict_warning, labels_from_file
 from latchhmm.reading.decoding.coding import Coded
 from latchhmm.reading.decoding.marks import OUTCOME, no_outcome
@@ -49,7 +50,7 @@ def label_cases(
     if column is not None and options.settings.keys() & {"label", "target"}:
         lack = "is empty" if rows.target is None else "has no numbers"
         remarks.warnings.append(f"column {quoted(name)} {lack}, so there are no labels")
-    outcomes = [*schema.outcome, *[INCIDENT] * (options.incidents is not None)]
+    outcomes = [*schema.outcome] if options.incidents is None else [*schema.outcome, INCIDENT]
     if outcomes and not (schema.slower_than or schema.is_number):
         codes = np.maximum(cut.ending - OUTCOME + 1, 0).astype(np.int32)
         names = [no_outcome(outcomes), *outcomes]
@@ -57,10 +58,10 @@ def label_cases(
     return None
 
 
-def label_durations(starts: np.ndarray, endings: Endings, limit: float) -> Labels:
+def label_durations(starts: np.ndarray, endings: Endings, limit: float, as_of: float) -> Labels:
     """A case that is still running is slow once it is as old as the limit."""
     codes = (elapsed(starts, endings.seconds) > limit).astype(np.int32)
-    codes[np.isinf(endings.seconds) & (elapsed(starts, endings.log_end) < limit)] = ABSENT
+    codes[np.isinf(endings.seconds) & (elapsed(starts, as_of) < limit)] = ABSENT
     return Labels(Coded([FAST, SLOW], codes), f"slower than {duration_text(limit)}", [SLOW])
 
 

@@ -36,6 +36,14 @@ def with_incidents(timeline: Timeline, incidents: Incidents) -> Timeline:
     return Timeline(rows, stream, marks, seconds).take(np.lexsort((seconds, stream)))
 
 
+def with_outcomes_as_inputs(timeline: Timeline) -> Timeline:
+    """Each outcome line is followed by itself as a plain event."""
+    is_line = (timeline.marks >= OUTCOME) & (timeline.rows != ABSENT)
+    positions = np.repeat(np.arange(len(is_line)), is_line + 1)
+    doubled = timeline.take(positions)
+    return doubled._replace(marks=np.where(changes(positions), doubled.marks, PLAIN))
+
+
 def split_streams(
     timeline: Timeline, streams: list[str], schema: LogSchema, dated: bool, remarks: Remarks
 ) -> tuple[Timeline, list[str], np.ndarray]:

@@ -15,13 +15,14 @@ from latchhmm.reading.decoding.plan import check_process, no_line_matches, plan_
 from latchhmm.reading.decoding.rows import with_templates
 from latchhmm.reading.decoding.stack import Stack, settle
 from latchhmm.reading.decoding.value_columns import choose_values
-from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack
+from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack, settle_question
 from latchhmm.reading.folder.job import LINE_BITS, Job, Runner, TaskResult, once
 from latchhmm.reading.folder.labelling import distribute_labels, find_incidents
 from latchhmm.reading.folder.pieces import first_rows
 from latchhmm.reading.folder.splitting import Source, Spilled, Split, split
 from latchhmm.reading.folder.store import Store, StoreFile, merged
 from latchhmm.reading.options import LabelUse, Options
+from latchhmm.reading.question.period import Extent, span_of
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import DATE_ORDERS
 from latchhmm.words import Remarks, listed, quoted
@@ -98,16 +99,21 @@ def _build(
     spilled = Spilled.of(splits, has_headers=surveys[0].unit == "line" and not job.schema.raw)
     if job.schema.makes_templates and not job.schema.templates:
         job = replace(job, schema=_with_templates(job.schema, splits, files[0]))
-    if job.options.use or job.options.use_all:
+    if job.options.use or job.options.use_all or "target" in job.options.settings:
         [(schema, chosen)] = runner.map("choosing values", partial(_values, job), [spilled])
         job, remarks.unused = replace(job, schema=schema), {}
         remarks.add(chosen)
-    if job.schema.time and (job.schema.durations or not plan.has_plain_times):
-        job = _with_times_settled(job, spilled, runner)
+    needs_end = job.schema.durations or job.schema.forecasts or job.schema.spacing
+    if job.schema.time and (needs_end or job.options.as_of or not plan.has_plain_times):
+        job = _with_times_settled(job, spilled, runner, remarks)
     if job.options.labels is not None and job.use != "unused":
         remarks.add(distribute_labels(job, spilled, runner))
     if job.options.incidents is not None:
         job = find_incidents(job, spilled, runner, remarks)
+    if job.span is not None and (job.schema.forecasts or job.schema.slower_than):
+        task = partial(settle_question, job, remembered is None)
+        [(job, noticed)] = runner.map("settling the question", task, [spilled])
+        remarks.add(noticed)
     parts = runner.map("encoding", partial(encode, job, spilled), range(job.n_parts))
     _one_style([part.style for part in parts], job.schema)
 
@@ -175,16 +181,19 @@ def _values(job: Job, spilled: Spilled) -> tuple[LogSchema, Remarks]:
     return choose_values(stack, job.schema, job.options, remarks) if stack else job.schema, remarks
 
 
-def _with_times_settled(job: Job, spilled: Spilled, runner: Runner) -> Job:
+def _with_times_settled(job: Job, spilled: Spilled, runner: Runner, remarks: Remarks) -> Job:
     """One part's dates may settle the order of another's, and all must know where the log ends."""
     task = partial(look_at_times, job, spilled)
-    parts = [spans for spans in runner.map("reading times", task, range(job.n_parts)) if spans]
-    style = _one_style([spans[0][0] for spans in parts if len(spans) == 1], job.schema)
+    parts = [found for found in runner.map("reading times", task, range(job.n_parts)) if found]
+    if not parts:
+        return job
+    style = _one_style([readings[0].style for readings in parts if len(readings) == 1], job.schema)
     if style in DATE_ORDERS:
         job = replace(job, schema=replace(job.schema, date_order=style))
     order = job.schema.date_order
-    own = [next((span for span in spans if span[0] == order), spans[0]) for spans in parts]
-    return replace(job, span=(min(s[1] for s in own), max(s[2] for s in own))) if own else job
+    own = [next((one for one in found if one.style == order), found[0]) for found in parts]
+    extent, is_dated = Extent.joined([one.extent for one in own]), own[0].is_dated
+    return replace(job, span=span_of(extent, job.options.as_of, job.schema, is_dated, remarks))
 
 
 def _one_style(styles: Sequence[str | None], schema: LogSchema) -> str | None:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from latchhmm.data.histories import Period
 from latchhmm.errors import InputError
-from latchhmm.reading.assembling.assembly import assemble
+from latchhmm.reading.assembling.assembly import assemble, ordered, settle
 from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.assembling.checks import log_warnings
 from latchhmm.reading.assembling.summary import count_labels, describe_roles
@@ -20,11 +22,19 @@ from latchhmm.reading.folder.splitting import PLACE, Spilled, read_part
 from latchhmm.reading.folder.store import Part
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.question.period import Extent
+from latchhmm.reading.schema import SETTLED
 from latchhmm.reading.times.clock import Clock
 from latchhmm.reading.times.seconds import HAS_DATE, HAS_YEAR
 from latchhmm.words import Remarks, Tally, counted, quoted
 
-Span = tuple[str | None, float, float]  # a style, and the first and last time if it is the one
+
+class Reading(NamedTuple):
+    """One way to read a part's times."""
+
+    style: str | None
+    is_dated: bool
+    extent: Extent
 
 
 class _PartStack(Stack):
@@ -44,18 +54,37 @@ def part_stack(job: Job, spilled: Spilled, part: int) -> Stack | None:
     return stack
 
 
-def look_at_times(job: Job, spilled: Spilled, part: int) -> list[Span]:
-    """One for each reading that the part's own times allow."""
+def look_at_times(job: Job, spilled: Spilled, part: int) -> list[Reading]:
+    """Each reading that the part's own times allow."""
 
-    def spans() -> list[Span]:
+    def readings() -> list[Reading]:
         if (stack := part_stack(job, spilled, part)) is None:
             return []
         schema = replace(job.schema, date_order=None, use={})
         rows = decode(stack, schema, job.options, Clock(schema, job.options), Remarks())
-        seconds = [(times.style, times.seconds[rows.usable]) for times in rows.times]
-        return [(style, float(s.min()), float(s.max())) for style, s in seconds if len(s)]
+        if not rows.usable.any():
+            return []
+        return [Reading(t.style, t.is_dated, Extent.of(t.seconds[rows.usable])) for t in rows.times]
 
-    return once(job.path(f"part-times-{part}.json"), spans, list[Span])
+    return once(job.path(f"part-times-{part}.json"), readings, list[Reading])
+
+
+def settle_question(job: Job, is_new: bool, spilled: Spilled) -> tuple[Job, Remarks]:
+    """A part is a random sample of whole cases, so the first that has any serves for all."""
+    for part in range(job.n_parts):
+        if (stack := part_stack(job, spilled, part)) is None:
+            continue
+        rows = read_rows(stack, replace(job.schema, use={}), job.options, Remarks())
+        if not rows.usable.any():
+            continue
+        try:
+            whole, remarks = ordered(rows, job.options, Remarks(), job.span), Remarks()
+        except NothingLeftError:
+            continue
+        found, period = settle(rows, whole, job.options, is_new, remarks, job.n_parts)
+        schema = replace(job.schema, **{name: getattr(found, name) for name in SETTLED})
+        return replace(job, schema=schema, period=period), remarks
+    return job, Remarks()
 
 
 def encode(job: Job, spilled: Spilled, part: int) -> Part:
@@ -83,14 +112,16 @@ def _encode(job: Job, spilled: Spilled, number: int) -> Part:
                 Tally(len(rows.case.values), "case", "with no label left out")
             )
             return part
-        log = assemble(rows, options, job.use, part.remarks, job.span)
+        whole = ordered(rows, options, part.remarks, job.span)
+        period = job.period or Period(*whole.span)
+        log = assemble(rows, whole, period, options, job.use, part.remarks)
     except NothingLeftError as error:
         part.why_empty = str(error)
         return part
     Shard(job.path(shard_name(number))).write(log, _places_of(log, rows))
     part.roles = describe_roles(rows.schema, not job.schema.raw, rows.times, log.cases[0])
     _describe(log, part)
-    sample = f"among {counted(len(log), 'case')} taken at random, " * (job.n_parts > 1)
+    sample = f"among {counted(len(log), 'case')} taken at random, " if job.n_parts > 1 else ""
     part.warnings = [sample + warning for warning in log_warnings(log)] if number == 0 else []
     return part
 

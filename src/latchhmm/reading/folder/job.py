@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from latchhmm.atomic import write_text
+from latchhmm.data.histories import Period
 from latchhmm.errors import InputError
 from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
@@ -35,7 +36,8 @@ class Job:
     use: LabelUse
     n_parts: int = 1
     spill_rows: int = 0
-    span: tuple[float, float] | None = None  # the first and last time, where they matter
+    span: tuple[float, float] | None = None  # the first time and the export's, where they matter
+    period: Period | None = None  # the same, once the question is settled
 
     def path(self, name: str) -> str:
         return os.path.join(self.scratch, name)

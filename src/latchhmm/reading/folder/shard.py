@@ -11,15 +11,17 @@ import numpy as np
 
 from latchhmm.atomic import replacing
 from latchhmm.data.events import Column, Events, offsets_of
+from latchhmm.data.histories import Histories, Outcomes, Period
 from latchhmm.data.symbols import Symbol
-from latchhmm.reading.assembling.cases import Timeline
 from latchhmm.reading.assembling.judging import Endings
-from latchhmm.reading.assembling.ticks import Streams
 from latchhmm.reading.folder.job import damaged
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.question.streams import Streams
 
-_RECORDS: dict[str, Any] = {k.__name__: k for k in (Column, Endings, Events, Streams, Timeline)}
-_FOR_FORECASTS = ("is_dated", "origin", "endings", "streams")
+_RECORDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Column, Endings, Events, Histories, Outcomes, Period, Streams)
+}
+_MORE = ("is_dated", "origin", "period", "endings", "outcomes", "uncut", "units", "streams")
 
 
 def shard_name(part: int) -> str:
@@ -42,7 +44,7 @@ class Shard(NamedTuple):
             "starts": np.zeros((0, len(log))) if log.starts is None else log.starts,
             "places": places,
         }
-        more = {name: getattr(log, name) for name in _FOR_FORECASTS}
+        more = {name: getattr(log, name) for name in _MORE}
         more |= {"times": log.coded.times, "columns": dict(log.coded.columns)}
         arrays["more"] = _packed(_outline(more, arrays))
         with replacing(self.path) as stream:
@@ -51,7 +53,8 @@ class Shard(NamedTuple):
     def log(self) -> EventLog:
         """All of it but the schema, which the Store has. The first release kept no times."""
         with self._opened() as arrays:
-            more = _filled(_unpacked(arrays["more"]), arrays) if "more" in arrays else {}
+            outline = _unpacked(arrays["more"]) if "more" in arrays else {}
+            more = _filled(_of_version_3(outline), arrays)
             symbols, cases, classes = (
                 _unpacked(arrays[n]) for n in ("symbols", "cases", "classes")
             )
@@ -84,6 +87,13 @@ class Shard(NamedTuple):
 
 def as_symbols(stored: Iterable[Any]) -> tuple[Symbol, ...]:
     return tuple(tuple(symbol) if isinstance(symbol, list) else symbol for symbol in stored)
+
+
+def _of_version_3(outline: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 kept the log's end among the endings."""
+    if outline.get("endings") and "period" not in outline:
+        outline["period"] = ["Period", {"as_of": outline["endings"][1].pop("log_end")}]
+    return outline
 
 
 def _outline(value: Any, arrays: dict[str, np.ndarray]) -> Any:

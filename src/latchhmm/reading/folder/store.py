@@ -6,14 +6,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from latchhmm.data.events import Column, Events
+from latchhmm.data.histories import Outcomes
 from latchhmm.data.symbols import Symbol, in_order
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.assembling.summary import describe_labels, summary_line
 from latchhmm.reading.folder.job import TaskResult
 from latchhmm.reading.folder.shard import Shard, as_symbols, shard_name
-from latchhmm.reading.log import EventLog
+from latchhmm.reading.log import EventLog, outcome_names
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks, Tally, added_up
 
@@ -59,13 +62,15 @@ class Store:
 
     def log(self, shard: Shard) -> EventLog:
         """One shard's cases, in the symbols and the categories of the whole log."""
-        log = shard.log()
-        return replace(
-            log,
-            coded=self._recoded(log.coded),
-            streams=log.streams and replace(log.streams, events=self._recoded(log.streams.events)),
-            **{name: getattr(self, name) for name in ("positive", "schema", "summary", "unused")},
-        )
+        log, shared = shard.log(), ("positive", "schema", "summary", "unused")
+        log = replace(log, coded=self._recoded(log.coded), **{n: getattr(self, n) for n in shared})
+        if log.uncut is not None:
+            log = replace(log, uncut=self._recoded(log.uncut))
+        if log.streams is not None:
+            events = self._recoded(log.streams.histories.events)
+            histories = replace(log.streams.histories, events=events)
+            return replace(log, streams=replace(log.streams, histories=histories))
+        return _with_outcomes(log) if log.schema.forecasts and log.outcomes is None else log
 
     def _recoded(self, events: Events) -> Events:
         columns = dict(events.columns)
@@ -99,6 +104,19 @@ class StoreFile:
         return Store(schema=LogSchema.from_json(fields.pop("recipe")), **fields)
 
 
+def _with_outcomes(log: EventLog) -> EventLog:
+    """A shard of version 2 has only each case's ending and label."""
+    assert log.endings is not None
+    assert log.labels is not None
+    names = outcome_names(log.schema)
+    labels = [] if log.schema.remaining_time else log.labels
+    rows = np.flatnonzero([label != names[0] for label in labels])
+    kinds = np.array([names.index(labels[row]) for row in rows], np.int64)
+    endings = log.endings.take(rows)
+    seen = endings.steps - endings.attributes
+    return replace(log, outcomes=Outcomes(rows, endings.seconds, kinds, endings.is_outcome, seen))
+
+
 def merged(source: str, parts: Sequence[Part], remarks: Remarks) -> StoreFile:
     filled = _with_cases(parts, remarks)
     first = next((part for part in filled if part.style), filled[0])
@@ -112,7 +130,9 @@ def merged(source: str, parts: Sequence[Part], remarks: Remarks) -> StoreFile:
     classes = Counter[Any]()
     for part in filled:
         classes.update(dict(part.labels))
-    roles = first.roles + [describe_labels(first.origin, classes, schema.is_number)] * bool(classes)
+    roles = list(first.roles)
+    if classes:
+        roles.append(describe_labels(first.origin, classes, schema.is_number))
     n_cases, n_events = sum(p.n_cases for p in filled), sum(p.n_events for p in filled)
     return StoreFile(
         [part.number for part in filled],

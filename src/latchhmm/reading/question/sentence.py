@@ -7,11 +7,6 @@ from latchhmm.words import duration_text, quoted
 if TYPE_CHECKING:
     from latchhmm.reading.schema import LogSchema
 
-CUT_WARNING = (
-    "the outcome cuts its own case short while other cases run on, so a case's length and last "
-    "events can give its label away, and a model of whole cases looks better than it is"
-)
-
 
 def sentence(schema: "LogSchema") -> str:
     return f"{_when(schema)}: {_what(schema)}?"
@@ -28,16 +23,23 @@ def _when(schema: "LogSchema") -> str:
         return f"When a case is {duration_text(schema.at_age)} old"
     if schema.at_event:
         return f"When {quoted(schema.at_event)} first occurs in a case"
+    if schema.endless:
+        return "At any time, from all the events so far"
+    if schema.spacing:
+        return "After each event of a case, and between them"
     return "After each event of a case" if schema.forecasts else "From a whole case"
 
 
 def _what(schema: "LogSchema") -> str:
     if schema.remaining_time:
-        return f"how long is it until {_either(schema.end) or 'its last event'}"
+        limit = f", up to {duration_text(schema.horizon)}" if schema.horizon else ""
+        return f"how long is it until {_either(schema.end) or 'its last event'}{limit}"
     if schema.forecasts:
         when = f"within {duration_text(schema.horizon)}" if schema.horizon else "later"
         if schema.lead:
             when += f", with at least {duration_text(schema.lead)} of warning"
+        if schema.recurring and schema.outcome and not schema.cuts_streams:
+            when = f"(again) {when}"
         if len(schema.outcome) > 1:
             return f"will {_either(schema.outcome)} come {when}, and which first"
         return f"will {_either(schema.outcome) or 'an incident'} come {when}"
