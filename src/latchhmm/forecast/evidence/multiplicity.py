@@ -18,17 +18,17 @@ from latchhmm.latches.rules import Rule, Test
 from latchhmm.latches.triggers import Event, Trigger
 
 # The shares of the families, which sum to 1.
-_OCCURRENCES = 0.3  # how often one event came
-_COLUMNS = 0.25  # the last value in a column
-_SUMMARIES = 0.2  # any other latch of one event, one column or both
-_CLOCK = 0.05  # the hour or the weekday of any event
-_RELATIONS = 0.1  # latches of several events, and the states of blocks
-_CONJUNCTIONS = 0.1
+_OCCURRENCES = 0.4  # how often one event came
+_COLUMNS = 0.22  # the last value in a column
+_SUMMARIES = 0.18  # any other latch of one event, one column or both
+_CLOCK = 0.04  # the hour or the weekday of any event
+_RELATIONS = 0.08  # latches of several events, and the states of blocks
+_CONJUNCTIONS = 0.08
 
 _FORMS = 6  # of a latch: its first, last or mean value, say; or before, after and since an event
 # Neighbouring thresholds pick nearly the same cases. They are worth this many independent tests.
 _THRESHOLDS, _COUNTS, _PARTS_OF_A_WEEK = 15, 4, 10
-_AT_LEAST_ONCE = 0.6  # of a count's share
+_AT_LEAST_ONCE = 0.75  # of a count's share
 
 
 class Multiplicity:

@@ -10,12 +10,14 @@ from latchhmm.forecast.evidence.dependence import Dependence
 from latchhmm.forecast.evidence.significance import LEVEL, threshold
 from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict, of_interest
 from latchhmm.forecast.learners import Goal
+from latchhmm.latches.learner.conjunctions import ALWAYS
 from latchhmm.latches.learner.ensemble import Limits
 from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.rules import Rule, Test
 
 _MOST_GROWN = 9  # rules, beyond one for each class
-_LEVEL = 1.1  # of the learner. What it would grow below this does not hold up.
+_LEVEL = 1.2  # of the learner: hardly a rule of several parts holds up below it
+_MOST_NEXT_BEST = 3
 _COMMON = 0.35  # of the cases
 _MOST_UNKNOWN = 0.05  # the cases that are on neither side of a threshold
 _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -45,7 +47,7 @@ class Finder:
     def __call__(self, learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
         """The greedy learner's strong rules, as far as they hold up."""
         grown = _grown(learner, weights)
-        self.verdicts = _held_up(Trial(self.examples, self.positive), grown) if grown else {}
+        self.verdicts = _held_up(Trial(self.examples, self.positive), grown)
         return list(self.verdicts)
 
 
@@ -56,7 +58,10 @@ def _grown(learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
     learner.add_latches(ensemble)
     most = len(ensemble.strong) + _MOST_GROWN + len(ensemble.scores)
     grown = learner.grow(dataclasses.replace(ensemble, limits=Limits(most)), _LEVEL)
-    return [one.rule for one in grown.own]
+    # The plainest rules hold up on less evidence than the learner asks of them.
+    scan = grown.rescaled().proposer(1.0).scan(ALWAYS)
+    next_best = [Rule((scan.sides(k)[0].test,)) for k in scan.best(_MOST_NEXT_BEST)]
+    return [one.rule for one in grown.own] + next_best
 
 
 def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:

@@ -21,6 +21,7 @@ from latchhmm.forecast.explain.rate_wording import (
     odds_words,
 )
 from latchhmm.forecast.explain.stepwise import StepFinding, step_findings
+from latchhmm.latches.expressions.writing import write_rule
 from latchhmm.latches.language.conditions import Condition, InState, condition_json, json_version
 from latchhmm.latches.language.quantities import rough_amount
 from latchhmm.words import counted, percent, unmarked
@@ -76,6 +77,9 @@ class Rule:
         stated |= {"class": model.output_symbols[finding.label], "importance": finding.importance}
         if finding.is_stage:
             stated["stage"] = True
+        if finding.rule is not None:
+            rule = self._explainer.rules[finding.rule]
+            stated["expression"] = write_rule(rule, model.input_symbols)
         if finding.support is not None:
             stated |= {"held_up": finding.support.held_up, "finding": finding.is_shown}
         if (rate := finding.rate) is not None:

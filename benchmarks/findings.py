@@ -1,0 +1,199 @@
+"""Whether findings can be believed: false ones, power, intervals, and agreement between seeds.
+
+python benchmarks/findings.py nulls|power|intervals [--runs N]
+python benchmarks/findings.py seeds FOLDER        # of logs with `case`, `event` and `label`
+"""
+
+import argparse
+import re
+import warnings
+from collections.abc import Callable
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from latchhmm import EventLog, LatchClassifier, LatchRegressor, check, read_events
+
+DAY = 86_400
+EVENTS = list("ABCDEFGHIJKL")
+START = 1_704_067_200  # 2024
+
+
+def table(rng: np.random.Generator, n: int, **by_case: np.ndarray) -> pl.DataFrame:
+    """A year of cases with random events and amounts, and a column for each of `by_case`."""
+    case = np.repeat(np.arange(n), rng.integers(3, 12, n))
+    waits = rng.exponential(3600, len(case)).cumsum()
+    seconds = START + case * 365 * DAY / n + waits - waits[np.searchsorted(case, case)]
+    columns = {
+        "case": case,
+        "event": rng.choice(EVENTS, len(case)),
+        "time": seconds.astype("datetime64[s]").astype("datetime64[ms]"),
+        "amount": rng.lognormal(4, 1, len(case)).round(2),
+    }
+    return pl.DataFrame(columns | {name: values[case] for name, values in by_case.items()})
+
+
+def marked(frame: pl.DataFrame, has_mark: np.ndarray) -> pl.DataFrame:
+    """These cases' second event becomes an `X`."""
+    case = frame["case"].to_numpy()
+    is_second = np.arange(len(case)) - np.searchsorted(case, case) == 1
+    return frame.with_columns(event=np.where(is_second & has_mark[case], "X", frame["event"]))
+
+
+def labelled(frame: pl.DataFrame, risk: np.ndarray, rng, **options) -> EventLog:
+    labels = np.where(rng.random(len(risk)) < risk, "bad", "fine")
+    frame = frame.with_columns(label=labels[frame["case"].to_numpy()])
+    return read_events(frame, use_all=True, **options)
+
+
+def forecast(frame: pl.DataFrame, risk: np.ndarray, rng) -> EventLog:
+    """The last event of each case becomes its outcome or its ending."""
+    case = frame["case"].to_numpy()
+    ending = np.where(rng.random(len(risk)) < risk, "Refund", "Close")[case]
+    events = np.where(np.diff(case, append=-1) != 0, ending, frame["event"])
+    return read_events(frame.with_columns(event=events), outcome="Refund", end="Close", use_all=True)
+
+
+def independent(rng, n=1500):
+    return labelled(table(rng, n, region=rng.choice(list("NSEW"), n)), np.full(n, 0.2), rng)
+
+
+def rare_outcome(rng, n=1500):
+    return labelled(table(rng, n), np.full(n, 0.02), rng)
+
+
+def long_tailed_number(rng, n=1500):
+    return read_events(table(rng, n, cost=rng.lognormal(0, 1.5, n)), target="cost", use_all=True)
+
+
+def customers_seen_by_a_number(rng, n=1500):
+    customer = rng.integers(40, size=n)
+    credit, region = rng.uniform(300, 850, 40).round(), rng.choice(list("NSEW"), 40)
+    frame = table(rng, n, credit=credit[customer], region=region[customer])
+    return labelled(frame, rng.beta(1, 3, 40)[customer], rng)
+
+
+def customers_as_a_group(rng, n=1500):
+    customer = rng.integers(40, size=n)
+    frame = table(rng, n, customer=customer, region=rng.choice(list("NSEW"), 40)[customer])
+    frame = marked(frame, rng.random(n) < rng.beta(0.5, 1, 40)[customer])
+    return labelled(frame, rng.beta(1, 3, 40)[customer], rng, group="customer")
+
+
+def rising(rng, n):
+    share = np.arange(n) / n
+    frame = table(rng, n, price=(100 * (1 + share) * rng.lognormal(0, 0.1, n)).round(2))
+    return marked(frame, rng.random(n) < share), 0.1 + 0.4 * share
+
+
+def shared_trend(rng, n=1500):
+    return labelled(*rising(rng, n), rng)
+
+
+def shared_trend_in_a_forecast(rng, n=1500):
+    return forecast(*rising(rng, n), rng)
+
+
+def bad_weeks(rng, n=1500):
+    is_bad = (rng.random(53) < 0.08)[np.arange(n) * 52 // n]
+    frame = marked(table(rng, n), rng.random(n) < np.where(is_bad, 0.8, 0.05))
+    return labelled(frame, np.where(is_bad, 0.7, 0.15), rng)
+
+
+def days_that_differ(rng, n=3000):
+    day = np.arange(n) * 365 // n
+    frame = table(rng, n, temperature=rng.normal(15, 5, 365).round(1)[day])
+    return labelled(frame, rng.beta(1, 3, 365)[day], rng)
+
+
+NULLS: list[Callable[[np.random.Generator], EventLog]] = [
+    independent,
+    rare_outcome,
+    long_tailed_number,
+    customers_seen_by_a_number,
+    customers_as_a_group,
+    shared_trend,
+    shared_trend_in_a_forecast,
+    bad_weeks,
+    days_that_differ,
+]
+
+
+def doubled(rng, n=1200):
+    """`X` doubles a risk of 15%, in a fifth of the cases."""
+    has_mark = rng.random(n) < 0.2
+    return labelled(marked(table(rng, n), has_mark), np.where(has_mark, 0.3, 0.15), rng)
+
+
+def doubled_under_a_trend(rng, n=2400):
+    has_mark = rng.random(n) < 0.2
+    risk = (0.05 + 0.2 * np.arange(n) / n) * np.where(has_mark, 2, 1)
+    return labelled(marked(table(rng, n), has_mark), risk, rng)
+
+
+def many_small_causes(rng, n=1500):
+    """Several effects about as large as can just be found, where luck matters most."""
+    age, size = rng.uniform(18, 90, n).round(1), rng.normal(size=n).round(2)
+    shop, has_mark = rng.integers(12, size=n), rng.random(n) < 0.2
+    odds = -1.7 + 0.7 * has_mark + 0.014 * (age - 54) + 0.3 * size + 0.7 * (shop < 2)
+    frame = marked(table(rng, n, age=age, size=size, shop=np.array(EVENTS)[shop]), has_mark)
+    return labelled(frame, 1 / (1 + np.exp(-odds)), rng)
+
+
+def fitted(log: EventLog, seed: int = 0):
+    kind = LatchRegressor if log.schema.is_number else LatchClassifier
+    return kind(random_state=seed, n_jobs=1).fit(log).rules()
+
+
+def findings(log: EventLog, seed: int = 0) -> list[str]:
+    return [rule.condition for rule in fitted(log, seed) if rule.to_json()["finding"]]
+
+
+def nulls(runs: int) -> None:
+    for null in NULLS:
+        found = [findings(null(np.random.default_rng(run))) for run in range(runs)]
+        false = [one[0] for one in found if one]
+        print(f"{null.__name__}: a finding in {len(false)} of {runs}", *false, sep="; ", flush=True)
+
+
+def power(runs: int) -> None:
+    for design in doubled, doubled_under_a_trend:
+        found = [findings(design(np.random.default_rng(run))) for run in range(runs)]
+        n_found = sum(any("`X`" in text for text in one) for one in found)
+        n_false = sum(any("`X`" not in text for text in one) for one in found)
+        print(f"{design.__name__}: found in {n_found} of {runs}, and another in {n_false}")
+
+
+def intervals(runs: int) -> None:
+    fresh, held = many_small_causes(np.random.default_rng(runs), 100_000), []
+    for run in range(runs):
+        rules = fitted(many_small_causes(np.random.default_rng(run)))
+        stated = [rule.to_json() for rule in rules if rule.to_json()["finding"]]
+        for rule in stated:
+            low, high = rule["interval"]
+            held.append(low <= check(fresh, [rule["expression"]])[0].share <= high)
+    print(f"{sum(held)} of {len(held)} intervals hold on 100,000 fresh cases")
+
+
+def seeds(folder: Path) -> None:
+    for path in sorted(folder.glob("*.csv.gz")):
+        log = read_events(path, use_all=True)
+        runs = [{re.sub(r" [\d,.]+", "", text) for text in findings(log, s)} for s in range(5)]
+        least = min(len(a & b) / max(len(a | b), 1) for a, b in combinations(runs, 2))
+        sizes = ", ".join(str(len(one)) for one in runs)
+        print(f"{path.name}: {sizes} findings; any two runs share {least:.0%}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["nulls", "power", "intervals", "seeds"])
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--runs", type=int, default=20)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if args.what == "seeds":
+        seeds(args.folder)
+    else:
+        {"nulls": nulls, "power": power, "intervals": intervals}[args.what](args.runs)
