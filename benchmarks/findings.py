@@ -53,7 +53,9 @@ def forecast(frame: pl.DataFrame, risk: np.ndarray, rng) -> EventLog:
     case = frame["case"].to_numpy()
     ending = np.where(rng.random(len(risk)) < risk, "Refund", "Close")[case]
     events = np.where(np.diff(case, append=-1) != 0, ending, frame["event"])
-    return read_events(frame.with_columns(event=events), outcome="Refund", end="Close", use_all=True)
+    return read_events(
+        frame.with_columns(event=events), outcome="Refund", end="Close", use_all=True
+    )
 
 
 def independent(rng, n=1500):

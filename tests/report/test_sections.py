@@ -14,6 +14,8 @@ from latchhmm.latches.latch import Latch
 from latchhmm.latches.rules import Rule, Test
 from latchhmm.latches.triggers import Comparison, Value
 from latchhmm.report.baseline import boosted
+from latchhmm.report.categories import members_of
+from latchhmm.report.effects import effects_of
 from latchhmm.report.page import write_report
 from latchhmm.report.profiles import profiles_of
 from latchhmm.report.study import Study
@@ -102,3 +104,31 @@ def test_a_forecast_s_picture_counts_cases_as_its_rule_does(tmp_path):
     (profile,) = profiles_of(Study(Explainer(model), log))
     rates = np.array([band.mean for band in profile.bands])
     assert rates[profile.passes].mean() == pytest.approx(0.6, abs=0.05)
+
+
+def test_a_driver_is_drawn_against_its_value_and_a_list_gives_each_member_s_rate(cases, tmp_path):
+    examples, amounts = cases
+    teams = ("<i>small</i>", "large", "other")
+    team = np.random.default_rng(1).choice(3, 3000, p=[0.05, 0.4, 0.55])
+    columns = {**examples.events.columns, "team": Column(np.repeat(1.0 * team, 4), teams)}
+    events = replace(examples.events, columns=columns)
+    targets = examples.targets | ((team < 2) & (np.arange(3000) % 2 == 0))
+    examples = Examples.of_cases(events, targets, CLASSES)
+    latch = Latch(Value(column="team", is_category=True, is_attribute=True), "last")
+    listed = Test(latch, Comparison("in", among=teams[:2]))
+    model = model_of([Rule((LARGE,)), Rule((listed,))], [2, 1.5])
+    evidence = evidence_of(model, examples, examples).to_json()
+    log = EventLog(list(map(str, range(3000))), events, [CLASSES[y] for y in targets])
+    study = Study(Explainer(model, evidence), log)
+
+    (members,) = members_of(study)
+    assert [row[:3] for row in members.rows] == [
+        (teams[k], (team == k).sum(), pytest.approx(targets[team == k].mean())) for k in (1, 0)
+    ]
+    (drawn,) = (one for one in effects_of(study) if one.bands)
+    large = (amounts > 500).mean()
+    assert (drawn.bands[0], drawn.bands[-1]) == pytest.approx((-2 * large, 2 - 2 * large))
+    write_report(tmp_path / "page.html", model, evidence, log)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert 'class="raises"' in page
+    assert teams[0] not in page

@@ -10,10 +10,14 @@ from latchhmm.forecast.evidence.dependence import Dependence
 from latchhmm.forecast.evidence.significance import LEVEL, threshold
 from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict, of_interest
 from latchhmm.forecast.learners import Goal
+from latchhmm.latches.comparisons import Comparison
+from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner.conjunctions import ALWAYS
 from latchhmm.latches.learner.ensemble import Limits
 from latchhmm.latches.learner.search import RuleSearch
+from latchhmm.latches.learner.settings import MOST_DESCRIBED
 from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Event
 
 _MOST_GROWN = 9  # rules, beyond one for each class
 _LEVEL = 1.2  # of the learner: hardly a rule of several parts holds up below it
@@ -76,6 +80,7 @@ def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
         if parts := _simpler(trial, rule, subject):
             waiting[:0] = parts
             continue
+        rule, subject = _of_an_event(trial, rule, subject)
         rule, subject = _of_what_happens(trial, rule, subject)
         rule, subject, verdict = _of_the_exception(trial, rule, subject)
         if verdict.holds_up and trial.admits(rule, subject.holds, verdict):
@@ -108,6 +113,19 @@ def _simpler(trial: Trial, rule: Rule, subject: Subject) -> list[tuple[Rule, Sub
     # Two causes that simply add up are two findings.
     is_sum = max(z(rests[i], subject), z(alone[i], subject)) > z(subject, rests[i], alone[i])
     return parts if is_sum else []
+
+
+def _of_an_event(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject]:
+    """Where a case's length only says that some event came, that event."""
+    if not (rule.is_stage and rule.tests[0].latch.unit == "count"):
+        return rule, subject
+    totals = np.bincount(trial.examples.events.codes)
+    codes = np.argsort(-totals, kind="stable")[:MOST_DESCRIBED].tolist()
+    occurs = [Rule((Test(Latch(Event(events=(x,))), Comparison(">=", 1.0)),)) for x in codes]
+    for other, its in zip(occurs, trial.subjects(occurs), strict=True):
+        if trial.overlap(subject.holds, its.holds):
+            return other, its
+    return rule, subject
 
 
 def _of_what_happens(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject]:

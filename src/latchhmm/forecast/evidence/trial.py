@@ -109,14 +109,14 @@ class Trial:
             return False  # It does so only beside the others, and its own rate would say otherwise.
         counts_differ = self.examples.question.judged == "every step"
         form = object() if rule is None else (verdict.label, _form(rule, raises, counts_differ))
-        if form in self._forms or any(self._overlap(holds, one) for one in self._findings):
+        if form in self._forms or any(self.overlap(holds, one) for one in self._findings):
             return False
         self._forms.add(form)
         self._findings.append(holds)
         self._nulls.clear()
         return True
 
-    def _overlap(self, one: np.ndarray, other: np.ndarray) -> bool:
+    def overlap(self, one: np.ndarray, other: np.ndarray) -> bool:
         """Whether they pick nearly the same moments, or nearly the opposite ones."""
         p, q, both = np.average([one, other, one & other], axis=1, weights=self.cohort.weights)
         return bool(abs(both - p * q) > _MOST_CORRELATION * np.sqrt(p * (1 - p) * q * (1 - q)))
