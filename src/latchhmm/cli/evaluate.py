@@ -124,8 +124,8 @@ def _in_memory(
 def _streamed(
     args: argparse.Namespace, saved: "Saved", findings: "Findings"
 ) -> tuple[Question, "Score"]:
-    from latchhmm.estimators.folder import score
     from latchhmm.forecast.scoring import Scorer
+    from latchhmm.forecast.shards.predicting import score
 
     with progress_bar() as progress, open_data(args, saved.reading, "optional", progress) as folder:
         scorer = Scorer.of(findings, bool(folder.store.classes), bool(saved.settings.get("early")))

@@ -8,7 +8,7 @@ import numpy as np
 
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.errors import InputError, warn
-from latchhmm.forecast import folds, labels
+from latchhmm.forecast import holding_out, labels
 from latchhmm.forecast.evidence.cohort import Cohort
 from latchhmm.forecast.evidence.leaky_columns import leaky_columns
 from latchhmm.forecast.evidence.quality import whole_if_possible
@@ -69,7 +69,7 @@ class Checked(Sequence[CheckedRule]):
         if not (expressions := expressions_of(expressions)):
             raise InputError("there is no rule to check")
         self._log, self._examples = log, log.examples()
-        examples = folds.with_copies_grouped(self._examples)
+        examples = holding_out.with_copies_grouped(self._examples)
         vocabulary = Vocabulary(examples.events, examples.question)
         self._rules = [parse_rule(expression, vocabulary) for expression in expressions]
         _warn_of_leaks(examples, self._rules)
@@ -208,4 +208,7 @@ def _first_held(rule_set: RuleSet, judged: Moments) -> Moments:
 
 
 def _case_names(log: EventLog, examples: Examples, rows: np.ndarray) -> list[str]:
-    return [log.cases[case] for case in examples.groups[rows].tolist()]
+    subjects = examples.groups[rows]
+    if examples.histories is not None and examples.history is not None:
+        subjects = examples.histories.subject[examples.history[rows]]
+    return [log.subjects[subject] for subject in subjects.tolist()]

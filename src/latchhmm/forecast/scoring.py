@@ -23,7 +23,6 @@ from latchhmm.hmm.inference.filtering import at_every_step, predict
 from latchhmm.hmm.model import BlockModel, SequenceModel
 from latchhmm.latches import prediction
 from latchhmm.latches.model import RuleModel
-from latchhmm.reading.assembling.judging import at_point
 from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.log import EventLog
 from latchhmm.words import listed
@@ -75,14 +74,14 @@ def examples_of(log: EventLog, has_labels: bool = True) -> Examples:
     """Without labels, the moments at which it would be scored, with no class and a target of 0."""
     if has_labels and log.labels is not None:
         return log.examples()
-    question = log.schema.question
-    if log.streams is not None:
-        return replace(log.streams.examples(log.schema), classes=(), seconds_left=None)
-    moments = Moments.at_every_step(log.coded) if question.has_stage else log.moments()
-    zeros = np.zeros(len(moments))
-    examples = Examples(moments, zeros, (), zeros + 1, moments.case, question)
-    if question.judged == "point" and log.endings is not None:
-        return examples.take(np.flatnonzero(at_point(log.coded, log.schema, log.endings)[1]))
+    if log.schema.forecasts:
+        examples = log.forecasts()
+        targets = np.zeros(len(examples))
+        return replace(examples, targets=targets, classes=(), seconds_left=None, steps_left=None)
+    moments, zeros = log.moments(), np.zeros(len(log))
+    examples = Examples(moments, zeros, (), zeros + 1, moments.case, log.schema.question)
+    if log.schema.has_point:
+        return examples.take(np.flatnonzero(log.histories().point != ABSENT))
     return examples
 
 

@@ -84,21 +84,6 @@ def gather_evidence(
     return evidence
 
 
-def gather(
-    model: RuleModel,
-    measured: RuleModel,
-    baseline: RuleModel,
-    n_proposed: int,
-    trained: Examples,
-    held_out: Examples | None,
-    positive: list[int] | None,
-    over_shards: OverParts | None = None,
-) -> Evidence:
-    finder = Finder(trained, positive)
-    models = Models(model, measured, baseline, n_proposed)
-    return gather_evidence(models, finder, trained, held_out, over_shards)
-
-
 def _in_memory(examples: Examples) -> OverParts:
     return lambda task: map(task, in_parts(examples))
 

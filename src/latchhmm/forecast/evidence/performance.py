@@ -66,7 +66,9 @@ class Performance:
             terms = np.array([np.ones(len(sizes)), sizes, sizes**2, targets, answers[:, 0]])
             return cls(cohort.n_subjects, errors=terms @ weights)
         found = cls(cohort.n_subjects, Quality.of(answers, targets, weights))
-        for y in range(answers.shape[1]) if cohort.question.has_stage else ():
+        # A case whose outcome recurs is never further along, only older.
+        is_recurring = cohort.question.recurs and not cohort.is_stream
+        for y in range(answers.shape[1]) if cohort.question.has_stage and not is_recurring else ():
             keys = (cohort.stages + 0.5) * _KEYS_PER_STAGE + logit_steps(answers[:, y])
             inside = weights * (targets == y)
             found.by_stage[y] = Ranking.merged(keys, inside, weights - inside)

@@ -171,16 +171,21 @@ class Rules(Sequence[Rule]):
         }
 
     def to_sql(
-        self, dialect: str = "duckdb", table: str = "events", order: str | None = None
+        self,
+        dialect: str = "duckdb",
+        table: str = "events",
+        order: str | None = None,
+        as_of: Any = None,
     ) -> str:
         """One SELECT, for "duckdb" or "postgres", over a table with the log's own columns.
 
-        It gives `case`, the model's answer, and `rule_N` for each rule. The column `order` breaks
-        ties between equal times. A model that cannot be written exactly raises InputError.
+        It gives `case`, the model's answer, `rule_N` for each rule, and a forecast's `status`. The
+        column `order` breaks ties between equal times, and `as_of` is when the table was exported.
+        A model that cannot be written exactly raises InputError.
         """
         from latchhmm.forecast.explain.sql import to_sql
 
-        return to_sql(self._explainer, dialect, table, order)
+        return to_sql(self._explainer, dialect, table, order, as_of)
 
 
 def condition_words(finding: Finding | StepFinding) -> str:
