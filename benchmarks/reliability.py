@@ -56,6 +56,10 @@ TRIALS = {
     "cyclic order of three, 10% wrong": Trial(tasks.cyclic_order, wrong=0.1),
     "order of two, reversed by a third, 10% wrong": Trial(tasks.reversed_by_third, wrong=0.1),
     "a race that picks the next race (6 classes)": Trial(tasks.nested_race, n_seeds=20),
+    "four events in one order": Trial(tasks.four_in_order),
+    "four events in one order, 5% wrong": Trial(tasks.four_in_order, 2000, wrong=0.05),
+    "four events in one order, among their repeats": Trial(tasks.four_in_turn, n_seeds=20),
+    "a vote of twelve orders": Trial(tasks.vote, 2000, n_seeds=20),
     "random labels (solved: no latch)": Trial(tasks.random_labels, n_seeds=20),
 }
 

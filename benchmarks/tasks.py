@@ -70,6 +70,31 @@ def cyclic_order(rng, n, length):
     return _plant(rng, _fillers(rng, n, length), symbols), (a < b) ^ (b < c) ^ (a < c)
 
 
+def four_in_order(rng, n, length):
+    """Four symbols occur once each. Whether in one order of the 24."""
+    symbols, _ = _shuffled(rng, n, 4)
+    return _plant(rng, _fillers(rng, n, length), symbols), (symbols == np.arange(4)).all(axis=1)
+
+
+def four_in_turn(rng, n, length):
+    """Four symbols occur about three times each. Whether one of each can be picked in order."""
+    symbols = rng.integers(0, 4, (n, 12))
+    n_found = np.zeros(n, int)
+    for column in symbols.T:
+        n_found += column == n_found
+    return _plant(rng, _fillers(rng, n, length), symbols), n_found == 4
+
+
+def vote(rng, n, length, n_races=12):
+    """Symbols race in pairs, and some pairs never start. Whether more are won by the even one."""
+    symbols = rng.integers(0, 2 * n_races, (n, 2 * n_races))
+    votes = np.zeros((n, n_races), int)
+    for column in symbols.T[::-1]:
+        votes[np.arange(n), column // 2] = 1 - 2 * (column % 2)
+    x = _fillers(rng, n, length) + 2 * n_races
+    return _plant(rng, x, symbols), votes.sum(axis=1) > 0
+
+
 def reversed_by_third(rng, n, length):
     """Whether A comes before B, but the other way round if C occurs."""
     symbols, (a, b, _) = _shuffled(rng, n, 3)
