@@ -11,7 +11,8 @@ from latchhmm.control import Control
 from latchhmm.data.moments import Examples
 from latchhmm.forecast import select
 from latchhmm.forecast.classifier_block import best_block
-from latchhmm.forecast.folds import LEAST_TO_HOLD_OUT, Folds
+from latchhmm.forecast.folds import Folds
+from latchhmm.forecast.holding_out import LEAST_TO_HOLD_OUT
 from latchhmm.forecast.refit import in_memory, refit
 from latchhmm.forecast.select import Contender, Finished
 from latchhmm.hmm.search.shapes import Shapes
