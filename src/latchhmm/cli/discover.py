@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.discover.survey import survey_of
 
     names = load_names(args)
-    args.read_use_all = not args.read_use or args.read_use_all  # unless --use names some
+    args.read_use_all = True
     with opened(args, None, "unused") as data:
         sample = data.sample()
         detector = learn(Cases.of(sample))

@@ -9,6 +9,7 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
+import polars as pl
 
 from latchhmm.cli.data import load_log
 from latchhmm.cli.folders import is_streamed, open_data
@@ -17,12 +18,12 @@ from latchhmm.discover.learning import sampled_rows, share_to_learn_from
 from latchhmm.reading.log import EventLog
 
 if TYPE_CHECKING:
-    from latchhmm.estimators.folder import Folder
+    from latchhmm.forecast.shards.opening import Folder
     from latchhmm.reading.folder.shard import Shard
     from latchhmm.reading.folder.store import Store
 
 Result = TypeVar("Result")
-Answer = Callable[[EventLog], tuple[np.ndarray, list[str]]]
+Answer = Callable[[EventLog], pl.DataFrame]
 
 _SHARDS_AT_ONCE = 16
 
@@ -39,9 +40,9 @@ class WholeLog:
         """The sum of the task's results for each part."""
         return task(self.log)
 
-    def answers(self, answer: Answer) -> Iterator[tuple[Any, ...]]:
-        """Batches of cases, their numbers and their reasons, in the order of the files."""
-        yield self.log.cases, *answer(self.log)
+    def answers(self, answer: Answer) -> Iterator[pl.DataFrame]:
+        """Batches with a row for each case, in the order of the files."""
+        yield answer(self.log)
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,17 @@ class ShardedLog:
         results = (one for shards in rounds for one in runner.map(stage, of_shard, shards))
         return reduce(operator.add, results)
 
-    def answers(self, answer: Answer) -> Iterator[tuple[Any, ...]]:
-        from latchhmm.estimators.folder import answers
+    def answers(self, answer: Answer) -> Iterator[pl.DataFrame]:
+        from latchhmm.forecast.shards.predicting import in_file_order
 
-        return answers(self.folder, answer)
+        return in_file_order(self.folder, answer)
 
 
 @contextmanager
 def opened(
     args: argparse.Namespace, reading: dict[str, Any] | None, labels: Literal["optional", "unused"]
 ) -> Iterator[WholeLog | ShardedLog]:
-    if "scheduler" not in args or not is_streamed(args):
+    if not is_streamed(args):
         yield WholeLog(load_log(args, reading, labels=labels))
         return
     with ExitStack() as stack:

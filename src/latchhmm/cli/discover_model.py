@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from latchhmm.cli.csv_output import write_batches
 from latchhmm.cli.data import data_options, load_log
@@ -25,29 +26,24 @@ from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import capitalised, counted, listed, percent, quoted, unmarked
 
+_COLUMNS = "case", "score", "unusual", "reason"
 _MOST_BREACHES = 10
 
 
 def predict(args: argparse.Namespace, saved: Saved) -> None:
     detector = Detector.saved_as(saved, args.model)
-    answer = partial(_scores_and_reasons, detector, load_names(args))
-
-    def columns(cases: list[str], scores: np.ndarray, reasons: list[str], *_: Any) -> list[Any]:
-        is_unusual = scores[:, 0] >= detector.learnt.threshold
-        return [cases, scores[:, 0], np.where(is_unusual, "true", "false"), reasons]
-
     with opened(args, saved.reading, "unused") as data:
-        batches = (columns(*batch) for batch in data.answers(answer))
-        write_batches(args.out, ["case", "score", "unusual", "reason"], batches)
+        tables = data.answers(partial(_predictions, detector, load_names(args)))
+        write_batches(args.out, _COLUMNS, ([c.to_numpy() for c in table] for table in tables))
 
 
-def _scores_and_reasons(
-    detector: Detector, names: dict[str, str] | None, log: EventLog
-) -> tuple[np.ndarray, list[str]]:
+def _predictions(detector: Detector, names: dict[str, str] | None, log: EventLog) -> pl.DataFrame:
     cases = Cases.of(log)
     scored = detector.score(cases)
     reasons = BreachWords(detector, names).reasons(cases, scored, np.arange(len(log)))
-    return scored.scores[:, None], list(map(unmarked, reasons))
+    unusual = np.where(scored.scores >= detector.learnt.threshold, "true", "false")
+    why = pl.Series([unmarked(reason) or None for reason in reasons], dtype=pl.String)
+    return pl.DataFrame([log.cases, scored.scores, unusual, why], _COLUMNS, orient="col")
 
 
 def evaluate(args: argparse.Namespace, saved: Saved) -> None:

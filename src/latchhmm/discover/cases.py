@@ -35,13 +35,13 @@ class Cases:
         has_ended = ~np.isinf(endings.seconds) & bool(schema.end)
         lasts = Moments.at_end(events).now
         if lasts is None:
-            return cls(events, schema, np.full(len(events), np.nan), has_ended)
-        silence = np.maximum(endings.log_end - lasts, 0)
+            return cls(events, schema, np.full(len(events), np.nan), has_ended, source.units)
+        silence = np.maximum(source.period.as_of - lasts, 0)
         if schema.gap:
             has_ended |= silence > schema.gap
         if schema.window:
-            has_ended |= endings.log_end - _starts(events) >= _WHOLE_WINDOW * schema.window
-        return cls(events, schema, silence, has_ended)
+            has_ended |= source.period.as_of - _starts(events) >= _WHOLE_WINDOW * schema.window
+        return cls(events, schema, silence, has_ended, source.units)
 
     def __len__(self) -> int:
         return len(self.events)

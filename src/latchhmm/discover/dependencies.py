@@ -243,15 +243,16 @@ class _Choice:
         if following in candidate.earlier:
             return True
         if following in candidate.since:
-            return self._comes_later((following,), holds & ~self.chosen[option])
-        return not candidate.since and self._comes_later(candidate.earlier, ~holds)
+            return self._comes_later((following,), holds & ~self.chosen[option]) > 0.5
+        return not candidate.since and self._comes_later(candidate.earlier, ~holds) > _ANYWAY
 
-    def _comes_later(self, codes: Codes, rows: np.ndarray) -> bool:
+    def _comes_later(self, codes: Codes, rows: np.ndarray) -> float:
+        """The share of some steps that one of the events follows, sooner or later."""
         seen = self.seen
         case = seen.owners[self.steps]
         rows = rows & seen.is_finished[case]
         last = seen.last[:, [seen.common.index(code) for code in codes]].max(axis=1)
-        return bool(np.sum(last[case[rows]] > self.positions[rows]) > _ANYWAY * rows.sum())
+        return float(np.sum(last[case[rows]] > self.positions[rows]) / max(rows.sum(), 1))
 
 
 class _Strata:

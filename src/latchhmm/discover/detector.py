@@ -1,7 +1,7 @@
 """A learnt detector: a model of rules whose number is a case's score, and what each rule means."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,13 +10,14 @@ import numpy as np
 
 from latchhmm import model_file, stored
 from latchhmm.atomic import StrPath
-from latchhmm.data.events import NEW_EVENT
+from latchhmm.data.events import ABSENT, NEW_EVENT
 from latchhmm.data.symbols import Symbol
 from latchhmm.discover.breaches import Breaches, Checker, settled
 from latchhmm.discover.cases import Cases
 from latchhmm.discover.dependencies import Dependency
 from latchhmm.discover.invariants import AnyInvariant
 from latchhmm.errors import InputError
+from latchhmm.forecast.scoring import positions
 from latchhmm.hmm.outputs import NumberOutput
 from latchhmm.latches.language.names import Names
 from latchhmm.latches.model import RuleModel
@@ -94,13 +95,11 @@ class Detector:
 
     def reading(self, schema: LogSchema) -> dict[str, Any]:
         """How the log was read, less the columns that no rule tests, and so none need bring."""
-        settings = vars(schema) | {
-            "use": {name: kind for name, kind in schema.use.items() if name in self.model.columns},
-            "uses_time": self.model.uses_time or self.learnt.share_a_clock,
-            "uses_clock": False,
-            "uses_weekday": False,
-        }
-        return LogSchema(**settings).to_json()
+        use = {name: kind for name, kind in schema.use.items() if name in self.model.columns}
+        uses_time = self.model.uses_time or self.learnt.share_a_clock
+        units = {name: unit for name, unit in schema.units.items() if name in use}
+        schema = replace(schema, uses_clock=False, uses_weekday=False)
+        return replace(schema, use=use, units=units, uses_time=uses_time).to_json()
 
     def saved(self, schema: LogSchema) -> model_file.Saved:
         return model_file.Saved(ESTIMATOR, {}, self.model, self.training, self.reading(schema))
@@ -121,8 +120,19 @@ class Detector:
     def _checker(self) -> Checker:
         return Checker(self.model.rules, len(self.model.input_symbols))
 
+    def codes_of(self, symbols: Sequence[Symbol]) -> np.ndarray:
+        """A file's "7" is a model's number 7, and what it never saw is `new_code`."""
+        codes = positions(symbols, self.model.input_symbols)
+        return np.where(codes == ABSENT, np.int32(self.new_code), codes)
+
+    @property
+    def new_code(self) -> int:
+        return len(self.model.input_symbols) - 1
+
     def score(self, cases: Cases) -> Scored:
-        found = self._checker.at_end(cases.events.recode(self.model.input_symbols))
+        codes = self.codes_of(cases.events.symbols)[cases.events.codes]
+        events = replace(cases.events, symbols=self.model.input_symbols, codes=codes)
+        found = self._checker.at_end(events)
         is_over = cases.are_over(self.learnt.share_a_clock)
         found = settled(found, self.learnt.invariants, is_over, cases.silence)
         return Scored(np.bincount(found.moment, self.weights[found.rule], len(cases)), found)

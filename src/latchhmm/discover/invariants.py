@@ -27,8 +27,6 @@ from latchhmm.words import counted, joined
 
 Topic = Literal["occurrence", "order", "counts", "time", "value", "id"]
 
-LAST_EVENT = Latch(Event(), "last")
-
 _MOST_NAMED = 5
 
 
@@ -60,6 +58,13 @@ class Invariant(
     @property
     def rule(self) -> Rule:
         return Rule(self.tests())
+
+    @property
+    def is_late(self) -> Test | None:
+        """Whether a case has been silent past the deadline, if there is one."""
+        if self.deadline is None:
+            return None
+        return Test(Latch(Event(), "ago"), Comparison(">", self.deadline))
 
     def tests(self) -> tuple[Test, ...]:
         raise NotImplementedError
@@ -347,7 +352,7 @@ class NotLast(Invariant, frozen=True, kw_only=True):
         return True
 
     def tests(self) -> tuple[Test, ...]:
-        return (Test(LAST_EVENT, Comparison("in", among=(self.event,))),)
+        return (Test(Latch(Event(), "last"), Comparison("in", among=(self.event,))),)
 
     def statement(self, names: Names) -> str:
         return f"no case ends with {names.event(self.event)}"

@@ -14,7 +14,8 @@ def picture_of(dependencies: Sequence[Dependency], names: Names) -> Diagram:
     shown = [one for one in dependencies if not one.is_parallel] or dependencies
     if not shown:
         return digraph([dot.node("none", ["No long-term dependency"], dot.PLAIN)], "LR")
-    body = dict.fromkeys(line for one in shown for line in _drawn(one, names))
+    # Graphviz stacks them from the bottom.
+    body = dict.fromkeys(line for one in reversed(shown) for line in _drawn(one, names))
     caption = "An arrow gives the share of the choice with the earlier event, and without."
     return digraph([*body, dot.caption(caption)], "LR")
 

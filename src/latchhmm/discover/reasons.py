@@ -1,6 +1,7 @@
 """Why a case is unusual, in the words of the invariants that it breaks."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ class BreachWords:
         is_local = [isinstance(one, NotNext | NotFirst | NotLast) for one in invariants]
         self.priority = detector.weights * np.where(is_local, _OF_NEIGHBOURS, 1.0)
         self._is_new = [isinstance(one, NothingNew) for one in invariants]
-        self._known = set(detector.model.input_symbols)
         self._latches = [rule.tests[0].latch for rule in detector.model.rules]
 
     def of_breach(self, rule: int, held: float, new_events: Iterable[Any] = ()) -> str:
@@ -84,6 +84,5 @@ class BreachWords:
         events = cases.events
         own = events.codes[events.offsets[row] : events.offsets[row + 1]]
         codes, counts = np.unique(own, return_counts=True)
-        for code in codes[np.argsort(-counts, kind="stable")].tolist():
-            if events.symbols[code] not in self._known:
-                yield events.symbols[code]
+        symbols = [events.symbols[code] for code in codes[np.argsort(-counts, kind="stable")]]
+        yield from compress(symbols, self.detector.codes_of(symbols) == self.detector.new_code)

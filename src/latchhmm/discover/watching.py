@@ -53,9 +53,8 @@ def watchable(source: Any) -> Watchable:
         found.append(
             (Rule((*tests, has_closed) if invariant.needs_end else tests), position, False)
         )
-        if invariant.deadline is not None:  # The closing is an event, and so ends any silence.
-            is_late = Test(Latch(Event(), "ago"), Comparison(">", invariant.deadline))
-            found.append((Rule((*tests, is_late)), position, True))
+        if invariant.is_late is not None:  # The closing is an event, and so ends any silence.
+            found.append((Rule((*tests, invariant.is_late)), position, True))
     rules, positions, is_deadline = zip(*found, strict=True)
     weights = detector.weights[list(positions)]
     bias = np.array([[0.0, -detector.learnt.threshold]])
