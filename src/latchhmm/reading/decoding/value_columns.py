@@ -34,11 +34,14 @@ def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Re
     nameable = list(dict.fromkeys([*names, *schema.time, *filter(None, [duration])]))
     origin = ", which the model was trained with"
     known = {_found(name, nameable, stack, origin) for name in schema.use}
-    asked = list(dict.fromkeys(_found(name, nameable, stack) for name in options.use))
+    # A rule that names no column of the log gets its own message, with the place in the rule.
+    absent = [name for name in options.for_rules if not find_column(name, nameable)]
+    wanted = (name for name in options.use if name not in absent)
+    asked = list(dict.fromkeys(_found(name, nameable, stack) for name in wanted))
     excluded = [_found(name, nameable, stack) for name in options.exclude]
     _check_asked(asked, excluded, roles)
     timed = {name for name, role in roles.items() if role in ("time", "start")}
-    if _takes(timed, schema, options, asked, excluded) or schema.uses_time:
+    if _takes(timed, schema, options, asked, excluded) or (timed and options.rules_use_time):
         schema = replace(schema, uses_time=True)
     if duration and _takes({duration}, schema, options, asked, excluded):
         schema = _with_duration(schema, duration)

@@ -10,12 +10,11 @@ from latchhmm.data.events import Column
 from latchhmm.errors import InputError
 from latchhmm.reading.decoding.cells import MISSING, encodable
 from latchhmm.reading.decoding.coding import Coded, as_strings, texts
-from latchhmm.reading.decoding.numbers import Marks, is_filled, read_numbers, unread
+from latchhmm.reading.decoding.numbers import Marks, read_numbers, unread
 from latchhmm.reading.decoding.stack import Stack
-from latchhmm.reading.schema import LogSchema, ValueKind
+from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks, Tally, quoted
 
-__all__ = ["is_filled"]
 _JUDGED_CELLS = 5000
 
 
@@ -76,10 +75,6 @@ def values_of(cells: pl.Series, schema: LogSchema, name: str) -> Column:
     names = tuple(sorted(coded.values))
     position = {name: i for i, name in enumerate(names)}
     return Column(coded.spread([position[name] for name in coded.values], np.nan, float), names)
-
-
-def as_values(cells: pl.Series, kind: ValueKind) -> Column:
-    return values_of(cells, LogSchema(use={"x": kind}), "x")
 
 
 def categories_in(cells: pl.Series) -> Coded:

@@ -163,9 +163,6 @@ def one_time(time: Any, schema: LogSchema) -> Times:
     return in_zone(readings[0], schema.timezone)
 
 
-_one_time = one_time
-
-
 def may_be_spreadsheet_days(times: Times) -> bool:
     """A date that lost its format in a spreadsheet is a count of days, such as 45361.92."""
     if times.style != "seconds" or not len(numbers := times.seconds[~np.isnan(times.seconds)]):
