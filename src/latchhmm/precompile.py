@@ -44,8 +44,10 @@ def _run_commands() -> None:
 
 def _synthetic_log() -> pl.DataFrame:
     """One label calls for an exact block, and the other for rules."""
-    rng, shape = np.random.default_rng(0), (_N_CASES, _LENGTH)
-    events, amounts = rng.integers(16, size=shape), rng.normal(size=shape).round(2)
+    rng = np.random.default_rng(0)
+    shape = (_N_CASES, _LENGTH)
+    events = rng.integers(16, size=shape)
+    amounts = rng.normal(size=shape).round(2)
     case = np.repeat(np.arange(_N_CASES), _LENGTH)
     columns = {
         "case": case,

@@ -1,6 +1,7 @@
 """Threads over fixed tasks. Results keep the order of the tasks, whatever the thread count."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
@@ -27,13 +28,13 @@ class Workers:
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         if self._pool is None or len(tasks) < 2:
             return [function(task) for task in tasks]
-        waiting = list(enumerate(tasks))[::-1]
+        waiting = deque(enumerate(tasks))
         results: dict[int, Result] = {}
 
         def drain() -> None:
             while True:
                 try:
-                    index, task = waiting.pop()
+                    index, task = waiting.popleft()
                 except IndexError:
                     return
                 results[index] = function(task)

@@ -49,7 +49,8 @@ def best_block(
     """
     if not steps.n_inputs or np.count_nonzero(steps.output_counts) < 2 or should_stop(control):
         return None
-    sample, hints = thinned(steps, rng), np.asarray(hints, np.int64)
+    sample = thinned(steps, rng)
+    hints = np.asarray(hints, np.int64)
     tree = Tree(sample, hints, np.zeros(len(sample)))
     counts = steps.output_counts[0]
     is_beaten = tree.loss_on(counts) > rival + tuning.RIVAL_SHARE * entropy(counts)
@@ -64,7 +65,7 @@ def best_block(
             if search.best is not before:
                 states = state_probabilities(_model(search.best, alphabets, shapes), sample)
                 tree = Tree(sample, hints, states.argmax(axis=1))
-        # An input that decides only a few cases is beneath the tree's notice.
+        # The tree misses an input that decides only a few cases.
         faint = hints[: tuning.MOST_HINTS]
         if search.best.unexplained < tuning.NEARLY_CERTAIN * entropy(counts):
             faint = np.union1d(faint, tree.suspects)
@@ -84,7 +85,8 @@ def best_block(
 
 def _improved(search: Search, leads: np.ndarray) -> bool:
     """Search on the leads and the best model's own inputs."""
-    old, enough = search.best.view, search.best.length - 1
+    old = search.best.view
+    enough = search.best.length - 1
     view = search.problem.view(np.union1d(old.inputs, leads), old.contexts)
     search.extend(view)
     search.restart(view, enough)

@@ -43,7 +43,8 @@ class Steps:
     @classmethod
     def unanswered(cls, data: Observations, n_inputs: int) -> Self:
         """The inputs alone."""
-        x, y = data.contexts(n_inputs), np.full_like(data.inputs, ABSENT)
+        x = data.contexts(n_inputs)
+        y = np.full_like(data.inputs, ABSENT)
         return cls(x, y, data.offsets, np.ones(len(data)), n_inputs, 1, 1)
 
     @classmethod
@@ -60,7 +61,8 @@ class Steps:
     @classmethod
     def asking(cls, moments: Moments) -> Self:
         """An inert step with an output at each moment."""
-        events, n_inputs = moments.events, len(moments.events.symbols)
+        events = moments.events
+        n_inputs = len(moments.events.symbols)
         places = events.offsets[moments.case] + moments.seen
         x = np.insert(_inert_if_absent(events), places, n_inputs)
         y = np.full(len(x), ABSENT, np.int32)
@@ -144,7 +146,8 @@ class Steps:
         new_output = np.full((self.n_contexts, self.n_outputs), ABSENT, np.int32)
         new_output[contexts] = np.arange(len(contexts) * self.n_outputs).reshape(-1, self.n_outputs)
         x, y = np.empty((2, len(self.inputs)), np.int32)
-        offsets, codes = np.zeros_like(self.offsets), np.append(new_output, np.int32(ABSENT))
+        offsets = np.zeros_like(self.offsets)
+        codes = np.append(new_output, np.int32(ABSENT))
         _project(self.inputs, self.outputs, self.offsets, new_input, codes, x, y, offsets)
         sizes = len(inputs), len(contexts), self.n_outputs
         return type(self)(
@@ -180,14 +183,15 @@ def _project(
     y: np.ndarray,
     new_offsets: np.ndarray,
 ) -> None:
-    inert, kept = new_input[-1], 0
+    inert = new_input[-1]
+    kept = 0
     for i in range(len(offsets) - 1):
         end = kept
         for t in range(offsets[i], offsets[i + 1]):
             x[end], y[end] = new_input[inputs[t]], new_output[outputs[t]]
             if y[end] != ABSENT:
                 kept = end + 1  # Nothing depends on the steps after the last output.
-            end += (x[end] != inert) | (y[end] != ABSENT)
+            end += (x[end] != inert) | (y[end] != ABSENT)  # A branch here would be unpredictable.
         new_offsets[i + 1] = kept
 
 
@@ -202,17 +206,20 @@ def _find_first_equal(
 ) -> None:
     """For each sequence, the first one that equals it, by way of the hash table `slots`."""
     for i in range(len(first)):
-        digest = length = offsets[i + 1] - offsets[i]
+        length = offsets[i + 1] - offsets[i]
+        digest = length
         for t in range(offsets[i], offsets[i + 1]):
             digest = (digest ^ (digest >> 29) ^ x[t] ^ (y[t] << 32)) * 0x2545F4914F6CDD1D
-        digests[i], slot = digest, digest % len(slots)
+        digests[i] = digest
+        slot = digest % len(slots)
         first[i] = i
         while slots[slot] >= 0:
             j = slots[slot]
             is_equal = digests[j] == digest and offsets[j + 1] - offsets[j] == length
-            for t in range(length * is_equal):
-                here, there = offsets[i] + t, offsets[j] + t
-                is_equal &= (x[here] == x[there]) & (y[here] == y[there])
+            if is_equal:
+                for t in range(length):
+                    here, there = offsets[i] + t, offsets[j] + t
+                    is_equal &= (x[here] == x[there]) & (y[here] == y[there])
             if is_equal:
                 first[i] = j
                 break

@@ -45,7 +45,8 @@ def _alike(counts: np.ndarray) -> np.ndarray:
 
     @cache
     def evidence(*members: int) -> float:
-        pooled, prior = counts[list(members)].sum(axis=0), _PSEUDO_CASES * counts.shape[1]
+        pooled = counts[list(members)].sum(axis=0)
+        prior = _PSEUDO_CASES * counts.shape[1]
         each = sum(math.lgamma(n + _PSEUDO_CASES) - math.lgamma(_PSEUDO_CASES) for n in pooled)
         return each - math.lgamma(pooled.sum() + prior) + math.lgamma(prior)
 

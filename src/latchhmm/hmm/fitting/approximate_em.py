@@ -28,7 +28,7 @@ _MOST_HALVINGS = 5
 _LONGEST_STEP = 3.0  # of a weight
 
 
-class Ties(NamedTuple):
+class TrainedWeights(NamedTuple):
     """Which weights are trained. The bias is not: the weights of value 0 stand in for it."""
 
     leader: np.ndarray  # (contexts,) those with one leader share their weights
@@ -47,7 +47,9 @@ class Expected(NamedTuple):
 
 
 class ApproximateEM:
-    def __init__(self, model: SequenceModel, ties: Ties, steps: Steps, control: Control) -> None:
+    def __init__(
+        self, model: SequenceModel, ties: TrainedWeights, steps: Steps, control: Control
+    ) -> None:
         self.model, self.ties, self.steps, self.control = model, ties, steps, control
         self.objective = self._objective(model)
         self._stride = 1.0
@@ -108,7 +110,8 @@ class ApproximateEM:
 
 def expected(model: SequenceModel, steps: Steps, control: Control) -> Expected:
     """The E-step, in batches of sequences so that the messages fit in memory."""
-    weights, first_state = np.ascontiguousarray(additive(model).weights), model.first_state
+    weights = np.ascontiguousarray(additive(model).weights)
+    first_state = model.first_state
     total = Expected(
         [np.zeros(b.moves.shape) for b in model.blocks], *np.zeros((2, *weights.shape))
     )

@@ -14,12 +14,12 @@ from latchhmm.errors import InputError
 from latchhmm.hmm import limits
 from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.em.starts import Starts, random_starts
-from latchhmm.hmm.fitting.approximate_em import ApproximateEM, Ties
+from latchhmm.hmm.fitting.approximate_em import ApproximateEM, TrainedWeights
 from latchhmm.hmm.fitting.one_block import Fit, Plan
 from latchhmm.hmm.inference.approximate import additive
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.outputs import AdditiveOutput
-from latchhmm.hmm.races.greedy import Bounds, GreedySearch, greedy_searches, run_best
+from latchhmm.hmm.races.greedy import GreedySearch, RaceLimits, greedy_searches, run_best
 from latchhmm.hmm.races.latches import Group, Race
 from latchhmm.hmm.search import memory
 from latchhmm.hmm.search.shapes import Shapes
@@ -32,11 +32,12 @@ _MOST_AUTO_LATCHES = 512
 
 
 def fit_approximate(steps: Steps, plan: Plan, rng: np.random.Generator, control: Control) -> Fit:
-    shapes, steps = plan.shapes, steps.merged()
+    shapes = plan.shapes
+    steps = steps.merged()
     _check_fits(shapes, steps)
     if plan.is_plain:
         model = _fresh(steps, plan, rng)
-        return _finished(model, Ties.open(model), steps, plan, control, 0)
+        return _finished(model, TrainedWeights.open(model), steps, plan, control, 0)
     search = _grown(steps, shapes, control)
     model, ties = _as_model(search, steps, shapes)
     n_updates = search.n_updates
@@ -53,11 +54,16 @@ def resume_approximate(model: SequenceModel, steps: Steps, plan: Plan, control: 
     bias = np.pad(additive(model).bias[contexts], [(0, 0), wider], "minimum")
     weights = np.pad(additive(model).weights[contexts], [(0, 0), (0, 0), wider])
     model = _model(steps, model.blocks, bias, weights)
-    return _finished(model, Ties.open(model), steps.merged(), plan, control, 0)
+    return _finished(model, TrainedWeights.open(model), steps.merged(), plan, control, 0)
 
 
 def _finished(
-    model: SequenceModel, ties: Ties, steps: Steps, plan: Plan, control: Control, n_updates: int
+    model: SequenceModel,
+    ties: TrainedWeights,
+    steps: Steps,
+    plan: Plan,
+    control: Control,
+    n_updates: int,
 ) -> Fit:
     trainer = ApproximateEM(model, ties, steps, control)
     history, converged = trainer.run(plan.max_iter, plan.tol)
@@ -94,8 +100,10 @@ def _base_rates(steps: Steps) -> np.ndarray:
 
 
 def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> SequenceModel:
-    shapes, blocks = plan.shapes, []
-    size, starts = shapes.n_values or 3, Starts(steps, rng)
+    shapes = plan.shapes
+    blocks = []
+    size = shapes.n_values or 3
+    starts = Starts(steps, rng)
     for kind, n in (shapes.kind, shapes.n_latches or _PLAIN_LATCHES), ("free", shapes.n_free):
         if n:
             one = Structure.of(Component(kind, size))
@@ -110,7 +118,7 @@ def _fresh(steps: Steps, plan: Plan, rng: np.random.Generator) -> SequenceModel:
 def _grown(steps: Steps, shapes: Shapes, control: Control) -> GreedySearch:
     most = shapes.n_latches or shapes.max_latches or _MOST_AUTO_LATCHES
     n_values = shapes.n_values or MOST_AUTO_VALUES
-    searches = greedy_searches(steps, Bounds(most, n_values, may_rewrite=shapes.kind == "soft"))
+    searches = greedy_searches(steps, RaceLimits(most, n_values, may_rewrite=shapes.kind == "soft"))
     try:
         run_best(searches, control)
     except STOPS as cause:
@@ -118,7 +126,9 @@ def _grown(steps: Steps, shapes: Shapes, control: Control) -> GreedySearch:
     return min(searches, key=lambda search: search.length)
 
 
-def _as_model(search: GreedySearch, steps: Steps, shapes: Shapes) -> tuple[SequenceModel, Ties]:
+def _as_model(
+    search: GreedySearch, steps: Steps, shapes: Shapes
+) -> tuple[SequenceModel, TrainedWeights]:
     races = search.races
     blocks = [_block(race, shapes) for race in races]
     spare = [Component(shapes.kind, shapes.n_values or 2)] * ((shapes.n_latches or 0) - len(races))
@@ -126,15 +136,18 @@ def _as_model(search: GreedySearch, steps: Steps, shapes: Shapes) -> tuple[Seque
         structure = Structure.of(component)
         blocks.append(Block(structure, np.zeros(0, np.int64), structure.staying[None][:0]))
     first = np.cumsum([0, *(block.structure.n_states for block in blocks)])
-    bias, weights = _base_rates(steps), np.zeros((steps.n_contexts, first[-1], steps.n_outputs))
-    ties = Ties(np.arange(steps.n_contexts), np.zeros((steps.n_contexts, len(blocks)), bool))
+    bias = _base_rates(steps)
+    weights = np.zeros((steps.n_contexts, first[-1], steps.n_outputs))
+    ties = TrainedWeights(
+        np.arange(steps.n_contexts), np.zeros((steps.n_contexts, len(blocks)), bool)
+    )
     for group, fit in search.fits.items():
         contexts = group.contexts
         if len(contexts) > 1:  # Shared weights serve the contexts that were never seen, too.
             contexts = np.union1d(contexts, np.flatnonzero(~steps.output_counts.any(axis=1)))
         biases, *of_races = (_logits(part, group, steps.n_outputs) for part in group.parts(fit))
         is_absent = ~np.isin(np.arange(steps.n_outputs), group.classes)
-        bias[contexts] = biases[0] - is_absent * math.log(1 + 10 * group.weights.sum())
+        bias[contexts] = biases[0] - np.where(is_absent, math.log(1 + 10 * group.weights.sum()), 0)
         bias[group.own_bias] += biases[1:]
         ties.leader[contexts] = contexts[0]
         for race, logits in zip(fit.races, of_races, strict=True):
@@ -158,26 +171,31 @@ def _block(race: Race, shapes: Shapes) -> Block:
     inputs = np.array(sorted(race.moves))
     moves = np.tile(structure.staying, (len(inputs), 1, 1))
     written = np.eye(structure.width)[[race.moves[x] for x in inputs], None]
-    moves[:, : 1 if race.latest is None else None] = written
+    if race.is_rewritten:
+        moves[:] = written
+    else:
+        moves[:, :1] = written  # Only the uncommitted value moves.
     return Block(structure, inputs, moves)
 
 
 def _loosened(
     crisp: SequenceModel,
-    ties: Ties,
+    ties: TrainedWeights,
     steps: Steps,
     shapes: Shapes,
     rng: np.random.Generator,
     control: Control,
-) -> tuple[SequenceModel, Ties, int]:
+) -> tuple[SequenceModel, TrainedWeights, int]:
     """The best of the crisp model, its trained reopening, and that rounded again."""
     per_parameter = 0.5 * math.log(1 + steps.weights.sum()) + 1
     baseline = ApproximateEM(crisp, ties, steps, control).objective
-    blocks, weights = list(map(_reopened, crisp.blocks)), additive(crisp).weights.copy()
-    wider = Ties(ties.leader, ties.is_weighed.copy())
+    blocks = list(map(_reopened, crisp.blocks))
+    weights = additive(crisp).weights.copy()
+    wider = TrainedWeights(ties.leader, ties.is_weighed.copy())
     varies = (steps.output_counts > 0).sum(axis=1) > 1
     for b in range(len(blocks) - shapes.n_free, len(blocks)):
-        structure, states = blocks[b].structure, slice(*crisp.first_state[b : b + 2])
+        structure = blocks[b].structure
+        states = slice(*crisp.first_state[b : b + 2])
         moves = Starts(steps, rng).mixed(structure, 4).moves[-1]
         blocks[b] = Block(structure, np.arange(steps.n_inputs), moves)
         wider.is_weighed[:, b] = np.isin(ties.leader, ties.leader[varies])
@@ -188,7 +206,8 @@ def _loosened(
         return crisp, ties, 0
     trainer = ApproximateEM(loose, wider, steps, control)
     history, _ = trainer.run(100 if shapes.n_free else 30, 1e-4)
-    best, best_score = (crisp, ties), baseline
+    best = crisp, ties
+    best_score = baseline
     n_new = len(np.unique(ties.leader[varies])) * shapes.n_free * (steps.n_outputs - 1)
     for least in 0.5, 0.1, 0.01:
         model = replace(
@@ -199,7 +218,8 @@ def _loosened(
         score = ApproximateEM(model, wider, steps, control).objective
         score -= per_parameter * (n_open + n_changed + n_new)
         if score > best_score + 1:
-            best, best_score = (model, wider), score
+            best = model, wider
+            best_score = score
     return *best, len(history)
 
 
@@ -207,7 +227,9 @@ def _reopened(block: Block) -> Block:
     """Each of the block's inputs may fail to act, or, in a soft latch, act at any time."""
     staying = block.structure.staying
     acting = block.moves[:, :1] + 0.02 * block.structure.rows.allowed
-    moves = np.where(np.arange(len(staying))[:, None] == 0, 0.8, 0.4) * (acting - staying) + staying
+    chance_to_act = np.full((len(staying), 1), 0.4)
+    chance_to_act[0] = 0.8  # while it is uncommitted
+    moves = chance_to_act * (acting - staying) + staying
     return replace(block, moves=moves / moves.sum(axis=2, keepdims=True))
 
 

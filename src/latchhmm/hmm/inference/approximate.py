@@ -51,7 +51,9 @@ class _MovingArcs(NamedTuple):
 
 class AssumedDensity:
     def __init__(self, model: SequenceModel) -> None:
-        self.model, self.output, self.arcs = model, additive(model), _arcs_of(model)
+        self.model = model
+        self.output = additive(model)
+        self.arcs = _arcs_of(model)
 
     def filter(self, steps: Steps, *, predict: bool = False, record: bool = False) -> Filtered:
         """Predictions and chances are left empty unless asked for."""
@@ -112,12 +114,15 @@ class Approximate:
 
     def _steps(self) -> Steps:
         n_inputs, n_outputs = len(self.model.input_symbols), len(self.model.output_symbols)
-        x, (y,) = self.data.contexts(n_inputs), self.data.outputs
-        y, weights = np.where(y == ABSENT, y, x * n_outputs + y), np.ones(len(self.data))
+        x = self.data.contexts(n_inputs)
+        (y,) = self.data.outputs
+        y = np.where(y == ABSENT, y, x * n_outputs + y)
+        weights = np.ones(len(self.data))
         return Steps(x, y, self.data.offsets, weights, n_inputs, n_inputs + 1, n_outputs)
 
     def _trellises(self) -> Iterator[Trellis]:
-        steps, inference = self._steps(), AssumedDensity(self.model)
+        steps = self._steps()
+        inference = AssumedDensity(self.model)
         messages = np.concatenate([inference.messages(b)[0] for b in inference.batches(steps)])
         of_blocks = np.split(np.log(messages), self.model.first_state[1:], axis=1)[:-1]
         ranks = filtering.numbered(steps).outputs
@@ -132,7 +137,7 @@ def additive(model: SequenceModel) -> AdditiveOutput:
 
 
 def _arcs_of(model: SequenceModel) -> _MovingArcs:
-    parts = [np.zeros((5, 0))]
+    parts = [np.zeros((5, 0))]  # input, block, source, target and log-probability
     for b, (block, first) in enumerate(zip(model.blocks, model.first_state, strict=False)):
         source, target, _ = block.structure.arcs
         i, arc = np.nonzero(block.arc_probabilities)
@@ -171,7 +176,8 @@ def _filter(
     logits, p, others, given = by_output[0], by_output[1], by_output[2], by_output[3]
     for i in range(len(offsets) - 1):
         for s in range(len(start)):
-            q[s], log_q[s] = start[s], math.log(start[s])
+            q[s] = start[s]
+            log_q[s] = math.log(start[s])
         for t in range(offsets[i], offsets[i + 1]):
             x = inputs[t]
             _advance(arcs, x, first_state, q, log_q, scratch)
@@ -221,11 +227,13 @@ def _advance(
         first, stop = first_state[arcs.block[trigger]], first_state[arcs.block[trigger] + 1]
         after[first:stop] = -np.inf
         for arc in range(arcs.first_arc[trigger], arcs.first_arc[trigger + 1]):
-            term, s = log_q[arcs.source[arc]] + arcs.log_probability[arc], arcs.target[arc]
+            term = log_q[arcs.source[arc]] + arcs.log_probability[arc]
+            s = arcs.target[arc]
             if term > -np.inf:
                 after[s] = term if after[s] == -np.inf else np.logaddexp(after[s], term)
         for s in range(first, stop):
-            log_q[s], q[s] = after[s], math.exp(after[s])
+            log_q[s] = after[s]
+            q[s] = math.exp(after[s])
 
 
 @kernel
@@ -257,7 +265,8 @@ def _add_expected(
 @kernel
 def _softmax(logits: np.ndarray, result: np.ndarray) -> float:
     """Fill `result`, which may be `logits` itself, and return the log of the normaliser."""
-    top, total = -np.inf, 0.0
+    top = -np.inf
+    total = 0.0
     for k in range(len(logits)):
         top = max(top, logits[k])
     for k in range(len(logits)):

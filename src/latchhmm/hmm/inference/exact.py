@@ -52,7 +52,8 @@ class Trellis:
         layout: Layout,
     ) -> "Trellis":
         """`evidence` is as from `Output.log_likelihoods`."""
-        (x, moves, start), (y, log_emit) = block.moves_along(data, n_inputs), evidence
+        x, moves, start = block.moves_along(data, n_inputs)
+        y, log_emit = evidence
         steps = Steps(x, y, data.offsets, np.ones(len(data)), len(moves), len(log_emit), 1)
         lanes = Lanes(block.structure, moves[None], replace(layout, lanes=1), start)
         return cls(lanes, np.ascontiguousarray(log_emit), steps)
@@ -77,7 +78,8 @@ class Trellis:
         return result
 
     def paths(self) -> np.ndarray:
-        chain, abreast = self.lanes.chain(0, 0, self.log_emit), self._abreast
+        chain = self.lanes.chain(0, 0, self.log_emit)
+        abreast = self._abreast
         paths = abreast.likeliest_paths(chain) if abreast else likeliest_paths(chain, self.steps)
         if paths.scores.min(initial=0) > _SWAMPING:
             return paths.states
@@ -178,7 +180,8 @@ class Exact:
 
     def _over_batches(self, query: Callable[[Trellis, slice], np.ndarray]) -> list[np.ndarray]:
         model, data, (block,) = self.model, self.data, self.model.blocks
-        structure, n_inputs = block.structure, len(model.input_symbols)
+        structure = block.structure
+        n_inputs = len(model.input_symbols)
         layout = choose_layout(structure, 1, len(data.inputs), np.float64)
         width = structure.n_arcs if data.transition_covariates.size else structure.n_states
         table_rows = n_inputs * len(model.output_symbols)

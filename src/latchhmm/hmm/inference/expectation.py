@@ -59,7 +59,8 @@ def expected_counts(
     """The counts, and (runs, sequences) log-likelihoods. Impossible sequences add no counts."""
     lanes = Lanes(runs.structure, runs.moves, layout, runs.start)
     emit = lanes.pack(runs.emit.reshape(len(runs), -1, runs.structure.n_states))
-    chunks, all_groups = chunks_of(steps, runs.structure), [slice(0, lanes.n_groups)]
+    chunks = chunks_of(steps, runs.structure)
+    all_groups = [slice(0, lanes.n_groups)]
     if workers.n_threads > 1 and len(steps.inputs) * runs.structure.n_arcs >= _WORTH_A_THREAD:
         all_groups = [slice(group, group + 1) for group in range(lanes.n_groups)]
     tasks = [(groups, chunk) for groups in all_groups for chunk in chunks]

@@ -65,7 +65,7 @@ class Filter:
     def _lanes(self, members: list[int]) -> Lanes:
         blocks = [self.model.blocks[b] for b in members]
         moves = np.stack([block.moves_for(len(self.model.input_symbols)) for block in blocks])
-        n_steps = STEPS_WORTH_COMPILING * self._specialise
+        n_steps = STEPS_WORTH_COMPILING if self._specialise else 0
         layout = choose_layout(
             blocks[0].structure, len(blocks), n_steps, np.float64, self._specialise
         )
@@ -88,7 +88,9 @@ class Filter:
         return states
 
     def fill_graded(self, steps: Steps, states: np.ndarray) -> None:
-        first_state, n_rows, ranked = self.model.first_state, len(states), numbered(steps)
+        first_state = self.model.first_state
+        n_rows = len(states)
+        ranked = numbered(steps)
         for members, lanes in self.graded:
             found = lanes.zeros(lanes.n_groups, n_rows, lanes.structure.n_states)
             for group in range(lanes.n_groups):

@@ -66,7 +66,8 @@ def states(chain: Chain, steps: Steps, given: Given) -> np.ndarray:
 
 def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """Log-likelihoods of the sequences `rows`, and their expected arc and output counts."""
-    logs, scores = _logs(chain), np.empty(len(rows))
+    logs = _logs(chain)
+    scores = np.empty(len(rows))
     on_arcs, on_outputs = np.zeros_like(chain.table), np.zeros_like(chain.log_emit)
     scratch = _Scratch.of(math.isqrt(steps.longest) + 1, len(chain.start))
     checkpoints = np.empty_like(scratch.alpha)
@@ -113,7 +114,8 @@ def _carry(
     """
     plain, sums = scratch[0], scratch[1]
     for s in range(len(before)):
-        plain[s], sums[s] = math.exp(before[s]), 0.0
+        plain[s] = math.exp(before[s])
+        sums[s] = 0.0
     for arc in range(len(table)):
         sums[target[arc]] += plain[source[arc]] * table[arc]
     all_safe = True
@@ -130,7 +132,9 @@ def _carry(
 @kernel
 def _forward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Scratch) -> float:
     """From `alpha[0]`, fill `alpha[t + 1]` after each output and `prior[t]` before it."""
-    alpha, prior, score = scratch.alpha, scratch.prior, 0.0
+    alpha = scratch.alpha
+    prior = scratch.prior
+    score = 0.0
     for t in range(len(x)):
         table, log_table = chain.table[x[t]], logs.table[x[t]]
         _carry(alpha[t], table, log_table, chain.source, chain.target, prior[t], scratch.rows)
@@ -144,7 +148,8 @@ def _forward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _
 @kernel
 def _backward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Scratch) -> None:
     """From `beta[len(x)]`, fill the rest. Each row is right up to a constant."""
-    beta, later = scratch.beta, scratch.rows[2]
+    beta = scratch.beta
+    later = scratch.rows[2]
     for t in range(len(x) - 1, -1, -1):
         for s in range(len(later)):
             later[s] = beta[t + 1, s] + (logs.emit[y[t], s] if y[t] >= 0 else 0.0)
@@ -202,9 +207,13 @@ def _count(
     on_outputs: np.ndarray,
 ) -> float:
     """Keeps alpha every sqrt(T) steps, and redoes the steps between on the way back."""
-    n_states, segment = len(chain.start), int(math.sqrt(len(x))) + 1
-    n_segments = -(-len(x) // segment)
-    alpha, beta, prior, gamma = scratch.alpha, scratch.beta, scratch.prior, scratch.rows[3]
+    n_states = len(chain.start)
+    segment = int(math.sqrt(len(x))) + 1
+    n_segments = math.ceil(len(x) / segment)
+    alpha = scratch.alpha
+    beta = scratch.beta
+    prior = scratch.prior
+    gamma = scratch.rows[3]
     beta[0, :] = 0.0
     copy_row(logs.start, alpha[0])
     score = 0.0

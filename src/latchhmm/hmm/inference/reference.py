@@ -23,7 +23,8 @@ def forward_backward(
 ) -> Smoothed:
     log_start, a, b = _logs(start, trans, emit, x, y)
     alpha, beta = np.zeros((2, len(x) + 1, len(start)))
-    predicted, evidence = np.zeros_like(b), np.zeros(len(x))
+    predicted = np.zeros_like(b)
+    evidence = np.zeros(len(x))
     alpha[0] = log_start
     for t in range(len(x)):
         predicted[t] = np.logaddexp.reduce(alpha[t][:, None] + a[t], axis=0)
@@ -45,9 +46,11 @@ def viterbi(
     for t in range(len(x)):
         came_from[t] = (delta[:, None] + a[t]).argmax(axis=0)
         delta = (delta[:, None] + a[t]).max(axis=0) + b[t]
-    path, state = np.zeros(len(x), int), delta.argmax()
+    path = np.zeros(len(x), int)
+    state = delta.argmax()
     for t in reversed(range(len(x))):
-        path[t], state = state, came_from[t, state]
+        path[t] = state
+        state = came_from[t, state]
     return path
 
 

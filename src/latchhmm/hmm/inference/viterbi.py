@@ -67,7 +67,9 @@ class BestSource:
     """In each lane, the highest score so far, and the first state that gave it."""
 
     def __init__(self, score: Operand, state: Operand, lanes: int = 1) -> None:
-        self.score, self.state, self.lanes = Variable(score), Variable(state.spread(lanes)), lanes
+        self.score = Variable(score)
+        self.state = Variable(state.spread(lanes))
+        self.lanes = lanes
 
     def offer(self, score: Operand, state: Operand) -> None:
         is_better = score > self.score.value
@@ -79,13 +81,18 @@ def _viterbi(
     a: _ViterbiArguments, best_arcs: Callable[..., Iterator[tuple[Any, BestSource]]]
 ) -> None:
     """delta'[s'] = max_s (delta[s] + table[s -> s']) + emit[s']"""
-    n, zero, delta = a.n_states, a.n_sequences * 0, a.delta.in_lanes(1)
+    n = a.n_states
+    zero = a.n_sequences * 0
+    delta = a.delta.in_lanes(1)
     for i in each(a.n_sequences):
-        first, length, row = a.offsets[i], a.offsets[i + 1] - a.offsets[i], Variable(zero)
+        first = a.offsets[i]
+        length = a.offsets[i + 1] - a.offsets[i]
+        row = Variable(zero)
         for s in each(n):
             delta[s] = a.start.in_lanes(1)[s]
         for t in each(length):
-            before, y = delta + row.value, a.y[first + t]
+            before = delta + row.value
+            y = a.y[first + t]
             row.value = n - row.value
             for s, best in best_arcs(a, before, a.table.at(a.x[first + t] * a.n_arcs)):
                 with when(y >= 0):
@@ -99,7 +106,8 @@ def _viterbi(
 
 
 def _trace_back(a: _ViterbiArguments, i: Operand, last: BestSource) -> None:
-    first, length = a.offsets[i], a.offsets[i + 1] - a.offsets[i]
+    first = a.offsets[i]
+    length = a.offsets[i + 1] - a.offsets[i]
     a.scores.in_lanes(1)[i] = last.score.value
     is_possible = (last.score.value > -np.inf).first()
     state = Variable(last.state.value.first())
@@ -120,7 +128,8 @@ def _listed_arcs(
 
 def _all_arcs(a: _ViterbiArguments, delta: Array, table: Array) -> Iterator[tuple[Any, BestSource]]:
     """With targets in the lanes."""
-    n, zero = a.n_states, a.n_sequences * 0
+    n = a.n_states
+    zero = a.n_sequences * 0
     for target in covering(n, table.lanes):
         best = BestSource(delta[0].spread_to(table) + table.at(target)[0], zero, table.lanes)
         for s in each(1, n):

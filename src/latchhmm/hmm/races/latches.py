@@ -35,6 +35,15 @@ class Race:
         """Counting 0."""
         return max(1, *self.moves.values()) + 1
 
+    @property
+    def is_rewritten(self) -> bool:
+        return self.latest is not None
+
+    @property
+    def n_choices(self) -> int:
+        """That its description names: each input, and that it is rewritten."""
+        return len(self.moves) + 1 if self.is_rewritten else len(self.moves)
+
 
 class FirstOccurrences:
     """The first occurrence of each input in each sequence, ordered by input."""
@@ -53,16 +62,19 @@ class FirstOccurrences:
         """Values are renumbered to leave no gap."""
         rank = {value: i for i, value in enumerate(sorted({0, *moves.values()}))}
         moves = {x: rank[value] for x, value in moves.items()}
-        set_at, value = np.full(len(self.steps), _NEVER), np.zeros(len(self.steps), np.int64)
+        set_at = np.full(len(self.steps), _NEVER)
+        value = np.zeros(len(self.steps), np.int64)
         for x, target in moves.items():
             own = slice(self.offsets[x], self.offsets[x + 1])
             wins = self.step[own] < set_at[self.sequence[own]]
             won = self.sequence[own][wins]
-            set_at[won], value[won] = self.step[own][wins], target
+            set_at[won] = self.step[own][wins]
+            value[won] = target
         return Race(moves, set_at, value, self._latest(moves) if rewritten else None)
 
     def _latest(self, moves: dict[int, int]) -> np.ndarray:
-        steps, targets = self.steps, np.full(self.steps.n_inputs + 1, -1, np.int16)
+        steps = self.steps
+        targets = np.full(self.steps.n_inputs + 1, -1, np.int16)
         targets[list(moves)] = list(moves.values())
         written, starts = targets[steps.inputs], steps.offsets[:-1][steps.lengths > 0]
         written[starts] = np.maximum(written[starts], 0)
@@ -93,7 +105,8 @@ class Group:
         self.classes, self.labels = np.unique(symbols, return_inverse=True)
         # The commonest contexts may depart from the shared bias.
         by_count = contexts[np.argsort(-steps.output_counts[contexts].sum(axis=1), kind="stable")]
-        self.own_bias = by_count[: _MOST_OWN_BIASES if len(contexts) > 1 else 0]
+        n_own_biases = _MOST_OWN_BIASES if len(contexts) > 1 else 0
+        self.own_bias = by_count[:n_own_biases]
         rank = np.zeros(steps.n_contexts, np.int64)
         rank[self.own_bias] = np.arange(1, len(self.own_bias) + 1)
         self._bias_value = rank[context]
@@ -103,7 +116,7 @@ class Group:
         """(outputs,)"""
         if race.latest is not None:
             return race.latest[self.step]
-        return race.value[self.sequence] * (self.step >= race.set_at[self.sequence])
+        return np.where(self.step >= race.set_at[self.sequence], race.value[self.sequence], 0)
 
     def regress(self, races: tuple[Race, ...], near: Regression | None = None) -> Regression:
         """`near` is a regression on mostly the same races, to start from."""
@@ -111,7 +124,8 @@ class Group:
         rows, weights = _distinct(
             [*columns, self.labels], [*sizes, len(self.classes)], self.weights
         )
-        features, labels = _one_hot([column[rows] for column in columns], sizes), self.labels[rows]
+        features = _one_hot([column[rows] for column in columns], sizes)
+        labels = self.labels[rows]
         penalties = np.full(len(features), PENALTY)
         penalties[1 : sizes[0]] = _CONTEXT_PENALTY
         start = np.zeros((len(features), logistic.n_logits(len(self.classes))))
@@ -129,10 +143,12 @@ class Group:
         # Curvature changes by orders of magnitude as outputs become certain, so it is renewed.
         point = start
         for _ in range(_MOST_RENEWALS):
-            earlier, point = point, logistic.minimise(evaluate, point, penalties, 0.02, max_steps=3)
+            earlier = point
+            point = logistic.minimise(evaluate, point, penalties, 0.02, max_steps=3)
             if point is earlier:
                 break
-        loss, size = float(evaluate(point, False).loss), (penalties @ point**2).sum() / 2
+        loss = float(evaluate(point, False).loss)
+        size = (penalties @ point**2).sum() / 2
         n_weights = len(self.contexts) + sum(race.n_values - 1 for race in races)
         return Regression(races, point, loss, loss + size + n_weights * self.per_weight)
 
@@ -155,8 +171,11 @@ class Group:
         firsts, (entries, first, stop) = self.firsts, self._spans
         running = np.concatenate([np.zeros((1, per_output.shape[1])), per_output.cumsum(axis=0)])
         after = running[stop] - running[first]
-        offsets, index = np.searchsorted(entries, firsts.offsets), np.arange(len(entries))
-        step, sequence, sums = firsts.step[entries], firsts.sequence[entries], []
+        offsets = np.searchsorted(entries, firsts.offsets)
+        index = np.arange(len(entries))
+        step = firsts.step[entries]
+        sequence = firsts.sequence[entries]
+        sums = []
         for rival in rivals:
             wins = step < (_NEVER if rival is None else rival.set_at[sequence])
             shape = len(offsets) - 1, len(entries)
@@ -189,7 +208,8 @@ def _distinct(
     columns: list[np.ndarray], sizes: list[int], weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """One row of each kind, and the total weight of its kind."""
-    keys, n_keys = np.zeros(len(weights), np.int64), 1
+    keys = np.zeros(len(weights), np.int64)
+    n_keys = 1
     for column, size in zip(columns, sizes, strict=True):
         if n_keys * size >= 2**62:
             keys, n_keys = np.unique(keys, return_inverse=True)[1], len(keys)

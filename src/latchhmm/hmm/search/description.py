@@ -22,8 +22,10 @@ _FOR_REWRITING = 20.0  # more than a soft latch saves by being smaller than hard
 
 def model_cost(runs: ParameterBatch, counts: Counts, n_all_inputs: int) -> np.ndarray:
     """(runs,) nats. `n_all_inputs` is the size of the alphabet that the inputs were picked from."""
-    structure, costs = runs.structure, np.zeros(len(runs))
-    moves, visits = np.ascontiguousarray(runs.moves), counts.moves.sum(axis=3)
+    structure = runs.structure
+    costs = np.zeros(len(runs))
+    moves = np.ascontiguousarray(runs.moves)
+    visits = counts.moves.sum(axis=3)
     rows = np.array([structure.rows.stay, structure.rows.component])
     sizes = np.array(structure.sizes, np.int64)
     reached = np.zeros((len(runs), len(sizes), structure.width), bool)
@@ -115,7 +117,9 @@ def _rule_cost(
     `rows` holds the value that each row stays at, and each row's component.
     """
     n_visited = n_moves = 0
-    precision, target, alike = 0.0, -1, True
+    precision = 0.0
+    target = -1
+    alike = True
     for row in range(len(visits)):
         if rows[1, row] != component or visits[row] < VISITED:
             continue
@@ -134,6 +138,6 @@ def _rule_cost(
         return 0.0
     if alike:  # The same value in every state is one rule.
         return 0.7 + math.log(size - 1)
-    listed = n_moves * math.log(n_visited * (size - 1))
-    tabled = (n_visited if n_visited > n_moves else n_moves) * math.log(size)
-    return 1.0 + (listed if listed < tabled else tabled) + precision
+    as_list = n_moves * math.log(n_visited * (size - 1))
+    as_table = max(n_visited, n_moves) * math.log(size)
+    return 1.0 + min(as_list, as_table) + precision

@@ -31,8 +31,9 @@ def leads_of(candidate: Candidate) -> Leads:
     steps = steps.only(problem.all_inputs, contexts)
     data = steps.inputs, steps.outputs, steps.offsets, steps.weights
     counts = np.zeros((2, n_inputs + 1, len(contexts), steps.n_outputs))
-    scratch = np.zeros(counts[:, 0].shape), np.full((3, max(counts.shape[1:3])), -1)
-    _add_counts_after(*data, _predictions(candidate, steps), *scratch, counts)
+    later = np.zeros(counts[:, 0].shape)
+    scratch = np.full((3, max(n_inputs + 1, len(contexts))), -1)
+    _add_counts_after(*data, _predictions(candidate, steps), later, scratch, counts)
     seen, expected = counts[:, :-1]
     totals = steps.output_counts.sum(axis=1)
     rest = np.maximum(1 - seen.sum(axis=2) / np.maximum(totals, 1), 0)[..., None]
@@ -71,23 +72,30 @@ def _add_counts_after(
 ) -> None:
     """`counts` is (2, inputs + 1, contexts, symbols): outputs seen, and expected, from each input's
     first occurrence on. `later` holds the same for the rest of one sequence."""
-    n_symbols, row = predictions.shape[1], len(predictions)
-    first, holder, met = scratch[0], scratch[1], scratch[2]
+    n_symbols = predictions.shape[1]
+    row = len(predictions)
+    first = scratch[0]  # each input's first step in this sequence
+    met_in = scratch[1]  # the sequence in which each context was last met
+    met = scratch[2]  # the contexts met in this one
     for i in range(len(weights) - 1, -1, -1):
         n_met = 0
         for t in range(offsets[i + 1] - 1, offsets[i] - 1, -1):
             first[inputs[t]] = t
         for t in range(offsets[i + 1] - 1, offsets[i] - 1, -1):
             if outputs[t] >= 0:
-                context, row = outputs[t] // n_symbols, row - 1
-                if holder[context] != i:
-                    holder[context], met[n_met], n_met = i, context, n_met + 1
+                context = outputs[t] // n_symbols
+                row -= 1
+                if met_in[context] != i:
+                    met_in[context] = i
+                    met[n_met] = context
+                    n_met += 1
                     for k in range(n_symbols):
                         later[0, context, k] = later[1, context, k] = 0.0
                 later[0, context, outputs[t] % n_symbols] += weights[i]
                 for k in range(n_symbols):
                     later[1, context, k] += weights[i] * predictions[row, k]
-            for m in range(n_met if first[inputs[t]] == t else 0):
-                for k in range(n_symbols):
-                    counts[0, inputs[t], met[m], k] += later[0, met[m], k]
-                    counts[1, inputs[t], met[m], k] += later[1, met[m], k]
+            if first[inputs[t]] == t:
+                for context in met[:n_met]:
+                    for k in range(n_symbols):
+                        counts[0, inputs[t], context, k] += later[0, context, k]
+                        counts[1, inputs[t], context, k] += later[1, context, k]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from latchhmm.control import STOPS, Control
 from latchhmm.hmm.em import reshaping
 from latchhmm.hmm.em.starts import random_starts
 from latchhmm.hmm.inference.expectation import ParameterBatch
+from latchhmm.hmm.races.greedy import RaceLimits, greedy_searches, run_best
 from latchhmm.hmm.sampling import sample
 from latchhmm.hmm.search import tuning
 from latchhmm.hmm.search.description import rewrites
-from latchhmm.hmm.search.independent import independent_start
 from latchhmm.hmm.search.problem import Candidate, Problem, View
 from latchhmm.hmm.search.pruning import crisp, pruned
 from latchhmm.hmm.search.shapes import Shapes
@@ -49,7 +49,9 @@ class LocalSearch:
         self.best = self.problem.no_latch()
         self.unpruned: Candidate | None = None  # the likeliest run in the first structure
         # Independent latches are tried once on some of the inputs, and once on all of them.
-        self._untried = {False, True} if effort.tries_races and shapes.most_latches else set()
+        self._untried_races = (
+            {"some", "all"} if effort.tries_races and shapes.most_latches else set()
+        )
 
     @contextmanager
     def until_stopped(self) -> Iterator[None]:
@@ -82,36 +84,45 @@ class LocalSearch:
             improved = self._train(view, self._fresh(view, structure))
             if len(self.best.view.inputs) < len(view.inputs) and self._explains(view):
                 view = self.best.view
-            large = structure.n_arcs > max(self.best.structure.n_arcs, tuning.SMALL_ARCS)
-            misses = 0 if improved else misses + large
+            is_large = structure.n_arcs > max(self.best.structure.n_arcs, tuning.SMALL_ARCS)
+            if improved:
+                misses = 0
+            elif is_large:
+                misses += 1
             if misses >= 2:
                 break
         return view
 
     def extend(self, view: View) -> bool:
         """Train starts near the best model. Returns whether one did better."""
-        extensions = () if self._explains(view) else self._extensions(view)
-        return any(self._train(view, starts) for starts in extensions)
+        if self._explains(view):
+            return False
+        return any(self._train(view, starts) for starts in self._extensions(view))
 
     def harden(self) -> None:
         """A soft latch is rewritten only if hard latches cannot do as well."""
-        view, misses = self.best.view, 0
-        for structure in self.shapes.ladder(len(view.inputs)) if self.shapes.kind == "soft" else ():
+        if self.shapes.kind != "soft":
+            return
+        view = self.best.view
+        misses = 0
+        for structure in self.shapes.ladder(len(view.inputs)):
             if not rewrites(self.best.run)[0] or misses == 3:
                 return
             starts = self._fresh(view, structure)
             starts.moves[:, :, structure.rewriting] = structure.staying[structure.rewriting]
-            misses += not self._train(view, starts) and structure.n_states >= 8
+            improved = self._train(view, starts)
+            if not improved and structure.n_states >= 8:
+                misses += 1
 
     def _tried_independent(self, view: View, structure: Structure) -> bool:
         """Before the first costly training, try latches that ignore one another."""
         is_costly = view.cost(structure, self.effort.n_starts) > tuning.COSTLY_UPDATE
-        is_whole = len(view.inputs) == len(self.problem.all_inputs)
+        inputs = "all" if len(view.inputs) == len(self.problem.all_inputs) else "some"
         is_narrow = len(view.contexts) <= tuning.MOST_RACE_CONTEXTS
-        if not is_costly or not is_narrow or is_whole not in self._untried:
+        if not is_costly or not is_narrow or inputs not in self._untried_races:
             return False
-        self._untried.remove(is_whole)
-        if start := independent_start(view, self.shapes):
+        self._untried_races.remove(inputs)
+        if start := _independent_start(view, self.shapes):
             self._consider(view.best(start, 1))
         return True
 
@@ -139,7 +150,7 @@ class LocalSearch:
 
     def _fresh(self, view: View, structure: Structure) -> ParameterBatch:
         n_starts = self.effort.n_starts
-        # Then more lanes are almost free.
+        # Where Python takes most of an update's time, more starts cost almost nothing.
         if n_starts >= 16 and view.cost(structure, 4 * n_starts) < tuning.CHEAP_UPDATE:
             n_starts *= 4
         if self.effort.random_starts:
@@ -185,6 +196,31 @@ class LocalSearch:
             or candidate.view.floor(candidate) < self.unpruned.view.floor(self.unpruned)
         ):
             self.unpruned = candidate
+
+
+def _independent_start(view: View, shapes: Shapes) -> ParameterBatch | None:
+    """One run whose latches ignore one another, each a race that the greedy search found.
+
+    Baum-Welch must learn such a latch anew for each state of the others, and seldom does.
+    """
+    problem = view.problem
+    steps = sample(view.steps, tuning.HALVING_STEPS, tuning.HALVING_SEQUENCES, problem.rng)
+    n_values = shapes.n_values or tuning.MOST_AUTO_VALUES
+    limits = RaceLimits(shapes.most_latches, n_values, may_rewrite=shapes.kind == "soft")
+    searches = greedy_searches(steps, limits)
+    run_best(searches, replace(problem.control, progress=Control.progress))
+    races = min(searches, key=lambda search: search.length).races
+    structure = Structure.of(*(Component(shapes.kind, race.n_values) for race in races))
+    if not races or structure.n_arcs > max(tuning.MOST_AUTO_ARCS, shapes.first.n_arcs):
+        return None
+    moves = np.tile(structure.staying, (1, steps.n_inputs, 1, 1))
+    rows = structure.rows
+    for i, race in enumerate(races):
+        is_open = (rows.component == i) & ((rows.stay == 0) | race.is_rewritten)
+        for x, value in race.moves.items():
+            moves[0, x, is_open] = np.eye(structure.width)[value]
+    emit = np.tile(view.starts.base_rates[..., None], (1, 1, 1, structure.n_states))
+    return ParameterBatch(structure, moves, emit)
 
 
 class _OutOfWorkError(Exception):

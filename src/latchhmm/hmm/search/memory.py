@@ -34,7 +34,9 @@ def check_fits(shapes: Shapes, steps: Steps, n_runs: int, count_name: str, size_
         return is_allowed and bytes_needed(structure, steps, n_runs) <= budget
 
     def named(count: int, size: int) -> str:
-        return (f"{count_name}={count}, " if count_name else "") + f"{size_name}={size}"
+        if not count_name:
+            return f"{size_name}={size}"
+        return f"{count_name}={count}, {size_name}={size}"
 
     if fits(count, size):
         return

@@ -1,5 +1,6 @@
 """A data set as the search sees it, and the candidate models that it compares."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -73,7 +74,8 @@ class Problem:
 
     def no_latch(self) -> Candidate:
         """The model with one state. It takes no kernel, so it is there however early we stop."""
-        view, structure = View(self, self.all_inputs[:0], self.all_contexts), Structure.of()
+        view = View(self, self.all_inputs[:0], self.all_contexts)
+        structure = Structure.of()
         emit = self.steps.output_counts[self.all_contexts][None, :, :, None]
         run = ParameterBatch(
             structure, np.zeros((1, 0, 0, 1)), emit / emit.sum(axis=2, keepdims=True)
@@ -100,13 +102,16 @@ class View:
 
     def cost(self, structure: Structure, n_runs: int) -> int:
         """The work of one update."""
-        per_group = len(self.steps.inputs) + 40 * self.steps.n_inputs
-        outputs = 100 * self.steps.n_contexts * self.steps.n_outputs * structure.n_states
-        return WORK_PER_CALL + -(-n_runs // 8) * (per_group * (structure.n_arcs + 10) + outputs)
+        steps = self.steps
+        # Building one input's table takes as long as 40 steps, and a step has its own overhead.
+        on_arcs = (len(steps.inputs) + 40 * steps.n_inputs) * (structure.n_arcs + 10)
+        on_outputs = 100 * steps.n_contexts * steps.n_outputs * structure.n_states
+        return WORK_PER_CALL + math.ceil(n_runs / 8) * (on_arcs + on_outputs)
 
     def e_step(self, runs: ParameterBatch, steps: Steps | None = None) -> Counts:
         """In float32, on all of the view's sequences or on the given sample of them."""
-        problem, steps = self.problem, self.steps if steps is None else steps
+        problem = self.problem
+        steps = self.steps if steps is None else steps
         problem.control.check()
         problem.n_updates += 1
         share = len(steps.inputs) / max(len(self.steps.inputs), 1)

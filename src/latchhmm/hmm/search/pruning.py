@@ -114,7 +114,8 @@ def _rounded(candidate: Candidate) -> Candidate:
 
 def _best_edit(candidate: Candidate) -> Candidate:
     """Try edits one by one, then the good ones together."""
-    view, moves = candidate.view, candidate.run.moves[0]
+    view = candidate.view
+    moves = candidate.run.moves[0]
     affordable = 8 * max(1, tuning.WORK_PER_EDIT_ROUND // (3 * view.cost(candidate.structure, 8)))
     edits = list(islice(_edits(candidate), min(affordable, tuning.MOST_EDITS)))
     if not edits:
@@ -123,25 +124,26 @@ def _best_edit(candidate: Candidate) -> Candidate:
     n_updates = 1 if candidate.is_crisp else 3
     lengths = view.refit(_with_moves(candidate, singles), n_updates)[2]
     good = [i for i in np.argsort(lengths, kind="stable") if lengths[i] < candidate.length]
-    together, touched = [moves], np.zeros(moves.shape[:2], bool)
+    if not good:
+        return candidate
+    together = [moves]
+    touched = np.zeros(moves.shape[:2], bool)
     for i in good:
         if not (touched & edits[i].where).any():
             touched |= edits[i].where
             together.append(_applied(together[-1], edits[i]))
-    if not good:
-        return candidate
     picks = np.unique(np.geomspace(1, len(together) - 1, 8).round().astype(int))
     return view.best(_with_moves(candidate, [together[i] for i in picks]), n_updates + 2)
 
 
 def _edits(candidate: Candidate) -> Iterator[_Edit]:
     """From the boldest to the finest, since a costly problem gets only the first few."""
-    structure, moves, counts = (
-        candidate.structure,
-        candidate.run.moves[0],
-        candidate.counts.moves[0],
-    )
-    rows, staying, one_hot = structure.rows, structure.staying, np.eye(structure.width)
+    structure = candidate.structure
+    moves = candidate.run.moves[0]
+    counts = candidate.counts.moves[0]
+    rows = structure.rows
+    staying = structure.staying
+    one_hot = np.eye(structure.width)
     visited = counts.sum(axis=2) >= VISITED
     active = visited & (moves != staying).any(axis=2)
     moved = (counts * (1 - staying)).sum(axis=2)
@@ -183,7 +185,9 @@ def _closest_values(candidate: Candidate, component: int, size: int) -> list[tup
     profiles = np.sqrt(outputs / outputs.sum(axis=0))
     overlap = profiles.T @ profiles
     pairs = sorted(combinations(range(1, size), 2), key=lambda pair: -overlap[pair])[: 2 * size]
-    return pairs + [(lost, kept) for kept, lost in pairs if size <= 4]
+    if size <= 4:  # With so few values, either of a pair may be the one to keep.
+        pairs += [(lost, kept) for kept, lost in pairs]
+    return pairs
 
 
 def _applied(moves: np.ndarray, edit: _Edit) -> np.ndarray:
@@ -210,12 +214,14 @@ def _tidied(candidate: Candidate) -> Candidate:
 
 def _generalised(candidate: Candidate) -> Candidate:
     """Extend a rule that holds in every state seen to the states that were not."""
-    moves, rows = candidate.run.moves.copy(), candidate.structure.rows
+    moves = candidate.run.moves.copy()
+    rows = candidate.structure.rows
     visited = candidate.counts.moves[0].sum(axis=2) >= VISITED
     for x, i in np.ndindex(moves.shape[1], len(candidate.structure.sizes)):
         seen = moves[0, x, visited[x] & (rows.component == i)]
         if len(seen) > 1 and seen[0, 1:].max() == 1 and (seen == seen[0]).all():
-            own, rewriting = rows.component == i, candidate.structure.rewriting
+            own = rows.component == i
+            rewriting = candidate.structure.rewriting
             was_rewritten = (visited[x] & own & rewriting & (seen[0, rows.stay] == 0)).any()
             moves[0, x, own & (was_rewritten | ~rewriting)] = seen[0]
     return replace(candidate, run=replace(candidate.run, moves=moves))

@@ -35,7 +35,7 @@ class Search(LocalSearch):
         control: Control,
     ) -> None:
         super().__init__(steps, shapes, effort, rng, control)
-        self._leads: dict[Candidate, Leads] = {}  # of the latest that was tested
+        self._leads: dict[Candidate, Leads] = {}  # only the latest candidate's are kept
         self._refined: set[tuple[bytes, bytes]] = set()
 
     def run(self) -> Candidate:
@@ -47,7 +47,8 @@ class Search(LocalSearch):
 
     def explore(self) -> None:
         """Alternate leads, discovery and refinement until they fail, or nothing is left to gain."""
-        problem, failures = self.problem, 0
+        problem = self.problem
+        failures = 0
         if not len(problem.all_contexts) or not len(problem.all_inputs):
             return
         whole = problem.view(problem.all_inputs, problem.all_contexts)
@@ -60,11 +61,8 @@ class Search(LocalSearch):
                 self._look_elsewhere()
             elif self._tried_independent(whole, self.shapes.first):
                 self._refine_once(self.best.view.inputs, self.best.view.contexts)
-            for starts in () if self.best.is_certain else self._discoveries(whole, failures):
-                self._train(whole, starts)
-                self._refine_once(self.best.view.inputs, self.best.view.contexts)
-                if self.best.is_certain:
-                    break
+            if not self.best.is_certain:
+                self._discover(whole, failures)
             failures = 0 if self.best.length < before - 1 else failures + 1
 
     def _follow_leads(self) -> bool:
@@ -120,13 +118,21 @@ class Search(LocalSearch):
             if found.structure.components:
                 self._take_in(Leads(found.view.inputs, found.view.contexts))
 
-    def _discoveries(self, whole: View, failures: int) -> Iterator[ParameterBatch]:
+    def _discover(self, whole: View, failures: int) -> None:
+        for starts in self._discovery_starts(whole, failures):
+            self._train(whole, starts)
+            self._refine_once(self.best.view.inputs, self.best.view.contexts)
+            if self.best.is_certain:
+                return
+
+    def _discovery_starts(self, whole: View, failures: int) -> Iterator[ParameterBatch]:
         shapes, first = self.shapes, self.shapes.first
         yield self._fresh(whole, first)
         n_outputs = int((self.problem.steps.output_counts > 0).sum(axis=1).max())
         if shapes.most_latches and failures % 2 == 0:
             # With values to spare, no two things need share one. Pruning merges the rest.
-            wide = 2 * min(shapes.n_values or 99, n_outputs + 1, tuning.MOST_AUTO_VALUES) - 1
+            n_needed = min(n_outputs + 1, tuning.MOST_AUTO_VALUES)
+            wide = 2 * min(shapes.n_values or n_needed, n_needed) - 1
             if wide > 7 and shapes.kind == "latch":
                 yield self._fresh(whole, shapes.structure(wide))
         if failures % 2 == 1:

@@ -16,13 +16,13 @@ from latchhmm.hmm.steps import Steps
 from latchhmm.jit import kernel
 
 
-class Split(NamedTuple):
+class CaseSplit(NamedTuple):
     gain: float  # nats saved, beyond what the luckiest of the tests would save by chance
     inputs: frozenset[int]
     parts: np.ndarray  # (cases,) the part that each falls in
 
 
-_NO_SPLIT = Split(-math.inf, frozenset(), np.zeros(0))
+_NO_SPLIT = CaseSplit(-math.inf, frozenset(), np.zeros(0))
 
 
 class _Tests(NamedTuple):
@@ -41,18 +41,20 @@ class Node:
         self.totals = self._counts.sum(axis=0, dtype=float)
         self.loss = float(entropy(self.totals))
 
-    def plain(self) -> Split:
+    def plain(self) -> CaseSplit:
         """An input occurs, occurs again, or comes before another."""
         first, times = self._from_start
         shortlist = self._telling(first, tuning.ORDERED_INPUTS)
         again = [_each(times >= n, shortlist) for n in (2, 3)]
         return self._best(_joined(_each(times > 0), *again, _orders(first, shortlist)))
 
-    def after_trigger(self) -> Split:
+    def after_trigger(self) -> CaseSplit:
         """After a trigger's first or second occurrence, an input occurs or precedes another."""
-        splits, triggers = [], self._seldom[: tuning.TRIGGERS]
+        splits = []
+        triggers = self._trigger_like[: tuning.TRIGGERS]
         for trigger in triggers:
-            since, (first, times) = np.zeros(len(self.rows), np.int32), self._from_start
+            since = np.zeros(len(self.rows), np.int32)
+            first, times = self._from_start
             for _ in range(tuning.TRIGGER_REPEATS):
                 if not times[trigger].any():
                     break
@@ -62,16 +64,17 @@ class Node:
                 tests = _joined(_each(times > 0, shortlist), _orders(first, shortlist))
                 gain, inputs, parts = self._best(tests)
                 named = inputs | {int(self.inputs[trigger])}
-                splits.append(Split(gain - math.log(2 * len(triggers)), named, parts))
+                splits.append(CaseSplit(gain - math.log(2 * len(triggers)), named, parts))
         return max(splits, key=lambda split: split.gain, default=_NO_SPLIT)
 
-    def interaction(self) -> Split:
+    def interaction(self) -> CaseSplit:
         """Two tests that say nothing alone. Each may itself be an exclusive-or of two inputs."""
-        (first, times), seldom = self._from_start, self._seldom[: tuning.PAIRED_INPUTS]
-        pairs = seldom[_pairs(len(seldom))]
+        first, times = self._from_start
+        paired = self._trigger_like[: tuning.PAIRED_INPUTS]
+        pairs = paired[_pairs(len(paired))]
         just_one = _Tests((times[pairs[:, 0]] > 0) ^ (times[pairs[:, 1]] > 0), pairs)
         tests = _joined(
-            _each(times > 0), _each(times > 1, seldom), _orders(first, seldom), just_one
+            _each(times > 0), _each(times > 1, paired), _orders(first, paired), just_one
         )
         varying = np.flatnonzero(tests.holds.any(axis=1) & ~tests.holds.all(axis=1))
         if not len(varying):
@@ -81,7 +84,7 @@ class Node:
         is_commonest = self._labels == self.totals.argmax()
         for sign, side in (1, is_commonest), (-1, ~is_commonest):
             cases = np.flatnonzero(side)
-            cases = cases[:: -(-len(cases) // tuning.PAIRED_CASES)]
+            cases = cases[:: math.ceil(len(cases) / tuning.PAIRED_CASES)]
             signs = tests.holds[:, cases][varying] - np.float32(0.5)
             signs -= signs.mean(axis=1, keepdims=True)
             products += signs @ signs.T * np.float32(sign / len(cases))
@@ -89,14 +92,14 @@ class Node:
         parts = np.array([2, 1]) @ tests.holds[chosen]
         loss = entropy((parts == np.arange(4)[:, None]) @ self._counts).sum()
         gain = self.loss - loss - self._luck(products.size, 4)
-        return Split(gain, self._named(tests.inputs[chosen]), parts)
+        return CaseSplit(gain, self._named(tests.inputs[chosen]), parts)
 
-    def _best(self, tests: _Tests) -> Split:
+    def _best(self, tests: _Tests) -> CaseSplit:
         inside = tests.holds.astype(np.float32) @ self._counts
         losses = entropy(inside) + entropy(self.totals - inside)
         best = int(losses.argmin())
         gain = self.loss - losses[best] - self._luck(len(self.inputs) ** 2, 2)
-        return Split(gain, self._named(tests.inputs[best]), tests.holds[best])
+        return CaseSplit(gain, self._named(tests.inputs[best]), tests.holds[best])
 
     def _luck(self, n_tests: int, n_parts: int) -> float:
         return math.log(n_tests) + (n_parts - 1) * (len(self.totals) - 1) + tuning.SPLIT_MARGIN
@@ -122,8 +125,8 @@ class Node:
         return (errors / np.sqrt(shares)).astype(np.float32)
 
     @cached_property
-    def _seldom(self) -> np.ndarray:
-        """The inputs, led by those that many cases have and few repeat, as a trigger is."""
+    def _trigger_like(self) -> np.ndarray:
+        """All inputs, those first that many cases have and few repeat."""
         times = self._from_start[1]
         holders = np.count_nonzero(times, axis=1)
         repeats = (times.sum(axis=1) + 1) / (holders + 1)
@@ -141,7 +144,8 @@ class Node:
         found[0] = steps.longest
         position = np.full(steps.n_inputs + 1, len(self.inputs))
         position[self.inputs] = np.arange(len(self.inputs))
-        starts, stops = steps.offsets[self.rows] + since, steps.offsets[self.rows + 1]
+        starts = steps.offsets[self.rows] + since
+        stops = steps.offsets[self.rows + 1]
         _find(steps.inputs, starts, stops, position, found)
         return found[:, :-1]
 

@@ -17,17 +17,18 @@ def successive_halving(
 
     It ends as soon as the leader, rounded, gets every output right.
     """
-    latest: list[Counts] = []
+    counts: Counts
 
     def e_step(runs: ParameterBatch) -> Counts:
-        latest[:] = [view.e_step(runs, steps)]
-        return latest[0]
+        nonlocal counts
+        counts = view.e_step(runs, steps)
+        return counts
 
     em = OverrelaxedEM(starts, e_step)
     for update in range(1, min(max_updates, tuning.MOST_UPDATES) + 1):
         em.update()
         leader = int(np.argmax(em.scores))
-        if update in tuning.ROUNDING_UPDATES and (solved := _solved(view, em.runs, latest[0])):
+        if update in tuning.ROUNDING_UPDATES and (solved := _solved(view, em.runs, counts)):
             return solved
         hopeful = em.scores + tuning.FEWEST_UPDATES * em.gains > em.scores[leader] + 2
         if update >= tuning.FIRST_STOP and not hopeful.any():
@@ -44,7 +45,8 @@ def _solved(view: View, runs: ParameterBatch, counts: Counts) -> Candidate | Non
     hopefuls = hopefuls[undecided[hopefuls] < tuning.NEARLY_CERTAIN]
     if not len(hopefuls):
         return None
-    moved, structure = counts.moves[hopefuls], runs.structure
+    moved = counts.moves[hopefuls]
+    structure = runs.structure
     commonest = np.eye(structure.width)[moved.argmax(axis=3)]
     moves = np.where(moved.sum(axis=3, keepdims=True) >= VISITED, commonest, structure.staying)
     candidate = view.best(ParameterBatch(structure, moves, runs.emit[hopefuls]), 0)

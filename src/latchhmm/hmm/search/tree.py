@@ -11,7 +11,7 @@ import numpy as np
 from latchhmm.control import one_blas_thread
 from latchhmm.hmm.search import tuning
 from latchhmm.hmm.search.description import entropy
-from latchhmm.hmm.search.splits import Node, Split
+from latchhmm.hmm.search.splits import CaseSplit, Node
 from latchhmm.hmm.steps import Steps
 
 
@@ -21,13 +21,13 @@ class Tree:
         self._steps = steps
         common = steps.commonest_inputs(tuning.TREE_INPUTS)
         self._tested = np.union1d(common, hints[: tuning.TREE_INPUTS])
-        self._leaves: dict[Node, Split | None] = {}  # each with its best split so far
+        self._leaves: dict[Node, CaseSplit | None] = {}  # each with its best split so far
         self._probed: set[Node] = set()
         self._named: frozenset[int] = frozenset()
         self.saved = self._saved_jointly = 0.0  # nats; jointly, by tests of several inputs
         with one_blas_thread():
             self._first_loss = self._add_leaves(np.arange(len(steps)), groups)
-            self._is_hidden = not any(self._leaves.values())  # from the plain tests
+            self._is_hidden = not any(self._leaves.values())  # No plain test splits a root.
             self._grow()
 
     @property
@@ -48,14 +48,18 @@ class Tree:
             return True
         if self.saved <= tuning.FAINT_SHARE * self._first_loss:
             return False
-        signs = len(self._named) <= tuning.FEW_LEADS, self._is_noise_even
-        is_joint = self._saved_jointly > tuning.JOINT_SHARE * self._first_loss
-        is_large = self.saved > tuning.SHARP_SHARE * self._first_loss
-        return is_joint or (any(signs) if is_large else all(signs))
+        if self._saved_jointly > tuning.JOINT_SHARE * self._first_loss:
+            return True
+        has_few_leads = len(self._named) <= tuning.FEW_LEADS
+        if self.saved > tuning.SHARP_SHARE * self._first_loss:
+            return has_few_leads or self._is_noise_even
+        return has_few_leads and self._is_noise_even
 
     def loss_on(self, class_counts: np.ndarray) -> float:
         """The nats that the leaves would lose on the data that the sample stands for."""
-        labels, weights, n = self._steps.labels, self._steps.weights, len(class_counts)
+        labels = self._steps.labels
+        weights = self._steps.weights
+        n = len(class_counts)
         counts = np.array([np.bincount(labels[x.rows], weights[x.rows], n) for x in self._leaves])
         return float(entropy(counts * class_counts / np.maximum(counts.sum(axis=0), 1e-9)).sum())
 
@@ -64,21 +68,23 @@ class Tree:
         """Whether labels are wrong about as often in one leaf as in another."""
         counts = np.array([(leaf.totals.max(), leaf.totals.sum()) for leaf in self._leaves])
         counts[:, 1] -= counts[:, 0]
-        apart, together = entropy(counts).sum(), entropy(counts.sum(axis=0))
+        apart = entropy(counts).sum()
+        together = entropy(counts.sum(axis=0))
         return bool(together - apart < len(counts) + tuning.UNEVEN_SHARE * apart)
 
     def _grow(self) -> None:
         """Take the most telling split while any beats chance, then try the dearer tests."""
         most_inputs = min(self._steps.n_outputs + tuning.SPARE_LEADS, tuning.MOST_AUTO_VALUES)
-        # A faint split is often the shadow of an interaction, and would name fillers.
+        # A weak split is often a side effect of an interaction, and would name the wrong inputs.
         for root, split in self._leaves.items():
-            if split and split.gain < tuning.SHADOW_SHARE * root.loss:
+            if split and split.gain < tuning.WEAK_SHARE * root.loss:
                 self._probe(root)
         for _ in range(tuning.TREE_SPLITS):
-            while not (splits := {leaf: split for leaf, split in self._leaves.items() if split}):
+            while not any(self._leaves.values()):
                 if not (leaf := self._to_probe()):
                     return
                 self._probe(leaf)
+            splits = {leaf: split for leaf, split in self._leaves.items() if split}
             leaf, split = max(splits.items(), key=lambda item: item[1].gain)
             if len(self._named | split.inputs) > most_inputs:
                 return
@@ -86,7 +92,8 @@ class Tree:
             saved = leaf.loss - self._add_leaves(leaf.rows, split.parts)
             self._named |= split.inputs
             self.saved += saved
-            self._saved_jointly += saved * (len(split.inputs) > 1)
+            if len(split.inputs) > 1:
+                self._saved_jointly += saved
 
     def _to_probe(self) -> Node | None:
         is_hopeful = len(self._named) <= tuning.FEW_LEADS or self.is_sharp
@@ -114,7 +121,8 @@ def thinned(steps: Steps, rng: np.random.Generator) -> Steps:
     if len(steps) <= wanted:
         return steps
     of_class = np.bincount(steps.labels, steps.weights)[steps.labels]
-    quota, expected = of_class.max(), steps.weights
+    quota = of_class.max()
+    expected = steps.weights
     while np.minimum(expected, 1).sum() > wanted:
         quota *= 0.7
         expected = steps.weights * np.minimum(quota / of_class, 1)
@@ -122,5 +130,5 @@ def thinned(steps: Steps, rng: np.random.Generator) -> Steps:
     return replace(steps.take(kept), weights=np.maximum(expected[kept], 1))
 
 
-def _best(*splits: Split | None) -> Split | None:
+def _best(*splits: CaseSplit | None) -> CaseSplit | None:
     return max((s for s in splits if s and s.gain > 0), key=lambda s: s.gain, default=None)

@@ -113,7 +113,8 @@ class Abreast:
         pointers: np.ndarray,
     ) -> np.ndarray:
         """(3, groups * lanes) totals."""
-        steps, n_groups = self.steps, len(self.rows) // self.lanes
+        steps = self.steps
+        n_groups = len(self.rows) // self.lanes
         totals = np.zeros((n_groups, 3, self.lanes))
         arguments = _AbreastArguments(
             n_groups=n_groups,
@@ -181,7 +182,9 @@ class _LaneGroup:
 
     def tiles(self) -> Iterator[tuple[Operand, Operand]]:
         """The first step and the number of steps of each tile, filled with the outputs' logs."""
-        a, longest, most = self.a, self.lengths[0], _TILE_VECTORS // self.n_states
+        a = self.a
+        longest = self.lengths[0]
+        most = _TILE_VECTORS // self.n_states
         for k in each((longest + (most - 1)) // most):
             first = k * most
             n_steps = (longest - first).minimum(most)
@@ -208,7 +211,8 @@ class _LaneGroup:
 
 def _forward(group: _LaneGroup, task: str) -> None:
     a, n, lanes = group.a, group.n_states, group.lanes
-    alpha, predicted = group.started(), registers(a.tile, n)
+    alpha = group.started()
+    predicted = registers(a.tile, n)
     mantissa = Variable(a.tile.filled(1.0))
     exponent, top_sum = Variable(a.tile.filled(0.0)), Variable(a.tile.filled(0.0))
     scale = Variable(a.tile.filled(1.0))  # What alpha has yet to be multiplied by.
@@ -217,7 +221,8 @@ def _forward(group: _LaneGroup, task: str) -> None:
             top_sum.value += lower_row(lanes, n * lanes, a.tile + t * n, a.tile + t * n)
         exponentiate(n_steps * (n * lanes), a.n_terms, a.terms, a.tile, a.tile)
         for t in each(n_steps):
-            emit, moves = a.tile + t * n, group.moves_at(first + t)
+            emit = a.tile + t * n
+            moves = group.moves_at(first + t)
             for strip in group.strips(14):
                 sums = {target: Variable(emit.filled(-0.0)) for target in strip}
                 for s in group.states():
@@ -245,7 +250,8 @@ def _forward(group: _LaneGroup, task: str) -> None:
 
 def _viterbi(group: _LaneGroup) -> None:
     a, n, lanes, zero = group.a, group.n_states, group.lanes, group.zero
-    delta, later = group.started(), registers(a.tile, n)
+    delta = group.started()
+    later = registers(a.tile, n)
     # Moves cost something even without an output, so a lane's delta stops where its steps do.
     is_real = registers(a.tile, _TILE_VECTORS // n)
     for first, n_steps in group.tiles():
@@ -255,7 +261,8 @@ def _viterbi(group: _LaneGroup) -> None:
             for t in each((group.lengths[lane] - first).maximum(0), n_steps):
                 is_real.in_lanes(1)[t * lanes + lane] = is_real.in_lanes(1).filled(0.0)
         for t in each(n_steps):
-            emit, moves = a.tile + t * n, group.moves_at(first + t)
+            emit = a.tile + t * n
+            moves = group.moves_at(first + t)
             for strip in group.strips(6):
                 bests = {target: BestSource(emit.filled(-np.inf), zero, lanes) for target in strip}
                 for s in group.states():
@@ -275,7 +282,9 @@ def _viterbi(group: _LaneGroup) -> None:
 
 def _trace_back(group: _LaneGroup, last: BestSource) -> None:
     """All lanes at once, so that each look-up need not wait for the one before."""
-    a, lanes, longest = group.a, group.lanes, group.lengths[0]
+    a = group.a
+    lanes = group.lanes
+    longest = group.lengths[0]
     states = [Variable(last.state.value.shuffled([lane]).first()) for lane in range(lanes)]
     for back in each(1, longest + 1):
         t = longest - back

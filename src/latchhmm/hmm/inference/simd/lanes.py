@@ -70,7 +70,7 @@ def chunks_of(steps: Steps, structure: Structure) -> list[slice]:
     n_chunks = max(min(wanted, _MOST_CHUNKS), n_steps // _MOST_CHUNK_STEPS, 1)
     if n_chunks == 1:
         return [slice(0, len(steps))]
-    n_chunks = 1 << (n_chunks.bit_length() - 1)
+    n_chunks = 2 ** int(math.log2(n_chunks))  # so that they share out evenly among threads
     inner = np.searchsorted(steps.offsets, np.arange(1, n_chunks) * (n_steps / n_chunks))
     return [slice(*ends) for ends in pairwise(sorted({0, *inner.tolist(), len(steps)}))]
 
@@ -97,7 +97,7 @@ class Lanes:
         """`moves` is (runs, inputs, rows, width)."""
         self.structure, self.layout = structure, layout
         self.n_runs, self.n_inputs = moves.shape[:2]
-        self.n_groups = -(-self.n_runs // layout.lanes)
+        self.n_groups = math.ceil(self.n_runs / layout.lanes)
         start = np.arange(structure.n_states) == 0 if start is None else start
         self.start = start.astype(layout.dtype)
         self.table = self.zeros(self.n_groups, self.n_inputs + 1, structure.n_arcs)
@@ -108,7 +108,8 @@ class Lanes:
         self._padded = self._pad() if layout.walk == "dense" else None
 
     def _pad(self) -> np.ndarray:
-        n_states, leading = self.structure.n_states, self.table.shape[:2]
+        n_states = self.structure.n_states
+        leading = self.table.shape[:2]
         padded = self.zeros(*leading, n_states, n_states + -n_states % self.layout.dense_lanes)
         padded[:, :, :, :n_states] = self.table.reshape(*leading, n_states, n_states, 1)
         return padded.reshape(*leading, -1, 1)
@@ -134,7 +135,8 @@ class Lanes:
 
     def chain(self, group: int, lane: int, log_emit: np.ndarray) -> Chain:
         """One run, for the algorithms that work in logs."""
-        table, log_emit = self.table[group, ..., lane].copy(), np.ascontiguousarray(log_emit)
+        table = self.table[group, ..., lane].copy()
+        log_emit = np.ascontiguousarray(log_emit)
         return Chain(self.start, table, log_emit, self.arcs.source, self.arcs.target)
 
     def sweep(
@@ -175,7 +177,8 @@ class Lanes:
         n_groups, n_inputs, n_arcs, lanes = table.shape
         counts = self.zeros(*table.shape[:-1])
         totals = np.zeros((n_groups, len(weights), len(Totals._fields), lanes))
-        waiting, n_waiting = counts, np.zeros(n_inputs, np.int32)
+        waiting = counts
+        n_waiting = np.zeros(n_inputs, np.int32)
         if self._padded is not None:
             waiting = self.zeros(n_inputs, DENSE_BATCH * 2, n_arcs // n_states)
         arguments = SweepArguments(
@@ -232,7 +235,8 @@ def _walk(structure: Structure, tile: Structure) -> tuple[Arcs, Graph]:
 def _multiply_out(moves: np.ndarray, factors: np.ndarray, table: np.ndarray) -> None:
     lanes = table.shape[3]
     for slot in range(len(table) * lanes):
-        run, group, lane = slot if slot < len(moves) else -1, slot // lanes, slot % lanes
+        run = min(slot, len(moves) - 1)  # Spare lanes repeat the last run.
+        group, lane = slot // lanes, slot % lanes
         for x in range(moves.shape[1]):
             for arc in range(len(factors)):
                 probability = 1.0

@@ -4,6 +4,7 @@ Restarts share their symbols and arcs and differ only in their numbers, so every
 is a vector over lanes. `codegen` explains how this code is compiled.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -145,7 +146,8 @@ def sweep_kernel(task: Task, layout: Layout, bounds_loss: bool) -> Any:
 
     def body(*values: Any) -> None:
         n_arguments = len(SweepArguments._fields)
-        arguments, graph = SweepArguments(*values[:n_arguments]), Graph(*values[n_arguments:])
+        arguments = SweepArguments(*values[:n_arguments])
+        graph = Graph(*values[n_arguments:])
         kind = _DenseSweep if layout.walk == "dense" else _Sweep
         kind(task, layout, arguments, graph).run(bounds_loss)
 
@@ -159,7 +161,8 @@ class _Sweep:
         self.task, self.layout, self.a, self.graph = task, layout, arguments, graph
         self.tile = tile = layout.tile
         self.n_states, self.n_arcs = arguments.n_states, arguments.n_arcs
-        self.beta, self.earlier_beta = arguments.beta, arguments.beta + self.n_states
+        self.beta = arguments.beta
+        self.earlier_beta = arguments.beta + self.n_states
         self.latest: Array | None = None  # alpha in registers, where they have room
         self.certain: set[int] = set()  # Loops on states whose latches are all committed.
         if layout.walk == "unrolled":
@@ -178,7 +181,8 @@ class _Sweep:
         self.exponent = Variable(arguments.totals.filled(0.0))
 
     def run(self, bounds_loss: bool) -> None:
-        a, n_totals = self.a, len(Totals._fields)
+        a = self.a
+        n_totals = len(Totals._fields)
         for group in each(a.n_groups):
             on_arcs = group * a.n_inputs * a.n_arcs
             on_outputs = group * a.n_outputs * a.n_states
@@ -239,7 +243,8 @@ class _Sweep:
 
     def forward(self, step: Operand, t: Operand) -> None:
         """From row t of alpha to the next."""
-        a, y = self.a, self.a.outputs[step]
+        a = self.a
+        y = self.a.outputs[step]
         stored = a.alpha + (t + 1) * self.n_states
         alpha = self.latest or stored
         self.advance(self.table_at(step), self.latest or a.alpha + t * self.n_states, alpha)
@@ -249,7 +254,8 @@ class _Sweep:
             self.copy(self.latest, stored)
 
     def backward(self, step: Operand, t: Operand) -> None:
-        a, y = self.a, self.a.outputs[step]
+        a = self.a
+        y = self.a.outputs[step]
         earlier_alpha = a.alpha + t * self.n_states
         rows = earlier_alpha + self.n_states, self.beta
         if self.task == "posteriors":
@@ -351,7 +357,8 @@ class _Sweep:
         """earlier_beta[s] = sum_s' table[s -> s'] beta[s'], counting each arc on the way."""
         graph, size = self.graph, self.tile.n_states
         for source in each(self.n_tiles):
-            totals, alpha = self.sums(size), earlier_alpha + source * size
+            totals = self.sums(size)
+            alpha = earlier_alpha + source * size
             for k in each(graph.first_out[source], graph.first_out[source + 1]):
                 first, beta = (
                     x * self.n_arcs + k * self.tile.n_arcs,
@@ -413,8 +420,9 @@ class _DenseSweep(_Sweep):
     def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
         super().__init__(task, layout, arguments, graph)
         self.lanes = layout.dense_lanes
-        self.n_vectors = n = -(-self.tile.n_states // self.lanes)
-        self.strips = [part.tolist() for part in np.array_split(range(n), -(-n // _DENSE_SUMS))]
+        self.n_vectors = n = math.ceil(self.tile.n_states / self.lanes)
+        n_strips = math.ceil(n / _DENSE_SUMS)
+        self.strips = [part.tolist() for part in np.array_split(range(n), n_strips)]
         self.is_small = self.tile.n_states <= _FEW_STATES
         self.beta, self.earlier_beta = (registers(self.beta, n * self.lanes) for _ in range(2))
         self.row(self.beta, 0)[n - 1] = self.zero.spread(self.lanes)
@@ -452,11 +460,15 @@ class _DenseSweep(_Sweep):
                 self.row(alpha, 0)[v] = sum((part.value for part in sums[v]), zero)
 
     def up_to(self, n: int) -> Iterator[Any]:
+        """`range(n)`: straight code in a small model, and a loop in a large one."""
         return each(n if self.is_small else self.a.n_states * 0 + n)
 
     def retreat(self, x: Operand, earlier_alpha: Array) -> None:
-        a, vectors, table = self.a, range(self.n_vectors), self.a.table + x * self.n_arcs
-        beta, zero = [self.row(self.beta, 0)[v] for v in vectors], self.row(table, 0).filled(-0.0)
+        a = self.a
+        vectors = range(self.n_vectors)
+        table = self.a.table + x * self.n_arcs
+        beta = [self.row(self.beta, 0)[v] for v in vectors]
+        zero = self.row(table, 0).filled(-0.0)
 
         def of_sources(block: Any, n: int) -> None:
             rows = [self.row(table, block * self.lanes + k) for k in range(n)]
@@ -472,7 +484,8 @@ class _DenseSweep(_Sweep):
             of_sources(n_blocks, n_left)
         if self.task != "counts":
             return
-        waiting, slot = self.row(a.waiting, x * (2 * DENSE_BATCH)), a.n_waiting[x]
+        waiting = self.row(a.waiting, x * (2 * DENSE_BATCH))
+        slot = a.n_waiting[x]
         for v in vectors:
             self.row(waiting, 2 * slot)[v] = self.row(earlier_alpha, 0)[v]
             self.row(waiting, 2 * slot + 1)[v] = beta[v]
@@ -482,7 +495,8 @@ class _DenseSweep(_Sweep):
 
     def count(self, x: Operand) -> None:
         """counts[s, s'] += sum_k alpha_k[s] beta_k[s'], over the steps that wait with input x."""
-        a, batch = self.a, range(DENSE_BATCH)
+        a = self.a
+        batch = range(DENSE_BATCH)
         waiting = self.row(a.waiting, x * (2 * DENSE_BATCH))
         for unused in each(a.n_waiting[x] * 2 * self.n_vectors, 2 * DENSE_BATCH * self.n_vectors):
             waiting[unused] = waiting.filled(0.0)
