@@ -13,13 +13,13 @@ from latchhmm.data.events import ABSENT, Events
 from latchhmm.errors import InputError, warn
 from latchhmm.hmm import coding, dense, estimates, forms
 from latchhmm.hmm.em.standard_errors import are_due, standard_errors
+from latchhmm.hmm.fitting.contest import passed_over
 from latchhmm.hmm.fitting.independent import fit_approximate, resume_approximate
 from latchhmm.hmm.fitting.one_block import Fit, Plan, fit_exact, resume_exact
 from latchhmm.hmm.fitting.regressions import (
     fit_from_search,
     fit_in_new_form,
     fit_regressions,
-    passed_over,
 )
 from latchhmm.hmm.inference.exact import Exact
 from latchhmm.hmm.model import SequenceModel

@@ -1,0 +1,187 @@
+"""Starts of an HMM of regressions that are trained side by side, and which of them wins."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from latchhmm.control import Control, should_stop
+from latchhmm.errors import InputError
+from latchhmm.hmm.em import labelling, regrouping
+from latchhmm.hmm.em.degeneracy import degeneracy
+from latchhmm.hmm.em.regression_em import RegressionEM, joined
+from latchhmm.hmm.em.regression_starts import regression_starts, with_states
+from latchhmm.hmm.em.squarem import Run, race
+from latchhmm.hmm.fitting.one_block import Plan
+from latchhmm.hmm.inference.exact import Exact
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import Observations
+from latchhmm.hmm.regression import RegressionOutput, regression_model
+from latchhmm.hmm.structure import Component, Structure
+from latchhmm.hmm.transitions import Transitions, by_component
+
+_MOST_ROUNDS = 3  # of fresh starts, while every one ends degenerate
+_RELABELLED = 1 / 4  # of the starts
+_MOST_REGROUPINGS = 5
+_UNSEEN_MOVE = 0.1  # the count of a move that a fit did not make, in a start that comes from it
+# Runs end at the same optimum if their scores differ by less than this many nats, and this share.
+_SAME_SCORE, _SAME_SHARE = 0.05, 2e-5
+
+
+@dataclass(eq=False)
+class Contest:
+    """The likeliest run wins, unless it is degenerate. Without `rng`, the one start is given."""
+
+    transitions: Transitions
+    output: RegressionOutput
+    data: Observations
+    plan: Plan
+    rng: np.random.Generator | None
+    control: Control
+    n_updates: int = 0
+
+    @cached_property
+    def problem(self) -> RegressionEM:
+        n_runs = 1 if self.rng is None else self.plan.n_restarts
+        return RegressionEM(self.transitions, self.output, self.data, n_runs, self.control.workers)
+
+    @property
+    def _is_searched(self) -> bool:
+        return self.rng is not None and not self.plan.is_plain
+
+    @property
+    def _has_named_states(self) -> bool:
+        """Whether renaming the states could change the likelihood."""
+        structure = self.transitions.structure
+        is_constrained = self.transitions.possible is not None or len(structure.sizes) > 1
+        return is_constrained or structure.n_latches > 0 or self.data.possible_states is not None
+
+    def winner(self) -> tuple[Run, str | None, tuple[str, ...]]:
+        """With what is degenerate about it, and what else the user should know."""
+        refused: list[tuple[Run, str]] = []
+        for _ in range(_MOST_ROUNDS if self._is_searched else 1):
+            runs = self._raced([Run(theta) for theta in self._starts()])
+            if self._is_searched and not self._has_named_states and _is_alone(runs[0], runs):
+                runs = [*self._regrouped(runs[0]), *runs]
+            while runs:
+                best = self._raced(runs)[0]
+                flaw = degeneracy(self.model(best), self.data) if self.plan.tol else None
+                if flaw is None:
+                    return best, None, self._caveats(best, runs, refused)
+                refused.append((best, flaw))
+                if self.control.stopped:
+                    return best, flaw, ()
+                runs = [run for run in runs if not _is_same(run, best)]
+        return *max(refused, key=lambda pair: pair[0].score), ()
+
+    def model(self, run: Run) -> SequenceModel:
+        transitions, parts = self.problem.parts(run.theta[None])
+        inputs = tuple(range(transitions.n_inputs))
+        return regression_model(inputs, transitions, replace(self.output, parts=parts))
+
+    def _raced(self, runs: list[Run]) -> list[Run]:
+        """The likeliest first."""
+        plan, control, is_fresh = self.plan, self.control, not runs[0].scores
+
+        def stop(n_updates: int) -> bool:
+            control.progress(f"Baum-Welch, {self.transitions.structure}", n_updates / plan.max_iter)
+            return should_stop(control)
+
+        self.n_updates += race(self.problem.update, runs, plan.max_iter, plan.tol, stop) - is_fresh
+        runs = sorted(runs, key=lambda run: -run.score)
+        if is_fresh and runs[0].score == -math.inf:
+            raise InputError("the model to start from holds some of the outputs to be impossible")
+        return runs
+
+    def _caveats(
+        self, best: Run, runs: list[Run], refused: list[tuple[Run, str]]
+    ) -> tuple[str, ...]:
+        caveats = [passed_over(flaw) for run, flaw in refused if run.score > best.score][:1]
+        if self._is_searched and _is_alone(best, runs) and not self.control.stopped:
+            caveats.append(
+                f"only one of the {self.plan.n_restarts} starts reached this fit, so a better one "
+                "may exist. Try more n_restarts"
+            )
+        return tuple(caveats)
+
+    def _starts(self) -> np.ndarray:
+        transitions, output, plan = self.transitions, self.output, self.plan
+        if self.rng is None:
+            return joined([part.theta for part in (transitions, *output.parts)], 1)
+        starts = regression_starts(
+            transitions, output, self.data, plan.n_restarts, plan.random_starts, self.rng
+        )
+        structure = transitions.structure
+        may_rename = not structure.n_latches and self.data.possible_states is None
+        may_rename &= structure.n_states <= labelling.MOST_STATES and not plan.random_starts
+        if self._is_searched and self._has_named_states and may_rename:
+            relabelled = self._relabelled(math.ceil(_RELABELLED * plan.n_restarts))
+            starts[-len(relabelled) :] = relabelled
+        return starts
+
+    def _relabelled(self, n: int) -> np.ndarray:
+        """Starts from the best fits of an HMM with as many states and no constraint on them."""
+        assert self.rng is not None
+        form, data, n_states = self.transitions, self.data, self.transitions.structure.n_states
+        free = Structure.of(Component("free", n_states))
+        has_one_spread = any(
+            part.ties.has_one_spread and part.n_spreads for part in self.output.parts
+        )
+        output = replace(
+            self.output, shared=("variance",) if has_one_spread else (), is_additive=False
+        )
+        contest = replace(self, transitions=form.for_structure(free), output=output.blank(free))
+        runs = contest._raced([Run(theta) for theta in contest._starts()])
+        runs = [*contest._regrouped(runs[0]), *runs]
+        self.n_updates, numbers = contest.n_updates, regrouping.numbers_of(data)
+        found = [contest._posteriors(run) for run in runs[:n]]
+        if n > 1 and numbers.size:
+            found.insert(1, regrouping.without_duplicates(numbers, found[0]))
+        starts = []
+        for gamma in found[:n]:
+            means = regrouping.state_means(numbers, gamma) if self.output.is_additive else None
+            order = labelling.best_order(form, regrouping.flows_of(gamma), means, self.rng)
+            starts.append(self._start_from(gamma[:, order]))
+        return np.array(starts)
+
+    def _regrouped(self, best: Run) -> list[Run]:
+        """A better run, if merging and splitting states leads to one."""
+        numbers, first = regrouping.numbers_of(self.data), best
+        if not numbers.size or self.transitions.structure.n_states < 3:
+            return []
+        for _ in range(_MOST_REGROUPINGS):
+            if self.control.stopped:
+                break
+            ways = regrouping.merged_and_split(
+                numbers, self._posteriors(best), self.plan.n_restarts // 2
+            )
+            leader = self._raced([*(Run(self._start_from(gamma)) for gamma in ways), best])[0]
+            if _is_same(leader, best):
+                break
+            best = leader
+        return [] if best is first else [best]
+
+    def _posteriors(self, run: Run) -> np.ndarray:
+        return Exact(self.model(run), self.data, self.control.workers).posteriors()[0]
+
+    def _start_from(self, gamma: np.ndarray) -> np.ndarray:
+        form = self.transitions
+        counts = by_component(form.structure, regrouping.flows_of(gamma)) + _UNSEEN_MOVE
+        moves = np.broadcast_to(counts, (form.n_inputs, *counts.shape))
+        transitions, output = with_states(form, self.output, self.data, moves, gamma)
+        return joined([part.theta for part in (transitions, *output.parts)], 1)[0]
+
+
+def _is_alone(best: Run, runs: list[Run]) -> bool:
+    return sum(_is_same(run, best) for run in runs) == 1
+
+
+def passed_over(flaw: str) -> str:
+    return f"a likelier fit was passed over as degenerate: its {flaw}"
+
+
+def _is_same(run: Run, other: Run) -> bool:
+    return run is other or abs(run.score - other.score) < _SAME_SCORE + _SAME_SHARE * abs(
+        other.score
+    )
