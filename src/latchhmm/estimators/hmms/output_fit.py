@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from latchhmm.control import Progress
 from latchhmm.data import arguments
 from latchhmm.data.events import ABSENT, Events
+from latchhmm.data.moments import Examples
 from latchhmm.errors import LatchWarning
 from latchhmm.estimators.hmms.log_columns import Roles, measured
-from latchhmm.forecast.folds import HELD_OUT_SHARE
+from latchhmm.forecast import holding_out
 from latchhmm.hmm.regression import has_regressions
 from latchhmm.reading.log import EventLog
 
@@ -63,12 +65,11 @@ def _fit_quietly(
 
 def _held_out(log: EventLog, roles: Roles, by: str, seed: Any) -> np.ndarray | None:
     """None unless the training cases teach something that the held-out ones can measure."""
+    cases = replace(Examples.of_cases(log.coded, np.zeros(len(log)), ()), units=log.units)
     if by == "time":
-        held_out = log.latest(HELD_OUT_SHARE)
-    elif len(log) >= _LEAST_TO_SPLIT:
-        held_out = arguments.generator(seed).permutation(len(log)) < HELD_OUT_SHARE * len(log)
+        held_out = holding_out.latest(cases, log)
     else:
-        return None
+        held_out = holding_out.at_random(cases, arguments.generator(seed), _LEAST_TO_SPLIT) > 0
     is_held = np.repeat(held_out, log.coded.lengths)
     for y in roles.keywords(log)["Y"].values:
         codes = y.codes if isinstance(y, Events) else np.where(np.isnan(y), ABSENT, 0)

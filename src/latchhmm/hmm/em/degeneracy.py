@@ -7,8 +7,10 @@ from latchhmm.hmm.estimates import state_names
 from latchhmm.hmm.inference.exact import Exact
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import Observations, is_given
+from latchhmm.words import listed
 
 _NARROW = 1 / 9  # of the variance that the outputs have in their states, on average
+_FLAT = 1e-5  # an eigenvalue of a state's correlations
 _FEWEST_VALUES = 2.0
 _FEWEST_OUTPUTS = 4.0  # for each number that places a state's outputs in one direction
 
@@ -47,4 +49,18 @@ def _collapsed(part: Emission, y: np.ndarray, gamma: np.ndarray) -> tuple[int, s
                     s,
                     f"has shrunk onto outputs of {name!r} that equal {values[weights.argmax()]:g}",
                 )
+        if len(columns) > 1 and _is_flat(y, gamma[:, s]):
+            return (
+                s,
+                f"has a singular covariance: one of {listed(part.columns)} follows from the rest",
+            )
     return None
+
+
+def _is_flat(y: np.ndarray, weights: np.ndarray) -> bool:
+    is_whole = ~np.isnan(y).any(axis=1)
+    if weights[is_whole].sum() <= y.shape[1]:  # Then the gaps hide whether it is.
+        return False
+    covariance = np.cov(y[is_whole].T, aweights=weights[is_whole], bias=True)
+    deviations = np.sqrt(covariance.diagonal()) + 1e-150
+    return bool(np.linalg.eigvalsh(covariance / np.outer(deviations, deviations))[0] < _FLAT)
