@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from latchhmm.estimators.binning import Binner
     from latchhmm.estimators.classifier import LatchClassifier
     from latchhmm.estimators.detector import LatchDetector
-    from latchhmm.estimators.folder import predict_folder
-    from latchhmm.estimators.folder_fit import fit_folder
+    from latchhmm.estimators.folder import fit_folder, predict_folder
     from latchhmm.estimators.hmms.hmm import IOFHMM, IOHMM, MIOFHMM
     from latchhmm.estimators.loading import load
     from latchhmm.estimators.regressor import LatchRegressor
@@ -54,7 +53,7 @@ _HOMES = {
     "MIOFHMM": "estimators.hmms.hmm",
     "Monitor": "monitor.monitor",
     "check": "forecast.check",
-    "fit_folder": "estimators.folder_fit",
+    "fit_folder": "estimators.folder",
     "load": "estimators.loading",
     "predict_folder": "estimators.folder",
     "read_events": "reading.whole_file",

@@ -44,18 +44,35 @@ def assert_kept(now, then, place=""):
         assert now == (pytest.approx(then, abs=1e-5) if type(then) is float else then), place
 
 
+def assert_view_kept(name, view, model):
+    """But for two results that were wrong."""
+    now, then = view(model, files_of(name)[1]), recorded(name)[view.__name__]
+    if view is observing.rules and name in ("number", "remaining"):
+        # A number's interval took 1.96 standard errors however few its cases, and was too narrow.
+        for new, old in zip(now["rules"], then["rules"], strict=True):
+            if interval := old.pop("interval", None):
+                (low, high), width = interval, interval[1] - interval[0]
+                assert new["interval"][0] <= low <= high <= new["interval"][1]
+                assert sum(new["interval"]) == pytest.approx(low + high, abs=width / 100)
+    if view is observing.evaluation and name == "stream":
+        # A stream was scored on a grid of times, whose phase could flatter a model.
+        assert then.keys() <= now.keys()
+        assert now["auc"] == pytest.approx(then["auc"], abs=0.02)
+        return
+    assert_kept(now, then)
+
+
 @pytest.mark.parametrize("view", observing.VIEWS, ids=lambda view: view.__name__)
 @pytest.mark.parametrize("name", FITTED)
 def test_a_fitted_model_says_the_same(name, view):
-    assert_kept(view(*files_of(name)), recorded(name)[view.__name__])
+    assert_view_kept(name, view, files_of(name)[0])
 
 
 @pytest.mark.parametrize("name", FITTED)
 def test_saving_it_again_changes_nothing(name, tmp_path):
-    model, log = files_of(name)
-    load(model).save(tmp_path / "again")
+    load(files_of(name)[0]).save(tmp_path / "again")
     for view in observing.evaluation, observing.rules:
-        assert_kept(view(tmp_path / "again", log), recorded(name)[view.__name__])
+        assert_view_kept(name, view, tmp_path / "again")
 
 
 @pytest.mark.parametrize("name", HMMS)
