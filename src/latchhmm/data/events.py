@@ -71,6 +71,14 @@ class Events:
         occurs[self.codes] = True
         return tuple(compress(self.symbols, occurs))
 
+    def varying(self, column: str) -> np.ndarray:
+        """(cases,): whether the column has two different known values in each."""
+        values = self.columns[column].values
+        is_known = ~np.isnan(values)
+        values, owners = values[is_known], self.owners[is_known]
+        differs = (owners[1:] == owners[:-1]) & (values[1:] != values[:-1])
+        return np.bincount(owners[1:][differs], minlength=len(self)) > 0
+
     def split(self, per_event: np.ndarray) -> list[np.ndarray]:
         """Cut an array with a row per event into one array per case."""
         return [per_event[start:end] for start, end in pairwise(self.offsets.tolist())]
