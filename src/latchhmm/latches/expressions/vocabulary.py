@@ -4,8 +4,6 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from latchhmm.data.events import UTC_OFFSET, Events
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
@@ -66,10 +64,7 @@ class Vocabulary:
 
     def is_attribute(self, column: str) -> bool:
         """Whether no case has two values in it."""
-        values = self._events.columns[column].values
-        filled = ~np.isnan(values)
-        is_same_case = np.diff(self._events.owners[filled]) == 0
-        return not np.diff(values[filled])[is_same_case].any()
+        return not self._events.varying(column).any()
 
 
 def _spelled(name: Any) -> str:
