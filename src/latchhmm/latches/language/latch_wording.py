@@ -29,7 +29,8 @@ _HOW_OFTEN = {
     (0, 1): "at least as often as",
     (1,): "more often than",
 }
-_EXTREMES = {"most": ("highest", "longest"), "least": ("lowest", "shortest")}
+_EXTREME_NUMBERS = {"most": "highest", "least": "lowest"}
+_EXTREME_DURATIONS = {"most": "longest", "least": "shortest"}
 
 
 class _NoVerb(str):
@@ -71,7 +72,8 @@ def latch_noun(latch: Latch, names: Names) -> str:
     if latch.is_timed:
         is_age = latch.is_stage and latch.keeps == "first ago"
         return "the case's age" if is_age else f"the time since {_which_step(latch, names)}"
-    which = _EXTREMES[latch.keeps][trigger.is_duration] if latch.keeps in _EXTREMES else latch.keeps
+    extremes = _EXTREME_DURATIONS if trigger.is_duration else _EXTREME_NUMBERS
+    which = extremes.get(latch.keeps, latch.keeps)
     only = trigger.bound(names, [trigger.only]) if trigger.only else ""
     only = _and([only, *_guards(trigger, names)])
     limits = _phrase(only and f"of those {only}", _after(latch, names), _scope(latch, names))
@@ -89,7 +91,7 @@ def held_words(latch: Latch, number: float) -> str:
     if latch.unit == "number":
         digits = 4 if latch.keeps == "mean" else 12
         figure = number_words(float(f"{number:.{digits}g}"))
-        return _phrase(_EXTREMES.get(latch.keeps, ("",))[0], figure)
+        return _phrase(_EXTREME_NUMBERS.get(latch.keeps), figure)
     if latch.unit != "duration":
         return latch.set_by.figure(number)
     length = rough_duration(number)
@@ -103,7 +105,10 @@ def held_words(latch: Latch, number: float) -> str:
 
 def _one(test: Test, names: Names) -> str:
     latch, comparison, trigger = test.latch, test.comparison, test.latch.set_by
-    side, bound = comparison.operator[0], _bound(latch, [comparison], names)
+    bound = _bound(latch, [comparison], names)
+    is_over, is_under = comparison.operator in (">", ">="), comparison.operator in ("<", "<=")
+    # "The highest is over 5" is said as "one is over 5".
+    says_any = (latch.keeps == "most" and is_over) or (latch.keeps == "least" and is_under)
     low, high = (latch.nth, math.inf) if test.holds else (0, latch.nth - 1)
     place = _after(latch, names).removeprefix("directly ")
     if latch.is_current_silence:
@@ -114,18 +119,14 @@ def _one(test: Test, names: Names) -> str:
                 return f"nothing has happened for {length}"
             return f"the last event was {length} ago"
     elif own_words := trigger.exceeding(bound, place, test.holds):
-        if side == ">":
+        if is_over:
             return _NoVerb(own_words)
     elif comparison.operator == "known" and (latch.is_timed or trigger.only is None):
         return _count(latch, low, high, names, bound="")
-    elif (latch.keeps, side) in (("most", ">"), ("least", "<")) and trigger.only is None:
+    elif says_any and trigger.only is None:
         return _count(latch, low, high, names, bound)
-    elif (latch.keeps, side) == ("ago", "<"):
-        length = duration_words(comparison.threshold)
-        length = length.removeprefix("1 ") if length.count(" ") == 1 else length
-        recently = f"in the last {length}" if comparison.operator == "<=" else f"{bound} ago"
-        recently = recently if comparison.threshold else "just now"
-        return _count(latch, low, high, names, recently=recently)
+    elif latch.keeps == "ago" and is_under:
+        return _count(latch, low, high, names, recently=_recently(comparison))
     if comparison.operator == "known":
         return f"{latch_noun(latch, names)} is {'known' if test.holds else 'unknown'}"
     if latch.unit == "event":
@@ -142,6 +143,17 @@ def _one(test: Test, names: Names) -> str:
     if latch.is_stage and latch.nth == 1:  # Every case has an age, and a last event.
         return text
     return f"{text} (or never)" if latch.is_timed else f"{text} or unknown"
+
+
+def _recently(comparison: Comparison) -> str:
+    """Such as "in the last hour", of a time since an event that is under a bound."""
+    if not comparison.threshold:
+        return "just now"
+    length = duration_words(comparison.threshold)
+    if comparison.operator == "<":
+        return f"under {length} ago"
+    is_one_unit = length.count(" ") == 1
+    return f"in the last {length.removeprefix('1 ') if is_one_unit else length}"
 
 
 def _difference(tests: Sequence[Test], names: Names) -> str:
@@ -258,9 +270,12 @@ def _scope(latch: Latch, names: Names) -> str:
     """The stretch of the case that it looks at."""
     parts = [f"after the first {names.any_of(latch.after)}"] if latch.after else []
     if latch.until:
-        takes_it = not latch.set_by.events or not set(latch.until).isdisjoint(latch.set_by.events)
-        words = ("before any", "before any later"), ("up to the first", "up to the next")
-        parts.append(f"{words[takes_it][bool(latch.after)]} {names.any_of(latch.until)}")
+        # The event that ends the stretch is itself within it, which shows only if it counts.
+        if not latch.set_by.events or not set(latch.until).isdisjoint(latch.set_by.events):
+            limit = "up to the next" if latch.after else "up to the first"
+        else:
+            limit = "before any later" if latch.after else "before any"
+        parts.append(f"{limit} {names.any_of(latch.until)}")
     if latch.cleared_by:
         parts.append(since_words(latch.cleared_by, names))
     return " and ".join(parts)

@@ -43,7 +43,8 @@ def _all_of(tests: tuple[Test, ...], names: Names, is_alone: bool) -> str:
     clauses = []
     for test in tests:
         if isinstance(test, LatchTest):
-            if test is (alike := [t for t in of_latches if t.latch == test.latch])[0]:
+            alike = [other for other in of_latches if other.latch == test.latch]
+            if test is alike[0]:  # The tests of one latch are said together, once.
                 clauses.append(say_tests(alike, names, is_alone and len(alike) == len(tests)))
         elif not isinstance(test, Occurs):
             clauses.append(_test(test, names))
@@ -62,10 +63,9 @@ def _all_of(tests: tuple[Test, ...], names: Names, is_alone: bool) -> str:
 def _then_nothing(occurrence: Occurrence, absent: list[Occurrence], names: Names) -> str:
     """Also says, and takes out of `absent`, what does not follow the occurrence."""
     most: float = math.inf
-    for other in [
-        other for other in absent if other.times > occurrence.times and occurrence.is_plain
-    ]:
-        if replace(other, times=occurrence.times) == occurrence:
+    for other in absent.copy():
+        is_more_of_it = other.times > occurrence.times and occurrence.is_plain
+        if is_more_of_it and replace(other, times=occurrence.times) == occurrence:
             absent.remove(other)
             most = min(most, other.times - 1)
     text = _occurs(occurrence, names, most)
