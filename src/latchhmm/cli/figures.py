@@ -3,17 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from latchhmm.words import counted
-
 if TYPE_CHECKING:
     from latchhmm.data.question import Question
-    from latchhmm.forecast.evidence.alarms import AlarmFigures
     from latchhmm.forecast.evidence.drift import Change
     from latchhmm.forecast.evidence.performance import Figures, PrefixFigures
     from latchhmm.hmm.model import BlockModel
 
 MOST_CLASSES = 20
-_WATCH_THRESHOLD = 0.5
 _COUNTS = "cases", "moments", "events", "confusion", "flagged", "right", "caught", "outcomes"
 _MANY = 100  # cases, of which some are usually held out
 
@@ -132,34 +128,12 @@ def quality_lines(
 
 
 def alarm_lines(model: "BlockModel", figures: "Figures", question: "Question") -> Iterator[str]:
-    """At `watch`'s threshold and, where that misses most, at the one with the best F1 score."""
-    from latchhmm.latches.language.quantities import rough_duration
-    from latchhmm.words import percent
-
-    def f1(row: "AlarmFigures") -> float:
-        false = row["flagged"] - row["right"]
-        return 2 * row["caught"] / (row["caught"] + row["outcomes"] + false)
-
+    """What `watch` would print of a forecast."""
+    from latchhmm.forecast.evidence.alarms import alarm_sentences
     from latchhmm.latches.model import RuleModel
 
-    if question.judged != "stream" or not isinstance(model, RuleModel):
-        return
-    if model.knows_only_stage:  # Then `watch` never alerts.
-        return
-    rows = [row for row in figures.get("alarms", []) if row["outcomes"]]
-    shown = [row for row in rows if row["threshold"] == _WATCH_THRESHOLD]
-    if shown and 2 * shown[0]["caught"] < shown[0]["outcomes"]:
-        best = max(rows, key=f1)
-        shown += [best] * (f1(best) > f1(shown[0]))
-    for row in shown:
-        lead, false = row["lead_seconds"], row["false_per_day"] or 0.0
-        caught = percent(row["caught"] / row["outcomes"])
-        ahead = "" if lead is None else f", with a median lead time of {rough_duration(lead)}"
-        yield (
-            f"At a threshold of {row['threshold']:g}: {caught} of "
-            f"{counted(round(row['outcomes']), 'incident')} caught{ahead}, and "
-            f"{false:,.{0 if false >= 10 or not false else 2}f} false alarms a day."
-        )
+    if question.is_forecast and isinstance(model, RuleModel) and not model.knows_only_stage:
+        yield from alarm_sentences(figures.get("alarms", []))
 
 
 def class_lines(classes: Sequence[dict[str, Any]]) -> list[str]:

@@ -19,6 +19,7 @@ class Question:
     is_forecast: bool = False  # whether the target is an outcome that has not yet come
     horizon: float | None = None
     look_back: float | None = None  # in a stream, nothing older than this may count
+    at_age: float | None = None  # that of the point, if it is an age
     uses_time: bool = False  # whether rules may test times
     uses_clock: bool = False  # whether those have a time of day, so that rules may test the hour
     uses_weekday: bool = False  # whether they are dates with a year, and so have a weekday

@@ -13,6 +13,7 @@ from latchhmm.data.events import ABSENT, Events
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
 from latchhmm.errors import InputError
+from latchhmm.forecast.evidence.alarms import Alarms
 from latchhmm.forecast.evidence.cohort import Cohort, in_parts
 from latchhmm.forecast.evidence.holding import Selector, rates_of
 from latchhmm.forecast.evidence.performance import Figures, Performance, added, prefix_lengths
@@ -94,6 +95,9 @@ def as_fitted(question: Question, examples: Examples) -> Examples:
 def in_terms_of(model: RuleModel, examples: Examples) -> tuple[Examples, Counter[Any]]:
     """Those whose label the model knows, and how often each other label occurs."""
     moments = replace(examples.moments, events=in_codes_of(model, examples.events))
+    if (histories := examples.histories) is not None:
+        histories = replace(histories, events=in_codes_of(model, histories.events))
+        examples = replace(examples, histories=histories)
     if not examples.classes:
         return replace(examples, moments=moments), Counter()
     truth = positions(examples.classes, model.output_symbols)[examples.targets].astype(np.int64)
@@ -158,6 +162,7 @@ class Scorer(NamedTuple):
     positive: list[int]
     has_labels: bool
     prefixes: bool  # whether whole cases are also judged by their first events
+    typical: np.ndarray | None = None  # the mean of each feature in training
 
     @classmethod
     def of(cls, findings: Findings, has_labels: bool = True, prefixes: bool = False) -> Self:
@@ -165,7 +170,9 @@ class Scorer(NamedTuple):
         if not has_labels:
             selectors = [selector._replace(label=0) for selector in selectors]
         model, evidence = explainer.rule_model, explainer.evidence
-        return cls(model, selectors, evidence.question, evidence.positive, has_labels, prefixes)
+        typical = None if evidence.trained is None else evidence.trained.typical
+        asked = evidence.question, evidence.positive, has_labels, prefixes
+        return cls(model, selectors, *asked, typical)
 
     def __call__(self, examples: Examples, workers: Workers = SERIAL) -> Score:
         is_number = self.model.output.is_number
@@ -174,7 +181,11 @@ class Scorer(NamedTuple):
             raise InputError(f"this model predicts {wanted}")
         known, unknown = in_terms_of(self.model, examples)
         parts = (self._score(part, workers) for part in in_parts(known) if len(part))
-        return reduce(add, parts, Score(unknown=unknown))
+        score = reduce(add, parts, Score(unknown=unknown))
+        if score.performance is None or not self.has_labels:
+            return score
+        alarms = Alarms.of(self.model, self.typical, known, self.positive, is_part=False)
+        return replace(score, performance=replace(score.performance, alarms=alarms))
 
     def _score(self, examples: Examples, workers: Workers) -> Score:
         cohort = Cohort(as_fitted(self.question, examples))
@@ -183,7 +194,7 @@ class Scorer(NamedTuple):
             return Score(Performance(cohort.n_subjects), rates=rates)
         cohort = cohort if cohort.examples is examples else Cohort(examples)
         answers = prediction.predict(self.model, examples.moments, workers)
-        performance = Performance.of(cohort, answers, self.positive)
+        performance = Performance.of(cohort, answers, by_prefix=True)
         if self.prefixes and not examples.question.has_stage:
             case, seen = examples.moments.case, examples.moments.seen
             for length in prefix_lengths(int(seen.max())):

@@ -88,16 +88,7 @@ class Encoder:
         return batch._replace(values=self._values(columns, batch.seconds))
 
     def blank(self, mark: int, seconds: np.ndarray) -> Batch:
-        """Events with no input and no value."""
-        size, n_sources = len(seconds), len(self._latches.registers.sources)
-        return Batch(
-            np.full((size, self.width), ABSENT, np.int64),
-            np.full(size, mark, np.int8),
-            seconds,
-            np.full((n_sources, size * self.width + 1), np.nan),
-            np.zeros(size, bool),
-            np.zeros(size, bool),
-        )
+        return Batch.blank(mark, seconds, self.width, len(self._latches.registers.sources))
 
     def _values(self, columns: Mapping[str, Column], seconds: np.ndarray) -> np.ndarray:
         """An attribute has its row's time, and no value."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from latchhmm import model_file
 from latchhmm.errors import InputError
-from latchhmm.forecast.alerting.episodes import Policy
+from latchhmm.forecast.alerting.episodes import DEFAULT_THRESHOLD, Policy
 from latchhmm.forecast.alerting.rows import Rows
 from latchhmm.forecast.evidence.record import Evidence
 from latchhmm.forecast.explain.reasons import Reasons
@@ -23,8 +23,6 @@ from latchhmm.words import listed, quoted
 
 if TYPE_CHECKING:
     from latchhmm.discover.watching import Watchable
-
-THRESHOLD = 0.5
 
 Describe = Callable[[list[str], np.ndarray, np.ndarray, np.ndarray], list[dict[str, Any]]]
 """From some cases' names, features, classes and what their latches hold, to their alerts."""
@@ -177,7 +175,7 @@ class WatchedDetector(Watched):
     def policy(
         self, threshold: float, positive: Any, idle: float, max_cases: int, tells_ends: bool
     ) -> Policy:
-        if threshold != THRESHOLD or positive is not None:
+        if threshold != DEFAULT_THRESHOLD or positive is not None:
             raise InputError(
                 "--threshold and --positive do not apply: this model alerts on unusual cases, by "
                 "the threshold that discover set"

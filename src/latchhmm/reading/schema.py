@@ -181,6 +181,7 @@ class LogSchema:
             is_forecast=self.forecasts,
             horizon=self.horizon,
             look_back=self.window if streams else None,
+            at_age=self.at_age,
             uses_time=self.uses_time or streams,
             uses_clock=self.uses_clock,
             uses_weekday=self.uses_weekday,

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -14,7 +13,7 @@ from latchhmm import __version__
 from latchhmm.atomic import StrPath, write_text
 from latchhmm.errors import InputError
 from latchhmm.forecast.evidence import drift
-from latchhmm.forecast.evidence.alarms import AlarmFigures
+from latchhmm.forecast.evidence.alarms import AlarmFigures, is_replayed
 from latchhmm.forecast.evidence.leaks import emptied
 from latchhmm.forecast.explain import rules
 from latchhmm.forecast.explain.drivers import MOST_LISTED, drivers
@@ -163,7 +162,10 @@ def _rule_facts(study: Study) -> dict[str, Any]:
 
 def _distinct(rows: list[AlarmFigures]) -> Iterator[tuple[float, AlarmFigures]]:
     """Of thresholds that flag the same cases, the lowest and the highest's figures."""
-    for _, alike in groupby(rows, itemgetter("flagged", "right", "caught")):
+    for _, alike in groupby(
+        filter(is_replayed, rows),
+        lambda row: (row["flagged"], row["right"], row["caught"], row.get("at_end")),
+    ):
         run = list(alike)
         if run[0]["flagged"] and run[0]["outcomes"]:
             yield run[0]["threshold"], run[-1]

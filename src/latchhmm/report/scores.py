@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT, UTC_OFFSET
+from latchhmm.forecast.evidence.alarms import is_replayed
 from latchhmm.forecast.evidence.performance import Figures, extent
 from latchhmm.forecast.evidence.quality import Calibration, Quality
 from latchhmm.forecast.explain.explainer import Explainer
@@ -41,8 +42,9 @@ def scores_of(study: Study) -> list[Scores]:
     if found and study.held_out is not None and 0 < study.held_out.sum() < len(study.held_out):
         note = f"{found[0].note} The baselines learnt from the same training cases."
         found = [found[0]._replace(note=note, figures=found[0].figures | _rivals(study))]
-        if not found[0].figures[MODEL].get("alarms") and not study.findings.is_number:
-            found[0].figures[MODEL]["alarms"] = study.score.to_json()["alarms"]
+        stored = found[0].figures[MODEL].get("alarms", [])
+        if not any(map(is_replayed, stored)) and not study.findings.is_number:
+            found[0].figures[MODEL]["alarms"] = study.score.to_json().get("alarms", [])
     elif study.is_new and study.has_labels:
         figures = {MODEL: study.score.to_json()} | _rivals(study)
         note = f"{_FLATTERS} The baselines learnt from this log, in {N_FOLDS} folds."

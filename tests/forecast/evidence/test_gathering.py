@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from latchhmm.data.moments import Examples, Moments
+from latchhmm.data.moments import Examples
 from latchhmm.data.question import Question
 from latchhmm.forecast.evidence.cohort import Cohort
 from latchhmm.forecast.evidence.performance import Performance
@@ -166,32 +166,6 @@ def test_the_headline_auc_compares_cases_at_the_same_stage():
     assert figures["auc"] == pytest.approx(wins / pairs)
     assert figures["pooled_auc"] > figures["auc"] + 0.02
     assert (figures["cases"], figures["moments"]) == (500, len(examples))
-
-
-def test_a_stream_alarms_again_once_the_forecast_has_fallen_or_the_horizon_has_passed():
-    now = 600.0 * np.arange(145)  # a day
-    events = events_of(np.random.default_rng(0), [1])
-    moments = Moments(events, np.zeros(145, int), np.ones(145, int), now)
-    incidents = np.array([6000.0, 60_000.0, np.inf])
-    which = np.searchsorted(incidents, now, "right")
-    comes = (left := incidents[which] - now) <= 1800
-    question = Question("stream", True, horizon=1800.0, look_back=1800.0)
-    arrays = np.where(comes, left, np.nan), None, np.where(comes, which, -1)
-    examples = Examples(
-        moments, comes * 1, CLASSES, np.ones(145), np.arange(145) // 20, question, *arrays
-    )
-    risk = 0.001 + 0.55 * np.isin(np.arange(145), [8, 9, 20, 22, *range(30, 37)])
-    figures = Performance.of(Cohort(examples), np.column_stack([1 - risk, risk]), [1]).to_json()
-    (row,) = (row for row in figures["alarms"] if row["threshold"] == 0.5)
-    assert row == {
-        "threshold": 0.5,
-        "flagged": 6,  # at 8, 20, 22, 30, 33 and 36
-        "right": 1,
-        "caught": 1,
-        "outcomes": 2,
-        "lead_seconds": 1200,
-        "false_per_day": 5,
-    }
 
 
 def test_a_number_has_rules_that_add_and_errors_for_figures():

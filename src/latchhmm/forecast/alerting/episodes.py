@@ -25,6 +25,7 @@ QUIET, STANDING, FADING, SETTLED, SUSPENDED = range(5)
 RAISED, RESOLVED, RESUMED = range(3)
 """What can happen to one. Only the first is an alert."""
 
+DEFAULT_THRESHOLD = 0.5
 _SLACK = 1e-6  # far more than running sums are rounded by
 _ROUNDING = 1e-12  # Probabilities this close are equal: running sums round unlike `predict`'s.
 

@@ -54,6 +54,19 @@ class Batch(NamedTuple):
     progress: np.ndarray  # (events,) whether each counts towards being judged
     is_outcome: np.ndarray
 
+    @classmethod
+    def blank(cls, mark: int, seconds: np.ndarray, width: int, n_sources: int) -> "Batch":
+        """Events with no input and no value."""
+        size = len(seconds)
+        return cls(
+            np.full((size, width), ABSENT, np.int64),
+            np.full(size, mark, np.int8),
+            seconds,
+            np.full((n_sources, size * width + 1), np.nan),
+            np.zeros(size, bool),
+            np.zeros(size, bool),
+        )
+
     def take(self, rows: np.ndarray) -> "Batch":
         width = self.inputs.shape[1]
         columns = rows[:, None] * width + np.arange(width)

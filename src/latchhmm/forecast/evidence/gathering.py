@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.moments import Examples
+from latchhmm.forecast.evidence.alarms import Alarms
 from latchhmm.forecast.evidence.cohort import Cohort, evenly_spaced, in_parts
 from latchhmm.forecast.evidence.holding import Selector, holding, rates_of
 from latchhmm.forecast.evidence.late import late_signs
@@ -72,7 +73,10 @@ def gather_evidence(
     _add_supports(evidence, models, finder, over_all or _in_memory(finder.examples))
 
     over_held_out = over_held_out or _in_memory(held_out or trained)
-    parts = over_held_out(partial(_measure, models, evidence.positive))
+    typical = None
+    if trained.classes and trained.question.has_stage:
+        typical = _counts(models.measured, _sample(trained, _MOST_TO_RANK_BY)).typical
+    parts = over_held_out(partial(_measure, models, typical, evidence.positive))
     total = reduce(lambda one, other: _Measurement(*map(added, one, other)), parts)
     evidence.quality = total.performance.to_json()
     evidence.baseline = total.baseline.to_json()
@@ -88,13 +92,16 @@ def _in_memory(examples: Examples) -> OverParts:
     return lambda task: map(task, in_parts(examples))
 
 
-def _measure(models: Models, positive: list[int], examples: Examples) -> _Measurement:
+def _measure(
+    models: Models, typical: np.ndarray | None, positive: list[int], examples: Examples
+) -> _Measurement:
     cohort = Cohort(examples)
     answers = predict(models.measured, examples.moments)
     blind = predict(models.baseline, examples.moments)
     saved = examples.weights * (losses(blind, examples) - losses(answers, examples))
+    alarms = Alarms.of(models.measured, typical, examples, positive, is_part=True)
     return _Measurement(
-        Performance.of(cohort, answers, positive),
+        replace(Performance.of(cohort, answers, by_prefix=True), alarms=alarms),
         Performance.of(cohort, blind),
         np.array([saved.sum(), cohort.groups.variance(saved)]),
     )

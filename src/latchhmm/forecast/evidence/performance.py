@@ -1,7 +1,7 @@
 """How good a model's answers are at the moments when it is asked. It adds up over shards."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, count, takewhile
 from typing import Any, Self, TypedDict, cast
 
@@ -58,8 +58,8 @@ class Performance:
     alarms: Alarms | None = None
 
     @classmethod
-    def of(cls, cohort: Cohort, answers: np.ndarray, positive: list[int] | None = None) -> Self:
-        """`answers` is what `predict` gives. Without `positive`, only the headline is measured."""
+    def of(cls, cohort: Cohort, answers: np.ndarray, by_prefix: bool = False) -> Self:
+        """`answers` is what `predict` gives."""
         targets, weights = cohort.examples.targets, cohort.weights
         if not cohort.examples.classes:
             sizes = abs(answers[:, 0] - targets)
@@ -72,16 +72,14 @@ class Performance:
             keys = (cohort.stages + 0.5) * _KEYS_PER_STAGE + logit_steps(answers[:, y])
             inside = weights * (targets == y)
             found.by_stage[y] = Ranking.merged(keys, inside, weights - inside)
-        if positive is None:
-            return found
-        if cohort.question.judged == "every step":
+        if by_prefix and cohort.question.judged == "every step":
             seen = cohort.moments.seen
             for length in prefix_lengths(int(seen.max(initial=0))):
                 if len(rows := np.flatnonzero((seen == length) & cohort.moments.is_at_event)):
                     found.by_prefix[length] = Quality.of(
                         answers[rows], targets[rows], weights[rows]
                     )
-        return replace(found, alarms=Alarms.of(cohort, answers, positive))
+        return found
 
     def __add__(self, other: "Performance") -> "Performance":
         return Performance(*map(added, vars(self).values(), vars(other).values()))

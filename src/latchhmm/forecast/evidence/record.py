@@ -39,6 +39,11 @@ class Counts(Record, dict=True):
         """(features, classes): those in which it holds, in expectation."""
         return np.reshape(self.by_feature, (-1, len(self.by_class)))
 
+    @property
+    def typical(self) -> np.ndarray:
+        """(features,): the mean of each."""
+        return self.states.sum(axis=1) / self.classes.sum()
+
 
 class Support(Record):
     """What was measured of one rule, or of a block's states that act as one."""
