@@ -84,7 +84,7 @@ def test_the_table_of_thresholds_counts_what_would_be_flagged(text_of):
         np.equal(log.labels[::4], "fraud"),
     )
     right = (flagged & truth).sum()
-    row = f"90% {flagged.sum()} ({flagged.mean():.0%}) {right} ({right / flagged.sum():.0%})"
+    row = f"90% {flagged.sum()} {right} ({right / flagged.sum():.0%})"
     assert re.search(rf"Caught, of {truth.sum()} .*{re.escape(row)}", text_of(model, evidence, log))
 
 

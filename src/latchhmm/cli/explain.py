@@ -90,7 +90,9 @@ def run(args: argparse.Namespace) -> None:
     if args.format not in ("text", "json"):
         if args.format == "sql":
             table = "events" if args.table is None else args.table
-            code = Rules(explainer).to_sql(args.dialect or "duckdb", table)
+            code = Rules(explainer).to_sql(
+                args.dialect or "duckdb", table, as_of=data_options(args).as_of
+            )
         elif args.format == "rules":
             code = rules_text(explainer)
         else:

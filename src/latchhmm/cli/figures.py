@@ -33,7 +33,7 @@ def fit_text(model: "BlockModel", stored: Any, split: str) -> str:
             where = f"As learning needed every case, on the {training}"
     elif split == "time":
         where += ", the latest"
-    lines = ["", *quality_lines(where, evidence.quality, evidence.question, evidence.baseline)]
+    lines = list(quality_lines(where, evidence.quality, evidence.question, evidence.baseline))
     lines += alarm_lines(model, evidence.quality, evidence.question)
     if evidence.sample is not None:
         unit = "moments" if evidence.question.judged == "stream" else "cases"

@@ -93,9 +93,12 @@ def model_text(
 
     explainer = Explainer(saved.model, saved.evidence, names)
     rules = states_of(saved.model, saved.evidence, names) or Rules(explainer)
-    question = explainer.evidence.question.sentence
-    parts = [f"{question}\n"] * bool(question) + [rules.text(None) if is_whole else rules.text()]
-    return "\n".join([*parts, fit_text(saved.model, saved.evidence, split)])
+    paragraphs = [
+        explainer.evidence.question.sentence,
+        rules.text(None) if is_whole else rules.text(),
+        fit_text(saved.model, saved.evidence, split),
+    ]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
 def _in_memory(args: argparse.Namespace) -> tuple["Saved", "EventLog"]:

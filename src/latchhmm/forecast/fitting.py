@@ -62,13 +62,16 @@ class Fitted:
         return Saved(name, stored, self.model, {}, self.reading, self.evidence.to_json())
 
 
-class Trial(NamedTuple):
+class Testbed(NamedTuple):
     """What a fit's models are measured on."""
 
     finder: Finder
     is_split_chosen: bool  # as by time, so that to lose on it is no mere bad luck
     over_held_out: OverParts | None = None  # of a folder, as in `gather_evidence`
     over_all: OverParts | None = None
+
+
+Trial = Testbed
 
 
 def fit_log(
@@ -116,8 +119,8 @@ def fit_examples(
             result = refitted(result, *totals, result.shares, goal, is_larger)
         marks = None if result.held_out is None else held_out > 0
         found = leaks(examples, schema, result.chosen.measured, result.baseline.measured, marks)
-        trial = Trial(finder, is_split_chosen=is_held_out is not None)
-        fitted = concluded(result, goal, trial, left_out + found, schema, control.stopped)
+        testbed = Testbed(finder, is_split_chosen=is_held_out is not None)
+        fitted = concluded(result, goal, testbed, left_out + found, schema, control.stopped)
     if marks is not None and (held_out == examples.weights)[marks].all():
         fitted.evidence.split = split.remember(fitted.model, examples, marks)
     return fitted
@@ -152,7 +155,7 @@ def learn(
 def concluded(
     result: FitResult,
     goal: Goal,
-    trial: Trial,
+    testbed: Testbed,
     found: list[Leak],
     schema: LogSchema | None,
     stopped: str | None,
@@ -165,14 +168,14 @@ def concluded(
 
     def evidence_for(one: Finished) -> Evidence:
         models = Models(one.model, one.measured, baseline.measured, one.n_proposed)
-        parts = trial.over_held_out, trial.over_all
-        return gather_evidence(models, trial.finder, result.trained, result.held_out, *parts)
+        parts = testbed.over_held_out, testbed.over_all
+        return gather_evidence(models, testbed.finder, result.trained, result.held_out, *parts)
 
     model, evidence = chosen.model, evidence_for(chosen)
     is_judged = result.held_out is not None and not _is_blind(model)
     has_support = evidence.has_finding or evidence.beats_baseline or result.saving > _CLEAR_SAVING
     worse = _worse(evidence) if is_judged else None
-    is_refuted = worse and (trial.is_split_chosen or (evidence.advantage or 0) <= _REFUTED)
+    is_refuted = worse and (testbed.is_split_chosen or (evidence.advantage or 0) <= _REFUTED)
     may_fall = is_judged and not (goal.is_block_only or goal.rules)
     if may_fall and (is_refuted or not has_support):
         model, evidence = baseline.model, evidence_for(baseline)

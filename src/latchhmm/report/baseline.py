@@ -1,5 +1,6 @@
 """What an analyst would otherwise fit: scikit-learn's boosted trees, on counts and on summaries of
-the same times and columns as the model had. They see no order of events."""
+the same times and columns as the model had. Of the order of events they see only
+the first and the last."""
 
 from dataclasses import replace
 
@@ -12,12 +13,10 @@ from latchhmm.forecast.evidence.cohort import Cohort
 from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.performance import Figures, Performance
 from latchhmm.hmm.logistic import spread
-from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
 from latchhmm.latches.learner.conjunctions import ALWAYS
 from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble
-from latchhmm.latches.triggers import Silence, Span
 
 N_FOLDS = 3
 MOST_TO_LEARN_FROM = 16_000
@@ -53,7 +52,7 @@ def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool =
     candidates = Candidates(sample.events, sample.question)
     binned.add(candidates.of_stage() if sample.question.has_stage or not is_blind else ())
     if not is_blind:
-        binned.add(one for one in candidates.of_one_event() if not _tells_order(one))
+        binned.add(candidates.of_one_event())
     answers = np.zeros((len(sample), len(sample.classes) or 1))
     for test in tests:
         answers[test] = _answers(binned, sample, test)
@@ -67,10 +66,6 @@ def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool =
         known = [auc for auc in aucs if auc is not None]
         figures["auc"] = float(np.mean(known)) if known else None
     return figures
-
-
-def _tells_order(latch: Latch) -> bool:
-    return isinstance(latch.set_by, Silence | Span) and not latch.is_current_silence
 
 
 def _answers(binned: Binned, examples: Examples, is_test: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from latchhmm.report.study import Study
 _MOST_OF_A_KIND = 3
 
 
-class Example(NamedTuple):
+class ExampleCase(NamedTuple):
     verdict: str
     is_mistake: bool
     truth: int | None
@@ -19,7 +19,7 @@ class Example(NamedTuple):
     story: Story
 
 
-def examples_of(study: Study) -> list[Example]:
+def examples_of(study: Study) -> list[ExampleCase]:
     """A typical case for each of the commonest right and wrong answers. A case that is judged at
     many moments counts at its first alarm, or else at its last moment."""
     sample, evidence, n_classes = study.sample, study.explainer.evidence, study.answers.shape[1]
@@ -50,7 +50,7 @@ def examples_of(study: Study) -> list[Example]:
         elif evidence.positive == [guess]:
             verdict = "False alarm"
         if study.has_labels:
-            examples.append(Example(verdict, y != guess, y, guess, story))
+            examples.append(ExampleCase(verdict, y != guess, y, guess, story))
         else:
-            examples.append(Example("No label", False, None, guess, story))
+            examples.append(ExampleCase("No label", False, None, guess, story))
     return examples

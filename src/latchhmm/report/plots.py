@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from latchhmm.forecast.evidence.performance import PrefixFigures
 from latchhmm.forecast.evidence.quality import Calibration
-from latchhmm.forecast.evidence.significance import Sample, interval
+from latchhmm.forecast.evidence.significance import Estimate, interval
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 16, 10, 40
 _MOST_POINTS = 300
@@ -118,7 +118,7 @@ def by_prefix(rows: Sequence[PrefixFigures]) -> Markup:
 
 
 def bands(
-    samples: Sequence[Sample],
+    samples: Sequence[Estimate],
     is_marked: Sequence[bool],
     ticks: Sequence[str],
     threshold: int,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.forecast.evidence.cohort import Cohort
-from latchhmm.forecast.evidence.significance import Sample, kish
+from latchhmm.forecast.evidence.significance import Estimate, kish
 from latchhmm.forecast.explain.findings import Finding
 from latchhmm.forecast.explain.rules import MOST_SHOWN
 from latchhmm.latches.language.conditions import count_range
@@ -24,7 +24,7 @@ _LEAST_IN_A_BAND = 15
 _SHORT_UNITS = ("d", 86400), ("h", 3600), ("m", 60), ("s", 1)
 
 
-class Profile(NamedTuple):
+class RateProfile(NamedTuple):
     """Bands of the value, in order."""
 
     number: int  # of the rule
@@ -33,11 +33,11 @@ class Profile(NamedTuple):
     is_conditional: bool  # whether only the cases that pass the rule's other tests count
     ticks: list[str]  # between the bands, or for a count one for each
     threshold: int  # the last band below it
-    bands: list[Sample]
+    bands: list[Estimate]
     passes: list[bool]
 
 
-def profiles_of(study: Study) -> list[Profile]:
+def profiles_of(study: Study) -> list[RateProfile]:
     """For the first findings. A latch that several test is drawn once."""
     model, wanted = study.explainer.rule_model, dict[object, tuple[int, Finding, Test]]()
     for number, finding in enumerate(study.findings.shown[:MOST_SHOWN], 1):
@@ -54,7 +54,7 @@ def profiles_of(study: Study) -> list[Profile]:
     return list(islice(_profiles(study, list(wanted.values())), _MOST_PROFILES))
 
 
-def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator[Profile]:
+def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator[RateProfile]:
     model, cohort = study.explainer.rule_model, study.cohort
     rules = []
     for _, finding, test in wanted:
@@ -72,7 +72,7 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
         members = [rows[band == k] for k in range(len(edges) + 1)]
         if cohort.question.judged == "every step":  # As a rule is counted, or the two would differ.
             members = [cohort.onsets(np.bincount(own, minlength=len(held)) > 0) for own in members]
-        yield Profile(
+        yield RateProfile(
             number,
             study.explainer.names.capitalised(latch_noun(test.latch, study.explainer.names)),
             finding.label,
@@ -108,7 +108,7 @@ def _bands(values: np.ndarray, test: Test) -> tuple[list[float], int | None, np.
     return edges, edges.index(threshold), np.searchsorted(np.add(edges, nudge), values)
 
 
-def mean_of(cohort: Cohort, rows: np.ndarray, label: int) -> Sample:
+def mean_of(cohort: Cohort, rows: np.ndarray, label: int) -> Estimate:
     weights, values = cohort.weights[rows], cohort.values(label)[rows]
     squares = None if cohort.examples.classes else float(weights @ values**2)
     return kish(weights.sum(), weights @ values, cohort.blocks.variance(weights, rows), squares)

@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from latchhmm.forecast.evidence.contrast import Design, Null, Units, dense, p_value
+from latchhmm.forecast.evidence.contrast import Null, Sampling, Units, dense
+
+
+def p_value(holds, values, strata=None, *, cases=None, given=None, weights=None):
+    sampling = Sampling(
+        np.zeros(len(holds), int) if strata is None else dense(strata),
+        np.ones(len(holds)) if weights is None else weights,
+        None if cases is None else dense(cases),
+    )
+    return Null(values, sampling, given).test(holds).p_value
 
 
 def test_a_plain_table_gets_about_the_tail_of_fisher_s_exact_test():
@@ -56,14 +65,14 @@ def customers(rng):
     customer, credit = rng.integers(30, size=600), rng.random(30)
     values = rng.random(600) < rng.beta(1, 3, 30)[customer]
     units = Units(dense(customer), credit[customer])
-    null = Null(values, Design(np.zeros(600, int), np.ones(600), units=(units,)))
+    null = Null(values, Sampling(np.zeros(600, int), np.ones(600), units=(units,)))
     return null.test(credit[customer] > 0.8).p_value
 
 
 def bad_week(rng):
     is_bad = abs(np.arange(1000) - rng.integers(100, 900)) < 40
-    design = Design(np.zeros(1000, int), np.ones(1000), stretches=np.arange(1000) // 20)
-    null = Null(rng.random(1000) < 0.1 + 0.6 * is_bad, design)
+    sampling = Sampling(np.zeros(1000, int), np.ones(1000), stretches=np.arange(1000) // 20)
+    null = Null(rng.random(1000) < 0.1 + 0.6 * is_bad, sampling)
     return null.test(rng.random(1000) < 0.1 + 0.6 * is_bad).p_value
 
 
@@ -77,6 +86,6 @@ def test_with_nothing_to_find_small_p_values_are_as_rare_as_they_say(null):
 def test_a_smooth_effect_of_a_shared_number_is_not_taken_for_dependence():
     rng = np.random.default_rng(0)
     level = rng.integers(10, size=5000)
-    null = Null(rng.random(5000) < 0.05 + 0.06 * level, Design(0 * level, np.ones(5000)))
+    null = Null(rng.random(5000) < 0.05 + 0.06 * level, Sampling(0 * level, np.ones(5000)))
     assert null.test(level > 4, [Units(level, level / 9)]).z > 8
     assert null.test(level > 4, [Units(level)]).z < 5

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from latchhmm.forecast.evidence.significance import Sample, fisher, holm, p_higher
+from latchhmm.forecast.evidence.significance import Estimate, fisher, holm, p_higher
 
 
 def test_fisher_agrees_with_scipy():
@@ -18,7 +18,7 @@ def test_means_are_compared_no_more_boldly_than_welch_does():
     rng = np.random.default_rng(0)
     for size in 3, 10, 1000:
         a, b = rng.normal(1 + 6 / size**0.5, 2, size), rng.normal(1, 1, 5 * size)
-        found = p_higher(*(Sample(x.mean(), len(x), x.var(ddof=1)) for x in (a, b)))
+        found = p_higher(*(Estimate(x.mean(), len(x), x.var(ddof=1)) for x in (a, b)))
         expected = stats.ttest_ind(a, b, equal_var=False, alternative="greater").pvalue
         assert 0.9 * expected <= found <= expected**0.5
 
@@ -33,4 +33,4 @@ def test_holm_steps_down_and_stops_at_the_first_failure():
 def test_a_number_s_interval_is_student_s(size):
     values = np.random.default_rng(0).normal(size=size)
     expected = stats.t.interval(0.95, size - 1, values.mean(), stats.sem(values))
-    assert Sample(values.mean(), size, values.var()).interval == pytest.approx(expected, rel=1e-3)
+    assert Estimate(values.mean(), size, values.var()).interval == pytest.approx(expected, rel=1e-3)

@@ -26,7 +26,7 @@ class Units(NamedTuple):
     rank: np.ndarray | None = None
 
 
-class Design(NamedTuple):
+class Sampling(NamedTuple):
     """How the rows came about. Arrays are (rows,), and keys are numbered from 0."""
 
     strata: np.ndarray  # rows are compared within these
@@ -36,6 +36,9 @@ class Design(NamedTuple):
     stretches: np.ndarray | None = None  # a few whole cases each, which are compared among them
 
 
+Design = Sampling
+
+
 class Contrast(NamedTuple):
     z: float  # in standard deviations; positive where the rule's rows have more
 
@@ -43,27 +46,6 @@ class Contrast(NamedTuple):
     def p_value(self) -> float:
         """Two-sided."""
         return math.erfc(abs(self.z) / math.sqrt(2))
-
-
-def p_value(
-    holds: np.ndarray,
-    values: np.ndarray,
-    strata: np.ndarray | None = None,
-    *,
-    cases: np.ndarray | None = None,
-    given: np.ndarray | None = None,
-    weights: np.ndarray | None = None,
-) -> float:
-    """The chance that the rows in which a rule `holds` would differ this much from the others.
-
-    `values` are booleans or numbers, and `given` is (earlier rules, rows). See `Design`.
-    """
-    design = Design(
-        np.zeros(len(holds), np.int64) if strata is None else dense(strata),
-        np.ones(len(holds)) if weights is None else weights,
-        None if cases is None else dense(cases),
-    )
-    return Null(values, design, given).test(holds).p_value
 
 
 def dense(keys: np.ndarray) -> np.ndarray:
@@ -78,34 +60,36 @@ class Null:
     `scores` is what the given rules add to each row's log-odds, or to its number.
     """
 
-    def __init__(self, values: np.ndarray, design: Design, given: np.ndarray | None = None) -> None:
-        self.design, self._is_share = design, values.dtype == bool
+    def __init__(
+        self, values: np.ndarray, sampling: Sampling, given: np.ndarray | None = None
+    ) -> None:
+        self.sampling, self._is_share = sampling, values.dtype == bool
         self._given = np.zeros((0, len(values))) if given is None else np.asarray(given, float)
-        weights = design.weights
+        weights = sampling.weights
         if self._is_share:
             constants, self.scores = self._fitted(values)
             self._logits = constants + self.scores
             expected = _expit(self._logits)
             self._errors = values - expected
             self._variances = expected * (1 - expected)
-            self._projection = _Projection(design.strata, self._given, weights * self._variances)
+            self._projection = _Projection(sampling.strata, self._given, weights * self._variances)
         else:
-            self._projection = _Projection(design.strata, self._given, weights)
+            self._projection = _Projection(sampling.strata, self._given, weights)
             self.scores = self._projection.slopes(values) @ self._given / (values.std() or 1.0)
             errors = self._projection.residual(values) / (values.std() or 1.0)
             self._errors = self._projection.residual(_ranks(errors.round(9), weights))
             spread = np.average(self._errors**2, weights=weights)
             self._variances = np.full(len(values), spread + _TINY)
-        sizes = np.bincount(design.strata, weights)
-        self._small_strata = (sizes / np.maximum(sizes - 1, 0.5))[design.strata].clip(min=1)
+        sizes = np.bincount(sampling.strata, weights)
+        self._small_strata = (sizes / np.maximum(sizes - 1, 0.5))[sampling.strata].clip(min=1)
 
     def test(
         self, holds: np.ndarray, units: Sequence[Units] = (), in_stretches: bool = True
     ) -> Contrast:
-        """`units` count beside the design's."""
-        design, weights, variances = self.design, self.design.weights, self._variances
+        """`units` count beside those of the sampling."""
+        sampling, weights, variances = self.sampling, self.sampling.weights, self._variances
         unexplained = self._projection.residual(holds.astype(float))
-        if in_stretches and design.stretches is not None:
+        if in_stretches and sampling.stretches is not None:
             unexplained = unexplained - self._mean_of_neighbours(unexplained)
         information = weights * variances * unexplained**2
         score, variance = float(weights * unexplained @ self._errors), float(information.sum())
@@ -117,9 +101,9 @@ class Null:
         if not self._is_share:  # The rule's rows may vary more than the others.
             base *= max(float(weights @ (unexplained * errors) ** 2) / variance, 1.0)
         spread = _Spread(unexplained, errors, variances, weights)
-        by_cases = 1.0 if design.cases is None else spread.design_effect(Units(design.cases))[0]
+        by_cases = 1.0 if sampling.cases is None else spread.design_effect(Units(sampling.cases))[0]
         effects = [(by_cases, math.inf)]
-        for one in (*design.units, *units):
+        for one in (*sampling.units, *units):
             effect, freedom = spread.design_effect(one)
             if effect > by_cases:  # Satterthwaite: only the excess is known roughly.
                 effects.append((effect, freedom * (effect / (effect - by_cases)) ** 2))
@@ -136,7 +120,7 @@ class Null:
     def _fitted(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Logistic regression by Newton's method: each row's log-odds from its stratum, and from
         the given rules."""
-        strata, weights, given = self.design.strata, self.design.weights, self._given
+        strata, weights, given = self.sampling.strata, self.sampling.weights, self._given
         share = (weights @ values + 0.5) / (weights.sum() + 1)
         totals, sizes = np.bincount(strata, weights * values), np.bincount(strata, weights)
         start = np.log((totals + share) / (sizes - totals + 1 - share))
@@ -163,21 +147,23 @@ class Null:
 
     def _mean_of_neighbours(self, column: np.ndarray) -> np.ndarray:
         """Over the other cases of a row's stretch. Its own case's later rows would tell its end."""
-        stretches, cases = self.design.stretches, self.design.cases
+        stretches, cases = self.sampling.stretches, self.sampling.cases
         assert stretches is not None
 
         def of_others(terms: np.ndarray) -> np.ndarray:
-            own = terms / self.design.weights if cases is None else np.bincount(cases, terms)[cases]
+            own = (
+                terms / self.sampling.weights if cases is None else np.bincount(cases, terms)[cases]
+            )
             return np.bincount(stretches, terms)[stretches] - own
 
-        weights = self.design.weights * self._variances
+        weights = self.sampling.weights * self._variances
         sizes = of_others(weights)
         return np.where(sizes > 1e-9, of_others(weights * column) / np.maximum(sizes, 1e-9), 0.0)
 
     def _deviance(self, column: np.ndarray, score: float) -> float:
         """Twice the log-likelihood that a weight on the column gains, were this its score. Unlike
         the squared score, it has the right tail where the outcome or the rule is rare."""
-        weights, logits = self.design.weights, self._logits
+        weights, logits = self.sampling.weights, self._logits
         expected = _expit(logits)
         target = score + weights * column @ expected
         slope, low, high = 0.0, -50.0, 50.0

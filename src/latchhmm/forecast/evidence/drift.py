@@ -7,7 +7,7 @@ import numpy as np
 from latchhmm.forecast.evidence.performance import Figures, Performance
 from latchhmm.forecast.evidence.quality import Calibration, whole_if_possible
 from latchhmm.forecast.evidence.rates import Rate
-from latchhmm.forecast.evidence.significance import Sample, holm, p_higher
+from latchhmm.forecast.evidence.significance import Estimate, holm, p_higher
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding, Findings
 from latchhmm.forecast.explain.rate_wording import RateWords, noun_of
@@ -26,8 +26,8 @@ class Change(NamedTuple):
     finding: Finding
     number: int  # of the rule, from 1
     rate: Rate  # in this log
-    old: Sample | None
-    new: Sample | None
+    old: Estimate | None
+    new: Estimate | None
     has_labels: bool
     drifted: bool = False
 
@@ -45,7 +45,7 @@ class Change(NamedTuple):
         """For now, and for then."""
         noun = noun_of(self.finding.explainer.evidence.question)
 
-        def say(rate: Rate | None, sample: Sample | None) -> str:
+        def say(rate: Rate | None, sample: Estimate | None) -> str:
             if rate is None or sample is None:
                 return f"no such {noun}"
             if self.has_labels:
@@ -78,17 +78,17 @@ def changes(
     return sorted(found, key=lambda change: not change.drifted)
 
 
-def _sample(rate: Rate | None, everywhere: float, has_labels: bool) -> Sample | None:
+def _sample(rate: Rate | None, everywhere: float, has_labels: bool) -> Estimate | None:
     if rate is None or not everywhere:
         return None
     if has_labels:
         return None if rate.share is None else rate.sample
     independence = rate.cases / rate.clumping if rate.clumping else 1.0
     size = everywhere * min(independence, 1 / rate.crowding)
-    return Sample(min(rate.cases / everywhere, 1.0), size)
+    return Estimate(min(rate.cases / everywhere, 1.0), size)
 
 
-def _p_differs(one: Sample, other: Sample) -> float:
+def _p_differs(one: Estimate, other: Estimate) -> float:
     return 2 * min(p_higher(one, other), p_higher(other, one))
 
 
@@ -100,7 +100,7 @@ def _p_of_rate(old: Rate, new: Rate, totals: tuple[float, float] | None) -> floa
     low, high = before.interval_at(abs(old.luck)) if old.luck else (before.mean, before.mean)
     stayed = sorted([before.mean, low if old.luck > 0 else high])
     if totals is None:
-        others = [Sample(old.usual, np.inf), Sample(new.usual, np.inf)]
+        others = [Estimate(old.usual, np.inf), Estimate(new.usual, np.inf)]
     else:
         others = [_of_others(old, totals[0]), _of_others(new, totals[1])]
     means = list(stayed)
@@ -115,14 +115,14 @@ def _p_of_rate(old: Rate, new: Rate, totals: tuple[float, float] | None) -> floa
     return _p_differs(before._replace(mean=nearest), after)
 
 
-def _of_others(rate: Rate, n_cases: float) -> Sample:
+def _of_others(rate: Rate, n_cases: float) -> Estimate:
     size = n_cases - rate.cases
     if size < 1:
-        return Sample(rate.usual, n_cases)
-    return Sample((rate.usual * n_cases - rate.total) / size, size)
+        return Estimate(rate.usual, n_cases)
+    return Estimate((rate.usual * n_cases - rate.total) / size, size)
 
 
-def _scaled(mean: float, others: list[Sample], old: Rate, new: Rate) -> float:
+def _scaled(mean: float, others: list[Estimate], old: Rate, new: Rate) -> float:
     """Where it would be, had its odds or its number changed by the same factor as the others'."""
     before, after = others[0].mean, others[1].mean
     if old.squares is not None:

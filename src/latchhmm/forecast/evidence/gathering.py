@@ -15,7 +15,7 @@ from latchhmm.forecast.evidence.late import late_signs
 from latchhmm.forecast.evidence.leaks import filled_columns
 from latchhmm.forecast.evidence.performance import Performance, added, losses
 from latchhmm.forecast.evidence.rates import Rate
-from latchhmm.forecast.evidence.record import Counts, Evidence, StoredSurrogate, Support
+from latchhmm.forecast.evidence.record import Evidence, FeatureCounts, StoredSurrogate, Support
 from latchhmm.forecast.evidence.search import Finder
 from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict
 from latchhmm.forecast.explain.explainer import Explainer
@@ -202,7 +202,7 @@ def _from_training(model: RuleModel, trained: Examples, positive: list[int]) -> 
     return evidence
 
 
-def _counts(model: RuleModel, examples: Examples) -> Counts:
+def _counts(model: RuleModel, examples: Examples) -> FeatureCounts:
     cohort, n_columns = Cohort(examples), len(model.output_symbols)
     values = np.column_stack([cohort.values(y) for y in range(n_columns)])
     each = values if examples.classes else np.ones_like(values)
@@ -211,7 +211,9 @@ def _counts(model: RuleModel, examples: Examples) -> Counts:
     for rows, found in features(model, examples.moments):
         sums += found.T @ columns[rows]
     by_feature, excess = np.hsplit(sums.round(6), 2)
-    return Counts((examples.weights @ each).round(6).tolist(), by_feature.tolist(), excess.tolist())
+    return FeatureCounts(
+        (examples.weights @ each).round(6).tolist(), by_feature.tolist(), excess.tolist()
+    )
 
 
 def _surrogates(

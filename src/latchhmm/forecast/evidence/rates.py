@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from latchhmm.forecast.evidence.cohort import Cohort
 from latchhmm.forecast.evidence.contrast import Units
-from latchhmm.forecast.evidence.significance import Z_95, Sample, kish, t_95
+from latchhmm.forecast.evidence.significance import Z_95, Estimate, kish, t_95
 from latchhmm.stored import Record
 
 Size = Annotated[float, Meta(ge=0, le=1e100)]
@@ -87,7 +87,7 @@ class Rate(Record):
         return self.total / self.cases if self.cases >= 0.5 else None
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> Estimate:
         return kish(self.cases, self.total, self.clumping, self.squares)
 
     @property

@@ -22,7 +22,7 @@ CLEAR_ADVANTAGE = 2.33
 """Standard errors by which a model that knows no more beats the baseline once in 100 times."""
 
 
-class Counts(Record, dict=True):
+class FeatureCounts(Record, dict=True):
     """Moments, by class. A number has one column, and counts every moment in it."""
 
     by_class: list[Size] = msgspec.field(name="classes")
@@ -73,9 +73,9 @@ class Evidence(Record, dict=True):
     baseline: Figures | None = None  # the quality of the stage alone
     advantage: Sum | None = None  # over it, in standard errors
     calibration: list[tuple[Size, Size, Size]] | None = None  # see `Calibration`
-    trained: Counts | None = None  # ranks the rules
+    trained: FeatureCounts | None = None  # ranks the rules
     supports: list[Support] | None = None
-    measured: Counts | None = None  # in their place in files of release 0.1.0, which tested nothing
+    measured: FeatureCounts | None = None  # in their place in the oldest files, with no tests
     counted: Size | None = None  # the cases that `supports` are out of; None for those of `quality`
     leaks: list[Leak] = msgspec.field(default_factory=list)
     late: list[LateSign] = msgspec.field(default_factory=list)
@@ -167,7 +167,7 @@ class Evidence(Record, dict=True):
                     _require(sizes == [n_classes] * n_classes, "its quality has other classes")
 
 
-def _adds_up(counts: Counts, model: BlockModel) -> bool:
+def _adds_up(counts: FeatureCounts, model: BlockModel) -> bool:
     n_classes, first = len(model.output_symbols), model.first_state
     tables = [table for table in (counts.by_feature, counts.excess) if table is not None]
     shape = [n_classes] * model.n_features

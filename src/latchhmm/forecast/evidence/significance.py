@@ -14,7 +14,7 @@ _BIAS_OF_A_CUT = 0.5  # standard errors
 _MOST_TERMS = 100_000  # of a tail, by when they are far below its rounding error
 
 
-class Sample(NamedTuple):
+class Estimate(NamedTuple):
     mean: float
     size: float  # how many independent cases it is worth
     variance: float | None = None  # of a number, as its mean squared deviation; None for a share
@@ -32,13 +32,13 @@ class Sample(NamedTuple):
         return self.mean - half, self.mean + half
 
 
-def kish(weight: float, total: float, clumping: float, squares: float | None = None) -> Sample:
+def kish(weight: float, total: float, clumping: float, squares: float | None = None) -> Estimate:
     """From weighted sums. `clumping` is that of the squared weights of independent blocks."""
     if min(weight, clumping) <= 1e-12:
-        return Sample(0.0, 0.0, None if squares is None else 0.0)
+        return Estimate(0.0, 0.0, None if squares is None else 0.0)
     mean = total / weight
     variance = None if squares is None else max(squares / weight - mean**2, 0.0)
-    return Sample(mean, weight**2 / clumping, variance)
+    return Estimate(mean, weight**2 / clumping, variance)
 
 
 def interval(hits: float, cases: float, z: float = Z_95) -> tuple[float, float]:
@@ -49,7 +49,7 @@ def interval(hits: float, cases: float, z: float = Z_95) -> tuple[float, float]:
     return max(centre - half, 0.0), min(centre + half, 1.0)
 
 
-def p_higher(one: Sample, other: Sample) -> float:
+def p_higher(one: Estimate, other: Estimate) -> float:
     """The chance that `one` would lie this far above `other`, were they drawn alike."""
     if one.mean <= other.mean or min(one.size, other.size) <= 0:
         return 1.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.evidence.cohort import Cohort, evenly_spaced
-from latchhmm.forecast.evidence.contrast import Contrast, Design, Null, Units, dense
+from latchhmm.forecast.evidence.contrast import Contrast, Null, Sampling, Units, dense
 from latchhmm.forecast.evidence.multiplicity import Multiplicity
 from latchhmm.forecast.evidence.significance import LEVEL, luck
 from latchhmm.latches.latch import Latch
@@ -99,7 +99,7 @@ class Trial:
     def beside(self, subject: Subject, others: list[np.ndarray], label: int) -> Contrast:
         """Given where some `others` hold too. The earlier findings keep their relative weights."""
         given = np.array([self._null(label).scores, *others])
-        null = Null(self._values(label), self._design, given)
+        null = Null(self._values(label), self._sampling, given)
         return null.test(subject.holds, subject.units, not subject.uses_clock)
 
     def admits(self, rule: Rule | None, holds: np.ndarray, verdict: Verdict) -> bool:
@@ -137,7 +137,7 @@ class Trial:
     def _null(self, label: int) -> Null:
         if label not in self._nulls:
             given = np.vstack([self.cohort.dependence.periods, *self._findings])
-            self._nulls[label] = Null(self._values(label), self._design, given)
+            self._nulls[label] = Null(self._values(label), self._sampling, given)
         return self._nulls[label]
 
     def _values(self, label: int) -> np.ndarray:
@@ -145,10 +145,10 @@ class Trial:
         return targets == label if self.examples.classes else targets.astype(float)
 
     @cached_property
-    def _design(self) -> Design:
+    def _sampling(self) -> Sampling:
         cohort, dependence = self.cohort, self.cohort.dependence
         is_single = dependence.cases.max() + 1 == len(self.examples)
-        return Design(
+        return Sampling(
             dense(cohort.stages),
             cohort.copies,
             None if is_single else dependence.cases,

@@ -8,7 +8,7 @@ import numpy as np
 
 from latchhmm.forecast.evidence.holding import Selector
 from latchhmm.forecast.evidence.rates import Rate
-from latchhmm.forecast.evidence.record import Counts, Support
+from latchhmm.forecast.evidence.record import FeatureCounts, Support
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.hmm.outputs import TableOutput, softmax
 from latchhmm.latches.blocks.surrogates import Surrogate
@@ -91,7 +91,7 @@ class Finding:
         own = self.counted(measured) if self.surrogate is None else self.surrogate.counts
         return Rate.of_counts(own, measured.classes, self.label)
 
-    def counted(self, counts: Counts) -> np.ndarray:
+    def counted(self, counts: FeatureCounts) -> np.ndarray:
         """(classes,): the cases in which it holds."""
         return counts.states[self.states].sum(axis=0)
 
@@ -198,7 +198,7 @@ class Findings:
         is_dull = not finding.is_shown, place, finding.is_stage, finding.is_ordinary, lowers
         return *is_dull, -finding.gain
 
-    def _mark_ordinary(self, trained: Counts) -> None:
+    def _mark_ordinary(self, trained: FeatureCounts) -> None:
         """The commonest finding, if it is one of no interest, and those that look the same."""
         positive = list(self.explainer.evidence.positive)
         counts = np.array([finding.counted(trained) for finding in self.all])
@@ -217,7 +217,7 @@ class Findings:
                 finding.is_ordinary = False
 
 
-def _excess(trained: Counts, shares: np.ndarray) -> np.ndarray:
+def _excess(trained: FeatureCounts, shares: np.ndarray) -> np.ndarray:
     if trained.excess is not None:
         return np.reshape(trained.excess, trained.states.shape)
     return trained.states - trained.states.sum(axis=1, keepdims=True) * shares

@@ -30,7 +30,7 @@ MOST_SHOWN = 8
 OTHER_RULES = "The model's other rules, of which nothing is claimed"
 
 
-class Rule:
+class StatedRule:
     """One sentence. `str(rule)` gives it whole, and `to_json()` its parts."""
 
     def __init__(self, finding: Finding | StepFinding) -> None:
@@ -98,23 +98,23 @@ class Rule:
         return f"<Rule {self}>"
 
 
-class Rules(Sequence[Rule]):
+class Rules(Sequence[StatedRule]):
     """All of a model's rules, findings first. Printing shows those, and says what is left out."""
 
     def __init__(self, explainer: Explainer) -> None:
         self._explainer = explainer
         self._findings = None if self._explainer.is_stepwise else Findings(self._explainer)
         found = step_findings(self._explainer) if self._findings is None else self._findings.all
-        self._rules = [Rule(finding) for finding in found]
+        self._rules = [StatedRule(finding) for finding in found]
 
     def __len__(self) -> int:
         return len(self._rules)
 
     @overload
-    def __getitem__(self, index: int) -> Rule: ...
+    def __getitem__(self, index: int) -> StatedRule: ...
     @overload
-    def __getitem__(self, index: slice) -> list[Rule]: ...
-    def __getitem__(self, index: int | slice) -> Rule | list[Rule]:
+    def __getitem__(self, index: slice) -> list[StatedRule]: ...
+    def __getitem__(self, index: int | slice) -> StatedRule | list[StatedRule]:
         return self._rules[index]
 
     def __str__(self) -> str:

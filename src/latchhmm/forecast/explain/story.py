@@ -138,8 +138,9 @@ class Story:
             for n, holds in changes[:_MOST_RULES_A_TURN]
             if not found[n - 1].is_ordinary
         ]
-        n_more = (len(changes) - _MOST_RULES_A_TURN) * has_rules
-        return [*lines, f"and {counted(n_more, 'other rule')}"] if n_more > 0 else lines
+        if has_rules and (others := changes[_MOST_RULES_A_TURN:]):
+            lines.append(f"and {counted(len(others), 'other rule')}")
+        return lines
 
 
 def case_title(case: str) -> str:
