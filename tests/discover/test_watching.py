@@ -47,9 +47,8 @@ def test_without_times_the_alerts_are_the_unusual_cases():
 
 
 def test_an_ending_shows_what_is_missing_at_once():
-    detector = LatchDetector().fit(read_events(purchases(0, 300), end="Close"))
+    detector = LatchDetector().fit(read_events(purchases(0, 300), time=False, end="Close"))
     rows = purchases(1, 3).filter((pl.col("case") != "c1") | (pl.col("event") != "Pay"))
-    rows = rows.with_columns(time=pl.col("time").dt.truncate("1w"))  # No deadline passes.
     [alert] = alerts_on(detector, rows.write_csv()).values()
     assert rows.row(alert["line"] - 2)[:2] == ("c1", "Close")
     assert "`Pay` never occurred" in alert["reason"]
