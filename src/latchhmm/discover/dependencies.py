@@ -14,7 +14,7 @@ from msgspec import Struct
 from latchhmm.discover.invariants import NotNext, Proposal
 from latchhmm.discover.occurrences import LEAST_CASES, Occurrences
 from latchhmm.discover.order import MOST_BROKEN
-from latchhmm.forecast.evidence.contrast import Contrast, Design, Null, Units, dense
+from latchhmm.forecast.evidence.contrast import Contrast, Null, Sampling, Units, dense
 from latchhmm.forecast.evidence.significance import LEVEL
 from latchhmm.latches.language.names import Names
 from latchhmm.latches.registers import Codes
@@ -204,16 +204,16 @@ class _Choice:
         return None if Contrast(1.1 * best.strength).p_value > level else best
 
     def _test(self, holds: np.ndarray, option: int, strata: np.ndarray) -> Contrast:
-        design = Design(strata, np.ones(len(strata)), self.cases, self.units)
-        return Null(self.chosen[option], design).test(holds)
+        sampling = Sampling(strata, np.ones(len(strata)), self.cases, self.units)
+        return Null(self.chosen[option], sampling).test(holds)
 
     def _is_only_stage(self, holds: np.ndarray, option: int, level: float) -> bool:
         """Any event is likelier to have occurred late in a case, which is also when cases end. So
         a latch must still tell at equal positions, unless the position adds nothing to it."""
         if self._test(holds, option, _crossed(self.strata, self.positions)).p_value <= level:
             return False
-        design = Design(_crossed(self.strata, holds), np.ones(len(holds)))
-        null = Null(self.chosen[option], design)
+        sampling = Sampling(_crossed(self.strata, holds), np.ones(len(holds)))
+        null = Null(self.chosen[option], sampling)
         cuts = np.unique(np.quantile(self.positions, [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]))
         stages = [self.positions >= cut for cut in cuts] + [self.positions > cut for cut in cuts]
         return min(null.test(stage).p_value for stage in stages) <= LEVEL / len(stages)
