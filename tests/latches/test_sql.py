@@ -135,7 +135,7 @@ def test_cases_are_cut_as_reading_cuts_them(database, options):
     frame = random_log(rng, (*"ABC" * 6, "unseen", "Noise", "Noise", "Fail", "Close"))
     frame = frame.with_columns(team=pl.when(pl.col("row") % 3 > 0).then(pl.col("row") % 2))
     symbols = "A", "B", "C", "team=1"
-    model = replace(random_rules.random_model(rng, 10), input_symbols=symbols)
+    model = replace(random_rules.random_model(rng, 30), input_symbols=symbols)
     assert_predicts(database, model, frame, **USE, **options)
 
 
@@ -156,7 +156,7 @@ def test_stages_crossed_columns_and_bins(database, symbols, options):
         pl.Series("lifecycle:transition", rng.choice(["START", "complete", "COMPLETE"], 400)),
         size=pl.when(pl.col("row") % 3 > 0).then(pl.col("row") % 11),
     )
-    model = replace(random_rules.random_model(rng, 10), input_symbols=symbols)
+    model = replace(random_rules.random_model(rng, 30), input_symbols=symbols)
     assert {*symbols[:3]} <= {*read_events(frame, **options).coded.symbols}
     assert_predicts(database, model, frame, **USE, **options)
 

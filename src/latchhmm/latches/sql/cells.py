@@ -18,7 +18,8 @@ _WIDE_SPACES = {
     "duckdb": r"[\x{a0}\x{2000}-\x{200a}\x{202f}\x{3000}]",
     "postgres": r"[\u00a0\u2000-\u200a\u202f\u3000]",
 }
-_PADDING = " || ".join(f"chr({code})" for code in (32, 9, 10, 11, 12, 13, 0x200B, 0xFEFF))
+_PADDING = r"E' \t\r\n\f' || chr(11)"
+_INVISIBLE = f"chr({0x200B}) || chr({0xFEFF})"
 _SIGNS = " *[$€£¥₹%] *"
 
 
@@ -38,14 +39,16 @@ def as_text(query: Query, column: str, names: Collection[str] = ()) -> str:
 def _tidy(query: Query, column: str) -> str:
     """With plain spaces, no padding, and one spelling of each accent."""
     cell = query.log_column(column)
+    text = f"CAST({cell} AS TEXT)"
+    size, normalised = (
+        ("octet_length", "normalize") if query.is_postgres else ("strlen", "nfc_normalize")
+    )
+    wide = f"regexp_replace({normalised}({text}), '{_WIDE_SPACES[query.dialect]}', ' ', 'g')"
+    lines = [(f"{size}({text}) > length({text})", f"trim({wide}, {_PADDING} || {_INVISIBLE})")]
     if query.is_postgres:  # A date's text follows the session's DateStyle, but its JSON does not.
         is_date = f"pg_typeof({cell}) IN ('date', 'timestamp', 'timestamptz')"
-        text = f"CASE WHEN {is_date} THEN to_json({cell}) #>> '{{}}' ELSE CAST({cell} AS TEXT) END"
-        text = f"normalize({text})"
-    else:
-        text = f"nfc_normalize(CAST({cell} AS TEXT))"
-    text = f"regexp_replace({text}, '{_WIDE_SPACES[query.dialect]}', ' ', 'g')"
-    return f"trim({text}, {_PADDING})"
+        lines.insert(0, (is_date, f"to_json({cell}) #>> '{{}}'"))
+    return first_of(lines, f"trim({text}, {_PADDING})")
 
 
 def type_of(query: Query, column: str) -> str:
@@ -81,7 +84,8 @@ def as_value(query: Query, schema: LogSchema, column: str, text: str) -> str:
     if unit is not None:
         bare = _replaced(query, text, numbers.unit_pattern(unit), r"\1\2")
     bare = f"regexp_replace({bare}, '{_SIGNS}', '', 'g')"
-    bare = query.column(f"{text} bare", _replaced(query, bare, "^[(](.*)[)]$|^(.*)-$", r"-\1\2"))
+    bare = _replaced(query, bare, "^[(](.*)[)]$|^(.*)-$", r"-\1\2")
+    bare = query.column(f"{text} bare", first_of([(query.matches(text, "[^0-9.]"), bare)], text))
     return _as_number(query, text, bare, mark, is_firm=schema.decimal is not None)
 
 

@@ -15,6 +15,7 @@ from latchhmm.words import quoted
 _COMPACT_DATE = (
     "^(19[5-9]|20[0-9])[0-9](0[1-9]|1[0-2])[0-3][0-9]([0-2][0-9]|[0-9]{4}|[0-9]{6}[.0-9]*)?$"
 )
+_USUAL = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ t][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?)?$"
 _ZONE_NAMES = "|".join(ZONE_HOURS)
 _SECONDS = ":[0-9][0-9](:[0-9][0-9]([.,][0-9]+)?)?"
 _DATE_AND_TIME = (
@@ -85,6 +86,7 @@ def _as_seconds(query: Query, schema: LogSchema, text: str) -> str:
     stop = cells.stop("give this time as a timestamp", text)
     lines = [(query.is_in(text, sorted({word.lower() for word in NO_TIME if word})), "NULL")]
     if schema.time_format not in (*PER_SECOND, SPREADSHEET):
+        lines.append((query.matches(text, _USUAL), _from_usual(query, schema, text)))
         lines.append((query.matches(text, _DATE_AND_TIME), _from_date(query, schema, text)))
     if "%" not in (schema.time_format or ""):
         lines.append((query.matches(text, cells.NUMERIC), _from_count(query, schema, text, stop)))
@@ -107,6 +109,17 @@ def _from_count(query: Query, schema: LogSchema, text: str, stop: str) -> str:
     return f"CASE WHEN {is_doubtful} THEN {stop} ELSE {count} / {unit} END"
 
 
+def _from_usual(query: Query, schema: LogSchema, text: str) -> str:
+    """A typed timestamp's form, which is several times as quick to read as the general one."""
+    wall = f"CAST(upper(left({text}, 19)) AS TIMESTAMP)"
+    fraction = cells.as_double(f"'0' || substr({text}, 20)")
+    return f"{_epoch(_in_zone(query, schema, wall))} + {fraction}"
+
+
+def _in_zone(query: Query, schema: LogSchema, wall: str) -> str:
+    return f"({wall}) AT TIME ZONE {_zone(query, schema)}" if schema.timezone else wall
+
+
 def _from_date(query: Query, schema: LogSchema, text: str) -> str:
     parts = "^([0-9]+).([0-9]+).([0-9]+)[t, ]*([0-9:]*).*$"
     iso = f"regexp_replace({text}, '{parts}', '\\1-\\2-\\3 \\4')"
@@ -115,7 +128,7 @@ def _from_date(query: Query, schema: LogSchema, text: str) -> str:
         (query.matches(text, "[ t]12:.*am"), "-12"),
     ]
     wall = f"CAST(trim({iso}) AS TIMESTAMP) + INTERVAL '1 hour' * {cells.first_of(half, '0')}"
-    local = f"({wall}) AT TIME ZONE {_zone(query, schema)}" if schema.timezone else wall
+    local = _in_zone(query, schema, wall)
     fraction = cells.as_double(f"'0.' || {cells.found(query, text, ':[0-9]+[.,]([0-9]+)')}")
     offset = _written_offset(query, text)
     whole = f"CASE WHEN {offset} IS NULL THEN {_epoch(local)} ELSE {_epoch(wall)} - {offset} END"
@@ -127,7 +140,8 @@ def _from_date(query: Query, schema: LogSchema, text: str) -> str:
 def _written_offset(query: Query, text: str) -> str:
     """NULL where the text names no zone."""
     pattern = f":[0-9.,]+ ?(?:[ap]m)? ?(?:utc|gmt)?([+-][0-9]{{2}}(?::?[0-9]{{2}})?|{_ZONE_NAMES})$"
-    zone = query.column("written zone", f"replace({cells.found(query, text, pattern)}, ':', '')")
+    found = f"replace({cells.found(query, text, pattern)}, ':', '')"
+    zone = query.column("written zone", when(query.matches(text, ":.*[-+a-z]"), found))
     minutes = f"CAST(substr({zone}, 1, 1) || substr({zone} || '00', 4, 2) AS INTEGER)"
     digits = f"CAST(substr({zone}, 1, 3) AS INTEGER) * 3600 + {minutes} * 60"
     named = " ".join(f"WHEN '{name}' THEN {number(h * 3600)}" for name, h in ZONE_HOURS.items())
