@@ -21,7 +21,7 @@ GROUPS = {
     "columns (worked out from their names unless given)": [
         Flag("case", "name", "COLUMN", "the id that groups events into cases"),
         Flag("event", "names", "COLUMN", "what happened; repeat to cross several columns"),
-        Flag("time", "names", "COLUMN", "when; repeat it for a time that is in several columns"),
+        Flag("time", "names", "COLUMN", "when; repeat it for a time's parts, or start and end"),
         Flag("order", "name", "COLUMN", "breaks ties between equal times"),
         Flag(
             "time_format",

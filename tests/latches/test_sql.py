@@ -57,18 +57,18 @@ def random_log(rng, events=(*"ABCD" * 3, "unseen"), n=400):
     )
 
 
-def to_sql(model, schema, dialect, table="events"):
+def to_sql(model, schema, dialect, table="events", as_of=None):
     reading = schema and schema.to_json()
-    return Rules(Explainer(model, reading=reading)).to_sql(dialect, table)
+    return Rules(Explainer(model, reading=reading)).to_sql(dialect, table, as_of=as_of)
 
 
-def assert_predicts(database, model, frame, table="events", **options):
-    """Also that each rule's column says where it holds. Gives the query's result."""
+def assert_predicts(database, model, frame, table="events", as_of=None, **options):
+    """Also each case's status, and where each rule holds. Gives the query's result."""
     with warnings.catch_warnings(action="ignore"):
         schema = read_events(frame, case="case", **options).schema
-        log = read_log([frame], Options.of(), schema, labels="unused")
+        log = read_log([frame], Options.of(as_of=as_of), schema, labels="unused")
     database.load(table, frame)
-    found = database.run(to_sql(model, schema, database.dialect, table))
+    found = database.run(to_sql(model, schema, database.dialect, table, as_of))
     ids = [case.split()[0] for case in log.cases] if schema.cuts_streams else log.cases
     last_row = {case: row for row, case in enumerate(ids)}
     assert sorted(found["case"]) == sorted(last_row)
@@ -78,6 +78,8 @@ def assert_predicts(database, model, frame, table="events", **options):
     states = np.concatenate([batch for _, batch in features(model, log.moments())])[rows]
     for number, finding in enumerate(Findings(Explainer(model)).all, 1):
         assert found[f"rule_{number}"].to_list() == states[:, finding.states].any(axis=1).tolist()
+    if schema.forecasts:
+        assert found["status"].to_list() == log.status[rows].tolist()
     assert len(np.unique(expected, axis=0)) > 1 or not model.rules
     return found
 
@@ -127,6 +129,8 @@ MARKED = {"outcome": "Fail", "end": "Close", "ignore": "Noise"}
         MARKED | {"at_event": "B"},
         MARKED | {"gap": "6s", "attribute": "team"},
         MARKED | {"window": "1h"},
+        MARKED | {"as_of": 20, "recurring": True},
+        {"outcome": "Fail", "as_of": 40, "within": "9s"},
     ],
     ids=lambda options: "-".join(options),
 )
@@ -168,7 +172,7 @@ def test_stages_crossed_columns_and_bins(database, symbols, options):
         {"time": MOMENT.dt.replace_time_zone("UTC")},
         {"time": MOMENT.dt.to_string("%Y-%m-%dT%H:%M:%S+02:00"), "row": pl.col("row").cast(str)},
         {"time": (MOMENT + pl.duration(days=20)).dt.to_string("%d/%m/%Y %H:%M:%S")},
-        {"time": SECOND * 1000 + 123},
+        {"time": pl.when(pl.col("row") > 0).then(SECOND * 1000 + 123)},
         {"amount": (pl.col("amount") + 0.125).cast(str).str.replace("[.](..).*", ",$1")},
         {"event": pl.col("row") % 5 * 1.0},
     ],
@@ -180,6 +184,36 @@ def test_columns_may_be_typed_or_text(database, columns):
     model = replace(model, input_symbols=tuple("0123")) if "event" in columns else model
     frame = random_log(rng).with_columns(pl.col("time") * 7).with_columns(**columns)
     assert_predicts(database, model, frame, **USE)
+
+
+@pytest.mark.parametrize("timezone", [None, "Europe/Paris"])
+def test_hours_weekdays_and_starts_as_of_a_time(database, timezone):
+    rng = np.random.default_rng(2)
+    end = pl.datetime(2024, 3, 28) + pl.duration(hours=5 * pl.col("time"))  # over Paris's change
+    start = (end - pl.duration(hours=pl.col("row") % 4)).dt.to_string("%F %I:%M %p")
+    frame = random_log(rng, (*"ABCD" * 5, "Fail", "Close")).with_columns(
+        start=pl.when(pl.col("row") % 5 > 0).then(start).otherwise(pl.lit("0000-00-00")),
+        end=pl.when((pl.col("row") % 7 > 0) | pl.col("event").is_in(["Fail", "Close"])).then(end),
+    )
+    options = {"use": ["end", "amount", "region"], "order": "row", "timezone": timezone}
+    options |= {"outcome": "Fail", "end": "Close", "as_of": "2024-04-01 12:00"}
+    found = assert_predicts(
+        database, random_rules.random_model(rng, 30), frame.drop("time"), **options
+    )
+    assert set(found["status"]) == {"open", "ended", "outcome"}
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pl.format("S{}", "row"),
+        pl.datetime(2024, 1, 1) + pl.duration(milliseconds=50 * pl.col("row")),
+    ],
+)
+def test_an_order_may_be_text_or_a_time(database, key):
+    rng = np.random.default_rng(0)
+    frame = random_log(rng, (*models.EVENTS, "unseen")).drop("time").with_columns(row=key)
+    assert_predicts(database, models.race_after_trigger(), frame, order="row", time=False)
 
 
 def test_yes_and_no_may_have_been_loaded_as_booleans(database):
@@ -208,8 +242,14 @@ def test_a_cell_that_it_cannot_follow_stops_the_query(database):
     rng = np.random.default_rng(1)
     model, frame = random_rules.random_model(rng, 25), random_log(rng)
     sql = to_sql(model, read_events(frame, **USE).schema, database.dialect)
-    for name, cell in ("time", "03/04/21 10:00"), ("time", "20240131"), ("amount", "₿12"):
-        database.load("events", frame.with_columns(pl.lit(cell).alias(name)))
+    frame = frame.cast(pl.String)
+    for name, cell in (
+        *(("time", cell) for cell in ("03/04/21 10:00", "1710403200250")),
+        *(("row", cell) for cell in ("1.10", "1,000")),
+        ("amount", "₿12"),
+        ("case", "7;8"),
+    ):
+        database.load("events", frame.with_columns(frame[name].clone().scatter(0, cell)))
         with pytest.raises(database.error, match=cell):
             database.run(sql)
 
@@ -231,6 +271,13 @@ def test_without_an_order_it_says_what_it_assumes(database):
     model, frame = models.race_after_trigger(), random_log(np.random.default_rng(0)).drop("time")
     assert_predicts(database, model, frame)
     assert "order in which the database scans" in to_sql(model, None, database.dialect)
+
+
+def test_where_ties_mattered_in_training_it_asks_for_an_order():
+    schema = replace(read_events(random_log(np.random.default_rng(0))).schema, ties_matter=True)
+    with pytest.raises(InputError, match="--order"):
+        to_sql(models.race_after_trigger(), schema, "duckdb")
+    assert '"row"' in to_sql(models.race_after_trigger(), replace(schema, order="row"), "duckdb")
 
 
 def test_what_cannot_be_exact_is_refused():

@@ -68,6 +68,9 @@ def times_in(database, frame, schema):
         "1.234,50|1.200|12,5|2,500|7|0.5|€ 3,25|1'234,5",
         "USD 2,000.00|USD 5|-USD 3.10|(USD 4)|USD7.5|7|NA",
         "1,5 m²|12 m²|3m²|-",
+        "ca. 7 kg|ca. \u22122.5\u00a0kg|ca. \uff11\uff12 kg",
+        "120,-|9,50|1\u2019200,5",
+        "1 hour and 5 minutes|2h30|9 min.|1d 02:00|01:30.5|1:00:00:02|0:2:9",
         "350ms|1.5 s|1,200ms|01:20:05|-0:00:01.25|2 days 06:49:02|-1 days +23:00:00|1h30m|PT5M|"
         "P1DT2H|1.02:03:04|1 hour, 5 minutes|12µs|0|NaT",
         "0,5 s|2 min|00:00:01,250|1.200 ms",
@@ -88,9 +91,9 @@ def test_a_typed_number_has_a_point_whatever_the_mark(database):
 
 
 def test_names_are_tidied(database):
-    frame = table_of(x=["Refuse\u0301", "\ufeffa\u00a0b\u3000", "c"])
+    frame = table_of(x=["Refuse\u0301", "\ufeffa\u00a0b\u3000", "c\uff11", "é\uff11"])
     schema = read_events(frame, use="x").schema
-    assert values_in(database, frame, schema).to_list() == ["Refus\u00e9", "a b", "c"]
+    assert values_in(database, frame, schema).to_list() == ["Refus\u00e9", "a b", "c1", "é\uff11"]
 
 
 MOMENTS = [datetime.datetime(2024, 3, 4, 21, 5, 7, 250000), datetime.datetime(2024, 7, 13)]

@@ -314,3 +314,70 @@ def test_json_in_a_cell_and_lists_within_lists_are_explained():
     batch = {"hosts": [{"files": [{"lines": [{"case": 1, "event": "A"}]}]}]}
     with pytest.raises(InputError, match=r"under 'lines'.*flatten"):
         read(f"{json.dumps(batch)}\n" * 2)
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2024-01-31", "20240131210500", "21:05", "1706735100000000", "[  12.000345]"]
+)
+def test_lines_that_start_with_any_stamp_are_no_sequences(stamp):
+    with pytest.raises(InputError, match="is a text log"):
+        read(f"{stamp} disk full\n{stamp} disk cleaned\n")
+
+
+@pytest.mark.parametrize("date", ["20240131", "31_01_2024", "2024年1月31日"])
+def test_a_date_in_a_rare_style_is_named_too(date):
+    log = read(table("case,event,time,due", f"1,A,2024-01-31 21:05,{date}"))
+    assert f"'due' (dates, such as '{date}')" in log.summary
+
+
+def test_a_log_may_start_within_a_trace_that_mentions_dates():
+    frames = ["#1 /srv/shop/Cart.php(7): Cart->add()"] * 250
+    trace = [
+        "#2 /srv/shop/Day.php(9): Day->at('2020-02-02 02:02:02')",
+        "AND t < '2020-02-02 02:02:02'",
+    ]
+    lines = [*frames, "[2024-01-31 21:05:00] failed", *trace, "[2024-01-31 21:06:00] retried"]
+    assert read(table(*lines), window="1h", name="a.log").times.tolist() == [EVENING, EVENING + 60]
+
+
+@pytest.mark.parametrize("prefix", ["2024-01-31 21:05:00 INFO ", "2024-01-31T21:05:00Z\tweb:"])
+def test_json_with_no_time_has_that_of_its_prefix(prefix):
+    log = read(prefix + '{"job": 7, "msg": "ran"}\n', case="job", event="msg")
+    assert (by_case(log), log.times.tolist()) == ({"7": ["ran"]}, [EVENING])
+
+
+def test_a_web_servers_fields_may_be_named_as_columns_and_come_in_any_order():
+    header = "#Version: 1.0\n#Fields: time c-ip cs-method cs-uri-stem sc-status date"
+    content = table(header, "21:05:00 192.0.2.9 GET /cart 503 2024-01-31")
+    log = read(content, case="c-ip", event="sc-status")
+    assert (by_case(log), log.times.tolist()) == ({"192.0.2.9": ["503"]}, [EVENING])
+    assert read(content, window="1h").times.tolist() == [EVENING]
+
+
+def test_lists_in_json_are_never_called_empty():
+    rows = [(1, "A", [[n], [2]], [{"n": n}]) for n in range(2)]
+    log = read(as_jsonl(["case", "event", "grid", "cart"], rows), use_all=True)
+    assert [why.partition(",")[0] for why in log.unused.values()] == ["lists", "JSON"]
+    with pytest.raises(InputError, match="a list within a list"):
+        read('[[{"case": 1, "event": "A"}]]', name="a.json")
+    assert "holds JSON" in read(as_csv(["case", "event"], [(1, '{"type": "A"}')])).warnings[0]
+
+
+def test_a_pattern_that_finds_nothing_in_the_message_is_named():
+    with pytest.raises(InputError, match="finds a case in no line"):
+        read(table("level,text", "INFO,ran"), message="text", name="a.csv", **JOB)
+
+
+def test_a_slash_lists_ids_only_if_its_parts_are_ids():
+    log = read(table("case,event", "o1,A", "o2,A", "o1/o2,B"))
+    assert by_case(log) == {"o1": ["A", "B"], "o2": ["A", "B"]}
+    assert read(table("case,event", "2024/1,A", "2024/2,A", "7,A")).cases == [
+        "2024/1",
+        "2024/2",
+        "7",
+    ]
+
+
+def test_full_width_digits_in_an_id_are_plain_ones():
+    log = read(table("case,event", "A12,手順\uff11", "A\uff11\uff12,B"))
+    assert by_case(log) == {"A12": ["手順\uff11", "B"]}

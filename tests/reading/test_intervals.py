@@ -45,6 +45,8 @@ def live(content, schema):
         ("started_at", "finished_at"),
         ("start_timestamp", "time:timestamp"),
         ("taskBegin", "taskEnd"),
+        ("start_time", "timestamp"),
+        ("Fecha inicio", "Fecha fin"),
     ],
 )
 def test_an_event_counts_when_it_is_complete_and_its_duration_is_a_value(names):
@@ -53,6 +55,37 @@ def test_an_event_counts_when_it_is_complete_and_its_duration_is_a_value(names):
     assert table["event"].to_list() == ["Ask", "Build", "Mail", "Call"]
     assert table["time"].dt.strftime("%H:%M").to_list() == ["09:30", "11:00", "12:00", "13:00"]
     assert (table["duration"].to_list(), log.warnings) == ([1800, 10800, None, None], [])
+
+
+def test_two_times_that_the_user_names_are_a_start_and_a_completion():
+    with pytest.raises(InputError, match="twice for a start and a completion"):
+        read(work("in", "out"))
+    log = read(work("in", "out"), time=["in", "out"], use="duration")
+    for one in log, read(work("in", "out"), like=log):
+        assert one.to_polars()["duration"].to_list() == [1800, 10800, None, None]
+
+
+@pytest.mark.parametrize("nothing", ["-", "0000-00-00 00:00:00", "0001-01-01T00:00:00"])
+def test_a_databases_placeholder_is_no_start(nothing):
+    content = work().replace(b"Mail,,", f"Mail,{nothing},".encode())
+    assert read(content, use="duration").to_polars()["duration"][2] is None
+
+
+def test_the_start_of_a_whole_case_is_no_start_of_its_events():
+    rows = [(1, event, f"{DAY} 07:00", f"{DAY} 0{8 + i}:00") for i, event in enumerate("AB")]
+    assert read(as_csv(["case", "event", "start_time", "timestamp"], rows)).schema.start == ()
+
+
+@pytest.mark.parametrize(
+    "clocks",
+    [("15", "930", "2105"), ("1500", "93000", "210500"), ("0.15", "9.3", "21.05")],
+)
+def test_a_clock_that_lost_its_zeros_is_read_alike_a_row_at_a_time(clocks):
+    content = as_csv(["case", "event", "date", "time"], [(1, "A", DAY, clock) for clock in clocks])
+    log = read(content, time=["date", "time"])
+    assert log.to_polars()["time"].dt.strftime("%H:%M").to_list() == ["00:15", "09:30", "21:05"]
+    events, bad = live(content, log.schema)
+    assert ([seconds for *_, seconds in events], bad) == (log.times.tolist(), [])
 
 
 def test_each_time_may_be_in_two_columns():

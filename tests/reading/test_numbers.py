@@ -33,6 +33,20 @@ def values(log):
         (["1 item", "20 items", ""], [1, 20, None]),
         (["37.5°C", "-2°C"], [37.5, -2]),
         (["5m", "12m"], [5, 12]),
+        (["$9.99/mo", "$120/mo"], [9.99, 120]),
+        (["approx. 7 kg", "approx. 40 kg"], [7, 40]),
+        (["Qty: 3", "Qty: 12"], [3, 12]),
+        (["4 out of 5", "2 out of 5"], [4, 2]),
+        (["\u22123 dB", ".5 dB", "2e-01 dB"], [-3, 0.5, 0.2]),
+        (["1\u202f200,50\u00a0EUR", "7\u00a0EUR"], [1200.5, 7]),
+        (["120,-", "9,50", "8-"], [120, 9.5, -8]),
+        (["\uff11\uff12", "3"], [12, 3]),
+        (["1.125 s", "20.250 s"], [1.125, 20.25]),
+        (["1 hour and 5 minutes", "2h30", "01:30.5", "0:2:9"], [3900, 9000, 90.5, 129]),
+        (["9 min.", "1d 02:00", "1:00:00:02"], [540, 93600, 86402]),
+        (["Version 1.10", "Version 1.1"], ["Version 1.10", "Version 1.1"]),
+        (["ann7@example.com", "ann8@example.com"], ["ann7@example.com", "ann8@example.com"]),
+        (["Room 4 North", "Room 5 North"], ["Room 4 North", "Room 5 North"]),
         (["250ms", "1.5s", "2 min", "1h 30m", "PT2M3S"], [0.25, 1.5, 120, 5400, 123]),
         (["0:00:07", "100:00:00", "1 day, 0:00:01.5"], [7, 360000, 86401.5]),
         (["3 days 00:00:01", "-1 days +23:00:00", "-00:01:00", "NaT"], [259201, -3600, -60, None]),
@@ -65,6 +79,7 @@ def test_categories_that_look_alike_are_named():
 
 def test_a_few_bad_cells_make_no_categories_unsaid():
     assert values(log_of([*range(24), *["pending"] * 8]))[23:25] == [23, None]
+    assert values(log_of([*range(24), *["not taken"] * 40]))[23:25] == [23, None]
     assert values(log_of([*range(100, 130), "07"]))[-1] == 7
     assert "mostly numbers" in log_of([1, 2, 3, "4+"]).warnings[0]
 
@@ -73,6 +88,10 @@ def test_a_few_bad_cells_make_no_categories_unsaid():
     ("cell", "why"),
     [
         ("{} kg|{} lb", "numbers in several units, such as '0 kg'"),
+        ("${}|€{}", "numbers in several units, such as '$0'"),
+        ("{} mons 3 days", "numbers in several units, such as '0 mons 3 days'"),
+        ("[[{}], [1]]", "lists, such as '[[0], [1]]'"),
+        ("20{:02}0131", "dates, such as '20000131'"),
         ("{}:30", "hours and minutes, or minutes and seconds, such as '0:30'"),
         ('{{"n": {}}}', """JSON, such as '{"n": 0}'"""),
     ],
@@ -101,6 +120,7 @@ def test_the_cells_may_show_the_mark(cells, expected):
         (["1.200", "950"], ",", 1200),
         (["2,500", "1,125"], ",", 2.5),
         (["2.500", "1.125"], ";", 2500),
+        (["2.500 €", "1.125 €"], ",", 2500),
     ],
 )
 def test_a_mark_that_nothing_shows_is_asked_for_and_remembered(cells, separator, with_comma):

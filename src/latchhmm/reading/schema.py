@@ -12,7 +12,7 @@ from latchhmm.data.question import Question
 from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.question.sentence import sentence
-from latchhmm.reading.times.seconds import DATE_ORDERS, check_time_format
+from latchhmm.reading.times.seconds import DATE_ORDERS, BareClock, check_time_format
 from latchhmm.reading.times.stamps import STAMPS
 from latchhmm.stored import Finite, checked
 from latchhmm.words import flag, quoted
@@ -46,6 +46,7 @@ class LogSchema:
     file_order: bool = False
     time_format: Text | None = None  # as the user gave it
     date_order: Text | None = None  # as the data showed it
+    bare_clock: BareClock | None = None  # how a last column of `time` is written, with no colons
     label: Text | None = None
     output: Text | None = None
     attribute: tuple[Text, ...] = ()

@@ -146,7 +146,7 @@ def read_log(
     stack = Stack(tables, choices)
     for table in tables:
         remarks.add(table.remarks)
-    if schema.raw and not stack.n_rows:
+    if (schema.raw or schema.pattern) and not stack.n_rows:
         raise no_line_matches(tables[0].name, schema)
     rows = read_rows(stack, choose_values(stack, schema, options, remarks), options, remarks)
     stack.settle(options.skip_bad_rows, remarks)

@@ -7,9 +7,9 @@ from latchhmm.errors import InputError
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
 from latchhmm.latches.rules import named_categories
-from latchhmm.latches.sql.conditions import Latches
+from latchhmm.latches.sql.conditions import Conditions
 from latchhmm.latches.sql.query import Query, number, refusal
-from latchhmm.latches.sql.steps import Steps
+from latchhmm.latches.sql.steps import StepTables
 from latchhmm.reading.question.period import given_time
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import quoted, unmarked
@@ -30,13 +30,13 @@ def to_sql(
     if not all(parts := table.split(".")):
         raise InputError(f"{quoted(table)} is not the name of a table")
     schema, values = _schema(explainer, order)
-    steps = Steps(query, schema, model.input_symbols, values)
+    steps = StepTables(query, schema, model.input_symbols, values)
     if as_of is not None and not schema.time:
         raise InputError("--as-of needs times, and this model has no time column")
     seconds = None if as_of is None else given_time(as_of, schema)
     steps.read(".".join(map(query.identifier, parts)), seconds)
 
-    findings, latches = Findings(explainer), Latches(steps, model, explainer.names)
+    findings, latches = Findings(explainer), Conditions(steps, model, explainer.names)
     rules, columns = [], []
     for position, finding in enumerate(findings.all, 1):
         condition, words = finding.description
@@ -49,9 +49,10 @@ def to_sql(
     columns, source = ['id AS "case"', *answers, *rules], query.latest
     if schema.forecasts:
         columns.append("status")
-        source += " FULL JOIN cases USING (id)"
+        source += " FULL JOIN _cases USING (id)"
     select = query.select(columns, source=source)
-    return "".join(f"-- {line}\n" for line in _notes(schema)) + query.finished(select) + "\n"
+    notes = "".join(f"-- {line}\n" for line in _notes(schema))
+    return f"{notes}{query.finished(select)}\n"
 
 
 def _schema(explainer: Explainer, order: str | None) -> tuple[LogSchema, dict[str, set[str]]]:

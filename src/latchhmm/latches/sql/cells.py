@@ -5,10 +5,10 @@ What is written in a way that SQL cannot follow stops the query, and is never mi
 
 from collections.abc import Collection, Sequence
 
-from latchhmm.latches.sql.query import Query, number
+from latchhmm.latches.sql.query import Query, number, when
 from latchhmm.reading.decoding import numbers
 from latchhmm.reading.decoding.bins import bin_names
-from latchhmm.reading.decoding.cells import MISSING
+from latchhmm.reading.decoding.cells import DIGITS, MISSING, WIDE_DIGITS
 from latchhmm.reading.decoding.values import decimal_mark, holds_numbers
 from latchhmm.reading.schema import LogSchema
 
@@ -20,6 +20,10 @@ _WIDE_SPACES = {
 }
 _PADDING = r"E' \t\r\n\f' || chr(11)"
 _INVISIBLE = f"chr({0x200B}) || chr({0xFEFF})"
+_DOUBTFUL_ORDER = "^[-+0-9]*[.,' ][0-9.,' ]+$|[0-9]:[0-9]|^[0-9][0-9]?[-/.][^-/.]+[-/.][0-9]"
+_ISO_TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]+(Z|[+-][0-9:]+)?$"
+_END_IDS = "^[({]?([^,;|&/ ]+)[,;|&/ ]", "[,;|&/ ]#?([^,;|&/ )}]+)[)}]?$"  # of a list
+_BRACKETED_IDS = "^\\[ *(['\"]|-?[0-9]+ *,)"
 _SIGNS = " *[$€£¥₹%] *"
 
 
@@ -37,18 +41,23 @@ def as_text(query: Query, column: str, names: Collection[str] = ()) -> str:
 
 
 def _tidy(query: Query, column: str) -> str:
-    """With plain spaces, no padding, and one spelling of each accent."""
+    """With plain spaces, no padding, and one spelling of each accent and digit."""
     cell = query.log_column(column)
     text = f"CAST({cell} AS TEXT)"
     size, normalised = (
         ("octet_length", "normalize") if query.is_postgres else ("strlen", "nfc_normalize")
     )
     wide = f"regexp_replace({normalised}({text}), '{_WIDE_SPACES[query.dialect]}', ' ', 'g')"
-    lines = [(f"{size}({text}) > length({text})", f"trim({wide}, {_PADDING} || {_INVISIBLE})")]
+    wide = f"trim({wide}, {_PADDING} || {_INVISIBLE})"
+    narrow = f"translate({wide}, '{WIDE_DIGITS}', '{DIGITS}')"
+    lines = [
+        (f"{size}({text}) = length({text})", f"trim({text}, {_PADDING})"),
+        (f"{size}({narrow}) = length({narrow})", narrow),
+    ]
     if query.is_postgres:  # A date's text follows the session's DateStyle, but its JSON does not.
         is_date = f"pg_typeof({cell}) IN ('date', 'timestamp', 'timestamptz')"
         lines.insert(0, (is_date, f"to_json({cell}) #>> '{{}}'"))
-    return first_of(lines, f"trim({text}, {_PADDING})")
+    return first_of(lines, wide)
 
 
 def type_of(query: Query, column: str) -> str:
@@ -80,11 +89,12 @@ def as_value(query: Query, schema: LogSchema, column: str, text: str) -> str:
     mark = decimal_mark(schema, column)
     if unit == numbers.SECONDS:
         return _as_duration(query, text, mark)
-    bare = text
+    bare = _spelt_plainly(query, text)
     if unit is not None:
-        bare = _replaced(query, text, numbers.unit_pattern(unit), r"\1\2")
+        bare = f"regexp_replace({bare}, {query.text(numbers.unit_pattern(unit))}, '\\1\\2', 'g')"
     bare = f"regexp_replace({bare}, '{_SIGNS}', '', 'g')"
-    bare = _replaced(query, bare, "^[(](.*)[)]$|^(.*)-$", r"-\1\2")
+    bare = _replaced(query, bare, numbers.NO_CENTS, r"\1")
+    bare = _replaced(query, bare, numbers.NEGATIVE, r"-\1\2")
     bare = query.column(f"{text} bare", first_of([(query.matches(text, "[^0-9.]"), bare)], text))
     return _as_number(query, text, bare, mark, is_firm=schema.decimal is not None)
 
@@ -95,7 +105,7 @@ def as_category(query: Query, text: str) -> str:
 
 def _as_number(query: Query, text: str, bare: str, mark: str, *, is_firm: bool) -> str:
     """Unless the mark `is_firm`, a cell with the other one could change how the rest are read."""
-    lines = [(f"NOT {query.matches(text, '[0-9]')}", "NULL")]
+    lines = [(f"NOT {query.matches(bare, '[0-9]')}", "NULL")]
     if mark == ".":
         lines.append((query.matches(text, NUMERIC), as_double(text)))
     failure = stop("give this as a plain number", text)
@@ -110,23 +120,57 @@ def _as_number(query: Query, text: str, bare: str, mark: str, *, is_firm: bool) 
 
 
 def _as_duration(query: Query, text: str, mark: str) -> str:
-    spelt = f"lower({text})"
+    written = spelt = f"lower({_spelt_plainly(query, text)})"
     for pattern, replacement in numbers.duration_rewrites(mark):
         spelt = _replaced(query, spelt, pattern, replacement)
     spelt = query.column(f"{text} spelt", spelt)
     terms = []
     for names, seconds in numbers.TIME_UNITS.items():
-        amount = found(query, spelt, f"([0-9.]+) ?(?:{names})(?:[0-9, ]|$)")
+        amount = found(query, spelt, f"([0-9]+(?:[.][0-9]+)?) ?(?:{names})(?:[0-9., ]|$)")
         terms.append(f"coalesce({as_double(amount)}, 0) * {number(seconds)}")
     total = "\n      + ".join(terms)
-    only_days = query.matches(f"lower({text})", numbers.DAYS_BEFORE_CLOCK)
+    only_days = query.matches(written, numbers.DAYS_BEFORE_CLOCK)
     sign = f"CASE WHEN {spelt} LIKE '-%' AND NOT {only_days} THEN -1 ELSE 1 END"
     days_back = f"CASE WHEN {only_days} THEN 2 * {terms[1]} ELSE 0 END"
     lines = [
-        (f"NOT {query.matches(text, '[0-9]')}", "NULL"),
+        (f"NOT {query.matches(spelt, '[0-9]')}", "NULL"),
         (query.matches(spelt, numbers.DURATION), f"{sign} * ({total}) - {days_back}"),
     ]
     return first_of(lines, stop("give this duration with its unit", text))
+
+
+def _spelt_plainly(query: Query, text: str) -> str:
+    return f"translate({text}, {query.text(numbers.ODD_SIGNS)}, {query.text(numbers.PLAIN_SIGNS)})"
+
+
+def order_text(query: Query, column: str) -> str:
+    """What `order_keys` reads. Text such as 1.10 or 1,000 is read by what other cells show."""
+    text = as_text(query, column)
+    is_text = query.matches(type_of(query, column), "text|char|enum")
+    is_doubtful = f"{is_text} AND {query.matches(text, _DOUBTFUL_ORDER)}"
+    failure = f"CAST({stop('give this order as a number or a timestamp', text)} AS TEXT)"
+    return first_of([(f"{is_doubtful} AND NOT {query.matches(text, _ISO_TIME)}", failure)], text)
+
+
+def order_keys(query: Query, text: str) -> list[str]:
+    """Numbers and times sort as such, and text with S9 before S10. An empty cell comes last."""
+    zoned = _replaced(query, text, "([ T][0-9:.]+)$", r"\1Z")
+    size = [
+        (query.matches(text, NUMERIC), as_double(text)),
+        (query.matches(text, _ISO_TIME), f"extract(epoch FROM CAST({zoned} AS TIMESTAMPTZ))"),
+    ]
+    padded = f"regexp_replace({text}, '([0-9]+)', repeat('0', 20) || '\\1', 'g')"
+    natural = f"regexp_replace({padded}, '0*([0-9]{{20}})', '\\1', 'g')"
+    is_settled = f"{query.is_in(text, MISSING)} OR {query.matches(text, '^[0-9]{1,15}$')}"
+    return [first_of(size, "NULL"), f'({when(f"NOT ({is_settled})", natural)}) COLLATE "C"']
+
+
+def is_one_id(query: Query) -> str:
+    """It stops at an `id` that reading could take for a list of them, as `['a', 'b']` or `a;b`."""
+    ends = (found(query, "id", pattern) for pattern in _END_IDS)
+    are_ids = " AND ".join(f"{end} IN (SELECT id FROM {query.latest})" for end in ends)
+    failure = f"{stop('give each of these cases a row of its own', 'id')} IS NULL"
+    return first_of([(query.matches("id", _BRACKETED_IDS), failure), (are_ids, failure)], "TRUE")
 
 
 def bin_name(query: Query, schema: LogSchema, column: str) -> str:

@@ -11,16 +11,16 @@ from latchhmm.latches.latch import Latch
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.registers import Codes
 from latchhmm.latches.sql.query import number, when
-from latchhmm.latches.sql.steps import Steps
+from latchhmm.latches.sql.steps import StepTables
 from latchhmm.latches.triggers import Trigger
 
 _AGGREGATES = {"least": "min", "most": "max", "total": "sum", "mean": "avg"}
 
 
-class Latches:
-    """Ask for each condition, and then `gather` the table `latches`, which they all read."""
+class Conditions:
+    """Ask for each condition, and then `gather` the table `_latches`, which they all read."""
 
-    def __init__(self, steps: Steps, model: RuleModel, names: Names) -> None:
+    def __init__(self, steps: StepTables, model: RuleModel, names: Names) -> None:
         self.steps, self.query, self.model, self.names = steps, steps.query, model, names
         self._gathered: dict[str, str] = {}  # names, by aggregate
         self._machines: set[int] = set()
@@ -43,10 +43,10 @@ class Latches:
         query.flush("steps")
         columns = ["id", *(f"{sql} AS {name}" for sql, name in self._gathered.items())]
         # Unlike a left join, a full one is never planned as a loop over every pair.
-        source = f"cases FULL JOIN {query.latest} USING (id)"
+        source = f"_cases FULL JOIN {query.latest} USING (id)"
         if self._machines:
             columns += [f"min(state_{b}) AS state_{b}" for b in sorted(self._machines)]
-            source += " FULL JOIN machines USING (id)"
+            source += " FULL JOIN _machines USING (id)"
             self._run_machines()
         query.add("latches", query.select(columns, "GROUP BY id", source))
 
@@ -163,13 +163,13 @@ class Latches:
             needed |= {gate.block for gate in blocks[b].gates if b in needed}
         inputs = tuple(sorted({int(x) for b in needed for x in blocks[b].inputs}))
         turn = "row_number() OVER (PARTITION BY id ORDER BY step) AS turn"
-        moves = query.select(["id", "event", turn], f"WHERE {self._all_of(inputs)}", "steps")
+        moves = query.select(["id", "event", turn], f"WHERE {self._all_of(inputs)}", "_steps")
         query.add("moves", moves, once=True)
         start = ["id", "CAST(0 AS BIGINT) AS turn", *(f"0 AS state_{b}" for b in sorted(needed))]
         onward = ["run.id", "moves.turn", *map(self._next_state, sorted(needed))]
-        following = "run JOIN moves ON moves.id = run.id AND moves.turn = run.turn + 1"
+        following = "run JOIN _moves AS moves ON moves.id = run.id AND moves.turn = run.turn + 1"
         run = (
-            query.select(start, source="cases"),
+            query.select(start, source="_cases"),
             "UNION ALL",
             query.select(onward, source=following),
         )

@@ -151,8 +151,8 @@ class Query:
         # DuckDB 1.1 fails where it is told for some tables, and must choose for others.
         usual = "" if self.is_postgres else "NOT MATERIALIZED "
         how = "MATERIALIZED " if once else usual
-        self._tables.append(f"{comment}{name} AS {how}(\n{select}\n)")
-        self.latest = name
+        self.latest = f"_{name}"  # In DuckDB 1.1, the bare name would hide a user's table.
+        self._tables.append(f"{comment}{self.latest} AS {how}(\n{select}\n)")
 
     def finished(self, select: str) -> str:
         return "WITH " + ",\n\n".join(self._tables) + f"\n\n{select}"

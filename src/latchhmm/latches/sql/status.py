@@ -23,7 +23,7 @@ def export_time(query: Query, schema: LogSchema, as_of: float | None) -> str:
         "row_number() OVER (ORDER BY time DESC) - 1 AS n_later",
         "n_rows",
     ]
-    query.add("gaps", query.select(columns, source="latest CROSS JOIN extent"))
+    query.add("gaps", query.select(columns, source="_latest CROSS JOIN _extent"))
     least, most = map(number, period.GAP_BOUNDS)
     longest = (
         f"least(greatest({period.GAP_SHARE} * time_before, {least}), {most}, "
@@ -33,7 +33,7 @@ def export_time(query: Query, schema: LogSchema, as_of: float | None) -> str:
     last = f"WHERE n_later = 0\n  OR {are_strays} AND gap > {longest}"
     query.add("export", query.select(["min(time) AS as_of"], last))
     query.latest = rows
-    return "(SELECT as_of FROM export)"
+    return "(SELECT as_of FROM _export)"
 
 
 def add_status(query: Query, schema: LogSchema, export: str) -> None:

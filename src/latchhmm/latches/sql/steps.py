@@ -17,9 +17,9 @@ _SEPARATORS = "|;^~\x1f"  # One that is in no event's name joins crossed columns
 _NEW_NAME = "(an event that training never saw)"
 
 
-class Steps:
-    """Adds the tables `cases` (`id`, `status`) and `steps`: `id`, `step`, `event`, and where times
-    or values are tested, `time`, `local`, `now` and those `values`. Triggers write SQL with it."""
+class StepTables:
+    """Adds the tables `_cases` (`id`, `status`) and `_steps`: `id`, `step`, `event`, and where
+    times or values are tested, `time`, `local`, `now` and those `values`."""
 
     def __init__(
         self,
@@ -85,7 +85,8 @@ class Steps:
         if schema.time:
             query.add("timed", query.select(["*", f"{now} AS now"]))
         seen = query.select(["*"], f"WHERE {' AND '.join(is_seen)}")
-        query.add("cases", query.select(["DISTINCT id", "status"], source=whole))
+        query.add("ids", query.select(["DISTINCT id", "status"], source=whole), once=True)
+        query.add("cases", query.select(["*"], f"WHERE {cells.is_one_id(query)}"))
         query.add("steps", seen)
 
     def _decode(self, table: str, as_of: float | None) -> None:
@@ -113,10 +114,9 @@ class Steps:
         query.flush("parsed")
         query.add("decoded", query.select(_aliased(decoded), f"WHERE {is_usable}"), once=True)
 
-        as_number = when(query.matches("tie", cells.NUMERIC), "CAST(tie AS DOUBLE PRECISION)")
         keys = ["time", "is_timed"] if schema.time else []
         if schema.order:
-            keys += [as_number, 'tie COLLATE "C"']
+            keys += cells.order_keys(query, "tie")
         window = f"PARTITION BY id ORDER BY {', '.join([*keys, 'scanned'])}"
         query.add("ordered", query.select(["*", f"row_number() OVER ({window}) AS step"]))
 
@@ -134,7 +134,7 @@ class Steps:
             if column != schema.duration:
                 texts[name] = cells.value_text(query, schema, column, self._categories[column])
         if schema.order:
-            texts["tie"] = f"nullif({cells.as_text(query, schema.order)}, '')"
+            texts["tie"] = cells.order_text(query, schema.order)
         return texts | {"scanned": "row_number() OVER ()"}
 
     def _named(self, column: str) -> str:

@@ -8,6 +8,7 @@ import re
 from latchhmm.latches.sql import cells
 from latchhmm.latches.sql.query import Query, number, refusal, when
 from latchhmm.reading.schema import LogSchema
+from latchhmm.reading.times.intervals import PLACEHOLDER
 from latchhmm.reading.times.seconds import NO_TIME, PER_SECOND, SPREADSHEET
 from latchhmm.reading.times.shapes import ZONE_HOURS
 from latchhmm.words import quoted
@@ -79,6 +80,8 @@ def _text(query: Query, schema: LogSchema, columns: tuple[str, ...]) -> str:
     if order in _YEAR_FIRST:
         date = "^([0-9]{1,2})[./-]([0-9]{1,2})[./-]([0-9]{4})"
         text = f"regexp_replace({text}, '{date}', '{_YEAR_FIRST[order]}')"
+    if schema.start:
+        text = f"regexp_replace({text}, '{PLACEHOLDER}.*', '')"
     return f"nullif(lower({text}), '')"
 
 
@@ -100,7 +103,7 @@ def _from_count(query: Query, schema: LogSchema, text: str, stop: str) -> str:
         return f"round(({count} - 25569) * 86400000) / 1000"
     if schema.time_format in PER_SECOND:
         return f"{count} / {PER_SECOND[schema.time_format]}"
-    sizes = [(f"NOT {query.matches(text, cells.NUMERIC)}", "NULL")]
+    sizes = [(f"({query.matches(text, cells.NUMERIC)}) IS NOT TRUE", "NULL")]
     sizes += [(f"{count} < {3e11 * size:g}", str(size)) for size in (1, 10**3, 10**6, 10**9)]
     unit = query.column(f"{text} unit", cells.first_of(sizes, "1"))
     is_doubtful = f"min({unit}) OVER () < max({unit}) OVER ()"

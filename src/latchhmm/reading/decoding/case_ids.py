@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import FEW, as_strings, distinct
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema, compiled
@@ -16,7 +17,7 @@ _BRACKETED = re.compile(rf"\[\s*(?:(?:{_ID})\s*(?:,\s*|(?=\])))*\]")
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 _MARKS = "[,;|\n"
 # as `o1 o2` or `1;2`
-_ALIKE = re.compile(r"([^\d\s,;|]+ ?)\d+(?:[\s,;|]+\1\d+)+|\d+(?: ?[;|] ?\d+)+")
+_ALIKE = re.compile(r"([^\d\s,;|/]+ ?)\d+(?:[\s,;|/]+\1\d+)+|\d+(?: ?[;|] ?\d+)+")
 
 
 def case_group(pattern: re.Pattern[str]) -> int | None:
@@ -37,6 +38,8 @@ def with_case_ids(table: Table, choice: LogSchema) -> Table:
 def _with_case_in_message(table: Table, column: str, expression: str) -> Table:
     """As in a raw line, digits take the id's place, so that it is no part of the template."""
     pattern = compiled(expression, "pattern")
+    if "time" in pattern.groupindex:
+        raise InputError("with --message, the time is a column: take (?P<time>) out of --pattern")
     group = case_group(pattern) or 0
     messages, codes = distinct(as_strings(table.frame[column]))
     ids: list[str | None] = [None] * (len(messages) + 1)
@@ -81,6 +84,8 @@ def _row_for_each_case(table: Table, column: str) -> Table:
 
 def _may_hold_lists(ids: pl.Series) -> bool:
     text = "".join(filter(None, ids.to_list())) if len(ids) <= FEW else ids.str.join("").item()
+    if "/" in text and not ids.str.contains("/", literal=True).all():  # Else none stands alone.
+        return True
     if " " not in text or len(ids) <= FEW or any(mark in text for mark in _MARKS):
         return any(mark in text for mark in f"{_MARKS} ")
     ids = ids.str.strip_chars()  # Ids such as `Case 1` are too many to look at one by one.
@@ -93,7 +98,7 @@ def _lists_among(texts: list[str]) -> dict[str, list[str]]:
     if any(len(found) > 1 or "".join(found).startswith(("'", '"')) for found in items.values()):
         return {text: [item.strip("'\"") for item in found] for text, found in items.items()}
     # Nor does `Smith, Ann` or `(1, 2)`, unless the parts of most such cells are ids elsewhere.
-    for between in r" ?(?:;#|[,;|&]) ?", r"\s+":
+    for between in r" ?(?:;#|[,;|&]) ?", " ?/ ?", r"\s+":
         parts = {text: _split(text, between) for text in texts if not _THOUSANDS.fullmatch(text)}
         singles = {found[0] for found in parts.values() if len(found) == 1}
         lists = [found for found in parts.values() if len(found) > 1]

@@ -10,21 +10,29 @@ from typing import Any
 PADDING = " \t\r\n\x0b\x0c\x00\ufeff\u200b"
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
+WIDE_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
+DIGITS = "0123456789"
+WIDE_DIGITS = "".join(chr(ord(digit) + 0xFEE0) for digit in DIGITS)  # of East Asian keyboards
+_NARROW = str.maketrans(WIDE_DIGITS, DIGITS)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))")
 
 
 def as_shown(line: str) -> str:
     """A line as a terminal shows it: with no codes for colours, and with plain spaces."""
     is_plain = line.isascii() and "\x1b" not in line
-    return line if is_plain else _WIDE_SPACE.sub(" ", COLOUR.sub("", line))
+    return line if is_plain else WIDE_SPACE.sub(" ", COLOUR.sub("", line))
 
 
 def tidy(text: str) -> str:
-    """Remove what nobody can see: padding, kinds of space, and two spellings of one accent."""
-    if not text.isascii():
-        text = _WIDE_SPACE.sub(" ", unicodedata.normalize("NFC", text))
-    return text.strip(PADDING)
+    """Remove what nobody can see: padding, kinds of space, and two spellings of one accent.
+
+    Full-width digits are plain ones too, except in a word of a script that has them by custom.
+    """
+    if text.isascii():
+        return text.strip(PADDING)
+    text = WIDE_SPACE.sub(" ", unicodedata.normalize("NFC", text)).strip(PADDING)
+    narrow = text.translate(_NARROW)
+    return narrow if narrow.isascii() else text
 
 
 def encodable(text: str) -> str:

@@ -32,13 +32,14 @@ from latchhmm.reading.formats.header import (
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.columns import completed, time_by_content
-from latchhmm.reading.times.intervals import find_interval, is_start
-from latchhmm.reading.times.parts import share_of_dates
+from latchhmm.reading.times.intervals import are_two_times, find_interval, is_completion, is_start
+from latchhmm.reading.times.parts import bare_clock_of, share_of_dates
 from latchhmm.reading.times.seconds import ONE_DAY
 from latchhmm.words import flag, listed, quoted
 
 SAMPLE_ROWS = 200
 FLATTEN = "holds JSON. To use what is in it, give each of its keys a column of its own"
+_OTHER_TIMES = " (twice for a start and a completion), or --no-time to keep the order of the file"
 _RUNS = 20
 _ROWS_OF_CASES = 20_000  # The sample is too thin to show what happens within a case.
 ROLES = (
@@ -99,6 +100,8 @@ def choose_columns(
     found["label"] = (found["label"] or chooser.guess("label")) if find_label else ()
     if wanted.file_order:
         found["time"] = found["start"] = ()
+    elif "time" in given and are_two_times(chooser.sample, found["time"]):
+        found["start"], found["time"] = found["time"][:1], found["time"][1:]
     elif not found["start"] and (interval := chooser.guess_interval(found["time"], found["case"])):
         found["start"], found["time"] = interval
     else:
@@ -107,6 +110,8 @@ def choose_columns(
         found["order"] = chooser.guess_order()
     several = ("event", "time", "start", "attribute")
     settings: dict[str, Any] = {r: n if r in several else _one(n) for r, n in found.items()}
+    if len(found["time"]) > 1 and not wanted.bare_clock:
+        settings["bare_clock"] = bare_clock_of(table.frame[found["time"][-1]])
     return replace(wanted, **settings)
 
 
@@ -220,7 +225,7 @@ def _only(candidates: list[str], role: str, source: str) -> str | None:
         error = EventColumnError if role == "event" else InputError
         raise error(
             f"{source}: columns {listed(candidates)} could each be the {role}. Give {flag(role)}"
-            + (", or --no-time to keep the order of the file" if role == "time" else "")
+            + (_OTHER_TIMES if role == "time" else "")
         )
     return _one(candidates)
 
@@ -299,6 +304,8 @@ class _Chooser:
         start, completion = interval
         if case and varies(self.frame, start, case) and not varies(self.frame, completion, case):
             return None  # It is the end of the whole case.
+        if case and not is_completion(completion[0]) and not varies(self.frame, start, case):
+            return None  # It is the start of the whole case.
         return self._take(start, "time"), self._take(completion, "time")
 
     def guess(self, role: str, among: Sequence[str] | None = None) -> tuple[str, ...]:

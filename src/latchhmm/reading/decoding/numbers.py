@@ -9,10 +9,13 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from latchhmm.reading.decoding.cells import MISSING, PADDING
+from latchhmm.reading.decoding.cells import DIGITS, MISSING, PADDING, WIDE_DIGITS, WIDE_SPACE
 from latchhmm.reading.decoding.coding import as_strings
 
 OTHER_MARK = {".": ",", ",": "."}
+ODD_SIGNS, PLAIN_SIGNS = f"{WIDE_DIGITS}\u2212\u2019", f"{DIGITS}-'"
+NO_CENTS = "([0-9])[.,]--?$"  # as in `12,-`
+NEGATIVE = "^[(](.*)[)]$|^(.*)-$"  # as accountants write it
 SECONDS = "seconds"  # the unit of a column of durations, however they are written
 # How R, pandas, spreadsheets and databases write that a cell has no value.
 NO_NUMBER = (*MISSING, "None", "NaT", "-", "?", ".", "inf", "-inf", "Inf", "-Inf", "#DIV/0!")
@@ -27,18 +30,23 @@ TIME_UNITS = {
     "us|\u00b5s|\u03bcs|microseconds?": 1e-6,
     "ns|nanoseconds?": 1e-9,
 }
-_AMOUNTS = "".join(f"(?:([0-9]+(?:[.][0-9]+)?) ?(?:{names}),? ?)?" for names in TIME_UNITS)
+_AMOUNTS = "".join(f"(?:([0-9]+(?:[.][0-9]+)?) ?(?:{names})[.,]? ?)?" for names in TIME_UNITS)
 DURATION = f"^-?{_AMOUNTS}$"  # a group for each of the units
 DAYS_BEFORE_CLOCK = "^-[0-9]+ days?,? [+]?[0-9]+:"  # Python's minus is of the days alone.
 
-_CURRENCY = re.compile(
-    r"AED|ARS|AUD|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|MXN|"
-    r"MYR|NGN|NOK|NZD|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR|"
-    r"[A-Z]{1,3}\$|(?:Rs|Rp|kr|Fr)\.?"
+_AROUND = " … "  # in a unit, between the text before the number and the text after it
+# A currency, or a caption such as `Qty:`. Other words before a whole number make a name.
+_BEFORE_AN_AMOUNT = re.compile(
+    r"(?:AED|ARS|AUD|BDT|BGN|BRL|BTC|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|"
+    r"INR|ISK|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|"
+    r"SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR|Rs|Rp|RM|kr|Fr|ca|approx)\.?"
+    r"|[A-Z]{1,3}\$|[^\W\d]+ ?[:=]|[~≈]",
+    re.IGNORECASE,
 )
 _WITH_TEXT = (
-    r"^[-(]?(?P<before>\pL[^0-9+(-]{0,20})?[-+(]?(?P<number>[0-9](?:[0-9.,' ]*[0-9])?)\)? ?"
-    r"(?P<after>[\pL°][^0-9)]{0,20}[23]?)?\)?$"
+    r"^[-(]?(?P<before>[\pL~≈][^0-9+(-]{0,20})?[-+(]?\p{Sc}? ?"
+    r"(?P<number>[.]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-][0-9]+)?)\)? ?[\p{Sc}%]? ?"
+    r"(?P<after>[\pL°/][^)]{0,20}|[(\[][^)]{1,20}[)\]])?\)?$"
 )
 
 
@@ -96,37 +104,42 @@ class Marks:
 
 
 def units_in(cells: pl.Series, counts: np.ndarray) -> Counter[str]:
-    """How often each unit stands beside a number, in different `cells` that occur `counts` times.
+    """How often each text stands about a number, in different `cells` that occur `counts` times.
 
-    A word before a whole number makes a name, such as `Group 7`, unless it is a currency.
+    That of a name, such as `Group 7`, does not count.
     """
-    parts = cells.str.strip_chars(PADDING).str.extract_groups(_WITH_TEXT).struct.unnest()
+    parts = _spelt_plainly(cells).str.extract_groups(_WITH_TEXT).struct.unnest()
     parts = parts.with_columns(count=counts, is_amount=pl.col("number").str.contains("[.,]"))
     groups = parts.group_by("before", "after", maintain_order=True)
     totals = groups.agg(pl.col("count").sum(), pl.col("is_amount").any())
     units = Counter[str]()
     for before, after, count, is_amount in totals.fill_null("").iter_rows():
-        is_unit = _CURRENCY.fullmatch(before.strip()) or (is_amount and before.endswith(" "))
-        if after and not before:
-            units[after.removesuffix("s") if len(after) > 3 else after] += count
-        elif is_unit and not after:
-            units[before.strip()] += count
+        is_caption = is_amount and before.endswith(" ")
+        if before and not (is_caption or _BEFORE_AN_AMOUNT.fullmatch(before.strip())):
+            continue
+        singular = after.removesuffix("s") if len(after) > 3 else after
+        if unit := _AROUND.join(filter(None, [before.strip(), singular])):
+            units[unit] += count
     return units
 
 
 def unit_pattern(unit: str) -> str:
     """It matches the unit at either end of a cell. Its two groups are what must stay."""
-    literal = re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", unit)
-    return f"^([-(]?){literal} ?| ?{literal}s?([)]?)$"
+    texts = re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", unit).split(_AROUND)
+    return f"^([-(]?){texts[0]} ?| ?{texts[-1]}s?([)]?)$"
 
 
 def duration_rewrites(mark: str) -> list[tuple[str, str]]:
     """Expressions and their replacements, which bring lower-case text to the form of DURATION."""
     return [
         (r"^(-?)p(?:([0-9]+[wd])t?|t)([0-9]|$)", r"\1\2\3"),  # ISO 8601
-        (r"^([-+]?[0-9]+)[. ]([0-9]+:[0-9]+:)", r"\1d \2"),  # .NET's and Oracle's days
+        (r"^([-+]?[0-9]+)[.: ]([0-9]+:[0-9]+:)", r"\1d \2"),  # .NET's and Oracle's days
+        (r"(d|days?),? ([0-9]+:[0-9]+)$", r"\1 \2:00"),
+        (r"^([0-9]+:[0-5][0-9][.,][0-9]+)$", r"0:\1"),  # A fraction shows these to be seconds.
+        (r"([0-9]h ?[0-5][0-9])$", r"\1m"),
+        (" and ", " "),
         (r"^([^:]*:[0-9]+:[0-9]+)[.,]", rf"\1{mark}"),
-        (r"[+]?([0-9]+):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]+)?)$", r"\1h\2m\3s"),
+        (r"[+]?([0-9]+):([0-5]?[0-9]):([0-5]?[0-9](?:[.,][0-9]+)?)$", r"\1h\2m\3s"),
         (rf"^(-?[1-9][0-9]{{0,2}})[{OTHER_MARK[mark]}]([0-9]{{3}})([^0-9])", r"\1\2\3"),
         (rf"([0-9])[{OTHER_MARK[mark]}]([0-9])", r"\1?\2"),
         (r"([0-9]),([0-9])", r"\1.\2"),
@@ -152,13 +165,21 @@ def _with_mark(cells: pl.Series, mark: str, unit: str | None) -> np.ndarray:
     elif unit == SECONDS:
         numbers = _durations(as_strings(cells), mark)
     elif unit is not None:
-        text = as_strings(cells).str.strip_chars(PADDING)
-        numbers = _plain(text.str.replace(unit_pattern(unit), "${1}${2}"), mark)
+        text = _spelt_plainly(as_strings(cells))
+        numbers = _plain(text.str.replace_all(unit_pattern(unit), "${1}${2}"), mark)
     else:
         numbers = _plain(as_strings(cells), mark)
     values = numbers.to_numpy(writable=True)
     values[np.isinf(values)] = np.nan
     return values
+
+
+def _spelt_plainly(cells: pl.Series) -> pl.Series:
+    """With no padding, and ASCII's spaces, digits, minus and apostrophe."""
+    if (cells.str.len_bytes() != cells.str.len_chars()).any():
+        cells = cells.str.replace_all(WIDE_SPACE.pattern, " ")
+        cells = cells.str.replace_many([*ODD_SIGNS], [*PLAIN_SIGNS])
+    return cells.str.strip_chars(PADDING)
 
 
 def _plain(cells: pl.Series, mark: str) -> pl.Series:
@@ -172,20 +193,19 @@ def _plain(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _parsed(cells: pl.Series, mark: str) -> pl.Series:
-    if cells.str.contains("[a-df-zA-DF-Z]|^[^0-9]*$").all():  # The rest is slow, even for one.
+    if cells.str.contains(r"[a-df-zA-DF-Z]|^\D*$").all():  # The rest is slow, even for one.
         return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
-    between = rf"[{OTHER_MARK[mark]}'\x{{2019}}\s]"
-    # Currency and percent signs go. An accountant's (12) and 12- are negative.
-    text = pl.first().str.replace_all(r"\s*[\p{Sc}%]\s*", "").str.strip_chars()
-    text = text.str.strip_chars(PADDING)
-    text = text.str.replace(r"^\((.*)\)$|^(.*)-$|^\x{2212}(.*)$", "-${1}${2}${3}")
+    between = f"[{OTHER_MARK[mark]}' ]"
+    text = pl.first().str.replace_all(r" *[\p{Sc}%] *", "").str.replace(NO_CENTS, "${1}")
+    text = text.str.replace(NEGATIVE, "-${1}${2}")
     number = text.str.extract(number_pattern(mark, between), 0)
     digits = number.str.replace_all(between, "").str.replace(mark, ".", literal=True)
-    return cells.to_frame().select(digits.cast(pl.Float64, strict=False)).to_series()
+    frame = _spelt_plainly(cells).to_frame()
+    return frame.select(digits.cast(pl.Float64, strict=False)).to_series()
 
 
 def _durations(cells: pl.Series, mark: str) -> pl.Series:
-    written = cells.str.strip_chars(PADDING).str.to_lowercase()
+    written = _spelt_plainly(cells).str.to_lowercase()
     text = written
     for pattern, replacement in duration_rewrites(mark):
         text = text.str.replace(pattern, re.sub(r"\\(\d)", r"${\1}", replacement))

@@ -88,14 +88,33 @@ def _ranks(column: pl.Series) -> np.ndarray:
     """Numbers and times sort as such, and text with S9 before S10. An empty cell comes last."""
     text = column if column.dtype.is_temporal() else as_strings(column).str.strip_chars()
     text = text.replace(list(MISSING), None) if text.dtype == pl.String else text
+    if text.dtype == pl.String and _have_thousands(text):
+        text = text.str.replace_all("[.,' ]", "")
     times, *others = read_times(text)
-    if others or np.isnan(times.seconds).sum() > text.null_count():
+    if others or np.isnan(times.seconds).sum() > text.null_count() or _are_outline(text):
         text = text.str.replace_all("[0-9]+", "0" * 20 + "$0").str.replace_all(
             "0*([0-9]{20})", "$1"
         )
         return text.rank("dense").fill_null(len(text) + 1).to_numpy()
     keys = pl.DataFrame({"whole": times.whole, "fraction": times.fraction}).to_struct()
     return keys.rank("dense").to_numpy()
+
+
+def _have_thousands(text: pl.Series) -> bool:
+    """As in 999, 1.000 and 1.001. Decimals would be padded in every cell."""
+    is_grouped = text.str.contains("^[1-9][0-9]{0,2}(?:[.,' ][0-9]{3})+$")
+    return (
+        is_grouped.any()
+        and (is_grouped | text.str.contains("^[0-9]{1,3}$")).all()
+        and (is_grouped.all() or text.str.contains("^[0-9]{3}$|[.,' ][0-9]{2}0$").any())
+    )
+
+
+def _are_outline(text: pl.Series) -> bool:
+    """As in 1.9 and 1.10, where decimals would have a last zero only to be equally long."""
+    if text.dtype != pl.String or not text.str.contains("^[0-9]+[.][1-9][0-9]*0$").any():
+        return False
+    return text.str.extract("[.]([0-9]+)$").str.len_bytes().drop_nulls().n_unique() > 1
 
 
 def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]) -> np.ndarray:

@@ -9,10 +9,12 @@ import polars as pl
 from latchhmm.errors import InputError
 from latchhmm.reading.decoding.coding import as_strings
 from latchhmm.reading.decoding.columns import (
+    FLATTEN,
     ROLES,
     as_remembered,
     choose_columns,
     find_column,
+    holds_json,
     holds_stages,
     sample_of,
     varies,
@@ -151,6 +153,9 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
     if not choice.file_order:
         remarks.warnings += _order_warnings(table, choice, sample, rest)
     remarks.warnings += _spreadsheet_warnings(choice, sample)
+    for name in choice.event:
+        if name != choice.message and holds_json(sample[name]):
+            remarks.warnings.append(f"column {quoted(name)} {FLATTEN}")
     if choice.outcome and not choice.lifecycle:
         remarks.warnings += [
             f"column {quoted(name)} holds stages such as start and complete, and --outcome counts "

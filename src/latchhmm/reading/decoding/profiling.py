@@ -13,37 +13,46 @@ from latchhmm.reading.decoding.numbers import SECONDS, is_filled, read_numbers, 
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import categories_in, category
 from latchhmm.reading.formats.header import known_keys, name_key
+from latchhmm.reading.times.columns import date_in
 from latchhmm.reading.times.parts import share_of_dates
 from latchhmm.reading.times.seconds import UNIX_TIMES
 
 HINDSIGHT = "describes the finished case"
 JSON = "JSON"
 IDS = "ids"
+_SEVERAL_UNITS = "numbers in several units"
 SAMPLE_ROWS = 100_000  # enough to judge a column by
 MANY = 20  # different values, below which neither ids nor copies can be told from chance
 NUMBERS = 0.9  # the share of a column's cells that must be numbers; the rest are such as "<5"
-MOSTLY = 0.7  # the share of numbers above which it must be said why a column is categories
 WORDS = 5  # in a cell of free text
 MOST_PHRASES = 200  # long cells that are still a list to choose from
 PADDED = 0.05  # the share of cells such as 007 that makes a column one of codes
 _MOST_UNITS = 10
 _IP_ADDRESS = r"^\s*(?:[0-9]{1,3}[.]){3}[0-9]{1,3}\s*$"
+_SPELLINGS = {
+    r"^\s*[0-9]+:[0-5][0-9]\s*$": "hours and minutes, or minutes and seconds",
+    r"^\s*\[.*[\[,'\"].*\]\s*$": "lists",
+    r"^\s*(?:[0-9]+ \pL+[.,]? )+[0-9]+ \pL+[.]?\s*$": _SEVERAL_UNITS,
+}
 _SOME = 0.1  # of a column's cells
 _MULTIPLES = "k", "K", "m", "M", "bn", "B"  # which are no unit of a bare 950 beside 1.2k
 _EXACT = 2**53  # A float holds every whole number up to this.
+_VERSION = re.compile(
+    "(?:Version|(?<![a-z])version|(?<![A-Z])VERSION)$"
+)  # of which 1.10 is not 1.1
 _NAMES_A_THING = re.compile(
     r"(?:(?i:(?:^|[^a-z])(?:id|code|resource|actor|user|status|zip|zipcode|postcode|port))"
     r"|[a-z](?:I[Dd]|Code|Resource))$"
 )
 
 
-class Profile(NamedTuple):
+class Contents(NamedTuple):
     holds_numbers: bool
     unit: str | None = None
     stray: str | None = None  # a word, in a column that is categories although most are numbers
 
 
-class Sample:
+class SampledCases:
     """Whole cases from all over the log, by which to judge its columns."""
 
     def __init__(self, stack: Stack, roles: dict[str, str]) -> None:
@@ -59,7 +68,7 @@ class Sample:
             self.rows = self.rows[is_row.to_numpy()]
         self.case = case.take(self.rows).codes + 1
         self._coded: dict[str, Coded] = {}
-        self._profiles: dict[str, Profile] = {}
+        self._profiles: dict[str, Contents] = {}
 
     def _has(self, name: str) -> bool:
         return any(name in table.frame.columns for table in self.stack.tables)
@@ -77,29 +86,31 @@ class Sample:
         cells = self.cells(name)
         return cells if is_filled(cells).any() else self.stack.named(name)
 
-    def profile(self, name: str) -> Profile:
+    def profile(self, name: str) -> Contents:
         if name not in self._profiles:
             self._profiles[name] = self._find_profile(name)
         return self._profiles[name]
 
-    def _find_profile(self, name: str) -> Profile:
+    def _find_profile(self, name: str) -> Contents:
         if self.cells(name).dtype.is_nested():
-            return Profile(holds_numbers=False)
+            return Contents(holds_numbers=False)
         cells, counts = _counted(self.filled_cells(name))
         values = read_numbers(cells, ".")
         if unit := _unit_of(cells, counts, values):
             values = read_numbers(cells, ".", unit)
         is_number = np.isfinite(values)
-        if unit is None and _are_codes(
-            name, cells.filter(is_number), counts[is_number], values[is_number]
-        ):
-            return Profile(holds_numbers=False)
+        if _VERSION.search(unit or name) and (values[is_number] % 1).any():
+            return Contents(holds_numbers=False)
+        numbers = cells.filter(is_number), counts[is_number], values[is_number]
+        if unit is None and _are_codes(name, *numbers):
+            return Contents(holds_numbers=False)
         share = counts[is_number].sum() / counts.sum() if len(cells) else 1
-        if share >= NUMBERS or (share > 0.5 and is_number.sum() >= MANY):
-            return Profile(True, unit)
+        has_few_words = share > 0.5 or is_number.mean() >= NUMBERS  # however often each occurs
+        if share >= NUMBERS or (has_few_words and is_number.sum() >= MANY):
+            return Contents(True, unit)
         if is_number.any() and self._some_events_have_numbers(name, unit):
-            return Profile(True, unit)
-        return Profile(False, unit, str(cells.filter(~is_number)[0]) if share > MOSTLY else None)
+            return Contents(True, unit)
+        return Contents(False, unit, str(cells.filter(~is_number)[0]) if share > 0.5 else None)
 
     def _some_events_have_numbers(self, name: str, unit: str | None) -> bool:
         """As in a history of changes, whose one column holds the new value of any field."""
@@ -151,6 +162,8 @@ class Sample:
             return fault
         if self._describes_whole_case(name):
             return HINDSIGHT
+        if _have_several_currencies(cells):
+            return _SEVERAL_UNITS
         if profile.holds_numbers:
             return None if profile.unit else self._fault_of_numbers(read_numbers(cells, "."), coded)
         return self._fault_of_words(cells, coded) if len(coded.values) >= MANY else None
@@ -161,7 +174,7 @@ class Sample:
         if is_text and (is_varied or len(coded.values) > MOST_PHRASES):
             return "free text"
         if _have_several_units(cells):
-            return "numbers in several units"
+            return _SEVERAL_UNITS
         filled = coded.codes != ABSENT
         n_pairs = _n_pairs(self.case[filled], coded.codes[filled])
         is_of_one_case = self.has_cases and len(coded.values) > n_pairs / 2
@@ -276,9 +289,17 @@ def _fault_of_spelling(cells: pl.Series) -> str | None:
         top = top.filter(is_filled(top))
         if holds_json(top):
             return JSON
-        if 2 * top.str.contains(r"^\s*[0-9]+:[0-5][0-9]\s*$").sum() > len(top):
-            return "hours and minutes, or minutes and seconds"
-    return "dates" if share_of_dates(top) > 0.5 else None
+        for expression, fault in _SPELLINGS.items():
+            if 2 * top.str.contains(expression).sum() > len(top):
+                return fault
+    return "dates" if share_of_dates(top) > 0.5 or date_in(top) else None
+
+
+def _have_several_currencies(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    signs = cells.str.extract(r"^[^\pL]*?(\p{Sc})[^\pL]*$").drop_nulls()
+    return signs.n_unique() > 1
 
 
 def _have_several_units(cells: pl.Series) -> bool:

@@ -59,10 +59,10 @@ class Stack:
 
     def _stacked(self, names: Sequence[Sequence[str]]) -> pl.Series:
         parts = [
-            joined([table.frame.get_column(name) for name in own])
+            joined([table.frame.get_column(name) for name in own], choice.bare_clock)
             if own
             else pl.repeat(None, len(table.frame), dtype=pl.String, eager=True)
-            for table, own in zip(self.tables, names, strict=True)
+            for table, choice, own in zip(self.tables, self.choices, names, strict=True)
         ]
         if len(parts) > 1 and len({part.dtype for part in parts}) > 1:
             parts = [as_strings(part) for part in parts]

@@ -12,6 +12,7 @@ from latchhmm.reading.decoding.coding import as_strings
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import Clock, may_be_spreadsheet_days, unreadable
+from latchhmm.reading.times.intervals import without_placeholders
 from latchhmm.reading.times.seconds import NO_TIME, Times
 from latchhmm.words import quoted
 
@@ -29,6 +30,7 @@ def read_row_times(stack: Stack, schema: LogSchema, clock: Clock) -> RowTimes:
     name = " ".join(schema.time)
     begun = stack.column("start") if schema.start else None
     if begun is not None:
+        begun, written = without_placeholders(begun), without_placeholders(written)
         if begun.dtype != written.dtype:
             begun, written = as_strings(begun), as_strings(written)
         has_completion = ~_are_empty(written)

@@ -1,5 +1,6 @@
 """Which columns rules may test, and how the cells of each are read."""
 
+import re
 from dataclasses import replace
 
 from latchhmm.errors import InputError
@@ -12,7 +13,7 @@ from latchhmm.reading.decoding.columns import (
 )
 from latchhmm.reading.decoding.naming import near_twins
 from latchhmm.reading.decoding.numbers import OTHER_MARK, SECONDS, Marks
-from latchhmm.reading.decoding.profiling import HINDSIGHT, IDS, JSON, Sample
+from latchhmm.reading.decoding.profiling import HINDSIGHT, IDS, JSON, SampledCases
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import decimal_mark, holds_numbers
 from latchhmm.reading.formats.table import column_names
@@ -61,7 +62,7 @@ def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Re
     }
     numeric = _other_numbers(schema, options, names)
     if offered or asked or numeric:
-        sample = Sample(stack, roles)
+        sample = SampledCases(stack, roles)
         kinds = {
             name: _kind(sample, name, name in asked, options, remarks) for name in offered + asked
         }
@@ -160,7 +161,7 @@ def _other_numbers(schema: LogSchema, options: Options, names: list[str]) -> lis
 
 
 def _kind(
-    sample: Sample, name: str, is_asked: bool, options: Options, remarks: Remarks
+    sample: SampledCases, name: str, is_asked: bool, options: Options, remarks: Remarks
 ) -> ValueKind | None:
     """None for a column that is left out."""
     column = f"column {quoted(name)}"
@@ -196,7 +197,7 @@ def _kind(
 
 
 def _with_spelling(
-    schema: LogSchema, sample: Sample, names: list[str], options: Options
+    schema: LogSchema, sample: SampledCases, names: list[str], options: Options
 ) -> LogSchema:
     """With the units and the decimal mark of these columns of numbers."""
     if not names:
@@ -223,10 +224,10 @@ def _with_spelling(
 
 
 def _refuse_doubt(name: str, marks: Marks, has_semicolons: bool) -> None:
-    """Three decimals after a point in every cell are taken as they stand."""
+    """Three decimals after a point in every cell stand as they are, unless they are money."""
     for cell in marks.doubtful:
-        if "," in cell or marks.has_whole_numbers or has_semicolons:
-            mark = "," if "," in cell else "."
+        if re.search(r"\d,\d|[$€£¥₹]|[A-Z]{3}", cell) or marks.has_whole_numbers or has_semicolons:
+            mark = "," if re.search(r"\d,\d", cell) else "."
             raise InputError(
                 f"{quoted(cell)} in column {quoted(name)} could have decimals or thousands, and "
                 f"no other cell shows which. Give --decimal {quoted(mark)} for decimals, or "

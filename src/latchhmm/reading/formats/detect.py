@@ -25,6 +25,12 @@ _UNREAD = {
     rb"%PDF-|\x89PNG|SQLite format|ARROW1|\x93NUMPY": "not a kind of file that holds a log",
 }
 _CLOCK = re.compile(rb"\d:[0-5]\d:[0-5]\d|\d[T ]\d\d:[0-5]\d")
+# A date, a time of day, a Unix time or an uptime, and then words.
+_STAMPED = re.compile(
+    r"\W{0,9}(?:(?:19|20)\d\d\D?[01]\d\D?[0-3]\d|\d\d?\D\d\d?\D(?:19|20)\d\d|\d\d:[0-5]\d"
+    r"|1\d{9}|\d+\.\d{6})\S*\s.*[^\W\d]{2}"
+)
+_FIELDS_LINE = re.compile(rb"(?m)^#(?:Fields: |fields\t)(.*\S)[ \t]*")  # a web server's header
 _XML = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|(\w+:)?log[\s>/])")
 
 
@@ -77,8 +83,13 @@ def _read_text(
     data: bytes, name: str, options: Options, schema: LogSchema, tables_only: bool, first_line: int
 ) -> Table:
     named = schema.named_columns
+    separator = options.separator
+    names_columns = (schema.event or schema.message) and not wants_lines(schema)
+    if names_columns and (fields := _FIELDS_LINE.search(data, 0, _HEAD_BYTES)):
+        separator = separator or ("\t" if b"\t" in fields[1] else " ")
+        data = re.sub(rb"(?m)^#.*", b"", _FIELDS_LINE.sub(rb"\1", data))
     lines = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:TITLE_ROWS]
-    header = find_header(lines, named, options.separator or _stated_separator(lines[0]))
+    header = find_header(lines, named, separator or _stated_separator(lines[0]))
     kind = options.input_format or _text_format(data, name, lines, header, options, schema)
     if tables_only and kind != "jsonl":
         kind = "csv"
@@ -132,4 +143,5 @@ def _text_format(
     is_ragged = header.separator == "\t" and len(set(counts)) > 1
     if not is_ragged and 2 * sum(map(bool, counts)) > len(counts):
         return "csv"
-    return "raw" if _CLOCK.search(data, 0, _HEAD_BYTES) else "sequences"
+    has_stamps = 2 * sum(bool(_STAMPED.match(line)) for line in filled) > len(filled)
+    return "raw" if has_stamps or _CLOCK.search(data, 0, _HEAD_BYTES) else "sequences"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import reprlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,12 +18,16 @@ from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.formats.header import USUAL_NAMES, header_score, known_keys, name_key
 from latchhmm.reading.formats.source import check_line_lengths
 from latchhmm.reading.formats.table import Records, Table, column_names
+from latchhmm.reading.schema import MASKING
+from latchhmm.reading.times.stamps import stamp_finder
 
-AFTER_PREFIX = re.compile(r'^[^{"][^{]*?\s(?=\{\s*"[^"])')  # as containers' logs have it
+AFTER_PREFIX = re.compile(r'^[^{"][^{]*?[\s:|](?=\{\s*"[^"])')  # as containers' logs have it
 _DECODER = json.JSONDecoder()
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 _VALUE = re.compile(r"\S")
 _NO_OBJECT = "not a JSON object"
+_INNER_LIST = "a list within a list. Flatten the file to one JSON object, with keys, for each event"
+_TIME_KEY = re.compile("time|date|stamp|^ts?$", re.IGNORECASE)
 _TOO_DEEP = f"values are nested more than {limits.NESTING} deep"
 
 
@@ -79,13 +84,16 @@ def _records_of(
         for item in document:
             yield from _records_of(item, named, name, False) if are_wrappers else [flattened(item)]
         return
-    outer = flattened(document)
-    inner = _records_in(document, named, name, is_alone)
+    whole = flattened(document)
+    if not (inner := _records_in(document, named, name, is_alone)):
+        yield whole
+        return
+    outer = flattened(_without_lists(document))
     # What stands beside the list holds for all of it, but of a file's only wrapper just the case.
-    if inner and is_alone:
+    if is_alone:
         cases = {*USUAL_NAMES["case"].split(), *map(name_key, named)}
         outer = {key: cell for key, cell in outer.items() if name_key(key) in cases}
-    yield from (outer | flattened(item) for item in inner or [{}])
+    yield from (outer | flattened(item) for item in inner)
 
 
 def _records_in(
@@ -98,11 +106,11 @@ def _records_in(
             "a type of object, or export it as OCEL's CSV and name that type's column with --case"
         )
     try:
-        own = flattened(document)
+        own = flattened(_without_lists(document))
         lists = [
             (header_score([*flattened(found[0]), ""], named), found) for found in _lists(document)
         ]
-    except BadJson:
+    except (BadJson, RecursionError):
         return None
     score, found = max(lists, key=lambda pair: (pair[0], len(pair[1])), default=(0, None))
     keys = {name_key(key) for key, cell in own.items() if cell}
@@ -118,7 +126,7 @@ def _lists(document: dict[str, Any]) -> Iterator[list[Any]]:
     for value in document.values():
         if isinstance(value, dict):
             yield from _lists(value)
-        elif isinstance(value, list) and value and isinstance(value[0], dict):
+        elif _is_of_objects(value):
             yield value
 
 
@@ -130,7 +138,7 @@ def _inner_list(value: Any, least: int = 1) -> str | None:
         depth, key, value = waiting.pop()
         if isinstance(value, dict):
             waiting += [(depth, name, inner) for name, inner in value.items()]
-        elif isinstance(value, list) and value and isinstance(value[0], dict):
+        elif _is_of_objects(value):
             if value[0].keys() <= {"key", "name", "value"}:  # Attributes are no events.
                 continue
             found.append((depth + 1, len(value), key))
@@ -159,27 +167,52 @@ def parse_record(line: str) -> dict[str, Any]:
     try:
         return _RECORD.decode(line)
     except (msgspec.DecodeError, ValueError, RecursionError):  # json allows more, and says why.
-        line = AFTER_PREFIX.sub("", line.strip())
-        record, end = _decoded(line, 0)
+        line = line.strip()
+        prefix = AFTER_PREFIX.match(line)
+        record, end = _decoded(line, prefix.end() if prefix else 0)
     if end != len(line):
         raise BadJson(f"not JSON (Extra data: column {end + 1})")
     if type(record) is not dict:
         raise BadJson(_NO_OBJECT)
+    return _with_time_of(prefix[0], record) if prefix else record
+
+
+def _with_time_of(prefix: str, record: dict[str, Any]) -> dict[str, Any]:
+    """A record with no time of its own gets any that was written before it."""
+    if not any(map(_TIME_KEY.search, record)):
+        for kind in "numeric date", "syslog":
+            if stamp := stamp_finder(kind, MASKING, with_rest=True).search(prefix):
+                return {"time": stamp[0], **record}
     return record
 
 
 def flattened(record: Any, prefix: str = "", depth: int = 1) -> dict[str, str]:
+    """A list that is not one of ids is shown in brief, so that a message can say what it is."""
     if not isinstance(record, dict):
-        raise BadJson(_NO_OBJECT)
+        raise BadJson(_INNER_LIST if isinstance(record, list) else _NO_OBJECT)
     if depth > limits.NESTING:
         raise BadJson(_TOO_DEEP)
     cells = {}
     for key, value in record.items():
         if type(value) is dict:
             cells.update(flattened(value, f"{prefix}{key}.", depth + 1))
+        elif type(value) is list and value:
+            cells[prefix + key] = as_text(value) or reprlib.repr(value)
         else:
             cells[prefix + key] = value if type(value) is str else as_text(value)
     return cells
+
+
+def _without_lists(document: Any) -> Any:
+    """What a wrapper says for itself, apart from the records that it holds."""
+    if not isinstance(document, dict):
+        return document
+    kept = ((key, value) for key, value in document.items() if not _is_of_objects(value))
+    return {key: _without_lists(value) for key, value in kept}
+
+
+def _is_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def read_flat(data: bytes, name: str) -> Table | None:

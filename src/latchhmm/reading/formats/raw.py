@@ -35,6 +35,7 @@ from latchhmm.words import Tally
 SAMPLE_LINES = 200
 UNEXPLAINED = 0.01  # the share of lines that may be joined or left out without a warning
 _PREAMBLE = 20  # characters before a time, such as a padded level, that are not yet a message
+_LONGEST_TRACE = 5000  # lines
 _MOST_LAYOUTS = 2**16
 _LEADING_WILDCARD = f"{WILDCARD} "
 _TRACE = re.compile(
@@ -99,6 +100,9 @@ def lines_of(data: bytes, schema: LogSchema) -> list[str]:
 def read_raw(data: bytes, name: str, schema: LogSchema, first_line: int) -> Table:
     lines = lines_of(data, schema)
     parser = LineParser(schema, find_stamp(lines[:SAMPLE_LINES], schema))
+    if not parser.finds_times and line_version(schema) >= 3:  # It may start within a long trace.
+        clocks = (i for i, line in enumerate(lines[:_LONGEST_TRACE]) if _HAS_CLOCK.search(line))
+        parser = LineParser(schema, find_stamp(lines[next(clocks, 0) :][:SAMPLE_LINES], schema))
     if not parser.finds_cases and not schema.cuts_streams:
         raise InputError(
             f"{name} is a text log with no columns. Give --pattern REGEX to find the case id in "
@@ -205,13 +209,23 @@ class LineParser:
             self._fields = names if "sc-status" in names else ()
         return True
 
-    def _request(self, line: str) -> str:
-        """Its method, route and status. The other fields would only multiply the templates."""
+    def _only_mentions(self, line: str, start: int, has_case: bool) -> bool:
+        """Whether the time at `start` is one that a trace or a quoted query merely holds."""
+        if _TRACE.match(line) and start > _PREAMBLE:
+            return True
+        is_within = start > _PREAMBLE or line[start - 1] == "'"
+        return self._version >= 3 and is_within and not has_case
+
+    def _request(self, line: str, stamp: str) -> tuple[str, str | None]:
+        """Its method, route and status, since the other fields would only multiply the
+        templates; and its time, which the format has in UTC."""
         cells = dict(zip(self._fields, _FIELD.findall(line), strict=False))
         method, route, status = (
             next((cells[name] for name in names if name in cells), "") for names in _REQUEST_FIELDS
         )
-        return self._mask(f"{method} {route} status={status}")
+        if "date" in cells and "time" in cells:
+            stamp = f"{cells['date']} {cells['time']}"
+        return self._mask(f"{method} {route} status={status}"), f"{stamp}Z" if stamp else None
 
     def _parse(self, line: str) -> _Row | None:
         match = self._pattern.search(line) if self._pattern else None
@@ -225,14 +239,14 @@ class LineParser:
         elif self._stamp and (stamp := self._stamp.search(line, 0, self._reach)):
             (start, middle) = stamp.span(1)
             end = stamp.end()
-            if start > _PREAMBLE and self._time_leads and _TRACE.match(line):
-                return None  # A date that a stack trace mentions is not when it was written.
+            if start > 1 and self._time_leads and self._only_mentions(line, start, bool(case)):
+                return None
             self._time_leads = start <= 1
         if end <= 0 and (_TRACE.match(line) or (self.finds_times and not case)):
             return None
         mark = self._mark_of(line) if self._mark_of else PLAIN
-        if self._fields:  # The format's times are in UTC.
-            return case, self._request(line), f"{line[start:middle]}Z" if middle else None, mark
+        if self._fields:
+            return case, *self._request(line, line[start:middle]), mark
         # Most lines differ from an earlier one only in their digits, and are masked as it was.
         key = line.encode().translate(SAME_DIGITS), start, middle, end, first, last
         cut, event = self._layouts.get(key) or (-1, "")

@@ -50,7 +50,8 @@ _LONG_NUMBER = (
 _WRITTEN = r"(20\d\d|\d[./-]\w+[./-]\d\d ).*\d:\d\d|^20\d\d-([01]\d|[WQ]\d\d?)$"
 _WRITTEN_IN_PART = r"\d:\d\d|\d[./-]\w+[./-]\d\d|^\W*20\d\d\W|^\d\d?(\D\d{3}){3,}$"
 _DATE_SHAPE = re.compile(
-    r".{0,12}?(?<![\d.])(?:(?:19|20)\d\d([-./])\w{1,9}\1\d\d?|\d\d?([-./ ])\w{1,9}\2(?:19|20)\d\d"
+    r".{0,12}?(?<![\d.])(?:(?:19|20)\d\d([-./_|])\w{1,9}\1\d\d?|\d{4}[年년] ?\d\d?\D ?\d\d?"
+    r"|\d\d?([-./_| ])\w{1,9}\2(?:19|20)\d\d"
     r"|\d\d?([-/])\w{1,3}\3\d\d|[A-Z][a-z]{2,8} \d\d?, (?:19|20)\d\d)(?!\d)(?:$|\D.{0,30}$)"
 )
 _JUDGED = 20  # cells
@@ -169,9 +170,12 @@ def look_like_times(sample: pl.DataFrame, names: list[str], time: Sequence[str])
 
 def date_in(column: pl.Series) -> str | None:
     """One of its cells, if most are shaped like dates, whether or not they can be read."""
-    if column.dtype not in (pl.String, pl.Date, pl.Datetime):
+    if column.dtype not in (pl.String, pl.Int64, pl.Date, pl.Datetime):
         return None
     cells = [text for text in as_strings(column.drop_nulls()).to_list() if text not in MISSING]
+    is_id = _ID_NAME.search(name_key(column.name))
+    if cells and not is_id and all(re.fullmatch(COMPACT_DATE, text) for text in cells):
+        return cells[0]
     dates = [text for text in cells[:_JUDGED] if _DATE_SHAPE.match(text)]
     return dates[0] if 2 * len(dates) > len(cells[:_JUDGED]) else None
 

@@ -7,19 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from latchhmm.reading.decoding.coding import texts
+from latchhmm.reading.decoding.coding import as_strings, texts
 from latchhmm.reading.formats.header import name_key
 from latchhmm.reading.times.columns import completed
 from latchhmm.reading.times.parsing import read_times
 from latchhmm.reading.times.parts import joined
 from latchhmm.reading.times.seconds import NO_TIME
 
-_TIME_WORDS = "(?:time|stamp|date|datum|zeit|at|on|of|ts|dt|utc|ms|unix|nano)*"
-_START = re.compile(f"{_TIME_WORDS}(.*?)(?:start(?:ed)?|begin){_TIME_WORDS}")
+_TIME_WORDS = "(?:time|stamp|date|datum|zeit|at|on|of|ts|dt|utc|local|ms|unix|nano|fecha|hora|de)*"
+_START = re.compile(f"{_TIME_WORDS}(.*?)(?:start(?:ed|ing)?|beginn?|inicio|debut){_TIME_WORDS}")
 _COMPLETION = re.compile(
-    f"{_TIME_WORDS}(.*?)(?:complet(?:ed?|ion)|end(?:ed?)?|finish(?:ed)?|stop(?:ped)?){_TIME_WORDS}"
+    f"{_TIME_WORDS}(.*?)(?:complet(?:ed?|ion)|end(?:ed?|ing)?|finish(?:ed)?|stop(?:ped)?|fin|done)"
+    + _TIME_WORDS
 )
 _BESIDE_A_START = "timetimestamp", "timestamp"  # as pm4py pairs them with `start_timestamp`
+PLACEHOLDER = "^(?:-$|0000-00-00|0001-01-01|9999-12-31)"
 _NEVER = 7e9  # A later end, such as 9999-12-31, says that a record is still valid.
 
 
@@ -32,7 +34,8 @@ def find_interval(sample: pl.DataFrame, names: Sequence[str], time: str | None) 
     """The columns of both, if the usual column of `time` is one of them, or there is none."""
     names = [name for name in names if not sample[name].dtype.is_nested()]
     starts, completions = _by_subject(_START, names), _by_subject(_COMPLETION, names)
-    if time and name_key(time) in _BESIDE_A_START and "starttimestamp" in map(name_key, names):
+    has_clock = any("time" in name_key(name) for name in starts.get("", []))
+    if time and name_key(time) in _BESIDE_A_START and has_clock:
         completions.setdefault("", [time])
     found = []
     for subject in starts.keys() & completions.keys():
@@ -47,6 +50,23 @@ def find_interval(sample: pl.DataFrame, names: Sequence[str], time: str | None) 
 
 def is_start(name: str) -> bool:
     return bool(_START.fullmatch(name_key(name)))
+
+
+def is_completion(name: str) -> bool:
+    return bool(_COMPLETION.fullmatch(name_key(name)))
+
+
+def are_two_times(sample: pl.DataFrame, names: Sequence[str]) -> bool:
+    """Whether each of two columns has a whole time, rather than a part of one."""
+    if len(names) != 2 or not all(read_times(sample[name])[0].is_dated for name in names):
+        return False
+    return bool(np.isnan(read_times(joined([sample[name] for name in names]))[0].whole).all())
+
+
+def without_placeholders(column: pl.Series) -> pl.Series:
+    """What databases write for a start or a completion that has not come is no time."""
+    is_placeholder = as_strings(column).str.contains(PLACEHOLDER).fill_null(False)
+    return column.clone().scatter(is_placeholder.arg_true(), None)
 
 
 def _by_subject(pattern: re.Pattern[str], names: Sequence[str]) -> dict[str, list[str]]:

@@ -30,7 +30,7 @@ from latchhmm.reading.times.shapes import (
     LONGEST,
     SAME_DIGITS,
     STAND_IN_YEAR,
-    Layout,
+    TimeLayout,
     layout_of,
     shape_of,
 )
@@ -142,7 +142,7 @@ def _all_have(column: pl.Series, shape: str) -> bool:
     return text.translate(SAME_DIGITS) == shape.encode() * len(column)
 
 
-def _parsed(groups: list[_Group], layouts: Sequence[Layout | None], n_rows: int) -> Times:
+def _parsed(groups: list[_Group], layouts: Sequence[TimeLayout | None], n_rows: int) -> Times:
     times = Times.unread(n_rows)
     if any(layout and layout.parts & HAS_ZONE for layout in layouts):
         times = replace(times, offsets=np.zeros(n_rows))
@@ -156,7 +156,7 @@ def _parsed(groups: list[_Group], layouts: Sequence[Layout | None], n_rows: int)
     return times
 
 
-def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, Any, Any]:
+def _seconds(cells: pl.Series | str, shape: str, layout: TimeLayout) -> tuple[Any, Any, Any]:
     """The whole seconds, fractions and offsets of times that have one shape, or of one time."""
     spans = dict(layout.spans)
     text = cells.encode() if isinstance(cells, str) else b""
@@ -184,7 +184,7 @@ def _seconds(cells: pl.Series | str, shape: str, layout: Layout) -> tuple[Any, A
     return whole - offsets, number("f") / 10.0**digits, offsets
 
 
-def _by_polars(cells: pl.Series, shape: str, layout: Layout) -> np.ndarray:
+def _by_polars(cells: pl.Series, shape: str, layout: TimeLayout) -> np.ndarray:
     """Seconds by the clock on the wall. What the text lacks is put before it."""
     spans = {name: span for name, span in layout.spans if name in "YymdHMS"}
     given = _defaults(layout) | ({"M": 0} if "H" in spans else {})
@@ -211,7 +211,7 @@ def _by_polars(cells: pl.Series, shape: str, layout: Layout) -> np.ndarray:
     return whole
 
 
-def by_python(text: str, layout: Layout) -> float:
+def by_python(text: str, layout: TimeLayout) -> float:
     """The same for one time, many times sooner than a call into polars. It allows 24:00 too."""
     fields = _defaults(layout) | {name: int(text[start:end]) for name, (start, end) in layout.spans}
     year = fields["Y"] if "y" not in fields else 1970 + (fields["y"] - 70) % 100
@@ -223,7 +223,7 @@ def by_python(text: str, layout: Layout) -> float:
     return math.nan
 
 
-def _defaults(layout: Layout) -> dict[str, int]:
+def _defaults(layout: TimeLayout) -> dict[str, int]:
     year = {"Y": STAND_IN_YEAR if layout.parts & HAS_DATE else 1970}
     return ({} if layout.parts & HAS_YEAR else year) | {"m": layout.month or 1, "d": 1}
 

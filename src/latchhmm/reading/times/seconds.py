@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,8 @@ PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanos
 SPREADSHEET = "spreadsheet"  # days since the end of 1899
 NO_TIME = (*MISSING, "NaT", "None")
 ONE_DAY = "one-day"  # times of day that need no date
+# Times of day that may have lost their zeros, so that one cell does not show what it means.
+BareClock = Literal["HHMM", "HHMMSS", "H.MM", "share of the day"]
 UNIX_TIMES = 9e8, 2.2e9  # from 1998 to 2039: numbers between these look like times
 FIRST_UNIX_TIME = 3e8  # Smaller numbers are taken to count from the start of something else.
 
@@ -36,9 +39,7 @@ class Times:
     fraction: np.ndarray  # (rows,)
     parts: np.ndarray  # (rows,) uint8: those that each time has
     style: str | None = None  # None where every style reads the column alike
-    offsets: np.ndarray | None = (
-        None  # (rows,) how far the local clock is ahead, if zones are known
-    )
+    offsets: np.ndarray | None = None  # (rows,) of the local clock, if zones are known
 
     @staticmethod
     def unread(n_rows: int) -> "Times":

@@ -66,7 +66,7 @@ _PART_OF = {"H": HAS_CLOCK, "d": HAS_DATE, "Y": HAS_YEAR, "y": HAS_YEAR}
 Span = tuple[int, int]
 
 
-class Layout(NamedTuple):
+class TimeLayout(NamedTuple):
     """What all the times of one shape have in common."""
 
     spans: tuple[tuple[str, Span], ...]  # where each directive's digits are, from left to right
@@ -82,7 +82,7 @@ def shape_of(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def layout_of(shape: str, order: str) -> Layout | None:
+def layout_of(shape: str, order: str) -> TimeLayout | None:
     """None unless every character is accounted for, so that no time is read in part."""
     for form in _FORMS if len(shape) <= LONGEST else ():
         if (match := form.fullmatch(shape.lower())) and (date := _date(match, order)):
@@ -96,7 +96,7 @@ def layout_of(shape: str, order: str) -> Layout | None:
             offset = 3600 * ZONE_HOURS[zone] if zone and not sign else 0
             ordered = tuple(sorted(spans.items(), key=lambda item: item[1]))
             half = next((HALVES[word] for word in HALVES if word in shape), groups.get("half"))
-            return Layout(ordered, month, half, -1 if sign == "-" else 1, offset, parts)
+            return TimeLayout(ordered, month, half, -1 if sign == "-" else 1, offset, parts)
     return None
 
 
