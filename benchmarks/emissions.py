@@ -8,15 +8,16 @@ docs/benchmarks/hmms.md has the results, and says where the data is from.
 import argparse
 import time
 import warnings
-from functools import partial
+from functools import partial, reduce
 from itertools import permutations
+from operator import or_
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import hmm_data, peers
 from benchmarks.speed import LENGTH, SEQUENCES, one_core, print_table
-from latchhmm import IOFHMM, IOHMM, LatchWarning
+from latchhmm import IOFHMM, IOHMM, MIOFHMM, LatchWarning
 
 RESTARTS = 8
 UPDATES, PEER_UPDATES = {3: 40, 9: 20, 27: 10}, {3: 6, 9: 3, 27: 2}
@@ -77,7 +78,8 @@ def optima(args):
 
 
 def synthetic(args):
-    found = [of_three_chains(seed) | of_covariances(seed) for seed in range(args.seeds)]
+    tasks = of_three_chains, of_covariances, of_change_points, of_a_kept_number
+    found = [reduce(or_, (task(seed) for task in tasks)) for seed in range(args.seeds)]
     rows = [spread(name, [own[name] for own in found], ".4g") for name in found[0]]
     print_table([f"Over {args.seeds} data sets", "Lowest", "Highest"], rows)
 
@@ -115,6 +117,26 @@ def of_covariances(seed):
         "three correlations: steps right, less hmmlearn's": ours - theirs,
         'three correlations: states under `"auto"`': make("auto").fit(None, [y]).n_states_,
     }
+
+
+def of_change_points(seed):
+    y, stages = hmm_data.change_points(np.random.default_rng(seed))
+    forwards = np.triu(np.ones((5, 5), bool))
+    model = IOHMM(5, emission="gaussian", allowed=forwards, n_jobs=1, random_state=seed)
+    path = model.fit(None, [y]).decode(None, [y])[0][:, 0]
+    return {"four change points: steps right": (path == stages).mean()}
+
+
+def of_a_kept_number(seed):
+    """By default the search for latches gives Baum-Welch its start. `tol=0` goes without."""
+    rng = np.random.default_rng(seed)
+    (X, Y), (fresh, truth) = hmm_data.kept_number(rng), hmm_data.kept_number(rng, lag=1000)
+    figures = {}
+    for name, settings in ("defaults", {}), ("`tol=0`", {"tol": 0}):
+        model = MIOFHMM(1, 3, emission="gaussian", n_jobs=1, random_state=seed, **settings)
+        errors = np.subtract(model.fit(X, Y).predict(fresh), truth)[:, -1]
+        figures[f"a number kept for 1,000 steps, {name}: RMSE"] = np.sqrt((errors**2).mean())
+    return figures
 
 
 def seconds(function):

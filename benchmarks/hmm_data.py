@@ -62,6 +62,23 @@ def three_chains(rng, n=3000, stays=(0.95, 0.97, 0.98)):
     return rng.normal(chains @ WEIGHTS, NOISE), chains, truth | {"sd": NOISE}
 
 
+def change_points(rng, n=400, n_levels=5):
+    """A level that jumps up or down a few times, so that it may come back, and its stages."""
+    jumps = np.sort(rng.choice(np.arange(20, n - 20, 15), n_levels - 1, replace=False))
+    stages = np.searchsorted(jumps, np.arange(n))
+    levels = np.cumsum(rng.choice([-1, 1], n_levels) * rng.uniform(1.5, 3, n_levels))
+    return rng.normal(levels[stages]), stages
+
+
+def kept_number(rng, n=100, lag=100):
+    """X and Y, where the last output is near 1 after an early A, and near -1 after a B."""
+    X = rng.choice(list("CDEF"), (n, lag))
+    X[:, 0], X[:, -1] = rng.choice(list("AB"), n), "?"
+    answers = rng.normal(np.where(X[:, 0] == "A", 1, -1), NOISE)
+    noise = rng.normal(size=(n, lag - 1))
+    return X.tolist(), np.column_stack([noise, answers]).tolist()
+
+
 def correlated(rng, n=1500, correlations=(0.9, 0, -0.9), stay=0.97):
     """Two numbers with means of 0 and variances of 1 in every state, and the states."""
     k = len(correlations)

@@ -11,9 +11,9 @@ from latchhmm import model_file
 from latchhmm.atomic import StrPath
 from latchhmm.data import arguments
 from latchhmm.data.events import Events, encode
-from latchhmm.data.symbols import Symbol
-from latchhmm.errors import InputError, warn
+from latchhmm.errors import InputError
 from latchhmm.forecast.evidence.record import Evidence
+from latchhmm.hmm.coding import known_inputs
 from latchhmm.hmm.model import BlockModel
 
 Model = TypeVar("Model", bound=BlockModel)
@@ -80,20 +80,10 @@ class Estimator(BaseEstimator, ABC, Generic[Model]):
 
     def _inputs(self, X: Any) -> Events:
         """X in the model's codes, with one warning if it has symbols that training had not."""
-        symbols, given = self._fitted().input_symbols, encode(X)
-        if unseen := unseen_symbols(given, symbols):
-            warn(f"inputs that were not seen in training leave the state as it is: {unseen}")
-        return given.recode(symbols)
+        return known_inputs(encode(X), self._fitted().input_symbols)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.target_tags.required = True
         return tags
-
-
-def unseen_symbols(given: Events, known: tuple[Symbol, ...]) -> str:
-    """The first few symbols that occur in `given` and are not known; empty if there is none."""
-    unknown = set(given.symbols).difference(known)
-    names = [f"{s!r:.40}" for s in (given.occurring() if unknown else ()) if s in unknown]
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

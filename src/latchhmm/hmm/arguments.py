@@ -9,16 +9,20 @@ import numpy as np
 
 from latchhmm.data.events import Events, encode, offsets_of
 from latchhmm.errors import InputError, warn
-from latchhmm.hmm.emissions import EMISSIONS
+from latchhmm.hmm.emissions import EMISSIONS, Categorical
 from latchhmm.hmm.emissions.base import LARGEST
-from latchhmm.hmm.observations import NO_INPUTS, Labels, Observations
+from latchhmm.hmm.observations import NO_INPUTS, Legend, Observations
 from latchhmm.hmm.structure import Structure
 from latchhmm.words import counted
 
 _FEW_CODES = 1 << 16  # An array of integers up to this is coded by a table, not by hashing.
 # An array may be one sequence if it is this many times as tall as wide, and of a likely size.
-_TALL, _FEWEST_ROWS, _MOST_FEATURES = 10, 20, 40
+_TALL, _FEWEST_ROWS, _MOST_FEATURES = 2, 10, 40
 _USUAL_LENGTH = 5  # Shorter sequences are hardly ever meant.
+_ONE_SEQUENCE = (
+    "Y has shape {shape}, but with several outputs each sequence is (steps, outputs). "
+    "If it is one sequence, put it in a list: [Y]"
+)
 
 
 class Columns(NamedTuple):
@@ -55,26 +59,31 @@ def observed(
         tuple(map(_array, columns)),
         _matrix(of_moves, offsets[-1]),
         _matrix(of_outputs, offsets[-1]),
-        Labels(inputs.symbols, symbols, *names),
+        Legend(inputs.symbols, symbols, *names),
     )
 
 
 def check_unambiguous(X: Any, Y: Any, kinds: tuple[str, ...]) -> None:
     """A row of an array is a sequence here, and in hmmlearn it is a step."""
-    if X is not None or not _is_grid(Y) or len(kinds) > 1 or EMISSIONS[kinds[0]].is_vector:
+    if X is not None or len(kinds) > 1 or (shape := _table_shape(Y)) is None:
         return
-    (n_rows, n_columns), is_number = Y.shape, kinds != ("categorical",)
-    if n_rows < _FEWEST_ROWS or n_rows < _TALL * n_columns or (n_columns > 1 and not is_number):
+    (n_rows, n_columns), kind = shape, EMISSIONS[kinds[0]]
+    if kind.is_vector:
+        raise InputError(_ONE_SEQUENCE.format(shape=shape))
+    if n_rows < max(_FEWEST_ROWS, _TALL * n_columns) or n_columns > _MOST_FEATURES:
         return
+    if n_columns > 1 and kind is Categorical:
+        return
+    many = "list(Y)" if _is_grid(Y) else "list(np.array(Y))"
     vector = ' with emission="multivariate_gaussian"' if n_columns > 1 else ""
     message = (
-        f"Y has shape {Y.shape}, which may be {n_rows:,} sequences of {counted(n_columns, 'step')} "
-        f"or, as in hmmlearn, one sequence of {n_rows:,} steps. For many sequences give list(Y), "
+        f"Y has shape {shape}, which may be {n_rows:,} sequences of {counted(n_columns, 'step')} "
+        f"or, as in hmmlearn, one sequence of {n_rows:,} steps. For many sequences give {many}, "
         f"and for one give [Y]{vector}"
     )
-    if n_columns < _USUAL_LENGTH:
+    if n_columns < _USUAL_LENGTH and _is_grid(Y):
         raise InputError(message)
-    if n_columns <= _MOST_FEATURES:
+    if n_columns < _USUAL_LENGTH or _is_grid(Y):
         warn(f"{message}. It is taken for many")
 
 
@@ -105,6 +114,17 @@ def with_known(data: Observations, known_states: Any, structure: Structure) -> O
 
 def _is_grid(data: Any) -> bool:
     return isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf"
+
+
+def _table_shape(data: Any) -> tuple[int, int] | None:
+    """Of an array of two dimensions, or of the lists that its `tolist()` gives."""
+    if _is_grid(data):
+        return data.shape
+    if not isinstance(data, list) or not all(isinstance(row, list | tuple) for row in data):
+        return None
+    if len(set(map(len, data))) != 1 or not all(isinstance(y, int | float) for y in data[0]):
+        return None
+    return len(data), len(data[0])
 
 
 def _array(column: Events | np.ndarray) -> np.ndarray:
@@ -183,10 +203,7 @@ def _steps(sequence: Any) -> Any:
 
 def _outputs(Y: Any, kinds: tuple[str, ...]) -> Columns:
     if _is_grid(Y) and (len(kinds) > 1 or EMISSIONS[kinds[0]].is_vector):
-        raise InputError(
-            f"Y is an array of shape {Y.shape}, but with several outputs each sequence is "
-            "(steps, outputs). If it is one sequence, put it in a list: [Y]"
-        )
+        raise InputError(_ONE_SEQUENCE.format(shape=Y.shape))
     if kinds == ("categorical",) and not isinstance(Y, Columns):
         events = _symbols(Y, "Y", True)
         return Columns(None, [events], events.offsets)
@@ -251,7 +268,11 @@ def _columns(data: Any, name: str) -> Columns:
         return Columns(None, list(table.T), np.arange(len(data) + 1) * data.shape[1])
     is_table = hasattr(data, "columns")
     if is_table or isinstance(data, str | bytes | Mapping | Set) or not hasattr(data, "__iter__"):
-        cure = ". Give one table for each sequence" if is_table else ""
+        cure = (
+            ". Give a list with a table for each sequence, even for one: [table]"
+            if is_table
+            else ""
+        )
         raise InputError(f"{name} must be a list of sequences, not {type(data).__name__}{cure}")
     sequences = list(data)
     tables = [_table(sequence, f"{name}[{i}]") for i, sequence in enumerate(sequences)]
@@ -280,8 +301,9 @@ def _names(sequence: Any) -> tuple[str, ...] | None:
 
 def _table(sequence: Any, place: str) -> np.ndarray:
     if isinstance(sequence, str | bytes) or not hasattr(sequence, "__len__"):
+        shown = sequence.item() if isinstance(sequence, np.generic) else sequence
         raise InputError(
-            f"{place} is {sequence!r:.40}, not a sequence. Put a single sequence in a list: [y]"
+            f"{place} is {shown!r:.40}, not a sequence. Put a single sequence in a list: [y]"
         )
     if hasattr(sequence, "to_numpy") or isinstance(sequence, np.ndarray):
         table = np.asanyarray(sequence)  # A masked array lists what it masks as None.

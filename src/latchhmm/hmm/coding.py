@@ -52,7 +52,8 @@ def without_additions(data: Observations, origin: SequenceModel) -> Observations
     none, labels = np.zeros((len(data.inputs), 0)), data.labels
     of_moves, of_outputs = covariates_in(origin)
     if origin.input_symbols == NO_INPUTS:
-        data, labels = replace(data, inputs=0 * data.inputs), labels._replace(inputs=NO_INPUTS)
+        data = replace(data, inputs=np.zeros_like(data.inputs))
+        labels = labels._replace(inputs=NO_INPUTS)
     if not of_moves.names:
         data = replace(data, transition_covariates=none)
         labels = labels._replace(transition_covariates=None)
@@ -67,19 +68,17 @@ def for_model(data: Observations, model: SequenceModel) -> tuple[Observations, n
     one, and the first few of them."""
     _check_form(model, data)
     _warn_of_a_column(data)
-    inputs = _inputs_of(data)
-    if unseen := unseen_symbols(inputs, model.input_symbols):
-        warn(f"inputs that were not seen in training leave the state as it is: {unseen}")
+    codes = known_inputs(_inputs_of(data), model.input_symbols).codes
     is_unseen = np.zeros(len(data.inputs), bool)
     outputs, names = [], []
     for k, part in enumerate(model.emissions):
         if not data.outputs or not len(is_unseen):
-            shape = (len(is_unseen), len(part.columns))[: 1 + part.is_vector]
+            shape = (len(is_unseen), len(part.columns)) if part.is_vector else len(is_unseen)
             outputs.append(np.full(shape, np.int32(ABSENT) if part.symbols else np.nan))
         elif part.symbols:
             given = Events(data.labels.symbols[k], data.outputs[k], data.offsets)
             outputs.append(given.recode(part.symbols).codes)
-            if unseen := unseen_symbols(given, part.symbols):
+            if unseen := _unseen_symbols(given, part.symbols):
                 names.append(unseen)
                 is_unseen |= (given.codes != ABSENT) & (outputs[k] == ABSENT)
         elif (is_new := part.is_unseen(y := data.outputs[k])) is not None and is_new.any():
@@ -90,7 +89,6 @@ def for_model(data: Observations, model: SequenceModel) -> tuple[Observations, n
             outputs.append(y)
     symbols = tuple(part.symbols for part in model.emissions)
     labels = data.labels._replace(inputs=model.input_symbols, symbols=symbols)
-    codes = inputs.recode(model.input_symbols).codes
     data = replace(data, inputs=codes, outputs=tuple(outputs), labels=labels)
     if has_regressions(model):
         _, output = regressions_of(model)
@@ -98,7 +96,14 @@ def for_model(data: Observations, model: SequenceModel) -> tuple[Observations, n
     return data, is_unseen, ", ".join(names)
 
 
-def unseen_symbols(given: Events, known: tuple[Symbol, ...]) -> str:
+def known_inputs(given: Events, known: tuple[Symbol, ...]) -> Events:
+    """In the codes of `known`, with one warning if it has other symbols."""
+    if unseen := _unseen_symbols(given, known):
+        warn(f"inputs that were not seen in training leave the state as it is: {unseen}")
+    return given.recode(known)
+
+
+def _unseen_symbols(given: Events, known: tuple[Symbol, ...]) -> str:
     """The first few symbols that occur in `given` and are not known; empty if there is none."""
     unknown = set(given.symbols).difference(known)
     names = [f"{s!r:.40}" for s in (given.occurring() if unknown else ()) if s in unknown]

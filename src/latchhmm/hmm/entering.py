@@ -94,7 +94,10 @@ def _emission(kind: str, name: str, parameters: Mapping[str, Any], n_states: int
     if not needed <= parameters.keys() <= {p.name for p in wanted}:
         names = ", ".join(p.name if p.name in needed else f"optionally {p.name}" for p in wanted)
         given = ", ".join(map(str, parameters)) or "nothing"
-        raise InputError(f"emission={kind!r} takes {names}, but was given {given}")
+        message = f"emission={kind!r} takes {names}, but was given {given}"
+        if kind == "categorical":
+            message += '. For numbers, name their kind too, as in emission="gaussian"'
+        raise InputError(message)
     return entered(name, n_states, **parameters)
 
 

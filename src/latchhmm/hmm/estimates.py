@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.data.symbols import Symbol
-from latchhmm.hmm.emissions.base import Emission, Estimate
+from latchhmm.hmm.emissions.base import Emission, NamedValues
 from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS
@@ -63,7 +63,7 @@ def state_names(structure: Structure) -> list[str]:
     return [",".join(map(str, values)) or "0" for values in structure.values.tolist()]
 
 
-def estimates_of(part: Emission, covariates: Covariates) -> Iterator[Estimate]:
+def estimates_of(part: Emission, covariates: Covariates) -> Iterator[NamedValues]:
     return chain(part.estimates(covariates), part.effects(covariates))
 
 

@@ -11,7 +11,7 @@ from latchhmm.hmm.emissions.base import NO_PARAMETERS
 from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.lags import Source, lag_names, with_lags
 from latchhmm.hmm.model import SequenceModel
-from latchhmm.hmm.observations import NO_INPUTS, Observations, is_given
+from latchhmm.hmm.observations import NO_INPUTS, Observations, is_given, n_output_contexts
 from latchhmm.hmm.regression import RegressionOutput, regressions_of
 from latchhmm.hmm.settings import Settings
 from latchhmm.hmm.structure import Structure
@@ -19,18 +19,19 @@ from latchhmm.hmm.transitions import Transitions
 
 
 def lagged(data: Observations, settings: Settings) -> Observations:
-    if settings.lags and not lag_names(sources := _sources(data, settings.kinds), 1):
-        raise InputError("lags are of numbers. To depend on an earlier symbol, give it as input X")
     if not settings.lags:
         return data
-    is_long_enough = settings.lags < np.diff(data.offsets).max()
-    data = with_lags(data, sources, settings.lags) if is_long_enough else data
-    if not (is_long_enough and all(is_given(y).any() for y in data.outputs)):
-        raise InputError(
-            f"with lags={settings.lags}, no output is left to learn from: each needs that many "
-            "before it, with none missing"
-        )
-    return data
+    sources = _sources(data, settings.kinds)
+    if not lag_names(sources, 1):
+        raise InputError("lags are of numbers. To depend on an earlier symbol, give it as input X")
+    if settings.lags < np.diff(data.offsets).max():
+        data = with_lags(data, sources, settings.lags)
+        if all(is_given(y).any() for y in data.outputs):
+            return data
+    raise InputError(
+        f"with lags={settings.lags}, no output is left to learn from: each needs that many "
+        "before it, with none missing"
+    )
 
 
 def new_transitions(data: Observations, settings: Settings, structure: Structure) -> Transitions:
@@ -50,7 +51,7 @@ def new_output(data: Observations, settings: Settings) -> RegressionOutput:
     of_lags = lag_names(sources, settings.lags)
     n_given = data.emission_covariates.shape[1] - len(of_lags)
     names = (labels.emission_covariates or numbered("w", n_given)) + of_lags
-    sizes = len(labels.inputs) + (labels.inputs != NO_INPUTS), 1 + len(names)
+    sizes = n_output_contexts(labels.inputs), 1 + len(names)
     parts = []
     for (kind, columns), symbols, y in zip(sources, labels.symbols, data.outputs, strict=True):
         name = "y" if kind.is_vector else columns[0]
@@ -64,7 +65,7 @@ def new_output(data: Observations, settings: Settings) -> RegressionOutput:
 def widened(origin: SequenceModel, data: Observations) -> tuple[Transitions, RegressionOutput]:
     """The regressions of `origin`, with room for the inputs and the outputs that are new."""
     (transitions, output), inputs = regressions_of(origin), data.labels.inputs
-    contexts = np.arange(len(inputs) + (inputs != NO_INPUTS))
+    contexts = np.arange(n_output_contexts(inputs))
     parts = tuple(
         part.in_contexts(np.minimum(contexts, part.n_contexts - 1)).with_room_for(y, symbols)
         for part, y, symbols in zip(output.parts, data.outputs, data.labels.symbols, strict=True)

@@ -13,7 +13,12 @@ NO_INPUTS = ((),)
 """The input symbols of a model that has none: every step has the same, empty one."""
 
 
-class Labels(NamedTuple):
+def n_output_contexts(inputs: tuple[Symbol, ...]) -> int:
+    """One for each input, and a last one for inputs that training never had."""
+    return 1 if inputs == NO_INPUTS else len(inputs) + 1
+
+
+class Legend(NamedTuple):
     """What the codes stand for, and the names of the columns, or None if they came without."""
 
     inputs: tuple[Symbol, ...] = NO_INPUTS
@@ -32,7 +37,7 @@ class Observations:
     outputs: tuple[np.ndarray, ...]  # int32 codes or ABSENT, or floats or NaN; a row for each step
     transition_covariates: np.ndarray  # (steps, columns)
     emission_covariates: np.ndarray  # (steps, columns)
-    labels: Labels = field(default_factory=Labels)
+    labels: Legend = field(default_factory=Legend)
     possible_states: np.ndarray | None = None  # (steps, states) bool, where some are known
 
     def __len__(self) -> int:
@@ -47,6 +52,13 @@ class Observations:
     def first_steps(self) -> np.ndarray:
         """Of the sequences that have one."""
         return self.offsets[:-1][np.diff(self.offsets) > 0]
+
+    @property
+    def progress(self) -> np.ndarray:
+        """(steps,): the share of its sequence that comes before each."""
+        lengths = np.diff(self.offsets)
+        ages = np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(lengths)
+        return ages / lengths.repeat(lengths)
 
     def contexts(self, unknown: int) -> np.ndarray:
         """(steps,): the inputs, with the code `unknown` for ABSENT."""

@@ -16,7 +16,7 @@ from latchhmm.hmm.emissions.base import NO_PARAMETERS
 from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.lags import lag_names
 from latchhmm.hmm.model import SequenceModel
-from latchhmm.hmm.observations import NO_INPUTS
+from latchhmm.hmm.observations import n_output_contexts
 from latchhmm.hmm.regression import RegressionOutput, regression_model, regressions_of
 from latchhmm.hmm.structure import Structure
 from latchhmm.hmm.transitions import Transitions
@@ -84,7 +84,7 @@ def from_record(
     if transitions.is_stationary and (structure.n_latches or len(inputs) > 1 or of_moves.names):
         raise InputError("a stationary start needs free components whose moves never change")
     transitions = _filled(transitions, record.transitions, record.impossible_moves, "transitions")
-    sizes = len(inputs) + (inputs != NO_INPUTS), 1 + len(of_outputs.names)
+    sizes = n_output_contexts(inputs), 1 + len(of_outputs.names)
     parts = tuple(
         _blank(own, codes, sizes, structure, f"emissions[{k}]")
         for k, (own, codes) in enumerate(zip(record.emissions, symbols, strict=True))
@@ -93,9 +93,8 @@ def from_record(
     n_regressors = len(lag_names(output.sources, 1))
     if record.lags and not 0 < record.lags * n_regressors <= len(of_outputs.names):
         raise InputError("emission_covariates must end in the lags")
-    if (record.shared or record.additive) and (
-        sizes[1] * structure.n_states
-    ) ** 2 > limits.TABLE_CELLS:
+    n_coefficients = (1 + len(of_outputs.names)) * structure.n_states
+    if (record.shared or record.additive) and n_coefficients**2 > limits.TABLE_CELLS:
         raise InputError("its states have too many coefficients to be tied")
     parts = tuple(
         _filled(part, own.theta, own.impossible, f"emissions[{k}].theta")

@@ -19,7 +19,7 @@ class Component(NamedTuple):
     size: int  # counts value 0
 
 
-class Rows(NamedTuple):
+class MoveRows(NamedTuple):
     """The pairs (joint state, component) in which the component is able to move."""
 
     state: np.ndarray  # (rows,)
@@ -85,13 +85,13 @@ class Structure:
         return np.array([math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))], np.int64)
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> MoveRows:
         always = np.array([kind != "latch" for kind, _ in self.components], bool)
         state, component = np.nonzero(always | (self.values == UNCOMMITTED))
         index = np.full(self.values.shape, -1, np.int64)
         index[state, component] = np.arange(len(state))
         allowed = np.arange(self.width) < np.array(self.sizes, np.int64)[component, None]
-        return Rows(state, component, self.values[state, component], allowed, index)
+        return MoveRows(state, component, self.values[state, component], allowed, index)
 
     @cached_property
     def staying(self) -> np.ndarray:

@@ -13,7 +13,6 @@ from latchhmm.data.events import ABSENT, Events
 from latchhmm.errors import InputError, warn
 from latchhmm.hmm import coding, dense, estimates, forms
 from latchhmm.hmm.em.standard_errors import are_due, standard_errors
-from latchhmm.hmm.fitting.contest import passed_over
 from latchhmm.hmm.fitting.independent import fit_approximate, resume_approximate
 from latchhmm.hmm.fitting.one_block import Fit, Plan, fit_exact, resume_exact
 from latchhmm.hmm.fitting.regressions import (
@@ -40,7 +39,7 @@ _AUTO_VALUES = range(2, 6)
 _PATIENCE = 2
 
 
-class Learnt(NamedTuple):
+class TrainedHMM(NamedTuple):
     model: SequenceModel
     history: np.ndarray
     converged: bool
@@ -50,7 +49,7 @@ class Learnt(NamedTuple):
 
 def train(
     settings: Settings, given: Observations, rng: np.random.Generator, control: Control
-) -> Learnt:
+) -> TrainedHMM:
     """Maximise p(outputs | inputs), afresh or from `settings.origin`."""
     data = forms.lagged(coding.for_training(given, settings.origin), settings)
     training, plan = _Training(settings, data, rng, control), settings.plan
@@ -68,13 +67,10 @@ def train(
     elif not dense.components(model):
         warn("no earlier input was found to bear on the outputs, so the model has no latch")
     if fit.degeneracy:
-        warn(
-            f"the fit is degenerate, and its likelihood means little: {fit.degeneracy}. "
-            'Try fewer states, or shared="variance"'
-        )
+        warn(fit.degeneracy.kept)
     for caveat in fit.caveats:
         warn(caveat)
-    return Learnt(model, fit.history, fit.converged, fit.n_updates, errors)
+    return TrainedHMM(model, fit.history, fit.converged, fit.n_updates, errors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,9 +165,8 @@ class _Training:
         if plan.shapes.n_latches == 0 or plan.is_plain or not self._is_driven:
             return None
         n_inputs = self._check_fits(plan)
-        self._output.blank(
-            plan.shapes.first
-        )  # It refuses ties that make no sense, before the work.
+        # This refuses ties that make no sense, before the work.
+        self._output.blank(plan.shapes.first)
         return fit_from_search(n_inputs, self._output, self.data, plan, self.rng, self.control)
 
     def _blank(self, structure: Structure) -> tuple[Transitions, RegressionOutput]:
@@ -217,7 +212,8 @@ class _Training:
                 break
         chosen, lowest = fits[_best(fits, bics)], fits[np.argmin(bics)]
         if lowest is not chosen and lowest.degeneracy:
-            chosen = chosen._replace(caveats=(passed_over(lowest.degeneracy),))
+            caveats = dict.fromkeys([*chosen.caveats, lowest.degeneracy.passed_over])
+            chosen = chosen._replace(caveats=tuple(caveats))
         return chosen._replace(n_updates=sum(fit.n_updates for fit in fits))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.emissions import Categorical
-from latchhmm.hmm.emissions.base import NO_PARAMETERS, Estimate, named
+from latchhmm.hmm.emissions.base import NO_PARAMETERS, NamedValues, named
 from latchhmm.hmm.emissions.categorical import PSEUDO_COUNT
 from latchhmm.hmm.emissions.design import Covariates, Design
 from latchhmm.hmm.observations import Observations
@@ -47,12 +47,13 @@ class Transitions(Categorical):
     ) -> "Transitions":
         """With no parameters yet. `allowed` is (components, from, to) bool."""
         learn_start, is_stationary, rows = start is True, start == "stationary", structure.rows
+        n_contexts = n_inputs + 1 if learn_start else n_inputs
         possible = None
         if allowed is not None:
-            possible = np.ones((n_inputs + learn_start, structure.width, len(rows.stay)), bool)
+            possible = np.ones((n_contexts, structure.width, len(rows.stay)), bool)
             possible[:n_inputs] = allowed[rows.component, rows.stay].T
         values = tuple(f"next={value}" for value in range(structure.width))
-        sizes = n_inputs + learn_start, 1 + len(covariates.names)
+        sizes = n_contexts, 1 + len(covariates.names)
         unfitted = cls(
             "move", values, *sizes, NO_PARAMETERS, structure, covariates, learn_start, is_stationary
         )
@@ -60,7 +61,7 @@ class Transitions(Categorical):
 
     @property
     def n_inputs(self) -> int:
-        return self.n_contexts - self.learn_start
+        return self.n_contexts - 1 if self.learn_start else self.n_contexts
 
     @property
     def start(self) -> Start:
@@ -116,7 +117,14 @@ class Transitions(Categorical):
         new.coefficients[added] = sticky.coefficients[added]
         return new
 
-    def estimates(self, covariates: Covariates) -> Iterator[Estimate]:
+    def renumbered(self, order: np.ndarray) -> "Transitions":
+        """Of one free component: the same moves, with the old state `order[s]` as state s."""
+        logits = np.insert(self.coefficients, 0, 0, axis=2)[:, :, order]
+        # The rows of a learnt start are no states: it always uses the first.
+        logits[: self.n_inputs] = logits[: self.n_inputs, ..., order]
+        return self.having((logits[:, :, 1:] - logits[:, :, :1]).reshape(self.theta.shape))
+
+    def estimates(self, covariates: Covariates) -> Iterator[NamedValues]:
         if covariates.names and self.possible is not None:
             found = self._odds_of_possible_moves(covariates)
         else:
@@ -126,9 +134,11 @@ class Transitions(Categorical):
             return
         yield from (e for e in found if e.context != self.n_inputs)
         for chances in self.forecasts(self.typical_design)[self.n_inputs :]:
-            yield from (Estimate(self.n_inputs, f"p(first={v})", p) for v, p in enumerate(chances))
+            yield from (
+                NamedValues(self.n_inputs, f"p(first={v})", p) for v, p in enumerate(chances)
+            )
 
-    def _odds_of_possible_moves(self, covariates: Covariates) -> Iterator[Estimate]:
+    def _odds_of_possible_moves(self, covariates: Covariates) -> Iterator[NamedValues]:
         """Each is against the first value that its row can take."""
         assert self.possible is not None
         logits = np.insert(self.coefficients, 0, 0, axis=2)

@@ -13,9 +13,9 @@ from latchhmm.control import Progress
 from latchhmm.paper import tasks
 from latchhmm.paper.results import Result, Run
 from latchhmm.paper.systems import LSTM, System, Training, train
-from latchhmm.paper.tasks import Sample
+from latchhmm.paper.tasks import TaskData
 
-Draw = Callable[[np.random.Generator], Sample]
+Draw = Callable[[np.random.Generator], TaskData]
 Entrant = tuple[System, Training]
 
 SYSTEMS = {

@@ -20,7 +20,7 @@ from latchhmm.hmm.outputs import TableOutput
 from latchhmm.hmm.steps import Steps
 from latchhmm.hmm.structure import Component, Structure
 from latchhmm.paper import lstm
-from latchhmm.paper.tasks import Sample
+from latchhmm.paper.tasks import TaskData
 
 Training = Literal["published", "defaults", "raw"]
 """The last is our defaults on the real inputs that the LSTM reads, with no bins."""
@@ -54,16 +54,20 @@ LSTM = System("LSTM", lstm.N_CELLS)
 class Learner(NamedTuple):
     """A system after training."""
 
-    answer: Callable[[Sample], np.ndarray]  # the code of each sequence's last output
+    answer: Callable[[TaskData], np.ndarray]  # the code of each sequence's last output
     updates: int  # epochs, for the LSTM
     seconds: float  # of one core, without the time spent on validation
 
-    def error(self, sample: Sample) -> float:
+    def error(self, sample: TaskData) -> float:
         return float((self.answer(sample) != sample.answers).mean())
 
 
 def train(
-    system: System, training: Training, data: Sample, validation: Sample, rng: np.random.Generator
+    system: System,
+    training: Training,
+    data: TaskData,
+    validation: TaskData,
+    rng: np.random.Generator,
 ) -> Learner:
     if system == LSTM:
         return _online(data, validation, rng)
@@ -73,7 +77,7 @@ def train(
 
 
 def _plain_baum_welch(
-    system: System, data: Sample, validation: Sample, rng: np.random.Generator
+    system: System, data: TaskData, validation: TaskData, rng: np.random.Generator
 ) -> Learner:
     """One random start and no prior, until the validation set is right."""
     component = Component("latch" if system.has_latches else "free", system.n_values)
@@ -103,7 +107,7 @@ def _plain_baum_welch(
     return Learner(partial(_answers, _model(trained.runs, data)), len(trained.history), seconds)
 
 
-def _with_defaults(system: System, data: Sample, rng: np.random.Generator) -> Learner:
+def _with_defaults(system: System, data: TaskData, rng: np.random.Generator) -> Learner:
     """The public class, told only the paper's size. It never sees the validation set."""
     seed = int(rng.integers(2**31))
     estimator: MIOFHMM | IOFHMM | IOHMM
@@ -119,25 +123,25 @@ def _with_defaults(system: System, data: Sample, rng: np.random.Generator) -> Le
     return Learner(partial(_answers, estimator.model_), estimator.n_updates_, seconds)
 
 
-def _on_reals(system: System, data: Sample, rng: np.random.Generator) -> Learner:
+def _on_reals(system: System, data: TaskData, rng: np.random.Generator) -> Learner:
     """The value and the marker are covariates of the latch's moves."""
     seed, started = int(rng.integers(2**31)), time.process_time()
     model = MIOFHMM(system.n_components, system.n_values, n_jobs=1, random_state=seed)
     model.fit(None, data.outputs, transition_covariates=data.real_sequences)
 
-    def answer(sample: Sample) -> np.ndarray:
+    def answer(sample: TaskData) -> np.ndarray:
         outputs = model.predict(None, transition_covariates=sample.real_sequences)
         return np.array([sample.outputs.symbols.index(each[-1]) for each in outputs])
 
     return Learner(answer, model.n_updates_, time.process_time() - started)
 
 
-def _online(data: Sample, validation: Sample, rng: np.random.Generator) -> Learner:
+def _online(data: TaskData, validation: TaskData, rng: np.random.Generator) -> Learner:
     """Epochs of the LSTM, each in a new order, until the validation set is right."""
     n_bins, weights = len(data.outputs.symbols), lstm.initial_weights(rng)
     targets = (data.answers + 0.5) / n_bins
 
-    def outputs(sample: Sample, first: int = 0, stop: int | None = None) -> np.ndarray:
+    def outputs(sample: TaskData, first: int = 0, stop: int | None = None) -> np.ndarray:
         assert sample.reals is not None
         return lstm.last_outputs(weights, sample.reals, sample.inputs.offsets[first:stop])
 
@@ -159,19 +163,19 @@ def _online(data: Sample, validation: Sample, rng: np.random.Generator) -> Learn
     return Learner(lambda sample: bins(outputs(sample)), epochs, seconds)
 
 
-def _model(run: ParameterBatch, data: Sample) -> SequenceModel:
+def _model(run: ParameterBatch, data: TaskData) -> SequenceModel:
     block = Block(run.structure, np.arange(len(data.inputs.symbols)), run.moves[0])
     output = TableOutput(run.emit[0].transpose(0, 2, 1))
     return SequenceModel(data.inputs.symbols, data.outputs.symbols, (block,), output)
 
 
-def _answers(model: SequenceModel, sample: Sample) -> np.ndarray:
+def _answers(model: SequenceModel, sample: TaskData) -> np.ndarray:
     # A fitted model knows only the symbols that occurred in training.
     codes = np.array([sample.outputs.symbols.index(symbol) for symbol in model.output_symbols])
     return codes[filtering.predict(model, _questions(model, sample)).argmax(axis=1)]
 
 
-def _questions(model: SequenceModel, sample: Sample) -> Steps:
+def _questions(model: SequenceModel, sample: TaskData) -> Steps:
     """Steps that ask for the last output alone, from the inputs alone."""
     asked = np.full_like(sample.outputs.codes, ABSENT)
     asked[sample.last_steps] = 0

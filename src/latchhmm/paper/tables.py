@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from latchhmm.paper.results import REPORTED_LAG, Reported, Result
 from latchhmm.paper.systems import LSTM
+from latchhmm.words import counted
 
 TRAININGS = {"published": "as published", "defaults": "our defaults"}
 NOTHING = "-"
@@ -75,7 +76,7 @@ def _outcome(stuck: str, means: Result | Reported, result: Result) -> str:
     parts = [stuck]
     if means.updates is not None:
         unit = "epoch" if result.system == LSTM else "update"
-        parts.append(f"{means.updates:,.0f} {unit}{'s' * (round(means.updates) != 1)}")
+        parts.append(counted(round(means.updates), unit))
     if means.seconds is not None:
         parts.append(_duration(means.seconds))
     return ", ".join(parts)
@@ -108,7 +109,9 @@ def _by_lag(results: Sequence[Result]) -> Iterator[str]:
     rows: dict[str, dict[int | None, str]] = defaultdict(dict)
     for result in results:
         cell = NOTHING if result.updates is None else f"{result.updates:,.0f}"
-        rows[label(result)][result.setting] = cell + f" ({result.n_stuck})" * (result.n_stuck > 0)
+        if result.n_stuck:
+            cell += f" ({result.n_stuck})"
+        rows[label(result)][result.setting] = cell
     yield (
         "**Latch task**: mean updates to learn (and stuck runs).\n"
         "Paper: flat for the MIOFHMM; exponential for the IOFHMM and the IOHMM, up to lag 5."
@@ -131,7 +134,9 @@ def _by_test(results: Sequence[Result]) -> Iterator[str]:
 
 def _percent(share: float) -> str:
     """Only a true zero is shown as 0."""
-    return f"{100 * share:.2g}%" if 0 < share < 0.1 else f"{share:.0%}" if share else "0"
+    if not share:
+        return "0"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> str:

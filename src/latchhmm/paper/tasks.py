@@ -1,4 +1,4 @@
-"""The paper's four tasks. Each is `task(rng, n, ...) -> Sample`."""
+"""The paper's four tasks. Each is `task(rng, n, ...) -> TaskData`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ N_NEUTRAL = 39
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TaskData:
     """Sequences of a task. The HMM classes take `inputs` and `outputs` as X and Y."""
 
     inputs: Events
@@ -39,23 +39,23 @@ class Sample:
         assert self.reals is not None
         return self.inputs.split(self.reals)
 
-    def first(self, n: int) -> "Sample":
+    def first(self, n: int) -> "TaskData":
         inputs, outputs = self.inputs.take(np.arange(n)), self.outputs.take(np.arange(n))
-        return Sample(
+        return TaskData(
             inputs, outputs, None if self.reals is None else self.reals[: len(inputs.codes)]
         )
 
 
-def latch(rng: np.random.Generator, n: int, lag: int) -> Sample:
+def latch(rng: np.random.Generator, n: int, lag: int) -> TaskData:
     """A or B, then fillers, then E. The outputs are noise until the last: U for A, V for B."""
     x = rng.integers(2, 4, (n, lag + 1), dtype=np.int32)
     y = rng.integers(2, 5, (n, lag + 1), dtype=np.int32)
     x[:, 0] = y[:, -1] = rng.integers(0, 2, n)
     x[:, -1] = 4
-    return Sample(_equally_long("ABCDE", x), _equally_long("UVXYZ", y))
+    return TaskData(_equally_long("ABCDE", x), _equally_long("UVXYZ", y))
 
 
-def order(rng: np.random.Generator, n: int, length: int = 20) -> Sample:
+def order(rng: np.random.Generator, n: int, length: int = 20) -> TaskData:
     """S, then two of A and B among fillers, then E, where the output is which two, in order."""
     x = rng.choice(np.array([2, 3, 5, 6], np.int32), (n, length))
     x[:, 0], x[:, -1] = 7, 4
@@ -65,17 +65,17 @@ def order(rng: np.random.Generator, n: int, length: int = 20) -> Sample:
     y = np.full_like(x, 4)
     y[:, -1] = critical @ [2, 1]
     classes = ("AA", "AB", "BA", "BB", "no class")
-    return Sample(_equally_long("ABCDEFGS", x), _equally_long(classes, y))
+    return TaskData(_equally_long("ABCDEFGS", x), _equally_long(classes, y))
 
 
-def value(rng: np.random.Generator, n: int, length: int | None = None) -> Sample:
+def value(rng: np.random.Generator, n: int, length: int | None = None) -> TaskData:
     """Store the first value, and give its bin, of 10, at the end. `length` is for a test."""
     lengths = rng.integers(2, 11, n) if length is None else np.full(n, length)
     neutral = np.ones(lengths.sum(), np.int32)
     return _store_and_ask(rng, lengths, np.zeros(n, np.int64), neutral, n_bins=10, n_markers=3)
 
 
-def marker(rng: np.random.Generator, n: int, a: int | None = None) -> Sample:
+def marker(rng: np.random.Generator, n: int, a: int | None = None) -> TaskData:
     """Store one of the first five values, among markers that come close to meaning "store".
 
     In a test, 99% of the neutral markers are among the `a` largest.
@@ -98,7 +98,7 @@ def _store_and_ask(
     neutral: np.ndarray,
     n_bins: int,
     n_markers: int,
-) -> Sample:
+) -> TaskData:
     """`neutral` picks each step's marker from `n_markers` evenly spaced in [0, 1]."""
     offsets, markers = offsets_of(lengths), np.arange(n_markers) / (n_markers - 1)
     stores, asks = offsets[:-1] + stored_at, offsets[1:] - 1
@@ -112,7 +112,7 @@ def _store_and_ask(
     y = np.full(len(values), ABSENT, np.int32)
     y[asks] = bins[stores]
     symbols = tuple((b, m) for b in range(n_bins) for m in markers.tolist())
-    return Sample(
+    return TaskData(
         Events(symbols, (bins * n_markers + marks).astype(np.int32), offsets),
         Events(tuple(range(n_bins)), y, offsets),
         np.column_stack([values, markers[marks]]),

@@ -170,6 +170,25 @@ def test_allowed_moves_find_the_order_of_their_states(order):
     assert model.n_parameters_ == 4 + 5 + 10
 
 
+@pytest.mark.parametrize("seed", [8, 17, 19])
+def test_change_points_are_found_though_a_level_comes_back(seed):
+    y, stages = hmm_data.change_points(np.random.default_rng(seed))
+    model = IOHMM(5, emission="gaussian", allowed=np.triu(np.ones((5, 5))), **RUN).fit(None, [y])
+    assert (model.decode(None, [y])[0][:, 0] == stages).mean() > 0.97
+
+
+@pytest.mark.parametrize("settings", [{}, {"learn_start": "stationary"}, {"shared": "mean"}])
+def test_states_have_the_same_numbers_on_every_seed(settings):
+    states = np.cumsum(np.random.default_rng(0).random(600) < 0.05) % 3
+    means = 0 if "shared" in settings else np.array([9, -20, 0])[states]
+    y = np.random.default_rng(1).normal(means, np.array([8, 0.1, 1])[states])
+    for seed in range(3):
+        model = IOHMM(3, emission="gaussian", n_restarts=8, random_state=seed, **settings)
+        path = model.fit(None, [y]).decode(None, [y])[0][:, 0]
+        assert (path == np.array([2, 0, 1])[states]).mean() > 0.95
+        assert model.log_likelihood(None, [y])[0] == pytest.approx(model.history_[-1], abs=0.1)
+
+
 def test_known_states_name_the_states_and_can_be_all_of_them():
     rng = np.random.default_rng(0)
     states = np.cumsum(rng.random(400) < 0.1) % 3
@@ -219,6 +238,12 @@ def test_an_optimum_that_one_start_reached_is_named():
     y = np.random.default_rng(0).normal(size=200)
     with pytest.warns(LatchWarning, match="only one of the 3 starts"):
         IOHMM(5, emission="gaussian", shared="variance", n_restarts=3, **RUN).fit(None, [y])
+
+
+def test_a_fit_that_is_cut_short_says_so():
+    y = np.random.default_rng(0).normal(size=500)
+    with pytest.warns(LatchWarning, match="still rising after max_iter=20"):
+        assert not IOHMM(4, emission="gaussian", max_iter=20, **QUICK).fit(None, [y]).converged_
 
 
 @pytest.mark.parametrize("has_inputs", [False, True])
@@ -272,6 +297,7 @@ def test_a_zero_that_training_never_had_is_impossible_until_it_is_learnt():
     ("emission", "shape", "message"),
     [
         ("gaussian", (300, 2), r'list\(Y\).*\[Y\] with emission="multivariate_gaussian"'),
+        ("gaussian", (12, 4), "12 sequences of 4 steps or"),
         ("categorical", (300, 1), "300 sequences of 1 step or"),
         (VECTOR, (300, 2), r"put it in a list: \[Y\]"),
         (("poisson", "poisson"), (5, 2), r"put it in a list: \[Y\]"),
@@ -283,11 +309,19 @@ def test_an_array_that_may_be_one_sequence_is_refused(emission, shape, message):
 
 
 def test_a_wider_array_is_taken_for_many_sequences_with_a_word():
-    Y, model = np.ones((200, 13)), IOHMM(1, emission="gaussian", max_iter=1, **QUICK)
+    Y, model = np.ones((50, 13)), IOHMM(1, emission="gaussian", max_iter=1, **QUICK)
     with pytest.warns(LatchWarning, match="as in hmmlearn"):
         model.fit(None, Y)
     with warnings.catch_warnings(action="error"):
         model.fit(None, list(Y))
+
+
+def test_one_sequence_as_a_list_of_steps_is_not_silently_many():
+    steps = NUMBERS.tolist()
+    with pytest.raises(InputError, match=r"put it in a list: \[Y\]"):
+        IOHMM(2, emission=VECTOR).fit(None, steps)
+    with pytest.warns(LatchWarning, match="as in hmmlearn"):
+        IOHMM(1, emission="gaussian", max_iter=1, **QUICK).fit(None, steps)
 
 
 NUMBERS = np.random.default_rng(0).normal(size=(30, 2))

@@ -30,7 +30,7 @@ from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.hmm.settings import Settings, check_form
 from latchhmm.hmm.summary import Summary, summary_of
 from latchhmm.hmm.timeline import Timeline
-from latchhmm.hmm.training import Learnt, train
+from latchhmm.hmm.training import TrainedHMM, train
 from latchhmm.stored import Count, Finite, Record, checked
 from latchhmm.workers import Workers
 
@@ -271,7 +271,7 @@ class SequenceEstimator(Estimator[SequenceModel]):
     def _query(self, X: Any, Y: Any, **more: Any) -> Query:
         return Query.of(self._fitted(), self.n_jobs, X, Y, **more).passing_over_unseen()
 
-    def _keep(self, learnt: Learnt) -> Self:
+    def _keep(self, learnt: TrainedHMM) -> Self:
         self._adopt(learnt.model)
         self.history_ = learnt.history
         self.converged_ = learnt.converged

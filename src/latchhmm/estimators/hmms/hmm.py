@@ -11,7 +11,7 @@ from latchhmm.hmm import entering
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.hmm.settings import several
-from latchhmm.hmm.training import Learnt
+from latchhmm.hmm.training import TrainedHMM
 
 
 class MIOFHMM(SequenceEstimator):
@@ -250,7 +250,7 @@ class IOHMM(SequenceEstimator):
 
     def _entered(self, model: SequenceModel) -> Self:
         self.n_states = model.n_features
-        return self._keep(Learnt(model, np.zeros(0), False, 0, None))
+        return self._keep(TrainedHMM(model, np.zeros(0), False, 0, None))
 
     def _shapes(self) -> Shapes:
         return Shapes.of(0, self.n_states, False, 1)

@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.005  # of a symbol or a start that is worth a mention
 _LEAST_FLOW = 0.1  # of a state's likeliest way out
 
 
-class State(NamedTuple):
+class StateSentence(NamedTuple):
     """One sentence, like a `Rule`."""
 
     condition: str
@@ -45,7 +45,7 @@ class State(NamedTuple):
         return {"text": str(self)}
 
 
-class States(Sequence[State]):
+class States(Sequence[StateSentence]):
     """What `rules()` gives for such a model: print it, index it, or `to_json()`."""
 
     def __init__(self, model: SequenceModel, names: Names, rough: Rules | None = None) -> None:
@@ -67,7 +67,7 @@ class States(Sequence[State]):
         lines += self._moves(s)
         if self._start[s] >= _LEAST_SHARE:
             lines.append(f"{percent(round(self._start[s], 3))} of sequences start here")
-        return State(f"State {self._labels[s]}", [unmarked(line) for line in lines])
+        return StateSentence(f"State {self._labels[s]}", [unmarked(line) for line in lines])
 
     def __str__(self) -> str:
         return self.text()
@@ -97,10 +97,9 @@ class States(Sequence[State]):
             {"state": label} | s.to_json() for label, s in zip(self._labels, self, strict=True)
         ]
         rows = Summary(estimates.parameters(self._model), []).to_json()
-        own = {
-            "states": states,
-            "parameters": [{k: row[k] for k in list(row)[:-1]} for row in rows],
-        }
+        for row in rows:
+            del row["std_error"]
+        own = {"states": states, "parameters": rows}
         return (stated if self._rough is None else self._rough.to_json()) | own
 
     def to_sql(self, dialect: str = "duckdb", table: str = "events") -> str:
@@ -171,17 +170,15 @@ class States(Sequence[State]):
 
     def _moves(self, s: int) -> Iterator[str]:
         transitions, rows = self._transitions, self._transitions.structure.rows
+        is_factorial = len(transitions.structure.sizes) > 1
         if not (own := np.flatnonzero(rows.state == s)).size or len(self) == 1:
             yield "it stays here for good"
         elif transitions.covariates.names:
             for x in np.argsort(self._trans[:, s, s], kind="stable")[:_MOST_LISTED].tolist():
                 for row in own.tolist():
-                    which = (
-                        f"component {rows.component[row]}: " if rows.position[s, 1:].size else ""
-                    )
-                    for equation in _equations(transitions, transitions.covariates, x, row)[
-                        :_MOST_LISTED
-                    ]:
+                    which = f"component {rows.component[row]}: " if is_factorial else ""
+                    equations = _equations(transitions, transitions.covariates, x, row)
+                    for equation in equations[:_MOST_LISTED]:
                         yield self._on(x, which + equation)
         else:
             for x, target, p in self._ways_out(s):
@@ -191,7 +188,8 @@ class States(Sequence[State]):
 
     def _ways_out(self, s: int) -> list[tuple[int, int, float]]:
         """The likeliest moves to other states, as input, target and probability."""
-        chances = self._trans[:, s] * (np.arange(len(self)) != s)
+        chances = self._trans[:, s].copy()
+        chances[:, s] = 0
         order = np.argsort(-chances, axis=None, kind="stable")[:_MOST_LISTED]
         least = max(_LEAST_FLOW * chances.max(), 1e-6)
         return [

@@ -1,5 +1,7 @@
 """States that gain their likelihood by shrinking onto a few outputs, as any mixture's can."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from latchhmm.hmm.emissions import Emission
@@ -15,8 +17,25 @@ _FEWEST_VALUES = 2.0
 _FEWEST_OUTPUTS = 4.0  # for each number that places a state's outputs in one direction
 
 
-def degeneracy(model: SequenceModel, data: Observations) -> str | None:
-    """What is wrong with a state that has collapsed, if one has."""
+class Collapse(NamedTuple):
+    state: str
+    symptom: str  # a predicate, such as "has shrunk onto ..."
+
+    @property
+    def kept(self) -> str:
+        """The warning about a fit that is returned all the same."""
+        return (
+            f"the fit is degenerate, and its likelihood means little: state {self.state} "
+            f'{self.symptom}. Try fewer states, or shared="variance"'
+        )
+
+    @property
+    def passed_over(self) -> str:
+        return f"a likelier fit was passed over as degenerate: one of its states {self.symptom}"
+
+
+def degeneracy(model: SequenceModel, data: Observations) -> Collapse | None:
+    """A state that has collapsed, if one has."""
     suspects = [
         (part, y)
         for part, y in zip(model.emissions, data.outputs, strict=True)
@@ -29,7 +48,7 @@ def degeneracy(model: SequenceModel, data: Observations) -> str | None:
     for part, y in suspects:
         rows = part.bears_on_spread(y) & is_given(y)
         if found := _collapsed(part, y[rows], gamma[rows]):
-            return f"state {names[found[0]]} {found[1]}"
+            return Collapse(names[found[0]], found[1])
     return None
 
 
@@ -45,15 +64,11 @@ def _collapsed(part: Emission, y: np.ndarray, gamma: np.ndarray) -> tuple[int, s
             values, places = np.unique(column[is_there], return_inverse=True)
             weights = np.bincount(places, gamma[is_there, s])
             if weights.sum() ** 2 < _FEWEST_VALUES * (weights @ weights):
-                return (
-                    s,
-                    f"has shrunk onto outputs of {name!r} that equal {values[weights.argmax()]:g}",
-                )
+                commonest = values[weights.argmax()]
+                return s, f"has shrunk onto outputs of {name!r} that equal {commonest:g}"
         if len(columns) > 1 and _is_flat(y, gamma[:, s]):
-            return (
-                s,
-                f"has a singular covariance: one of {listed(part.columns)} follows from the rest",
-            )
+            names = listed(part.columns)
+            return s, f"has a singular covariance: one of {names} follows from the rest"
     return None
 
 

@@ -1,15 +1,19 @@
-"""Which state of a constrained model each state of an unconstrained one should become.
+"""Which number each state should have.
 
 Baum-Welch never renames its states. Yet a factorial model, or one with moves that are not allowed,
-fits well under only a few of the names, and a random start seldom has those.
+fits well under only a few of the names, and a random start seldom has those. Any other model fits
+alike under all names, and is given the same ones on every seed.
 """
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from latchhmm.hmm.emissions import Emission
 from latchhmm.hmm.structure import Structure
 from latchhmm.hmm.transitions import Transitions, by_component
 
-MOST_STATES = 32  # The cost grows as their fifth power.
+MOST_STATES = 32  # The cost grows as their fourth power.
 _TRIES = 12
 _FORBIDDEN = 1e-6  # stands for the probability of a move that is not allowed
 
@@ -25,23 +29,40 @@ def best_order(
     `flows` are the (states, states) expected moves. If the model is additive, `means` are the
     (states, columns) mean outputs, in standard deviations within a state.
     """
-    n = len(flows)
-    left, right = np.triu_indices(n, 1)
-    swaps, pairs = np.tile(np.arange(n), (len(left) + 1, 1)), np.arange(1, len(left) + 1)
-    swaps[pairs, left], swaps[pairs, right] = right, left  # The first row swaps nothing.
-    found = []
-    for _ in range(_TRIES):
-        order = rng.permutation(n)
-        while True:
-            orders = order[swaps]
-            scores = _of_moves(form, flows[orders[:, :, None], orders[:, None]])
-            if means is not None:
-                scores += _of_sums(form.structure, means[orders], flows.sum(axis=1)[orders])
-            if scores.max() <= scores[0] + 1e-6:
-                break
-            order = orders[scores.argmax()]
-        found.append((scores[0], order))
-    return max(found, key=lambda pair: pair[0])[1]
+
+    def scores_of(orders: np.ndarray) -> np.ndarray:
+        scores = _of_moves(form, flows[orders[:, :, None], orders[:, None]])
+        if means is not None:
+            scores += _of_sums(form.structure, means[orders], flows.sum(axis=1)[orders])
+        return scores
+
+    found = np.array([_climbed(rng.permutation(len(flows)), scores_of) for _ in range(_TRIES)])
+    return found[scores_of(found).argmax()]
+
+
+def ascending(parts: Sequence[Emission]) -> np.ndarray:
+    """(states,): by the first output's mean or first symbol's rarity, and on a tie by the next."""
+    keys = []
+    for part in parts:
+        by_context = part.forecasts(part.typical_design)
+        figures = by_context.mean(axis=0).reshape(-1, by_context.shape[-1])
+        keys += list(-figures if part.symbols else figures)
+    # Rounded, so that figures which the states share are ties.
+    return np.lexsort(np.array(keys[::-1], np.float32))
+
+
+def _climbed(order: np.ndarray, scores_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Each place in turn makes its best swap, until none has one that gains."""
+    n, places = len(order), np.arange(len(order))
+    place = n_settled = 0
+    while n_settled < n:
+        swapped = np.tile(order, (n, 1))  # Row `place` swaps nothing.
+        swapped[:, place], swapped[places, places] = order, order[place]
+        scores = scores_of(swapped)
+        if scores.max() > scores[place] + 1e-6:
+            order, n_settled = swapped[scores.argmax()], 0
+        place, n_settled = (place + 1) % n, n_settled + 1
+    return order
 
 
 def _of_moves(form: Transitions, flows: np.ndarray) -> np.ndarray:

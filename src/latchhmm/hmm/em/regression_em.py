@@ -88,7 +88,8 @@ class RegressionEM:
         first = data.batches(_SAMPLE_STEPS)[0]
         sample = Chunk.of(first, transitions, output)
         cells = sample.steps.n_contexts * structure.n_states
-        cells += len(sample.moves) * structure.n_arcs * bool(transitions.covariates.names)
+        if transitions.covariates.names:
+            cells += len(sample.moves) * structure.n_arcs
         n_steps = _CHUNK_CELLS * len(first.inputs) // (cells * self.layout.lanes + 1)
         batches = data.batches(
             min(max(n_steps, _STEPS_PER_INPUT * transitions.n_inputs), _MOST_STEPS)

@@ -36,24 +36,29 @@ def regression_starts(
         known = shown[~data.possible_states[shown].all(axis=1)]
         rows = np.union1d(rows, rng.choice(known, min(len(known), size), replace=False))
     outputs, design = [y[rows] for y in data.outputs], output.design(data).take(rows)
-    is_noisy = (np.arange(n) % 4 >= (2 if output.covariates.names else 3)) | is_random
+    # Of every four starts, two or three are clusters: of ranks, of values, and of ranks again.
+    n_clustered = 2 if output.covariates.names else 3
+    is_noisy = (np.arange(n) % 4 >= n_clustered) | is_random
     places = [
         column for pair in zip(output.parts, outputs, strict=True) for column in _places(*pair)
     ]
-    ranks = [_ranks(y) for y in places]  # One wide state draws most seeds from the values.
+    ranks = [_ranks(y) for y in places]  # Among values, one wide state gets most seeds.
     possible = None if data.possible_states is None else data.possible_states[rows]
     gamma = np.ones((len(rows), n_states, n))
     for run in np.flatnonzero(~is_noisy):
         gamma[..., run] = _clusters(ranks if run % 4 != 1 else places, n_states, possible, rng)
     if transitions.possible is not None and not is_random:
-        gamma[..., 0] = _stages(data, rows, n_states)
+        progress = data.progress[rows]
+        gamma[..., 0] = _stages(progress, np.full(n_states, 1 / n_states))
+        for run in range(2, n // 2, 2):
+            gamma[..., run] = _stages(progress, rng.dirichlet(np.full(n_states, 3)))
     if possible is not None:
         gamma *= possible[..., None] + _LEAST_SHARE
         gamma /= gamma.sum(axis=1, keepdims=True)
     thetas = [_moves(transitions, data, n, is_random, rng).theta]
     for part, y in zip(output.parts, outputs, strict=True):
         part = fitted(part, Given.of(y, design), gamma.reshape(len(rows), -1))
-        spread = np.tile(is_noisy * rng.uniform(*_NOISE, n), n_states)
+        spread = np.tile(np.where(is_noisy, rng.uniform(*_NOISE, n), 0), n_states)
         part.coefficients[:] += rng.normal(0, spread, part.coefficients.shape)
         part.spreads[:] += rng.normal(0, spread / 3, part.spreads.shape)
         thetas.append(part.tied().theta)
@@ -104,11 +109,10 @@ def _moves(
     return transitions
 
 
-def _stages(data: Observations, rows: np.ndarray, n_states: int) -> np.ndarray:
-    """(rows, states) weights that go through the states in order, in equal parts of a sequence."""
-    sequence = np.searchsorted(data.offsets, rows, side="right") - 1
-    stage = (rows - data.offsets[sequence]) * n_states // np.diff(data.offsets)[sequence]
-    return np.eye(n_states)[stage] + _LEAST_SHARE
+def _stages(progress: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(rows, states) weights that go through the states in order, each for its share."""
+    stages = np.searchsorted(np.cumsum(shares)[:-1], progress, side="right")
+    return np.eye(len(shares))[stages] + _LEAST_SHARE
 
 
 def _places(part: Emission, y: np.ndarray) -> list[np.ndarray]:
@@ -128,7 +132,7 @@ def _clusters(
         is_known = possible.T & ~possible.all(axis=1)
     for state in np.argsort(~is_known.any(axis=1), kind="stable"):
         if is_known[state].any():
-            chances = is_known[state] * 1.0
+            chances = is_known[state].astype(float)
         seed = rng.choice(len(chances), p=chances / chances.sum())
         distances[state] = sum(_distances(y, seed) for y in outputs)
         chances = distances.min(axis=0) + 1e-9
@@ -145,5 +149,5 @@ def _distances(y: np.ndarray, seed: int) -> np.ndarray:
     """Squared, from one row. Missing outputs are near to all."""
     is_known = is_given(y) & is_given(y[seed])
     if y.dtype.kind != "f" or not is_known.any():
-        return (y != y[seed]) * is_known * 1.0
+        return ((y != y[seed]) & is_known).astype(float)
     return np.where(is_known, (y - y[seed]) ** 2, 0) / (y[is_known].var() or 1)

@@ -19,7 +19,7 @@ class _Point(NamedTuple):
     following: np.ndarray
 
 
-class Run:
+class Ascent:
     """One start, and the best point that it has reached."""
 
     def __init__(self, theta: np.ndarray) -> None:
@@ -53,7 +53,7 @@ class Run:
 
 
 def race(
-    update: Update, runs: list[Run], max_iter: int, tol: float, stop: Callable[[int], bool]
+    update: Update, runs: list[Ascent], max_iter: int, tol: float, stop: Callable[[int], bool]
 ) -> int:
     """Update each run until it gains less than `tol` of its objective, or could not catch up with
     the best. With `tol=0`, every run has `max_iter` updates. Returns the rounds that it took.

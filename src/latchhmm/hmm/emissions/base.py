@@ -39,7 +39,7 @@ class Statistics(NamedTuple):
         return Statistics(self.gradient + other.gradient, information, others)
 
 
-class Estimate(NamedTuple):
+class NamedValues(NamedTuple):
     """A parameter as a user would name it."""
 
     context: int | None  # None for one that all contexts share
@@ -249,16 +249,16 @@ class Emission(ABC):
         """The parameters that contexts share: (states,)."""
         yield from ()
 
-    def estimates(self, covariates: Covariates) -> Iterator[Estimate]:
+    def estimates(self, covariates: Covariates) -> Iterator[NamedValues]:
         if covariates.names:
             for name, coefficients in self.predictors():
                 yield from named(coefficients, covariates, name)
         else:
             for name, by_context in self.levels():
-                yield from (Estimate(c, name, values) for c, values in enumerate(by_context))
-        yield from (Estimate(None, name, values) for name, values in self.others())
+                yield from (NamedValues(c, name, values) for c, values in enumerate(by_context))
+        yield from (NamedValues(None, name, values) for name, values in self.others())
 
-    def effects(self, covariates: Covariates) -> Iterator[Estimate]:
+    def effects(self, covariates: Covariates) -> Iterator[NamedValues]:
         """If it is additive, what each value of each component adds to each predictor."""
         for name, coefficients in self.predictors() if self.ties.effects is not None else ():
             for estimate in named(coefficients, covariates, f"effect on {name}"):
@@ -268,11 +268,11 @@ class Emission(ABC):
                 yield estimate._replace(values=added, term=term, only=self.ties.effects)
 
 
-def named(coefficients: np.ndarray, covariates: Covariates, of: str) -> Iterator[Estimate]:
+def named(coefficients: np.ndarray, covariates: Covariates, of: str) -> Iterator[NamedValues]:
     """The (contexts, features, states) coefficients of one predictor, in the covariates' units."""
     for context, rows in enumerate(covariates.in_own_units(coefficients)):
         for name, values in zip(("intercept", *covariates.names), rows, strict=True):
-            yield Estimate(context, of, values, name)
+            yield NamedValues(context, of, values, name)
 
 
 def least_squares_of(changes: np.ndarray) -> float:

@@ -85,7 +85,7 @@ class Gamma(NewtonEmission):
 
     @property
     def n_parameters(self) -> int:
-        return super().n_parameters + self.has_zeros
+        return super().n_parameters + (1 if self.has_zeros else 0)
 
     @property
     def prior_squares(self) -> float:

@@ -11,6 +11,7 @@ from latchhmm.errors import InputError
 from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.em import reshaping
 from latchhmm.hmm.em.baum_welch import DEFAULT_PRIOR, baum_welch
+from latchhmm.hmm.em.degeneracy import Collapse
 from latchhmm.hmm.em.starts import Starts, random_starts
 from latchhmm.hmm.inference.expectation import Counts, ParameterBatch, expected_counts
 from latchhmm.hmm.inference.simd.lanes import choose_layout
@@ -47,7 +48,7 @@ class Fit(NamedTuple):
     history: np.ndarray  # (updates,) of the final run
     converged: bool
     n_updates: int  # of the search and the final run together
-    degeneracy: str | None = None  # how a state has collapsed, where no fit was free of that
+    degeneracy: Collapse | None = None  # only where no fit was free of one
     caveats: tuple[str, ...] = ()  # what else the user should know
 
 
