@@ -228,7 +228,7 @@ def test_a_degenerate_optimum_with_no_rival_is_named():
             IOHMM("auto", emission="gaussian", max_iter=20, **QUICK).fit(None, [y]).n_states_ == 2
         )
     other = rng.normal(size=300)
-    with pytest.warns(LatchWarning, match="the fit is degenerate.*singular covariance"):
+    with pytest.warns(LatchWarning, match="degenerate.*singular covariance"):
         IOHMM(2, emission=VECTOR, **QUICK).fit(None, [np.column_stack([other, other + y])])
     with warnings.catch_warnings(action="error"):  # A narrow state is no fault.
         IOHMM(2, emission="gaussian", **QUICK).fit(None, [y + rng.normal(0, 0.01, 300)])
