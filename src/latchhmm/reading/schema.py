@@ -18,7 +18,7 @@ from latchhmm.stored import Finite, checked
 from latchhmm.words import flag, quoted
 
 DURATIONS = ("slower_than", "window", "gap", "lead", "within", "at_age")
-_SETTLED_DURATIONS = ("usual_horizon", "spacing", "longest_wait", "burst")
+_SETTLED_DURATIONS = ("usual_horizon", "spacing", "longest_wait", "usual_wait", "burst")
 SETTLED = (*_SETTLED_DURATIONS, "recurring", "endless")
 _LOOKS_IN_A_HORIZON = 10  # of a stream, or in its look-back if that is shorter
 MASKING = 3  # the version of the reading of lines that new templates need
@@ -92,6 +92,7 @@ class LogSchema:
     usual_horizon: float | None = None  # in place of `within`
     spacing: float | None = None  # of moments by the clock; None where "now" is the last event
     longest_wait: float | None = None  # that is at all common between a case's events
+    usual_wait: float | None = None  # the mean, which stands in where events come with no times
     burst: float | None = None  # outcomes that are closer together are one incident
     endless: bool = False  # whether the cases are few and long, and so are streams
 

@@ -13,7 +13,8 @@ from latchhmm.reading.decoding.cells import DIGITS, MISSING, PADDING, WIDE_DIGIT
 from latchhmm.reading.decoding.coding import as_strings
 
 OTHER_MARK = {".": ",", ",": "."}
-ODD_SIGNS, PLAIN_SIGNS = f"{WIDE_DIGITS}\u2212\u2019", f"{DIGITS}-'"
+ODD_SIGNS = f"{WIDE_DIGITS}\uff0e\uff0c\uff0d\u2212\u2019"
+PLAIN_SIGNS = f"{DIGITS}.,--'"
 NO_CENTS = "([0-9])[.,]--?$"  # as in `12,-`
 NEGATIVE = "^[(](.*)[)]$|^(.*)-$"  # as accountants write it
 SECONDS = "seconds"  # the unit of a column of durations, however they are written
@@ -175,7 +176,7 @@ def _with_mark(cells: pl.Series, mark: str, unit: str | None) -> np.ndarray:
 
 
 def _spelt_plainly(cells: pl.Series) -> pl.Series:
-    """With no padding, and ASCII's spaces, digits, minus and apostrophe."""
+    """With no padding, and ASCII's spaces, digits and signs."""
     if (cells.str.len_bytes() != cells.str.len_chars()).any():
         cells = cells.str.replace_all(WIDE_SPACE.pattern, " ")
         cells = cells.str.replace_many([*ODD_SIGNS], [*PLAIN_SIGNS])

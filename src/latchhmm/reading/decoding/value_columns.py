@@ -175,7 +175,7 @@ def _kind(
         remarks.warnings.append(f"{column} {FLATTEN}")
     elif why == HINDSIGHT:
         fate = "Do not --use it" if is_asked else "It is left out"
-        remarks.warnings.append(f"{column} {why}, so it gives the label away. {fate}")
+        remarks.warnings.append(f"{column} {why}, which is hindsight. {fate}")
     elif why and is_asked:
         remarks.warnings.append(f"{column} is used as asked, but may mislead ({why})")
     if why and not is_asked:
