@@ -27,9 +27,10 @@ class Source(NamedTuple):
     def read(self, events: Events, categories: Sequence[str]) -> np.ndarray:
         """(events,), with NaN for what is unknown."""
         if self.form == "hour":
-            return (_local_times(events) - self.start * HOUR) % DAY / HOUR
+            return _remainder(_local_times(events) - self.start * HOUR, DAY) / HOUR
         if self.form == "weekday":
-            return (_local_times(events) // DAY + EPOCH_WEEKDAY - self.start) % 7
+            days = np.floor(_local_times(events) / DAY)
+            return _remainder(days + EPOCH_WEEKDAY - self.start, 7)
         column = self._column(events)
         if column.categories is None:
             return column.values
@@ -59,6 +60,11 @@ class Source(NamedTuple):
                 "in training. Read it with read_events(..., like=model)"
             )
         return column
+
+
+def _remainder(numbers: np.ndarray, period: int) -> np.ndarray:
+    """As the SQL has it. NumPy's own % of floats is slower."""
+    return numbers - np.floor(numbers / period) * period
 
 
 def _local_times(events: Events) -> np.ndarray:

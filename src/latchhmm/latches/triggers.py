@@ -109,6 +109,11 @@ class Trigger(
         return None
 
     @property
+    def is_constant(self) -> bool:
+        """Whether its number was the same throughout each training case."""
+        return False
+
+    @property
     def reference(self) -> Codes:
         """The earlier events that its own number is measured from."""
         return ()
@@ -252,6 +257,10 @@ class Value(Trigger, frozen=True, kw_only=True):
     @property
     def unit(self) -> Unit:
         return "category" if self.is_category else "number"
+
+    @property
+    def is_constant(self) -> bool:
+        return self.is_attribute
 
     @property
     def column_read(self) -> str:
