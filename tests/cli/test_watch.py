@@ -8,8 +8,8 @@ import threading
 import pytest
 
 from latchhmm import Monitor, atomic
-from latchhmm.cli import watch as command
 from latchhmm.cli.main import main
+from latchhmm.monitor import restarts
 from tests.live_models import a_then_b, classifier, save
 
 
@@ -155,11 +155,11 @@ def test_a_quiet_pipe_alerts_at_once_and_a_signal_saves_the_state(
 def test_a_failed_snapshot_does_not_stop_the_alerts(watch, tmp_path, monkeypatch):
     failures = [OSError("No space left on device")]
 
-    def save_once_full(self, path):
+    def save_once_full(pipeline, path):
         if failures:
             raise failures.pop()
 
-    monkeypatch.setattr(command, "SNAPSHOT_SECONDS", 0)
-    monkeypatch.setattr(Monitor, "save", save_once_full)
+    monkeypatch.setattr(restarts, "SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(restarts, "save", save_once_full)
     status, alerts, err = watch("case,event\n1,A\n1,B", "--snapshot", str(tmp_path / "state"))
     assert (status, len(alerts), "not saved: No space" in err) == (0, 1, True)

@@ -52,7 +52,7 @@ RESTARTS = {
 
 def run(model, text, snapshot, piece=None, final=False, **settings):
     monitor = Monitor(model, **settings)
-    monitor._lines_read.patience = 600
+    monitor._pipeline.lines_read.patience = 600
     if snapshot.exists():
         monitor.restore(snapshot)
     pieces = [text[at : at + piece] for at in range(0, len(text), piece)] if piece else [text]
@@ -60,7 +60,7 @@ def run(model, text, snapshot, piece=None, final=False, **settings):
     if final:
         alerts += monitor.feed("", final=True)
     else:
-        alerts += [alert for some in monitor._batches("", final=True) for alert in some]
+        alerts += [alert for some in monitor._pipeline.take_text("", final=True) for alert in some]
     monitor.save(snapshot)
     return without_lines(alerts)
 

@@ -206,7 +206,7 @@ def test_neither_cuts_nor_snapshots_change_anything(name, tmp_path, monkeypatch)
         for start, end in zip([0, *cuts], [*cuts, None], strict=True):
             alerts += [alert | {"line": 0} for alert in monitor.feed(content[start:end])]
             if restarts or end is None:
-                counts += monitor._notices.n_late, monitor._tracker.n_evicted
+                counts += monitor._pipeline.notices.n_late, monitor._tracker.n_evicted
                 monitor.save(tmp_path / "state")
                 monitor = watching(model, schema, **settings)
                 monitor.restore(tmp_path / "state")

@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import sys
-import time
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -19,9 +19,9 @@ from latchhmm.errors import InputError
 
 if TYPE_CHECKING:
     from latchhmm.monitor.alerts import Alert
-    from latchhmm.monitor.monitor import Monitor
+    from latchhmm.monitor.pipeline import Pipeline
+    from latchhmm.monitor.restarts import Saver
 
-SNAPSHOT_SECONDS = 60
 _PATIENCE_SECONDS = 2.0  # A log that is sent again comes at once, or so much of it as to be known.
 _READING_FLAGS = (
     *("case", "event", "time", "time-format", "timezone", "ignore", "outcome", "end", "pattern"),
@@ -30,7 +30,7 @@ _READING_FLAGS = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file written by fit")
+    parser.add_argument("model", metavar="MODEL", help="a file written by fit or discover")
     parser.add_argument(
         "--threshold",
         type=float,
@@ -64,46 +64,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--snapshot",
         metavar="FILE",
-        help="start from this file's open cases, and save them there every minute and on stopping",
+        help="go on from this file, and keep in it the open cases and which lines have been read",
     )
     add_names_option(parser)
     add_data_options(parser, only=_READING_FLAGS)
 
 
 def run(args: argparse.Namespace) -> None:
-    monitor = _monitor(args)
+    pipeline = _pipeline(args)
+    from latchhmm.monitor import restarts
+
     if args.snapshot:
         check_writable(args.snapshot)
     with exclusive(args.snapshot, "snapshot") if args.snapshot else nullcontext():
         if args.snapshot and os.path.exists(args.snapshot):
-            monitor.restore(args.snapshot)
-            if monitor._retrained:
-                note(f"{args.snapshot} is another model's: send the log from its top to rebuild it")
+            restarts.restore(pipeline, args.snapshot)
+            if pipeline.superseded:
+                note(f"{args.snapshot} is another model's: the log from its top will rebuild it")
             else:
-                note(f"{args.snapshot}: {len(monitor):,} open")
-        note(monitor.meaning)
+                note(f"{args.snapshot}: {pipeline.tracker.count():,} open")
+        note(pipeline.meaning)
         if sys.stdin is not None and sys.stdin.isatty():
             note("Reading events from the keyboard. Pipe a log in, as in: tail -n +1 -F log | ...")
         with deferred_signals() as caught:
-            _follow(monitor, args.snapshot, caught)
-    note(monitor.summary)
+            _follow(pipeline, restarts.Saver(pipeline, args.snapshot), caught)
+    note(pipeline.summary)
     if signal.SIGINT in caught:
         raise KeyboardInterrupt
-    if not caught and monitor._has_read_nothing():
+    if not caught and pipeline.has_read_nothing:
         raise InputError("no line of the input could be read as an event")
 
 
-def _monitor(args: argparse.Namespace) -> "Monitor":
+def _pipeline(args: argparse.Namespace) -> "Pipeline":
     gc.disable()  # Loading the libraries makes many objects and no garbage.
     try:
-        from latchhmm.monitor.monitor import MAX_CASES, Monitor
+        from latchhmm.monitor.pipeline import MAX_CASES, Pipeline
+        from latchhmm.monitor.watched import Watched
     finally:
         gc.freeze()
         gc.set_threshold(1_000_000)  # A batch holds a tuple a line, and none is in a cycle.
         gc.enable()
 
-    monitor = Monitor(
-        args.model,
+    pipeline = Pipeline(
+        Watched.of(args.model, None),
+        data_options(args),
         threshold=args.threshold,
         positive=args.positive,
         idle=args.idle,
@@ -112,58 +116,44 @@ def _monitor(args: argparse.Namespace) -> "Monitor":
         names=load_names(args),
         resolved=args.resolved,
     )
-    monitor._read_with(data_options(args))
-    monitor._lines_read.patience = _PATIENCE_SECONDS
+    pipeline.lines_read.patience = _PATIENCE_SECONDS
     if not args.snapshot:
-        monitor._reader.sieve = None  # Nobody will ask what was read.
-    return monitor
+        pipeline.reader.sieve = None  # Nobody will ask what was read.
+    return pipeline
 
 
-def _follow(monitor: "Monitor", snapshot: str | None, caught: list[int]) -> None:
+def _follow(pipeline: "Pipeline", saver: "Saver", caught: list[int]) -> None:
     """A snapshot counts every alert before it as sent, so none is saved once one may be lost."""
-    saved_at, has_news = time.monotonic(), False
     try:
         for piece in arriving(lambda: bool(caught)):
-            _score(monitor, piece)
-            has_news |= bool(piece)
+            has_alerted = _write(pipeline.take_text(piece))
             if not piece:
-                has_news |= _write(monitor._after_lull())
-            if snapshot and has_news and time.monotonic() - saved_at >= SNAPSHOT_SECONDS:
-                try:
-                    _save(monitor, snapshot)
-                except (OSError, InputError) as error:  # A full disk is no reason to stop alerting.
-                    note(f"warning: the snapshot was not saved: {error}")
-                saved_at, has_news = time.monotonic(), False
+                has_alerted |= _write([pipeline.after_lull()])
+            saver.note_news(has_read=bool(piece), has_alerted=has_alerted)
+            saver.save_if_due()
         if not caught:  # After a signal, the last line may be only half written.
-            _score(monitor, b"", final=True)
-        if not snapshot:  # Otherwise the log goes on in the next run, and events can wait for it.
-            _write(monitor._finish())
+            _write(pipeline.take_text(b"", final=True))
+        if not saver.path:  # Otherwise the log goes on in the next run, and events can wait for it.
+            _write([pipeline.finish()])
     except InputError:  # The input was refused between two batches.
-        _save(monitor, snapshot)
+        saver.save()
         raise
     except OSError:
-        if snapshot:
+        if saver.path:
             note(
-                f"Some alerts may be unwritten, so {snapshot} stays as it was last saved. On "
+                f"Some alerts may be unwritten, so {saver.path} stays as it was last saved. On "
                 "restarting, send this input again from line 1."
             )
         raise
-    _save(monitor, snapshot)
+    saver.save()
 
 
-def _save(monitor: "Monitor", snapshot: str | None) -> None:
-    if snapshot and not monitor._retrained:  # Half-rebuilt cases are worth less than the old file.
-        monitor.save(snapshot)
-
-
-def _score(monitor: "Monitor", piece: bytes, final: bool = False) -> None:
-    for alerts in monitor._batches(piece, final):
-        _write(alerts)
-
-
-def _write(alerts: "list[Alert]") -> bool:
-    if alerts:
+def _write(batches: "Iterable[list[Alert]]") -> bool:
+    """Returns whether there was any alert."""
+    has_alerted = False
+    for alerts in filter(None, batches):
         # JSON escapes all but printable ASCII, so no name can drive a terminal.
         # One call is far quicker than many, and no text holds a bare quote.
         write_out(json.dumps(alerts)[1:-1].replace('}, {"case": ', '}\n{"case": ') + "\n")
-    return bool(alerts)
+        has_alerted = True
+    return has_alerted

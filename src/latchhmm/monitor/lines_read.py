@@ -24,7 +24,7 @@ _CHANCE = 1e-4  # that lines which the log often repeats are taken for old ones
 _BLANK = 0  # a hash
 
 
-class Record(NamedTuple):
+class Landmarks(NamedTuple):
     count: int
     positions: np.ndarray  # (landmarks,) ascending
     hashes: np.ndarray  # (landmarks,)
@@ -32,7 +32,7 @@ class Record(NamedTuple):
     headers: np.ndarray  # their hashes
 
     @classmethod
-    def empty(cls) -> "Record":
+    def empty(cls) -> "Landmarks":
         none = np.zeros(0, np.int64)
         return cls(0, none, none, np.zeros(1, np.int64), none)
 
@@ -44,7 +44,7 @@ class Record(NamedTuple):
     def counts(self, hashes: np.ndarray) -> np.ndarray:
         return (hashes != _BLANK) & ~np.isin(hashes, self.headers)
 
-    def followed_by(self, hashes: np.ndarray) -> "Record":
+    def followed_by(self, hashes: np.ndarray) -> "Landmarks":
         counts = self.counts(hashes)
         ends = self.count + np.cumsum(counts)
         tops = np.union1d(self.tops, ends[~counts & (hashes != _BLANK)])
@@ -57,7 +57,7 @@ class Record(NamedTuple):
         return whole._replace(positions=positions[is_kept], hashes=hashes[is_kept])
 
 
-class Match(NamedTuple):
+class Agreement(NamedTuple):
     """How far some lines agree with the landmarks, if the first has the position `start`."""
 
     start: int
@@ -75,8 +75,8 @@ class LinesRead:
         self.last_old = 0  # the number in this input of the last line that was read before
         self.n_old = 0
         self.is_searching = False  # whether lines that come may still be old
-        self._record = Record.empty()
-        self._scored: list[np.ndarray] = []  # the hashes of lines that `_record` does not have yet
+        self._known = Landmarks.empty()
+        self._scored: list[np.ndarray] = []  # the hashes of lines that `_known` does not have yet
         self._n_scored = 0
         self._passed: deque[np.ndarray] = deque()  # those of pieces that are still being scored
         self._header: str | None = None
@@ -86,17 +86,17 @@ class LinesRead:
         self._deadline = math.inf
 
     @property
-    def record(self) -> Record:
+    def landmarks(self) -> Landmarks:
         self._add_scored()
-        return self._record
+        return self._known
 
-    def resume(self, record: Record, *, skips: bool, has_times: bool) -> None:
-        """Expect an input that may begin with lines of `record`. Without `skips`, they go on to be
+    def resume(self, known: Landmarks, *, skips: bool, has_times: bool) -> None:
+        """Expect an input that may begin with lines of `known`. Without `skips`, they go on to be
         parsed like the others."""
-        self._record, self._skips, self._has_times = record, skips, has_times
+        self._known, self._skips, self._has_times = known, skips, has_times
         self._scored, self._n_scored, self._header = [], 0, None
-        self.is_searching = record.count > 0
-        self._repeats = 1 - len(np.unique(record.hashes)) / max(len(record.hashes), 1)
+        self.is_searching = known.count > 0
+        self._repeats = 1 - len(np.unique(known.hashes)) / max(len(known.hashes), 1)
 
     def sieve(self, lines: Lines, final: bool) -> Lines:
         """The lines to parse. Those that may yet prove to be old are held back."""
@@ -110,7 +110,7 @@ class LinesRead:
         if lines.size and self._deadline == math.inf:
             self._deadline = time.monotonic() + self.patience
         hashes = hashes_of(lines)
-        counted = np.flatnonzero(self._record.counts(hashes))
+        counted = np.flatnonzero(self._known.counts(hashes))
         has_header = bool(len(counted)) and bool(hashes[: counted[0]].any())
         n_old, self.is_searching = self._recognise(hashes[counted], has_header, final)
         cut = int(counted[n_old - 1]) + 1 if n_old else 0
@@ -121,19 +121,19 @@ class LinesRead:
         if self.is_searching:
             self._held = rest
             self._passed.append(hashes[:0])
-            return _last_header(old, hashes, self._record) if self._skips else old
+            return _last_header(old, hashes, self._known) if self._skips else old
         self._held = Lines(b"", 1, 0)
         self._passed.append(hashes[cut:])
         if not self._skips:
             return lines
-        header = _last_header(old, hashes, self._record)
+        header = _last_header(old, hashes, self._known)
         return Lines(header.text + rest.text, header.first, header.size + rest.size)
 
     def commit(self, header: str | None) -> None:
         """The earliest piece that passed the sieve has been scored. `header` is the parser's."""
         if header is not None and header != self._header:
             self._header, own = header, hashes_of(Lines(f"{header}\n".encode(), 1, 1))
-            self._record = self._record._replace(headers=np.union1d(self._record.headers, own))
+            self._known = self._known._replace(headers=np.union1d(self._known.headers, own))
         self._scored.append(self._passed.popleft())
         self._n_scored += len(self._scored[-1]) + 1
         if self._n_scored > 4 * SPREAD:
@@ -145,79 +145,81 @@ class LinesRead:
 
     def _add_scored(self) -> None:
         if self._scored:
-            self._record = self._record.followed_by(np.concatenate(self._scored))
+            self._known = self._known.followed_by(np.concatenate(self._scored))
             self._scored, self._n_scored = [], 0
 
     def _recognise(self, hashes: np.ndarray, has_header: bool, final: bool) -> tuple[int, bool]:
         """How many of these lines are old, and whether the rest must wait for more to tell."""
-        record, n_old = self._record, 0
+        known, n_old = self._known, 0
         while n_old < len(hashes):
             rest = hashes[n_old:]
             if self._start is not None:
-                match = _match(record, rest, self._start)
+                agreed = _agreement(known, rest, self._start)
             else:
                 found, may_come = self._search(rest, has_header and not n_old, final)
                 if found is None:
                     return n_old, may_come and not final
-                match = found
-            n_old += match.length
-            self._start = match.start + match.length
-            if self._start == record.count:
+                agreed = found
+            n_old += agreed.length
+            self._start = agreed.start + agreed.length
+            if self._start == known.count:
                 return n_old, False
-            if not match.is_broken:
+            if not agreed.is_broken:
                 return (len(hashes), False) if final else (n_old, True)
             self._start = None  # The log has lost or gained lines here.
         return n_old, not final
 
     def _search(
         self, hashes: np.ndarray, has_header: bool, final: bool
-    ) -> tuple[Match | None, bool]:
+    ) -> tuple[Agreement | None, bool]:
         """The place of these lines among the old, if it is clear, or whether it may become so."""
-        record = self._record
-        window = hashes[: record.stride + _LONG]
-        may_come = record.stride > 1 and time.monotonic() < self._deadline
-        may_come &= len(hashes) < _LONG * record.stride
+        known = self._known
+        window = hashes[: known.stride + _LONG]
+        may_come = known.stride > 1 and time.monotonic() < self._deadline
+        may_come &= len(hashes) < _LONG * known.stride
         if self.n_old:  # After a line that was changed, more old ones are likely.
             may_come |= self._has_times and len(hashes) == 1
-        for anchor in np.flatnonzero(np.isin(window, record.hashes))[:_LONG].tolist():
-            start = _best_start(record, hashes, anchor)
-            match = _match(record, hashes, start, anchor)
-            is_rare = match.n_distinct > 1 and self._repeats**match.n_distinct < _CHANCE
-            if is_rare and match.n_landmarks >= _LONG:
-                return match, False
-            if start < 0 or _match(record, hashes, start).is_broken:
+        for anchor in np.flatnonzero(np.isin(window, known.hashes))[:_LONG].tolist():
+            start = _best_start(known, hashes, anchor)
+            agreed = _agreement(known, hashes, start, anchor)
+            is_rare = agreed.n_distinct > 1 and self._repeats**agreed.n_distinct < _CHANCE
+            if is_rare and agreed.n_landmarks >= _LONG:
+                return agreed, False
+            if start < 0 or _agreement(known, hashes, start).is_broken:
                 continue
-            is_top = start in record.tops if has_header else start == len(record.headers) == 0
-            is_whole = start + match.length == record.count
-            if is_top and (is_whole or final or match.n_landmarks >= _LONG):
-                return match, False
+            is_top = start in known.tops if has_header else start == len(known.headers) == 0
+            is_whole = start + agreed.length == known.count
+            if is_top and (is_whole or final or agreed.n_landmarks >= _LONG):
+                return agreed, False
             if is_rare and (is_whole or (final and self._has_times)):
-                return match, False
+                return agreed, False
             may_come |= not is_whole and (is_top or self._has_times)
         return None, may_come
 
 
-def _best_start(record: Record, hashes: np.ndarray, anchor: int) -> int:
+def _best_start(known: Landmarks, hashes: np.ndarray, anchor: int) -> int:
     """Of the places where the line `anchor` is a landmark, the first that those after it fit."""
-    starts = record.positions[record.hashes == hashes[anchor]] - anchor
+    starts = known.positions[known.hashes == hashes[anchor]] - anchor
     for line in range(anchor + 1, min(anchor + _LONG, len(hashes))):
-        nearest = np.searchsorted(record.positions, starts + line).clip(max=len(record.hashes) - 1)
-        fits = (record.positions[nearest] != starts + line) | (
-            record.hashes[nearest] == hashes[line]
-        )
+        nearest = np.searchsorted(known.positions, starts + line).clip(max=len(known.hashes) - 1)
+        fits = (known.positions[nearest] != starts + line) | (known.hashes[nearest] == hashes[line])
         if not fits.any():
             break
         starts = starts[fits]
     return int(starts[0])
 
 
-def _match(record: Record, hashes: np.ndarray, start: int, first_compared: int = 0) -> Match:
-    low, high = np.searchsorted(record.positions, [start + first_compared, start + len(hashes)])
-    lines, expected = record.positions[low:high] - start, record.hashes[low:high]
+def _agreement(
+    known: Landmarks, hashes: np.ndarray, start: int, first_compared: int = 0
+) -> Agreement:
+    low, high = np.searchsorted(known.positions, [start + first_compared, start + len(hashes)])
+    lines, expected = known.positions[low:high] - start, known.hashes[low:high]
     wrong = np.flatnonzero(hashes[lines] != expected)
     n_agreeing = int(wrong[0]) if len(wrong) else len(lines)
     length = int(lines[n_agreeing - 1]) + 1 if n_agreeing else 0
-    return Match(start, length, n_agreeing, len(np.unique(expected[:n_agreeing])), len(wrong) > 0)
+    return Agreement(
+        start, length, n_agreeing, len(np.unique(expected[:n_agreeing])), len(wrong) > 0
+    )
 
 
 def _starts(lines: Lines) -> np.ndarray:
@@ -231,9 +233,9 @@ def _split(lines: Lines, size: int) -> tuple[Lines, Lines]:
     return Lines(lines.text[:at], lines.first, size), rest
 
 
-def _last_header(old: Lines, hashes: np.ndarray, record: Record) -> Lines:
+def _last_header(old: Lines, hashes: np.ndarray, known: Landmarks) -> Lines:
     """All that a parser needs of lines that are skipped, numbered as the last of them."""
-    after, headers = old.first + old.size, np.isin(hashes[: old.size], record.headers)
+    after, headers = old.first + old.size, np.isin(hashes[: old.size], known.headers)
     if not headers.any():
         return Lines(b"", after, 0)
     line, starts = np.flatnonzero(headers)[-1], _starts(old)

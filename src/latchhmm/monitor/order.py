@@ -51,10 +51,11 @@ class Parcel(NamedTuple):
 
 
 class Order:
-    """`nothing` is a parcel of no events."""
+    """`nothing` is a parcel of no events, and `has_point` whether cases are judged only once."""
 
-    def __init__(self, lateness: float, nothing: Parcel, notices: Notices) -> None:
+    def __init__(self, lateness: float, nothing: Parcel, notices: Notices, has_point: bool) -> None:
         self.lateness, self._nothing, self._notices = lateness, nothing, notices
+        self._has_point = has_point
         self.clock = np.array([np.nan, np.nan, NEARLY_A_YEAR])
         self.held = nothing  # sorted, until no earlier event can come
         self.doubted = nothing  # a line that jumps out of reach, until the next one comes
@@ -73,11 +74,11 @@ class Order:
             if latest[start] < before:  # The log has gone back for good.
                 yield from self.release()
                 before = -math.inf
+            for row in start + np.flatnonzero(seconds[start:stop] != written[start:stop]):
+                self._note_stray(parcel, row, written[row] - seconds[row])
             yield from self._in_turn(parcel.between(start, stop), latest[start:stop], before)
             start = stop
         self.doubted = parcel.between(start, parcel.size) if start < parcel.size else self._nothing
-        for row in np.flatnonzero(seconds != written).tolist():
-            self._notices.count_stray(int(parcel.lines[row]), written[row] - seconds[row])
 
     def release(self) -> Iterator[Parcel]:
         """Wait no longer for earlier events."""
@@ -91,10 +92,15 @@ class Order:
         if last.size:
             jump = last.batch.seconds[0] - self.clock[LATEST]
             if abs(jump) > NEARLY_A_YEAR:
-                self._notices.count_stray(int(last.lines[0]), jump)
+                self._note_stray(last, 0, jump)
                 last.batch.seconds[0] = self.clock[LATEST]
             yield from self.take(last, trusted=math.inf)
         yield from self.release()
+
+    def _note_stray(self, parcel: Parcel, row: int, seconds_ahead: float) -> None:
+        self._notices.count_stray(int(parcel.lines[row]), seconds_ahead)
+        if not self._has_point:  # A case of which nothing else is known is not judged yet.
+            parcel.batch.progress[row] = False
 
     def _in_turn(self, parcel: Parcel, latest: np.ndarray, before: float) -> Iterator[Parcel]:
         """`latest` is the clock after each event, and `before` the clock before the first."""

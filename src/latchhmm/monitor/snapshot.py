@@ -13,10 +13,10 @@ from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
 from latchhmm.forecast.alerting import episodes, loop, rows
 from latchhmm.forecast.alerting.loop import Batch
-from latchhmm.forecast.alerting.rows import Rows
+from latchhmm.forecast.alerting.rows import CaseRows
 from latchhmm.latches import serialising
 from latchhmm.latches.registers import CODE, TIME
-from latchhmm.monitor.lines_read import Record
+from latchhmm.monitor.lines_read import Landmarks
 from latchhmm.monitor.open_cases import Keys, OpenCases
 from latchhmm.monitor.order import Parcel
 from latchhmm.reading.live.timeless import Waiting
@@ -61,21 +61,21 @@ class _Head(Progress, kw_only=True):
     waiting: tuple[_Count, _Count, _Count, _Count] = (0, 0, 0, 0)  # events, bytes, inputs, sources
 
 
-class State(NamedTuple):
+class Snapshot(NamedTuple):
     """Of a snapshot that another model made, `numbers` are cases to which nothing has happened but
     their alerts, and no events are waiting."""
 
     progress: Progress
     keys: Keys
     numbers: np.ndarray
-    lines: Record
+    lines: Landmarks
     waiting: Parcel | None
     is_own: bool = True
 
 
-def write(path: atomic.StrPath, own: Rows, state: State) -> None:
+def write(path: atomic.StrPath, own: CaseRows, saved: Snapshot) -> None:
     atomic.check_writable(path)
-    progress, keys, numbers, lines, waiting, _ = state
+    progress, keys, numbers, lines, waiting, _ = saved
     assert waiting is not None
     kept, batch = _stored_columns(own), waiting.batch
     head = _Head(
@@ -109,7 +109,7 @@ def write(path: atomic.StrPath, own: Rows, state: State) -> None:
         stream.write(digest.digest())
 
 
-def read(path: atomic.StrPath, own: Rows) -> State:
+def read(path: atomic.StrPath, own: CaseRows) -> Snapshot:
     first, content = _parts(path)
     version = first["version"]
     is_own = first.get("model") == (_fingerprint_1 if version == 1 else _fingerprint)(own)
@@ -128,14 +128,14 @@ def read(path: atomic.StrPath, own: Rows) -> State:
             lines, waiting = _lines(head, body), _waiting(head, body)
         else:
             (_fill_1 if version == 1 else _fill_2)(numbers, body, own)
-            lines, waiting = Record.empty(), None
+            lines, waiting = Landmarks.empty(), None
         body.check_finished()
         _check_cases(keys, numbers, own)
         if waiting is not None and is_own:
             _check_waiting(waiting, head, own)
     except InputError as error:
         raise _damaged(path, error) from None
-    return State(head, keys, numbers, lines, waiting if is_own else None, is_own)
+    return Snapshot(head, keys, numbers, lines, waiting if is_own else None, is_own)
 
 
 class _Body:
@@ -162,12 +162,12 @@ class _Body:
             raise InputError(self._WRONG_SIZE)
 
 
-def _stored_columns(own: Rows) -> np.ndarray:
+def _stored_columns(own: CaseRows) -> np.ndarray:
     """The rest of a row follows from these."""
     return np.r_[: rows.DUE, own.layout.episodes : own.fresh.shape[1]]
 
 
-def _fill(numbers: np.ndarray, head: _Head, body: _Body, own: Rows, is_own: bool) -> None:
+def _fill(numbers: np.ndarray, head: _Head, body: _Body, own: CaseRows, is_own: bool) -> None:
     kept, columns = body.array(float, head.cases, head.width), _stored_columns(own)
     if head.width < rows.DUE + 2 * len(head.classes) or (is_own and head.width != len(columns)):
         raise InputError("its cases do not fit its model")
@@ -182,10 +182,10 @@ def _fill(numbers: np.ndarray, head: _Head, body: _Body, own: Rows, is_own: bool
             numbers[:, to : to + 2] = kept[:, at : at + 2]
 
 
-def _lines(head: _Head, body: _Body) -> Record:
+def _lines(head: _Head, body: _Body) -> Landmarks:
     count, n_landmarks, n_tops, n_headers = head.lines
     sizes = n_landmarks, n_landmarks, n_tops, n_headers
-    lines = Record(count, *(body.array(np.int64, size) for size in sizes))
+    lines = Landmarks(count, *(body.array(np.int64, size) for size in sizes))
     is_ascending = (np.diff(lines.positions, prepend=-1) > 0).all()
     if not (is_ascending and lines.positions.max(initial=-1) == count - 1 and 0 in lines.tops[:1]):
         raise InputError("its record of lines is out of order")
@@ -206,7 +206,7 @@ def _waiting(head: _Head, body: _Body) -> Parcel:
     return Parcel(keys, batch, body.array(np.int64, size))
 
 
-def _fill_2(numbers: np.ndarray, body: _Body, own: Rows) -> None:
+def _fill_2(numbers: np.ndarray, body: _Body, own: CaseRows) -> None:
     """Version 2 knew no bursts, and kept for each class the time until which it was muted."""
     n_classes, layout = len(own.model.output_symbols), own.layout
     width = rows.HUSHED + n_classes + numbers.shape[1] - layout.graded
@@ -217,7 +217,7 @@ def _fill_2(numbers: np.ndarray, body: _Body, own: Rows) -> None:
     _fill_episodes(numbers, muted > -np.inf, own)
 
 
-def _fill_1(numbers: np.ndarray, body: _Body, own: Rows) -> None:
+def _fill_1(numbers: np.ndarray, body: _Body, own: CaseRows) -> None:
     """Version 1 had floats: four about the case, a score for each class, and the graded states.
     Then came small integers: the status, one not needed, which classes had alerted, and a state
     for each block."""
@@ -237,14 +237,14 @@ def _fill_1(numbers: np.ndarray, body: _Body, own: Rows) -> None:
     _fill_episodes(numbers, alerted > 0, own)
 
 
-def _fill_episodes(numbers: np.ndarray, has_alerted: np.ndarray, own: Rows) -> None:
+def _fill_episodes(numbers: np.ndarray, has_alerted: np.ndarray, own: CaseRows) -> None:
     states = np.where(has_alerted, episodes.STANDING, episodes.QUIET)
     numbers[:, own.layout.episodes : own.layout.graded : 2] = states
     if own.question.judged != "point":  # Steps were counted only towards a point.
         numbers[:, rows.PROGRESS] = 1
 
 
-def _fingerprint(own: Rows) -> str:
+def _fingerprint(own: CaseRows) -> str:
     """Of what each number in a row means and how it is scored, however the model was saved."""
     model, registers = own.model, own.latches.registers
     # What version 2 did not know is named only where it is used, so that its models still match.
@@ -267,7 +267,7 @@ def _fingerprint(own: Rows) -> str:
     return digest.hexdigest()
 
 
-def _fingerprint_1(own: Rows) -> str:
+def _fingerprint_1(own: CaseRows) -> str:
     """A model of version 1 still serialises as it did."""
     return model_file.checksum(json.loads(json.dumps(serialising.to_json(own.model))))
 
@@ -310,7 +310,7 @@ def _check_keys(keys: Keys) -> None:
         raise InputError("its case ids are out of place")
 
 
-def _check_cases(keys: Keys, numbers: np.ndarray, own: Rows) -> None:
+def _check_cases(keys: Keys, numbers: np.ndarray, own: CaseRows) -> None:
     _check_keys(keys)
     if len(OpenCases(keys, numbers[:, :0], numbers[:, :0])) != len(numbers):
         raise InputError("it names a case twice")
@@ -325,7 +325,7 @@ def _check_cases(keys: Keys, numbers: np.ndarray, own: Rows) -> None:
         raise InputError("a case is in a state that the model does not have")
 
 
-def _check_waiting(waiting: Parcel, progress: Progress, own: Rows) -> None:
+def _check_waiting(waiting: Parcel, progress: Progress, own: CaseRows) -> None:
     _check_keys(waiting.keys)
     batch = waiting.batch
     fits = len(batch.values) == len(own.latches.registers.sources) and batch.inputs.shape[1] > 0

@@ -9,17 +9,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from latchhmm.forecast.alerting.episodes import QUIET, Policy
-from latchhmm.forecast.alerting.loop import N_EVENTS, N_OPEN, Batch, Found, Loop
+from latchhmm.forecast.alerting.loop import N_DISORDERED, N_EVENTS, N_OPEN, Batch, Found, Loop
 from latchhmm.forecast.alerting.rows import (
     DUE,
     FINISHED,
     LAST_TIME,
     OPEN,
+    PROGRESS,
     SERIAL,
     START_TIME,
     STATUS,
     UNUSED,
-    Rows,
+    CaseRows,
 )
 from latchhmm.latches.registers import TIME
 from latchhmm.monitor.open_cases import MISSING, Keys, OpenCases
@@ -31,7 +32,7 @@ _LEAST_LOOKED_UP = 256
 
 
 class Tracker:
-    def __init__(self, rows: Rows, policy: Policy) -> None:
+    def __init__(self, rows: CaseRows, policy: Policy) -> None:
         self.rows, self.policy = rows, policy
         self._loop = Loop(rows, policy)
         self.totals = self._loop.totals
@@ -47,6 +48,11 @@ class Tracker:
         if self.rows.has_timers or policy.recurs:
             return True
         return min(policy.silence, policy.window, policy.at_age) < math.inf
+
+    @property
+    def n_disordered(self) -> int:
+        """The events that came after a later one of their case."""
+        return int(self.totals[N_DISORDERED])
 
     def adopt(self, keys: Keys, numbers: np.ndarray, now: float = -math.inf) -> None:
         """Take cases of which only the state is known. Each is judged again before the next event:
@@ -105,6 +111,15 @@ class Tracker:
         """The row of a case that is open."""
         rows = self.cases.find(Keys.one(key), add=False)
         return int(rows[0]) if rows[0] != MISSING and self._are_open(rows)[0] else None
+
+    def forecast(self, row: int) -> np.ndarray:
+        """(classes,): as of the case's last event, or of its point if it has one."""
+        numbers, policy = self.cases.numbers[[row]], self.policy
+        if numbers[0, PROGRESS] < policy.point:  # At its point, a case's clock has stopped.
+            at_age = numbers[0, START_TIME] + policy.at_age
+            now = at_age if math.isfinite(at_age) else numbers[0, LAST_TIME]
+            numbers[0, self.rows.layout.registers + TIME] = now
+        return self.rows.model.output.read(self.rows.read(numbers)[1])[0]
 
     def count(self) -> int:
         return int(np.count_nonzero(self._are_open(slice(None))))

@@ -12,7 +12,7 @@ import numpy as np
 from latchhmm import model_file
 from latchhmm.errors import InputError
 from latchhmm.forecast.alerting.episodes import DEFAULT_THRESHOLD, Policy
-from latchhmm.forecast.alerting.rows import Rows
+from latchhmm.forecast.alerting.rows import CaseRows
 from latchhmm.forecast.evidence.record import Evidence
 from latchhmm.forecast.explain.reasons import Reasons
 from latchhmm.latches.model import RuleModel
@@ -71,11 +71,11 @@ class Watched:
         return Watched(model, schema, evidence, bool(settings.get("early")))
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> CaseRows:
         counts, typical = Evidence.of(self.model, self.evidence).trained, None
         if counts is not None:
             typical = counts.states.sum(axis=1) / counts.classes.sum()
-        return Rows(self.model, self.schema.question, typical)
+        return CaseRows(self.model, self.schema.question, typical)
 
     def policy(
         self, threshold: float, positive: Any, idle: float, max_cases: int, tells_ends: bool

@@ -17,7 +17,7 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT
 from latchhmm.data.question import Question
-from latchhmm.forecast.alerting.rows import Rows
+from latchhmm.forecast.alerting.rows import CaseRows
 from latchhmm.jit import inlined
 
 # An episode is a state and, while it is FADING, the time at which it will be over.
@@ -53,9 +53,13 @@ class Policy(NamedTuple):
     closing_code: int = ABSENT  # an input that is taken last, and judged
     max_cases: int = 2**53
 
+    @property
+    def has_point(self) -> bool:
+        return self.point < math.inf
+
     @classmethod
     def of(
-        cls, rows: Rows, question: Question, positive: np.ndarray, thresholds: np.ndarray
+        cls, rows: CaseRows, question: Question, positive: np.ndarray, thresholds: np.ndarray
     ) -> "Policy":
         """Every class of `positive` at every threshold, for cases that end by their marks alone."""
         level, classes = np.indices((len(thresholds), len(positive))).reshape(2, -1)

@@ -22,7 +22,7 @@ from latchhmm.forecast.alerting.rows import (
     STATUS,
     TICK,
     UNUSED,
-    Rows,
+    CaseRows,
     Tables,
     add_up,
     foresee,
@@ -114,7 +114,7 @@ class Scratch(NamedTuple):
 class Loop:
     """`advance`, with the arrays that it needs besides the cases and the events."""
 
-    def __init__(self, rows: Rows, policy: Policy) -> None:
+    def __init__(self, rows: CaseRows, policy: Policy) -> None:
         self.totals = np.zeros(len(TOTALS), np.int64)
         self._heap = np.zeros((0, 2))
         n_scores, n_changes = rows.layout.rise - SCORES, 2 * len(policy.classes)

@@ -8,7 +8,7 @@ from latchhmm.data.events import spans
 from latchhmm.data.histories import Histories
 from latchhmm.forecast.alerting.episodes import Policy
 from latchhmm.forecast.alerting.loop import CLOCK, END, STEP, Batch, Loop
-from latchhmm.forecast.alerting.rows import Rows
+from latchhmm.forecast.alerting.rows import CaseRows
 from latchhmm.latches.registers import TIME
 
 _SUBJECTS_AT_ONCE = 1024
@@ -22,7 +22,7 @@ class Raised(NamedTuple):
     watch: np.ndarray  # a position among the policy's
 
 
-def replay(rows: Rows, policy: Policy, histories: Histories, subjects: np.ndarray) -> Raised:
+def replay(rows: CaseRows, policy: Policy, histories: Histories, subjects: np.ndarray) -> Raised:
     """Of the ascending `subjects`. The loop takes them one after another, since no case's alerts
     depend on another's events. Each history is ended by a mark, at the time when it closes."""
     policy = policy._replace(is_stream=True)
@@ -47,7 +47,7 @@ def replay(rows: Rows, policy: Policy, histories: Histories, subjects: np.ndarra
 class _Feed:
     """The lines of a log, as far as its histories tell them."""
 
-    def __init__(self, rows: Rows, policy: Policy, histories: Histories) -> None:
+    def __init__(self, rows: CaseRows, policy: Policy, histories: Histories) -> None:
         self._rows, self._policy, self._histories = rows, policy, histories
         outcomes, events = histories.outcomes, histories.events
         is_heeded = outcomes.is_line & (policy.recurs or policy.burst > 0)

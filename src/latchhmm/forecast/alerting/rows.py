@@ -21,7 +21,7 @@ from latchhmm.latches.registers import FIXED, NOTHING, TIME
 # A row starts with these. SERIAL numbers its last event among all. REPEAT counts a stream's cases
 # that start at one time, and PROGRESS the steps towards being judged. HUSHED is the end of a burst
 # of outcomes, and DUE when time alone may next matter. The scores come next, and then the parts
-# that `Layout` places.
+# that `RowLayout` places.
 STATUS, LAST_TIME, START_TIME, REPEAT, SERIAL, PROGRESS, HUSHED, DUE, SCORES = range(9)
 UNUSED, OPEN, FINISHED = range(3)
 
@@ -29,7 +29,7 @@ TICK = 1e-6  # seconds: times are exact to this
 _NEGLIGIBLE = 1e-290  # Smaller numbers are slow to compute with.
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     rise: int  # for each class, the most that the timed rules could add to its log-odds
     episodes: int  # two numbers for each threshold and class
     graded: int  # the probability of each state of the blocks that are not crisp
@@ -72,7 +72,7 @@ class Graded(NamedTuple):
 
 
 class Tables(NamedTuple):
-    layout: Layout
+    layout: RowLayout
     latches: Table
     tests: TestTable
     terms: Terms
@@ -82,7 +82,7 @@ class Tables(NamedTuple):
     fresh_levels: np.ndarray
 
 
-class Rows:
+class CaseRows:
     """The rows of a model with one output context.
 
     Where a forecast has stages, a row has a second set of scores: those of a case that is typical
@@ -119,7 +119,7 @@ class Rows:
         self.terms, self.timed = _terms(self._features, weights)
         self._bias = bias + weights[self.terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
         sizes = SCORES + len(bias), n_classes, 2 * n_thresholds * n_classes, len(self._graded)
-        self.layout = Layout(*np.cumsum(sizes).tolist())
+        self.layout = RowLayout(*np.cumsum(sizes).tolist())
         self.fresh = np.hstack([np.zeros((1, self.layout.graded)), self._state_at_start])
         self.fresh[0, HUSHED] = -np.inf
         n_terms = len(self.terms.clocks) + len(self.terms.blocks)

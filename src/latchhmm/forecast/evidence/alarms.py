@@ -10,7 +10,7 @@ from latchhmm.data.histories import Histories, Outcomes, Period, elapsed, positi
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.alerting.episodes import DEFAULT_THRESHOLD, Policy
 from latchhmm.forecast.alerting.replay import replay
-from latchhmm.forecast.alerting.rows import Rows
+from latchhmm.forecast.alerting.rows import CaseRows
 from latchhmm.forecast.evidence.quality import whole_if_possible
 from latchhmm.forecast.evidence.rates import Size
 from latchhmm.latches.language.quantities import rough_duration
@@ -66,7 +66,7 @@ class Alarms(NamedTuple):
         question = examples.question
         if not examples.classes or (examples.histories is None and question.is_forecast):
             return None
-        rows = Rows(model, question, typical, len(THRESHOLDS))
+        rows = CaseRows(model, question, typical, len(THRESHOLDS))
         policy = Policy.of(rows, question, np.array(positive), np.array(THRESHOLDS))
         truth = _Truth(model, examples, is_part)
         raised = replay(rows, policy, truth.histories, truth.subjects)
