@@ -92,7 +92,7 @@ def random_rows(rng, n_rows=300):
 
 def assert_live_equals_batch(content, options, rng):
     log = read(content, like=read(content, **options))
-    schema = replace(log.schema, forecasts=False, recurring=None)
+    schema = replace(log.schema, forecasts=False)
     model = random_model(np.random.default_rng(rng.randrange(99)), log.coded.symbols)
     monitor = Monitor(classifier(model, schema), threshold=0.4)
     cuts = sorted([*rng.sample(range(len(content)), 4), *rng.sample(range(3000, 5000), 12)])
@@ -114,7 +114,7 @@ def test_lines_are_read_as_the_batch_reader_reads_them(name, write):
 @pytest.mark.parametrize(
     "options",
     [
-        {"pattern": r"job=(\d+)", "outcome": "crash"},
+        {"pattern": r"job=(\d+)", "outcome": "crash", "recurring": False},
         {"gap": "5s", "ignore": "ping", "end": "crash"},
     ],
 )
