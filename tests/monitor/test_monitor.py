@@ -10,8 +10,7 @@ from latchhmm import InputError, LatchWarning, Monitor
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.outputs import AdditiveOutput, NumberOutput
 from latchhmm.latches.model import RuleModel
-from latchhmm.monitor import notices, tracking
-from latchhmm.reading.live import reader
+from latchhmm.monitor import notices, pipeline, tracking
 from latchhmm.reading.schema import LogSchema
 from tests.live_models import KINDS, a_then_b, classifier, in_batch, random_model
 from tests.reading.logs import as_csv, as_jsonl, read
@@ -151,9 +150,9 @@ def test_an_alert_comes_once_and_says_why():
     assert monitor.summary == "6 events, 1 alert, 2 cases open"
 
 
-@pytest.mark.parametrize("piece", [5000, reader.PIECE_BYTES])
+@pytest.mark.parametrize("piece", [5000, pipeline.PIECE_BYTES])
 def test_a_long_text_with_many_alerts(monkeypatch, piece):
-    monkeypatch.setattr(reader, "PIECE_BYTES", piece)
+    monkeypatch.setattr(pipeline, "PIECE_BYTES", piece)
     text = "case,event\n" + "".join(f"{i},{event}\n" for event in "AB" for i in range(3000))
     alerts = watching().feed(text)
     assert [(alert["case"], alert["line"]) for alert in alerts] == [

@@ -157,21 +157,21 @@ def test_a_stream_is_forecast_from_the_history_that_training_gives_it(cut, seed)
     rows.append(("c0", "Fail", rows[-1][2], "", ""))
     marks = {"outcome": "Fail", "end": "Done", "ignore": "Ping"}
     log = read(content := as_csv(HEADER, rows), within="4s", **marks, **USE, **cut)
-    model, streams, expected, ends = mixed_model(2 * seed + 1), log.streams, [], {}
+    model, streams, expected, ends = mixed_model(2 * seed + 1), log.histories(), [], {}
     model = replace(model, rules=tuple(r for r in model.rules if not r.is_stage) * 2)
     model = replace(model, rules=model.rules[: model.output.weights.shape[1]])
     no_events = streams.events.take(np.array([0]), np.array([0]))
     (at_start,) = predict(model, Moments.at_end(no_events))
     names = list(dict.fromkeys(row[0] for row in rows))
     for history, now, p in forecasts(model, streams.events, rows[-1][2] + 20):
-        if now > min(streams.cleared[history], rows[-1][2]):
+        if now > min(streams.closed[history], rows[-1][2]):
             continue
         for y, label in enumerate(model.output_symbols):
             # An episode is over a horizon after the forecast was last up.
             over = ends.get((history, y), -np.inf)
             if p[y] >= 0.4 and p[y] > at_start[y] * (1 + 1e-12):
                 if now >= over:
-                    expected.append((names[streams.stream[history]], int(now), label, p[y]))
+                    expected.append((names[streams.subject[history]], int(now), label, p[y]))
                 ends[history, y] = np.inf
             elif over == np.inf:
                 ends[history, y] = now + 4

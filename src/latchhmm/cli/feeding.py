@@ -13,7 +13,7 @@ from typing import Any
 from latchhmm.errors import InputError
 
 _READ_BYTES = 2**20
-_MOST_WAITING = 16  # reads
+_MOST_WAITING = 32  # reads
 _WAKE_SECONDS = 0.2
 _STOPPING = ("SIGINT", "SIGTERM", "SIGHUP")
 

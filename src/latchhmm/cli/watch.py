@@ -4,6 +4,7 @@ import argparse
 import gc
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterable
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from latchhmm.monitor.restarts import Saver
 
 _PATIENCE_SECONDS = 2.0  # A log that is sent again comes at once, or so much of it as to be known.
+_UNPRINTABLE = re.compile(r"[^ -~]")
 _READING_FLAGS = (
     *("case", "event", "time", "time-format", "timezone", "ignore", "outcome", "end", "pattern"),
     *("input-format", "separator", "encoding", "decimal"),
@@ -152,8 +154,17 @@ def _write(batches: "Iterable[list[Alert]]") -> bool:
     """Returns whether there was any alert."""
     has_alerted = False
     for alerts in filter(None, batches):
-        # JSON escapes all but printable ASCII, so no name can drive a terminal.
-        # One call is far quicker than many, and no text holds a bare quote.
-        write_out(json.dumps(alerts)[1:-1].replace('}, {"case": ', '}\n{"case": ') + "\n")
+        write_out(_json_lines(alerts))
         has_alerted = True
     return has_alerted
+
+
+def _json_lines(alerts: "list[Alert]") -> str:
+    """As `json` writes them, which takes five times as long. All but printable ASCII is escaped,
+    so that no name can drive a terminal."""
+    from msgspec.json import encode, format
+
+    text = format(encode(alerts), indent=0).decode()
+    if not text.isascii() or "\x7f" in text:
+        text = _UNPRINTABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    return text[1:-1].replace('}, {"case": ', '}\n{"case": ') + "\n"  # No text has a bare quote.

@@ -10,6 +10,7 @@ from latchhmm.forecast.alerting.episodes import RAISED, RESOLVED
 from latchhmm.forecast.alerting.loop import Found
 from latchhmm.forecast.alerting.rows import OPEN, REPEAT, START_TIME, STATUS
 from latchhmm.latches.registers import TIME
+from latchhmm.monitor.open_cases import Keys
 from latchhmm.monitor.order import Parcel
 from latchhmm.monitor.tracking import Tracker
 from latchhmm.monitor.watched import Watched
@@ -52,55 +53,76 @@ class TimeForm(NamedTuple):
         return date + self.separator + clock if self.parts & HAS_DATE else clock
 
 
+class Unworded(NamedTuple):
+    """Some of what the loop found, with all else that its alerts need."""
+
+    found: Found
+    keys: Keys
+    lines: np.ndarray
+    time_form: TimeForm | None
+
+
 class Alerts:
+    """Finding and wording are apart, so that each can have a thread."""
+
     def __init__(self, watched: Watched, tracker: Tracker, names: Mapping[Any, str] | None) -> None:
         self._watched, self._tracker = watched, tracker
         self._describe = watched.describer(names)
+        self._time_column = tracker.rows.layout.registers + TIME
         self.time_form: TimeForm | None = None  # None if there are no times
         self.n_raised = 0
 
     def of(self, parcel: Parcel) -> list[Alert]:
-        """Have the tracker take some events. Returns the alerts, in order."""
-        alerts: list[Alert] = []
-        keys: list[tuple[np.ndarray, ...]] = []
-        for found in self._tracker.advance(parcel.keys, parcel.batch):
-            seconds = found.numbers[:, self._tracker.rows.layout.registers + TIME].copy()
-            cases = self._cases(found)
-            alerts += self._worded(found, cases, parcel.lines[found.events], seconds)
-            keys.append((np.array(cases), seconds, ~found.is_timed, found.events.copy()))
-            self.n_raised += int(np.count_nonzero(found.kinds == RAISED))
-        if len(alerts) < 2:
-            return alerts
-        order = np.lexsort([np.concatenate(parts) for parts in zip(*keys, strict=True)])
-        return [alerts[i] for i in order.tolist()]
+        return self.worded(self.found_in(parcel))
 
-    def _cases(self, found: Found) -> list[str]:
-        names = self._tracker.cases.keys.take(found.rows).names()
+    def found_in(self, parcel: Parcel) -> list[Unworded]:
+        """Have the tracker take some events."""
+        parts = []
+        for found in self._tracker.advance(parcel.keys, parcel.batch):
+            keys, lines = self._tracker.cases.keys.take(found.rows), parcel.lines[found.events]
+            parts.append(Unworded(Found._make(map(np.copy, found)), keys, lines, self.time_form))
+            self.n_raised += int(np.count_nonzero(found.kinds == RAISED))
+        return parts
+
+    def worded(self, parts: list[Unworded]) -> list[Alert]:
+        """The alerts of one parcel, in order."""
+        alerts = [alert for part in parts for alert in self._worded(part)]
+        if not any(part.found.is_timed.any() for part in parts):
+            return alerts
+        # The timers that are due together come off the heap in no set order.
+        events = np.concatenate([part.found.events for part in parts])
+        is_timed = np.concatenate([part.found.is_timed for part in parts])
+        seconds = np.concatenate([part.found.numbers[:, self._time_column] for part in parts])
+        cases = np.array([alert["case"] for alert in alerts])
+        return [alerts[i] for i in np.lexsort([cases, seconds, ~is_timed, events]).tolist()]
+
+    def _cases(self, part: Unworded) -> list[str]:
+        names = part.keys.names()
         if self._watched.schema.forecasts_streams or not self._tracker.policy.is_stream:
             return names
-        is_dated = self.time_form is not None and bool(self.time_form.parts & HAS_DATE)
-        windows = zip(names, found.numbers[:, [START_TIME, REPEAT]].tolist(), strict=True)
+        is_dated = part.time_form is not None and bool(part.time_form.parts & HAS_DATE)
+        windows = zip(names, part.found.numbers[:, [START_TIME, REPEAT]].tolist(), strict=True)
         return [
             case_name(name, time_text(start, is_dated), int(repeat))
             for name, (start, repeat) in windows
         ]
 
-    def _worded(
-        self, found: Found, cases: list[str], lines: np.ndarray, seconds: np.ndarray
-    ) -> list[Alert]:
+    def _worded(self, part: Unworded) -> list[Alert]:
+        found, classes = part.found, self._tracker.policy.classes
         held, features = self._tracker.rows.read(found.numbers)
-        alerts = self._describe(cases, features, self._tracker.policy.classes[found.watches], held)
+        alerts = self._describe(self._cases(part), features, classes[found.watches], held)
         for i in np.flatnonzero(found.kinds != RAISED).tolist():
             alerts[i]["resolved"] = is_over = bool(found.kinds[i] == RESOLVED)
             if is_over:
                 is_open = found.numbers[i, STATUS] == OPEN
                 alerts[i]["reason"] = _HAS_FALLEN if is_open else _HAS_ENDED
-        for alert, line in zip(alerts, lines.tolist(), strict=True):
+        for alert, line in zip(alerts, part.lines.tolist(), strict=True):
             if line:
                 alert["line"] = line
-        if self.time_form is not None:
+        if part.time_form is not None:
             # "Over ten minutes" holds from a microsecond later, which is not worth showing.
+            seconds = found.numbers[:, self._time_column]
             seconds = np.where(found.is_timed, seconds.round(3), seconds)
-            for alert, text in zip(alerts, self.time_form.texts(seconds), strict=True):
+            for alert, text in zip(alerts, part.time_form.texts(seconds), strict=True):
                 alert["time"] = text
         return alerts

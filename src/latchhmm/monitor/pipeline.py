@@ -2,15 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.forecast.alerting import loop
-from latchhmm.monitor.alerts import Alert, Alerts, TimeForm
+from latchhmm.monitor.ahead import worked_ahead
+from latchhmm.monitor.alerts import Alert, Alerts, TimeForm, Unworded
 from latchhmm.monitor.batches import Encoder
 from latchhmm.monitor.lines_read import LinesRead
 from latchhmm.monitor.notices import Notices, warn
@@ -19,11 +21,22 @@ from latchhmm.monitor.order import Order, Parcel
 from latchhmm.monitor.snapshot import Snapshot
 from latchhmm.monitor.tracking import Tracker
 from latchhmm.monitor.watched import Watched
+from latchhmm.reading.live.lines import BadLine
 from latchhmm.reading.live.reader import Arrivals, LiveReader
 from latchhmm.reading.options import Options, as_seconds
 from latchhmm.words import counted
 
 MAX_CASES = 2_000_000
+PIECE_BYTES = 2**21
+
+
+class _Piece(NamedTuple):
+    """What the reader made of some bytes, and what it knew after them."""
+
+    arrivals: list[Arrivals]
+    bad_lines: list[BadLine]
+    header: str | None
+    time_parts: int
 
 
 class Pipeline:
@@ -65,14 +78,15 @@ class Pipeline:
         return Parcel(keys, self.encoder.blank(mark, seconds), np.zeros(len(seconds), np.int64))
 
     def take_text(self, data: bytes | str, *, final: bool = False) -> Iterator[list[Alert]]:
-        """The alerts of the lines that `data` completes. With `final`, it completes them all."""
+        """The alerts of the lines that `data` completes. With `final`, it completes them all.
+
+        A long text goes in pieces: one is read while the last is scored, and the one before worded.
+        """
+        ahead = worked_ahead if len(data) > PIECE_BYTES else closing
         try:
-            for found, bad_lines in self.reader.read_ahead(data, final=final):
-                yield from map(self._take_lines, found)
-                for number, reason in bad_lines:
-                    self.notices.skip(number, reason)
-                if self.reader.sieve is not None:
-                    self.lines_read.commit(self.reader.header)
+            with ahead(self._read(data, final)) as pieces, ahead(self._score(pieces)) as found:
+                for of_piece in found:
+                    yield [alert for parts in of_piece for alert in self.alerts.worded(parts)]
         finally:
             self.lines_read.abandon()
         if self.lines_read.n_old and not self.lines_read.is_searching:
@@ -140,12 +154,31 @@ class Pipeline:
         counts += [f"{counted(n, noun)} {fate}" for n, noun, fate in losses if n]
         return ", ".join([*counts, f"{counted(tracker.count(), 'case')} open"])
 
-    def _take_lines(self, arrivals: Arrivals) -> list[Alert]:
+    def _read(self, data: bytes | str, final: bool) -> Generator[_Piece, None, None]:
+        reader = self.reader
+        for start in range(0, max(len(data), 1), PIECE_BYTES):
+            end = start + PIECE_BYTES
+            arrivals = list(reader.read(data[start:end], final=final and end >= len(data)))
+            yield _Piece(arrivals, reader.pop_bad_lines(), reader.header, reader.clock.parts)
+
+    def _score(self, pieces: Iterable[_Piece]) -> Generator[list[list[Unworded]], None, None]:
+        """For each piece, what is found in each of its parcels."""
+        for piece in pieces:
+            found: list[list[Unworded]] = []
+            for arrivals in piece.arrivals:
+                found += map(self.alerts.found_in, self._new_in_order(arrivals, piece.time_parts))
+            for number, reason in piece.bad_lines:
+                self.notices.skip(number, reason)
+            if self.reader.sieve is not None:
+                self.lines_read.commit(piece.header)
+            yield found
+
+    def _new_in_order(self, arrivals: Arrivals, time_parts: int) -> Iterable[Parcel]:
         parcel = Parcel(Keys.of(arrivals.cases), self.encoder.lines(arrivals), arrivals.lines)
         trusted = math.inf
         if arrivals.times is not None:
             form = self.alerts.time_form or TimeForm.like(0, arrivals.times[0])
-            self.alerts.time_form = form._replace(parts=self.reader.clock.parts)
+            self.alerts.time_form = form._replace(parts=time_parts)
             trusted = 0.0
         if self.superseded is not None:
             n_old = int(np.searchsorted(parcel.lines, self.lines_read.last_old, "right"))
@@ -156,7 +189,7 @@ class Pipeline:
                 return []
             self.end_rebuilding()
             parcel = parcel.between(n_old, parcel.size)
-        return self._alerts_of(self._in_order(parcel, trusted))
+        return self._in_order(parcel, trusted)
 
     def _in_order(self, parcel: Parcel, trusted: float) -> Iterable[Parcel]:
         if not (self.tracker.has_clock or self.order.lateness or self.order.held.size):

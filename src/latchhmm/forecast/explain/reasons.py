@@ -41,12 +41,25 @@ class Clause(NamedTuple):
     is_own_category: bool = False  # whether it lists categories, of which the case has one
 
 
-class _Choice(NamedTuple):
+class _Citation(NamedTuple):
     """What is cited of all the cases that have the same candidates."""
 
     cited: list[tuple[int, bool]]  # findings, and whether each holds
     columns: list[int]  # the latches whose figures are given
     said: dict[tuple[float | None, ...], str]  # for such figures, since they recur
+
+
+class Pushes(NamedTuple):
+    """Each array is (classes, findings)."""
+
+    each: np.ndarray  # what a finding adds to the class's log-odds
+    most: np.ndarray  # how far it can push a case from the usual, by holding or by failing to
+    order: np.ndarray  # by that, so that a search for the strongest can stop early
+
+    @classmethod
+    def of(cls, each: np.ndarray, usual: np.ndarray) -> "Pushes":
+        most = np.maximum((1 - usual) * each, -usual * each)
+        return cls(each, most, np.argsort(-most, axis=1, kind="stable"))
 
 
 class OwnWords:
@@ -144,17 +157,17 @@ class Reasons:
             if trained is not None:
                 cases = [finding.counted(trained).sum() for finding in findings.all]
                 self.usual = np.clip(np.array(cases) / trained.classes.sum(), 0.01, 0.99)
-        self._pushes = np.reshape(pushes, (len(states), len(model.output_symbols))).T.copy()
+        each = np.reshape(pushes, (len(states), len(model.output_symbols))).T.copy()
         if findings.is_number:
-            self._pushes = np.vstack([self._pushes, -self._pushes])
+            each = np.vstack([each, -each])
+        self._pushes = Pushes.of(each, self.usual)
         # That several tests do not all pass says little of the case.
         is_one = [f.rule is None or len(model.rules[f.rule].tests) == 1 for f in findings.all]
         self._opposite_weight = np.where(is_one, 1.0, _LAST_RESORT)
-        self._is_stage = np.array(
-            [f.rule is not None and model.rules[f.rule].is_stage for f in findings.all], bool
-        )
+        is_stage = [f.rule is not None and model.rules[f.rule].is_stage for f in findings.all]
+        self._beyond_stage = Pushes.of(np.where(is_stage, 0.0, each), self.usual)
         # Plain dicts, since this object is pickled for a cluster's workers.
-        self._choices: dict[bytes, _Choice] = {}
+        self._choices: dict[bytes, _Citation] = {}
 
     def because(
         self,
@@ -167,7 +180,7 @@ class Reasons:
         higher and 1 lower. `features` and `held` are as `features_and_held` gives them."""
         if held is None:
             held = np.full((len(features), len(self._explainer.rule_model.latches)), np.nan)
-        pushes = self._pushes if cites_stage else np.where(self._is_stage, 0.0, self._pushes)
+        pushes = self._pushes if cites_stage else self._beyond_stage
         lines = self._cited(features, labels, held, pushes)
         capitalised = self._explainer.names.capitalised
         worded = {line: capitalised(line) or _NO_REASON for line in set(lines)}
@@ -179,7 +192,7 @@ class Reasons:
         titles = [f"Towards {self._explainer.names.label(y)}" for y in range(len(findings.base))]
         usual = findings.shares
         if findings.is_number:
-            titles, usual = ["Higher", "Lower"], findings.base + self.usual @ self._pushes[0]
+            titles, usual = ["Higher", "Lower"], findings.base + self.usual @ self._pushes.each[0]
         for _, features, held in features_and_held(model, moments):
             excess = model.output.read(features) - usual
             labels = (excess[:, 0] < 0) * 1 if findings.is_number else excess.argmax(axis=1)
@@ -191,7 +204,7 @@ class Reasons:
         return lines
 
     def _cited(
-        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray, pushes: np.ndarray
+        self, features: np.ndarray, labels: np.ndarray, held: np.ndarray, pushes: Pushes
     ) -> list[str]:
         if not len(self._first):
             return [""] * len(features)
@@ -213,13 +226,13 @@ class Reasons:
             lines.append(line)
         return lines
 
-    def _remember(self, candidates: bytes) -> _Choice:
+    def _remember(self, candidates: bytes) -> _Citation:
         if len(self._choices) >= _MOST_CHOICES:
             self._choices.clear()
         cited = self._choose(np.frombuffer(candidates, np.int32).tolist())
         clauses = [clause for i, holds in cited for clause in self._words.clauses(i, holds)]
         columns = [clause.column for clause in clauses if clause.latch is not None]
-        return self._choices.setdefault(candidates, _Choice(cited, columns, {}))
+        return self._choices.setdefault(candidates, _Citation(cited, columns, {}))
 
     def _choose(self, candidates: list[int]) -> list[tuple[int, bool]]:
         found = [(code // 2, code % 2 == 1) for code in candidates if code >= 0]
@@ -242,7 +255,7 @@ def _strongest(
     states: np.ndarray,
     first: np.ndarray,
     usual: np.ndarray,
-    pushes: np.ndarray,
+    pushes: Pushes,
     opposite_weight: np.ndarray,
     is_table: bool,
     push: np.ndarray,
@@ -251,13 +264,15 @@ def _strongest(
 ) -> None:
     """The findings that push each case furthest, as 2 * position + whether it holds, or -1."""
     for row in range(len(features)):
-        n_pushing, strongest = 0, 0.0
-        for f in range(len(usual)):
+        y, n_pushing, strongest = labels[row], 0, 0.0
+        for f in pushes.order[y]:
+            if pushes.most[y, f] < _LEAST_PUSH * strongest:
+                break
             holds = 0.0
             for k in range(first[f], first[f + 1]):
                 holds += features[row, states[k]]
             is_above = holds > usual[f]
-            own = (holds - usual[f]) * pushes[labels[row], f]
+            own = (holds - usual[f]) * pushes.each[y, f]
             if not is_table:
                 if (holds > 0.5) != is_above:  # Never cite what is more false than true.
                     continue

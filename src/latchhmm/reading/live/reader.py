@@ -1,7 +1,6 @@
 """From arriving bytes to events, each with its case, symbol, mark and time."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,7 +27,6 @@ from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import Clock
 from latchhmm.words import Remarks, added_up, flag
 
-PIECE_BYTES = 2**21
 _NO_OPTIONS = Options()
 _SPLITTERS: dict[str, type[Splitter]] = {
     "csv": CsvSplitter,
@@ -105,24 +103,6 @@ class LiveReader:
                     yield arrivals
         if final:
             self.timeless.give_up()
-
-    def read_ahead(
-        self, data: bytes | str, *, final: bool
-    ) -> Iterator[tuple[list[Arrivals], list[BadLine]]]:
-        """As `read`, a piece at a time. The next is read while the caller works on the last."""
-
-        def piece(start: int) -> tuple[list[Arrivals], list[BadLine]]:
-            end = start + PIECE_BYTES
-            found = list(self.read(data[start:end], final=final and end >= len(data)))
-            return found, self.pop_bad_lines()
-
-        ready = piece(0)
-        for start in range(PIECE_BYTES, len(data), PIECE_BYTES):
-            with ThreadPoolExecutor(1) as thread:
-                coming = thread.submit(piece, start)
-                yield ready
-                ready = coming.result()
-        yield ready
 
     def pop_bad_lines(self) -> list[BadLine]:
         bad = sorted(self._bad)
