@@ -41,7 +41,7 @@ class _Logs(NamedTuple):
     emit: np.ndarray
 
 
-class _Scratch(NamedTuple):
+class _Recursions(NamedTuple):
     """For a run of steps."""
 
     alpha: np.ndarray  # (steps + 1, states)
@@ -50,13 +50,13 @@ class _Scratch(NamedTuple):
     rows: np.ndarray  # (4, states)
 
     @classmethod
-    def of(cls, n_steps: int, n_states: int) -> "_Scratch":
+    def of(cls, n_steps: int, n_states: int) -> "_Recursions":
         return cls(*(np.zeros((n, n_states)) for n in (n_steps + 1, n_steps + 1, n_steps, 4)))
 
 
 def states(chain: Chain, steps: Steps, given: Given) -> np.ndarray:
     """(steps, states): p(s_t | some of the outputs). NaN where one of those is impossible."""
-    scratch = _Scratch.of(steps.longest, len(chain.start))
+    scratch = _Recursions.of(steps.longest, len(chain.start))
     result = np.empty((len(steps.inputs), len(chain.start)))
     data = steps.inputs, steps.outputs, steps.offsets
     is_smoothed, is_predicted = given == "posteriors", given == "predicted"
@@ -69,7 +69,7 @@ def counts(chain: Chain, steps: Steps, rows: np.ndarray) -> tuple[np.ndarray, ..
     logs = _logs(chain)
     scores = np.empty(len(rows))
     on_arcs, on_outputs = np.zeros_like(chain.table), np.zeros_like(chain.log_emit)
-    scratch = _Scratch.of(math.isqrt(steps.longest) + 1, len(chain.start))
+    scratch = _Recursions.of(math.isqrt(steps.longest) + 1, len(chain.start))
     checkpoints = np.empty_like(scratch.alpha)
     for i, row in enumerate(rows):
         span = slice(*steps.offsets[row : row + 2])
@@ -130,7 +130,9 @@ def _carry(
 
 
 @kernel
-def _forward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Scratch) -> float:
+def _forward(
+    chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Recursions
+) -> float:
     """From `alpha[0]`, fill `alpha[t + 1]` after each output and `prior[t]` before it."""
     alpha = scratch.alpha
     prior = scratch.prior
@@ -146,7 +148,9 @@ def _forward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _
 
 
 @kernel
-def _backward(chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Scratch) -> None:
+def _backward(
+    chain: Chain, logs: _Logs, x: np.ndarray, y: np.ndarray, scratch: _Recursions
+) -> None:
     """From `beta[len(x)]`, fill the rest. Each row is right up to a constant."""
     beta = scratch.beta
     later = scratch.rows[2]
@@ -174,7 +178,7 @@ def _fill_states(
     offsets: np.ndarray,
     is_smoothed: bool,
     is_predicted: bool,
-    scratch: _Scratch,
+    scratch: _Recursions,
     result: np.ndarray,
 ) -> None:
     alpha, beta, prior, _ = scratch
@@ -201,7 +205,7 @@ def _count(
     x: np.ndarray,
     y: np.ndarray,
     weight: float,
-    scratch: _Scratch,
+    scratch: _Recursions,
     checkpoints: np.ndarray,
     on_arcs: np.ndarray,
     on_outputs: np.ndarray,
