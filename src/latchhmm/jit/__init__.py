@@ -1,7 +1,7 @@
 """Kernels: loops that run as machine code, serially and without the GIL.
 
 Numba is their compiler and no more. What it makes is cached as plain object code, so a process
-that finds its kernels in the cache never imports it. See docs/speed.md.
+that finds its kernels in the cache never imports it. See docs/benchmarks/speed.md.
 """
 
 import os
