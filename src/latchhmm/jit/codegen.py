@@ -176,6 +176,12 @@ class Array:
             address = self._address(index, ir.VectorType(self.item, self.lanes))
             self.builder.store(value.ir, address, align=4)
 
+    def as_doubles(self, lanes: int) -> Operand:
+        """The first few of these integers, as doubles."""
+        integers = self.builder.load(self._address(0, ir.VectorType(self.item, lanes)), align=4)
+        doubles = ir.VectorType(ir.DoubleType(), lanes)
+        return Operand(self.builder, self.builder.sitofp(integers, doubles))
+
     def in_lanes(self, lanes: int) -> "Array":
         return replace(self, lanes=lanes)
 
@@ -243,9 +249,10 @@ def each(*bounds: Any) -> Iterator[Any]:
 
 @contextmanager
 def when(condition: Operand, likely: bool | None = None) -> Iterator[None]:
-    """Of integers, or of vectors of one lane."""
+    """Of vectors, the condition need hold in only one lane."""
     builder = condition.builder
-    with builder.if_then(builder.bitcast(condition.ir, _FLAG), likely):
+    bits = builder.bitcast(condition.ir, ir.IntType(getattr(condition.ir.type, "count", 1)))
+    with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely):
         yield
 
 

@@ -6,11 +6,9 @@ is a vector over lanes. `codegen` explains how this code is compiled.
 
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from itertools import product
-from operator import mul
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -46,7 +44,7 @@ DENSE_BATCH = 8
 _BOUND_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
 # For the same reason, beta takes an output's probability to be this much more than it is.
 _EMIT_FLOOR = {np.float32: -0.0, np.float64: 1e-299}
-# One model in float64 is rescaled only once its mass is below this, so few steps wait to divide.
+# In float64, alpha is rescaled only once its mass is below this, so few steps wait to divide.
 _LEAST_MASS = 1e-30
 _DENSE_SUMS = 14  # held at once, in AVX2's sixteen registers
 _FEW_STATES = 32  # A dense step of no more is straight code.
@@ -93,7 +91,7 @@ class SweepArguments(NamedTuple):
     at_outputs: Any  # (outputs, states); see `Task`
     totals: Any  # (sequences, `Totals`) float64
     alpha: Any  # (segment + 1, states) scratch, as are the rest
-    scales: Any  # (segment,)
+    scales: Any  # (segment + 1,) what each row of alpha was multiplied by
     checkpoints: Any  # (segments + 1, states)
     beta: Any  # (2, states)
     waiting: Any  # (inputs, DENSE_BATCH, 2, padded states): alpha and beta not yet counted
@@ -156,24 +154,41 @@ def sweep_kernel(task: Task, layout: Layout, bounds_loss: bool) -> Any:
     return compile_staged(body, name, layout.lanes)
 
 
+class _Cell(NamedTuple):
+    """A state's number in some row, while it is in a register. A dense sweep's has several."""
+
+    first: Any  # state of its tile
+    offset: int  # Kept apart, so that a tile's cells share one address.
+    lanes: int
+    number: Variable
+
+    def of(self, row: Array) -> Array:
+        """Its place in any row of states."""
+        return (row + self.first + self.offset).in_lanes(self.lanes)
+
+
+_Tiles = Iterator[list[_Cell]]
+"""A row of states, as many at a time as the registers hold. The kernel is short of loads and
+stores, not of arithmetic, so a tile gets all its work done before it goes back to memory."""
+
+
 class _Sweep:
     def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
         self.task, self.layout, self.a, self.graph = task, layout, arguments, graph
         self.tile = tile = layout.tile
         self.n_states, self.n_arcs = arguments.n_states, arguments.n_arcs
-        self.beta = arguments.beta
-        self.earlier_beta = arguments.beta + self.n_states
-        self.latest: Array | None = None  # alpha in registers, where they have room
+        # The latest rows, where the registers have room for them.
+        self.held_alpha: Array | None = None
+        self.held_beta: Array | None = None
         self.certain: set[int] = set()  # Loops on states whose latches are all committed.
         if layout.walk == "unrolled":
             self.n_states, self.n_arcs = tile.n_states, tile.n_arcs
             self.graph = Graph(*(part.tolist() for part in graph_of(Structure.of())))
-            self.beta = registers(arguments.beta, self.n_states)
-            self.earlier_beta = registers(arguments.beta, self.n_states)
-            self.latest = registers(arguments.beta, self.n_states) if layout.lanes == 1 else None
+            self.held_beta = registers(arguments.beta, self.n_states)
+            if layout.lanes == 1:
+                self.held_alpha = registers(arguments.beta, self.n_states)
             self.certain = set(np.flatnonzero((tile.arcs.factors < 0).all(axis=1)).tolist())
         self.n_tiles = self.n_states // tile.n_states
-        self.is_lazy = layout.lanes == 1 and layout.dtype is np.float64
         self.zero = arguments.alpha.filled(0.0)
         self.one = arguments.alpha.filled(1.0)
         self.mass = Variable(self.zero)  # the sum of alpha
@@ -218,159 +233,197 @@ class _Sweep:
     ) -> None:
         """Forward over the segments, then back over them, redoing alpha from its checkpoint."""
         a, n_states = self.a, self.n_states
-        self.fill(self.beta, weight)
         last = (end - start - 1) // a.segment
         for turn in each(2 * last + 1):
             segment = turn.minimum(2 * last - turn)
             first = start + segment * a.segment
             n_steps = (end - first).minimum(a.segment)
             self.copy(a.checkpoints + segment * n_states, a.alpha)
-            if self.latest:
-                self.copy(a.alpha, self.latest)
-            for t in each(n_steps):
-                self.forward(first + t, t)
+            self.forward(first, n_steps)
             with when(turn < last):
                 self.copy(a.alpha + n_steps * n_states, a.checkpoints + (segment + 1) * n_states)
             with when(last >= turn):
                 self.write_likelihood(totals)
-                if self.is_lazy:
-                    with when(turn >= last):
-                        self.multiply(self.beta, 1.0 / self.mass.value)
+                self.fill(a.beta, weight / self.mass.value)
             with when(turn >= last):
-                for back in each(1, n_steps + 1):
-                    self.backward(first + n_steps - back, n_steps - back)
-        totals.bound[0] = (self.dot(a.checkpoints, self.beta) / weight).double()
+                self.backward(first, n_steps)
+        totals.bound[0] = (self.dot(a.checkpoints, a.beta) / weight).double()
 
-    def forward(self, step: Operand, t: Operand) -> None:
-        """From row t of alpha to the next."""
-        a = self.a
-        y = self.a.outputs[step]
-        stored = a.alpha + (t + 1) * self.n_states
-        alpha = self.latest or stored
-        self.advance(self.table_at(step), self.latest or a.alpha + t * self.n_states, alpha)
-        with when(y >= 0):  # A step with no output conserves mass, so it needs no rescaling.
-            a.scales[t] = self.condition(alpha, self.emit_of(y))
-        if self.latest:
-            self.copy(self.latest, stored)
+    def forward(self, first: Operand, n_steps: Operand) -> None:
+        """From row 0 of alpha, fill a row after each step."""
+        a, held = self.a, self.held_alpha
+        if held:
+            self.copy(a.alpha, held)
+        for t in each(n_steps):
+            earlier_alpha = a.alpha + t * self.n_states
+            alpha = earlier_alpha + self.n_states
+            predicted = self.advanced(self.table_at(first + t), held or earlier_alpha)
+            a.scales[t + 1] = self.condition(predicted, a.outputs[first + t], held or alpha)
+            if held:
+                self.copy(held, alpha)
 
-    def backward(self, step: Operand, t: Operand) -> None:
+    def backward(self, first: Operand, n_steps: Operand) -> None:
+        """Take `beta` from after these steps to before them. On the way, each row of beta takes
+        the place of alpha's."""
+        a, held = self.a, self.held_beta
+        self.settle(self.tiles(a.beta), first, n_steps)
+        for back in each(1, n_steps + 1):
+            t = n_steps - back
+            alpha = a.alpha + t * self.n_states
+            later_beta = held or alpha + self.n_states
+            self.settle(self.retreated(a.inputs[first + t], alpha, later_beta), first, t)
+        self.copy(held or a.alpha, a.beta)
+
+    def settle(self, betas: _Tiles, first: Operand, row: Operand) -> None:
+        """Use the posterior that these give with a row of alpha, and weigh them by its output.
+        Row 0 comes before the segment's first step."""
         a = self.a
-        y = self.a.outputs[step]
-        earlier_alpha = a.alpha + t * self.n_states
-        rows = earlier_alpha + self.n_states, self.beta
-        if self.task == "posteriors":
-            for alpha, beta, gamma in self.by_state(*rows, a.at_outputs + step * self.n_states):
-                gamma[0] = alpha[0] * beta[0]
-        with when(y >= 0):
-            if self.task == "counts":
-                for alpha, beta, count in self.by_state(*rows, a.at_outputs + y * self.n_states):
-                    count[0] += alpha[0] * beta[0]
-            self.weigh_bound(self.beta, self.emit_of(y), a.scales[t])
-        self.retreat(a.inputs[step], earlier_alpha)
-        self.copy(self.earlier_beta, self.beta)
+        step = first + row - 1
+        alpha = a.alpha + row * self.n_states
+        y = (row >= 1).choose(a.outputs[step.maximum(0)], -1)
+        scale = a.scales[row]
+        for tile in betas:
+            if self.task == "posteriors":
+                with when(row >= 1):
+                    for cell in tile:
+                        gamma = cell.of(a.at_outputs + step * self.n_states)
+                        gamma[0] = cell.of(alpha)[0] * cell.number.value
+            with when(y >= 0):
+                for cell in tile:
+                    if self.task == "counts":
+                        count = cell.of(a.at_outputs + y * self.n_states)
+                        count[0] += cell.of(alpha)[0] * cell.number.value
+                    self.weigh_bound(cell, y, scale)
+            self.store(tile, self.held_beta or alpha)
 
     def forward_only(self, start: Operand, end: Operand, bounds_loss: bool, totals: Totals) -> None:
-        """Two rows of alpha take turns. Beta's room holds a bound on what underflow has taken
-        from alpha, which goes on as alpha does."""
-        a, n_states, lost = self.a, self.n_states, self.beta
+        """Two rows of alpha take turns. So do beta's, which hold a bound on what underflow has
+        taken from alpha."""
+        a, n_states = self.a, self.n_states
         row = Variable(start * 0)
         total_lost = Variable(self.zero)
-        self.copy(a.checkpoints, self.latest or a.alpha)
-        self.fill(lost, self.zero)
+        self.copy(a.checkpoints, self.held_alpha or a.alpha)
+        self.fill(self.held_beta or a.beta, self.zero)
         for step in each(start, end):
-            earlier_alpha = self.latest or a.alpha + row.value
-            row.value = n_states - row.value
-            alpha = self.latest or a.alpha + row.value
-            self.advance(self.table_at(step), earlier_alpha, alpha)
+            earlier, now = row.value, n_states - row.value
+            row.value = now
+            alpha = self.held_alpha or a.alpha + now
             y = a.outputs[step]
+            predicted = self.advanced(self.table_at(step), self.held_alpha or a.alpha + earlier)
             if self.task == "states":
+                for tile in predicted:
+                    self.store(tile, alpha)
                 with when(y >= 0):
                     self.copy(alpha, a.at_outputs + y * n_states)
                 continue
             if self.task == "predicted":
-                self.write_state(step, alpha)
+                for tile in predicted:
+                    self.write_states(tile, step)
+                    self.store(tile, alpha)
+                predicted = self.tiles(alpha)
+            scale = self.condition(predicted, y, alpha)
             if bounds_loss:
-                self.advance(self.table_at(step), lost, self.earlier_beta)
-                self.copy(self.earlier_beta, lost)
-            with when(y >= 0):
-                emit = self.emit_of(y)
-                scale = self.condition(alpha, emit)
-                if bounds_loss:
-                    self.weigh_bound(lost, emit, self.one)
-                    self.multiply(lost, scale)  # The floor too, since alpha underflowed unscaled.
-                    total_lost.value += self.dot(lost)
+                carried = self.advanced(self.table_at(step), self.held_beta or a.beta + earlier)
+                lost = self.held_beta or a.beta + now
+                total_lost.value += self.add_losses(carried, y, scale, lost)
             if self.task == "filtered":
-                self.write_state(step, alpha)
+                for tile in self.tiles(alpha):
+                    self.write_states(tile, step)
         self.write_likelihood(totals)
         totals.bound[0] = (total_lost.value * (1 / _LEAST_MASS) + 1.0).double()
+
+    def add_losses(self, carried: _Tiles, y: Operand, scale: Operand, lost: Array) -> Operand:
+        """Fill `lost` as `condition` has filled alpha, but rounding up. Returns its sum."""
+        total = Variable(self.zero)
+        for tile in carried:
+            with when(y >= 0):
+                for cell in tile:
+                    self.weigh_bound(cell, y, self.one)
+                self.multiply(tile, scale)  # The floor too, since alpha underflowed unscaled.
+                total.value += self.total([cell.number.value for cell in tile])
+            self.store(tile, lost)
+        return total.value
 
     def table_at(self, step: Operand) -> Array:
         return self.a.table + self.a.inputs[step] * self.n_arcs
 
-    def emit_of(self, y: Operand) -> Array:
-        return self.a.emit + y * self.n_states
+    def emit_at(self, cell: _Cell, y: Operand) -> Array:
+        return cell.of(self.a.emit + y * self.n_states)
 
-    def condition(self, alpha: Array, emit: Array) -> Operand:
-        """alpha[s] *= p(y | s), and then perhaps by a scale, which is returned."""
-        mass = self.dot(alpha, emit)
-        for now, p in self.by_state(alpha, emit):
-            now[0] *= p[0]
+    def condition(self, predicted: _Tiles, y: Operand, alpha: Array) -> Operand:
+        """alpha[s] = predicted[s] p(y | s), perhaps times a scale, which is returned."""
+        mass = Variable(self.a.alpha.filled(-0.0))
+        for tile in predicted:
+            with when(y >= 0):
+                for cell in tile:
+                    cell.number.value *= self.emit_at(cell, y)[0]
+                mass.value += self.total([cell.number.value for cell in tile])
+            self.store(tile, alpha)
         scale = Variable(self.one)
-        self.mass.value = mass
-        with when(mass < _LEAST_MASS, False) if self.is_lazy else nullcontext():
-            scale.value = 1.0 / mass
-            self.multiply(alpha, scale.value)
-            self.mass.value = self.one
-            self.mantissa.value, power = (self.mantissa.value * mass.double()).frexp()
-            self.exponent.value += power
+        with when(y >= 0):  # A step with no output conserves mass.
+            self.mass.value = mass.value
+            if self.layout.dtype is np.float32:
+                scale.value = self.rescale(alpha, mass.value)
+            else:
+                is_low = mass.value < _LEAST_MASS
+                with when(is_low, likely=False):  # Each lane for itself, so none affects another.
+                    scale.value = self.rescale(alpha, is_low.choose(mass.value, 1.0))
         return scale.value
 
-    def weigh_bound(self, bound: Array, emit: Array, scale: Operand) -> None:
-        """The same for a row that bounds the truth from above, so it rounds up."""
-        for part, p in self.by_state(bound, emit):
-            factor = (p[0] + _EMIT_FLOOR[self.layout.dtype]) * scale.spread_to(p)
-            part[0] = part[0] * factor + _BOUND_FLOOR[self.layout.dtype]
+    def rescale(self, alpha: Array, divisor: Operand) -> Operand:
+        scale = 1.0 / divisor
+        for tile in self.tiles(alpha):
+            self.multiply(tile, scale)
+            self.store(tile, alpha)
+        self.mass.value /= divisor
+        self.mantissa.value, power = (self.mantissa.value * divisor.double()).frexp()
+        self.exponent.value += power
+        return scale
 
-    def write_state(self, step: Operand, alpha: Array) -> None:
+    def weigh_bound(self, cell: _Cell, y: Operand, scale: Operand) -> None:
+        """Multiply by p(y | s) a number that bounds the truth from above, so it rounds up."""
+        emit = self.emit_at(cell, y)
+        factor = (emit[0] + _EMIT_FLOOR[self.layout.dtype]) * scale.spread_to(emit)
+        cell.number.value = cell.number.value * factor + _BOUND_FLOOR[self.layout.dtype]
+
+    def write_states(self, alpha: list[_Cell], step: Operand) -> None:
         scale = 1.0 / self.mass.value
-        for now, at in self.by_state(alpha, self.a.at_outputs + step * self.n_states):
-            at[0] = now[0] * scale.spread_to(now)
+        for cell in alpha:
+            place = cell.of(self.a.at_outputs + step * self.n_states)
+            place[0] = cell.number.value * scale.spread_to(place)
 
     def write_likelihood(self, totals: Totals) -> None:
         totals.mantissa[0] = self.mantissa.value * self.mass.value.double()
         totals.exponent[0] = self.exponent.value
 
-    def advance(self, table: Array, earlier_alpha: Array, alpha: Array) -> None:
-        """alpha[s'] = sum_s earlier_alpha[s] table[s -> s']"""
+    def advanced(self, table: Array, earlier_alpha: Array) -> _Tiles:
+        """For each s', sum_s earlier_alpha[s] table[s -> s']"""
         graph, size = self.graph, self.tile.n_states
         for target in each(self.n_tiles):
-            totals = self.sums(size)
+            sums = self.empty_tile(target)
             for k in each(graph.first_in[target], graph.first_in[target + 1]):
                 before = earlier_alpha + graph.source_in[k] * size
                 of_tile = table + graph.arc_in[k] * self.tile.n_arcs
                 for arc, s, later in self.tile_arcs():
-                    totals[later].value += self.times(before[s], of_tile, arc)
-            for s, total in enumerate(totals):
-                alpha[target * size + s] = total.value
+                    sums[later].number.value += self.times(before[s], of_tile, arc)
+            yield sums
 
-    def retreat(self, x: Operand, earlier_alpha: Array) -> None:
-        """earlier_beta[s] = sum_s' table[s -> s'] beta[s'], counting each arc on the way."""
+    def retreated(self, x: Operand, earlier_alpha: Array, later_beta: Array) -> _Tiles:
+        """For each s, sum_s' table[s -> s'] later_beta[s'], counting each arc on the way."""
         graph, size = self.graph, self.tile.n_states
         for source in each(self.n_tiles):
-            totals = self.sums(size)
+            sums = self.empty_tile(source)
             alpha = earlier_alpha + source * size
             for k in each(graph.first_out[source], graph.first_out[source + 1]):
-                first, beta = (
-                    x * self.n_arcs + k * self.tile.n_arcs,
-                    self.beta + graph.target[k] * size,
-                )
+                first = x * self.n_arcs + k * self.tile.n_arcs
                 table, counts = self.a.table + first, self.a.arc_counts + first
-                for arc, s, later in self.tile_arcs():
-                    totals[s].value += self.times(beta[later], table, arc)
+                beta = later_beta + graph.target[k] * size
+                # By target, so that one beta at a time needs a register.
+                for arc, s, later in sorted(self.tile_arcs(), key=lambda arc: arc[2]):
+                    sums[s].number.value += self.times(beta[later], table, arc)
                     if self.task == "counts" and arc not in self.certain:
                         counts[arc] += alpha[s] * beta[later]
-            for s, total in enumerate(totals):
-                self.earlier_beta[source * size + s] = total.value
+            yield sums
 
     def tile_arcs(self) -> Iterator[tuple[int, int, int]]:
         """Each arc within a tile, with its source and its target."""
@@ -380,37 +433,52 @@ class _Sweep:
     def times(self, value: Operand, table: Array, arc: int) -> Operand:
         return value if arc in self.certain else value * table[arc]
 
-    def sums(self, n: int) -> list[Variable]:
-        return [Variable(self.a.alpha.filled(-0.0)) for _ in range(n)]  # Adding -0 compiles away.
+    def empty_tile(self, index: Any) -> list[_Cell]:
+        size, lanes = self.tile.n_states, self.layout.lanes
+        nothing = self.a.alpha.filled(-0.0)  # Adding to -0 compiles away.
+        return [_Cell(index * size, s, lanes, Variable(nothing)) for s in range(size)]
 
-    def by_state(self, *rows: Array) -> Iterator[list[Array]]:
-        """For each state, the rows from that state on."""
-        for tile in each(self.n_tiles):
-            for s in range(self.tile.n_states):
-                yield [row + (tile * self.tile.n_states + s) for row in rows]
+    def tiles(self, row: Array) -> _Tiles:
+        for index in each(self.n_tiles):
+            tile = self.empty_tile(index)
+            for cell in tile:
+                cell.number.value = cell.of(row)[0]
+            yield tile
 
-    def dot(self, *rows: Array) -> Operand:
-        """The sum over states of the rows' product."""
-        totals = self.sums(3)  # Several sums, so that each addition need not wait for the last.
-        for s, term in enumerate(self.products(rows)):
-            totals[s % 3].value += term
-        return totals[0].value + totals[1].value + totals[2].value
+    def store(self, tile: list[_Cell], row: Array) -> None:
+        for cell in tile:
+            cell.of(row)[0] = cell.number.value
 
-    def products(self, rows: tuple[Array, ...]) -> Iterator[Operand]:
-        for parts in self.by_state(*rows):
-            yield reduce(mul, [part[0] for part in parts])
+    def multiply(self, tile: list[_Cell], factor: Operand) -> None:
+        for cell in tile:
+            cell.number.value *= factor.spread_to(cell.of(self.a.alpha))
+
+    def total(self, numbers: list[Operand]) -> Operand:
+        """The sum over a tile's states."""
+        return _sum_in_pairs(numbers)
+
+    def dot(self, one: Array, other: Array) -> Operand:
+        total = Variable(self.zero)
+        for tile in self.tiles(one):
+            total.value += self.total([cell.number.value * cell.of(other)[0] for cell in tile])
+        return total.value
 
     def fill(self, row: Array, value: Operand) -> None:
-        for (part,) in self.by_state(row):
-            part[0] = value.spread_to(part)
-
-    def multiply(self, row: Array, factor: Operand) -> None:
-        for (part,) in self.by_state(row):
-            part[0] *= factor.spread_to(part)
+        for tile in self.tiles(row):
+            for cell in tile:
+                cell.of(row)[0] = value.spread_to(cell.of(row))
 
     def copy(self, source: Array, target: Array) -> None:
-        for old, new in self.by_state(source, target):
-            new[0] = old[0]
+        for tile in self.tiles(source):
+            self.store(tile, target)
+
+
+def _sum_in_pairs(numbers: list[Operand]) -> Operand:
+    """So that each addition need not wait for the last."""
+    if len(numbers) == 1:
+        return numbers[0]
+    half = len(numbers) // 2
+    return _sum_in_pairs(numbers[:half]) + _sum_in_pairs(numbers[half:])
 
 
 class _DenseSweep(_Sweep):
@@ -424,8 +492,9 @@ class _DenseSweep(_Sweep):
         n_strips = math.ceil(n / _DENSE_SUMS)
         self.strips = [part.tolist() for part in np.array_split(range(n), n_strips)]
         self.is_small = self.tile.n_states <= _FEW_STATES
-        self.beta, self.earlier_beta = (registers(self.beta, n * self.lanes) for _ in range(2))
-        self.row(self.beta, 0)[n - 1] = self.zero.spread(self.lanes)
+        self.sums = registers(arguments.beta, n * self.lanes)
+        self.held_beta = registers(arguments.beta, n * self.lanes)
+        self.row(self.held_beta, 0)[n - 1] = self.zero.spread(self.lanes)
 
     def finish_group(self) -> None:
         if self.task == "counts":
@@ -433,41 +502,43 @@ class _DenseSweep(_Sweep):
                 with when(self.a.n_waiting[x] >= 1):
                     self.count(x)
 
-    def by_state(self, *rows: Array) -> Iterator[list[Array]]:
+    def tiles(self, row: Array) -> _Tiles:
+        tile = []
         for first in range(0, self.tile.n_states, self.lanes):
             lanes = min(self.lanes, self.tile.n_states - first)
-            yield [(row + first).in_lanes(lanes) for row in rows]
+            tile.append(_Cell(0, first, lanes, Variable((row + first).in_lanes(lanes)[0])))
+        yield tile
 
-    def dot(self, *rows: Array) -> Operand:
-        *whole, last = self.products(rows)
+    def total(self, numbers: list[Operand]) -> Operand:
+        *whole, last = numbers
         if not whole:
             return last.total()
-        return last.total() + sum(whole[1:], whole[0]).total()
+        return last.total() + _sum_in_pairs(whole).total()
 
     def row(self, matrix: Array, index: Any) -> Array:
         return matrix.in_lanes(self.lanes) + index * self.n_vectors
 
-    def advance(self, table: Array, earlier_alpha: Array, alpha: Array) -> None:
+    def advanced(self, table: Array, earlier_alpha: Array) -> _Tiles:
         n_sums = min(_DENSE_SUMS // self.n_vectors, 3) if self.is_small else 1
         for strip in self.strips:
-            zero = self.row(alpha, 0).filled(-0.0)
+            zero = self.row(table, 0).filled(-0.0)
             sums = {v: [Variable(zero) for _ in range(n_sums)] for v in strip}
             for k, source in enumerate(self.up_to(self.tile.n_states)):
                 mass = earlier_alpha[source].spread(self.lanes)
                 for v in strip:
                     sums[v][k % n_sums].value += mass * self.row(table, source)[v]
             for v in strip:
-                self.row(alpha, 0)[v] = sum((part.value for part in sums[v]), zero)
+                self.row(self.sums, 0)[v] = sum((part.value for part in sums[v]), zero)
+        return self.tiles(self.sums)
 
     def up_to(self, n: int) -> Iterator[Any]:
         """`range(n)`: straight code in a small model, and a loop in a large one."""
         return each(n if self.is_small else self.a.n_states * 0 + n)
 
-    def retreat(self, x: Operand, earlier_alpha: Array) -> None:
-        a = self.a
+    def retreated(self, x: Operand, earlier_alpha: Array, later_beta: Array) -> _Tiles:
         vectors = range(self.n_vectors)
         table = self.a.table + x * self.n_arcs
-        beta = [self.row(self.beta, 0)[v] for v in vectors]
+        beta = [self.row(later_beta, 0)[v] for v in vectors]
         zero = self.row(table, 0).filled(-0.0)
 
         def of_sources(block: Any, n: int) -> None:
@@ -475,18 +546,23 @@ class _DenseSweep(_Sweep):
             sums = [zero] * self.lanes
             for v, k in product(vectors, range(n)):
                 sums[k] += rows[k][v] * beta[v]
-            self.row(self.earlier_beta, 0)[block] = sums_of(sums)
+            self.row(self.sums, 0)[block] = sums_of(sums)
 
         n_blocks, n_left = divmod(self.tile.n_states, self.lanes)
         for block in self.up_to(n_blocks):
             of_sources(block, self.lanes)
         if n_left:
             of_sources(n_blocks, n_left)
-        if self.task != "counts":
-            return
+        if self.task == "counts":
+            self.queue(x, earlier_alpha, beta)
+        return self.tiles(self.sums)
+
+    def queue(self, x: Operand, earlier_alpha: Array, beta: list[Operand]) -> None:
+        """Have a step wait to be counted with others of its input."""
+        a = self.a
         waiting = self.row(a.waiting, x * (2 * DENSE_BATCH))
         slot = a.n_waiting[x]
-        for v in vectors:
+        for v in range(self.n_vectors):
             self.row(waiting, 2 * slot)[v] = self.row(earlier_alpha, 0)[v]
             self.row(waiting, 2 * slot + 1)[v] = beta[v]
         a.n_waiting[x] = slot + 1
