@@ -49,9 +49,13 @@ def dynamax_queries(outputs, n_states):
         return lambda: jax.block_until_ready(query(parameters, emissions))
 
     def forecasts(parameters, emissions):
-        """Each step's distribution of symbols, or its mean, given the earlier steps."""
+        """Each step's distribution of symbols, or its mean and deviation, given earlier steps."""
         states, emission = model.filter(parameters, emissions).predicted_probs, parameters.emissions
-        return states @ (emission.probs[:, 0] if outputs.dtype.kind == "i" else emission.means)
+        if outputs.dtype.kind == "i":
+            return states @ emission.probs[:, 0]
+        mean = states @ emission.means
+        spreads = emission.scale_diags.T**2 + (emission.means.T - mean) ** 2
+        return mean, jax.numpy.sqrt((states * spreads).sum(axis=1))
 
     return {
         "log_likelihood": compiled(model.marginal_log_prob),

@@ -114,9 +114,9 @@ def arithmetic_peak():
 
     kernel, times = compile_staged(body, f"peak_{lanes}", lanes), []
     for _ in range(6):
-        start = time.perf_counter()
+        start = time.process_time()
         kernel(n_turns, np.full((n_sums + 1, lanes), 0.5))
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return lanes * n_sums * n_turns / min(times) / 1e9
 
 

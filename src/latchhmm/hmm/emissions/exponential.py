@@ -8,8 +8,9 @@ import numpy as np
 from latchhmm.jit.codegen import Array, Operand, Variable, compile_staged, each, has_wide_vectors
 
 LEAST_LOG = -690.0
-"""Below this, the exponential counts as zero. It is about 1e-300."""
+"""Of about 1e-300, which is safely above underflow."""
 
+_LOG_OF_ZERO = -1023 * math.log(2)  # The bits of this power of two are those of 0.
 _VECTORS = 7  # at once, so that each term of the series need not wait for the last
 _ROUNDER = 1.5 * 2**52  # Adding this leaves the nearest whole number in the lowest bits.
 _LOG_2_HIGH = 0.6931471803691238  # Its multiples are exact.
@@ -18,8 +19,23 @@ _LOG_2_LOW = 1.9082149292705877e-10
 BLOCK = 8 * _VECTORS
 """A multiple of this many numbers is done in whole vectors, on any CPU."""
 
-SERIES = np.array([1 / math.factorial(n) for n in range(12, -1, -1)])
-"""The coefficients of Taylor's series, the highest power's first."""
+SERIES = np.array(
+    [
+        2.763264067543022e-07,
+        2.7640182247362188e-06,
+        2.480148547921643e-05,
+        0.0001984117026651832,
+        0.0013888888952318045,
+        0.008333333385671316,
+        0.04166666666648808,
+        0.16666666666554392,
+        0.5000000000000019,
+        1.0000000000000067,
+        1.0,
+    ]
+)
+"""For exp(r) within log(2) / 2 of 0, the highest power first: Taylor's series, shortened by
+Chebyshev's economisation."""
 
 
 def exponentials(logs: np.ndarray) -> np.ndarray:
@@ -45,12 +61,11 @@ def _of_block(n: int, n_terms: Operand, terms: Array, logs: Array, result: Array
     terms = terms.in_lanes(1)
     rests = []
     for v in range(n):
-        is_zero = logs[v] < LEAST_LOG
-        x = is_zero.choose(LEAST_LOG, logs[v])
+        x = (logs[v] < _LOG_OF_ZERO).choose(_LOG_OF_ZERO, logs[v])  # NaN stays NaN.
         rounded = x * (1 / math.log(2)) + _ROUNDER
         k = rounded - _ROUNDER
         rests.append((x - k * _LOG_2_HIGH) - k * _LOG_2_LOW)
-        result[v] = is_zero.choose(0.0, rounded.power_of_two())
+        result[v] = rounded.power_of_two()
     sums = [Variable(terms[0].spread_to(logs)) for _ in rests]
     for j in each(1, n_terms):  # Unrolled, LLVM would do the vectors one after another.
         for series, r in zip(sums, rests, strict=True):

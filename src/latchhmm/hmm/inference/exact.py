@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -13,11 +14,12 @@ from latchhmm.hmm.blocks import Block
 from latchhmm.hmm.inference import log_domain
 from latchhmm.hmm.inference.expectation import is_sound
 from latchhmm.hmm.inference.log_domain import Chain, Given
-from latchhmm.hmm.inference.simd.abreast import Abreast
+from latchhmm.hmm.inference.ordinary import MIXING
+from latchhmm.hmm.inference.simd.abreast import Abreast, OutlierError
 from latchhmm.hmm.inference.simd.lanes import Lanes, choose_layout
-from latchhmm.hmm.inference.simd.scaling import LEAST_TOP, lowered, scaled
+from latchhmm.hmm.inference.simd.scaling import IMPOSSIBLE, lowered, scaled
 from latchhmm.hmm.inference.simd.sweep import Layout
-from latchhmm.hmm.inference.viterbi import likeliest_paths
+from latchhmm.hmm.inference.viterbi import SWAMPING, likeliest_paths
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import Observations
 from latchhmm.hmm.steps import Steps
@@ -26,10 +28,6 @@ from latchhmm.workers import SERIAL, Workers
 NEXT_TO_IMPOSSIBLE = 1e-300
 """Stands for an output probability of zero, so that an impossible output is passed over."""
 
-# If every state leads to every other this easily, none that underflows can matter later.
-_MIXING = 1e-100
-_IMPOSSIBLE = LEAST_TOP / 10  # A sequence whose tops sum to less has an output that no state gives.
-_SWAMPING = -1e8  # A path's score with an outlier, beside which other steps would round away.
 _BATCH_CELLS = 1 << 20  # Smaller batches lose more to Python than they gain from the cache.
 _STEPS_PER_TABLE_ROW = 16  # A batch builds its own tables, and must be long enough to pay for that.
 
@@ -78,10 +76,8 @@ class Trellis:
         return result
 
     def paths(self) -> np.ndarray:
-        chain = self.lanes.chain(0, 0, self.log_emit)
-        abreast = self._abreast
-        paths = abreast.likeliest_paths(chain) if abreast else likeliest_paths(chain, self.steps)
-        if paths.scores.min(initial=0) > _SWAMPING:
+        paths = likeliest_paths(self.lanes.chain(0, 0, self.log_emit), self.steps)
+        if paths.scores.min(initial=0) > SWAMPING:
             return paths.states
         return _forgiving(_likeliest_states, self._lowered_chain, self.steps)
 
@@ -90,18 +86,12 @@ class Trellis:
         return self.lanes.chain(0, 0, lowered(self.log_emit))
 
     @cached_property
-    def _abreast(self) -> Abreast | None:
-        if not self._mixes:
-            return None
-        return Abreast.if_suited(self.steps, self.lanes.structure.n_states)
-
-    @cached_property
     def _mixes(self) -> bool:
         """Whether every step may lead from any state to any other."""
         structure = self.lanes.structure
         return bool(
             structure.n_arcs == structure.n_states**2
-            and self.lanes.table[:, :-1].min(initial=1) >= _MIXING
+            and self.lanes.table[:, :-1].min(initial=1) >= MIXING
             and self.steps.inputs.max(initial=0) < self.steps.n_inputs
         )
 
@@ -110,14 +100,10 @@ class Trellis:
     ) -> tuple[np.ndarray, ...]:
         """For each sequence: its log-likelihood under the lowered `log_emit`, the sum of its
         tops, and whether the results lost nothing to underflow."""
-        if task != "posteriors" and self._abreast:
-            chain = self.lanes.chain(0, 0, self.log_emit)
-            scores, top_sums = self._abreast.forward(task, chain, at_steps)
-            return scores, top_sums, top_sums > _IMPOSSIBLE
         bounds_loss = task != "posteriors" and not self._mixes
         emit, top_sums = scaled(self.log_emit[..., None], self.steps)
         swept = self.lanes.sweep(task, 0, self.steps, slice(None), at_steps, emit, bounds_loss)
-        is_exact = is_sound(swept.totals.bound, np.float64, self.steps) & (top_sums > _IMPOSSIBLE)
+        is_exact = is_sound(swept.totals.bound, np.float64, self.steps) & (top_sums > IMPOSSIBLE)
         return swept.log_likelihoods[:, 0], top_sums[:, 0], is_exact[:, 0]
 
 
@@ -148,7 +134,7 @@ class Exact:
     workers: Workers = SERIAL
 
     def log_likelihoods(self) -> np.ndarray:
-        return self._joined(Trellis.log_likelihoods)
+        return self._joined(lambda batch: batch.log_likelihoods())
 
     def posteriors(self) -> list[np.ndarray]:
         """p(s_t | all inputs and outputs)"""
@@ -163,7 +149,7 @@ class Exact:
         return [self._states("predicted")]
 
     def paths(self) -> list[np.ndarray]:
-        return [self._joined(Trellis.paths)]
+        return [self._joined(lambda batch: batch.paths())]
 
     def forecasts(self) -> list[np.ndarray]:
         """For each emission, of each step's output given the inputs so far and earlier outputs."""
@@ -171,26 +157,31 @@ class Exact:
 
     def _states(self, given: Given) -> np.ndarray:
         result = np.empty((len(self.data.inputs), self.model.n_features))
-        self._over_batches(lambda trellis, steps: trellis.states(given, result[steps]))
+        self._over_batches(lambda batch, steps: batch.states(given, result[steps]))
         return result
 
-    def _joined(self, query: Callable[[Trellis], np.ndarray]) -> np.ndarray:
-        results = self._over_batches(lambda trellis, _: query(trellis))
+    def _joined(self, query: Callable[[Trellis | Abreast], np.ndarray]) -> np.ndarray:
+        results = self._over_batches(lambda batch, _: query(batch))
         return np.concatenate(results) if len(results) > 1 else results[0]
 
-    def _over_batches(self, query: Callable[[Trellis, slice], np.ndarray]) -> list[np.ndarray]:
+    def _over_batches(
+        self, query: Callable[[Trellis | Abreast, slice], np.ndarray]
+    ) -> list[np.ndarray]:
         model, data, (block,) = self.model, self.data, self.model.blocks
         structure = block.structure
         n_inputs = len(model.input_symbols)
-        layout = choose_layout(structure, 1, len(data.inputs), np.float64)
         width = structure.n_arcs if data.transition_covariates.size else structure.n_states
         table_rows = n_inputs * len(model.output_symbols)
         batches = data.batches(max(_BATCH_CELLS // width, _STEPS_PER_TABLE_ROW * table_rows))
         firsts = [0, *accumulate(len(batch.inputs) for batch in batches)]
 
         def of_batch(i: int) -> np.ndarray:
-            evidence = model.output.log_likelihoods(batches[i])
-            trellis = Trellis.of(block, batches[i], n_inputs, evidence, layout)
-            return query(trellis, slice(*firsts[i : i + 2]))
+            batch, steps = batches[i], slice(*firsts[i : i + 2])
+            if abreast := Abreast.if_suited(model, batch):
+                with suppress(OutlierError):
+                    return query(abreast, steps)
+            evidence = model.output.log_likelihoods(batch)
+            layout = choose_layout(structure, 1, len(data.inputs), np.float64)
+            return query(Trellis.of(block, batch, n_inputs, evidence, layout), steps)
 
         return self.workers.map(of_batch, range(len(batches)))

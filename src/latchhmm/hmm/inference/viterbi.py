@@ -18,6 +18,9 @@ from latchhmm.jit.codegen import (
     when,
 )
 
+SWAMPING = -1e8
+"""A path's score with an outlier, beside which other steps would round away."""
+
 _MOST_CELLS_PER_ARC = 3  # Up to this, a matrix is faster than a list of arcs.
 
 

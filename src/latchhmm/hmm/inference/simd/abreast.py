@@ -1,4 +1,4 @@
-"""The forward pass and Viterbi with one *sequence* in each SIMD lane, for an ordinary HMM.
+"""The queries of an ordinary HMM, with one *sequence* in each SIMD lane.
 
 In a single sequence each step waits for the one before, and a few states leave most of a vector
 idle. Without inputs, all sequences make the same moves, so several can go abreast. One that ends
@@ -8,15 +8,17 @@ before the others goes on without outputs, which changes nothing.
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from latchhmm.hmm.emissions.exponential import SERIES, exponentiate
-from latchhmm.hmm.inference.log_domain import Chain
-from latchhmm.hmm.inference.simd.scaling import lower_row
-from latchhmm.hmm.inference.viterbi import BestSource, Paths
-from latchhmm.hmm.steps import Steps
+from latchhmm.hmm.emissions.exponential import BLOCK, SERIES, exponentiate
+from latchhmm.hmm.inference.log_domain import Given
+from latchhmm.hmm.inference.ordinary import OrdinaryHMM, ordinary_form
+from latchhmm.hmm.inference.simd.scaling import IMPOSSIBLE, lower_row
+from latchhmm.hmm.inference.viterbi import SWAMPING, BestSource
+from latchhmm.hmm.model import SequenceModel
+from latchhmm.hmm.observations import Observations
 from latchhmm.jit.codegen import (
     Array,
     Operand,
@@ -29,128 +31,121 @@ from latchhmm.jit.codegen import (
     when,
 )
 
-ForwardTask = Literal["likelihood", "predicted", "filtered"]
-
 _FEWEST_STEPS = 10_000  # that are worth compiling a kernel for
 _MOST_STATES = 40  # More fill the lanes well enough themselves.
 _MOST_PADDING = 1.5  # the steps of all lanes, for each real step
 _UNROLLED_STATES = 4  # With more, straight code runs out of registers.
-_TILE_VECTORS = 224  # so that a tile stays in the first-level cache
+_TILE_VECTORS = 4 * BLOCK  # so that a tile stays in the first-level cache
+
+
+class OutlierError(ArithmeticError):
+    """Some output is impossible, or next to it, which calls for a more careful kernel."""
 
 
 class _AbreastArguments(NamedTuple):
     n_groups: Any
     n_terms: Any
     terms: Any  # of the exponential's series
-    inputs: Any
-    outputs: Any
     starts: Any  # (groups, lanes) steps. A group's longest sequence is its first.
     lengths: Any  # (groups, lanes)
-    start: Any  # (states,)
-    table: Any  # (inputs, states, states)
-    log_emit: Any  # (output codes, states)
+    moves: Any  # as in `OrdinaryHMM`, or for Viterbi their logs
+    outputs: Any  # (steps,) rows of `emission`, or -1; or numbers, or NaN
+    emission: Any  # (rows, states) log-likelihoods; or `OrdinaryHMM.curves`
     tile: Any  # (some steps, states, lanes) scratch
+    kept: Any  # (the longest sequence, ...) scratch, for the way back
     totals: Any  # (groups, 3, lanes): mantissa, exponent and sum of tops; or first a path's score
     result: Any  # (steps, states) probabilities, or (steps,) a path
-    pointers: Any  # (the longest sequence, states, lanes) scratch for Viterbi
 
 
 class Abreast:
-    """Sequences in groups of about equal length. Empty ones are in none."""
+    """Sequences in groups of about equal length. Empty ones are in none. It answers as a
+    `Trellis` does, or raises OutlierError."""
 
-    def __init__(self, steps: Steps) -> None:
-        self.steps = steps
-        self.lanes = 8 if has_wide_vectors() else 4
-        order = np.argsort(-steps.lengths, kind="stable")[: np.count_nonzero(steps.lengths)]
-        n_slots = math.ceil(len(order) / self.lanes) * self.lanes
-        self.rows = order.take(np.arange(n_slots), mode="clip")  # Spare lanes repeat the last.
+    def __init__(self, model: SequenceModel, hmm: OrdinaryHMM, data: Observations) -> None:
+        self._model, self._hmm, self._data = model, hmm, data
+        self._lanes = 8 if has_wide_vectors() else 4
+        lengths = data.offsets[1:] - data.offsets[:-1]
+        order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+        n_slots = math.ceil(len(order) / self._lanes) * self._lanes
+        self._rows = order.take(np.arange(n_slots), mode="clip")  # Spare lanes repeat the last.
+        self._lengths = lengths[self._rows]
 
     @classmethod
-    def if_suited(cls, steps: Steps, n_states: int) -> "Abreast | None":
-        if len(steps.inputs) < _FEWEST_STEPS or n_states > _MOST_STATES:
+    def if_suited(cls, model: SequenceModel, data: Observations) -> "Abreast | None":
+        if len(data.inputs) < _FEWEST_STEPS or model.n_features > _MOST_STATES:
             return None
-        abreast = cls(steps)
-        n_padded = steps.lengths[abreast.rows[:: abreast.lanes]].sum() * abreast.lanes
-        is_even = n_padded <= _MOST_PADDING * len(steps.inputs)
-        return abreast if is_even and abreast._move_alike() else None
+        if (hmm := ordinary_form(model)) is None:
+            return None
+        abreast = cls(model, hmm, data)
+        n_padded = abreast._lengths[:: abreast._lanes].sum() * abreast._lanes
+        return abreast if n_padded <= _MOST_PADDING * len(data.inputs) else None
 
-    def forward(
-        self, task: ForwardTask, chain: Chain, states: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Fill `states`. Returns each sequence's log-likelihood under the lowered logs, and the
-        sum of its tops. Nothing here guards against underflow, so the chain must mix."""
-        unused = np.zeros(0, np.int64)
-        mantissas, exponents, top_sums = self._run(
-            task, chain.start, chain.matrices(), chain.log_emit, states.ravel(), unused
-        )
-        scores = np.log(mantissas) + exponents * math.log(2)
-        return self._by_sequence(scores), self._by_sequence(top_sums)
+    def log_likelihoods(self) -> np.ndarray:
+        scores = np.zeros(len(self._data))
+        scores[self._rows] = self._sweep("likelihood", np.zeros(0))
+        return scores
 
-    def likeliest_paths(self, chain: Chain) -> Paths:
-        """The path of an impossible sequence is arbitrary."""
-        path = np.empty(len(self.steps.inputs), np.int64)
-        pointers = np.empty(self.steps.longest * len(chain.start) * self.lanes, np.int64)
-        with np.errstate(divide="ignore"):
-            logs = np.log(chain.start), np.log(chain.matrices()), chain.log_emit
-        scores, _, _ = self._run("paths", *logs, path, pointers)
-        return Paths(path, self._by_sequence(scores))
+    def states(self, given: Given, result: np.ndarray) -> np.ndarray:
+        self._sweep(given, result)
+        return result
 
-    def _move_alike(self) -> bool:
-        """Whether all first steps have one input, and all later steps have one."""
-        inputs = self.steps.inputs
-        firsts = inputs[self.steps.offsets[:-1][self.steps.lengths > 0]]
-        later = inputs[self.steps.offsets[self.rows[0] + 1] - 1]
-        n_others = np.count_nonzero(inputs != later)
-        return bool(np.ptp(firsts) == 0 and n_others == np.count_nonzero(firsts != later))
+    def paths(self) -> np.ndarray:
+        path = np.empty(len(self._data.inputs), np.int64)
+        pointers = np.empty((self._lengths[0], self._model.n_features, self._lanes), np.int64)
+        scores, _, _ = self._run("paths", np.log(self._hmm.moves), pointers, path)
+        if not scores.min() > SWAMPING:
+            raise OutlierError
+        return path
+
+    def _sweep(self, task: str, result: np.ndarray) -> np.ndarray:
+        """Returns each lane's log-likelihood."""
+        n_kept = self._lengths[0] if task == "posteriors" else 0
+        kept = aligned_zeros((n_kept, 2, self._model.n_features, self._lanes), np.float64)
+        mantissas, exponents, top_sums = self._run(task, self._hmm.moves, kept, result)
+        if not top_sums.min() > IMPOSSIBLE:
+            raise OutlierError
+        return (np.log(mantissas) + exponents * math.log(2) + top_sums).ravel()
 
     def _run(
-        self,
-        task: str,
-        start: np.ndarray,
-        table: np.ndarray,
-        log_emit: np.ndarray,
-        result: np.ndarray,
-        pointers: np.ndarray,
+        self, task: str, moves: np.ndarray, kept: np.ndarray, result: np.ndarray
     ) -> np.ndarray:
-        """(3, groups * lanes) totals."""
-        steps = self.steps
-        n_groups = len(self.rows) // self.lanes
-        totals = np.zeros((n_groups, 3, self.lanes))
+        """(3, groups, lanes) totals."""
+        data, curves = self._data, self._hmm.curves
+        if curves is not None and data.possible_states is None:
+            outputs, emission = data.outputs[0], curves
+        else:
+            outputs, emission = self._model.output.log_likelihoods(data)
+        totals = np.zeros((len(self._rows) // self._lanes, 3, self._lanes))
         arguments = _AbreastArguments(
-            n_groups=n_groups,
+            n_groups=len(totals),
             n_terms=len(SERIES),
             terms=SERIES,
-            inputs=steps.inputs,
-            outputs=steps.outputs,
-            starts=steps.offsets[self.rows],
-            lengths=steps.lengths[self.rows],
-            start=start,
-            table=table,
-            log_emit=log_emit,
-            tile=aligned_zeros((_TILE_VECTORS, self.lanes), np.float64),
+            starts=data.offsets[self._rows],
+            lengths=self._lengths,
+            moves=moves,
+            outputs=np.ascontiguousarray(outputs),
+            emission=np.ascontiguousarray(emission),
+            tile=aligned_zeros((_TILE_VECTORS, self._lanes), np.float64),
+            kept=kept,
             totals=totals,
             result=result,
-            pointers=pointers,
         )
-        _kernel(task, len(start), self.lanes)(*arguments)
-        return totals.transpose(1, 0, 2).reshape(3, -1)
-
-    def _by_sequence(self, by_slot: np.ndarray) -> np.ndarray:
-        values = np.zeros(len(self.steps))
-        values[self.rows] = by_slot
-        return values
+        _kernel(task, self._model.n_features, self._lanes, emission is curves)(*arguments)
+        return totals.transpose(1, 0, 2)
 
 
 @cache
-def _kernel(task: str, n_states: int, lanes: int) -> Any:
+def _kernel(task: str, n_states: int, lanes: int, has_curves: bool) -> Any:
     def body(*values: Any) -> None:
         arguments = _AbreastArguments(*values)
         for index in each(arguments.n_groups):
-            group = _LaneGroup(arguments, index, n_states)
+            group = _LaneGroup(arguments, index, n_states, has_curves)
             if task == "paths":
-                _viterbi(group)
+                _trace_back(group, _viterbi(group))
             else:
                 _forward(group, task)
+            if task == "posteriors":
+                _backward(group)
 
     return compile_staged(body, f"abreast_{task}_{n_states}_{lanes}", lanes)
 
@@ -158,138 +153,202 @@ def _kernel(task: str, n_states: int, lanes: int) -> Any:
 class _LaneGroup:
     """One sequence for each lane. Their steps pass through `tile`, a few at a time."""
 
-    def __init__(self, a: _AbreastArguments, index: Operand, n_states: int) -> None:
+    def __init__(
+        self, a: _AbreastArguments, index: Operand, n_states: int, has_curves: bool
+    ) -> None:
         self.a, self.n_states, self.lanes = a, n_states, a.tile.lanes
+        self.has_curves = has_curves
         self.starts = a.starts + index * self.lanes
         self.lengths = a.lengths + index * self.lanes
         self.totals = a.totals + index * 3
         self.zero = index * 0
+        # A loop over the states is straight code if this is a Python int.
+        self.n_looped = n_states if n_states <= _UNROLLED_STATES else self.zero + n_states
 
     def states(self) -> Iterator[Any]:
-        is_few = self.n_states <= _UNROLLED_STATES
-        return each(self.n_states if is_few else self.zero + self.n_states)
+        return each(self.n_looped)
 
     def strips(self, most: int) -> list[list[int]]:
         """The states, in runs whose sums fit in registers."""
         parts = np.array_split(range(self.n_states), math.ceil(self.n_states / most))
         return [part.tolist() for part in parts]
 
-    def started(self) -> Array:
+    def shared(self, numbers: Array, index: Any) -> Operand:
+        """A parameter, in every lane."""
+        return numbers.in_lanes(1)[index].spread(self.lanes)
+
+    def filled_row(self, number: float) -> Array:
         row = registers(self.a.tile, self.n_states)
         for s in self.states():
-            row[s] = self.a.start.in_lanes(1)[s].spread(self.lanes)
+            row[s] = row.filled(number)
         return row
+
+    def moves_into(self, t: Operand) -> Array:
+        return self.a.moves.at(t.minimum(1) * self.n_states**2)
 
     def tiles(self) -> Iterator[tuple[Operand, Operand]]:
         """The first step and the number of steps of each tile, filled with the outputs' logs."""
-        a = self.a
         longest = self.lengths[0]
         most = _TILE_VECTORS // self.n_states
+        fill = self.fill_from_curves if self.has_curves else self.fill_from_table
         for k in each((longest + (most - 1)) // most):
             first = k * most
             n_steps = (longest - first).minimum(most)
-            for cell in each(n_steps * self.n_states):
-                a.tile[cell] = a.tile.filled(0.0)
-            for step, cells in self.real_steps(first, n_steps):
-                y = a.outputs[step]
-                with when(y >= 0):
-                    for s in range(self.n_states):
-                        cells[s * self.lanes] = a.log_emit.in_lanes(1)[y * self.n_states + s]
+            fill(first, n_steps)
             yield first, n_steps
 
-    def real_steps(self, first: Operand, n_steps: Operand) -> Iterator[tuple[Operand, Array]]:
-        """Each step of a tile that is no padding, and the tile from its first state on."""
-        for lane in each(self.zero + self.lanes):
-            for t in each(n_steps.minimum(self.lengths[lane] - first)):
-                cells = self.a.tile.in_lanes(1) + (t * (self.n_states * self.lanes) + lane)
-                yield self.starts[lane] + first + t, cells
+    def fill_from_table(self, first: Operand, n_steps: Operand) -> None:
+        a = self.a
+        for cell in each(n_steps * self.n_states):
+            a.tile[cell] = a.tile.filled(0.0)
+        for step, cells in self.real_steps(first, n_steps, a.tile, self.n_states):
+            y = a.outputs[step]
+            with when(y >= 0):
+                for s in range(self.n_states):
+                    cells[s * self.lanes] = a.emission.in_lanes(1)[y * self.n_states + s]
 
-    def moves_at(self, t: Operand) -> Array:
-        x = self.a.inputs[self.starts[0] + t]
-        return self.a.table.in_lanes(1) + x * self.n_states**2
+    def fill_from_curves(self, first: Operand, n_steps: Operand) -> None:
+        a, n = self.a, self.n_states
+        numbers = registers(a.tile, _TILE_VECTORS // n)
+        for t in each(n_steps):
+            numbers[t] = numbers.filled(np.nan)
+        for step, cell in self.real_steps(first, n_steps, numbers, 1):
+            cell[0] = a.outputs.in_lanes(1)[step]
+        for s in each(self.zero + n):
+            mean, peak, sharpness = (self.shared(a.emission, k * n + s) for k in range(3))
+            for t in each(n_steps):
+                residual = numbers[t] - mean
+                log = peak - sharpness * (residual * residual)
+                a.tile[t * n + s] = (numbers[t] > -np.inf).choose(log, 0.0)  # NaN is missing.
+
+    def real_steps(
+        self, first: Operand, n_steps: Operand, rows: Array, width: int
+    ) -> Iterator[tuple[Operand, Array]]:
+        """Each step that is no padding, and `rows` from its own number on. They have `width`
+        vectors a step."""
+        for lane in each(self.zero + self.lanes):
+            start = self.starts[lane] + first
+            for t in each(n_steps.minimum(self.lengths[lane] - first)):
+                yield start + t, rows.in_lanes(1) + (t * (width * self.lanes) + lane)
+
+    def write_states(self, first: Operand, n_steps: Operand, rows: Array, width: int) -> None:
+        for step, cells in self.real_steps(first, n_steps, rows, width):
+            for s in range(self.n_states):
+                self.a.result.in_lanes(1)[step * self.n_states + s] = cells[s * self.lanes]
+
+    def moved(
+        self, row: Array, t: Operand, *, backwards: bool = False
+    ) -> Iterator[tuple[int, Operand]]:
+        """Each element of `row @ moves`, or of `moves @ row`, for the moves into step t."""
+        n, moves = self.n_states, self.moves_into(t)
+        for strip in self.strips(14):
+            sums = {other: Variable(row.filled(-0.0)) for other in strip}
+            for s in self.states():
+                for other, total in sums.items():
+                    arc = other * n + s if backwards else s * n + other
+                    total.value += row[s] * self.shared(moves, arc)
+            for other, total in sums.items():
+                yield other, total.value
 
 
 def _forward(group: _LaneGroup, task: str) -> None:
+    """Nothing here guards against underflow, since the chain mixes."""
     a, n, lanes = group.a, group.n_states, group.lanes
-    alpha = group.started()
-    predicted = registers(a.tile, n)
+    alpha = group.filled_row(1 / n)
+    later = registers(a.tile, n)
+    scale = Variable(a.tile.filled(1.0))  # What alpha has yet to be multiplied by.
     mantissa = Variable(a.tile.filled(1.0))
     exponent, top_sum = Variable(a.tile.filled(0.0)), Variable(a.tile.filled(0.0))
-    scale = Variable(a.tile.filled(1.0))  # What alpha has yet to be multiplied by.
     for first, n_steps in group.tiles():
         for t in each(n_steps):
-            top_sum.value += lower_row(lanes, n * lanes, a.tile + t * n, a.tile + t * n)
-        exponentiate(n_steps * (n * lanes), a.n_terms, a.terms, a.tile, a.tile)
+            top_sum.value += lower_row(
+                lanes, group.n_looped * lanes, a.tile + t * n, a.tile + t * n
+            )
+        n_blocks = (n_steps * (n * lanes) + (BLOCK - 1)) // BLOCK  # Whole ones are quicker.
+        exponentiate(n_blocks * BLOCK, a.n_terms, a.terms, a.tile, a.tile)
         for t in each(n_steps):
             emit = a.tile + t * n
-            moves = group.moves_at(first + t)
-            for strip in group.strips(14):
-                sums = {target: Variable(emit.filled(-0.0)) for target in strip}
-                for s in group.states():
-                    for target, total in sums.items():
-                        total.value += alpha[s] * moves[s * n + target].spread(lanes)
-                for target, total in sums.items():
-                    predicted[target] = total.value * scale.value
+            kept = a.kept + (first + t) * (2 * n)
             mass = Variable(emit.filled(-0.0))
-            for s in range(n):
-                alpha[s] = predicted[s] * emit[s]
-                mass.value += alpha[s]
+            for s, total in group.moved(alpha, first + t):
+                predicted = total * scale.value
+                later[s] = predicted * emit[s]
+                mass.value += later[s]
+                if task == "predicted":
+                    emit[s] = predicted
             scale.value = 1.0 / mass.value
             mantissa.value, power = (mantissa.value * mass.value).frexp()
             exponent.value += power
-            if task != "likelihood":
-                for s in range(n):
-                    emit[s] = predicted[s] if task == "predicted" else alpha[s] * scale.value
-        if task != "likelihood":
-            for step, cells in group.real_steps(first, n_steps):
-                for s in range(n):
-                    a.result.in_lanes(1)[step * n + s] = cells[s * lanes]
-    for k, total in enumerate((mantissa, exponent, top_sum)):
-        group.totals[k] = total.value
+            for s in group.states():
+                alpha[s] = later[s]
+                if task == "filtered":
+                    emit[s] = later[s] * scale.value
+                elif task == "posteriors":
+                    kept[s], kept[n + s] = later[s] * scale.value, emit[s] * scale.value
+        if task in ("predicted", "filtered"):
+            group.write_states(first, n_steps, a.tile, n)
+    for k, total in enumerate((mantissa.value, exponent.value, top_sum.value)):
+        group.totals[k] = total
 
 
-def _viterbi(group: _LaneGroup) -> None:
+def _backward(group: _LaneGroup) -> None:
+    """Each step has kept a row of alpha, which becomes the posterior, and one of scaled emit."""
+    a, n = group.a, group.n_states
+    longest = group.lengths[0]
+    beta = group.filled_row(1.0)
+    weighed = registers(a.tile, n)
+    for back in each(1, longest + 1):
+        kept = a.kept + (longest - back) * (2 * n)
+        for s in group.states():
+            kept[s] *= beta[s]
+            weighed[s] = kept[n + s] * beta[s]
+        for s, total in group.moved(weighed, longest - back, backwards=True):
+            beta[s] = total
+    group.write_states(group.zero, longest, a.kept, 2 * n)
+
+
+def _viterbi(group: _LaneGroup) -> BestSource:
+    """Returns each lane's last state, and keeps the best state to come from."""
     a, n, lanes, zero = group.a, group.n_states, group.lanes, group.zero
-    delta = group.started()
+    delta = group.filled_row(0.0)
     later = registers(a.tile, n)
     # Moves cost something even without an output, so a lane's delta stops where its steps do.
-    is_real = registers(a.tile, _TILE_VECTORS // n)
+    n_left = Variable(group.lengths.as_doubles(lanes))
     for first, n_steps in group.tiles():
         for t in each(n_steps):
-            is_real[t] = is_real.filled(1.0)
-        for lane in each(zero + lanes):
-            for t in each((group.lengths[lane] - first).maximum(0), n_steps):
-                is_real.in_lanes(1)[t * lanes + lane] = is_real.in_lanes(1).filled(0.0)
-        for t in each(n_steps):
             emit = a.tile + t * n
-            moves = group.moves_at(first + t)
-            for strip in group.strips(6):
-                bests = {target: BestSource(emit.filled(-np.inf), zero, lanes) for target in strip}
-                for s in group.states():
+            moves = group.moves_into(first + t)
+            for strip in group.strips(5):
+                bests = {
+                    target: BestSource(delta[0] + group.shared(moves, target), zero, lanes)
+                    for target in strip
+                }
+                for s in each(1, group.n_looped):
                     for target, best in bests.items():
-                        best.offer(delta[s] + moves[s * n + target].spread(lanes), zero + s)
+                        best.offer(delta[s] + group.shared(moves, s * n + target), zero + s)
                 for target, best in bests.items():
                     later[target] = best.score.value + emit[target]
-                    a.pointers.at(((first + t) * n + target) * lanes)[0] = best.state.value
-            for s in range(n):
-                delta[s] = (is_real[t] > 0).choose(later[s], delta[s])
+                    a.kept.at(((first + t) * n + target) * lanes)[0] = best.state.value
+            for s in group.states():
+                delta[s] = (n_left.value > 0).choose(later[s], delta[s])
+            n_left.value -= 1
     last = BestSource(delta[0], zero, lanes)
     for s in range(1, n):
         last.offer(delta[s], zero + s)
     group.totals[0] = last.score.value
-    _trace_back(group, last)
+    return last
 
 
 def _trace_back(group: _LaneGroup, last: BestSource) -> None:
     """All lanes at once, so that each look-up need not wait for the one before."""
-    a = group.a
-    lanes = group.lanes
+    a, lanes = group.a, group.lanes
     longest = group.lengths[0]
     states = [Variable(last.state.value.shuffled([lane]).first()) for lane in range(lanes)]
+    paths = [a.result + group.starts[lane] for lane in range(lanes)]
     for back in each(1, longest + 1):
         t = longest - back
-        pointers = a.pointers + t * (group.n_states * lanes)
+        pointers = a.kept + t * (group.n_states * lanes)
         for lane, state in enumerate(states):
             with when(t < group.lengths[lane]):
-                a.result[group.starts[lane] + t] = state.value
+                paths[lane][t] = state.value
                 state.value = pointers[state.value * lanes + lane]

@@ -16,6 +16,9 @@ from latchhmm.jit.codegen import Array, Operand, Variable, compile_staged, each,
 LEAST_TOP = -1e300
 """It is finite, so that an impossible output stays impossible."""
 
+IMPOSSIBLE = LEAST_TOP / 10
+"""A sequence whose tops sum to less has an output that no state gives."""
+
 _KEPT_BYTES = 1 << 24
 
 
