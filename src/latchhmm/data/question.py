@@ -37,6 +37,12 @@ class Question:
         return self.judged in ("every step", "stream")
 
     @property
+    def uses_age(self) -> bool:
+        """Whether a case's age is part of its stage. A forecast by the clock needs it even where
+        rules test no time, since what is left of a case's chances depends on it."""
+        return self.uses_time or self.in_silences
+
+    @property
     def instant(self) -> float:
         """What follows a moment sooner than this was recorded with it, and cannot be warned of."""
         return min(_LONGEST_INSTANT, _INSTANT_OF_HORIZON * (self.horizon or 0.0))

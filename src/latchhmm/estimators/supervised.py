@@ -17,7 +17,7 @@ from latchhmm.forecast import labels
 from latchhmm.forecast.answers import emptied_columns
 from latchhmm.forecast.fit_settings import FitSettings
 from latchhmm.forecast.fitting import Fitted, fit_examples
-from latchhmm.forecast.scoring import in_codes_of, unseen_warning
+from latchhmm.forecast.scoring import at_usual_pace, in_codes_of, unseen_warning
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import predict
 from latchhmm.reading.log import CutSequence, EventLog
@@ -106,6 +106,8 @@ class Supervised(Explaining, Estimator[RuleModel]):
             moments = replace(moments, events=in_codes_of(model, moments.events))
         else:
             moments = Moments.at_end(self._inputs(X))
+        if self.reading_ and moments.now is None:
+            moments = at_usual_pace(moments, LogSchema.from_json(self.reading_))
         with Workers(self.n_jobs) as workers:
             return predict(model, moments, workers)
 

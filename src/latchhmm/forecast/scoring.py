@@ -26,6 +26,7 @@ from latchhmm.latches import prediction
 from latchhmm.latches.model import RuleModel
 from latchhmm.reading.decoding.cells import as_text
 from latchhmm.reading.log import EventLog
+from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed
 from latchhmm.workers import SERIAL, Workers
 
@@ -67,8 +68,19 @@ def in_codes_of(model: BlockModel, events: Events) -> Events:
 
 def moments_of(model: RuleModel, log: EventLog) -> Moments:
     """One for each case, at which to predict."""
-    moments = log.moments()
+    moments = at_usual_pace(log.moments(), log.schema)
     return replace(moments, events=in_codes_of(model, moments.events))
+
+
+def at_usual_pace(moments: Moments, schema: LogSchema) -> Moments:
+    """A forecast goes by a case's age even if nobody asked for tests of time. So that it can still
+    judge events with no times, they are taken to have come as fast as they did in training."""
+    events = moments.events
+    if events.times is not None or schema.uses_time or schema.usual_wait is None:
+        return moments
+    steps = np.arange(len(events.codes)) - events.offsets[events.owners]
+    paced = replace(events, times=steps * schema.usual_wait)
+    return Moments.after(paced, moments.case, moments.seen)
 
 
 def examples_of(log: EventLog, has_labels: bool = True) -> Examples:

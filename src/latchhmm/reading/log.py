@@ -160,11 +160,14 @@ class EventLog:
         if schema.has_point:
             moments, reached = judging.at_point(self.coded, schema, endings, self.period)
             point = np.where(reached, moments.seen, ABSENT)
+        closed = endings.seconds
+        if not (schema.forecasts or schema.end):  # Nothing in the log shows that a case is over.
+            closed = np.where(endings.is_outcome, closed, np.inf)
         return Histories(
             self.coded if self.uncut is None else self.uncut,
             endings.attributes,
             np.arange(len(self)),
-            endings.seconds,
+            closed,
             self.outcomes or Outcomes.none(),
             outcome_names(schema),
             self.period,

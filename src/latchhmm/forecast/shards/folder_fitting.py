@@ -77,8 +77,8 @@ def _fit_sampled(given: FitSettings, data: StoredExamples, folder: Folder) -> Fi
         over_all = _over(data, data.marked, measured, folder)
         if result.held_out is None:
             over_held_out = over_all
-        trial = fitting.Trial(finder, data.is_by_time, over_held_out, over_all)
-        fitted = fitting.concluded(result, goal, trial, found, store.schema, control.stopped)
+        testbed = fitting.Testbed(finder, data.is_by_time, over_held_out, over_all)
+        fitted = fitting.concluded(result, goal, testbed, found, store.schema, control.stopped)
     evidence = fitted.evidence
     evidence.sample, evidence.refit_sample = shards.sample_size(examples), refit_sample
     if evidence.held_out and len(measured) < len(store.shards):

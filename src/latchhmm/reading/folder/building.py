@@ -19,7 +19,7 @@ from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack, 
 from latchhmm.reading.folder.job import LINE_BITS, Job, Runner, TaskResult, once
 from latchhmm.reading.folder.labelling import distribute_labels, find_incidents
 from latchhmm.reading.folder.pieces import first_rows
-from latchhmm.reading.folder.splitting import Source, Spilled, Split, split
+from latchhmm.reading.folder.splitting import LogFile, Spilled, Split, split
 from latchhmm.reading.folder.store import Store, StoreFile, merged
 from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.question.period import Extent, span_of
@@ -152,15 +152,15 @@ def _sized(job: Job, surveys: Sequence[_Survey]) -> Job:
 
 def _groups(
     job: Job, files: Sequence[str], surveys: Sequence[_Survey], choice_of: dict[str, LogSchema]
-) -> list[list[Source]]:
+) -> list[list[LogFile]]:
     """Files that together fill a spill."""
-    groups: list[list[Source]] = []
+    groups: list[list[LogFile]] = []
     n_waiting = math.inf
     for number, (path, survey) in enumerate(zip(files, surveys, strict=True)):
         if n_waiting >= job.spill_rows:
             groups.append([])
             n_waiting = 0
-        groups[-1].append(Source(number, path, choice_of[survey.layout]))
+        groups[-1].append(LogFile(number, path, choice_of[survey.layout]))
         n_waiting += survey.n_rows
     return groups
 

@@ -31,7 +31,7 @@ PLACE = " place"  # No column of a log has this name, since theirs are tidy.
 _ROLES = ("case", "event", "lifecycle", "time", "order", "label", "attribute", "group")
 
 
-class Source(NamedTuple):
+class LogFile(NamedTuple):
     number: int
     path: str
     choice: LogSchema  # which of its columns play which part
@@ -63,14 +63,14 @@ class Spilled(NamedTuple):
         return Spilled([name for some in splits for name in some.spills], mixed, has_headers)
 
 
-def split(job: Job, sources: Sequence[Source]) -> Split:
+def split(job: Job, sources: Sequence[LogFile]) -> Split:
     """Spill the rows of the sources."""
     return once(
         job.path(f"split-at-{sources[0].number}.json"), partial(_split, job, sources), Split
     )
 
 
-def _split(job: Job, sources: Sequence[Source]) -> Split:
+def _split(job: Job, sources: Sequence[LogFile]) -> Split:
     found = Split()
     lines = Counter[str]()
     schema = job.schema

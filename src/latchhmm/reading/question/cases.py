@@ -6,7 +6,7 @@ from latchhmm.data.histories import Histories, position_in_time
 from latchhmm.data.moments import Moments
 from latchhmm.reading.assembling.cases import changes
 from latchhmm.reading.assembling.judging import first_times
-from latchhmm.reading.question.clock import random_times
+from latchhmm.reading.question.clock import random_times, thinned_length
 from latchhmm.reading.schema import LogSchema
 
 
@@ -39,14 +39,15 @@ def with_silences(steps: Moments, histories: Histories, schema: LogSchema) -> Mo
 def _by_the_clock(
     keys: np.ndarray, starts: np.ndarray, stops: np.ndarray, schema: LogSchema
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Silences and times in them: evenly at first, and then one each time that the silence
-    doubles, since with no --end most of a log's time is that of cases long over."""
+    """Silences and times in them: evenly at first, and then ever more thinly, since with no --end
+    most of a log's time is that of cases long over."""
     assert schema.spacing is not None
     sight = schema.time_to_be_sure or max(schema.sight, schema.spacing)
     even = random_times(keys, starts, np.minimum(stops, starts + sight), schema.spacing)
     if schema.time_to_be_sure:  # After so long, the case counts as ended.
         return [even]
     long = np.flatnonzero(stops - starts > sight)
-    n_doublings = np.log2((stops - starts)[long] / sight)
-    which, doublings = random_times(starts[long], np.zeros(len(long)), n_doublings, 1.0)
-    return [even, (long[which], np.round(starts[long[which]] + sight * 2**doublings, 6))]
+    beyond = thinned_length((stops - starts)[long], sight) - sight
+    which, thinned = random_times(starts[long], np.zeros(len(long)), beyond, schema.spacing)
+    silences = sight**2 / (sight - thinned)
+    return [even, (long[which], np.round(starts[long[which]] + silences, 6))]

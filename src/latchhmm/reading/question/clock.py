@@ -24,3 +24,9 @@ def random_times(
     times = np.round((steps + chances(keys[interval], steps)) * spacing, 6)
     is_inside = (starts[interval] < times) & (times < stops[interval])
     return interval[is_inside], times[is_inside]
+
+
+def thinned_length(silences: np.ndarray, sight: float) -> np.ndarray:
+    """How much of each silence the clock looks at: all of it up to `sight`, and from there a share
+    that falls with the square of its length. So none counts for more than twice `sight`."""
+    return np.where(silences <= sight, silences, 2 * sight - sight**2 / np.maximum(silences, sight))

@@ -9,6 +9,7 @@ from latchhmm.data.events import ABSENT, offsets_of
 from latchhmm.data.histories import Outcomes, Period, elapsed
 from latchhmm.reading.assembling.cases import Timeline, changes, until_first
 from latchhmm.reading.decoding.marks import END, IGNORED, OUTCOME, PLAIN
+from latchhmm.reading.question.clock import thinned_length
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import DAY, time_text
 from latchhmm.words import Remarks, duration_text, percent
@@ -30,6 +31,8 @@ _LATE_SHARE = 0.15  # of the outcomes, past the horizon, of which the user is to
 _FEW = 20  # outcomes, from which nothing is concluded
 _BURST_RATIO, _LONGEST_BURST = 10, DAY  # In a burst, outcomes come this many times as fast.
 _FEW_CASES, _HORIZONS_OF_A_STREAM = 200, 20
+_HORIZONS_IN_A_WAIT = 20  # between outcomes that recur, at most
+_MOST_MISSING, _MOST_MISSING_SHARE = 5, 0.02  # of running cases, that chance may have kept out
 _MOST_BY_THE_CLOCK, _LOOKS_IN_A_HORIZON = 100_000, 4  # of recurring cases
 
 
@@ -42,7 +45,7 @@ def settled(
 ) -> LogSchema:
     """`timeline` holds one of the log's `n_parts`, which is a fair sample of its cases."""
     if schema.slower_than and not schema.end:
-        return replace(schema, longest_wait=_longest_wait(timeline, span))
+        return _with_waits(schema, timeline, span)
     if not schema.forecasts:
         return schema
     timeline = timeline.take(timeline.marks != IGNORED)
@@ -66,14 +69,15 @@ def period_of(
     is_dated: bool,
     remarks: Remarks,
 ) -> Period:
-    if schema.question.judged == "stream":
+    first, question = span[0], schema.question
+    if question.in_silences:
         first = _first_watched(outcomes_of(timeline), schema, span)
-        if first > span[0]:
-            start = time_text(round(first), is_dated)
-            remarks.notes.append(f"judged from {start}, since no outcome was recorded for so long")
-        return Period(first, span[1])
+    if first > span[0]:
+        start = time_text(round(first), is_dated)
+        remarks.notes.append(f"judged from {start}, since no outcome was recorded for so long")
     is_settled = schema.spacing is not None or schema.longest_wait is not None
-    return Period(*span, is_complete=is_settled and _is_complete(timeline, schema, span))
+    may_be_over = is_settled and question.judged != "stream"
+    return Period(first, span[1], is_complete=may_be_over and _is_complete(timeline, schema, span))
 
 
 def has_own_clocks(timeline: Timeline, span: tuple[float, float], is_dated: bool) -> bool:
@@ -101,7 +105,8 @@ def _of_streams(timeline: Timeline, schema: LogSchema, span: tuple[float, float]
 def _of_recurring_cases(
     timeline: Timeline, schema: LogSchema, span: tuple[float, float], n_parts: int
 ) -> LogSchema:
-    """Nearly all of them have another outcome in the end, so the horizon is the usual wait."""
+    """Nearly all of them have another outcome in the end. So the horizon is the usual wait for
+    one or, where other events come in between and may warn of it, the wait for one of those."""
     outcomes, (first, as_of) = outcomes_of(timeline), span
     burst = _burst(outcomes, schema.within or np.inf, as_of)
     subject, seconds, *_ = outcomes.take(outcomes.starts_incident(burst or 0))
@@ -109,9 +114,11 @@ def _of_recurring_cases(
     if not schema.within:
         waits = np.diff(seconds, prepend=np.nan)[is_again]
         usual = _quantile(waits, as_of - seconds, 0.5) if len(waits) else np.inf
-        horizon = _at_least(min(usual, (as_of - first) / 4), schema)
+        usual = min(usual, round_down((as_of - first) / 4))
+        share = max(len(seconds) / len(timeline.rows), 1 / _HORIZONS_IN_A_WAIT)
+        horizon = _at_least(share * usual, schema)
         schema = replace(schema, usual_horizon=horizon)
-    schema = replace(schema, burst=burst, longest_wait=_longest_wait(timeline, span))
+    schema = _with_waits(replace(schema, burst=burst), timeline, span)
     if not (horizon := schema.horizon or 0):
         return schema
     watched = _time_watched(timeline, schema, as_of)
@@ -128,11 +135,11 @@ def _of_recurring_cases(
 def _of_cases(
     timeline: Timeline, schema: LogSchema, span: tuple[float, float], remarks: Remarks
 ) -> LogSchema:
-    schema = replace(schema, longest_wait=_longest_wait(timeline, span))
+    schema = _with_waits(schema, timeline, span)
     if not schema.within:
         schema = replace(schema, usual_horizon=_horizon(timeline, schema, span, remarks))
     if not schema.horizon:
-        return replace(schema, longest_wait=None)
+        return replace(schema, usual_wait=None, longest_wait=None)
     # Half as many as there are events keep a fit quick, but a short case needs a few too.
     wanted = max(len(timeline.rows) / 2, 2 * len(timeline.firsts))
     return replace(schema, spacing=_time_watched(timeline, schema, span[1]) / wanted or 1.0)
@@ -211,15 +218,26 @@ def _nearest(seconds: float) -> float:
 
 def _is_complete(timeline: Timeline, schema: LogSchema, span: tuple[float, float]) -> bool:
     """With no --end, the sign is that cases stopped starting long ago, and have died down."""
+    first, as_of = span
     if schema.end:
         stops = timeline.marks == END if schema.recurring else timeline.marks >= END
-        return len(np.unique(timeline.case[stops])) == len(timeline.firsts)
-    first, as_of = span
+        if len(np.unique(timeline.case[stops])) < len(timeline.firsts):
+            return False
+        ends = _seconds(timeline)[stops][changes(timeline.case[stops])]
+        return not _lacks_running_cases(_seconds(timeline)[timeline.firsts], ends, as_of)
     is_ending = timeline.marks >= OUTCOME if schema.outcome else np.roll(changes(timeline.case), -1)
     starts, ends = _seconds(timeline)[timeline.firsts], _seconds(timeline)[is_ending]
     if schema.recurring or not len(ends) or starts.max() > (first + as_of) / 2:
         return False
     return bool(np.mean(ends > as_of - (as_of - first) / 10) < 0.02)
+
+
+def _lacks_running_cases(starts: np.ndarray, ends: np.ndarray, as_of: float) -> bool:
+    """Whether only closed cases were exported, so that of the recent ones only the quick are there.
+    The sign is that many would still be running, had they taken as long as the others."""
+    n_shorter = np.searchsorted(np.sort(ends - starts), as_of - starts, "right")
+    n_missing = np.sum(1 - n_shorter / len(starts))
+    return bool(n_missing > max(_MOST_MISSING, _MOST_MISSING_SHARE * len(starts)))
 
 
 def _recurs(timeline: Timeline, schema: LogSchema) -> bool:
@@ -267,19 +285,24 @@ def _first_watched(outcomes: Outcomes, schema: LogSchema, span: tuple[float, flo
     return float(start) if start - first > max(10 * usual_gap, (as_of - first) / 10) else first
 
 
-def _longest_wait(timeline: Timeline, span: tuple[float, float]) -> float | None:
+def _with_waits(schema: LogSchema, timeline: Timeline, span: tuple[float, float]) -> LogSchema:
     waits = np.diff(_seconds(timeline))[~changes(timeline.case)[1:]]
     if not waits.any():
-        return None
-    return min(float(np.quantile(waits[waits > 0], _NEARLY_ALL)), (span[1] - span[0]) / 4) or None
+        return schema
+    longest = min(float(np.quantile(waits[waits > 0], _NEARLY_ALL)), (span[1] - span[0]) / 4)
+    usual = float(waits.clip(max=longest).mean())
+    return replace(schema, usual_wait=usual or None, longest_wait=longest or None)
 
 
 def _time_watched(timeline: Timeline, schema: LogSchema, as_of: float) -> float:
-    """The sum of the silences, as far as the clock looks into them evenly."""
+    """The sum of the silences, as far as the clock looks into them."""
     seconds, is_last = _seconds(timeline), np.roll(changes(timeline.case), -1)
     is_over = timeline.marks == END if schema.recurring else timeline.marks >= END
     silences = np.where(is_last, as_of, np.roll(seconds, -1)) - seconds
-    return float(np.clip(silences[~is_over], 0, schema.sight).sum())
+    silences = silences[~is_over].clip(min=0)
+    if schema.time_to_be_sure:
+        return float(silences.clip(max=schema.time_to_be_sure).sum())
+    return float(thinned_length(silences, schema.sight).sum())
 
 
 def _seconds(timeline: Timeline) -> np.ndarray:
