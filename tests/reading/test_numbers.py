@@ -157,3 +157,6 @@ def test_odd_parquet_columns_do_not_stop_the_reading(tmp_path):
     assert "'wide' not read" in log.summary
     duckdb.sql(f"""COPY (SELECT 1 "case", 'A' "event", INTERVAL '2 days 3 s' x) TO '{path}'""")
     assert "'x' not read" in read_events(path).summary
+    odd = "'infinity'::DATE d, '-infinity'::TIMESTAMP t, MAP {1: INTERVAL 1 DAY} m"
+    duckdb.sql(f"""COPY (SELECT 1 "case", 'A' "event", now() "time", {odd}) TO '{path}'""")
+    assert "'d' (dates, such as '9999-12-31')" in read_events(path).summary

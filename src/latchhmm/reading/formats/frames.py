@@ -14,8 +14,12 @@ from latchhmm.errors import InputError
 from latchhmm.reading import limits
 from latchhmm.reading.decoding.cells import as_text, encodable
 from latchhmm.reading.formats.table import Table, column_names
+from latchhmm.reading.times.seconds import DAY
 from latchhmm.reading.times.zones import is_zone
 from latchhmm.words import quoted
+
+_CALENDAR = -719_162, 2_932_896  # the days of 0001-01-01 and 9999-12-31, counted from 1970
+_TICKS_IN_A_DAY = {"day": 1, "ms": DAY * 10**3, "us": DAY * 10**6}
 
 
 def is_frame(source: Any) -> bool:
@@ -54,7 +58,10 @@ def parquet_scan(source: str | io.BytesIO, name: str) -> Iterator[tuple[pl.LazyF
         yield scan, scan.select(pl.len()).collect().item()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"{name} is a cut-off or damaged Parquet file: {reason:.200}") from None
+        raise InputError(
+            f"{name} is a cut-off or damaged Parquet file, or has a column of a type that polars "
+            f"does not know: {reason:.200}"
+        ) from None
 
 
 def parquet_table(scan: pl.LazyFrame, name: str, start: int = 0, size: int | None = None) -> Table:
@@ -79,6 +86,8 @@ def _is_readable(dtype: Any) -> bool:
         return _is_readable(dtype.inner)
     if isinstance(dtype, pl.BaseExtension):
         return dtype.ext_name() != "pandas.period"
+    if dtype.is_nested():  # a map, which no option could use
+        return False
     return not isinstance(dtype, pl.Decimal) or (dtype.precision or 0) <= 38
 
 
@@ -97,11 +106,25 @@ def _flattened(column: pl.Series) -> list[pl.Series]:
         return [leaf for part in parts for leaf in _flattened(part)]
     if column.dtype == pl.Object:
         return [from_objects(column.to_list()).alias(column.name)]
+    if column.dtype in (pl.Date, pl.Datetime):
+        column = _within_calendar(column)
     if isinstance(column.dtype, pl.Datetime) and (zone := column.dtype.time_zone):
         return [column if is_zone(zone) else _with_fixed_offset(column, column.dtype)]
     if column.dtype.is_float():
         return [column.fill_nan(None)]
     return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column]
+
+
+def _within_calendar(column: pl.Series) -> pl.Series:
+    """A database's `infinity` is noon of the calendar's last day, since polars cannot spell it."""
+    ticks = column.to_physical()
+    in_a_day = _TICKS_IN_A_DAY.get(getattr(column.dtype, "time_unit", "day"))
+    if in_a_day is None:  # Nanoseconds end in 2262.
+        return column
+    first, last = (day * in_a_day + in_a_day // 2 for day in _CALENDAR)
+    if ticks.is_between(first, last).all():
+        return column
+    return ticks.clip(first, last).cast(column.dtype)
 
 
 def _with_fixed_offset(column: pl.Series, dtype: pl.Datetime) -> pl.Series:
