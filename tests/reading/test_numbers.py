@@ -159,4 +159,4 @@ def test_odd_parquet_columns_do_not_stop_the_reading(tmp_path):
     assert "'x' not read" in read_events(path).summary
     odd = "'infinity'::DATE d, '-infinity'::TIMESTAMP t, MAP {1: INTERVAL 1 DAY} m"
     duckdb.sql(f"""COPY (SELECT 1 "case", 'A' "event", now() "time", {odd}) TO '{path}'""")
-    assert "'d' (dates, such as '9999-12-31')" in read_events(path).summary
+    assert read(path.read_bytes(), use="d").to_polars()["d"][0] == "9999-12-31"

@@ -51,6 +51,8 @@ class Options:
     rules_use_time: bool = False
     exclude: tuple[str, ...] = ()
     as_of: Any = None
+    # An HMM's outputs and covariates. A table of them needs no column of cases or of events.
+    modelled: tuple[str, ...] = ()
     may_forecast: bool = True  # False for a model that labels whole sequences, or each step
 
     @staticmethod

@@ -24,7 +24,7 @@ _DOUBTFUL_ORDER = "^[-+0-9]*[.,' ][0-9.,' ]+$|[0-9]:[0-9]|^[0-9][0-9]?[-/.][^-/.
 _ISO_TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]+(Z|[+-][0-9:]+)?$"
 _END_IDS = "^[({]?([^,;|&/ ]+)[,;|&/ ]", "[,;|&/ ]#?([^,;|&/ )}]+)[)}]?$"  # of a list
 _BRACKETED_IDS = "^\\[ *(['\"]|-?[0-9]+ *,)"
-_SIGNS = " *[$€£¥₹%] *"
+_SIGNS = f" *[{numbers.CURRENCY_SIGNS}%] *"
 
 
 def as_text(query: Query, column: str, names: Collection[str] = ()) -> str:

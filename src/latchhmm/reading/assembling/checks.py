@@ -1,17 +1,16 @@
 """Signs that a log, though readable, does not say what its owner thinks."""
 
 import math
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from latchhmm.data.events import Events
-from latchhmm.reading.decoding.cells import as_number, as_text
 from latchhmm.reading.decoding.coding import Coded
+from latchhmm.reading.decoding.naming import near_twins
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import listed, quoted
@@ -41,12 +40,12 @@ def _symbol_warnings(coded: Events, schema: LogSchema) -> Iterator[str]:
     if not schema.makes_templates:
         # Short symbols are codes, in which `a` and `A` differ on purpose.
         words = (symbol for symbol in coded.symbols if isinstance(symbol, str) and len(symbol) > 2)
-        yield from _near_twins(words, "events")
+        yield from near_twins(words, "events")
 
 
 def _label_warnings(coded: Events, labels: Coded) -> Iterator[str]:
     """`labels` has a code for every sequence."""
-    yield from _near_twins((label for label in labels.values if isinstance(label, str)), "labels")
+    yield from near_twins((label for label in labels.values if isinstance(label, str)), "labels")
     if len(coded) >= 20 and len(labels.values) > len(coded) / 2:
         yield (
             f"there are {len(labels.values):,} different labels for {len(coded):,} cases. "
@@ -54,16 +53,6 @@ def _label_warnings(coded: Events, labels: Coded) -> Iterator[str]:
         )
     elif len(labels.values) > 1:
         yield from _giveaways(coded, labels)
-
-
-def _near_twins(names: Iterable[str], what: str) -> Iterator[str]:
-    spellings = defaultdict(list)
-    for name in names:
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
-        is_padded_number = "." in plain and not math.isnan(as_number(plain))
-        spellings[as_text(as_number(plain)) if is_padded_number else plain].append(name)
-    if twins := [group for group in spellings.values() if len(group) > 1]:
-        yield f"{what} {listed(twins[0])} look alike, but are kept apart"
 
 
 def _giveaways(coded: Events, labels: Coded) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from latchhmm.reading.decoding.case_ids import WHOLE_FILE
 from latchhmm.reading.decoding.value_columns import NOT_ASKED
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
@@ -63,9 +64,13 @@ def describe_roles(
         roles.append(f"cases such as {quoted(first_case)}")
     elif schema.pattern and schema.message:
         roles.append(f"case by --pattern in {quoted(schema.message)}")
+    elif schema.case == WHOLE_FILE:
+        roles.append("one series a file (--case would split it)")
     elif schema.case and has_columns:
         roles.append(f"case {quoted(schema.case)}")
-    if has_columns:
+    if schema.event == (schema.case,):
+        roles.append("no inputs")
+    elif has_columns:
         roles.append(f"event {_added([*schema.event, *schema.columns('lifecycle')])}")
     if readings:
         roles.append(_describe_time(schema, has_columns, readings))

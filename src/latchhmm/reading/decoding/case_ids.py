@@ -12,6 +12,7 @@ from latchhmm.reading.schema import LogSchema, compiled
 from latchhmm.words import Tally, quoted
 
 IN_MESSAGE = "case in the message"  # the column that --pattern makes of --message
+WHOLE_FILE = "(file)"  # the column that is made where each file is one series
 _ID = r"""'[^']*'|"[^"]*"|-?\d+"""
 _BRACKETED = re.compile(rf"\[\s*(?:(?:{_ID})\s*(?:,\s*|(?=\])))*\]")
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
@@ -30,6 +31,9 @@ def case_group(pattern: re.Pattern[str]) -> int | None:
 def with_case_ids(table: Table, choice: LogSchema) -> Table:
     if choice.case is None or table.whole_cases:
         return table
+    if choice.case == WHOLE_FILE:
+        frame = table.frame.with_columns(pl.lit(table.name).alias(WHOLE_FILE))
+        return replace(table, frame=frame)
     if choice.case == IN_MESSAGE and IN_MESSAGE not in table.frame.columns:
         return _with_case_in_message(table, str(choice.message), str(choice.pattern))
     return _row_for_each_case(table, choice.case)

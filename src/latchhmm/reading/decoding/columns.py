@@ -12,7 +12,7 @@ import polars.selectors as cs
 
 from latchhmm.data.events import ABSENT
 from latchhmm.errors import InputError
-from latchhmm.reading.decoding.case_ids import IN_MESSAGE
+from latchhmm.reading.decoding.case_ids import IN_MESSAGE, WHOLE_FILE
 from latchhmm.reading.decoding.cells import MISSING, as_number, tidy
 from latchhmm.reading.decoding.coding import texts
 from latchhmm.reading.decoding.marks import (
@@ -69,7 +69,12 @@ def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def choose_columns(
-    table: Table, wanted: LogSchema, given: Collection[str], *, find_label: bool
+    table: Table,
+    wanted: LogSchema,
+    given: Collection[str],
+    *,
+    find_label: bool,
+    modelled: Sequence[str] = (),
 ) -> LogSchema:
     """`wanted`, with its columns named as `table` names them, and the open ones worked out.
 
@@ -84,11 +89,16 @@ def choose_columns(
             *(n for n in found["event"] if n != found["message"][0]),
             *found["message"],
         )
+    if modelled:  # Beside an HMM's outputs, a `step` or a `state` is no input.
+        chooser.set_aside([*modelled, "step", "state"])
     found["case"] = found["case"] or chooser.guess_case()
     is_guessed = not found["event"]
     found["event"] = found["event"] or chooser.guess_event(found["case"])
     if not found["lifecycle"] and (is_guessed or wanted.lifecycle):
         found["lifecycle"] = chooser.guess_lifecycle(found["case"], found["event"])
+    if modelled:
+        found["case"] = found["case"] or (WHOLE_FILE,)
+        found["event"] = found["event"] or found["case"]
     needed = ("event",) if wanted.cuts_streams else ("case", "event")
     if missing := [role for role in needed if not found[role]]:
         error = EventColumnError if "event" in missing else InputError
@@ -253,6 +263,8 @@ class _Chooser:
                 raise InputError("--case and --pattern both give the case: choose one")
             return (IN_MESSAGE,)
         asked = self.wanted.columns(role)
+        if asked == (WHOLE_FILE,):
+            return asked
         found = [find_column(name, self.sample.columns) for name in asked]
         if None not in found:
             return self._take([name for name in found if name], role)
@@ -274,6 +286,11 @@ class _Chooser:
             f"{self.source} has no column {quoted(absent)}{origin}. "
             f"{cure} {listed(self.sample.columns, 30)}"
         )
+
+    def set_aside(self, names: Sequence[str]) -> None:
+        """No role is guessed for these."""
+        taken = {find_column(name, self.free) for name in names}
+        self.free = [name for name in self.free if name not in taken]
 
     def guess_case(self) -> tuple[str, ...]:
         """Under --window a log is one stream, unless a column is called its case outright."""

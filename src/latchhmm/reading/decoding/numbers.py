@@ -15,6 +15,7 @@ from latchhmm.reading.decoding.coding import as_strings
 OTHER_MARK = {".": ",", ",": "."}
 ODD_SIGNS = f"{WIDE_DIGITS}\uff0e\uff0c\uff0d\u2212\u2019"
 PLAIN_SIGNS = f"{DIGITS}.,--'"
+CURRENCY_SIGNS = "$€£¥₹"
 NO_CENTS = "([0-9])[.,]--?$"  # as in `12,-`
 NEGATIVE = "^[(](.*)[)]$|^(.*)-$"  # as accountants write it
 SECONDS = "seconds"  # the unit of a column of durations, however they are written
@@ -177,7 +178,7 @@ def _with_mark(cells: pl.Series, mark: str, unit: str | None) -> np.ndarray:
 
 def _spelt_plainly(cells: pl.Series) -> pl.Series:
     """With no padding, and ASCII's spaces, digits and signs."""
-    if (cells.str.len_bytes() != cells.str.len_chars()).any():
+    if cells.str.contains(f"{WIDE_SPACE.pattern}|[{ODD_SIGNS}]").any():
         cells = cells.str.replace_all(WIDE_SPACE.pattern, " ")
         cells = cells.str.replace_many([*ODD_SIGNS], [*PLAIN_SIGNS])
     return cells.str.strip_chars(PADDING)
@@ -197,12 +198,12 @@ def _parsed(cells: pl.Series, mark: str) -> pl.Series:
     if cells.str.contains(r"[a-df-zA-DF-Z]|^\D*$").all():  # The rest is slow, even for one.
         return pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
     between = f"[{OTHER_MARK[mark]}' ]"
-    text = pl.first().str.replace_all(r" *[\p{Sc}%] *", "").str.replace(NO_CENTS, "${1}")
-    text = text.str.replace(NEGATIVE, "-${1}${2}")
-    number = text.str.extract(number_pattern(mark, between), 0)
-    digits = number.str.replace_all(between, "").str.replace(mark, ".", literal=True)
-    frame = _spelt_plainly(cells).to_frame()
-    return frame.select(digits.cast(pl.Float64, strict=False)).to_series()
+    text = _spelt_plainly(cells).str.replace_all(r" *[\p{Sc}%] *", "")
+    if text.str.contains("[-)]$").any():
+        text = text.str.replace(NO_CENTS, "${1}").str.replace(NEGATIVE, "-${1}${2}")
+    is_number = text.str.contains(number_pattern(mark, between))
+    digits = text.str.replace_many([OTHER_MARK[mark], "'", " ", mark], ["", "", "", "."])
+    return digits.cast(pl.Float64, strict=False).set(~is_number.fill_null(False), None)
 
 
 def _durations(cells: pl.Series, mark: str) -> pl.Series:

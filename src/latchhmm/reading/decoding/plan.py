@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from latchhmm.errors import InputError
+from latchhmm.reading.decoding.case_ids import WHOLE_FILE
 from latchhmm.reading.decoding.coding import as_strings
 from latchhmm.reading.decoding.columns import (
     FLATTEN,
@@ -95,7 +96,9 @@ def _label_is_a_column(wanted: LogSchema, options: Options) -> bool:
 def _choose(table: Table, wanted: LogSchema, options: Options, finds_label: bool) -> LogSchema:
     try:
         if table.frame.width:
-            return choose_columns(table, wanted, options.settings, find_label=finds_label)
+            return choose_columns(
+                table, wanted, options.settings, find_label=finds_label, modelled=options.modelled
+            )
     except InputError as error:
         if options.skip_bad_rows or not table.faults:  # Otherwise they may be the cause.
             raise type(error)(with_shape_hint(str(error), table)) from None
@@ -154,7 +157,7 @@ def _check_choice(table: Table, choice: LogSchema, options: Options, remarks: Re
         remarks.warnings += _order_warnings(table, choice, sample, rest)
     remarks.warnings += _spreadsheet_warnings(choice, sample)
     for name in choice.event:
-        if name != choice.message and holds_json(sample[name]):
+        if name not in (choice.message, WHOLE_FILE) and holds_json(sample[name]):
             remarks.warnings.append(f"column {quoted(name)} {FLATTEN}")
     if choice.outcome and not choice.lifecycle:
         remarks.warnings += [

@@ -7,9 +7,16 @@ import numpy as np
 import polars as pl
 
 from latchhmm.data.events import ABSENT
-from latchhmm.reading.decoding.coding import Coded, as_strings, texts
+from latchhmm.reading.decoding.cells import MISSING
+from latchhmm.reading.decoding.coding import Coded, as_strings, distinct, texts
 from latchhmm.reading.decoding.columns import holds_json
-from latchhmm.reading.decoding.numbers import SECONDS, is_filled, read_numbers, units_in
+from latchhmm.reading.decoding.numbers import (
+    CURRENCY_SIGNS,
+    SECONDS,
+    is_filled,
+    read_numbers,
+    units_in,
+)
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import categories_in, category
 from latchhmm.reading.formats.header import known_keys, name_key
@@ -28,6 +35,7 @@ WORDS = 5  # in a cell of free text
 MOST_PHRASES = 200  # long cells that are still a list to choose from
 PADDED = 0.05  # the share of cells such as 007 that makes a column one of codes
 _MOST_UNITS = 10
+_MOST_TIDIED = 1000  # different values
 _IP_ADDRESS = r"^\s*(?:[0-9]{1,3}[.]){3}[0-9]{1,3}\s*$"
 _SPELLINGS = {
     r"^\s*[0-9]+:[0-5][0-9]\s*$": "hours and minutes, or minutes and seconds",
@@ -63,8 +71,9 @@ class SampledCases:
         self.rows = np.flatnonzero(keys % (stack.n_rows // SAMPLE_ROWS + 1) == 0)
         self.roles = {name: role for name, role in roles.items() if self._has(name)}
         self.event = next((name for name, role in self.roles.items() if role == "event"), None)
+        self._cells: dict[str, pl.Series] = {}
         if self.event:  # Files that were joined end to end repeat their header.
-            is_row = as_strings(self.cells(self.event)).ne_missing(self.event)
+            is_row = as_strings(stack.named(self.event).gather(self.rows)).ne_missing(self.event)
             self.rows = self.rows[is_row.to_numpy()]
         self.case = case.take(self.rows).codes + 1
         self._coded: dict[str, Coded] = {}
@@ -74,17 +83,20 @@ class SampledCases:
         return any(name in table.frame.columns for table in self.stack.tables)
 
     def cells(self, name: str) -> pl.Series:
-        return self.stack.named(name).gather(self.rows)
+        if name not in self._cells:
+            self._cells[name] = self.stack.named(name).gather(self.rows)
+        return self._cells[name]
 
     def coded(self, name: str) -> Coded:
         if name not in self._coded:
-            self._coded[name] = categories_in(self.cells(name))
+            self._coded[name] = _coded(self.cells(name))
         return self._coded[name]
 
     def filled_cells(self, name: str) -> pl.Series:
         """Those of the sample, or of the whole log where the sample has none."""
         cells = self.cells(name)
-        return cells if is_filled(cells).any() else self.stack.named(name)
+        has_some = is_filled(cells.drop_nulls()[:1]).any() or is_filled(cells).any()
+        return cells if has_some else self.stack.named(name)
 
     def profile(self, name: str) -> Contents:
         if name not in self._profiles:
@@ -162,7 +174,7 @@ class SampledCases:
             return fault
         if self._describes_whole_case(name):
             return HINDSIGHT
-        if _have_several_currencies(cells):
+        if profile.holds_numbers and _have_several_currencies(coded):
             return _SEVERAL_UNITS
         if profile.holds_numbers:
             return None if profile.unit else self._fault_of_numbers(read_numbers(cells, "."), coded)
@@ -210,25 +222,29 @@ class SampledCases:
 
     def _fault_of_numbers(self, values: np.ndarray, coded: Coded) -> str | None:
         filled = np.isfinite(values)
-        distinct = np.unique(values[filled])
+        different = np.unique(values[filled])
         values = values[filled]
-        if len(distinct) < 2:
+        if len(different) < 2:
             return None
-        scaled = distinct / 1000 ** np.round(np.log10(abs(distinct[-1]) / 1e9 + 1e-9) / 3)
+        scaled = different / 1000 ** np.round(np.log10(abs(different[-1]) / 1e9 + 1e-9) / 3)
         first, last = UNIX_TIMES
-        if len(distinct) >= MANY and distinct[0] > first and first < scaled[0] < scaled[-1] < last:
+        if (
+            len(different) >= MANY
+            and different[0] > first
+            and first < scaled[0] < scaled[-1] < last
+        ):
             return "dates"  # in any unit
-        if (distinct % 1).any():
+        if (different % 1).any():
             return None
         in_cases = np.argsort(self.case[filled], kind="stable")
         steps = np.diff(values[in_cases])[np.diff(self.case[filled][in_cases]) == 0]
         if filled.all() and len(steps) >= MANY and (steps == 1).all():
             return "row numbers"
         # Amounts may all differ too, but they neither rise down the file nor fill their range.
-        span = (distinct[-1] - distinct[0]) * len(self.rows) / self.stack.n_rows
-        is_serial = (np.diff(values) >= 0).all() or span < 2 * len(distinct)
-        if is_serial and MANY <= len(distinct) == self._n_occasions(coded):
-            return "row numbers" if len(distinct) == len(self.rows) else IDS
+        span = (different[-1] - different[0]) * len(self.rows) / self.stack.n_rows
+        is_serial = (np.diff(values) >= 0).all() or span < 2 * len(different)
+        if is_serial and MANY <= len(different) == self._n_occasions(coded):
+            return "row numbers" if len(different) == len(self.rows) else IDS
         return None
 
     def _describes_whole_case(self, name: str) -> bool:
@@ -245,6 +261,13 @@ class SampledCases:
         weights = np.random.default_rng(0).integers(2**31, size=len(event.values) + 1)
         _, bag = np.unique(np.bincount(case, weights[event.codes]), return_inverse=True)
         return _n_pairs(value, bag) == n_values and bag.max() >= MANY
+
+
+def _coded(cells: pl.Series) -> Coded:
+    """A column of very many values is judged as well without tidying each, which is slow."""
+    if cells.n_unique() <= _MOST_TIDIED or cells.dtype in (pl.Binary, pl.Duration):
+        return categories_in(cells)
+    return distinct(cells.cast(pl.String).replace(MISSING, None))
 
 
 def _unit_of(cells: pl.Series, counts: np.ndarray, values: np.ndarray) -> str | None:
@@ -285,7 +308,8 @@ def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray, values: np.nda
 
 def _fault_of_spelling(cells: pl.Series) -> str | None:
     top = cells.drop_nulls()[:200]
-    if top.dtype == pl.String:
+    is_plain_number = top.dtype == pl.String and not top.cast(pl.Float64, strict=False).has_nulls()
+    if top.dtype == pl.String and not is_plain_number:
         top = top.filter(is_filled(top))
         if holds_json(top):
             return JSON
@@ -295,11 +319,9 @@ def _fault_of_spelling(cells: pl.Series) -> str | None:
     return "dates" if share_of_dates(top) > 0.5 or date_in(top) else None
 
 
-def _have_several_currencies(cells: pl.Series) -> bool:
-    if cells.dtype != pl.String:
-        return False
-    signs = cells.str.extract(r"^[^\pL]*?(\p{Sc})[^\pL]*$").drop_nulls()
-    return signs.n_unique() > 1
+def _have_several_currencies(coded: Coded) -> bool:
+    text = "".join(coded.values)
+    return sum(sign in text for sign in CURRENCY_SIGNS) > 1
 
 
 def _have_several_units(cells: pl.Series) -> bool:

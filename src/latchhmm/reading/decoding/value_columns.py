@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from difflib import get_close_matches
 
 from latchhmm.errors import InputError
 from latchhmm.reading.decoding.columns import (
@@ -12,7 +13,7 @@ from latchhmm.reading.decoding.columns import (
     with_shape_hint,
 )
 from latchhmm.reading.decoding.naming import near_twins
-from latchhmm.reading.decoding.numbers import OTHER_MARK, SECONDS, Marks
+from latchhmm.reading.decoding.numbers import CURRENCY_SIGNS, OTHER_MARK, SECONDS, Marks
 from latchhmm.reading.decoding.profiling import HINDSIGHT, IDS, JSON, SampledCases
 from latchhmm.reading.decoding.stack import Stack
 from latchhmm.reading.decoding.values import decimal_mark, holds_numbers
@@ -37,7 +38,9 @@ def choose_values(stack: Stack, schema: LogSchema, options: Options, remarks: Re
     known = {_found(name, nameable, stack, origin) for name in schema.use}
     # A rule that names no column of the log gets its own message, with the place in the rule.
     absent = [name for name in options.for_rules if not find_column(name, nameable)]
-    wanted = (name for name in options.use if name not in absent)
+    wanted = [name for name in options.use if name not in absent]
+    for name in absent:  # That message suggests a column only if it was read.
+        wanted += get_close_matches(name, [other for other in nameable if other not in roles], 1)
     asked = list(dict.fromkeys(_found(name, nameable, stack) for name in wanted))
     excluded = [_found(name, nameable, stack) for name in options.exclude]
     _check_asked(asked, excluded, roles)
@@ -226,7 +229,11 @@ def _with_spelling(
 def _refuse_doubt(name: str, marks: Marks, has_semicolons: bool) -> None:
     """Three decimals after a point in every cell stand as they are, unless they are money."""
     for cell in marks.doubtful:
-        if re.search(r"\d,\d|[$€£¥₹]|[A-Z]{3}", cell) or marks.has_whole_numbers or has_semicolons:
+        if (
+            re.search(rf"\d,\d|[{CURRENCY_SIGNS}]|[A-Z]{{3}}", cell)
+            or marks.has_whole_numbers
+            or has_semicolons
+        ):
             mark = "," if re.search(r"\d,\d", cell) else "."
             raise InputError(
                 f"{quoted(cell)} in column {quoted(name)} could have decimals or thousands, and "

@@ -47,12 +47,16 @@ def read_column(
 
 def _with_other_mark(cells: pl.Series, schema: LogSchema, name: str) -> Marks | None:
     """The column's marks, if it shows another than the schema's, and that changes some cell."""
-    if cells.dtype != pl.String or not cells.str.contains(r"[.,][0-9]{3}\b").any():
+    if cells.dtype != pl.String:
+        return None
+    cells = cells.drop_nulls()
+    cells = cells.gather_every(len(cells) // _JUDGED_CELLS + 1)
+    if not cells.str.contains("[.,][0-9]{3}(?:$|[^0-9])").any():
         return None
     mark = decimal_mark(schema, name)
     if mark == "." and not cells.str.contains(",", literal=True).any() and schema.decimal is None:
         return None
-    marks = Marks(cells.sample(min(len(cells), _JUDGED_CELLS), seed=0), schema.units.get(name))
+    marks = Marks(cells, schema.units.get(name))
     return marks if marks.doubtful and marks.shown not in (None, mark) else None
 
 

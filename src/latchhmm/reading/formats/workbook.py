@@ -19,7 +19,9 @@ from latchhmm.reading.formats.source import measure_unpacked
 from latchhmm.reading.formats.table import Table, column_names
 from latchhmm.words import listed, quoted
 
-_CELL_NAME = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]+)["']""")
+# A cell's place is its attribute `r`. To start with that letter makes the search much quicker.
+_COLUMN_NAME = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]+)[0-9]+["']""")
+_ROW_NUMBER = re.compile(rb"""r(?<=\sr)\s*=\s*["'][A-Za-z]*([0-9]{1,12})[0-9]*["']""")
 _EMPTY_CELL = re.compile(rb"<(?:\w+:)?c\s[^<>]*(?:/>|>\s*</(?:\w+:)?c>)")
 _EMPTY_ROW = re.compile(rb"<(?:\w+:)?row\s[^<>]*(?:/>|>\s*</(?:\w+:)?row>)")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, KeyError, ValueError)
@@ -117,11 +119,8 @@ def _check_archive(data: bytes, name: str) -> None:
 
 
 def _area(xml: bytes) -> int:
-    columns = {b"A"}
-    n_rows = 0
-    for match in _CELL_NAME.finditer(xml):
-        columns.add(match[1])
-        n_rows = max(n_rows, int(match[2][:12]))
+    columns = {b"A", *_COLUMN_NAME.findall(xml)}
+    n_rows = max(map(int, set(_ROW_NUMBER.findall(xml))), default=0)
     width = 0
     for letter in max(columns, key=lambda letters: (len(letters), letters.upper())).upper()[:12]:
         width = width * 26 + letter - ord("A") + 1
