@@ -12,6 +12,7 @@ from latchhmm.data.moments import Examples
 from latchhmm.forecast.select import Finished
 from latchhmm.latches.additive import Additive
 from latchhmm.latches.latching import RuleSet
+from latchhmm.latches.learner.conjunctions import mostly_holds
 from latchhmm.latches.rules import Rule, Test
 
 _SAMPLE = 500  # moments, to see whether a rule mostly holds
@@ -28,8 +29,8 @@ def without_negations(
     if negated and trained.question.judged != "every step":
         sample = trained.take(np.arange(0, len(trained), len(trained) // _SAMPLE + 1))
         holds = RuleSet(negated, len(model.input_symbols)).at(sample.moments)
-        shares = np.average(holds, axis=0, weights=sample.weights)
-        negated = [rule for rule, share in zip(negated, shares, strict=True) if share > 0.5]
+        frequencies = sample.weights / sample.weights.sum()
+        negated = [rule for k, rule in enumerate(negated) if mostly_holds(holds[:, k], frequencies)]
     if not negated and len(set(model.rules)) == len(model.rules):
         return finished
     others, of_rules = np.split(Additive.of(model).coefficients.copy(), [-len(model.rules)])

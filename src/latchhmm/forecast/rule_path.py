@@ -54,7 +54,7 @@ class RulePath:
             self._centre = np.median(examples.targets)
             self._scale = logistic.spread(examples.targets)
             examples = replace(examples, targets=(examples.targets - self._centre) / self._scale)
-        self.search = RuleSearch(examples, control, _frequencies(folds, goal))
+        self.search = RuleSearch(examples, control, _counts(folds, goal))
         self._find = goal.find
         self._given = self.search.conjunctions(goal.rules) if goal.rules else []
         self._limits = Limits(goal.max_rules or np.inf, goal.most_latches or np.inf)
@@ -159,12 +159,12 @@ class RulePath:
             return []
 
         def pupil(one: Ensemble, large: Ensemble) -> Ensemble:
-            return self.search.grow(one.taught_by(large), settings.TAUGHT_LEVEL)
+            grown = self.search.grow(one.taught_by(large), settings.TAUGHT_LEVEL)
+            return strong.swapped(grown, settings.TAUGHT_LEVEL, self.control)
 
         def finish() -> tuple[Ensemble, Ensemble]:
             measured, final = teacher.finish()
-            measured = pupil(bare[0], measured)
-            return measured, measured.taught_by(final)
+            return pupil(bare[0], measured), pupil(bare[0], final)
 
         pupils = list(map(pupil, bare, teacher.ensembles))
         return [self._contender(pupils, place.blocks, select.TAUGHT_PENALTY, finish)]
@@ -172,12 +172,10 @@ class RulePath:
     def _weak_path(self, start: _Place) -> list[_Place]:
         """A level at a time, until validation turns against them."""
         path = [start]
-        first = start.ensembles[0]
-        if first.is_faultless:
+        if start.ensembles[0].is_faultless:
             return path
         are_errors_rare = start.contender.loss < select.RARE_ERRORS * self.folds.validation.sum()
-        is_likely = are_errors_rare or len(first.own) > select.FEW_RULES
-        penalty = select.LIKELY_WEAK_PENALTY if is_likely else select.WEAK_PENALTY
+        penalty = select.RARE_ERRORS_WEAK_PENALTY if are_errors_rare else select.WEAK_PENALTY
         least_levels = 4 if are_errors_rare else 2
         for level in settings.WEAK_LEVELS:
             last, ensembles = path[-1].contender, path[-1].ensembles
@@ -227,7 +225,7 @@ class RulePath:
         def finished() -> Finished:
             measured, final = finish()
             models = self._model(measured, blocks), self._model(final, blocks)
-            return Finished(*models, final.n_fixed if self._find else len(measured.strong))
+            return Finished(*models, final.n_fixed if self._find else len(final.strong))
 
         pairs = zip(ensembles, folds.splits, strict=True)
         loss = float(sum(one.errors_at(checked).losses.sum() for one, (_, checked) in pairs))
@@ -246,10 +244,9 @@ class RulePath:
         return part.model(self.folds.examples.events.symbols, self.folds.examples.classes)
 
 
-def _frequencies(folds: Folds, goal: Goal) -> np.ndarray | None:
-    """Each moment's share of the log, where a sample has favoured the rare classes."""
+def _counts(folds: Folds, goal: Goal) -> np.ndarray:
+    """In proportion to the log's moments that each stands for. A sample favours rare classes."""
     sampled = [one for one in (folds.shares, goal.shares) if one is not None]
     if not (sampled and folds.examples.classes):
-        return None
-    counts = folds.everything / np.prod(sampled, axis=0)[folds.examples.targets]
-    return (counts / counts.sum()).astype(np.float32)
+        return folds.everything
+    return folds.everything / np.prod(sampled, axis=0)[folds.examples.targets]

@@ -10,11 +10,8 @@ BLOCK_PENALTY = -2.0  # Its search has checked its description length, and it is
 BLOCK_EVENT_PENALTY = 2.0  # in its place, for each event of a block that cannot be validated
 BLOCK_LATCH_PENALTY = 3.0  # for each latch of a block past the events that the strong rules name
 STRONG_PENALTY = 0.5  # Each strong rule has already saved its own penalty.
-# A few strong rules and an even noise are most often all there is. Beside many rules there is
-# usually more, as there is where errors are too rare to be noise.
-WEAK_PENALTY = 4.5
-LIKELY_WEAK_PENALTY = 2.0
-FEW_RULES = 3
+WEAK_PENALTY = 4.5  # Nobody reads weak rules, so they are kept only where they clearly pay.
+RARE_ERRORS_WEAK_PENALTY = 2.0  # Errors that are so rare are seldom noise.
 RARE_ERRORS = 0.03  # nats a case
 SHRINKAGE_PENALTY = 1.0  # for holding back the weights of rules that a user gave
 TAUGHT_PENALTY = -1.0  # The model that such rules imitate has already been validated.

@@ -36,7 +36,9 @@ def ensemble_for(question, seed, n_classes=2):
     binned.add(
         [x for feature in binned.features[::9] for x in neighbours.near(feature.latch, latches)]
     )
-    return Ensemble.empty(examples, binned, Limits()).on(1.0 * (rng.random(len(targets)) < 0.8))
+    return Ensemble.empty(examples, binned, Limits(), weights / weights.sum()).on(
+        1.0 * (rng.random(len(targets)) < 0.8)
+    )
 
 
 @pytest.mark.parametrize("question", [CASES, STREAM])

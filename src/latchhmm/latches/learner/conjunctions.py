@@ -19,6 +19,11 @@ def is_occurrence(latch: Latch) -> bool:
     return is_on_the_clock or latch.unit == "count"
 
 
+def mostly_holds(holds: np.ndarray, frequencies: np.ndarray) -> bool:
+    """`frequencies` are the moments' shares of the log."""
+    return bool(holds @ frequencies > 0.5)
+
+
 class Term(NamedTuple):
     test: Test
     holds: np.ndarray  # (moments,) bool
@@ -70,14 +75,13 @@ class Conjunction:
         """In the nats of moments that are not independent."""
         return self.penalty * self.inflation
 
-    @cached_property
-    def is_exception(self) -> bool:
+    def is_exception(self, frequencies: np.ndarray) -> bool:
         """False where it describes the usual case by what it lacks. "No A, and no B" fits as well
         as a rule for A and one for B, and hides both causes."""
         negated = [not term.test.holds for term in self.terms]
         if len(negated) == 1 or not any(negated):
             return True
-        return not all(negated) and 2 * np.count_nonzero(self.holds) < len(self.holds)
+        return not all(negated) and not mostly_holds(self.holds, frequencies)
 
     def inflated(self, by: float) -> "Conjunction":
         return self if by == self.inflation else Conjunction(self.terms, by)

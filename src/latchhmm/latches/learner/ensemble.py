@@ -40,6 +40,7 @@ class Ensemble:
     examples: Examples
     binned: Binned
     limits: Limits
+    frequencies: np.ndarray  # (moments,) their shares of the log
     weights: np.ndarray  # (moments,) 0 for those that it must not see
     given: np.ndarray  # (features, moments): the constant, and the states of a block
     coefficients: np.ndarray
@@ -51,15 +52,17 @@ class Ensemble:
     findings: tuple[Conjunction, ...] = ()  # among those; no other rule may nearly repeat one
     dispersion: float = 1.0
     teacher: np.ndarray | None = None  # a larger model's scores, learnt from in the targets' place
-    frequencies: np.ndarray | None = None  # (moments,) shares of the log, if they are not equal
 
     @classmethod
-    def empty(cls, examples: Examples, binned: Binned, limits: Limits) -> Self:
+    def empty(
+        cls, examples: Examples, binned: Binned, limits: Limits, frequencies: np.ndarray
+    ) -> Self:
         n_scores = logistic.n_logits(len(examples.classes))
         return cls(
             examples,
             binned,
             limits,
+            frequencies,
             examples.weights,
             given=np.ones((1, len(examples)), np.float32),
             coefficients=np.zeros((1, n_scores)),
@@ -127,10 +130,6 @@ class Ensemble:
         observed = sum(part.var(axis=1) for part in sums) * len(starts)
         expected = centred**2 @ curvature + self.damping
         return np.maximum(observed / expected, settings.LEAST_INFLATION)
-
-    def prevalence(self, columns: np.ndarray) -> np.ndarray:
-        """(rules,): the share of the log's moments at which each of (rules, moments) holds."""
-        return columns.mean(axis=1) if self.frequencies is None else columns @ self.frequencies
 
     def repeats_a_finding(self, columns: np.ndarray) -> np.ndarray:
         """(rules,), from (rules, moments). Such a rule would take a finding's weight, so that the

@@ -1,7 +1,6 @@
 """The greedy learner's entry point. It draws no random numbers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,21 +19,21 @@ from latchhmm.latches.rules import Rule
 class RuleSearch:
     """The candidate latches of some examples, binned once for any number of ensembles.
 
-    `frequencies` are the moments' shares of the log, where a sample has favoured some.
+    `counts` say how many of the log's moments each stands for, if its weight does not.
     """
 
     def __init__(
-        self, examples: Examples, control: Control, frequencies: np.ndarray | None = None
+        self, examples: Examples, control: Control, counts: np.ndarray | None = None
     ) -> None:
         self.examples = examples
         self.control = control
-        self.frequencies = frequencies
+        self.counts = examples.weights if counts is None else counts
         self.candidates = Candidates(examples.events, examples.question)
         self.binned = Binned(examples.moments, examples.question, control.workers)
 
     def afresh(self) -> "RuleSearch":
         """A search that finds what a new one would, and copies from this one's bins."""
-        other = RuleSearch(self.examples, self.control, self.frequencies)
+        other = RuleSearch(self.examples, self.control, self.counts)
         other.binned = Binned(
             self.examples.moments, self.examples.question, self.control.workers, self.binned
         )
@@ -42,8 +41,8 @@ class RuleSearch:
 
     def empty(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
         """With no rule. It learns from the moments by their `weights`."""
-        ensemble = Ensemble.empty(self.examples, self.binned, limits)
-        return replace(ensemble, frequencies=self.frequencies).on(weights)
+        frequencies = (self.counts / self.counts.sum()).astype(np.float32)
+        return Ensemble.empty(self.examples, self.binned, limits, frequencies).on(weights)
 
     def staged(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
         """With the rules of the stage, where cases are judged at many stages."""

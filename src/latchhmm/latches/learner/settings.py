@@ -61,6 +61,9 @@ LUCK = 1.5  # times its penalty: the part of a rule's gain that is put down to i
 # the share of their gain then keeps them short.
 TAUGHT_LEVEL = 0.15
 TAUGHT_SHARE_PENALTY = 0.03
+SWAPS = 4  # times that rules are added beyond a limit, and the least needed dropped
+MOST_SWAPPED = 3  # rules at one time
+LEAST_SWAP_GAIN = 0.1
 
 # Ridges: a weight w with the ridge r adds r w^2 / 2 to the loss.
 LEAST_RIDGE = 0.1  # keeps the weights of a faultless rule finite

@@ -11,7 +11,7 @@ from latchhmm.hmm import logistic
 from latchhmm.latches.learner import neighbours, settings
 from latchhmm.latches.learner.candidates import Candidates
 from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, distinct
-from latchhmm.latches.learner.ensemble import Ensemble, Limits
+from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
 from latchhmm.latches.learner.splitting import saving
 
 
@@ -66,6 +66,21 @@ def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Cont
     return pruned(ensemble, level)
 
 
+def swapped(ensemble: Ensemble, level: float, control: Control) -> Ensemble:
+    """Under a limit, the rules that came first need not be the best together."""
+    for _ in range(settings.SWAPS):
+        if should_stop(control) or len(ensemble.scores) > settings.MOST_SCANNED_CLASSES:
+            break
+        found = ensemble.proposer(level).proposals(ensemble.own, is_thorough=True)
+        other = _added(replace(ensemble, limits=UNLIMITED), found, level, settings.MOST_SWAPPED)
+        while not ensemble.limits.allow(other.strong):
+            other = other.without(other.n_fixed + _least_needed(other, level))
+        if other.errors.losses.sum() > ensemble.errors.losses.sum() - settings.LEAST_SWAP_GAIN:
+            break
+        ensemble = replace(other, limits=ensemble.limits)
+    return ensemble
+
+
 def with_fixed(ensemble: Ensemble, rules: Sequence[Conjunction], shrinkage: float) -> Ensemble:
     """With rules that are never revised or dropped, after the stage's. Each starts with a
     ridge of `shrinkage` times its curvature."""
@@ -103,8 +118,13 @@ def _picks(
     ensemble: Ensemble, found: list[Conjunction], level: float, most: int = 1
 ) -> Iterator[_Pick]:
     """Orthogonal least squares on the quadratic model of the loss."""
+    known = {one.partition for one in ensemble.strong}
     found = [
-        one for one in found if one.is_exception and ensemble.limits.allow([*ensemble.strong, one])
+        one
+        for one in found
+        if one.partition not in known
+        and one.is_exception(ensemble.frequencies)
+        and ensemble.limits.allow([*ensemble.strong, one])
     ]
     if not found:
         return
@@ -113,8 +133,8 @@ def _picks(
     second = logistic.pooled(errors.second).astype(np.float32)
     weighted = [features * row for row in second]
     shared = np.array([part @ columns.T for part in weighted], float)
-    known = np.array([part @ features.T for part in weighted], float)
-    solved = logistic.inverse(known, ensemble.ridges) @ shared
+    of_model = np.array([part @ features.T for part in weighted], float)
+    solved = logistic.inverse(of_model, ensemble.ridges) @ shared
     curvature = second @ columns.T
     own = curvature - (shared * solved).sum(axis=1)  # what the model's features do not explain
     slope = errors.first.astype(np.float32) @ columns.T
@@ -123,7 +143,7 @@ def _picks(
     slope -= lack[:, None] * curvature
     penalties = np.array([one.penalty for one in found])
     # Of a test and its opposite, the rarer is the rule and the other is "all other cases".
-    for_being_common = settings.COMMON_PENALTY * ensemble.prevalence(columns)
+    for_being_common = settings.COMMON_PENALTY * (columns @ ensemble.frequencies)
     inflation = ensemble.inflation(columns)
     least_gains = level**2 * penalties * inflation + for_being_common
     removed: list[np.ndarray] = []
@@ -148,7 +168,7 @@ def _picks(
         removed.append(overlap / np.sqrt(spread))
         slope = slope - overlap * slope[:, k, None] / spread
         own = own - removed[-1] ** 2
-        least_gains[k] = np.inf
+        least_gains[[one.partition == rule.partition for one in found]] = np.inf
 
 
 def _revised(ensemble: Ensemble, position: int, candidates: Candidates, level: float) -> Ensemble:
@@ -188,16 +208,22 @@ def _revised(ensemble: Ensemble, position: int, candidates: Candidates, level: f
 def pruned(ensemble: Ensemble, level: float) -> Ensemble:
     """Without the rules that later ones have made needless."""
     while ensemble.own and len(ensemble.scores) <= settings.MOST_SCANNED_CLASSES:
-        curvature = logistic.slopes(ensemble.features, ensemble.errors, True).curvature
-        variances = np.einsum("kii->ki", logistic.inverse(curvature, ensemble.ridges))
-        gains = _over_classes(ensemble.coefficients.T**2 / variances / 2)[-len(ensemble.own) :]
-        penalties = level**2 * np.array([one.inflated_penalty for one in ensemble.own])
-        k = int(np.argmin(gains - penalties))
+        k = _least_needed(ensemble, level)
         rest = ensemble.without(ensemble.n_fixed + k)
-        if rest.errors.losses.sum() - ensemble.errors.losses.sum() > penalties[k]:
+        lost = rest.errors.losses.sum() - ensemble.errors.losses.sum()
+        if lost > level**2 * ensemble.own[k].inflated_penalty:
             break
         ensemble = rest
     return ensemble
+
+
+def _least_needed(ensemble: Ensemble, level: float) -> int:
+    """Of its own rules, the one that saves least beyond its penalty, beside the others."""
+    curvature = logistic.slopes(ensemble.features, ensemble.errors, True).curvature
+    variances = np.einsum("kii->ki", logistic.inverse(curvature, ensemble.ridges))
+    gains = _over_classes(ensemble.coefficients.T**2 / variances / 2)[-len(ensemble.own) :]
+    penalties = np.array([one.inflated_penalty for one in ensemble.own])
+    return int(np.argmin(ensemble.price(level).worth(gains, penalties)))
 
 
 def _over_classes(gains: np.ndarray) -> np.ndarray:
