@@ -200,7 +200,9 @@ class RulePath:
 
         def finish() -> tuple[Ensemble, Ensemble]:
             measured = first.on(folds.training)
-            if strong_level is not None and folds.n_validated:
+            # Findings come from all the cases, and weak rules take up whatever else is missed.
+            is_complete = self._find is not None and weak_level is not None
+            if strong_level is not None and folds.n_validated and not is_complete:
                 measured = self.search.grow(measured, strong_level)
             if weak_level is not None:
                 measured = weak.grow(measured, weak_level, self.control, first.weak)

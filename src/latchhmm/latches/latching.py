@@ -67,6 +67,7 @@ class Latches:
         self._needs_time = any(one.uses_time and not one.is_current_silence for one in latches)
         self._columns = {name for latch in latches for name in latch.columns}
         self.table = _table(registers, readouts, n_inputs)
+        self._matters = _inputs_that_matter(registers, self.table)
 
     def __len__(self) -> int:
         return len(self.table.readouts)
@@ -85,7 +86,7 @@ class Latches:
         data = _as(np.int32, events.codes), _as(float, times), self.values(events)
         offsets, x = _as(np.int64, events.offsets), np.empty(len(self.table.initial))
         asked = _as(np.int64, moments.case), _as(np.int64, moments.seen), _as(float, now)
-        _run(self.table, *data, offsets, *asked, x, held)
+        _run(self.table, self._matters, *data, offsets, *asked, x, held)
         return held
 
     def held_in(self, states: np.ndarray) -> np.ndarray:
@@ -223,6 +224,15 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
     )
 
 
+def _inputs_that_matter(registers: r.Registers, table: Table) -> np.ndarray:
+    """(inputs,) bool: those with instructions, or all if any depends on the event before."""
+    n_inputs = len(table.rank) - 1
+    own, of_previous = np.split(np.diff(table.first) > 0, [n_inputs])
+    if of_previous.any() or any(one.when.previous is not None for one in registers.instructions):
+        return np.ones(n_inputs, bool)
+    return own
+
+
 @inlined
 def step(
     table: Table,
@@ -318,6 +328,7 @@ def passes(tests: np.ndarray, bounds: np.ndarray, members: np.ndarray, k: int, h
 @kernel
 def _run(
     table: Table,
+    matters: np.ndarray,
     codes: np.ndarray,
     times: np.ndarray,
     values: np.ndarray,
@@ -328,18 +339,20 @@ def _run(
     x: np.ndarray,
     held: np.ndarray,
 ) -> None:
-    m, n_inputs, has_times = 0, len(table.rank) - 1, len(times) > 0 or len(now) > 0
-    for i in range(len(offsets) - 1):
-        for k in range(len(x)):
-            x[k] = table.initial[k]
-        for t in range(offsets[i], offsets[i + 1] + 1):
-            while m < len(case) and case[m] == i and seen[m] == t - offsets[i]:
-                x[TIME] = now[m] if has_times else 0.0
-                for k in range(len(table.readouts)):
-                    held[m, k] = read_out(table.readouts, k, x)
-                m += 1
-            if t < offsets[i + 1] and 0 <= codes[t] < n_inputs:
+    has_times, n_taken = len(now) > 0, 0
+    for m in range(len(case)):
+        if m == 0 or case[m] != case[m - 1]:
+            n_taken = 0
+            for k in range(len(x)):
+                x[k] = table.initial[k]
+        start, end = offsets[case[m]], offsets[case[m] + 1]
+        for t in range(start + n_taken, min(start + seen[m], end)):
+            if 0 <= codes[t] < len(matters) and matters[codes[t]]:
                 step(table, x, codes[t], times[t] if has_times else 0.0, values, t, None)
+        n_taken = seen[m]
+        x[TIME] = now[m] if has_times else 0.0
+        for k in range(len(table.readouts)):
+            held[m, k] = read_out(table.readouts, k, x)
 
 
 @kernel

@@ -24,6 +24,7 @@ _SHARES = np.concatenate([_TAILS, np.arange(1, 28) / 28, 1 - _TAILS[::-1]])
 _REACH = np.minimum(np.minimum(_SHARES, 1 - _SHARES) / 3, 1 / 56)  # how far rounding may go
 _SAMPLE = 2000  # moments that set the edges
 _CHUNK_CELLS = 1_000_000
+_TASK_EVENTS = 100_000  # Fewer are not worth waking a thread for.
 _SPARSE = 0.5  # With more moments outside its usual bin, a feature is quicker to scan whole.
 _BRIEF = 60.0  # Seconds. Where events are further apart, no threshold is part of a second.
 
@@ -53,6 +54,8 @@ class Binned:
         self._known = known
         self.workers = workers
         self.moments = moments
+        n_events = max(len(moments.events.codes) // workers.n_threads + 1, _TASK_EVENTS)
+        self._parts = [moments.between(rows) for rows in moments.batches(0, n_events)]
         self.look_back = question.look_back
         self.features: list[Feature] = []
         self.bins = np.empty((0, len(moments)), np.uint8)  # has room for more features
@@ -117,7 +120,9 @@ class Binned:
         """(moments, latches). What is older than a stream's look-back is infinitely long ago."""
         columns = {column for latch in latches for column in latch.columns}
         names = [(c, name) for c, names in self._names.items() if c in columns for name in names]
-        held = Latches(latches, len(self.moments.events.symbols), (), names).at(self.moments)
+        compiled = Latches(latches, len(self.moments.events.symbols), (), names)
+        parts = self.workers.map(compiled.at, self._parts)
+        held = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if self.look_back is not None:
             is_timed = np.array([latch.is_timed for latch in latches])
             held[~(held <= self.look_back + TIME_MARGIN) & is_timed] = np.inf

@@ -31,8 +31,8 @@ class LogProfile:
         self.owners = events.owners
         n_inputs = len(events.symbols)
         self.totals = np.bincount(events.codes, minlength=n_inputs)
-        pairs = np.unique(self.owners * n_inputs + events.codes)
-        n_holders = np.bincount(pairs % n_inputs, minlength=n_inputs)
+        pairs = np.sort(self.owners * n_inputs + events.codes)  # `np.unique` is far slower.
+        n_holders = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % n_inputs, None, n_inputs)
         self.repeats = self.totals >= n_holders + settings.LEAST_CASES  # (inputs,) within cases
         by_total = np.argsort(-self.totals, kind="stable")[: np.count_nonzero(self.totals)]
         self.common: list[int] = by_total[: settings.MOST_COUNTED].tolist()

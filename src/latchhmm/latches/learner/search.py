@@ -1,6 +1,7 @@
 """The greedy learner's entry point. It draws no random numbers."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
 from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, Term
 from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
-from latchhmm.latches.learner.shortlists import most_telling, telling_orders
+from latchhmm.latches.learner.shortlists import Shortlist, telling_orders
 from latchhmm.latches.rules import Rule
 
 
@@ -30,10 +31,13 @@ class RuleSearch:
         self.counts = examples.weights if counts is None else counts
         self.candidates = Candidates(examples.events, examples.question)
         self.binned = Binned(examples.moments, examples.question, control.workers)
+        self._shortlist = Shortlist(examples.moments, examples.question, control.workers)
 
     def afresh(self) -> "RuleSearch":
         """A search that finds what a new one would, and copies from this one's bins."""
-        other = RuleSearch(self.examples, self.control, self.counts)
+        other = copy(self)
+        other.candidates = copy(self.candidates)
+        other.candidates.log = copy(self.candidates.log)  # It will rank the events for itself.
         other.binned = Binned(
             self.examples.moments, self.examples.question, self.control.workers, self.binned
         )
@@ -66,7 +70,7 @@ class RuleSearch:
             binned.add(telling_orders(binned.moments, candidates.log.ranked, proposer))
         binned.add(candidates.of_two_events(min(room * 2 // 3, settings.MOST_PAIRS)))
         for family in candidates.of_the_clock(), candidates.of_matches():
-            binned.add(most_telling(family, candidates.question, proposer))
+            binned.add(self._shortlist.most_telling(family, proposer))
 
     def conjunctions(self, rules: Sequence[Rule]) -> list[Conjunction]:
         """Any rules, in the form that an ensemble holds."""

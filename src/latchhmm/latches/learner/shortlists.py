@@ -1,18 +1,20 @@
 """Cheap trials, on a sample, of families of latches that are too large to bin and scan whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Moments
 from latchhmm.data.question import Question
-from latchhmm.latches.latch import Latch
+from latchhmm.latches.latch import Keeps, Latch
 from latchhmm.latches.learner import settings
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.proposing import Proposer
 from latchhmm.latches.learner.splitting import Scan
 from latchhmm.latches.triggers import Event
+from latchhmm.workers import Workers
 
 # Enough to see a test that would save its penalty.
 _MOST_MOMENTS = 3000
@@ -53,30 +55,38 @@ def telling_orders(moments: Moments, chosen: Sequence[int], proposer: Proposer) 
         yield Latch(Event(events=(chosen[b],)), **{list(kinds)[kind]: (chosen[a],)})  # type: ignore[arg-type]
 
 
-def most_telling(latches: Iterable[Latch], question: Question, proposer: Proposer) -> list[Latch]:
-    """Those that say most about the proposer's errors, beyond that their events occur."""
-    latches = list(latches)
-    if not latches:
-        return []
-    moments = proposer.binned.moments
-    rows = np.flatnonzero(proposer.slopes[:, -1])
-    # The moments of one case share a pass over its events, which thinning them would not shorten.
-    n_events = 0 if question.has_stage else moments.seen[rows].sum()
-    rows = _thinned(rows, 2 * _MOST_MOMENTS, n_events)
-    sample = Binned(moments.take(rows), question, proposer.binned.workers)
-    named = dict.fromkeys(x for latch in latches for x in latch.events)
-    keeps = "count" if question.look_back is None else "ago"
-    plain = {x: Latch(Event(events=(x,)), keeps) for x in named}  # type: ignore[arg-type]
-    sample.add([*plain.values(), *latches])
-    data = np.arange(len(sample)), np.ones(len(rows), bool), proposer.slopes[rows]
-    scan = Scan(sample, *data, proposer.price, proposer.damping)
-    gains = np.append(scan.gains, 0.0)  # A constant latch has the row -1.
-    alone = {x: gains[sample.row_of(latch)] for x, latch in plain.items()}
-    beyond = {
-        one: gains[sample.row_of(one)] - max(map(alone.__getitem__, one.events)) for one in latches
-    }
-    best = sorted(latches, key=lambda one: -beyond[one])[: settings.MOST_SHORTLISTED]
-    return [one for one in best if beyond[one] > settings.LEAST_SHORTLISTED_GAIN]
+class Shortlist:
+    """A fixed sample of the moments, so that each latch is binned on it only once."""
+
+    def __init__(self, moments: Moments, question: Question, workers: Workers) -> None:
+        self._moments, self._question, self._workers = moments, question, workers
+        # The moments of one case share a pass over its events, which thinning would not shorten.
+        n_events = 0 if question.has_stage else moments.seen.sum()
+        self._rows = _thinned(np.arange(len(moments)), 3 * _MOST_MOMENTS, n_events)
+
+    @cached_property
+    def _sample(self) -> Binned:
+        return Binned(self._moments.take(self._rows), self._question, self._workers)
+
+    def most_telling(self, latches: Iterable[Latch], proposer: Proposer) -> list[Latch]:
+        """Those that say most about the proposer's errors, beyond that their events occur."""
+        latches = list(latches)
+        if not latches:
+            return []
+        named = dict.fromkeys(x for latch in latches for x in latch.events)
+        keeps: Keeps = "count" if self._question.look_back is None else "ago"
+        plain = {x: Latch(Event(events=(x,)), keeps) for x in named}
+        sample, slopes = self._sample, proposer.slopes[self._rows]
+        features = sample.add([*plain.values(), *latches])
+        scan = Scan(sample, features, slopes[:, -1] > 0, slopes, proposer.price, proposer.damping)
+        gains = dict(zip(features.tolist(), scan.gains.tolist(), strict=True))
+
+        def gain(latch: Latch) -> float:
+            return gains.get(sample.row_of(latch), 0.0)  # A constant latch has no feature.
+
+        beyond = {one: gain(one) - max(gain(plain[x]) for x in one.events) for one in latches}
+        best = sorted(latches, key=lambda one: -beyond[one])[: settings.MOST_SHORTLISTED]
+        return [one for one in best if beyond[one] > settings.LEAST_SHORTLISTED_GAIN]
 
 
 def _thinned(rows: np.ndarray, most_moments: int, n_events: int) -> np.ndarray:
