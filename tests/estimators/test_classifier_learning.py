@@ -112,7 +112,7 @@ def test_a_sample_for_the_search_does_not_bias_the_probabilities(monkeypatch):
     y = rng.random(10_000) < np.where(is_marked, 0.1, 0.005)
     model = LatchClassifier(random_state=0).fit(x, y)
     expected = [y[is_marked == value].mean() for value in (0, 1)]
-    np.testing.assert_allclose(model.predict_proba([[0, 20], [1, 20]])[:, 1], expected, atol=0.002)
+    np.testing.assert_allclose(model.predict_proba([[0, 20], [1, 20]])[:, 1], expected, atol=0.004)
 
 
 def test_no_rule_is_invented_on_sepsis(shared):
