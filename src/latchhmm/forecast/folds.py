@@ -23,9 +23,10 @@ _ENOUGH_TO_VALIDATE = 600  # Cases. More folds are used only until they have che
 _MOST_VALIDATED = 50_000  # rows times folds, since each fold is a fit of its own
 # The learners see a sample of this size, and only the output is refitted on everything.
 MOST_MOMENTS, MOST_EVENTS, _LEAST_SAMPLE = 30_000, 4_000_000, 400
+_SHARE_OF_STEPS, _LEAST_MOMENTS = 0.8, 8_000
 # A rule holds for only part of a case, so its moments repeat one another less than the targets do.
 _PERSISTENCE = 0.8
-_SILENCES_IN_A_DOUBLING = 8
+_STEPS_IN_A_DOUBLING = 4
 _LEAST_BOOST = 3.0  # Classes that repeat themselves about alike keep their true shares.
 
 
@@ -139,9 +140,10 @@ def _kinds(examples: Examples) -> np.ndarray:
     if examples.question.uses_time or events.columns or not examples.classes:
         return np.arange(len(examples))
     kinds = replace(events, times=None).digests(moments.case, moments.seen)
-    if moments.now is not None:  # Of time, only the silence is seen, and that roughly.
-        silences = moments.now - Moments.after(events, moments.case, moments.seen).now
-        kinds += mixed(np.round(_SILENCES_IN_A_DOUBLING * np.log2(silences + 1e-6)))
+    if moments.now is not None:  # Of time, only the age and the silence are seen, and roughly.
+        for seen in np.minimum(moments.seen, 1), moments.seen:
+            since = moments.now - Moments.after(events, moments.case, seen).now
+            kinds = mixed(kinds + mixed(np.round(_STEPS_IN_A_DOUBLING * np.log2(since + 1e-6))))
     return kinds + examples.targets.astype(np.uint64)
 
 
@@ -149,7 +151,17 @@ def _excess(examples: Examples, kind: np.ndarray) -> float:
     _, first = np.unique(kind, return_index=True)
     n_events = examples.events.lengths[np.unique(examples.moments.case[first])].sum()
     by_events = min(n_events / MOST_EVENTS, len(first) / _LEAST_SAMPLE)
-    return max(len(first) / MOST_MOMENTS, by_events)
+    return max(len(first) / _most_moments(examples), by_events)
+
+
+def _most_moments(examples: Examples) -> float:
+    """The moments in a case's silences mostly repeat those at its events, so they get no room of
+    their own."""
+    question = examples.question
+    if question.judged != "every step" or not question.in_silences or question.recurs:
+        return MOST_MOMENTS
+    n_steps = np.count_nonzero(examples.moments.is_at_event)
+    return float(np.clip(_SHARE_OF_STEPS * n_steps, _LEAST_MOMENTS, MOST_MOMENTS))
 
 
 def _sample(examples: Examples, n: int) -> np.ndarray:

@@ -200,15 +200,16 @@ class RulePath:
 
         def finish() -> tuple[Ensemble, Ensemble]:
             measured = first.on(folds.training)
-            # Findings come from all the cases, and weak rules take up whatever else is missed.
-            is_complete = self._find is not None and weak_level is not None
-            if strong_level is not None and folds.n_validated and not is_complete:
-                measured = self.search.grow(measured, strong_level)
+            if strong_level is not None and folds.n_validated:
+                # Findings come from all the cases, and weak rules take up what else is missed.
+                if self._find is None or weak_level is None:
+                    measured = self.search.grow(measured, strong_level)
+                measured = self.search.finer_in_time(measured)
             if weak_level is not None:
                 measured = weak.grow(measured, weak_level, self.control, first.weak)
             final = measured.on(folds.everything)
             if self._findings:
-                final = strong.with_findings(final, self._findings)
+                final = self.search.finer_in_time(strong.with_findings(final, self._findings))
             if weak_level is not None:
                 dropped = () if final.weak else measured.weak
                 final = weak.grow(final, weak_level, self.control, dropped)

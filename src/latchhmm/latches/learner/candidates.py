@@ -51,8 +51,12 @@ class Candidates:
         # Where outcomes recur, the number of a case's events says how active it is.
         if not (question.recurs and question.judged == "every step"):
             yield Latch(Event())
-        if question.uses_time:
+        if question.uses_age:
             yield Latch(Event(), "first ago")
+
+    def of_passing_time(self) -> Iterator[Latch]:
+        """The age, and the silence so far."""
+        yield from (Latch(Event(), "first ago"), Latch(Silence(), "last"))
 
     def of_one_event(self) -> Iterator[Latch]:
         """The plainest come first, and are kept where two hold the same."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from latchhmm.control import Control
 from latchhmm.data.moments import Examples
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.learner import settings, strong
 from latchhmm.latches.learner.binning import Binned
@@ -14,7 +15,8 @@ from latchhmm.latches.learner.candidates import Candidates
 from latchhmm.latches.learner.conjunctions import ALWAYS, Conjunction, Term
 from latchhmm.latches.learner.ensemble import UNLIMITED, Ensemble, Limits
 from latchhmm.latches.learner.shortlists import Shortlist, telling_orders
-from latchhmm.latches.rules import Rule
+from latchhmm.latches.learner.thresholds import ladder
+from latchhmm.latches.rules import Rule, Test
 
 
 class RuleSearch:
@@ -55,6 +57,20 @@ class RuleSearch:
         if self.examples.question.has_stage and len(features):
             return strong.grow_stage(ensemble, features)
         return ensemble
+
+    def finer_in_time(self, ensemble: Ensemble) -> Ensemble:
+        """With more steps for the age and the silence, where its rules test those. A forecast
+        drifts smoothly with them, and one round threshold would miss that in a long silence."""
+        if not self.examples.question.in_silences or self.examples.question.look_back:
+            return ensemble
+        tested = {term.test.latch for rule in ensemble.strong for term in rule.terms}
+        steps = [
+            Rule((Test(latch, Comparison(">", threshold)),))
+            for latch in self.candidates.of_passing_time()
+            if latch in tested
+            for threshold in ladder(self.binned.held_by(latch), self.binned.least_duration)
+        ]
+        return strong.with_best_of(ensemble, self.conjunctions(steps)) if steps else ensemble
 
     def add_latches(self, ensemble: Ensemble) -> None:
         """Those of one event, and then of pairs, beginning with the events that say most about the

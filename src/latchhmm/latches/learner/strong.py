@@ -36,6 +36,13 @@ def grow_stage(ensemble: Ensemble, features: np.ndarray) -> Ensemble:
     return replace(ensemble, limits=limits, n_fixed=len(ensemble.strong))
 
 
+def with_best_of(ensemble: Ensemble, rules: list[Conjunction]) -> Ensemble:
+    """These are few, so each needs to save as little as a test of the stage does."""
+    while (grown := _added(ensemble, rules, settings.STAGE_LEVEL, 4)) is not ensemble:
+        ensemble = grown
+    return ensemble
+
+
 def grow(ensemble: Ensemble, candidates: Candidates, level: float, control: Control) -> Ensemble:
     """Add rules while any saves `level` squared times its penalty, and then revise them."""
     if ensemble.weak:

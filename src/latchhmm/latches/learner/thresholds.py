@@ -21,6 +21,7 @@ STEPS = {
 }
 """The only thresholds of these units. Like a count's, each belongs to the side above it."""
 
+_RUNGS = 16
 _FRACTIONS = np.array([step / 10**power for power in range(7) for step in (1, 0.5)])
 
 
@@ -37,6 +38,14 @@ def round_numbers(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 def round_durations(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return _roundest(low, high, DURATIONS.reshape(-1, *[1] * low.ndim))
+
+
+def ladder(durations: np.ndarray, least: float) -> list[float]:
+    """Round ones at even ratios, of which a long tail gets more than quantiles would give it."""
+    if not len(durations := durations[np.isfinite(durations) & (durations > least)]):
+        return []
+    edges = np.geomspace(*np.quantile(durations, [0.25, 0.998]), _RUNGS + 1)
+    return np.unique(round_durations(edges[:-1], edges[1:])).tolist()
 
 
 def multiples(counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
