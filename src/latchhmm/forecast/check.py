@@ -15,7 +15,7 @@ from latchhmm.forecast.evidence.quality import whole_if_possible
 from latchhmm.forecast.evidence.rates import Rate
 from latchhmm.forecast.evidence.record import Evidence
 from latchhmm.forecast.evidence.significance import holm
-from latchhmm.forecast.evidence.trial import Trial, of_interest
+from latchhmm.forecast.evidence.trial import Trial, spoken_of
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding
 from latchhmm.forecast.explain.rate_wording import RateWords, noun_of
@@ -75,7 +75,7 @@ class Checked(Sequence[CheckedRule]):
         _warn_of_leaks(examples, self._rules)
 
         named = labels.positive(positive, log.positive, examples.classes)
-        classes = of_interest(examples, named)
+        classes = spoken_of(examples, named)
         explainer = _explainer(examples, self._rules, classes)
         cohort = Cohort(examples)
         self._where = counted_where(examples.question, cohort.n_subjects)
@@ -153,7 +153,7 @@ def check(log: EventLog, rules: str | Iterable[str], positive: Any = None) -> Ch
     ----------
     log : from `read_events`, with `use=` or `use_all=True` for any column that a rule tests.
     rules : expressions such as 'count("Retry") >= 3', or one text with one on each line.
-    positive : the class, or the classes, to speak of. By default all but the commonest.
+    positive : the class, or the classes, to speak of. By default, as findings do.
     """
     return Checked(log, rules, positive)
 

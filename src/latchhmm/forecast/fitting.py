@@ -14,7 +14,8 @@ from latchhmm.data.moments import Examples
 from latchhmm.errors import InputError
 from latchhmm.forecast import folds, holding_out, labels
 from latchhmm.forecast.evidence import split
-from latchhmm.forecast.evidence.gathering import Models, OverParts, gather_evidence
+from latchhmm.forecast.evidence.cohort import OverParts
+from latchhmm.forecast.evidence.gathering import Models, gather_evidence
 from latchhmm.forecast.evidence.leaks import Leak, leaks
 from latchhmm.forecast.evidence.leaky_columns import without_leaky_columns
 from latchhmm.forecast.evidence.record import Evidence
@@ -226,6 +227,8 @@ def cautions(
         yield f"no block was found within --max-rules {goal.max_rules}, so the model has no latch"
     elif _is_blind(model) and model.rules:
         yield "nothing tells more than how far a case has got, so the model knows only that"
+    elif _is_blind(model) and evidence.late:
+        yield "the only signs of the outcome come too late to warn, so the model has no latch"
     elif _is_blind(model):
         yield "no event bears on the label beyond chance, so the model has no latch"
 

@@ -64,7 +64,7 @@ def _most_tested(study: Study, topic: Topic, own: list[Finding]) -> Latch:
             continue
         tests = study.explainer.rules[finding.rule].tests
         for test in tests:
-            if topic in topics_of(test):
+            if topic in topics_of(study.explainer.rule_model, test):
                 gains[test.latch] += finding.gain / len(tests)
     return max(gains, key=gains.__getitem__)
 

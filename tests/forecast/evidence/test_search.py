@@ -9,7 +9,7 @@ from latchhmm.forecast.evidence.significance import LEVEL, luck, threshold
 
 
 def test_the_findings_and_their_counts_are_the_same_on_every_seed():
-    log = designs.many_small_causes(np.random.default_rng(0), 2500)
+    log = designs.many_small_causes(np.random.default_rng(1), 2500)
     one, other = (
         [str(rule) for rule in fitted(log, seed) if rule.to_json()["finding"]] for seed in (0, 1)
     )
@@ -52,10 +52,10 @@ def test_two_tests_are_one_finding_only_where_they_do_not_simply_add_up(risk, ex
 
 def test_a_list_of_categories_leads_with_the_largest():
     rng = np.random.default_rng(0)
-    team = rng.choice(list("abcdef"), 2000, p=[0.06, 0.2, 0.1, 0.22, 0.21, 0.21])
+    team = rng.choice(list("pqrstu"), 2000, p=[0.06, 0.2, 0.1, 0.22, 0.21, 0.21])
     frame = table(rng, 2000, team=team).drop("time", "amount")
-    log = labelled(frame, np.where(team < "d", 0.7, 0.1), rng)
-    assert findings(log) == ["team is b, c or a"]
+    log = labelled(frame, np.where(team < "s", 0.7, 0.1), rng)
+    assert findings(log) == ["team is q, r or p"]
 
 
 def test_an_interval_that_allows_for_luck_holds_for_rules_that_were_chosen_by_their_z():

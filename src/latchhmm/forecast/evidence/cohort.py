@@ -1,7 +1,9 @@
 """Examples as a study would see them: by stage, by group, and from when a rule first holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,9 @@ _STAGE_RATIO = 1.1
 _MOST_OCTAVES = 64
 _MOST_AT_ONCE = 250_000  # moments, each with a byte for every rule
 _RECENT = 0.25  # of a stream's look-back
+
+OverParts = Callable[[Callable[[Examples], Any]], Iterable[Any]]
+"""Applies a function to some examples, a few whole groups at a time."""
 
 
 class Cohort:
@@ -144,3 +149,11 @@ def evenly_spaced(examples: Examples, most: int) -> tuple[np.ndarray, np.ndarray
     chosen = [np.flatnonzero(kinds == y)[::stride] for y, stride in enumerate(strides)]
     rows = np.sort(np.concatenate(chosen))
     return rows, 1.0 * strides[kinds[rows]]
+
+
+def weighted_sample(examples: Examples, most: int) -> Examples:
+    """Evenly spaced moments of each class, weighted to stand for all."""
+    if len(examples) <= most:
+        return examples
+    rows, factors = evenly_spaced(examples, most)
+    return replace(examples.take(rows), weights=examples.weights[rows] * factors)

@@ -36,9 +36,6 @@ class Sampling(NamedTuple):
     stretches: np.ndarray | None = None  # a few whole cases each, which are compared among them
 
 
-Design = Sampling
-
-
 class Contrast(NamedTuple):
     z: float  # in standard deviations; positive where the rule's rows have more
 

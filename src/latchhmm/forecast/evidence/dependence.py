@@ -43,7 +43,8 @@ class Dependence:
         if self._is_stream:
             found.append(Units(dense(examples.groups)))
         for values in self._attributes.values():
-            if (units := self.sharing(values, _FEWEST_VALUES)) is not None:
+            units = self.sharing(values, _FEWEST_VALUES)
+            if units is not None and _effective_number(units) >= _FEWEST_TESTED_VALUES:
                 found.append(units)
         return found
 
@@ -151,3 +152,9 @@ class Dependence:
                 if (by_case[owners[known]] == values[known]).all():
                     found[name] = by_case[self._moments.case]
         return found
+
+
+def _effective_number(units: Units) -> float:
+    """Few where most cases have one of a few values, as with kinds of case."""
+    sizes = np.bincount(units.of)
+    return float(sizes.sum() ** 2 / (sizes @ sizes))

@@ -1,23 +1,22 @@
 """What is known of a fit: its quality on held-out cases, and its rules' counts on all of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.evidence.alarms import Alarms
-from latchhmm.forecast.evidence.cohort import Cohort, evenly_spaced, in_parts
-from latchhmm.forecast.evidence.holding import Selector, holding, rates_of
+from latchhmm.forecast.evidence.cohort import Cohort, OverParts, in_parts, weighted_sample
+from latchhmm.forecast.evidence.holding import unexplained
 from latchhmm.forecast.evidence.late import late_signs
 from latchhmm.forecast.evidence.leaks import filled_columns
 from latchhmm.forecast.evidence.performance import Performance, added, losses
-from latchhmm.forecast.evidence.rates import Rate
-from latchhmm.forecast.evidence.record import Evidence, FeatureCounts, StoredSurrogate, Support
+from latchhmm.forecast.evidence.record import Evidence, FeatureCounts, StoredSurrogate
 from latchhmm.forecast.evidence.search import Finder
-from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict
+from latchhmm.forecast.evidence.supports import add_supports
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding, Findings
 from latchhmm.latches.blocks.graph import StateGraph
@@ -27,12 +26,9 @@ from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features, predict
 
 _MOST_TO_RANK_BY = 20_000
+_MOST_TO_ACCOUNT_FOR = 5000
 _MOST_FOR_SURROGATES = 1000
 _LEAST_FOR_SURROGATE = 0.002  # of the cases
-_MOST_TRIED = 24  # of a model's own rules
-
-OverParts = Callable[[Callable[[Examples], Any]], Iterable[Any]]
-"""Applies a function to some examples, a few whole groups at a time."""
 
 
 class Models(NamedTuple):
@@ -50,11 +46,6 @@ class _Measurement(NamedTuple):
     gain: np.ndarray  # the loss saved over the baseline, and its variance
 
 
-class _Tested(NamedTuple):
-    verdict: Verdict
-    is_admitted: bool
-
-
 def gather_evidence(
     models: Models,
     finder: Finder,
@@ -70,12 +61,16 @@ def gather_evidence(
     evidence.held_out = held_out is not None
     evidence.filled = filled_columns(finder.examples.events, model.columns)
     evidence.late = late_signs(finder.examples)
-    _add_supports(evidence, models, finder, over_all or _in_memory(finder.examples))
+    add_supports(
+        evidence, model, models.n_proposed, finder, over_all or _in_memory(finder.examples)
+    )
+    if shown := Findings(Explainer(model, evidence)).shown:
+        evidence.accounted = _accounted(models, shown, trained)
 
     over_held_out = over_held_out or _in_memory(held_out or trained)
     typical = None
     if trained.classes and trained.question.has_stage:
-        typical = _counts(models.measured, _sample(trained, _MOST_TO_RANK_BY)).typical
+        typical = _counts(models.measured, weighted_sample(trained, _MOST_TO_RANK_BY)).typical
     parts = over_held_out(partial(_measure, models, typical, evidence.positive))
     total = reduce(lambda one, other: _Measurement(*map(added, one, other)), parts)
     evidence.quality = total.performance.to_json()
@@ -107,92 +102,21 @@ def _measure(
     )
 
 
-def _add_supports(evidence: Evidence, models: Models, finder: Finder, over_all: OverParts) -> None:
-    model = models.final
-    explainer = Explainer(model, evidence)
-    findings = Findings(explainer).all
-    tested = _tested(models, findings, finder)
-    for finding, (verdict, _) in tested.items():
-        finding.label = verdict.label
-    selectors = [finding.selector._replace(is_claimed=finding in tested) for finding in findings]
-    evidence.counted, rates = reduce(added, over_all(partial(_count, model, selectors)))
-    places = {finding: place for place, finding in enumerate(tested)}
-    evidence.supports = []
-    for finding, selector, rate in zip(findings, selectors, rates, strict=True):
-        support = Support(selector.features, selector.label, rate)
-        if finding in tested:
-            verdict, is_admitted = tested[finding]
-            # The more cases a rule has, the more of its luck lies in the others.
-            is_once = not evidence.question.has_stage
-            rest = 1 - rate.cases / evidence.n_cases if is_once else 1.0
-            rate.luck = verdict.luck * max(rest, 0.0) ** 0.5
-            support.held_up = verdict.holds_up
-            support.is_proposed = verdict.holds_up or explainer.is_table
-            support.is_finding = is_admitted and _shows(rate, verdict, evidence)
-            support.place = 0 if explainer.is_table else places[finding]
-        evidence.supports.append(support)
-
-
-def _tested(models: Models, findings: list[Finding], finder: Finder) -> dict[Finding, _Tested]:
-    """In the order of their tests. The search's verdicts stand, unless a block goes before them."""
-    model = models.final
-    by_rule = {model.rules[one.rule]: one for one in findings if one.rule is not None}
-    states = [one for one in findings if one.rule is None and not one.is_ordinary]
-    rules = [rule for rule in model.rules[: models.n_proposed] if not by_rule[rule].is_stage]
-    if not finder.has_room:
-        rules = sorted(rules, key=lambda rule: -by_rule[rule].gain)[:_MOST_TRIED]
-    elif not states and list(verdicts := finder.verdicts or {}) == rules:
-        return {by_rule[rule]: _Tested(verdicts[rule], True) for rule in rules}
-    if not states and not rules:
-        return {}
-
-    trial, tested = Trial(finder.examples, finder.positive), {}
-    selectors = [one.selector for one in states]
-    for one, holds in zip(states, holding(model, selectors, trial.examples.moments), strict=True):
-        share = trial.multiplicity.of_states(_n_named(model, one), len(states))
-        verdict = trial.judge(Subject(holds, share), one.label)
-        # The states of a table exclude one another, so each is set against all the others.
-        is_admitted = verdict.holds_up and (
-            one.explainer.is_table or trial.admits(None, holds, verdict)
-        )
-        tested[one] = _Tested(verdict, is_admitted)
-    for rule, subject in zip(rules, trial.subjects(rules), strict=True):
-        verdict = trial.judge(subject)
-        is_admitted = verdict.holds_up and trial.admits(rule, subject.holds, verdict)
-        tested[by_rule[rule]] = _Tested(verdict, is_admitted)
-    return tested
-
-
-def _n_named(model: RuleModel, finding: Finding) -> int:
-    """The events that a block's state depends on, as it is printed."""
-    if finding.surrogate is not None:
-        steps = [step for test in finding.surrogate.tests for step in test.occurrence.chain]
-        return sum(len(step.events) for step in steps)
-    return len(model.blocks[finding.block].inputs)
-
-
-def _count(model: RuleModel, selectors: list[Selector], examples: Examples) -> list[Any]:
-    """The cases, and each selector's rate."""
-    cohort = Cohort(examples)
-    return [cohort.n_subjects, rates_of(model, selectors, cohort)]
-
-
-def _shows(rate: Rate, verdict: Verdict, evidence: Evidence) -> bool:
-    """Whether the rate that is printed bears the test out. A forecast's rule may matter only some
-    time after it first holds, which is when it is counted."""
-    if rate.share is None:
-        return False
-    low, high = rate.sample.interval if evidence.question.has_stage else (rate.share, rate.share)
-    return low > rate.usual if verdict.contrast.z > 0 else high < rate.usual
+def _accounted(models: Models, findings: list[Finding], trained: Examples) -> float:
+    """The share of what the model adds to the baseline's answers that the findings alone tell."""
+    sample = weighted_sample(trained, _MOST_TO_ACCOUNT_FOR)
+    effects = predict(models.final, sample.moments) - predict(models.baseline, sample.moments)
+    selectors = [finding.selector for finding in findings]
+    return round(1 - unexplained(models.final, selectors, sample, effects), 4)
 
 
 def _from_training(model: RuleModel, trained: Examples, positive: list[int]) -> Evidence:
     """What ranks the rules, and puts graded ones into words."""
-    sample = _sample(trained, _MOST_TO_RANK_BY)
+    sample = weighted_sample(trained, _MOST_TO_RANK_BY)
     evidence = Evidence(positive, trained.question)
     evidence.trained = _counts(model, sample)
     if not model.is_crisp:
-        few = _sample(sample, _MOST_FOR_SURROGATES)
+        few = weighted_sample(sample, _MOST_FOR_SURROGATES)
         sample = few if trained.question.has_stage else sample  # Prefixes are many and long.
         known = sample.moments.prefixes().recode(model.input_symbols)
         weights = np.repeat(sample.weights / sample.weights.sum(), known.lengths)
@@ -234,11 +158,3 @@ def _surrogates(
                 tests, likeness = search.surrogate(node, target)
                 surrogate = StoredSurrogate(tests_to_json(tests), round(max(likeness, 0.0), 3))
                 yield str(first + state), surrogate
-
-
-def _sample(examples: Examples, most: int) -> Examples:
-    """Evenly spaced moments of each class, weighted to stand for all."""
-    if len(examples) <= most:
-        return examples
-    rows, factors = evenly_spaced(examples, most)
-    return replace(examples.take(rows), weights=examples.weights[rows] * factors)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latchhmm.data.moments import Moments
+from latchhmm.data.moments import Examples, Moments
 from latchhmm.forecast.evidence.cohort import Cohort
+from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.rates import Rate
 from latchhmm.latches.blocks.matching import Matcher
 from latchhmm.latches.blocks.surrogates import Tests
@@ -47,3 +48,22 @@ def holding(model: RuleModel, selectors: Sequence[Selector], moments: Moments) -
                 position = matcher.when(test.occurrence)[moments.case]
                 row &= ((position >= 0) & (position < stops)) == test.holds
     return holds
+
+
+def unexplained(
+    model: RuleModel, selectors: Sequence[Selector], examples: Examples, values: np.ndarray
+) -> float:
+    """The share of the variance of the (moments, columns) `values` that lies among moments at which
+    the same findings hold."""
+    holds = holding(model, selectors, examples.moments)
+    pattern = np.zeros(len(examples), np.int64)
+    for row in holds:
+        pattern = dense(2 * pattern + row)
+    weights, within, whole = examples.weights, 0.0, 0.0
+    for column in values.T:
+        means = np.bincount(pattern, weights * column) / np.bincount(pattern, weights)
+        within += weights @ (column - means[pattern]) ** 2
+        whole += weights @ (column - np.average(column, weights=weights)) ** 2
+    n_free = max(len(examples) - pattern.max() - 1, 1)  # Each pattern's mean has been fitted.
+    within *= (len(examples) - 1) / n_free
+    return min(float(within / whole), 1.0) if whole else 0.0

@@ -41,7 +41,8 @@ def name_of(symbol: Symbol) -> str:
     return "+".join(map(str, symbol)) if isinstance(symbol, tuple) else str(symbol)
 
 
-def _is_outcome(symbol: Symbol, question: Question) -> bool:
+def is_outcome(symbol: Symbol, question: Question) -> bool:
+    """Whether it is an outcome that recurs, and so is an input too."""
     return any(outcome in name_of(symbol) for outcome in question.outcomes) and question.recurs
 
 
@@ -51,21 +52,20 @@ def late_signs(examples: Examples) -> list[LateSign]:
     if histories is None or histories.events.times is None or not examples.classes:
         return []
     events, outcomes = histories.events, histories.outcomes
-    outcomes = outcomes.take(np.flatnonzero(outcomes.starts_incident(question.burst)))
-    subject = histories.subject[events.owners]
-    which, left, _ = outcomes.around(subject, histories.events.times - _TIE)
-    is_late = left <= too_late(question) + _TIE
-    # An outcome that recurs is an event too, and no sign of itself.
-    own = [code for code, symbol in enumerate(events.symbols) if _is_outcome(symbol, question)]
-    is_late &= ~np.isin(events.codes, own)
+    subject, just_before = histories.subject[events.owners], histories.events.times - _TIE
+    which, left, _ = outcomes.around(subject, just_before)
+    own = [code for code, symbol in enumerate(events.symbols) if is_outcome(symbol, question)]
+    is_late = (left <= too_late(question) + _TIE) & ~np.isin(events.codes, own)
     totals = np.bincount(events.codes + 1)
     counts = np.bincount(events.codes[is_late] + 1, minlength=len(totals))
     is_sign = (counts >= _FEWEST) & (counts >= _LEAST_PRECISION * totals)
+    starts_incident = outcomes.starts_incident(question.burst)
     signs = []
     for code in np.flatnonzero(is_sign[1:]).tolist():
         rows = np.flatnonzero(is_late & (events.codes == code))
+        rows = rows[starts_incident[which[rows]]]  # The rest of a burst is no new outcome.
         n_outcomes = len(np.unique(which[rows]))
-        share = n_outcomes / len(outcomes.subject)
+        share = n_outcomes / int(starts_incident.sum())
         if n_outcomes >= _FEWEST and share >= _LEAST_RECALL:
             ahead = round(median(np.maximum(left[rows] - _TIE, 0)) or 0.0, 3)
             signs.append(LateSign(name_of(events.symbols[code]), ahead, n_outcomes, share))

@@ -134,11 +134,9 @@ class _Judge:
         if not share:
             return 0.0
         carriers = self._latest(np.where(np.isnan(column.values), np.nan, events.codes))[rows]
-        for by_event in events.codes[lasts], np.nan_to_num(carriers, nan=-1):
-            are_several = len(np.unique(by_event[by_event >= 0])) > 1
-            if are_several and _settled(1.0 * by_event, members, is_category=True):
-                return 0.0
-        return share
+        codes = events.codes[starts].astype(float), events.codes[lasts].astype(float), carriers
+        is_told_by_events = any(_settled(one, members, is_category=True) for one in codes)
+        return 0.0 if is_told_by_events else share
 
 
 def _filler(values: np.ndarray) -> float:

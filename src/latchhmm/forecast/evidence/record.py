@@ -77,6 +77,7 @@ class Evidence(Record, dict=True):
     supports: list[Support] | None = None
     measured: FeatureCounts | None = None  # in their place in the oldest files, with no tests
     counted: Size | None = None  # the cases that `supports` are out of; None for those of `quality`
+    accounted: Size | None = None  # the share of the model's effect that its findings tell
     leaks: list[Leak] = msgspec.field(default_factory=list)
     late: list[LateSign] = msgspec.field(default_factory=list)
     filled: dict[str, Filled] = msgspec.field(default_factory=dict)  # by tested column

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.evidence.dependence import Dependence
+from latchhmm.forecast.evidence.late import is_outcome
 from latchhmm.forecast.evidence.significance import LEVEL, threshold
-from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict, of_interest
+from latchhmm.forecast.evidence.trial import Subject, Trial, Verdict, of_interest, spoken_of
 from latchhmm.forecast.learners import Goal
 from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Latch
@@ -38,6 +39,7 @@ class Finder:
     ) -> None:
         self.examples = examples
         self.positive = of_interest(examples, positive, shares)
+        self.labels = spoken_of(examples, positive, shares)
         self.has_room = False
         self.verdicts: dict[Rule, Verdict] | None = None
 
@@ -51,7 +53,7 @@ class Finder:
     def __call__(self, learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
         """The greedy learner's strong rules, as far as they hold up."""
         grown = _grown(learner, weights)
-        self.verdicts = _held_up(Trial(self.examples, self.positive), grown)
+        self.verdicts = _held_up(Trial(self.examples, self.labels), grown)
         return list(self.verdicts)
 
 
@@ -83,9 +85,18 @@ def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
         rule, subject = _of_an_event(trial, rule, subject)
         rule, subject = _of_what_happens(trial, rule, subject)
         rule, subject, verdict = _of_the_exception(trial, rule, subject)
+        if verdict.contrast.z < 0 and any(_is_of_outcome(trial, test) for test in rule.tests):
+            continue  # Nobody needs telling that an incident has only just been.
         if verdict.holds_up and trial.admits(rule, subject.holds, verdict):
             verdicts[_largest_first(trial, rule)] = verdict
     return verdicts
+
+
+def _is_of_outcome(trial: Trial, test: Test) -> bool:
+    """Whether, in a stream, it is about an earlier line of the outcome itself."""
+    question, symbols = trial.examples.question, trial.examples.events.symbols
+    named = (symbols[code] for code in test.latch.events)
+    return question.judged == "stream" and any(is_outcome(one, question) for one in named)
 
 
 def _simpler(trial: Trial, rule: Rule, subject: Subject) -> list[tuple[Rule, Subject]]:
@@ -101,6 +112,9 @@ def _simpler(trial: Trial, rule: Rule, subject: Subject) -> list[tuple[Rule, Sub
     def z(one: Subject, *others: Subject) -> float:
         return abs(trial.beside(one, [other.holds for other in others], verdict.label).z)
 
+    for i, test in enumerate(rule.tests):
+        if not test.holds and _is_of_outcome(trial, test):
+            return [(shorter[i], rests[i])]
     # Each test must hold up among the cases that pass the others.
     margins = [
         z(subject, rest) - threshold(LEVEL * trial.multiplicity.of_test(test))
@@ -138,20 +152,24 @@ def _of_what_happens(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, 
 
 
 def _of_the_exception(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject, Verdict]:
-    """Of the two sides of a threshold, the rare one, or else the one that raises the outcome."""
+    """Of the two sides of a test, the rare one, or else the one that raises the outcome."""
     verdict = trial.judge(subject)
     test, *others = rule.tests
-    is_threshold = test.holds and test.comparison.has_threshold and test.latch.unit != "count"
-    most = 1 - _COMMON if verdict.contrast.z > 0 else _COMMON
-    is_usual = np.average(subject.holds, weights=trial.cohort.weights) > most
-    if others or trial.examples.question.has_stage or not (is_threshold and is_usual):
+    if others or not test.holds or trial.examples.question.has_stage:
         return rule, subject, verdict
-    opposite = Rule((_opposite(test),))
-    (other,) = trial.subjects([opposite])
-    if (other.holds == subject.holds).mean() > _MOST_UNKNOWN:
-        return rule, subject, verdict
-    turned = trial.judge(other, verdict.label)
-    return (opposite, other, turned) if turned.holds_up else (rule, subject, verdict)
+    share, raises = np.average(subject.holds, weights=trial.cohort.weights), verdict.contrast.z > 0
+    other_sides = []
+    is_threshold = test.comparison.has_threshold and test.latch.unit != "count"
+    if is_threshold and share > (1 - _COMMON if raises else _COMMON):
+        other_sides.append(Rule((_opposite(test),)))
+    if not raises and share > 1 - _COMMON:  # This side takes in the cases that have no value.
+        other_sides.append(Rule((replace(test, holds=False),)))
+    for other, its in zip(other_sides, trial.subjects(other_sides), strict=True):
+        if (its.holds == subject.holds).mean() <= _MOST_UNKNOWN:
+            turned = trial.judge(its, verdict.label)
+            if turned.holds_up:
+                return other, its, turned
+    return rule, subject, verdict
 
 
 def _opposite(test: Test) -> Test:

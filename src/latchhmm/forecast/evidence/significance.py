@@ -112,7 +112,7 @@ def luck(z: float, level: float, n_cuts: int) -> float:
 
     margin = max(z - least, 0.0)
     reaches = np.linspace(Z_95, max(least, Z_95), 50).tolist()
-    reach = next((x for x in reaches if tail(x) <= 0.025 * tail(x - margin)), reaches[-1])
+    reach = next((x for x in reaches if tail(x) < 0.02501 * tail(x - margin)), reaches[-1])
     return min(reach + _BIAS_OF_A_CUT * math.sqrt(n_cuts), reaches[-1]) - Z_95
 
 

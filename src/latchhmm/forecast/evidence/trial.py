@@ -160,13 +160,28 @@ class Trial:
 def of_interest(
     examples: Examples, positive: list[int] | None, shares: np.ndarray | None = None
 ) -> list[int]:
-    """The classes that findings speak of: by default all but the commonest, and [0] for a number.
-    The examples may be a sample, with these `shares` of each class."""
+    """The classes of interest: by default all but the commonest, and [0] for a number. The examples
+    may be a sample, with these `shares` of each class."""
     if positive is None and examples.classes:
-        sizes = np.bincount(examples.targets, examples.weights, len(examples.classes))
-        commonest = np.argmax(sizes if shares is None else sizes / shares)
-        positive = [y for y in range(len(sizes)) if y != commonest]
+        commonest = np.argmax(_class_sizes(examples, shares))
+        positive = [y for y in range(len(examples.classes)) if y != commonest]
     return list(map(int, positive or [0]))
+
+
+def spoken_of(
+    examples: Examples, positive: list[int] | None, shares: np.ndarray | None = None
+) -> list[int]:
+    """The classes that findings speak of: those, or all where none is the usual one."""
+    if positive is None and len(examples.classes) > 2:
+        sizes = _class_sizes(examples, shares)
+        if 2 * sizes.max() < sizes.sum():
+            return list(range(len(sizes)))
+    return of_interest(examples, positive, shares)
+
+
+def _class_sizes(examples: Examples, shares: np.ndarray | None) -> np.ndarray:
+    sizes = np.bincount(examples.targets, examples.weights, len(examples.classes))
+    return sizes if shares is None else sizes / shares
 
 
 def _form(rule: Rule, raises: bool, counts_differ: bool) -> object:

@@ -61,20 +61,24 @@ def parts_of(model: RuleModel, finding: Finding) -> Iterator[tuple[Topic, float]
         return
     tests = model.rules[finding.rule].tests
     for test in tests:
-        topics = topics_of(test)
+        topics = topics_of(model, test)
         yield from ((topic, 1 / len(topics) / len(tests)) for topic in topics)
 
 
-def topics_of(test: Test) -> list[Topic]:
-    """A test of an event's value is about the column, unless its name is such as `value`."""
+def topics_of(model: RuleModel, test: Test) -> list[Topic]:
+    """A test of an event's value is about the column, unless its name is such as `value`. An event
+    that has the name of a column, as a measurement may, is one topic with it."""
     latch, topics = test.latch, list[Topic]()
+    codes = [*latch.events, *(test.comparison.among if latch.unit == "event" else ())]
     for part in latch.set_by.parts:
         if part.unit in ("hour", "weekday"):
             topics.append(Topic("time", f"the {part.unit}"))
         elif part.column_read is not None and not getattr(part, "is_generic", False):
             topics.append(Topic("column", part.column_read))
-    codes = [*latch.events, *(test.comparison.among if latch.unit == "event" else ())]
-    topics = topics or [Topic("event", code) for code in codes]
+            codes = [code for code in codes if code not in latch.set_by.events]
+    for code in codes:
+        name = model.input_symbols[int(code)]
+        topics.append(Topic("column", name) if name in model.columns else Topic("event", code))
     if topics:
         return list(dict.fromkeys(topics))
     if not latch.uses_time:

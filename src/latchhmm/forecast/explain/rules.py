@@ -229,6 +229,11 @@ def no_finding(findings: Findings) -> list[str]:
             f"No finding: no rule held up, so nothing is known to predict this beyond {stage}.",
             "The model knows that alone.",
         ]
+    if not others and evidence.late:
+        return [
+            "No finding: nothing was found that warns of this in time.",
+            f"The forecast never changes. {_constant(findings)}.",
+        ]
     if not others:
         what = "move the number" if findings.is_number else "tell the classes apart"
         return [
@@ -264,13 +269,8 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
     if rest and all(finding.is_stage for finding in rest):
         yield "The model's other rules, which --all lists, only know the stage."
     elif any(not finding.is_ordinary for finding in rest):
-        share = percent(sum(finding.importance for finding in findings.all[:n_shown]))
-        these = f"These {n_shown} of" if n_shown > 1 else "This one of"
-        yield (
-            f"{these} {len(findings.all):,} rules {'carry' if n_shown > 1 else 'carries'} {share} "
-            "of the model's effect; --all lists the rest."
-        )
-    if not explainer.is_table and len(findings.all) > 1:
+        yield _share_note(findings, n_shown)
+    if not explainer.is_table and n_shown > len(findings.shown):
         changed = "number" if findings.is_number else "odds"
         yield f"Rules add up: each one that holds changes the {changed}, whatever the others do."
     if rough := [finding for finding in findings.all if finding.is_approximate]:
@@ -279,9 +279,26 @@ def notes(findings: Findings, n_shown: int) -> Iterator[str]:
             f'Rules that begin "Roughly" carry {share} of the effect. Their words are the '
             "nearest to a latch that is set by degrees."
         )
+    claim = ""
     if evidence.trained is not None and evidence.quality is not None:
-        yield from _counting_notes(evidence)
-    yield "Rules show what goes with an outcome, not what causes it."
+        yield _counting_note(evidence)
+        if evidence.counted is not None or (evidence.held_out and evidence.supports is not None):
+            claim = "The chance of any false finding is 1%. "
+    yield f"{claim}Rules show what goes with an outcome, not what causes it."
+
+
+def _share_note(findings: Findings, n_shown: int) -> str:
+    share, n_rules = findings.explainer.evidence.accounted, len(findings.all)
+    n_told = len(findings.shown)
+    if share is None:  # Older files did not measure it.
+        share, n_told = sum(finding.importance for finding in findings.all[:n_shown]), n_shown
+    if n_told == 1:
+        subject = f"This one of {n_rules:,} rules accounts"
+    elif n_told == n_shown:
+        subject = f"These {n_told} of {n_rules:,} rules account"
+    else:
+        subject = f"With {counted(n_told - n_shown, 'more finding')}, these account"
+    return f"{subject} for {percent(share)} of the model's effect; --all lists the rest."
 
 
 def counted_where(question: Question, n_cases: float, kind: str = "") -> str:
@@ -293,21 +310,15 @@ def counted_where(question: Question, n_cases: float, kind: str = "") -> str:
     return f"{where}, each when the rule first holds" if question.has_stage else where
 
 
-def _counting_notes(evidence: Evidence) -> Iterator[str]:
+def _counting_note(evidence: Evidence) -> str:
     """A file of version 1 or 2 has counts of the held-out cases alone."""
-    kind = ""
-    if evidence.counted is None:
-        kind = "held-out " if evidence.held_out else "training "
+    kind, caution = "", ""
+    if evidence.counted is None and evidence.held_out:
+        kind = "held-out "
+    elif evidence.counted is None:
+        kind, caution = "training ", " None was held out, so the figures flatter."
     where = counted_where(evidence.question, evidence.n_cases, kind)
-    if evidence.counted is not None:
-        yield f"Counted on {where}, with 95% intervals that allow for the search."
-        yield "Each finding holds up given those before it, at a 1% chance of any false one."
-        return
-    yield f"Counted on {where}, with 95% intervals."
-    if not evidence.held_out:
-        yield "None was held out, so the figures flatter."
-    elif evidence.supports is not None:
-        yield "Each finding held up there, at a 1% chance of any false one."
+    return f"Counted on {where}, with 95% intervals.{caution}"
 
 
 def step_notes(explainer: Explainer, n_shown: int, n_rules: int) -> Iterator[str]:
