@@ -14,7 +14,7 @@ from latchhmm.forecast.learners import Goal
 from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.learner.conjunctions import ALWAYS
-from latchhmm.latches.learner.ensemble import Limits
+from latchhmm.latches.learner.ensemble import Ensemble, Limits
 from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.learner.settings import MOST_DESCRIBED
 from latchhmm.latches.rules import Rule, Test
@@ -22,7 +22,8 @@ from latchhmm.latches.triggers import Event
 
 _MOST_GROWN = 9  # rules, beyond one for each class
 _LEVEL = 1.2  # of the learner: hardly a rule of several parts holds up below it
-_MOST_NEXT_BEST = 3
+_MOST_NEXT_BEST, _MOST_ROUNDS = 4, 3
+_ENOUGH = 8  # findings, after which no single test is looked for
 _COMMON = 0.35  # of the cases
 _MOST_UNKNOWN = 0.05  # the cases that are on neither side of a threshold
 _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -51,23 +52,35 @@ class Finder:
         return goal if is_chosen else dataclasses.replace(goal, find=self)
 
     def __call__(self, learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
-        """The greedy learner's strong rules, as far as they hold up."""
-        grown = _grown(learner, weights)
-        self.verdicts = _held_up(Trial(self.examples, self.labels), grown)
-        return list(self.verdicts)
+        """The greedy learner's strong rules, and then single tests, as far as they hold up."""
+        start = learner.staged(weights)
+        if len(periods := Dependence(learner.examples).periods):  # No rule is spent on a trend.
+            start = start.beside(periods, 0)
+        learner.add_latches(start)
+        trial = Trial(self.examples, self.labels)
+        self.verdicts = verdicts = _held_up(trial, _grown(learner, start))
+        for _ in range(_MOST_ROUNDS):
+            if len(verdicts) >= _ENOUGH:
+                break
+            if not (more := _held_up(trial, _next_best(learner, start, list(verdicts)))):
+                break
+            verdicts |= more
+        return list(verdicts)
 
 
-def _grown(learner: RuleSearch, weights: np.ndarray) -> list[Rule]:
-    ensemble = learner.staged(weights)
-    if len(periods := Dependence(learner.examples).periods):  # No rule is spent on a trend.
-        ensemble = ensemble.beside(periods, 0)
-    learner.add_latches(ensemble)
-    most = len(ensemble.strong) + _MOST_GROWN + len(ensemble.scores)
-    grown = learner.grow(dataclasses.replace(ensemble, limits=Limits(most)), _LEVEL)
-    # The plainest rules hold up on less evidence than the learner asks of them.
-    scan = grown.rescaled().proposer(1.0).scan(ALWAYS)
-    next_best = [Rule((scan.sides(k)[0].test,)) for k in scan.best(_MOST_NEXT_BEST)]
-    return [one.rule for one in grown.own] + next_best
+def _grown(learner: RuleSearch, start: Ensemble) -> list[Rule]:
+    most = len(start.strong) + _MOST_GROWN + len(start.scores)
+    grown = learner.grow(dataclasses.replace(start, limits=Limits(most)), _LEVEL)
+    return [one.rule for one in grown.own]
+
+
+def _next_best(learner: RuleSearch, start: Ensemble, findings: list[Rule]) -> list[Rule]:
+    """The single tests that add most to the findings. Those hold up on less evidence than the
+    learner asks of them, and some were hidden behind a grown rule that did not hold up."""
+    if findings:
+        start = start.beside(np.array([one.holds for one in learner.conjunctions(findings)]), 0)
+    scan = start.rescaled().proposer(1.0).scan(ALWAYS)
+    return [Rule((scan.sides(k)[0].test,)) for k in scan.best(_MOST_NEXT_BEST)]
 
 
 def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
