@@ -113,7 +113,7 @@ class FitSettings(DeclaredSettings):
 def _why_unfit(test: Test, question: Question) -> str | None:
     """Why a model of this question cannot have the test, if it cannot."""
     latch, comparison = test.latch, test.comparison
-    is_attribute = latch.keeps == "last" and getattr(latch.set_by, "is_attribute", False)
+    is_attribute = latch.keeps == "last" and latch.set_by.is_constant
     if question.look_back is not None and not is_attribute:
         is_recent = (
             comparison.operator in ("<", "<=") and comparison.threshold <= question.look_back

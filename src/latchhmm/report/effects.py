@@ -9,7 +9,7 @@ from latchhmm.forecast.evidence.holding import holding
 from latchhmm.forecast.explain.drivers import Topic, drivers, parts_of, topics_of
 from latchhmm.forecast.explain.findings import Finding
 from latchhmm.latches.language.latch_wording import latch_noun
-from latchhmm.latches.language.quantities import WEEKDAYS, rough_amount
+from latchhmm.latches.language.quantities import rough_amount
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import Latches
 from latchhmm.latches.learner.thresholds import round_durations, round_numbers
@@ -101,7 +101,7 @@ def _effect(study: Study, own: list[Finding], latch: Latch) -> Effect | None:
         ticks = [range_text(held[band == k]) for k in range(len(bands))]
         return Effect(noun, label, unknown, [], bands, ticks)
     if latch.unit == "hour":
-        ticks = [f"{(edge + getattr(latch.set_by, 'start', 0)) % 24:g}" for edge in edges]
+        ticks = [latch.set_by.figure(edge) for edge in edges]
     else:
         ticks = [short_amount(edge, latch.unit == "duration") for edge in edges]
     return Effect(noun, label, unknown, [], bands, ticks, is_between=True)
@@ -119,7 +119,7 @@ def _held(study: Study, latch: Latch) -> tuple[np.ndarray, list[str] | None]:
     elif latch.unit == "match":
         categories = ["differs", "the same"]
     elif latch.unit == "weekday":
-        categories = np.roll(WEEKDAYS, -getattr(latch.set_by, "start", 0)).tolist()
+        categories = [latch.set_by.figure(day) for day in range(7)]
     held = Latches([latch], n_inputs, (), named).at(moments)[:, 0]
     if (look_back := study.examples.question.look_back) and latch.is_timed:
         held[held > look_back] = np.nan

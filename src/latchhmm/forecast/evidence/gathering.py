@@ -10,15 +10,13 @@ import numpy as np
 from latchhmm.data.moments import Examples
 from latchhmm.forecast.evidence.alarms import Alarms
 from latchhmm.forecast.evidence.cohort import Cohort, OverParts, in_parts, weighted_sample
-from latchhmm.forecast.evidence.holding import unexplained
+from latchhmm.forecast.evidence.holding import Selector, unexplained
 from latchhmm.forecast.evidence.late import late_signs
 from latchhmm.forecast.evidence.leaks import filled_columns
 from latchhmm.forecast.evidence.performance import Performance, added, losses
 from latchhmm.forecast.evidence.record import Evidence, FeatureCounts, StoredSurrogate
 from latchhmm.forecast.evidence.search import Finder
 from latchhmm.forecast.evidence.supports import add_supports
-from latchhmm.forecast.explain.explainer import Explainer
-from latchhmm.forecast.explain.findings import Finding, Findings
 from latchhmm.latches.blocks.graph import StateGraph
 from latchhmm.latches.blocks.matching import Matcher
 from latchhmm.latches.blocks.surrogates import SurrogateSearch, tests_to_json
@@ -26,7 +24,7 @@ from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features, predict
 
 _MOST_TO_RANK_BY = 20_000
-_MOST_TO_ACCOUNT_FOR = 5000
+_MOST_TO_ACCOUNT_FOR = 3000
 _MOST_FOR_SURROGATES = 1000
 _LEAST_FOR_SURROGATE = 0.002  # of the cases
 
@@ -61,10 +59,8 @@ def gather_evidence(
     evidence.held_out = held_out is not None
     evidence.filled = filled_columns(finder.examples.events, model.columns)
     evidence.late = late_signs(finder.examples)
-    add_supports(
-        evidence, model, models.n_proposed, finder, over_all or _in_memory(finder.examples)
-    )
-    if shown := Findings(Explainer(model, evidence)).shown:
+    over_all = over_all or _in_memory(finder.examples)
+    if shown := add_supports(evidence, model, models.n_proposed, finder, over_all):
         evidence.accounted = _accounted(models, shown, trained)
 
     over_held_out = over_held_out or _in_memory(held_out or trained)
@@ -102,12 +98,11 @@ def _measure(
     )
 
 
-def _accounted(models: Models, findings: list[Finding], trained: Examples) -> float:
+def _accounted(models: Models, findings: list[Selector], trained: Examples) -> float:
     """The share of what the model adds to the baseline's answers that the findings alone tell."""
     sample = weighted_sample(trained, _MOST_TO_ACCOUNT_FOR)
     effects = predict(models.final, sample.moments) - predict(models.baseline, sample.moments)
-    selectors = [finding.selector for finding in findings]
-    return round(1 - unexplained(models.final, selectors, sample, effects), 4)
+    return round(1 - unexplained(models.final, findings, sample, effects), 2)
 
 
 def _from_training(model: RuleModel, trained: Examples, positive: list[int]) -> Evidence:

@@ -1,6 +1,7 @@
 """Where a model's findings hold."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from latchhmm.forecast.evidence.contrast import dense
 from latchhmm.forecast.evidence.rates import Rate
 from latchhmm.latches.blocks.matching import Matcher
 from latchhmm.latches.blocks.surrogates import Tests
+from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features
 
@@ -31,8 +33,13 @@ def rates_of(model: RuleModel, selectors: Sequence[Selector], cohort: Cohort) ->
 
 def holding(model: RuleModel, selectors: Sequence[Selector], moments: Moments) -> np.ndarray:
     """(selectors, moments) bool"""
-    holds = np.zeros((len(selectors), len(moments)), bool)
     columns = [column for selector in selectors for column in selector.features]
+    positions = np.array(columns) - model.first_state[-1]
+    if len(moments) and 0 < len(positions) < len(model.rules) and positions.min() >= 0:
+        # Only a few rules are wanted, so the others need not be stepped.
+        rule_set = RuleSet([model.rules[i] for i in positions], len(model.input_symbols))
+        return rule_set.at(replace(moments, events=moments.events.recode(model.input_symbols))).T
+    holds = np.zeros((len(selectors), len(moments)), bool)
     firsts = np.cumsum([0, *(len(selector.features) for selector in selectors)])[:-1]
     for rows, found in features(model, moments) if selectors and len(moments) else ():
         shares = found.T[columns]

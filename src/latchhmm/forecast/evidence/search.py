@@ -24,6 +24,7 @@ _MOST_GROWN = 9  # rules, beyond one for each class
 _LEVEL = 1.2  # of the learner: hardly a rule of several parts holds up below it
 _MOST_NEXT_BEST, _MOST_ROUNDS = 4, 3
 _ENOUGH = 8  # findings, after which no single test is looked for
+_REAL_DIFFERENCE = 0.001  # a p-value
 _COMMON = 0.35  # of the cases
 _MOST_UNKNOWN = 0.05  # the cases that are on neither side of a threshold
 _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -95,6 +96,7 @@ def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
         if parts := _simpler(trial, rule, subject):
             waiting[:0] = parts
             continue
+        rule, subject = _unqualified(trial, rule, subject)
         rule, subject = _of_an_event(trial, rule, subject)
         rule, subject = _of_what_happens(trial, rule, subject)
         rule, subject, verdict = _of_the_exception(trial, rule, subject)
@@ -140,6 +142,23 @@ def _simpler(trial: Trial, rule: Rule, subject: Subject) -> list[tuple[Rule, Sub
     # Two causes that simply add up are two findings.
     is_sum = max(z(rests[i], subject), z(alone[i], subject)) > z(subject, rests[i], alone[i])
     return parts if is_sum else []
+
+
+def _unqualified(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject]:
+    """Without an "after", an "until" or a second condition that makes no real difference."""
+    for i, test in enumerate(rule.tests):
+        latch = test.latch
+        unguarded = replace(latch, set_by=replace(latch.set_by, also=()))
+        for plainer in unguarded, replace(latch, after=(), until=()):
+            if plainer == latch:
+                continue
+            other = _with_test(rule, i, replace(test, latch=plainer))
+            (its,) = trial.subjects([other])
+            if trial.overlap(subject.holds, its.holds):
+                added = trial.beside(subject, [its.holds], trial.judge(its).label)
+                if added.p_value > _REAL_DIFFERENCE:
+                    return _unqualified(trial, other, its)
+    return rule, subject
 
 
 def _of_an_event(trial: Trial, rule: Rule, subject: Subject) -> tuple[Rule, Subject]:
@@ -206,5 +225,9 @@ def by_member(rule: Rule, i: int) -> list[Rule]:
 
 
 def _with_list(rule: Rule, i: int, among: tuple[str | int, ...]) -> Rule:
-    test = replace(rule.tests[i], comparison=replace(rule.tests[i].comparison, among=among))
+    test = rule.tests[i]
+    return _with_test(rule, i, replace(test, comparison=replace(test.comparison, among=among)))
+
+
+def _with_test(rule: Rule, i: int, test: Test) -> Rule:
     return Rule((*rule.tests[:i], test, *rule.tests[i + 1 :]))

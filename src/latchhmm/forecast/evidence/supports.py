@@ -30,8 +30,8 @@ class _Tested(NamedTuple):
 
 def add_supports(
     evidence: Evidence, model: RuleModel, n_proposed: int, finder: Finder, over_all: OverParts
-) -> None:
-    """Only a block's states and the first `n_proposed` rules may be findings."""
+) -> list[Selector]:
+    """Gives the findings. Only a block's states and the first `n_proposed` rules may be those."""
     explainer = Explainer(model, evidence)
     findings = Findings(explainer).all
     tested = _tested(model, n_proposed, findings, finder)
@@ -54,6 +54,8 @@ def add_supports(
         shown = [support for support in evidence.supports if support.is_finding]
         for place, support in enumerate(sorted(shown, key=partial(_order, evidence))):
             support.place = place
+    pairs = zip(selectors, evidence.supports, strict=True)
+    return [selector for selector, support in pairs if support.is_finding]
 
 
 def _order(evidence: Evidence, support: Support) -> tuple[bool, float]:
