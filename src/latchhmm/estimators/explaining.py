@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from latchhmm.data.events import encode
+from latchhmm.data.moments import Moments
 from latchhmm.errors import InputError
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.pictures.diagram import Diagram, diagram_of
 from latchhmm.forecast.explain.rules import Rules
 from latchhmm.forecast.explain.story import Story, tell, tell_case
+from latchhmm.forecast.scoring import at_usual_pace
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import seconds_of
@@ -67,12 +69,12 @@ def story_of(
             raise InputError("a story takes one case of a log, such as log[0], and no times")
         return tell_case(explainer, sequence, 0)
     coded = encode([sequence], "[sequence]")
+    schema = LogSchema.from_json(explainer.reading or {})
     if times is None:
-        return tell(explainer, coded)
+        return tell(explainer, at_usual_pace(Moments.at_end(coded), schema).events)
     if len(times := list(times)) != len(coded.codes):
         raise InputError(f"there are {len(coded.codes):,} events but {len(times):,} times")
     if any(test.latch.uses_time for rule in explainer.rules for test in rule.tests):
-        schema = LogSchema.from_json(explainer.reading or {})
         seconds = np.array([seconds_of(time, schema) for time in times], float)
         if (np.diff(seconds) < 0).any():
             raise InputError("the times go backwards: put the events in order of time")

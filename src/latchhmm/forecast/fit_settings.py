@@ -123,7 +123,7 @@ def _why_unfit(test: Test, question: Question) -> str | None:
             example = f'ago("A") <= "{window}"'
             return f"nothing older than the --window counts, so each test must be like {example}"
         return None
-    is_judged_in_silence = latch.is_current_silence and question.in_silences
+    is_judged_in_silence = question.in_silences and (latch.is_current_silence or latch.is_stage)
     if latch.uses_time and not (question.uses_time or is_judged_in_silence):
         return "it tests times, so read the log with its time column in use="
     return None

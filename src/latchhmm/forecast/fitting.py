@@ -72,9 +72,6 @@ class Testbed(NamedTuple):
     over_all: OverParts | None = None
 
 
-Trial = Testbed
-
-
 def fit_log(
     given: FitSettings, log: EventLog, by: str = "random", progress: Progress | None = None
 ) -> Fitted:

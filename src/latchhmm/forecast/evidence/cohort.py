@@ -65,7 +65,7 @@ class Cohort:
         if self.is_stream:
             steps = self._events_within(question.look_back) if question.look_back else steps
             timing = self._events_within(_RECENT * (question.look_back or question.horizon or 0))
-        elif question.uses_time and moments.events.times is not None:
+        elif question.uses_age and moments.events.times is not None:
             starts = np.append(moments.events.times, np.nan)[moments.events.offsets[moments.case]]
             timing = np.nan_to_num(self._now - starts)
         beyond = np.log(np.maximum(steps / _EXACT_STEPS, 1)) / np.log(_STAGE_RATIO)
