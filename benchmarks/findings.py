@@ -1,13 +1,13 @@
 """Whether findings can be believed: false ones, power, intervals, and agreement between seeds.
 
 python benchmarks/findings.py nulls|power|intervals [--runs N]
-python benchmarks/findings.py seeds FOLDER        # of logs with `case`, `event` and `label`
+python benchmarks/findings.py seeds LOG...        # each with `case`, `event` and `label`
 """
 
 import argparse
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from pathlib import Path
 
@@ -21,15 +21,20 @@ EVENTS = list("ABCDEFGHIJKL")
 START = 1_704_067_200  # 2024
 
 
-def table(rng: np.random.Generator, n: int, **by_case: np.ndarray) -> pl.DataFrame:
-    """A year of cases with random events and amounts, and a column for each of `by_case`."""
-    case = np.repeat(np.arange(n), rng.integers(3, 12, n))
-    waits = rng.exponential(3600, len(case)).cumsum()
+def stamps(seconds: np.ndarray) -> np.ndarray:
+    return seconds.astype("datetime64[s]").astype("datetime64[ms]")
+
+
+def table(rng: np.random.Generator, n: int, hours=1, lengths=None, **by_case) -> pl.DataFrame:
+    """A year of cases with random events some `hours` apart, with amounts, and with a column for
+    each of `by_case`."""
+    case = np.repeat(np.arange(n), rng.integers(3, 12, n) if lengths is None else lengths)
+    waits = rng.exponential(3600 * hours, len(case)).cumsum()
     seconds = START + case * 365 * DAY / n + waits - waits[np.searchsorted(case, case)]
     columns = {
         "case": case,
         "event": rng.choice(EVENTS, len(case)),
-        "time": seconds.astype("datetime64[s]").astype("datetime64[ms]"),
+        "time": stamps(seconds),
         "amount": rng.lognormal(4, 1, len(case)).round(2),
     }
     return pl.DataFrame(columns | {name: values[case] for name, values in by_case.items()})
@@ -48,14 +53,15 @@ def labelled(frame: pl.DataFrame, risk: np.ndarray, rng, **options) -> EventLog:
     return read_events(frame, use_all=True, **options)
 
 
-def forecast(frame: pl.DataFrame, risk: np.ndarray, rng) -> EventLog:
+def forecast(frame: pl.DataFrame, risk: np.ndarray, rng, until: float | None = None) -> EventLog:
     """The last event of each case becomes its outcome or its ending."""
     case = frame["case"].to_numpy()
     ending = np.where(rng.random(len(risk)) < risk, "Refund", "Close")[case]
     events = np.where(np.diff(case, append=-1) != 0, ending, frame["event"])
-    return read_events(
-        frame.with_columns(event=events), outcome="Refund", end="Close", use_all=True
-    )
+    frame = frame.with_columns(event=events)
+    if until is not None:
+        frame = frame.filter(pl.col("time").dt.epoch("s") <= until)
+    return read_events(frame, outcome="Refund", end="Close", use_all=True)
 
 
 def independent(rng, n=1500):
@@ -110,6 +116,54 @@ def days_that_differ(rng, n=3000):
     return labelled(frame, rng.beta(1, 3, 365)[day], rng)
 
 
+def forecast_cut_at_a_date(rng, n=1500):
+    """Slow cases, of which many are still open, and a form that only the latest have."""
+    form = np.where(np.arange(n) > 0.85 * n, "new", "old")
+    frame = table(rng, n, hours=120, form=form)
+    return forecast(frame, np.full(n, 0.3), rng, START + 365 * DAY)
+
+
+def remaining_time(rng, n=600):
+    """Each event is as likely as any other to be followed by the ending."""
+    frame = table(rng, n, lengths=1 + rng.geometric(0.2, n))
+    is_last = np.diff(frame["case"], append=-1) != 0
+    frame = frame.with_columns(event=np.where(is_last, "Close", frame["event"]))
+    return read_events(frame, remaining_time=True, end="Close", use_all=True)
+
+
+def stream(rng, seconds, hosts, outcomes, outcome_hosts, marks=False) -> EventLog:
+    """Lines at these seconds, of which the marked are `X`, and a `Crash` at each of `outcomes`."""
+    events = np.where(marks, "X", rng.choice(EVENTS, len(seconds)))
+    frame = pl.DataFrame(
+        {
+            "case": np.concatenate([hosts, outcome_hosts]),
+            "event": [*events, *["Crash"] * len(outcomes)],
+            "time": stamps(START + np.concatenate([seconds, outcomes])),
+        }
+    )
+    return read_events(frame.sort("time"), case="case", outcome="Crash", window="1h")
+
+
+def stream_with_busy_spells(rng, n=8000):
+    """Crashes come as often as lines do, whatever those say."""
+    busy = rng.lognormal(0, 1, 60 * 8)
+    seconds = (rng.choice(len(busy), n, p=busy / busy.sum()) + rng.random(n)) * DAY / 8
+    return stream(rng, seconds[200:], np.zeros(n - 200, int), seconds[:200], np.zeros(200, int))
+
+
+def stream_with_a_trend(rng, n=8000):
+    seconds, outcomes = rng.random(n) * 60 * DAY, rng.random(200) ** 0.5 * 60 * DAY
+    marks = rng.random(n) < 0.3 * (seconds / (60 * DAY)) ** 2
+    return stream(rng, seconds, np.zeros(n, int), outcomes, np.zeros(200, int), marks)
+
+
+def hosts_that_differ(rng, n=8000):
+    hosts, frailty = rng.integers(30, size=n), rng.lognormal(0, 1, 30)
+    marks = rng.random(n) < rng.beta(0.5, 3, 30)[hosts]
+    crashed = rng.choice(30, 300, p=frailty / frailty.sum())
+    return stream(rng, rng.random(n) * 5 * DAY, hosts, rng.random(300) * 5 * DAY, crashed, marks)
+
+
 NULLS: list[Callable[[np.random.Generator], EventLog]] = [
     independent,
     rare_outcome,
@@ -120,6 +174,11 @@ NULLS: list[Callable[[np.random.Generator], EventLog]] = [
     shared_trend_in_a_forecast,
     bad_weeks,
     days_that_differ,
+    forecast_cut_at_a_date,
+    remaining_time,
+    stream_with_busy_spells,
+    stream_with_a_trend,
+    hosts_that_differ,
 ]
 
 
@@ -153,8 +212,8 @@ def findings(log: EventLog, seed: int = 0) -> list[str]:
     return [rule.condition for rule in fitted(log, seed) if rule.to_json()["finding"]]
 
 
-def nulls(runs: int) -> None:
-    for null in NULLS:
+def nulls(runs: int, only: list[str]) -> None:
+    for null in [one for one in NULLS if one.__name__ in only] or NULLS:
         found = [findings(null(np.random.default_rng(run))) for run in range(runs)]
         false = [one[0] for one in found if one]
         print(f"{null.__name__}: a finding in {len(false)} of {runs}", *false, sep="; ", flush=True)
@@ -179,8 +238,8 @@ def intervals(runs: int) -> None:
     print(f"{sum(held)} of {len(held)} intervals hold on 100,000 fresh cases")
 
 
-def seeds(folder: Path) -> None:
-    for path in sorted(folder.glob("*.csv.gz")):
+def seeds(paths: Iterable[Path]) -> None:
+    for path in paths:
         log = read_events(path, use_all=True)
         runs = [{re.sub(r" [\d,.]+", "", text) for text in findings(log, s)} for s in range(5)]
         least = min(len(a & b) / max(len(a | b), 1) for a, b in combinations(runs, 2))
@@ -191,11 +250,13 @@ def seeds(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["nulls", "power", "intervals", "seeds"])
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("names", nargs="*", help="for nulls, only these; for seeds, the logs")
     parser.add_argument("--runs", type=int, default=20)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     if args.what == "seeds":
-        seeds(args.folder)
+        seeds(map(Path, args.names))
+    elif args.what == "nulls":
+        nulls(args.runs, args.names)
     else:
-        {"nulls": nulls, "power": power, "intervals": intervals}[args.what](args.runs)
+        {"power": power, "intervals": intervals}[args.what](args.runs)

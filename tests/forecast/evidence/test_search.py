@@ -1,11 +1,16 @@
 """Findings, from whole fits on the synthetic logs of the benchmark."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from benchmarks import findings as designs
 from benchmarks.findings import findings, fitted, labelled, marked, table
+from latchhmm import read_events
+from latchhmm.forecast.evidence.late import late_signs
 from latchhmm.forecast.evidence.significance import LEVEL, luck, threshold
+
+pytestmark = pytest.mark.filterwarnings("ignore::latchhmm.LatchWarning")
 
 
 def test_the_findings_and_their_counts_are_the_same_on_every_seed():
@@ -48,6 +53,46 @@ def test_two_tests_are_one_finding_only_where_they_do_not_simply_add_up(risk, ex
     found = findings(labelled(frame.drop("time", "amount"), risk(has_mark, is_big), rng))
     assert len(found) == expected
     assert all(name in " ".join(found) for name in ("`X`", "size"))
+
+
+def test_a_cause_behind_a_case_s_length_is_found():
+    """Either of two events makes a case longer, so the learner's best rule is of its length."""
+    rng = np.random.default_rng(0)
+    extra = rng.choice(["", "Pay", "Appeal"], 1500, p=[0.8, 0.15, 0.05])
+    rows = [(case, event) for case, last in enumerate(extra) for event in [*"ABC", last] if event]
+    frame = pl.DataFrame(rows, ["case", "event"], orient="row")
+    log = labelled(
+        frame.with_columns(x=rng.random(len(frame))), np.where(extra != "", 0.8, 0.15), rng
+    )
+    assert " ".join(findings(log)).count("Appeal") == 1
+
+
+def test_a_finding_speaks_of_the_few_cases_that_are_at_risk():
+    rng = np.random.default_rng(0)
+    has_mark = rng.random(1000) < 0.85
+    frame = marked(table(rng, 1000), has_mark).drop("time", "amount")
+    assert findings(labelled(frame, np.where(has_mark, 0.1, 0.6), rng)) == ["`X` never occurs"]
+
+
+def test_with_no_usual_class_a_finding_speaks_of_the_one_that_it_raises():
+    rng = np.random.default_rng(0)
+    has_mark = rng.random(1000) < 0.2
+    labels = np.where(has_mark, "approved", rng.choice(["approved", "lost", "refused"], 1000))
+    frame = marked(table(rng, 1000), has_mark)
+    log = read_events(frame.with_columns(label=labels[frame["case"].to_numpy()]))
+    assert str(fitted(log)[0]).startswith("`X` occurs: approved in 100%")
+
+
+def test_an_event_just_before_a_burst_of_outcomes_is_named_as_too_late():
+    starts = 7200.0 * np.arange(40) + np.random.default_rng(0).uniform(0, 3600, 40)
+    lines = [(start + 20 * k, "Init") for start in starts for k in range(10)]
+    lines += [(second + 2, "Crash") for second, _ in lines]
+    lines += [(second, "Tick") for second in np.arange(0, starts[-1], 500)]
+    frame = pl.DataFrame(sorted(lines), ["time", "event"], orient="row")
+    (sign,) = late_signs(read_events(frame, outcome="Crash", window="10m").examples())
+    assert str(sign) == (
+        "Too late to warn: `Init` comes typically 2 seconds before 40 outcomes (100% of all)."
+    )
 
 
 def test_a_list_of_categories_leads_with_the_largest():
