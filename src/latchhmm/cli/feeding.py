@@ -5,6 +5,7 @@ import queue
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,7 +14,9 @@ from typing import Any
 from latchhmm.errors import InputError
 
 _READ_BYTES = 2**20
-_MOST_WAITING = 32  # reads
+_PIECE_BYTES = 2**23
+_MOST_WAITING = 16  # reads
+_LONGEST_BURST_SECONDS = 5.0  # A snapshot can be saved only between two.
 _WAKE_SECONDS = 0.2
 _STOPPING = ("SIGINT", "SIGTERM", "SIGHUP")
 
@@ -43,23 +46,51 @@ def deferred_signals() -> Iterator[list[int]]:
         restore()
 
 
-def arriving(should_stop: Callable[[], bool]) -> Iterator[bytes]:
-    """All that has come since the last piece, until the input ends or a stop is asked for.
+class StandardInput:
+    """A thread reads it, until it ends or a stop is asked for."""
 
-    A quiet input gives empty pieces, a few a second. A busy one gives large pieces.
-    """
-    reads: queue.Queue[bytes | OSError] = queue.Queue(_MOST_WAITING)
-    threading.Thread(target=_pump, args=(_reader(), reads, should_stop), daemon=True).start()
-    while True:
-        pieces, is_stopping = [], should_stop()
-        with suppress(queue.Empty):
-            pieces.append(reads.get(timeout=_WAKE_SECONDS))
-        pieces += [reads.get() for _ in range(reads.qsize())]
-        yield b"".join(piece for piece in pieces if isinstance(piece, bytes))
-        if pieces and isinstance(pieces[-1], OSError):
-            raise pieces[-1]
-        if b"" in pieces or (is_stopping and not pieces):
-            return
+    def __init__(self, should_stop: Callable[[], bool]) -> None:
+        self._should_stop = should_stop
+        self._reads: queue.Queue[bytes] = queue.Queue(_MOST_WAITING)  # The last is empty.
+        self._has_ended = False
+        self._failure: OSError | None = None
+        threading.Thread(target=self._pump, args=[_reader()], daemon=True).start()
+
+    def bursts(self) -> Iterator[Iterator[bytes] | None]:
+        """The pieces that come without a pause, or None, a few times a second, in a quiet time."""
+        while not self._has_ended:
+            is_stopping = self._should_stop()
+            try:
+                first = self._reads.get(timeout=_WAKE_SECONDS)
+            except queue.Empty:
+                self._has_ended = is_stopping
+                yield None
+            else:
+                yield self._burst(first)
+        if self._failure:
+            raise self._failure
+
+    def _burst(self, first: bytes) -> Iterator[bytes]:
+        deadline = time.monotonic() + _LONGEST_BURST_SECONDS
+        yield self._piece(first)
+        while not self._reads.empty() and time.monotonic() < deadline:
+            yield self._piece(self._reads.get())
+
+    def _piece(self, first: bytes) -> bytes:
+        reads, size = [first], len(first)
+        while size < _PIECE_BYTES and not self._reads.empty():
+            reads.append(self._reads.get())
+            size += len(reads[-1])
+        self._has_ended = not reads[-1]
+        return b"".join(reads)
+
+    def _pump(self, read: Callable[[], bytes]) -> None:
+        try:
+            while not self._should_stop() and (data := read()):
+                self._reads.put(data)
+        except OSError as error:
+            self._failure = error
+        self._reads.put(b"")
 
 
 def write_out(text: str) -> None:
@@ -72,19 +103,6 @@ def write_out(text: str) -> None:
     else:
         with open(descriptor, "wb", closefd=False) as stream:
             stream.write(text.encode())
-
-
-def _pump(
-    read: Callable[[], bytes],
-    reads: "queue.Queue[bytes | OSError]",
-    should_stop: Callable[[], bool],
-) -> None:
-    try:
-        while not should_stop() and (data := read()):
-            reads.put(data)
-        reads.put(b"")
-    except OSError as error:
-        reads.put(error)
 
 
 def _reader() -> Callable[[], bytes]:

@@ -7,14 +7,14 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from latchhmm.atomic import check_writable, exclusive
 from latchhmm.cli.data import add_data_options, data_options
 from latchhmm.cli.explain import add_names_option, load_names
-from latchhmm.cli.feeding import arriving, deferred_signals, write_out
+from latchhmm.cli.feeding import StandardInput, deferred_signals, write_out
 from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from latchhmm.monitor.restarts import Saver
 
 _PATIENCE_SECONDS = 2.0  # A log that is sent again comes at once, or so much of it as to be known.
+_SWITCH_SECONDS = 0.0003
 _UNPRINTABLE = re.compile(r"[^ -~]")
 _READING_FLAGS = (
     *("case", "event", "time", "time-format", "timezone", "ignore", "outcome", "end", "pattern"),
@@ -88,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
         note(pipeline.meaning)
         if sys.stdin is not None and sys.stdin.isatty():
             note("Reading events from the keyboard. Pipe a log in, as in: tail -n +1 -F log | ...")
-        with deferred_signals() as caught:
+        with deferred_signals() as caught, _sharing_cores():
             _follow(pipeline, restarts.Saver(pipeline, args.snapshot), caught)
     note(pipeline.summary)
     if signal.SIGINT in caught:
@@ -117,21 +118,33 @@ def _pipeline(args: argparse.Namespace) -> "Pipeline":
         max_cases=MAX_CASES if args.max_cases is None else args.max_cases,
         names=load_names(args),
         resolved=args.resolved,
+        keeps_state=bool(args.snapshot),
     )
     pipeline.lines_read.patience = _PATIENCE_SECONDS
-    if not args.snapshot:
-        pipeline.reader.sieve = None  # Nobody will ask what was read.
     return pipeline
+
+
+@contextmanager
+def _sharing_cores() -> Iterator[None]:
+    """The pipeline's threads need the cores: BLAS must not spin on them, and one that is back from
+    a kernel must not wait long for the interpreter."""
+    from threadpoolctl import threadpool_limits
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _follow(pipeline: "Pipeline", saver: "Saver", caught: list[int]) -> None:
     """A snapshot counts every alert before it as sent, so none is saved once one may be lost."""
     try:
-        for piece in arriving(lambda: bool(caught)):
-            has_alerted = _write(pipeline.take_text(piece))
-            if not piece:
-                has_alerted |= _write([pipeline.after_lull()])
-            saver.note_news(has_read=bool(piece), has_alerted=has_alerted)
+        for burst in StandardInput(lambda: bool(caught)).bursts():
+            has_alerted = _write(pipeline.take_pieces(burst) if burst else pipeline.after_lull())
+            saver.note_news(has_read=bool(burst), has_alerted=has_alerted)
             saver.save_if_due()
         if not caught:  # After a signal, the last line may be only half written.
             _write(pipeline.take_text(b"", final=True))

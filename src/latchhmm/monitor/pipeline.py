@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -22,26 +22,27 @@ from latchhmm.monitor.snapshot import Snapshot
 from latchhmm.monitor.tracking import Tracker
 from latchhmm.monitor.watched import Watched
 from latchhmm.reading.live.lines import BadLine
-from latchhmm.reading.live.reader import Arrivals, LiveReader
+from latchhmm.reading.live.reader import LiveReader
 from latchhmm.reading.options import Options, as_seconds
 from latchhmm.words import counted
 
 MAX_CASES = 2_000_000
-PIECE_BYTES = 2**21
+PIECE_BYTES = 2**23
 
 
 class _Piece(NamedTuple):
     """What the reader made of some bytes, and what it knew after them."""
 
-    arrivals: list[Arrivals]
+    parcels: list[Parcel]
     bad_lines: list[BadLine]
     header: str | None
-    time_parts: int
+    time_form: TimeForm | None
 
 
 class Pipeline:
     """What `Monitor` and `watch` share. The settings are `Monitor`'s, and `options` are reading
-    flags to lay over what the model remembers."""
+    flags to lay over what the model remembers. Without `keeps_state`, nobody will save it or ask
+    for a case's forecast."""
 
     def __init__(
         self,
@@ -55,22 +56,26 @@ class Pipeline:
         max_cases: int,
         names: Mapping[Any, str] | None,
         resolved: bool,
+        keeps_state: bool = True,
     ) -> None:
         idle = math.inf if idle is None else as_seconds(idle, "idle")
         lateness = 0.0 if lateness is None else as_seconds(lateness, "lateness")
         _check_settings(threshold, max_cases, idle, lateness)
         policy = watched.policy(float(threshold), positive, idle, int(max_cases), bool(resolved))
+        policy = policy._replace(keeps_state=keeps_state)
         self.watched, self.meaning = watched, watched.meaning(policy)
         self.notices = Notices()
         self.lines_read = LinesRead()
         self.reader = LiveReader(watched.schema, options)
-        self.reader.sieve = self.lines_read.sieve
+        if keeps_state:
+            self.reader.sieve = self.lines_read.sieve
         self.encoder = Encoder(watched, self.reader.schema, self.notices)
         nothing = self.marks(Keys.none(), loop.CLOCK, np.zeros(0))
         self.order = Order(lateness, nothing, self.notices, policy.has_point)
         self.tracker = Tracker(watched.rows, policy)
         self.alerts = Alerts(watched, self.tracker, names)
         self.superseded: Snapshot | None = None  # another model's, until its cases are rebuilt
+        self._time_form: TimeForm | None = None  # of the lines read so far
         self._last_heard = time.monotonic()
 
     def marks(self, keys: Keys, mark: int, seconds: np.ndarray) -> Parcel:
@@ -78,15 +83,24 @@ class Pipeline:
         return Parcel(keys, self.encoder.blank(mark, seconds), np.zeros(len(seconds), np.int64))
 
     def take_text(self, data: bytes | str, *, final: bool = False) -> Iterator[list[Alert]]:
-        """The alerts of the lines that `data` completes. With `final`, it completes them all.
+        """The alerts of the lines that `data` completes. With `final`, it completes them all."""
+        if len(data) <= PIECE_BYTES:
+            return self._take([data], final, nullcontext)
+        starts = range(0, len(data), PIECE_BYTES)
+        return self._take((data[at : at + PIECE_BYTES] for at in starts), final, worked_ahead)
 
-        A long text goes in pieces: one is read while the last is scored, and the one before worded.
-        """
-        ahead = worked_ahead if len(data) > PIECE_BYTES else closing
+    def take_pieces(self, pieces: Iterable[bytes]) -> Iterator[list[Alert]]:
+        """The same, for a text that is still arriving."""
+        return self._take(pieces, False, worked_ahead)
+
+    def _take(
+        self, pieces: Iterable[bytes | str], final: bool, ahead: Callable[[Any], Any]
+    ) -> Iterator[list[Alert]]:
+        """With `worked_ahead`, reading, scoring and wording each have a thread."""
         try:
-            with ahead(self._read(data, final)) as pieces, ahead(self._score(pieces)) as found:
-                for of_piece in found:
-                    yield [alert for parts in of_piece for alert in self.alerts.worded(parts)]
+            with ahead(self._read(pieces, final)) as read, ahead(self._score(read)) as scored:
+                for found in scored:
+                    yield [alert for parts in found for alert in self.alerts.worded(parts)]
         finally:
             self.lines_read.abandon()
         if self.lines_read.n_old and not self.lines_read.is_searching:
@@ -102,11 +116,11 @@ class Pipeline:
         self._tell()
         return alerts
 
-    def after_lull(self) -> list[Alert]:
-        """Once a live feed has been quiet for the lateness, no earlier event is on its way."""
-        if self.superseded or time.monotonic() - self._last_heard < self.order.lateness:
-            return []
-        return self._alerts_of(self.order.release())
+    def after_lull(self) -> Iterator[list[Alert]]:
+        """The alerts of what need wait no longer, now that a live feed is quiet."""
+        yield from self.take_text(b"")  # lines that might have been old
+        if not self.superseded and time.monotonic() - self._last_heard >= self.order.lateness:
+            yield self._alerts_of(self.order.release())
 
     def finish(self) -> list[Alert]:
         """No more will come, so nothing need wait."""
@@ -154,32 +168,37 @@ class Pipeline:
         counts += [f"{counted(n, noun)} {fate}" for n, noun, fate in losses if n]
         return ", ".join([*counts, f"{counted(tracker.count(), 'case')} open"])
 
-    def _read(self, data: bytes | str, final: bool) -> Generator[_Piece, None, None]:
-        reader = self.reader
-        for start in range(0, max(len(data), 1), PIECE_BYTES):
-            end = start + PIECE_BYTES
-            arrivals = list(reader.read(data[start:end], final=final and end >= len(data)))
-            yield _Piece(arrivals, reader.pop_bad_lines(), reader.header, reader.clock.parts)
+    def _read(self, pieces: Iterable[bytes | str], final: bool) -> Iterator[_Piece]:
+        for piece in pieces:
+            yield self._read_one(piece, final=False)
+        if final:
+            yield self._read_one(b"", final=True)
 
-    def _score(self, pieces: Iterable[_Piece]) -> Generator[list[list[Unworded]], None, None]:
+    def _read_one(self, data: bytes | str, *, final: bool) -> _Piece:
+        reader, parcels = self.reader, []
+        for arrivals in reader.read(data, final=final):
+            keys, batch = Keys.of(arrivals.cases), self.encoder.lines(arrivals)
+            parcels.append(Parcel(keys, batch, arrivals.lines))
+            if arrivals.times is not None:
+                form = self._time_form or TimeForm.like(0, arrivals.times[0])
+                self._time_form = form._replace(parts=reader.clock.parts)
+        return _Piece(parcels, reader.pop_bad_lines(), reader.header, self._time_form)
+
+    def _score(self, pieces: Iterable[_Piece]) -> Iterator[list[list[Unworded]]]:
         """For each piece, what is found in each of its parcels."""
         for piece in pieces:
+            self.alerts.time_form = piece.time_form or self.alerts.time_form
+            trusted = 0.0 if piece.time_form else math.inf
             found: list[list[Unworded]] = []
-            for arrivals in piece.arrivals:
-                found += map(self.alerts.found_in, self._new_in_order(arrivals, piece.time_parts))
+            for parcel in piece.parcels:
+                found += map(self.alerts.found_in, self._new_in_order(parcel, trusted))
             for number, reason in piece.bad_lines:
                 self.notices.skip(number, reason)
             if self.reader.sieve is not None:
                 self.lines_read.commit(piece.header)
             yield found
 
-    def _new_in_order(self, arrivals: Arrivals, time_parts: int) -> Iterable[Parcel]:
-        parcel = Parcel(Keys.of(arrivals.cases), self.encoder.lines(arrivals), arrivals.lines)
-        trusted = math.inf
-        if arrivals.times is not None:
-            form = self.alerts.time_form or TimeForm.like(0, arrivals.times[0])
-            self.alerts.time_form = form._replace(parts=time_parts)
-            trusted = 0.0
+    def _new_in_order(self, parcel: Parcel, trusted: float) -> Iterable[Parcel]:
         if self.superseded is not None:
             n_old = int(np.searchsorted(parcel.lines, self.lines_read.last_old, "right"))
             for ready in self._in_order(parcel.between(0, n_old), trusted):

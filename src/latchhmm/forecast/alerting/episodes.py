@@ -43,6 +43,7 @@ class Policy(NamedTuple):
     horizon: float
     burst: float  # Nothing is judged for this long after an outcome.
     tells_ends: bool = False  # whether what follows an alert is reported too
+    keeps_state: bool = False  # whether a case's latches go on moving once it has said all
     # When a case is judged, if only once:
     point: float = math.inf  # its progress
     at_age: float = math.inf  # the age that counts as progress

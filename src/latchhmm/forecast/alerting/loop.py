@@ -207,9 +207,10 @@ def advance(
                 code, column = policy.closing_code, batch.inputs.size
             elif j == last and (is_timed or batch.marks[event] != STEP):
                 code = ABSENT
-            if code != ABSENT:
+            is_spent = episodes.has_said_all(policy, own)
+            if code != ABSENT and (policy.keeps_state or not is_spent):
                 n = step(tables.latches, x, code, x[TIME], batch.values, column, scratch.written)
-                if not episodes.has_said_all(policy, own):
+                if not is_spent:
                     for k in range(n):
                         review(tables, scratch.written[k], row, x, levels[r])
                 move_graded(tables.graded, row[layout.graded :], code)

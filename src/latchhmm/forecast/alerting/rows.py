@@ -44,7 +44,7 @@ class Terms(NamedTuple):
     """
 
     first: np.ndarray  # (registers + 1,) into `listed`
-    listed: np.ndarray  # the terms that read each register
+    listed: np.ndarray  # the terms that read each register, with the tests of a latch together
     clocks: np.ndarray  # (tests,) the register that a test measures the present from, or NOTHING
     first_rule: np.ndarray  # (tests + 1,) into `rules`
     rules: np.ndarray  # those that have each test
@@ -182,7 +182,10 @@ def _terms(features: Features, weights: np.ndarray) -> tuple[Terms, Timed]:
     rises = both_ways - both_ways.min(axis=1, keepdims=True)
     sums = np.hstack([weights, np.zeros((len(weights), n_classes))])
     sums[model.first_state[-1] + timed] = np.hstack([0 * own, rises[::2]])
-    listed = offsets_of(reads.sum(axis=1)), np.nonzero(reads)[1]
+    by_latch = np.append(
+        np.argsort(tests.tests[:, 0], kind="stable"), np.arange(n_tests, len(readouts))
+    )
+    listed = offsets_of(reads.sum(axis=1)), by_latch[np.nonzero(reads[:, by_latch])[1]]
     rules = np.searchsorted(test, np.arange(n_tests + 1)), rule
     blocks = np.column_stack([readouts[n_tests:, 0], model.first_state[features.crisp]])
     terms = Terms._make([*map(indices, (*listed, clocks[:n_tests], *rules, blocks)), sums.copy()])
@@ -226,6 +229,7 @@ def review(
     first, listed, clocks, first_rule, rules, blocks, weights = tables.terms
     tests, bounds, members, first_test, tests_of_rules = tables.tests
     scores, readouts = row[SCORES:], tables.latches.readouts
+    latch, held, is_running = np.uint32(len(readouts)), 0.0, False
     for j in range(first[register], first[register + 1]):
         k = listed[j]
         if k >= len(tests):
@@ -236,8 +240,10 @@ def review(
                     scores[y] = scores[y] - weights[before, y] + weights[after, y]
                 levels[k] = state
             continue
-        level = passes(tests, bounds, members, k, read_out(readouts, tests[k, 0], x))
-        level |= not math.isnan(x[clocks[k]])
+        if tests[k, 0] != latch:
+            latch = tests[k, 0]
+            held, is_running = read_out(readouts, latch, x), not math.isnan(x[clocks[k]])
+        level = is_running or passes(tests, bounds, members, k, held)
         if level != levels[k]:
             levels[k] = 1
             for r in range(first_rule[k], first_rule[k + 1]):

@@ -55,8 +55,8 @@ class CsvSplitter(Splitter):
         if table.frame.shape != (lines.size, len(self._names)):
             return None
         table.frame.columns = self._names
-        name = self.choice.event[0]
-        if name.encode() in lines.text and any((column == name).any() for column in table.frame):
+        is_header = pl.any_horizontal(pl.all() == self.choice.event[0])
+        if table.frame.select(is_header.any()).item():
             return None
         return Table(SOURCE, "CSV", table.frame, table.lines + (lines.first - 2))
 
