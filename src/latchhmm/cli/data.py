@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from latchhmm.cli.terminal import note
 from latchhmm.errors import InputError
@@ -12,7 +12,7 @@ from latchhmm.words import flag
 
 if TYPE_CHECKING:
     from latchhmm.reading.log import EventLog
-    from latchhmm.reading.options import Options
+    from latchhmm.reading.options import LabelUse, Options
 
 _ACTIONS: dict[str, Any] = {
     "names": "append",
@@ -41,7 +41,7 @@ def load_log(
     args: argparse.Namespace,
     reading: dict[str, Any] | None = None,
     *,
-    labels: Literal["required", "optional", "unused"],
+    labels: "LabelUse",
     may_forecast: bool = True,
 ) -> "EventLog":
     """Read `args.data`, as a model's `reading` says unless a flag says otherwise.

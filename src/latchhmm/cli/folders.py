@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from latchhmm.atomic import check_writable
 from latchhmm.cli.data import data_options
@@ -16,6 +16,7 @@ from latchhmm.errors import InputError
 if TYPE_CHECKING:
     from latchhmm.control import Progress
     from latchhmm.forecast.shards.opening import Folder
+    from latchhmm.reading.options import LabelUse
 
 
 def add_data_argument(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +57,7 @@ def is_streamed(args: argparse.Namespace) -> bool:
 def open_data(
     args: argparse.Namespace,
     reading: dict[str, Any] | None,
-    labels: Literal["required", "optional", "unused"],
+    labels: "LabelUse",
     progress: "Progress",
     checkpoint: str | None = None,
 ) -> Iterator["Folder"]:

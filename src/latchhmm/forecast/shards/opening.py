@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from latchhmm.atomic import StrPath
 from latchhmm.control import Progress
@@ -16,7 +16,7 @@ from latchhmm.reading.folder.building import build
 from latchhmm.reading.folder.files import list_files
 from latchhmm.reading.folder.store import Store
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.options import Options
+from latchhmm.reading.options import LabelUse, Options
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks
 
@@ -50,7 +50,7 @@ def open_folder(
     sources: Sequence[StrPath],
     options: Options,
     reading: dict[str, Any] | None,
-    labels: Literal["required", "optional", "unused"],
+    labels: LabelUse,
     placement: Placement,
     tell: Callable[[str], None] = lambda summary: None,
 ) -> Iterator[Folder]:
