@@ -32,8 +32,10 @@ def test_an_outcome_labels_and_cuts_its_case():
     assert (by_case(log)["1"], by_case(log)["5"], log.positive) == (["A", "B"], [], ["Fraud"])
 
 
-def test_with_an_ordinary_ending_running_cases_are_left_out_and_counted():
-    log = read(LOG, outcome=["Fraud", "Default"], end="Done")
+def test_running_cases_stay_unless_there_are_no_times_to_say_how_long_they_were_followed():
+    timed = read(LOG, outcome=["Fraud", "Default"], end="Done")
+    assert timed.status.tolist() == ["outcome", "ended", "open", "outcome", "outcome"]
+    log = read(LOG, outcome=["Fraud", "Default"], end="Done", time=False)
     assert labels_of(log) == {"1": "Fraud", "2": "other", "4": "Default", "5": "Fraud"}
     assert by_case(log)["2"] == ["A"]
     assert "1 case still running left out" in log.summary

@@ -56,7 +56,7 @@ def load_to_compare(args: argparse.Namespace, saved: "Saved") -> "EventLog":
     from latchhmm.reading.assembling.cases import NothingLeftError
 
     try:
-        return load_log(args, saved.reading, labels="optional")
+        return load_log(args, saved.reading, labels="scored")
     except NothingLeftError as error:
         log = load_log(args, saved.reading, labels="unused")
         warn(str(error))
@@ -127,7 +127,7 @@ def _streamed(
     from latchhmm.forecast.scoring import Scorer
     from latchhmm.forecast.shards.predicting import score
 
-    with progress_bar() as progress, open_data(args, saved.reading, "optional", progress) as folder:
+    with progress_bar() as progress, open_data(args, saved.reading, "scored", progress) as folder:
         scorer = Scorer.of(findings, bool(folder.store.classes), bool(saved.settings.get("early")))
         warn_of_unseen(saved, folder.store.symbols)
         return folder.store.schema.question, score(scorer, folder)

@@ -34,7 +34,7 @@ from latchhmm.latches.model import RuleModel
 from latchhmm.model_file import Saved
 from latchhmm.reading.assembling.judging import first_times
 from latchhmm.reading.log import EventLog
-from latchhmm.reading.question.settling import round_down
+from latchhmm.reading.question.durations import round_down
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import counted, duration_text, percent
 from latchhmm.workers import Workers

@@ -21,8 +21,9 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 6
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
 
 # "required" and "optional" leave out the cases that have no label or are still running.
+# "scored" does too, but their events stay, since `watch` would alert on them all the same.
 # "partial" keeps them with the label None, and "unused" labels nothing.
-LabelUse = Literal["required", "optional", "partial", "unused"]
+LabelUse = Literal["required", "optional", "scored", "partial", "unused"]
 
 
 class BinRule(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from latchhmm.errors import InputError, LatchWarning
-from latchhmm.reading.assembling.assembly import assemble, ordered, settle
+from latchhmm.reading.assembling.assembly import assemble, export_of, ordered
 from latchhmm.reading.assembling.checks import log_warnings
 from latchhmm.reading.assembling.summary import summarise
 from latchhmm.reading.decoding.naming import check_names_occur
@@ -20,6 +20,7 @@ from latchhmm.reading.formats.detect import read_table
 from latchhmm.reading.formats.source import check_sources
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.options import LabelUse, Options
+from latchhmm.reading.question.settling import settle
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks, Tally, added_up
 
@@ -154,7 +155,9 @@ def read_log(
     if n_shared := stack.count_shared(rows.case):
         remarks.notes.append(Tally(n_shared, "case", "spread over several files"))
     whole = ordered(rows, options, remarks)
-    schema, period = settle(rows, whole, options, remembered is None, remarks)
+    schema, period = settle(
+        export_of(rows, whole), rows.schema, options, remembered is None, remarks
+    )
     log = assemble(replace(rows, schema=schema), whole, period, options, labels, remarks)
     log = replace(log, id_texts=id_texts(stack, schema))
     summary = summarise(log, tables, rows.times, remarks)

@@ -93,7 +93,7 @@ def assert_reads_alike(folder, **given):
     assert starts == ([None] * len(log) if log.starts is None else log.starts[0].tolist())
     assert (store.n_cases, store.n_events) == (len(log), len(log.coded.codes))
     assert (store.symbols, store.positive) == (log.coded.symbols, log.positive)
-    assert store.schema == log.schema
+    assert store.schema.to_json() == log.schema.to_json()
     said = [part for part in log.summary.split("; ") if "spread over" not in part]
     assert sorted(store.summary.split("; ")) == sorted(said)
     assert without_examples(store.warnings) == without_examples(log.warnings)
@@ -338,6 +338,6 @@ def test_shards_give_the_examples_of_the_whole_log(folder, monkeypatch, kind, gi
     rows[:2].select(host=pl.col("case"), time="time").write_csv("incidents.csv")
     store, log = streamed(folder, **given), in_memory(folder, **given)
     found = [example for shard in store.shards for example in examples_of(store.log(shard))]
-    assert (store.schema, store.unused) == (log.schema, log.unused)
+    assert (store.schema.to_json(), store.unused) == (log.schema.to_json(), log.unused)
     assert sorted(found) == sorted(examples_of(log))
     assert len({example[1] for example in found}) > 1

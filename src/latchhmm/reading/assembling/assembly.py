@@ -34,8 +34,9 @@ from latchhmm.reading.decoding.marks import END, OUTCOME, PLAIN
 from latchhmm.reading.decoding.rows import Rows
 from latchhmm.reading.log import EventLog, outcome_names
 from latchhmm.reading.options import LabelUse, Options
-from latchhmm.reading.question import settling
+from latchhmm.reading.question.outcomes import outcomes_of
 from latchhmm.reading.question.period import Extent, given_time, span_of
+from latchhmm.reading.question.settling import Export
 from latchhmm.reading.question.streams import Streams, split_histories
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import Remarks, Tally, listed, quoted
@@ -72,17 +73,8 @@ def ordered(
     return Ordered(timeline, cases, span)
 
 
-def settle(
-    rows: Rows, log: Ordered, options: Options, is_new: bool, remarks: Remarks, n_parts: int = 1
-) -> tuple[LogSchema, Period]:
-    """A new question is completed from its log, of whose `n_parts` this is one."""
-    schema, (timeline, _, span) = rows.schema, log
-    if timeline.seconds is None:
-        return schema, Period()
-    is_on_one_clock = schema.end or schema.recurring or schema.cuts_streams or options.as_of
-    if is_new and (is_on_one_clock or not settling.has_own_clocks(timeline, span, _is_dated(rows))):
-        schema = settling.settled(timeline, schema, span, n_parts, remarks)
-    return schema, settling.period_of(timeline, schema, span, _is_dated(rows), remarks)
+def export_of(rows: Rows, log: Ordered) -> Export:
+    return Export(log.timeline, log.span, _is_dated(rows))
 
 
 def assemble(
@@ -138,10 +130,10 @@ def _with_outcomes_apart(timeline: Timeline, schema: LogSchema) -> tuple[Timelin
     """An outcome that recurs ends nothing, so its line becomes a plain event."""
     if not schema.recurring:
         is_kept = until_first(timeline.case, timeline.marks >= END)
-        return timeline, settling.outcomes_of(timeline.take(is_kept))
+        return timeline, outcomes_of(timeline.take(is_kept))
     timeline = with_outcomes_as_inputs(timeline)
     is_kept = until_first(timeline.case, timeline.marks == END)
-    return timeline.take(timeline.marks < OUTCOME), settling.outcomes_of(timeline.take(is_kept))
+    return timeline.take(timeline.marks < OUTCOME), outcomes_of(timeline.take(is_kept))
 
 
 def _as_labelled(cut: Cut, log: EventLog) -> Cut:
@@ -209,7 +201,7 @@ def _streams(
     packed, n_attributes = _packed(rows, inputs, everything, [""] * len(stream), Remarks())
     position = np.zeros(len(rows.marks), np.int64)
     position[inputs.rows] = np.arange(len(inputs.rows)) + np.cumsum(n_attributes)[inputs.case]
-    outcomes, names = settling.outcomes_of(timeline), outcome_names(rows.schema)
+    outcomes, names = outcomes_of(timeline), outcome_names(rows.schema)
     histories = Histories(packed.coded, n_attributes, stream, cleared, outcomes, names, period)
     return Streams(histories, position[last_rows], np.arange(len(last_rows)), tuple(streams))
 

@@ -38,7 +38,7 @@ def select_cases(
     """The log with its labels, cut at any --at-* point, and which of its cases stay."""
     schema, endings = log.schema, log.endings
     assert endings is not None
-    selection = _Selection(len(log), use in ("required", "optional"), remarks)
+    selection = _Selection(len(log), use in ("required", "optional", "scored"), remarks)
     running = np.isinf(endings.seconds)
     if schema.slower_than and labels is not None:
         running = running & (labels.coded.codes == ABSENT)
@@ -65,7 +65,7 @@ def select_cases(
     if selection.leaves_out and not selection.known.any():
         raise NothingLeftError(_why_none(log, selection.why))
     log = replace(log, endings=endings._replace(is_known=endings.is_known & selection.known))
-    return log, selection.known | (not selection.leaves_out)
+    return log, selection.known | (use not in ("required", "optional"))
 
 
 def _at_point(

@@ -8,21 +8,27 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
+from latchhmm.data.events import offsets_of
 from latchhmm.errors import InputError
+from latchhmm.reading.assembling.cases import Timeline
 from latchhmm.reading.assembling.summary import describe_source
 from latchhmm.reading.decoding.naming import check_names_occur
 from latchhmm.reading.decoding.plan import check_process, no_line_matches, plan_reading
 from latchhmm.reading.decoding.rows import with_templates
 from latchhmm.reading.decoding.stack import Stack, settle
 from latchhmm.reading.decoding.value_columns import choose_values
-from latchhmm.reading.folder.encoding import encode, look_at_times, part_stack, settle_question
+from latchhmm.reading.folder.encoding import encode, export_of_part, look_at_times, part_stack
 from latchhmm.reading.folder.job import LINE_BITS, Job, Runner, TaskResult, once
 from latchhmm.reading.folder.labelling import distribute_labels, find_incidents
 from latchhmm.reading.folder.pieces import first_rows
 from latchhmm.reading.folder.splitting import LogFile, Spilled, Split, split
 from latchhmm.reading.folder.store import Store, StoreFile, merged
 from latchhmm.reading.options import LabelUse, Options
+from latchhmm.reading.question import settling
 from latchhmm.reading.question.period import Extent, span_of
+from latchhmm.reading.question.settling import Export
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import DATE_ORDERS
 from latchhmm.words import Remarks, listed, quoted
@@ -31,6 +37,7 @@ from latchhmm.words import Remarks, listed, quoted
 # as memory allows, lest those slices become many and tiny.
 PART_ROWS = 500_000, 1_000_000
 SPILL_ROWS = 800_000, 2_000_000
+ROWS_TO_SETTLE = 3_000_000  # Up to so many, the question is exactly that of the log in memory.
 _IN_MEMORY = "Name the files rather than their folder, to read them in memory"
 
 
@@ -111,9 +118,7 @@ def _build(
     if job.options.incidents is not None:
         job = find_incidents(job, spilled, runner, remarks)
     if job.span is not None and (job.schema.forecasts or job.schema.slower_than):
-        task = partial(settle_question, job, remembered is None)
-        [(job, noticed)] = runner.map("settling the question", task, [spilled])
-        remarks.add(noticed)
+        job = _with_question_settled(job, remembered is None, spilled, runner, remarks)
     parts = runner.map("encoding", partial(encode, job, spilled), range(job.n_parts))
     _one_style([part.style for part in parts], job.schema)
 
@@ -147,7 +152,9 @@ def _sized(job: Job, surveys: Sequence[_Survey]) -> Job:
     n_parts = max(math.ceil(total / within(total // 400, *PART_ROWS)), 1)
     if job.schema.case is None and n_parts > 1:
         raise InputError(f"a log with no case column cannot be cut into parts. {_IN_MEMORY}")
-    return replace(job, n_parts=n_parts, spill_rows=within(total // 50, *SPILL_ROWS))
+    to_settle = math.ceil(ROWS_TO_SETTLE * n_parts / max(total, 1))
+    spill_rows = within(total // 50, *SPILL_ROWS)
+    return replace(job, n_parts=n_parts, n_parts_to_settle=to_settle, spill_rows=spill_rows)
 
 
 def _groups(
@@ -194,6 +201,31 @@ def _with_times_settled(job: Job, spilled: Spilled, runner: Runner, remarks: Rem
     own = [next((one for one in found if one.style == order), found[0]) for found in parts]
     extent, is_dated = Extent.joined([one.extent for one in own]), own[0].is_dated
     return replace(job, span=span_of(extent, job.options.as_of, job.schema, is_dated, remarks))
+
+
+def _with_question_settled(
+    job: Job, is_new: bool, spilled: Spilled, runner: Runner, remarks: Remarks
+) -> Job:
+    """Parts are random samples of whole cases, so in a large log the first few serve for all."""
+    exports: list[Export] = []
+    task, n_read = partial(export_of_part, job, spilled), 0
+    while n_read < job.n_parts and not exports:
+        some = range(n_read, min(n_read + job.n_parts_to_settle, job.n_parts))
+        exports += filter(None, runner.map("settling the question", task, some))
+        n_read = some.stop
+    if not exports:
+        return job
+    timeline = _joined([export.timeline for export in exports])
+    log = exports[0]._replace(timeline=timeline, share=n_read / job.n_parts)
+    schema, period = settling.settle(log, job.schema, job.options, is_new, remarks)
+    return replace(job, schema=schema, period=period)
+
+
+def _joined(parts: Sequence[Timeline]) -> Timeline:
+    firsts = offsets_of(np.array([part.case[-1] + 1 for part in parts]))
+    pairs = zip(parts, firsts, strict=False)
+    renumbered = [part._replace(case=part.case + first) for part, first in pairs]
+    return Timeline(*map(np.concatenate, zip(*renumbered, strict=True)))
 
 
 def _one_style(styles: Sequence[str | None], schema: LogSchema) -> str | None:

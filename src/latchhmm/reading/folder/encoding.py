@@ -9,7 +9,7 @@ import numpy as np
 
 from latchhmm.data.histories import Period
 from latchhmm.errors import InputError
-from latchhmm.reading.assembling.assembly import assemble, ordered, settle
+from latchhmm.reading.assembling.assembly import assemble, export_of, ordered
 from latchhmm.reading.assembling.cases import NothingLeftError
 from latchhmm.reading.assembling.checks import log_warnings
 from latchhmm.reading.assembling.summary import count_labels, describe_roles
@@ -23,7 +23,7 @@ from latchhmm.reading.folder.store import Part
 from latchhmm.reading.formats.table import Table
 from latchhmm.reading.log import EventLog
 from latchhmm.reading.question.period import Extent
-from latchhmm.reading.schema import SETTLED
+from latchhmm.reading.question.settling import Export
 from latchhmm.reading.times.clock import Clock
 from latchhmm.reading.times.seconds import HAS_DATE, HAS_YEAR
 from latchhmm.words import Remarks, Tally, counted, quoted
@@ -69,22 +69,17 @@ def look_at_times(job: Job, spilled: Spilled, part: int) -> list[Reading]:
     return once(job.path(f"part-times-{part}.json"), readings, list[Reading])
 
 
-def settle_question(job: Job, is_new: bool, spilled: Spilled) -> tuple[Job, Remarks]:
-    """A part is a random sample of whole cases, so the first that has any serves for all."""
-    for part in range(job.n_parts):
-        if (stack := part_stack(job, spilled, part)) is None:
-            continue
-        rows = read_rows(stack, replace(job.schema, use={}), job.options, Remarks())
-        if not rows.usable.any():
-            continue
-        try:
-            whole, remarks = ordered(rows, job.options, Remarks(), job.span), Remarks()
-        except NothingLeftError:
-            continue
-        found, period = settle(rows, whole, job.options, is_new, remarks, job.n_parts)
-        schema = replace(job.schema, **{name: getattr(found, name) for name in SETTLED})
-        return replace(job, schema=schema, period=period), remarks
-    return job, Remarks()
+def export_of_part(job: Job, spilled: Spilled, part: int) -> Export | None:
+    """What it takes to settle the question."""
+    if (stack := part_stack(job, spilled, part)) is None:
+        return None
+    rows = read_rows(stack, replace(job.schema, use={}), job.options, Remarks())
+    if not rows.usable.any():
+        return None
+    try:
+        return export_of(rows, ordered(rows, job.options, Remarks(), job.span))
+    except NothingLeftError:
+        return None
 
 
 def encode(job: Job, spilled: Spilled, part: int) -> Part:

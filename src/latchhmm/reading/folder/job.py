@@ -35,6 +35,7 @@ class Job:
     schema: LogSchema  # with the columns worked out
     use: LabelUse
     n_parts: int = 1
+    n_parts_to_settle: int = 1  # the first, from which the question is settled
     spill_rows: int = 0
     span: tuple[float, float] | None = None  # the first time and the export's, where they matter
     period: Period | None = None  # the same, once the question is settled

@@ -1,5 +1,5 @@
 """The question that is asked of a log, and its moments.
 
-period.py finds when the export was taken, and settling.py the horizon and the rest of what was
-not given. cases.py and streams.py choose the moments, by clock.py, and futures.py their targets.
+settling.py works out what was not given, from period.py, outcomes.py and horizon.py. cases.py and
+streams.py choose the moments, by clock.py, and futures.py gives their targets.
 """

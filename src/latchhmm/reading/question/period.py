@@ -1,4 +1,4 @@
-"""When an export was taken: as given, or else at its last time that is no stray date."""
+"""When an export was taken, and whether any case was running then."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from latchhmm.errors import InputError
+from latchhmm.reading.assembling.cases import Timeline, changes
+from latchhmm.reading.decoding.marks import END, OUTCOME
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import seconds_of
 from latchhmm.reading.times.seconds import DAY, time_text
@@ -15,6 +17,7 @@ from latchhmm.words import Remarks, counted
 # that a long weekend stays under and a mistyped year exceeds. A brief log needs less.
 MOST_STRAYS, ROWS_FOR_A_STRAY = 1000, 50
 GAP_SHARE, GAP_BOUNDS, GAP_OF_A_BRIEF_LOG = 0.05, (5 * DAY, 90 * DAY), 10
+_MOST_MISSING, _MOST_MISSING_SHARE = 5, 0.02  # running cases, that chance may have kept out
 
 
 class Extent(NamedTuple):
@@ -55,7 +58,7 @@ def given_time(as_of: Any, schema: LogSchema) -> float:
 def span_of(
     extent: Extent, as_of: Any, schema: LogSchema, is_dated: bool, remarks: Remarks
 ) -> tuple[float, float]:
-    """The log's first time, and the time of the export."""
+    """The log's first time, and that of the export: as given, or its last that is no stray date."""
     if as_of is not None:
         if (seconds := given_time(as_of, schema)) < extent.first:
             raise InputError(
@@ -71,3 +74,39 @@ def span_of(
             "If it was exported later, give --as-of"
         )
     return extent.first, end
+
+
+def has_own_clocks(timeline: Timeline, span: tuple[float, float], is_dated: bool) -> bool:
+    """Whether times count from each case's own start, so that the log has no common "now"."""
+    starts = times_in(timeline)[timeline.firsts]
+    is_calendar = is_dated and span[1] - span[0] >= DAY
+    return not is_calendar and len(starts) > 1 and bool(np.mean(starts == span[0]) >= 0.9)
+
+
+def is_complete(timeline: Timeline, schema: LogSchema, span: tuple[float, float]) -> bool:
+    """With no --end, the sign is that cases stopped starting long ago, and have died down."""
+    first, as_of = span
+    if schema.end:
+        stops = timeline.marks == END if schema.recurring else timeline.marks >= END
+        if len(np.unique(timeline.case[stops])) < len(timeline.firsts):
+            return False
+        ends = times_in(timeline)[stops][changes(timeline.case[stops])]
+        return not _lacks_running_cases(times_in(timeline)[timeline.firsts], ends, as_of)
+    is_ending = timeline.marks >= OUTCOME if schema.outcome else np.roll(changes(timeline.case), -1)
+    starts, ends = times_in(timeline)[timeline.firsts], times_in(timeline)[is_ending]
+    if schema.recurring or not len(ends) or starts.max() > (first + as_of) / 2:
+        return False
+    return bool(np.mean(ends > as_of - (as_of - first) / 10) < 0.02)
+
+
+def _lacks_running_cases(starts: np.ndarray, ends: np.ndarray, as_of: float) -> bool:
+    """Whether only closed cases were exported, so that of the recent ones only the quick are there.
+    The sign is that many would still be running, had they taken as long as the others."""
+    n_shorter = np.searchsorted(np.sort(ends - starts), as_of - starts, "right")
+    n_missing = np.sum(1 - n_shorter / len(starts))
+    return bool(n_missing > max(_MOST_MISSING, _MOST_MISSING_SHARE * len(starts)))
+
+
+def times_in(timeline: Timeline) -> np.ndarray:
+    assert timeline.seconds is not None
+    return timeline.seconds
