@@ -78,7 +78,7 @@ def data_options(args: argparse.Namespace) -> "Options":
         raise InputError("--time and --no-time contradict each other")
     if args.no_time:
         given["time"] = False
-    options = Options.of(**given)
+    options = replace(Options.of(**given), modelled=getattr(args, "modelled", ()))
     if expressions := getattr(args, "expressions", None):  # set by a command that takes rules
         from latchhmm.latches.expressions.parsing import needs
 
