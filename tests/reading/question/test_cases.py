@@ -1,4 +1,4 @@
-"""Moments against a plain reference, which judges one case at a time."""
+"""The moments of cases against a plain reference, which judges one case at a time."""
 
 import math
 from collections import Counter
@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from latchhmm import InputError, LatchWarning, read_events
+from latchhmm.data.moments import Moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::latchhmm.LatchWarning")
 POINTS = [{}, {"at_step": 2}, {"at_age": 4}, {"at_event": "b"}]
@@ -40,31 +41,54 @@ def listing(log):
     return list(zip(names, prefixes, found.moments.now, targets, strict=True))
 
 
-def reference(cases, end=None, within=None, lead=0, remaining_time=False, **point):
-    log_end = max(time for events in cases.values() for _, time in events)
-    outcomes = [] if remaining_time else ["X", "Y"]
+class Reference:
+    """One case, under the horizon that reading settled."""
+
+    def __init__(self, events, schema, as_of):
+        self.schema, self.as_of = schema, as_of
+        stops = [i for i, (name, _) in enumerate(events) if name in schema.outcome + schema.end]
+        stop = min(stops, default=None)
+        self.steps = [event for event in events[:stop] if event[0] != "i"]
+        is_last_the_end = schema.remaining_time and not schema.end
+        running = "", events[-1][1] if is_last_the_end else math.inf
+        self.ending, self.ends_at = running if stop is None else events[stop]
+
+    def seen(self, now):
+        return "".join(name for name, time in self.steps if time <= now)
+
+    def moments(self):
+        """Those that are not by the clock: the events seen, and the time."""
+        names, schema = self.seen(math.inf), self.schema
+        moments = [(names[: i + 1], time) for i, (_, time) in enumerate(self.steps)]
+        if schema.at_step:
+            return moments[schema.at_step - 1 : schema.at_step]
+        if schema.at_event:
+            return [moment for moment in moments if moment[0][-1] == schema.at_event][:1]
+        if schema.at_age and moments:
+            now = self.steps[0][1] + schema.at_age
+            is_open = now < self.ends_at or not (self.ending or schema.end)
+            return [(self.seen(now), now)] if is_open else []
+        return moments
+
+    def target(self, now):
+        """None if the moment may not be learnt from."""
+        schema, left = self.schema, round(self.ends_at - now, 6)
+        if now + schema.horizon + schema.time_to_be_sure > self.as_of:
+            return None
+        if schema.remaining_time:
+            return min(max(left, 0), schema.horizon)
+        is_outcome = self.ending in schema.outcome
+        if left < schema.question.instant or (is_outcome and left < (schema.lead or 0)):
+            return None
+        return self.ending if is_outcome and left <= schema.horizon else "other"
+
+
+def expected_moments(cases, log):
     for case, events in cases.items():
-        stop = next((i for i, (name, _) in enumerate(events) if name in [*outcomes, end]), None)
-        running = ("", math.inf if end else events[-1][1])
-        ending, ends_at = running if stop is None else events[stop]
-        steps = [event for event in events[:stop] if event[0] != "i"]
-        moments = [(steps[: i + 1], time) for i, (_, time) in enumerate(steps)]
-        if "at_step" in point:
-            moments = [m for m in moments if len(m[0]) == point["at_step"]]
-        if "at_event" in point:
-            moments = [m for m in moments if m[0][-1][0] == point["at_event"]][:1]
-        if "at_age" in point and steps:
-            now = steps[0][1] + point["at_age"]
-            is_open = now < ends_at and now <= log_end
-            moments = [([step for step in steps if step[1] <= now], now)] * is_open
-        for seen, now in moments:
-            if now + within > log_end if within else ends_at == math.inf:
-                continue
-            if ending in outcomes and ends_at - now < lead:
-                continue
-            comes = ending in outcomes and ends_at - now <= (within or math.inf)
-            target = ends_at - now if remaining_time else ending if comes else "other"
-            yield case, "".join(name for name, _ in seen), now, target
+        reference = Reference(events, log.schema, log.period.as_of)
+        for seen, now in reference.moments():
+            if (target := reference.target(now)) is not None:
+                yield case, seen, now, target
 
 
 @pytest.mark.parametrize("point", POINTS, ids=str)
@@ -73,16 +97,40 @@ def reference(cases, end=None, within=None, lead=0, remaining_time=False, **poin
     "asked", [{}, {"within": 5}, {"lead": 2}, {"within": 5, "lead": 2}, {"remaining_time": True}]
 )
 def test_moments_are_those_of_the_reference(point, end, asked):
-    outcome = None if "remaining_time" in asked else ["X", "Y"]
-    for seed in range(2):
-        cases = random_cases(seed)
-        log = read(cases, outcome=outcome, end=end, ignore="i", **point, **asked)
-        expected = list(reference(cases, end, **point, **asked))
-        assert listing(log) == expected
-        assert listing(read(cases, like=log)) == expected
-        if point:
-            assert ["".join(events) for events in log.sequences] == [m[1] for m in expected]
-            assert log.labels == [m[3] for m in expected]
+    if "remaining_time" not in asked:
+        asked = asked | {"outcome": ["X", "Y"], "recurring": False}
+    cases = random_cases(len(str(asked)))
+    log = read(cases, end=end, ignore="i", **point, **asked)
+    found, expected = listing(log), list(expected_moments(cases, log))
+    assert [moment for moment in found if moment[2] % 1 == 0] == expected
+    assert listing(read(cases, like=log)) == found
+    in_silences = [moment for moment in found if moment[2] % 1]
+    assert bool(in_silences) != bool(point)
+    for case, seen, now, target in in_silences:
+        reference = Reference(cases[case], log.schema, log.period.as_of)
+        assert (seen, target) == (reference.seen(now), reference.target(now))
+    if point:
+        assert ["".join(events) for events in log.sequences] == [m[1] for m in expected]
+        assert log.labels == [m[3] for m in expected]
+
+
+def test_a_recurring_outcome_is_an_input_and_ends_nothing():
+    cases = random_cases(0)
+    log = read(cases, outcome="X", within=5, recurring=True)
+    assert set(log.status) == {"open"}
+    for case, seen, now, target in listing(log):
+        assert seen == "".join(name for name, time in cases[case] if time <= now)
+        comes = any(name == "X" and now < time <= now + 5 for name, time in cases[case])
+        assert (target == "X") == comes
+
+
+def test_the_clock_looks_into_a_long_silence_ever_more_thinly():
+    cases = {f"c{i}": [("a", i / 100), ("a", i / 100 + 1)] for i in range(400)}
+    log = read(cases | {"z": [("a", 0), ("X", 999)]}, outcome="X", within=10, as_of=1000)
+    moments = log[:-1].examples().moments
+    silences = moments.now - Moments.after(moments.events, moments.case, moments.seen).now
+    counts, _ = np.histogram(silences, [1, 5.5, 10, 20, 40, 1000])
+    assert counts / counts[0] == pytest.approx(np.array([4.5, 4.5, 5, 2.5, 2.4]) / 4.5, rel=0.2)
 
 
 @pytest.mark.parametrize("point", POINTS, ids=str)
@@ -95,8 +143,10 @@ def test_changing_the_future_never_changes_an_earlier_moment(point, seed):
         for case, events in cases.items()
     }
 
+    settled = read(cases, outcome="X", end="E", within=5, recurring=False, **point)
+
     def until(cases, latest, width):
-        log = read(cases | {"z": [("a", 200)]}, outcome="X", end="E", within=5, **point)
+        log = read(cases, like=settled, as_of=200)
         return [moment[:width] for moment in listing(log) if moment[2] <= latest]
 
     assert until(cases, today, 3) == until(changed, today, 3) != []
@@ -104,13 +154,14 @@ def test_changing_the_future_never_changes_an_earlier_moment(point, seed):
 
 
 def test_an_outcome_says_how_far_off_it_is():
-    cases = {"p": [("a", 0), ("b", 3), ("c", 9), ("X", 9)], "q": [("a", 1), ("a", 50)]}
+    cases = {"p": [("a", 0), ("b", 3), ("c", 9), ("X", 9)], "q": [("a", 40), ("a", 50)]}
     found = read(cases, outcome="X", within=7).examples()
+    found = found.take(np.flatnonzero(found.moments.is_at_event))  # `c` is too late to be one.
     assert found.classes == ("X", "other")
-    assert found.targets.tolist() == [1, 0, 0, 1]
-    np.testing.assert_equal(found.seconds_left, [np.nan, 6, 0, np.nan])
-    assert found.steps_left.tolist() == [-1, 1, 0, -1]
-    assert found.outcome_id.tolist() == [-1, 0, 0, -1]
+    assert found.targets.tolist() == [1, 0, 1]
+    np.testing.assert_equal(found.seconds_left, [np.nan, 6, np.nan])
+    assert found.steps_left.tolist() == [-1, 1, -1]
+    assert found.outcome_id.tolist() == [-1, 0, -1]
 
 
 def test_attributes_are_no_steps():
@@ -142,16 +193,25 @@ def test_an_open_case_is_slow_and_a_recent_one_is_not_learnt_from():
     assert "1 case slow already left out" in second.summary
 
 
-@pytest.mark.parametrize("point", POINTS, ids=str)
-def test_every_case_is_predicted(point):
+@pytest.mark.parametrize("point", POINTS[1:], ids=str)
+def test_every_case_is_predicted_and_at_its_point_if_it_has_one(point):
     cases = random_cases(0)
     trained = read(cases, outcome="X", end="E", **point)
     log = read(cases, like=trained)
     moments = log.moments()
     assert log.cases == list(cases)
     judged = dict(zip(log.cases, zip(moments.prefixes(), moments.now, strict=True), strict=True))
-    for case, (_, seen, now, _) in {m[0]: m for m in listing(trained)}.items():
+    for case, seen, now, _ in listing(trained):
         assert judged[case] == (list(seen), now)
+
+
+@pytest.mark.parametrize(("as_of", "now"), [(None, 9), (20, 20), (8, 8)])
+def test_an_open_case_is_judged_as_of_the_export_and_any_other_at_its_last_event(as_of, now):
+    cases = {"p": [("a", 0)], "q": [("a", 1), ("E", 4)], "r": [("a", 2), ("b", 5), ("X", 7)]}
+    trained = read(random_cases(0), outcome="X", end="E")
+    log = read(cases | {"s": [("a", 3), ("a", 9)]}, like=trained, as_of=as_of)
+    assert log.status.tolist() == ["open", "ended", "outcome", "open"]
+    assert log.moments().now.tolist() == [now, 1, 5, now]
 
 
 def test_folds_are_of_cases_and_share_the_end_of_the_log():
@@ -176,7 +236,11 @@ def test_what_was_fitted_on_whole_cases_is_judged_on_them():
 @pytest.mark.parametrize(
     ("options", "sentence"),
     [
-        ({"outcome": "X"}, "After each event of a case: will 'X' come later?"),
+        ({"outcome": "X", "time": False}, "After each event of a case: will 'X' come later?"),
+        (
+            {"outcome": "X", "within": 5, "recurring": True},
+            "After each event of a case, and between them: will 'X' come (again) within 5s?",
+        ),
         (
             {"outcome": ["X", "Y"], "within": 5, "at_step": 1},
             "After a case's first event: will 'X' or 'Y' come within 5s, and which first?",
@@ -184,7 +248,7 @@ def test_what_was_fitted_on_whole_cases_is_judged_on_them():
         ({"slower_than": 9, "at_age": 2}, "When a case is 2s old: will it take longer than 9s?"),
         (
             {"remaining_time": True, "end": "E", "at_event": "b"},
-            "When 'b' first occurs in a case: how long is it until 'E'?",
+            "When 'b' first occurs in a case: how long is it until 'E', up to 15s?",
         ),
         (
             {"outcome": "X", "window": 60, "lead": 5},
