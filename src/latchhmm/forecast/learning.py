@@ -67,6 +67,8 @@ def _searched(
     block, is_doubtful = learners.exact_block(folds, goal, rules.hints, rules.loss, rng, control)
     if block is not None and not goal.rules:
         contenders.append(learners.block_contender(block, folds, rules.penalty_for(block)))
+        if learners.is_faultless(block, folds.weighted(folds.training)):
+            return contenders, is_doubtful  # Rules beside it would only restate it.
     if folds.n_validated and not goal.is_block_only:
         if block is not None and block.is_crisp:
             contenders.append(rules.strong_rules(block))

@@ -213,14 +213,18 @@ def _tidied(candidate: Candidate) -> Candidate:
 
 
 def _generalised(candidate: Candidate) -> Candidate:
-    """Extend a rule that holds in every state seen to the states that were not."""
+    """Extend a rule that holds in every state seen to the states that were not.
+
+    The start is left out. Every sequence passes through it, so an input that is never seen there
+    waits for another, and a move for it would only lengthen the block's words.
+    """
     moves = candidate.run.moves.copy()
     rows = candidate.structure.rows
     visited = candidate.counts.moves[0].sum(axis=2) >= VISITED
     for x, i in np.ndindex(moves.shape[1], len(candidate.structure.sizes)):
         seen = moves[0, x, visited[x] & (rows.component == i)]
         if len(seen) > 1 and seen[0, 1:].max() == 1 and (seen == seen[0]).all():
-            own = rows.component == i
+            own = (rows.component == i) & (visited[x] | (rows.state != 0))
             rewriting = candidate.structure.rewriting
             was_rewritten = (visited[x] & own & rewriting & (seen[0, rows.stay] == 0)).any()
             moves[0, x, own & (was_rewritten | ~rewriting)] = seen[0]
