@@ -60,8 +60,8 @@ def object_code(kernel: Any, kind: Kind, symbol: str) -> bytes:
     dispatcher = _dispatcher(kernel)
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
-    if compiled.library.has_dynamic_globals:
-        raise TypeError(f"{kernel.__name__} reads a global that cannot be made a constant")
+    if compiled.library.has_dynamic_globals:  # As under NUMBA_OPT=0, which leaves dead code in.
+        raise machine.NeedsRuntimeError(f"{symbol} holds an address within this process")
     entry = Entry(symbol, arguments)
     _call(entry, compiled.fndesc.mangled_name, compiled.signature.return_type)
     module = llvm.parse_assembly(str(entry.module))
