@@ -30,7 +30,8 @@ def trellis_of(runs, steps):
 
 
 @pytest.mark.parametrize("structure", [*FREE, Structure.latches(3, 4)], ids=str)
-def test_queries_match_the_reference_across_rescalings_and_checkpoints(structure, monkeypatch):
+def test_queries_match_the_reference(structure, monkeypatch):
+    """Across rescalings and checkpoints."""
     monkeypatch.setattr(lanes, "_ALPHA_BYTES", 0)
     monkeypatch.setattr(log_domain, "counts", None)  # The slow path must not cover for a kernel.
     monkeypatch.setattr(log_domain, "states", None)
