@@ -122,7 +122,8 @@ def _warn_of_floats(name: str, symbols: tuple[Symbol, ...]) -> None:
 
 def _warn_of_a_column(data: Observations) -> None:
     """Other libraries take one sequence as a column."""
-    if data.labels.inputs == NO_INPUTS and len(data) > 1 and np.diff(data.offsets).max() == 1:
+    may_be_column = data.labels.inputs == NO_INPUTS and len(data) >= max(len(data.inputs), 2)
+    if may_be_column and np.diff(data.offsets).max() == 1:
         warn(
             f"the data is {len(data):,} sequences of one step each, which have no transitions. "
             "If it is one sequence, put it in a list: [y]"

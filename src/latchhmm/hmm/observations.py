@@ -68,7 +68,8 @@ class Observations:
         return contexts
 
     def split(self, per_step: np.ndarray) -> list[np.ndarray]:
-        if len(self) and (np.diff(self.offsets) == self.offsets[1]).all():  # Three times as fast.
+        lengths = self.offsets[1:] - self.offsets[:-1]
+        if len(self) and (lengths == lengths[0]).all():  # Three times as fast.
             return list(per_step.reshape(len(self), self.offsets[1], *per_step.shape[1:]))
         return [per_step[start:end] for start, end in pairwise(self.offsets.tolist())]
 

@@ -53,8 +53,9 @@ class Query(NamedTuple):
         return cls(model, data, Y is not None, is_unseen, unseen, n_jobs)
 
     def passing_over_unseen(self) -> "Query":
-        if self.unseen:
-            warn(f"outputs that were not seen in training count as missing: {self.unseen}")
+        if not self.unseen:
+            return self
+        warn(f"outputs that were not seen in training count as missing: {self.unseen}")
         return self._replace(is_unseen=np.zeros_like(self.is_unseen), unseen="")
 
     @property

@@ -5,6 +5,7 @@ outputs, several outputs, or a learnt start.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -47,7 +48,7 @@ class RegressionOutput(Output):
     def sources(self) -> list[Source]:
         return [(type(part), part.columns) for part in self.parts]
 
-    @property
+    @cached_property
     def given_covariates(self) -> Covariates:
         n = len(self.covariates.names) - len(lag_names(self.sources, self.lags))
         return Covariates(*(own[:n] for own in self.covariates))  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from latchhmm.forecast.evidence.quality import Quality
 from latchhmm.forecast.scoring import positions
 from latchhmm.hmm import queries
 from latchhmm.hmm.arguments import Columns
-from latchhmm.hmm.emissions import Emission
+from latchhmm.hmm.emissions import EMISSIONS, Emission
 from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS, is_given
@@ -80,7 +80,7 @@ class Roles(NamedTuple):
             if kind == "categorical":
                 columns.append(spelled(_symbols(events.columns[name], events.offsets), known))
             else:
-                columns.append(_numbers(events.columns[name], name))
+                columns.append(_in_range(log, name, kind))
         return Columns(tuple(found), columns, events.offsets)
 
 
@@ -178,12 +178,10 @@ def _covariates_of(
             np.isin(events.codes, events.codes[~is_missing]) | (not _has_inputs(log))
         )
         if is_gap.any() or is_missing.all():
-            step = int(is_gap.argmax())
-            case = int(events.owners[step])
             raise InputError(
-                f"column {quoted(column)} has no value at step {step - events.offsets[case] + 1:,} "
-                f"of case {quoted(log.cases[case])}. A covariate is needed at every step of the "
-                "events that have it: fill it in, or do not use it"
+                f"column {quoted(column)} has no value at {_place(log, int(is_gap.argmax()))}. "
+                "A covariate is needed at every step of the events that have it: fill it in, or "
+                "do not use it"
             )
         columns.append(np.where(is_missing, centres[j] if centres else np.nanmean(values), values))
     return Columns(names, columns, events.offsets) if names else None
@@ -197,6 +195,23 @@ def _covariate(events: Events, name: str) -> tuple[str, np.ndarray]:
         if column.categories is not None and name.startswith(f"{own}="):
             return own, 1 - column.recode([name[len(own) + 1 :]])
     raise InputError(f"the model needs the covariate {quoted(name)}: name its column with --use")
+
+
+def _in_range(log: EventLog, name: str, kind: str) -> np.ndarray:
+    numbers = _numbers(log.coded.columns[name], name)
+    is_bad, wanted = EMISSIONS[kind].refuses(numbers)
+    if is_bad.any():
+        step = int(is_bad.argmax())
+        raise InputError(
+            f"column {quoted(name)} has {numbers[step]:g} at {_place(log, step)}, "
+            f"but a {kind} output must be {wanted}"
+        )
+    return numbers
+
+
+def _place(log: EventLog, step: int) -> str:
+    case = int(log.coded.owners[step])
+    return f"step {step - log.coded.offsets[case] + 1:,} of case {quoted(log.cases[case])}"
 
 
 def _numbers(column: Column, name: str) -> np.ndarray:

@@ -184,7 +184,8 @@ class States(Sequence[StateSentence]):
             for x, target, p in self._ways_out(s):
                 yield self._on(x, f"{percent(p)} of steps move on to state {self._labels[target]}")
             if not self._has_inputs and (leaving := 1 - self._trans[0, s, s]) > 1e-6:
-                yield f"a stay lasts {figure(1 / leaving, 2)} steps on average"
+                steps = figure(1 / leaving, 2)
+                yield f"a stay lasts {steps} {'step' if steps == '1' else 'steps'} on average"
 
     def _ways_out(self, s: int) -> list[tuple[int, int, float]]:
         """The likeliest moves to other states, as input, target and probability."""

@@ -161,7 +161,8 @@ class Categorical(Emission):
 
     def mixed(self, design: Design, states: np.ndarray) -> np.ndarray:
         rows, design = design.merged()
-        return expected_rows(states, rows, self.forecasts(design).transpose(0, 2, 1))
+        table = self.forecasts(design).transpose(0, 2, 1)
+        return states @ table[0] if len(table) == 1 else expected_rows(states, rows, table)
 
     def predictions(self, forecasts: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(forecasts[:, 0]), ABSENT, forecasts.argmax(axis=1))
