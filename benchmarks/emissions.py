@@ -78,7 +78,7 @@ def optima(args):
 
 
 def synthetic(args):
-    tasks = of_three_chains, of_covariances, of_change_points, of_a_kept_number
+    tasks = of_three_chains, of_three_latches, of_covariances, of_change_points, of_a_kept_number
     found = [reduce(or_, (task(seed) for task in tasks)) for seed in range(args.seeds)]
     rows = [spread(name, [own[name] for own in found], ".4g") for name in found[0]]
     print_table([f"Over {args.seeds} data sets", "Lowest", "Highest"], rows)
@@ -96,6 +96,13 @@ def of_three_chains(seed):
         figures[f"three chains, `additive={additive}`: steps right in the worst chain"] = right
         figures[f"three chains, `additive={additive}`: nats above the truth"] = gain
     return figures
+
+
+def of_three_latches(seed):
+    Y, latches = hmm_data.three_latches(np.random.default_rng(seed))
+    model = MIOFHMM(3, 2, emission="gaussian", n_jobs=1, random_state=seed).fit(None, Y)
+    is_right = np.array(model.decode(None, Y)) == latches[..., ::-1]  # The largest comes first.
+    return {"three hidden latches: steps right": is_right.all(axis=2).mean()}
 
 
 def of_covariances(seed):

@@ -62,6 +62,12 @@ def three_chains(rng, n=3000, stays=(0.95, 0.97, 0.98)):
     return rng.normal(chains @ WEIGHTS, NOISE), chains, truth | {"sd": NOISE}
 
 
+def three_latches(rng, n=100, length=30):
+    """Sequences of the sum of three latches, each set at a time of its own, and the latches."""
+    latches = np.arange(length)[:, None] >= rng.geometric(0.06, (n, 1, 3))
+    return list(rng.normal(latches @ WEIGHTS, NOISE)), latches
+
+
 def change_points(rng, n=400, n_levels=5):
     """A level that jumps up or down a few times, so that it may come back, and its stages."""
     jumps = np.sort(rng.choice(np.arange(20, n - 20, 15), n_levels - 1, replace=False))

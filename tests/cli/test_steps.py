@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 
 import numpy as np
 import polars as pl
@@ -89,7 +90,10 @@ def test_a_model_from_python_names_its_columns_by_its_frames(run, frame, tmp_pat
     [
         ("--label ok --event site --emission gaussian", "needs --output"),
         ("--output site --emission gaussian", "'site' must hold numbers"),
-        ("--output level --emission poisson", "must be a count"),
+        (
+            "--output level --emission poisson",
+            "at step 1 of case '0', but a poisson output must be",
+        ),
         ("--output level --emission gaussian,poisson", "a kind for each column"),
         ("--output level --emission gaussian --states 2 --latches 1", "no flag of latches"),
     ],
@@ -104,8 +108,22 @@ def test_a_table_with_no_events_gets_hints_that_lead_somewhere(run, frame, tmp_p
     frame.write_csv(log := tmp_path / "log.csv")
     fit = "fit", log, "-o", tmp_path / "model", "--states", 2, "--output"
     assert "a kind for each column" in run(*fit, "level,dose", "--case", "case", status=2)
-    assert "--case alone will do" in run(*fit, "level", "--emission", "gaussian", status=2)
     assert "log-likelihood" in run(*fit, "ok", "--case", "case")
+
+
+@pytest.mark.parametrize("others", [[], ["step", "state"]])
+def test_a_file_with_no_cases_is_one_series(run, frame, tmp_path, others):
+    log, model = tmp_path / "log.csv", tmp_path / "model"
+    level = pl.when(pl.int_range(600) != 22).then("level")
+    frame = frame.with_columns(level, step=pl.int_range(600), state=pl.col("level") > 5)
+    frame.select("level", *others).write_csv(log, null_value="NA")
+    flags = "--output level --emission gaussian --states 2 --jobs 1 --json"
+    figures = json.loads(run("fit", log, "-o", model, *flags.split()))
+    expected = load(model).log_likelihood(None, [frame["level"]])[0]
+    assert (figures["cases"], figures["log_likelihood"]) == (1, pytest.approx(expected))
+    shutil.copy(log, other := tmp_path / "other.csv")
+    figures = json.loads(run("evaluate", model, log, other, "--json"))
+    assert (figures["cases"], figures["log_likelihood"]) == (2, pytest.approx(2 * expected))
 
 
 def test_the_commands_reach_every_emission(run, frame, tmp_path):

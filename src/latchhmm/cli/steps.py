@@ -18,13 +18,13 @@ from latchhmm.estimators.hmms.log_columns import Roles, forecasts_of, measured
 from latchhmm.hmm import queries
 from latchhmm.hmm.emissions import EMISSIONS, Emission
 from latchhmm.hmm.model import SequenceModel
-from latchhmm.hmm.queries import Query
+from latchhmm.hmm.queries import HMMQuery
 from latchhmm.hmm.regression import has_regressions
 from latchhmm.hmm.summary import figure
 from latchhmm.model_file import Saved
 from latchhmm.reading.decoding.columns import EventColumnError
 from latchhmm.reading.log import EventLog
-from latchhmm.words import counted, quoted
+from latchhmm.words import counted, listed, quoted
 
 _KIND_EACH = "give a kind for each column, as in --output rt,ok --emission gaussian,categorical"
 _TITLES = {
@@ -42,7 +42,12 @@ def fit(args: argparse.Namespace, names: dict[str, str] | None) -> None:
     kinds = tuple((args.emission or "categorical").split(","))
     candidates = _candidates(args, kinds)
     outputs, column_kinds = _output_columns(args.read_output, kinds)
-    log = _read_to_fit(args, outputs, kinds)
+    try:
+        log = _read_to_fit(args, outputs, kinds)
+    except InputError as error:
+        if "," not in outputs[0]:
+            raise
+        raise InputError(f"{str(error).rstrip('.')}. For several outputs, {_KIND_EACH}") from None
     roles = Roles.to_learn(log, outputs, column_kinds, args.covariates)
     if log.labels is not None:
         raise InputError("the log has both labels and --output: choose one to learn")
@@ -103,7 +108,7 @@ def explain(args: argparse.Namespace, names: dict[str, str] | None) -> None:
     if args.data:
         log, query = _query(args, model_file.read(args.model), needs_outputs=False)
         if args.id not in log.cases:
-            raise InputError(f"the log has no case {quoted(args.id)}")
+            raise InputError(f"the log has no case {quoted(args.id)}, only {listed(log.cases, 5)}")
         told = queries.timeline(query.passing_over_unseen(), log.cases.index(args.id))
         parts = [told]
     else:
@@ -142,49 +147,25 @@ def _output_columns(output: str, kinds: tuple[str, ...]) -> tuple[list[str], lis
 
 
 def _read_to_fit(args: argparse.Namespace, outputs: list[str], kinds: tuple[str, ...]) -> EventLog:
-    try:
-        if kinds == ("categorical",) and not (args.read_use or args.read_use_all):
-            try:
-                return load_log(args, labels="required")
-            except EventColumnError:
-                if not (args.states or args.emission):  # Latches need events to set them.
-                    raise
-        return _read_columns(args, None, outputs)
-    except InputError as error:
-        if "," not in outputs[0]:
-            raise
-        raise InputError(f"{str(error).rstrip('.')}. For several outputs, {_KIND_EACH}") from None
+    if kinds == ("categorical",) and not (args.read_use or args.read_use_all):
+        try:
+            return load_log(args, labels="required")
+        except EventColumnError:
+            if not (args.states or args.emission):  # Latches need events to set them.
+                raise
+    return _read_columns(args, None, outputs)
 
 
 def _read_columns(args: argparse.Namespace, reading: Any, columns: Sequence[str]) -> EventLog:
-    """With these among its values. A table with no column of events has its cases for them."""
-
-    def read(**flags: Any) -> EventLog:
-        flags |= {"read_output": None, "read_use": [*(args.read_use or ()), *columns]}
-        changed = argparse.Namespace(**vars(args) | flags)
-        return load_log(changed, reading, labels="unused", may_forecast=False)
-
-    if reading is not None or args.read_event:
-        return read()
-    try:
-        log = read()
-        if (guess := log.schema.event[0]) not in columns:
-            return log
-        cause = f"column {quoted(guess)} is for the model, so it does not name the events"
-        note(cause)
-    except EventColumnError as error:
-        cause = str(error).rstrip(".")
-    if not args.read_case:
-        raise InputError(
-            f"{cause}. With --output, --case alone will do: for a single series, add a column "
-            "that is the same on every row"
-        )
-    return read(read_event=[args.read_case])
+    """With these among its values. The table need have no column of cases or of events."""
+    use = (*(args.read_use or ()), *columns)
+    flags = vars(args) | {"read_output": None, "read_use": use, "modelled": use}
+    return load_log(argparse.Namespace(**flags), reading, labels="unused", may_forecast=False)
 
 
 def _query(
     args: argparse.Namespace, saved: Saved, *, needs_outputs: bool
-) -> tuple[EventLog, Query]:
+) -> tuple[EventLog, HMMQuery]:
     model = cast(SequenceModel, saved.model)
     roles = Roles.of_model(model)
     log = _read_for(args, saved, roles, needs_outputs)

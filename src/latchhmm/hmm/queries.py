@@ -24,7 +24,7 @@ from latchhmm.hmm.timeline import Timeline, Track
 from latchhmm.workers import Workers
 
 
-class Query(NamedTuple):
+class HMMQuery(NamedTuple):
     """A model, and some sequences in its codes."""
 
     model: SequenceModel
@@ -43,7 +43,7 @@ class Query(NamedTuple):
         Y: Any,
         known_states: Any = None,
         **covariates: Any,
-    ) -> "Query":
+    ) -> "HMMQuery":
         kinds = tuple(part.kind for part in model.emissions)
         data, is_unseen, unseen = coding.for_model(observed(kinds, X, Y, **covariates), model)
         if known_states is not None:
@@ -52,7 +52,7 @@ class Query(NamedTuple):
             data = with_known(data, known_states, model.blocks[0].structure)
         return cls(model, data, Y is not None, is_unseen, unseen, n_jobs)
 
-    def passing_over_unseen(self) -> "Query":
+    def passing_over_unseen(self) -> "HMMQuery":
         if not self.unseen:
             return self
         warn(f"outputs that were not seen in training count as missing: {self.unseen}")
@@ -72,7 +72,7 @@ class Query(NamedTuple):
             yield kind(self.model, self.data, workers)
 
 
-def log_likelihoods(query: Query) -> np.ndarray:
+def log_likelihoods(query: HMMQuery) -> np.ndarray:
     """(sequences,): log p(outputs | inputs)."""
     if not query.has_outputs:
         raise InputError("Y is None: there are no outputs to score")
@@ -83,7 +83,7 @@ def log_likelihoods(query: Query) -> np.ndarray:
     return scores
 
 
-def forecasts(query: Query) -> list[np.ndarray]:
+def forecasts(query: HMMQuery) -> list[np.ndarray]:
     """For each emission, of a step's output given the inputs so far and the outputs before it."""
     model, data = query.model, query.data
     if has_regressions(model) and regressions_of(model)[1].lags and not query.has_outputs:
@@ -96,21 +96,21 @@ def forecasts(query: Query) -> list[np.ndarray]:
         return [filtering.predict(model, steps, inference.workers)]
 
 
-def posteriors(query: Query) -> np.ndarray:
+def posteriors(query: HMMQuery) -> np.ndarray:
     """(steps, joint states): p(s_t | all inputs and outputs)."""
     _check_joint_size(query, "posteriors")
     with query.inference() as inference:
         return _joint(inference.posteriors(), len(query.data.inputs))
 
 
-def filtered(query: Query) -> np.ndarray:
+def filtered(query: HMMQuery) -> np.ndarray:
     """(steps, joint states): p(s_t | the inputs and outputs up to t)."""
     _check_joint_size(query, "filtered")
     with query.inference() as inference:
         return _joint(inference.filtered(), len(query.data.inputs))
 
 
-def residuals(query: Query) -> list[np.ndarray]:
+def residuals(query: HMMQuery) -> list[np.ndarray]:
     """For each emission, where each output lies in its forecast, as a standard normal score."""
     from scipy.special import ndtri
 
@@ -125,7 +125,7 @@ def residuals(query: Query) -> list[np.ndarray]:
     return results
 
 
-def _tails(query: Query) -> Iterator[Sequence[np.ndarray]]:
+def _tails(query: HMMQuery) -> Iterator[Sequence[np.ndarray]]:
     model, data = query.model, query.data
     if not has_regressions(model):
         yield symbol_tails(data.outputs[0], *forecasts(query))
@@ -137,7 +137,7 @@ def _tails(query: Query) -> Iterator[Sequence[np.ndarray]]:
         yield [np.einsum("r...s,rs->r...", tail, states) for tail in part.tails(y, design)]
 
 
-def marginals(query: Query) -> np.ndarray:
+def marginals(query: HMMQuery) -> np.ndarray:
     """(steps, components, values)"""
     sizes = [size for _, size in dense.components(query.model)]
     result = np.zeros((len(query.data.inputs), len(sizes), max(sizes, default=1)))
@@ -149,7 +149,7 @@ def marginals(query: Query) -> np.ndarray:
     return result
 
 
-def likeliest_values(query: Query) -> np.ndarray:
+def likeliest_values(query: HMMQuery) -> np.ndarray:
     """(steps, components), on the likeliest path."""
     with query.inference() as inference:
         paths = inference.paths()
@@ -160,7 +160,7 @@ def likeliest_values(query: Query) -> np.ndarray:
     return np.hstack([np.zeros((len(query.data.inputs), 0), np.int64), *values])
 
 
-def timeline(query: Query, sequence: int) -> Timeline:
+def timeline(query: HMMQuery, sequence: int) -> Timeline:
     if not isinstance(sequence, int | np.integer) or not 0 <= sequence < len(query.data):
         raise InputError(
             f"sequence must be a position from 0 to {len(query.data) - 1}, not {sequence!r}"
@@ -177,7 +177,7 @@ def timeline(query: Query, sequence: int) -> Timeline:
     return Timeline(names, gamma, path, tracks)
 
 
-def as_outputs(query: Query, columns: Sequence[np.ndarray]) -> list[list[Any]]:
+def as_outputs(query: HMMQuery, columns: Sequence[np.ndarray]) -> list[list[Any]]:
     """From each emission's codes or numbers to a list for each sequence, in the form of Y."""
     data, named = query.data, []
     for part, column in zip(query.model.emissions, columns, strict=True):
@@ -192,7 +192,7 @@ def as_outputs(query: Query, columns: Sequence[np.ndarray]) -> list[list[Any]]:
     return [list(zip(*sequence, strict=True)) for sequence in zip(*named, strict=True)]
 
 
-def _check_joint_size(query: Query, method: str) -> None:
+def _check_joint_size(query: HMMQuery, method: str) -> None:
     if len(query.model.blocks) > 1:
         n_steps = max(len(query.data.inputs), 1)
         dense.check_joint_size(n_steps * dense.n_joint_states(query.model), method)

@@ -66,6 +66,8 @@ def train(
         warn(f"the fit stopped early because {control.stopped}; it keeps its best model so far")
     elif not dense.components(model):
         warn("no earlier input was found to bear on the outputs, so the model has no latch")
+    elif plan.shapes.n_latches is None and dense.n_joint_states(model) == 1:
+        warn("no lasting change was found in the outputs, so the model has no latch")
     if fit.degeneracy:
         warn(fit.degeneracy.kept)
     for caveat in fit.caveats:
@@ -234,4 +236,6 @@ def _ladder(shapes: Shapes) -> list[Shapes]:
         for count in counts
         for size in ([shapes.n_values] if shapes.n_values else sizes)
     ]
+    if shapes.n_latches is None and not shapes.n_free:
+        filled.append(Shapes.of(0, 1, False, 1))  # one state, for data that calls for no latch
     return sorted(filled, key=lambda each: each.first.n_states)

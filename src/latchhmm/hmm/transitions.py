@@ -117,12 +117,18 @@ class Transitions(Categorical):
         new.coefficients[added] = sticky.coefficients[added]
         return new
 
-    def renumbered(self, order: np.ndarray) -> "Transitions":
-        """Of one free component: the same moves, with the old state `order[s]` as state s."""
-        logits = np.insert(self.coefficients, 0, 0, axis=2)[:, :, order]
-        # The rows of a learnt start are no states: it always uses the first.
-        logits[: self.n_inputs] = logits[: self.n_inputs, ..., order]
-        return self.having((logits[:, :, 1:] - logits[:, :, :1]).reshape(self.theta.shape))
+    def renumbered(
+        self, states: np.ndarray, components: np.ndarray, values: np.ndarray
+    ) -> "Transitions":
+        """The same moves. Each array has the old number of each new one, `values` by component."""
+        rows, old = self.structure.rows, np.insert(self.coefficients, 0, 0, axis=2)
+        old_values, old_components = values[rows.component].T, components[rows.component]
+        logits = old[:, :, old_values, rows.position[states[rows.state], old_components]]
+        if self.learn_start:  # It is a move from state 0, whichever state has that number.
+            logits[-1] = old[-1][:, old_values, rows.position[0, old_components]]
+        new = self.blank(len(rows.state))
+        new.coefficients[:] = logits[:, :, 1:] - logits[:, :, :1]
+        return new
 
     def estimates(self, covariates: Covariates) -> Iterator[NamedValues]:
         if covariates.names and self.possible is not None:

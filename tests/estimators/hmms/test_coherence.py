@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from itertools import product
 from xml.etree import ElementTree
 
@@ -12,10 +13,11 @@ from scipy.special import ndtri
 from sklearn.base import clone
 
 from latchhmm import load
-from latchhmm.hmm.em import regression_em
+from latchhmm.hmm.em import labelling, regression_em
 from latchhmm.hmm.em.regression_em import RegressionEM, joined
 from latchhmm.hmm.inference import exact, reference
-from latchhmm.hmm.regression import regressions_of
+from latchhmm.hmm.queries import HMMQuery, log_likelihoods
+from latchhmm.hmm.regression import regression_model, regressions_of
 from latchhmm.workers import SERIAL
 from tests.estimators.hmms.regression_models import ALL, KINDS, Case, Twin, fitted
 
@@ -149,6 +151,19 @@ def test_training_never_falls_and_goes_on_from_where_it_was(case):
     assert (np.diff(history) >= 0).all()
     more = clone(case.model).set_params(init=case.model).fit(case.X, case.Y, **case.covariates)
     assert more.history_[0] >= history[-1] - 1e-3
+
+
+@pytest.mark.parametrize("name", ["gaussian", "everything", "factorial", "latches", "trigger"])
+def test_numbering_the_states_changes_no_likelihood(name):
+    case = fitted(name)
+    transitions, output = regressions_of(case.model.model_)
+    rng = np.random.default_rng(0)
+    parts = [part.having(rng.normal(0, 0.3, part.theta.shape)) for part in output.parts]
+    scores = []
+    for moves, own in (transitions, tuple(parts)), labelling.in_order(transitions, parts):
+        model = regression_model(case.model.model_.input_symbols, moves, replace(output, parts=own))
+        scores.append(log_likelihoods(HMMQuery.of(model, 1, case.X, case.Y, **case.covariates)))
+    assert_allclose(*scores)
 
 
 def test_threads_change_nothing(case):

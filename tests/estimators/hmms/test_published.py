@@ -153,11 +153,23 @@ def test_three_chains_are_told_apart_from_their_sum(additive):
     true = IOHMM.from_parameters(emission="gaussian", **truth)
     model = IOFHMM(3, 2, emission="gaussian", additive=additive, **RUN).fit(None, [y])
     assert model.score(None, [y]) > true.score(None, [y])
-    agreement = (model.decode(None, [y])[0][:, :, None] == chains[:, None]).mean(axis=0)
-    assert (np.maximum(agreement, 1 - agreement).max(axis=0) > 0.99).all()
+    assert (model.decode(None, [y])[0] == chains[:, ::-1]).mean() > 0.99  # The largest is first.
     assert model.n_parameters_ == 3 + 24 + (5 if additive else 16)
     if additive:
-        assert_allclose(np.sort(abs(column(model, "effect on mean"))), hmm_data.WEIGHTS, atol=0.05)
+        assert_allclose(column(model, "effect on mean"), hmm_data.WEIGHTS, atol=0.05)
+
+
+def test_three_latches_are_told_apart_from_their_sum():
+    Y, latches = hmm_data.three_latches(np.random.default_rng(0), 40)
+    model = MIOFHMM(3, 2, emission="gaussian", **RUN).fit(None, Y)
+    assert (np.array(model.decode(None, Y)) == latches[..., ::-1]).mean() > 0.99
+
+
+def test_noise_gives_no_hidden_latch(tmp_path):
+    Y = list(np.random.default_rng(0).integers(2, size=(100, 20)))
+    with pytest.warns(LatchWarning, match="has no latch"):
+        MIOFHMM(**QUICK).fit(None, Y).save(tmp_path / "model")
+    assert load(tmp_path / "model").n_latches_ == 0
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3, 4], [3, 0, 4, 2, 1]])

@@ -24,7 +24,7 @@ from latchhmm.hmm.em.standard_errors import standard_errors
 from latchhmm.hmm.inference.generating import sample_outputs
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS
-from latchhmm.hmm.queries import Query
+from latchhmm.hmm.queries import HMMQuery
 from latchhmm.hmm.regression import has_regressions
 from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.hmm.settings import Settings, check_form
@@ -139,16 +139,16 @@ class SequenceEstimator(Estimator[SequenceModel]):
 
     def log_likelihood(self, X: Any, Y: Any, **more: Unpack[StepData]) -> np.ndarray:
         """(sequences,): log p(outputs | inputs), in nats."""
-        return queries.log_likelihoods(Query.of(self._fitted(), self.n_jobs, X, Y, **more))
+        return queries.log_likelihoods(HMMQuery.of(self._fitted(), self.n_jobs, X, Y, **more))
 
     def score(self, X: Any, y: Any, **more: Unpack[StepData]) -> float:
         """The log-likelihood for each step with an output, as model selection needs."""
-        query = Query.of(self._fitted(), self.n_jobs, X, y, **more)
+        query = HMMQuery.of(self._fitted(), self.n_jobs, X, y, **more)
         return float(queries.log_likelihoods(query).sum() / query.n_outputs)
 
     def bic(self, X: Any, Y: Any, **more: Unpack[StepData]) -> float:
         """-2 log-likelihood + n_parameters_ log(steps with an output). Lower is better."""
-        query = Query.of(self._fitted(), self.n_jobs, X, Y, **more)
+        query = HMMQuery.of(self._fitted(), self.n_jobs, X, Y, **more)
         deviance = -2 * float(queries.log_likelihoods(query).sum())
         return deviance + self.n_parameters_ * math.log(query.n_outputs)
 
@@ -268,8 +268,8 @@ class SequenceEstimator(Estimator[SequenceModel]):
     def _explainer(self, names: Mapping[Any, str] | None) -> Explainer:
         return Explainer(self._fitted(), self.evidence_, names, self.reading_)
 
-    def _query(self, X: Any, Y: Any, **more: Any) -> Query:
-        return Query.of(self._fitted(), self.n_jobs, X, Y, **more).passing_over_unseen()
+    def _query(self, X: Any, Y: Any, **more: Any) -> HMMQuery:
+        return HMMQuery.of(self._fitted(), self.n_jobs, X, Y, **more).passing_over_unseen()
 
     def _keep(self, learnt: TrainedHMM) -> Self:
         self._adopt(learnt.model)

@@ -17,7 +17,7 @@ from latchhmm.hmm.emissions import EMISSIONS, Emission
 from latchhmm.hmm.emissions.design import Covariates
 from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import NO_INPUTS, is_given
-from latchhmm.hmm.queries import Query
+from latchhmm.hmm.queries import HMMQuery
 from latchhmm.hmm.regression import covariates_in, has_regressions
 from latchhmm.reading.decoding.columns import find_column
 from latchhmm.reading.log import EventLog
@@ -66,9 +66,9 @@ class Roles(NamedTuple):
             "emission_covariates": _covariates_of(log, of_outputs.names, of_outputs.centres),
         }
 
-    def query(self, model: SequenceModel, log: EventLog, n_jobs: int | None) -> Query:
+    def query(self, model: SequenceModel, log: EventLog, n_jobs: int | None) -> HMMQuery:
         roles = self._replace(covariates=covariates_in(model))
-        return Query.of(model, n_jobs, **roles.keywords(log))
+        return HMMQuery.of(model, n_jobs, **roles.keywords(log))
 
     def _outputs(self, log: EventLog) -> Columns:
         events = log.coded
@@ -84,7 +84,7 @@ class Roles(NamedTuple):
         return Columns(tuple(found), columns, events.offsets)
 
 
-def forecasts_of(query: Query) -> list[np.ndarray]:
+def forecasts_of(query: HMMQuery) -> list[np.ndarray]:
     """As the paper's, a model of tables forecasts from the inputs alone. Any other also has the
     outputs before each step."""
     if has_regressions(query.model):
@@ -92,7 +92,7 @@ def forecasts_of(query: Query) -> list[np.ndarray]:
     return queries.forecasts(query._replace(has_outputs=False))
 
 
-def measured(query: Query) -> dict[str, Any]:
+def measured(query: HMMQuery) -> dict[str, Any]:
     """The log-likelihood, and under `emissions` each output's figures: beside it too, for one."""
     model, data, n_unseen = query.model, query.data, int(query.is_unseen.sum())
     if not data.has_output.any():

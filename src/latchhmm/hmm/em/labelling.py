@@ -1,8 +1,8 @@
 """Which number each state should have.
 
-Baum-Welch never renames its states. Yet a factorial model, or one with moves that are not allowed,
-fits well under only a few of the names, and a random start seldom has those. Any other model fits
-alike under all names, and is given the same ones on every seed.
+Baum-Welch never renames its states. Yet a factorial model, or one with latches or forbidden moves,
+fits well under only a few of the names, and a random start seldom has those: `best_order` finds
+them. Among names that fit alike, `in_order` picks the same on every seed.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,7 +40,24 @@ def best_order(
     return found[scores_of(found).argmax()]
 
 
-def ascending(parts: Sequence[Emission]) -> np.ndarray:
+def in_order(
+    transitions: Transitions, parts: Sequence[Emission]
+) -> tuple[Transitions, tuple[Emission, ...]]:
+    """The same model, with each component's values in ascending order of their outputs, and the
+    component that bears most on those first. A value 0 that means "not yet moved" stays 0."""
+    structure, ranks = transitions.structure, _ranks(parts)
+    by_value = np.array([np.bincount(values, ranks) for values in structure.values.T])
+    is_free = [kind == "free" for kind, _ in structure.components]
+    components = np.lexsort([-np.ptp(by_value, axis=1), is_free])
+    keeps_zero = [not (free and transitions.start) for free in is_free]
+    by_value[keeps_zero, 0] = -np.inf
+    values = np.argsort(by_value[components], axis=1, kind="stable")
+    states = np.take_along_axis(values.T, structure.values, axis=0) @ structure.strides[components]
+    renumbered = tuple(part.having(part.theta.take(states, axis=1)) for part in parts)
+    return transitions.renumbered(states, components, values), renumbered
+
+
+def _ranks(parts: Sequence[Emission]) -> np.ndarray:
     """(states,): by the first output's mean or first symbol's rarity, and on a tie by the next."""
     keys = []
     for part in parts:
@@ -48,7 +65,7 @@ def ascending(parts: Sequence[Emission]) -> np.ndarray:
         figures = by_context.mean(axis=0).reshape(-1, by_context.shape[-1])
         keys += list(-figures if part.symbols else figures)
     # Rounded, so that figures which the states share are ties.
-    return np.lexsort(np.array(keys[::-1], np.float32))
+    return np.argsort(np.lexsort(np.array(keys[::-1], np.float32)))
 
 
 def _climbed(order: np.ndarray, scores_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -71,7 +88,9 @@ def _of_moves(form: Transitions, flows: np.ndarray) -> np.ndarray:
     chances = counts / counts.sum(axis=-1, keepdims=True)
     if form.possible is not None:
         chances = np.where(form.possible[0].T, chances, _FORBIDDEN)
-    return (counts * np.log(chances)).sum(axis=(1, 2))
+    arcs = form.structure.arcs
+    unlatching = flows.sum(axis=(1, 2)) - flows[:, arcs.source, arcs.target].sum(axis=1)
+    return (counts * np.log(chances)).sum(axis=(1, 2)) + unlatching * np.log(_FORBIDDEN)
 
 
 def _of_sums(structure: Structure, means: np.ndarray, counts: np.ndarray) -> np.ndarray:

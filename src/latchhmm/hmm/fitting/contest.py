@@ -61,7 +61,9 @@ class Contest:
     def _may_rename(self) -> bool:
         """Whether a start may be made by giving the states of a fit other names."""
         structure = self.transitions.structure
-        is_fixed = structure.n_latches > 0 or self.data.possible_states is not None
+        # The values of such a latch differ in what sets them, which posteriors do not show.
+        has_trigger = structure.n_latches > 0 and self.transitions.n_features > 1
+        is_fixed = has_trigger or self.data.possible_states is not None
         return not is_fixed and structure.n_states <= labelling.MOST_STATES
 
     @property
@@ -93,10 +95,9 @@ class Contest:
 
     def model(self, run: Ascent) -> SequenceModel:
         transitions, parts = self.problem.parts(run.theta[None])
-        if self.rng is not None and transitions.start and not self._has_named_states:
-            order = labelling.ascending(parts)
-            transitions = transitions.renumbered(order)
-            parts = tuple(part.having(part.theta[:, order]) for part in parts)
+        is_named_by_user = transitions.possible is not None or self.data.possible_states is not None
+        if self.rng is not None and not is_named_by_user:
+            transitions, parts = labelling.in_order(transitions, parts)
         inputs = tuple(range(transitions.n_inputs))
         return regression_model(inputs, transitions, replace(self.output, parts=parts))
 
@@ -141,6 +142,7 @@ class Contest:
             transitions, output, self.data, plan.n_restarts, plan.random_starts, self.rng
         )
         needs_names = self._has_named_states and self._may_rename
+        needs_names &= transitions.structure.n_states > 2  # Random starts try both orders of two.
         if self._is_searched and needs_names and not plan.random_starts:
             relabelled = self._relabelled(math.ceil(_RELABELLED * plan.n_restarts))
             starts[-len(relabelled) :] = relabelled
