@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from latchhmm.reading.decoding.cells import DIGITS, MISSING, PADDING, WIDE_DIGITS, WIDE_SPACE
-from latchhmm.reading.decoding.coding import as_strings
+from latchhmm.reading.decoding.coding import FEW, as_strings
 
 OTHER_MARK = {".": ",", ",": "."}
 ODD_SIGNS = f"{WIDE_DIGITS}\uff0e\uff0c\uff0d\u2212\u2019"
@@ -75,6 +75,9 @@ def is_filled(cells: pl.Series) -> np.ndarray:
         return np.isfinite(cells.to_numpy())
     if cells.dtype != pl.String:
         return cells.is_not_null().to_numpy()
+    if len(cells) <= 16 * FEW:
+        texts = ((text or "").strip(PADDING) for text in cells.to_list())
+        return np.array([text not in NO_NUMBER for text in texts], bool)
     return ~cells.str.strip_chars(PADDING).is_in(NO_NUMBER).fill_null(True).to_numpy()
 
 

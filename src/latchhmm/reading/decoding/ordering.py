@@ -127,8 +127,10 @@ def _newest_first(stack: Stack, seconds: np.ndarray, warnings: list[str | Tally]
 
     steps = np.where(files[1:] == files[:-1], np.diff(seconds), 0)
     case = stack.cases.codes
-    n_forward = np.count_nonzero((steps > 0) & (case[1:] == case[:-1])) if n_files == 1 else 0
-    if not (steps < 0).any() or _DOUBTFUL * n_forward > len(steps):  # as in most logs
+    is_within = case[1:] == case[:-1]
+    n_forward = np.count_nonzero((steps > 0) & is_within) if n_files == 1 else 0
+    is_sorted = n_forward and (case[1:] >= case[:-1]).all() and not ((steps < 0) & is_within).any()
+    if is_sorted or not (steps < 0).any() or _DOUBTFUL * n_forward > len(steps):  # as in most logs
         return np.zeros(n_files, bool)
     ups, downs = count(steps, files[1:])
     steps, rows = _steps_within_cases(stack, seconds)

@@ -128,9 +128,9 @@ def _check_times_suffice(
         needs.append("recurring")
     if needs and not schema.time:
         how = "a group (?P<time>...) in --pattern" if schema.raw else "--time"
-        raise InputError(
-            f"{flag(needs[0])} needs times, and none were found. Point to them with {how}"
-        )
+        is_remembered = needs[0] in schema.durations and needs[0] not in options.settings
+        who = "the model" if is_remembered else flag(needs[0])
+        raise InputError(f"{who} needs times, and none were found. Point to them with {how}")
     if options.incidents is not None and not (schema.cuts_streams or schema.within):
         raise InputError(
             "--incidents needs --window, --gap or --within, to say how far ahead to look"

@@ -95,7 +95,7 @@ class SampledCases:
     def filled_cells(self, name: str) -> pl.Series:
         """Those of the sample, or of the whole log where the sample has none."""
         cells = self.cells(name)
-        has_some = is_filled(cells.drop_nulls()[:1]).any() or is_filled(cells).any()
+        has_some = is_filled(cells[:200]).any() or is_filled(cells).any()
         return cells if has_some else self.stack.named(name)
 
     def profile(self, name: str) -> Contents:
@@ -308,8 +308,7 @@ def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray, values: np.nda
 
 def _fault_of_spelling(cells: pl.Series) -> str | None:
     top = cells.drop_nulls()[:200]
-    is_plain_number = top.dtype == pl.String and not top.cast(pl.Float64, strict=False).has_nulls()
-    if top.dtype == pl.String and not is_plain_number:
+    if top.dtype == pl.String and top.cast(pl.Float64, strict=False).has_nulls():
         top = top.filter(is_filled(top))
         if holds_json(top):
             return JSON
