@@ -57,14 +57,14 @@ def boosted(kind, table, targets, categories, seed, checks=None, **settings):
 
 def ours(train, seed, **settings):
     model = LatchClassifier(n_jobs=1, random_state=seed, **settings).fit(train)
-    return model.predict_proba, len(model.rules())
+    return model.predict_proba, len(model.rules()), len(model.model_.blocks)
 
 
 def gradient_boosting(train, seed):
     measures = Measures(train.coded)
     labels = np.array(train.labels)
     model = boosted(lightgbm.LGBMClassifier, measures.table, labels, measures.categories, seed)
-    return lambda test: model.predict_proba(measures.of(test.coded)), 0
+    return lambda test: model.predict_proba(measures.of(test.coded)), 0, 0
 
 
 def explainable_boosting(train, seed):
@@ -92,12 +92,12 @@ def explainable_boosting(train, seed):
         n_jobs=1,
         random_state=seed,
     ).fit(measures.table[:, kept], labels)
-    return lambda test: model.predict_proba(measures.of(test.coded)[:, kept]), 0
+    return lambda test: model.predict_proba(measures.of(test.coded)[:, kept]), 0, 0
 
 
 def class_shares(train, _):
     shares = np.unique(train.labels, return_counts=True)[1] / len(train)
-    return lambda test: np.tile(shares, (len(test), 1)), 0
+    return lambda test: np.tile(shares, (len(test), 1)), 0, 0
 
 
 MODELS = {
@@ -119,15 +119,15 @@ def splits(path, is_rich, n_splits):
 
 
 def measure(model, seed, train, test):
-    """Test log-loss, accuracy, rules, seconds to fit and milliseconds to predict."""
+    """Test log-loss, accuracy, rules, blocks, seconds to fit and milliseconds to predict."""
     start = time.process_time()
-    predict, n_rules = MODELS[model](train, seed)
+    predict, *sizes = MODELS[model](train, seed)
     fitted = time.process_time()
     p = predict(test)
     took = fitted - start, 1000 * (time.process_time() - fitted)
     classes = np.unique(train.labels)
     accuracy = np.mean(classes[p.argmax(axis=1)] == test.labels)
-    return log_loss(test.labels, p, labels=classes), accuracy, n_rules, *took
+    return log_loss(test.labels, p, labels=classes), accuracy, *sizes, *took
 
 
 def main():
@@ -138,15 +138,16 @@ def main():
     parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Log | Model | Log-loss | Accuracy | Rules | Fit, s | Predict, ms |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Log | Model | Log-loss | Accuracy | Rules | With a block | Fit, s | Predict, ms |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name in args.sets:
         parts = list(splits(args.data / f"{name}.csv.gz", name in RICH, args.splits))
         for model in args.models:
             if name in RICH or model not in ("EBM", "10 rules"):
                 runs = np.array([measure(model, seed, *part) for seed, part in enumerate(parts)])
-                loss, accuracy, n_rules, fit, predict = runs.mean(axis=0)
+                loss, accuracy, n_rules, _, fit, predict = runs.mean(axis=0)
                 figures = f"{loss:.4f} ± {runs[:, 0].std():.4f} | {accuracy:.4f} | {n_rules:.0f}"
+                figures += f" | {np.count_nonzero(runs[:, 3])} of {len(runs)}"
                 print(f"| {name} | {model} | {figures} | {fit:.2f} | {predict:.0f} |", flush=True)
 
 

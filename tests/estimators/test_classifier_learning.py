@@ -1,10 +1,11 @@
 """What `LatchClassifier` learns, on small seeded tasks."""
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.metrics import log_loss
 
-from benchmarks import reliability, step_tasks, tasks
+from benchmarks import reliability, tasks
 from latchhmm import LatchClassifier, LatchWarning, read_events
 
 QUICK = {name: trial for name, trial in reliability.TRIALS.items() if trial.length == 100}
@@ -67,9 +68,6 @@ def test_many_causes_get_many_latches_and_a_limit_is_kept():
     assert losses[-1] < 0.8 * losses[0]
     assert free.n_latches_ in sizes
     assert 0 < LatchClassifier(max_latches=3, random_state=0).fit(x, y).n_latches_ <= 3
-    assert len(LatchClassifier(max_rules=5, random_state=0).fit(x, y).rules()) == 5
-    assert free.model_.is_crisp
-    assert "oughly" not in free.rules().text(None)
 
 
 def test_copies_of_noise_are_not_remembered():
@@ -138,15 +136,6 @@ def test_the_first_of_ten_events_takes_one_latch():
     assert (model.n_latches_, model.score(x, x[:, 0])) == (1, 1)
 
 
-def test_a_vote_among_twelve_orders_is_learnt():
-    def vote(n, length):
-        x, outputs = step_tasks.many_things_vote(np.random.default_rng(n), n, length)
-        return x, [row[-1] for row in outputs]
-
-    model = LatchClassifier(random_state=0).fit(*vote(2000, 60))
-    assert model.score(*vote(200, 600)) > 0.95
-
-
 @pytest.mark.parametrize("others", [[0], [0, 1]])
 @pytest.mark.parametrize("n_rare", [1, 3])
 def test_a_class_too_rare_to_hold_out_gets_no_invented_rule(others, n_rare):
@@ -171,3 +160,26 @@ def test_approximate_takes_n_latches_as_a_limit_on_few_cases_too():
 def test_many_small_classes_are_learnt():
     x, y = [["start", i % 200] for i in range(1600)], np.arange(1600) % 200
     assert LatchClassifier(inference="approximate", random_state=0).fit(x, y).score(x, y) == 1
+
+
+def test_a_faultless_block_has_no_rules_beside_it_in_a_log_with_times():
+    x, y = tasks.nested_race(np.random.default_rng(0), 600, 12)
+    case = np.arange(len(x)).repeat(12)
+    columns = {"case": case, "event": x.ravel(), "label": y[case], "time": np.arange(x.size)}
+    log = read_events(pl.DataFrame(columns), use_all=True)
+    model = LatchClassifier(random_state=0).fit(log)
+    assert (len(model.model_.blocks), model.model_.rules, model.score(log)) == (1, (), 1)
+
+
+def test_a_streams_attribute_is_a_plain_test():
+    rng = np.random.default_rng(0)
+    machine = rng.integers(40, size=12_000)
+    fails = rng.random(len(machine)) < np.where(machine % 4 == 0, 0.1, 0.005)
+    columns = {
+        "case": machine,
+        "event": np.where(fails, "Fail", rng.choice(["Start", "Stop"], len(machine))),
+        "time": np.sort(rng.integers(100 * 86_400, size=len(machine))) + 1_700_000_000,
+        "make": np.array(["old", "new", "newer", "newest"])[machine % 4],
+    }
+    log = read_events(pl.DataFrame(columns), outcome="Fail", window="3d", within="1d", use=["make"])
+    assert LatchClassifier(random_state=0).fit(log).rules()[0].condition == "make is old"

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 
-from latchhmm import InputError, LatchClassifier, LatchRegressor, load, read_events
+from latchhmm import InputError, LatchClassifier, LatchRegressor, fit_folder, load, read_events
 from latchhmm.cli.main import main
 from latchhmm.latches.expressions.writing import write_rule
 
@@ -82,6 +82,14 @@ def table():
 def test_a_rule_of_times_needs_a_log_that_uses_them(table):
     with pytest.raises(InputError, match="time column in use="):
         LatchClassifier(rules=['ago("A") < "2m"']).fit(read_events(table))
+
+
+@pytest.mark.parametrize(("search", "found"), [(False, []), (True, ['count("B")'])])
+def test_a_folder_is_fitted_with_given_rules_too(table, tmp_path, search, found):
+    table.write_csv(tmp_path / "log.csv")
+    given = ['count("C")', 'count("A")']
+    model = fit_folder(LatchClassifier(rules=given, search=search, random_state=0), tmp_path)
+    assert written(model) == given + found
 
 
 def test_a_model_is_written_edited_and_fitted_again(table, tmp_path, monkeypatch, capsys):

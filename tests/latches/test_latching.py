@@ -27,6 +27,9 @@ def test_rules_hold_where_the_plain_reference_says(seed):
         ]
         assert 0.05 < np.mean(expected) < 0.95
         assert_array_equal(RuleSet(rules, len(SYMBOLS)).at(later), expected)
+        # Alone, a rule's pass skips the events that it does not read.
+        alone = [RuleSet([rule], len(SYMBOLS)).at(later)[:, 0] for rule in rules[:40]]
+        assert_array_equal(np.transpose(alone), np.array(expected)[:, :40])
 
 
 @pytest.mark.parametrize("events", [(), (1,)])

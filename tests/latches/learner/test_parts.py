@@ -1,23 +1,29 @@
 """The greedy learner's fast paths, each beside a plain reference."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from latchhmm.control import Control
+from latchhmm.data.events import encode
 from latchhmm.data.moments import Examples, Moments
 from latchhmm.data.question import Question
+from latchhmm.latches.comparisons import Comparison
+from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import RuleSet
-from latchhmm.latches.learner import neighbours, settings, thresholds, weak
+from latchhmm.latches.learner import binning, neighbours, settings, strong, thresholds, weak
 from latchhmm.latches.learner.binning import Binned
 from latchhmm.latches.learner.candidates import Candidates
 from latchhmm.latches.learner.conjunctions import Conjunction
 from latchhmm.latches.learner.ensemble import Ensemble, Limits
 from latchhmm.latches.learner.search import RuleSearch
 from latchhmm.latches.learner.splitting import saving
-from latchhmm.latches.rules import Rule
+from latchhmm.latches.rules import Rule, Test
+from latchhmm.latches.triggers import Event
+from latchhmm.workers import Workers
 from tests.random_rules import SYMBOLS, random_events
 
 CASES = Question(uses_time=True, uses_clock=True, uses_weekday=True)
@@ -78,6 +84,50 @@ def test_a_fresh_search_copies_the_bins_that_it_would_have_made():
         one.latch for one in new.binned.features
     ]
     assert_array_equal(fresh.binned.bins[: len(new.binned)], new.binned.bins[: len(new.binned)])
+
+
+def test_threads_that_share_the_cases_make_the_same_bins(monkeypatch):
+    whole = ensemble_for(CASES, 0).binned
+    monkeypatch.setattr(binning, "_TASK_EVENTS", 10)
+    with Workers(3) as workers:
+        shared = Binned(whole.moments, CASES, workers)
+        shared.add(one.latch for one in whole.features)
+    assert_array_equal(shared.bins[: len(shared)], whole.bins[: len(whole)])
+
+
+def taught_by_three_events():
+    """A and B each decide a little, and a C comes with either, so that it says most by itself."""
+    has = np.random.default_rng(0).random((2000, 2)) < 0.3
+    events = encode([["-", *compress("ABC", [a, b, a or b])] for a, b in has])
+    examples = Examples.of_cases(events, np.arange(len(has)) % 2, (0, 1))
+    search = RuleSearch(examples, Control())
+    ensemble = search.empty(examples.weights, Limits(rules=2))
+    search.binned.add(Latch(Event(events=(x,))) for x in range(len(events.symbols)))
+    return search, ensemble.taught_by(replace(ensemble, scores=(has @ [1.5, 1.0] - 1)[None]))
+
+
+def test_a_swap_drops_the_first_rule_where_two_others_do_better():
+    def names(ensemble):
+        latches = (term.test.latch for rule in ensemble.strong for term in rule.terms)
+        return {search.examples.events.symbols[x] for latch in latches for x in latch.events}
+
+    search, pupil = taught_by_three_events()
+    symbols = search.examples.events.symbols
+    rules = [
+        Rule((Test(Latch(Event(events=(symbols.index(name),))), Comparison(">=", 1)),))
+        for name in "CA"
+    ]
+    greedy = strong.with_best_of(pupil, search.conjunctions(rules))
+    assert names(greedy) == {"A", "C"}
+    assert names(strong.swapped(greedy, settings.TAUGHT_LEVEL, Control())) == {"A", "B"}
+
+
+def test_a_rule_that_is_held_back_is_not_added_again():
+    _, pupil = taught_by_three_events()
+    scan = pupil.proposer(1.0).scan(Conjunction())
+    rule, opposite = (Conjunction((term,)) for term in scan.sides(scan.best(1)[0]))
+    held_back = pupil.inserted(0, rule, ridge=1000.0)
+    assert strong.with_best_of(held_back, [rule, opposite]).strong == (rule,)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
