@@ -5,7 +5,7 @@ from latchhmm import LatchDetector, read_events
 from latchhmm.data.events import encode
 from latchhmm.data.moments import Moments
 from latchhmm.discover.dependencies import CONTEXT, find_dependencies
-from latchhmm.discover.occurrences import Occurrences
+from latchhmm.discover.mining.occurrences import Occurrences
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.latching import Latches
 from latchhmm.latches.triggers import Event

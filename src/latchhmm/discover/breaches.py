@@ -7,7 +7,7 @@ import numpy as np
 
 from latchhmm.data.events import Events
 from latchhmm.data.moments import Moments
-from latchhmm.discover.invariants import Invariant
+from latchhmm.discover.invariants.base import Invariant
 from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.rules import Rule
 

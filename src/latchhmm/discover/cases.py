@@ -74,7 +74,7 @@ class Cases:
         is_over = self.are_over(self.share_a_clock)
         if not self.share_a_clock or self.schema.end or self.schema.gap:
             return is_over
-        events, finished = self.events, is_over.copy()
+        events, finished = self.events, np.zeros(len(self), bool)
         assert events.times is not None
         goes_on = np.flatnonzero(np.diff(events.owners) == 0)
         waits, before = np.diff(events.times)[goes_on], events.codes[goes_on]
@@ -84,8 +84,11 @@ class Cases:
             own = np.flatnonzero(lasts == code)
             start, stop = np.searchsorted(before, [code, code + 1], sorter=order)
             later = np.sort(waits[order[start:stop]])
-            n_longer = len(later) - np.searchsorted(later, self.silence[own])
-            finished[own] = n_longer <= _LIKELY_TO_GO_ON * len(own)
+            silences = self.silence[own]
+            # Of the silences after this event that were as long, some ended and some have not.
+            n_ended = len(later) - np.searchsorted(later, silences)
+            n_lasting = len(own) - np.searchsorted(np.sort(silences), silences)
+            finished[own] = n_ended <= _LIKELY_TO_GO_ON * n_lasting
         return finished
 
 

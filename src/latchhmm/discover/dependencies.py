@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from latchhmm.discover.invariants import NotNext, Proposal
-from latchhmm.discover.occurrences import LEAST_CASES, Occurrences
-from latchhmm.discover.order import MOST_BROKEN
+from latchhmm.discover.invariants.order import NotNext
+from latchhmm.discover.mining.occurrences import LEAST_CASES, Occurrences
+from latchhmm.discover.mining.proposal import MOST_BROKEN, Proposal
 from latchhmm.forecast.evidence.contrast import Contrast, Null, Sampling, Units, dense
 from latchhmm.forecast.evidence.significance import LEVEL
 from latchhmm.latches.language.names import Names
@@ -54,6 +54,11 @@ class Dependency(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     @property
     def crosses_gap(self) -> bool:
         return self.gap >= CONTEXT and not self.is_parallel
+
+    @property
+    def strength(self) -> float:
+        """How sure it is, times how much it decides."""
+        return abs(self.z * (self.share - self.otherwise))
 
     def condition(self, names: Names) -> str:
         if not self.since:
@@ -97,7 +102,7 @@ def find_dependencies(seen: Occurrences, units: np.ndarray | None = None) -> lis
         for at, parts in choices.items()
         for dependency in _Choice(seen, at, *parts, units).dependencies(LEVEL / n_tests)
     ]
-    return sorted(found, key=lambda one: (one.is_parallel, not one.crosses_gap, -abs(one.z)))
+    return sorted(found, key=lambda one: (one.is_parallel, not one.crosses_gap, -one.strength))
 
 
 def _steps_and_options(
@@ -240,8 +245,9 @@ class _Choice:
     def _is_parallel(self, candidate: _Candidate, holds: np.ndarray, option: int) -> bool:
         """Whether the latch only tells what has been done yet, of things that get done anyway."""
         following = self.options[option]
-        if following in candidate.earlier:
-            return True
+        if following in candidate.earlier:  # Doing it again, if it was done before, is a habit.
+            chosen = self.chosen[option]
+            return bool(chosen[holds].mean() < chosen[~holds].mean())
         if following in candidate.since:
             return self._comes_later((following,), holds & ~self.chosen[option]) > 0.5
         return not candidate.since and self._comes_later(candidate.earlier, ~holds) > _ANYWAY

@@ -87,7 +87,8 @@ class Discoveries:
         least = rough_amount(self._learnt.threshold, is_duration=False)
         if not self.survey.n_unusual:
             return f"none of the {among} scores {least} or more"
-        return f"{self.survey.n_unusual:,} of the {among} score {least} or more"
+        verb = "scores" if self.survey.n_unusual == 1 else "score"
+        return f"{self.survey.n_unusual:,} of the {among} {verb} {least} or more"
 
     def text(self, most: int | None = MOST_SHOWN) -> str:
         """With None, nothing is left out."""

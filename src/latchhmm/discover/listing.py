@@ -8,18 +8,10 @@ import numpy as np
 
 from latchhmm.discover.breaches import Breaches
 from latchhmm.discover.detector import Listed
-from latchhmm.discover.invariants import (
-    AtLeast,
-    AtMost,
-    Balance,
-    Followed,
-    Invariant,
-    NotAfter,
-    Preceded,
-    Proposal,
-    Topic,
-)
-from latchhmm.discover.order import MOST_BROKEN
+from latchhmm.discover.invariants.base import Invariant, Topic
+from latchhmm.discover.invariants.counts import AtLeast, AtMost, Balance
+from latchhmm.discover.invariants.order import Followed, NotAfter, Preceded
+from latchhmm.discover.mining.proposal import MOST_BROKEN, Proposal
 
 MOST_LISTED = 15
 

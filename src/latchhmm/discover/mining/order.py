@@ -5,18 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from latchhmm.discover.invariants import (
+from latchhmm.discover.invariants.order import (
     Followed,
     NotAfter,
     NotFirst,
     NotLast,
     NotNext,
     Preceded,
-    Proposal,
 )
-from latchhmm.discover.occurrences import LEAST_CASES, NEVER, Occurrences
+from latchhmm.discover.mining.occurrences import LEAST_CASES, NEVER, Occurrences
+from latchhmm.discover.mining.proposal import MOST_BROKEN, Proposal
 
-MOST_BROKEN = 0.05
 _LEAST_TRUST = 0.02
 _OF_CONCURRENT = 0.1  # Events that come in either order are neighbours by accident.
 _TIER = 4  # Events that never came next share a rule if their support is within this factor.

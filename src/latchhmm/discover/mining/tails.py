@@ -15,6 +15,7 @@ BULK = 0.9
 NEAR, FAR = (1.0, 1.4, 2.0, 3.2), (10.0, 100.0)
 """The distances of limits from the median, in spreads."""
 
+_SLACK = 0.25
 _TIME_UNITS = 86400, 3600, 60
 
 
@@ -34,13 +35,20 @@ def upper_limits(
 ) -> list[Limit]:
     """No count of cases can show how rare the furthest ones are, so their stake grows."""
     return [
-        Limit(
-            median + distance * spread,
-            n_cases * max(distance / FAR[0], 1.0),
-            distance**2 / (1 - BULK),
-        )
-        for distance in distances
+        Limit(median + far * spread, n_cases * max(far / FAR[0], 1.0), ceiling_at(far))
+        for far in distances
     ]
+
+
+def ceiling_at(distance: float) -> float:
+    """One in how many cases a heavy tail would put beyond so many spreads."""
+    return distance**2 / (1 - BULK)
+
+
+def is_informative(limit: float, values: np.ndarray) -> bool:
+    """A limit far above all that was seen may score a case, but tells a reader nothing."""
+    largest = float(values.max())
+    return limit <= largest + _SLACK * abs(largest)
 
 
 def rounded_up(number: float, spread: float) -> float:

@@ -6,9 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from latchhmm.discover import tails
-from latchhmm.discover.invariants import AtLeast, AtMost, Balance, NothingNew, Proposal
-from latchhmm.discover.occurrences import LEAST_CASES, Occurrences
+from latchhmm.discover.invariants.base import SIDES
+from latchhmm.discover.invariants.counts import AtLeast, AtMost, Balance, NothingNew
+from latchhmm.discover.mining import tails
+from latchhmm.discover.mining.occurrences import LEAST_CASES, Occurrences
+from latchhmm.discover.mining.proposal import Proposal
 
 _MOST_BROKEN_PAIR = 0.05  # of the cases that have either event
 _MOST_BROKEN_SUM = 0.1
@@ -44,11 +46,19 @@ def _at_most(code: int, counts: np.ndarray, n_cases: int, are_periods: bool) -> 
         spread = max(spread, math.sqrt(median)) if are_periods else spread
         limits = tails.upper_limits(median, spread, len(counts), tails.NEAR[2:])
         limits += tails.upper_limits(median, spread, n_cases, tails.FAR)
+    if are_periods and (record := 2.0 * counts.max()) > limits[-len(tails.FAR)].value:
+        # Bursts in training pass the other limits, and must not hide one that dwarfs them.
+        limits.append(tails.Limit(record, n_cases, tails.ceiling_at(tails.FAR[0])))
+        limits.sort()
     for limit in limits:
         most = int(tails.rounded_up(limit.value, limit.value - median))
         cases = n_cases if are_periods else len(counts)
         invariant = AtMost(event=code, most=most, usual=usual, cases=cases)
-        yield Proposal(invariant, limit.stake, limit.ceiling, coverage / 4)
+        # A period's count varies by chance, so there a limit with some room still says something.
+        is_telling = len(counts) >= LEAST_CASES and (
+            are_periods or tails.is_informative(most, counts)
+        )
+        yield Proposal(invariant, limit.stake, limit.ceiling, coverage / 4 if is_telling else 0.0)
 
 
 def _at_least(seen: Occurrences, code: int, are_periods: bool) -> Iterator[Proposal]:
@@ -56,20 +66,20 @@ def _at_least(seen: Occurrences, code: int, are_periods: bool) -> Iterator[Propo
     counts, n_cases = counts[seen.is_finished[cases]], int(seen.is_finished.sum())
     low, usual = np.quantile(counts, [1 - tails.BULK, 0.5], method="higher").tolist()
     coverage = len(counts) / n_cases
-    if coverage > 0.5:
+    # Where many running cases lack it yet, "always" would be a guess about how they will end.
+    n_lacking_yet = int(np.sum(~seen.is_finished)) - int(np.sum(~seen.is_finished[cases]))
+    if coverage > 0.5 and n_lacking_yet <= (1 - tails.BULK) * len(seen.events):
         # A template that is always there in numbers has surely vanished, however short the log.
         stake = n_cases * math.sqrt(low) if are_periods else n_cases
         always = AtLeast(event=code, least=1, usual=usual, cases=n_cases)
-        # Where many cases still lack it, "always" would be a guess about how they will end.
-        is_plain = len(cases) >= tails.BULK * len(seen.events)
-        yield Proposal(always, stake, interest=coverage / 2 if is_plain else 0.0)
+        yield Proposal(always, stake, interest=coverage / 2)
     if len(counts) < LEAST_CASES:
         return
     if low == usual > 1 and not are_periods:
         yield Proposal(AtLeast(event=code, least=low, usual=usual, cases=len(counts)), len(counts))
     elif low // 4 > 1:
         fewer = AtLeast(event=code, least=low // 4, usual=usual, cases=len(counts))
-        yield Proposal(fewer, len(counts), tails.NEAR[-1] ** 2 / (1 - tails.BULK))
+        yield Proposal(fewer, len(counts), tails.ceiling_at(tails.NEAR[-1]))
 
 
 def of_equal_counts(seen: Occurrences) -> Iterator[Proposal]:
@@ -77,9 +87,11 @@ def of_equal_counts(seen: Occurrences) -> Iterator[Proposal]:
     counts = np.asfortranarray(seen.counts[seen.is_finished])
     if len(counts) < LEAST_CASES:
         return
-    varying = [c for c in range(counts.shape[1]) if _share_of_mode(counts[:, c]) < _FIXED]
-    varying += [c for c in range(counts.shape[1]) if np.mean(counts[:, c] == 0) >= _FIXED]
-    varying = sorted(set(varying))
+    varying = [
+        column
+        for column, own in enumerate(counts.T)
+        if _share_of_mode(own) < _FIXED or np.mean(own == 0) >= _FIXED
+    ]
     found = np.zeros((0, counts.shape[1]))
     for signs in [*_equal_pairs(counts, varying), *_constant_sums(counts, varying)]:
         with_it = np.vstack([found, signs])
@@ -145,7 +157,7 @@ def _balances(seen: Occurrences, counts: np.ndarray, signs: np.ndarray) -> Itera
     sums, usual = _sums(counts, signs)
     if len(sums) < LEAST_CASES:
         return
-    if (usual, signs.sum()) < (0, 0) if usual else signs.sum() > 0:
+    if usual < 0 or (usual == 0 and signs.sum() > 0):
         signs, usual, sums = -signs, -usual, -sums  # It reads better the other way round.
     common = np.array(seen.common)
     events, others = tuple(common[signs > 0].tolist()), tuple(common[signs < 0].tolist())
@@ -154,7 +166,7 @@ def _balances(seen: Occurrences, counts: np.ndarray, signs: np.ndarray) -> Itera
     so_far = np.cumsum(by_code[seen.events.codes])
     so_far -= np.append(0, so_far)[seen.events.offsets[seen.owners]]
     varies = 1 - min(_share_of_mode(counts[:, c]) for c in np.flatnonzero(signs))
-    for side, direction in (">", 1), ("<", -1):
+    for side, direction in SIDES:
         ever = np.unique(seen.owners[direction * (so_far - usual) > 0])
         at_end = np.count_nonzero(direction * (sums - usual) > 0)
         is_lasting = direction * usual >= 0 and seen.is_finished[ever].sum() <= at_end
@@ -162,7 +174,7 @@ def _balances(seen: Occurrences, counts: np.ndarray, signs: np.ndarray) -> Itera
             events=events,
             others=others,
             usual=usual,
-            side=side,  # type: ignore[arg-type]
+            side=side,
             is_lasting=bool(is_lasting),
             cases=len(sums),
         )

@@ -1,0 +1,1 @@
+"""Proposing invariants from a log: a module for each topic."""
