@@ -84,7 +84,7 @@ def purchases(seed, n, faults=()):
     return pl.DataFrame(table, columns, orient="row").sort("time", maintain_order=True)
 
 
-def server_lines(seed, hours, odd=False):
+def server_lines(seed, hours, odd=False, restarts=()):
     """A raw log. If `odd`, hour 2 has a new line, hour 4 no heartbeat and hour 6 a surge."""
     rng, lines = np.random.default_rng(seed), []
     for hour in range(hours):
@@ -94,6 +94,8 @@ def server_lines(seed, hours, odd=False):
         n_refused = 200 if odd and hour == 6 else rng.poisson(4)
         for text, n in ("request served in 12 ms", rng.poisson(30)), ("login refused", n_refused):
             found += [(second, text) for second in rng.integers(1, 3600, n).tolist()]
+        if hour in restarts:
+            found += [(200, f"{name} {'up ' * i}") for i, name in enumerate("abcdefghijkl")]
         if odd and hour == 2:
             found.append((100, "disk controller failure detected"))
         for second, text in sorted(found):

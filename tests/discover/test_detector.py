@@ -1,6 +1,8 @@
 import datetime
 import json
 import pickle
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 from latchhmm import InputError, LatchDetector, LatchWarning, load, model_file, read_events
+from latchhmm.discover.invariants import AnyInvariant
 from latchhmm.discover.listing import MOST_LISTED
 from latchhmm.discover.quality import detection_figures, normal_label
 from tests.discover.processes import FAULTS, markov_chain, purchases
@@ -20,7 +23,7 @@ REASONS = {
     "unpacked": "`Pick`",
     "stalled": "never occurred",
     "slow": "`Pay` came 21 days after `Ship`",
-    "role": "the role of `Approve` was not manager (never in 600 cases)",
+    "role": "the role of `Approve` was not manager, but clerk (never in 600 cases)",
     "amount": "the amount of `Pay` was 90,000",
     "payee": "the payee of `Pay` was not that of the latest `Add payee`",
     "new": "an event of a new kind occurred: `Bribe`",
@@ -53,6 +56,19 @@ def test_anomalies_in_training_do_not_raise_the_threshold_to_their_own_level():
     assert LatchDetector().fit_predict(cases).tolist() == [-1] * 40 + [1] * 960
 
 
+def test_slips_are_found_in_a_varied_log_whose_bulk_has_a_score_too():
+    rng, cases = np.random.default_rng(0), [list(range(40)) for _ in range(1500)]
+    for case in cases:  # Each has one of a dozen ordinary endings.
+        case.append(100 + rng.integers(12))
+    assert np.all(LatchDetector().fit_predict(cases) > 0)
+    for case in cases[:200]:
+        start, goal = rng.choice(40, 2, replace=False)
+        case.insert(goal, case.pop(start))
+    is_unusual = LatchDetector().fit_predict(cases) < 0
+    assert is_unusual[:200].mean() > 0.8
+    assert not is_unusual[200:].any()
+
+
 @pytest.mark.parametrize("order", [0, 2])
 def test_about_one_fresh_case_in_a_hundred_is_unusual_at_most(order):
     cases = markov_chain(np.random.default_rng(order), 4000, order, 12, 3, 30)
@@ -82,6 +98,14 @@ def test_nothing_listed_follows_from_the_rest():
     assert not any("always occurs" in text for text in texts)
 
 
+def test_a_limit_far_above_all_that_was_seen_is_not_listed():
+    rows = purchases(0, 200).with_columns(fee=(pl.col("event") == "Pay") * pl.col("amount") // 149)
+    rows = rows.with_columns(pl.col("fee").fill_null(pl.int_range(pl.len()) % 3 * 10))
+    rules = LatchDetector().fit(read_events(rows, use=["fee"], time=False)).rules()
+    assert "The fee of `Order` is at most" in rules.text(every=True)
+    assert "fee" not in rules.text()
+
+
 def test_the_counts_are_those_of_the_log():
     cases = [["Order", "Approve", *["Note"] * (i % 3), "Pay"] for i in range(397)]
     cases += [["Order", "Note", "Pay", "Approve"]] * 3
@@ -106,15 +130,26 @@ def test_cases_that_the_export_cut_short_are_not_unusual(detector):
     assert np.sum(detector.predict(log) < 0) <= 2
     own = LatchDetector().fit(log)
     assert np.sum(own.predict(log) < 0) <= 2
-    stalled = read_events(purchases(4, 50, ["stalled"]), like=own)
+    stalled = read_events(purchases(4, 50, ["stalled"]).drop("label"), like=own)
     assert own.predict(stalled)[0] == -1
 
 
-@pytest.mark.parametrize("name", ["label", "is_anomaly", "verdict"])
-def test_a_label_is_never_learnt_from(name):
-    rows = purchases(5, 300, ["skipped", "twice", "role"]).rename({"label": name})
-    with_it, without = (read_events(r, use_all=True) for r in (rows, rows.drop(name)))
-    assert LatchDetector().fit(with_it).model_.rules == LatchDetector().fit(without).model_.rules
+@pytest.mark.filterwarnings("ignore:column 'is_anomaly' is named like a label")
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("label", pl.col("label")),
+        ("grade", pl.col("label")),
+        ("code", pl.when(pl.col("label") == "bad").then(pl.col("case").rank("dense")).otherwise(0)),
+        ("is_anomaly", pl.when(pl.col("event") == "Pay").then("label")),
+    ],
+)
+def test_a_label_is_never_learnt_from(name, values):
+    rows = purchases(5, 200, ["skipped", "twice", "role"])
+    plain = rows.drop("label")
+    with_it = plain.with_columns(rows.select(values.alias(name)))
+    first, second = (LatchDetector().fit(read_events(r, use_all=True)) for r in (with_it, plain))
+    assert first.model_.rules == second.model_.rules
 
 
 def test_a_saved_detector_is_the_same(detector, faulty, tmp_path):
@@ -186,3 +221,13 @@ def test_the_figures_are_those_of_every_threshold():
     assert found["auc"] == pytest.approx(roc_auc_score(is_anomaly, scores))
     assert normal_label(["x", "x", "Normal"]) == "Normal"
     assert normal_label(["x", "x", "y"]) == "x"
+
+
+def test_a_stored_model_file_opens_and_scores_as_it_did():
+    """The file holds every kind of invariant. It must never be written again."""
+    stored = load(Path(__file__).parent / "detector-v3.json")
+    assert {type(one) for one in stored.detector_.learnt.invariants} == set(get_args(AnyInvariant))
+    log = read_events(purchases(1, 20, ["role", "payee", "stalled"]).drop("label"), like=stored)
+    assert np.flatnonzero(stored.predict(log) < 0).tolist() == [0, 1, 2]
+    assert stored.reasons(log)[0].startswith("the role of `Approve` was not manager, but clerk")
+    assert "if `Rush` came earlier" in str(stored.rules())

@@ -55,7 +55,8 @@ def test_an_ending_shows_what_is_missing_at_once():
 
 
 def test_periods_with_a_new_a_vanished_or_a_surging_template():
-    week, night = server_lines(0, 168), server_lines(1, 9, odd=True)
+    """Two restarts in training, with many rare templates at once, must not hide them."""
+    week, night = server_lines(0, 168, restarts=(20, 90)), server_lines(1, 9, odd=True)
     detector = LatchDetector().fit(read_events(io.StringIO(week), window="1h"))
     log = read_events(io.StringIO(night), like=detector)
     assert np.flatnonzero(detector.predict(log) < 0).tolist() == [2, 4, 6]

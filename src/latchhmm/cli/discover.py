@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
     from latchhmm.discover.survey import survey_of
 
     names = load_names(args)
-    args.read_use_all = True
+    if not args.read_use:
+        args.read_use_all = True
     with opened(args, None, "unused") as data:
         sample = data.sample()
         detector = learn(Cases.of(sample))
@@ -51,10 +52,7 @@ def run(args: argparse.Namespace) -> None:
     found = Discoveries(detector, names, survey)
     if args.out:
         model_file.write(args.out, detector.saved(sample.schema))
-    if args.json:
-        show(json.dumps(found.to_json(), indent=2))
-    else:
-        show(found.text(None) if args.all else found.text())
+    show(json.dumps(found.to_json(args.all), indent=2) if args.json else found.text(args.all))
     if args.out:
         note(f"saved the model as {args.out}")
     if args.report:

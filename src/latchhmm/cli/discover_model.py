@@ -103,14 +103,14 @@ def explain(args: argparse.Namespace, saved: Saved) -> None:
     reading = options.over(LogSchema.from_json(saved.reading or {})).to_json()
     found = Discoveries(detector, names, reading=reading)
     if args.format == "json":
-        return show(json.dumps(found.to_json(), indent=2))
+        return show(json.dumps(found.to_json(args.all), indent=2))
     if args.format == "text":
-        return show(found.text(None) if args.all else found.text())
+        return show(found.text(args.all))
     if args.format == "sql":
         table = "events" if args.table is None else args.table
         code = found.to_sql(args.dialect or "duckdb", table, as_of=options.as_of)
     elif args.format == "rules":
-        code = found.expressions()
+        code = found.expressions(args.all)
     else:
         code = getattr(found.diagram(), args.format)
     sys.stdout.buffer.write(code.encode())  # These formats are UTF-8, whatever the locale.

@@ -46,19 +46,22 @@ class Discoveries:
 
     def lines(self, every: bool = False) -> list[Line]:
         """The short list of invariants, or `every` one that scores, the weightiest first."""
-        invariants, listed = self._learnt.invariants, self._learnt.listed
-        if every:
-            order = (-self.detector.weights).argsort(kind="stable").tolist()
-            listed = [Listed((i,), invariants[i].cases, invariants[i].broken) for i in order]
         lines = []
-        for one in listed:
-            lead, *others = (invariants[i] for i in one.members)
+        for one in self._listed(every):
+            lead, *others = (self._learnt.invariants[i] for i in one.members)
             if others:
                 text = lead.joint_statement(self.names, [lead, *others])
             else:
                 text = lead.statement(self.names)
             lines.append(Line(capitalised(text), one.cases, one.broken))
         return lines
+
+    def _listed(self, every: bool) -> list[Listed]:
+        if not every:
+            return self._learnt.listed
+        invariants = self._learnt.invariants
+        order = (-self.detector.weights).argsort(kind="stable").tolist()
+        return [Listed((i,), invariants[i].cases, invariants[i].broken) for i in order]
 
     def dependencies(self, most: int | None) -> list[Dependency]:
         """In a short list, an earlier event decides a next one once, wherever else it does."""
@@ -90,8 +93,9 @@ class Discoveries:
         verb = "scores" if self.survey.n_unusual == 1 else "score"
         return f"{self.survey.n_unusual:,} of the {among} {verb} {least} or more"
 
-    def text(self, most: int | None = MOST_SHOWN) -> str:
-        """With None, nothing is left out."""
+    def text(self, every: bool = False) -> str:
+        """The short lists, or with `every` the whole ones."""
+        most = None if every else MOST_SHOWN
         parts = [self._dependency_lines(most), self._invariant_lines(most)]
         if self.survey is not None:
             parts.append(self._unusual_lines(self.survey, most))
@@ -129,7 +133,7 @@ class Discoveries:
         if n_more := survey.n_unusual - sum(example.n_alike for example in shown):
             yield f"  And {n_more:,} more, for other reasons. `latchhmm predict` lists them all."
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, every: bool = False) -> dict[str, Any]:
         symbols = self.detector.model.input_symbols
         found: dict[str, Any] = {
             "dependencies": [
@@ -148,7 +152,9 @@ class Discoveries:
                 }
                 for one in self._learnt.dependencies
             ],
-            "invariants": [line._asdict() | {"text": unmarked(line.text)} for line in self.lines()],
+            "invariants": [
+                line._asdict() | {"text": unmarked(line.text)} for line in self.lines(every)
+            ],
             "threshold": self._learnt.threshold,
         }
         if self.survey is not None:
@@ -156,11 +162,11 @@ class Discoveries:
             found["unusual"] = [one._asdict() | {"reason": unmarked(one.reason)} for one in cases]
         return found
 
-    def expressions(self) -> str:
-        """The rules that hold where an invariant of the short list is broken, for `check`."""
+    def expressions(self, every: bool = False) -> str:
+        """The rules that hold where an invariant is broken, for `check`."""
         invariants, symbols = self._learnt.invariants, self.detector.model.input_symbols
         lines = []
-        for line, listed in zip(self.lines(), self._learnt.listed, strict=True):
+        for line, listed in zip(self.lines(every), self._listed(every), strict=True):
             lines.append(f"# Breaches of: {unmarked(line.text)}")
             lines += [write_rule(invariants[i].rule, symbols) for i in listed.members]
         return "".join(f"{line}\n" for line in lines)

@@ -16,6 +16,7 @@ from latchhmm.discover.mining.proposal import MOST_BROKEN, Proposal
 MOST_LISTED = 15
 
 _MOST_BEYOND_LIMIT = 0.01  # A limit on a quantity can be set as wide as it takes.
+_MOST_ALIKE = 2
 _MOST_OF_TOPIC: dict[Topic, int] = {
     "order": 7,
     "counts": 4,
@@ -44,7 +45,8 @@ def most_telling(proposals: Sequence[Proposal], breaches: Breaches) -> list[List
     for turn in range(max(_MOST_OF_TOPIC.values())):
         for topic, most in _MOST_OF_TOPIC.items():
             own = (entry for entry in entries if entry.lead.topic == topic and entry not in chosen)
-            best = next((entry for entry in own if not _is_implied(entry, chosen)), None)
+            fresh = (entry for entry in own if not _is_repetitive(entry, chosen))
+            best = next((entry for entry in fresh if not _is_implied(entry, chosen)), None)
             if best is not None and turn < most and len(chosen) < MOST_LISTED:
                 chosen.append(best)
     for entry in chosen[::-1]:  # Later entries may imply an earlier one.
@@ -111,6 +113,15 @@ def _equalities(firm: dict[int, Proposal]) -> Iterator[_Entry]:
         if len(members) == 2 and broken <= MOST_BROKEN * lead.cases:
             equation = dict.fromkeys(events, 1) | dict.fromkeys(others, -1)
             yield _Entry(tuple(members), lead, interest + 1 / len(equation), (equation,))
+
+
+def _is_repetitive(entry: _Entry, others: list[_Entry]) -> bool:
+    """Whether enough has been said of what comes after, or before, the same event."""
+    lead = entry.lead
+    if not isinstance(lead, Preceded | Followed):
+        return False
+    alike = [other.lead.by for other in others if isinstance(other.lead, type(lead))]
+    return alike.count(lead.by) >= _MOST_ALIKE
 
 
 def _is_implied(entry: _Entry, others: list[_Entry]) -> bool:

@@ -23,10 +23,10 @@ _FEWEST_ALIKE = 5  # breaches, for that share to mean anything
 _CASES_AT_ONCE = 4096
 _ROUNDS = 2  # of discounting the unusual cases
 _LEAST_SAY = 0.1  # of the strangest case, in a count of breaches
-_BULK = 0.9  # of the cases, which are taken to be ordinary
+_BULK = np.linspace(0.8, 0.95, 16)  # the quantiles of the scores that predict the threshold
 _FEWEST_LAWS = 10
 _LAW_SUPPORT = 0.1  # the share of the cases to which a law of the whole process applies
-_LAWS_OF_A_SLIP = 1.5  # how many it breaks
+_LAWS_OF_A_SLIP = 2  # how many it breaks
 _MOST_NOISY = 0.25  # of all cases
 _NEARLY_ALL = 0.9
 _JUST_OVER = 1 + 1e-6
@@ -55,13 +55,14 @@ def weigh(
 
     # Anomalies that resemble one another would make their own breaches look ordinary, so the
     # stranger a case is, the less say it has in how often a rule is broken.
-    say = np.ones(n_cases)
+    say = np.ones(len(rule))  # of each breach
     for _ in range(1 + _ROUNDS):
-        counts = np.bincount(rule, say[case], len(proposals))
+        counts = np.bincount(rule, say, len(proposals))
         # A fresh case is not among those that set the weights, so each is judged without itself.
-        scores = np.bincount(case, weights_of(rule, counts[rule] - say[case]), n_cases)
+        scores = np.bincount(case, weights_of(rule, counts[rule] - say), n_cases)
         threshold = _threshold(scores, noise_level)
-        say = _LEAST_SAY + (1 - _LEAST_SAY) / (1 + (scores / threshold) ** 2)
+        say = _LEAST_SAY + (1 - _LEAST_SAY) / (1 + (scores[case] / threshold) ** 2)
+        say[np.isfinite(ceilings[rule])] = 1  # A quantity has a tail even with no anomalies.
     weights = weights_of(kept, counts[kept])
 
     if are_periods:
@@ -111,7 +112,7 @@ def _noise_level(proposals: Sequence[Proposal], n_cases: int) -> float:
     """The score of a slip, such as a lost or misplaced event, or infinity if the log shows none.
 
     In a clean log, however varied, many laws of order have no exception. Where even the firmest
-    quarter have a few, slips happen everywhere, and any breach as rare is likely to be one.
+    third have a few, slips happen everywhere, and any breach as rare is likely to be one.
     But where the rates spread evenly over all that a law allows, the laws are only habits.
     """
     rates = [
@@ -122,7 +123,7 @@ def _noise_level(proposals: Sequence[Proposal], n_cases: int) -> float:
     ]
     if len(rates) < _FEWEST_LAWS:
         return np.inf
-    firmest, median = np.quantile(rates, [0.25, 0.5]).tolist()
+    firmest, median = np.quantile(rates, [1 / 3, 1 / 2]).tolist()
     return _LAWS_OF_A_SLIP / firmest if firmest and median < MOST_BROKEN / 4 else np.inf
 
 
@@ -136,7 +137,7 @@ def _threshold(scores: np.ndarray, noise_level: float) -> float:
     n_cases = len(scores)
     n_above = max(int(FALSE_ALARMS * (n_cases + 1)) - 1, 0)
     observed = np.sort(scores)[-1 - n_above] * _JUST_OVER
-    predicted = float(np.quantile(scores, _BULK)) * (1 - _BULK) / FALSE_ALARMS
+    predicted = float(np.median(np.quantile(scores, _BULK) * (1 - _BULK))) / FALSE_ALARMS
     if np.mean(scores >= noise_level) < _MOST_NOISY:
         predicted = min(predicted, noise_level)
     # What one case in a hundred does is never enough. In a short log, what none did is.

@@ -54,7 +54,8 @@ def _of_column(seen: Occurrences, name: str, column: Column, has_ids: bool) -> I
         return
     n_values = len(np.unique(column.values[filled[:: len(filled) // _MOST_VALUES + 1]]))
     if is_attribute and n_values > _MOST_USUAL:
-        yield from _in_range(seen, name, (), filled)
+        codes = np.unique(seen.events.codes[filled]).tolist()
+        yield from _in_range(seen, name, tuple(codes) if len(codes) == 1 else (), filled)
     elif not is_attribute and n_values > 2:  # A flag has no range.
         for events, steps in _filled_steps(seen, column):
             yield from _in_range(seen, name, events, steps)

@@ -66,9 +66,11 @@ def _at_least(seen: Occurrences, code: int, are_periods: bool) -> Iterator[Propo
     counts, n_cases = counts[seen.is_finished[cases]], int(seen.is_finished.sum())
     low, usual = np.quantile(counts, [1 - tails.BULK, 0.5], method="higher").tolist()
     coverage = len(counts) / n_cases
-    # Where many running cases lack it yet, "always" would be a guess about how they will end.
-    n_lacking_yet = int(np.sum(~seen.is_finished)) - int(np.sum(~seen.is_finished[cases]))
-    if coverage > 0.5 and n_lacking_yet <= (1 - tails.BULK) * len(seen.events):
+    # Where many running cases lack it yet, "always" is a guess about how they will end, which
+    # the finished ones must bear out fully.
+    n_lacking_yet = np.sum(~seen.is_finished) - np.sum(~seen.is_finished[cases])
+    is_guess = n_lacking_yet > (1 - tails.BULK) * len(seen.events)
+    if coverage > (0.99 if is_guess else 0.5):
         # A template that is always there in numbers has surely vanished, however short the log.
         stake = n_cases * math.sqrt(low) if are_periods else n_cases
         always = AtLeast(event=code, least=1, usual=usual, cases=n_cases)

@@ -18,6 +18,7 @@ from latchhmm.discover.mining.proposal import MOST_BROKEN, Proposal
 
 _LEAST_TRUST = 0.02
 _OF_CONCURRENT = 0.1  # Events that come in either order are neighbours by accident.
+_OF_THE_OBVIOUS = 0.3  # the interest of coming after what opens a case, or before what closes it
 _TIER = 4  # Events that never came next share a rule if their support is within this factor.
 
 
@@ -39,17 +40,19 @@ def across_gaps(seen: Occurrences) -> Iterator[Proposal]:
     direct = _direct(unpreceded, having)
     for a, b in np.argwhere(direct).tolist():
         n = int(having[a, b])
-        # That an event needs the one that opens every case says little.
         is_opening = np.mean(seen.first[:, b] == 0) > 1 - MOST_BROKEN
-        interest = n / n_cases * (0.3 if is_opening else 1.0)
+        interest = n / n_cases * (_OF_THE_OBVIOUS if is_opening else 1.0)
         yield Proposal(Preceded(event=common[a], by=(common[b],), cases=n), n, interest=interest)
     yield from _preceded_by_either(seen, unpreceded)
 
+    last_places = seen.events.lengths[seen.is_finished] - 1
     finished = np.broadcast_to(has[seen.is_finished].sum(axis=0)[:, None], shape)
     for a, b in np.argwhere(_direct(unfollowed, finished)).tolist():
         n = int(finished[a, b])
         followed = Followed(event=common[a], by=(common[b],), cases=n)
-        yield Proposal(followed, n, interest=0.9 * n / n_cases)
+        is_closing = np.mean(seen.last[seen.is_finished, b] == last_places) > 1 - MOST_BROKEN
+        interest = n / n_cases * (_OF_THE_OBVIOUS if is_closing else 0.9)
+        yield Proposal(followed, n, interest=interest)
 
     both = (has.T.astype(np.float32) @ has.astype(np.float32)).astype(np.int64)
     for a, b in np.argwhere(_direct(later, both)).tolist():

@@ -56,6 +56,8 @@ def _too_slow(
     median, spread = tails.median_and_spread(seconds)
     spread = max(spread, median / 10, usual_length / 1000, 1e-5)
     interest = len(seconds) / len(seen.events) * min(median / usual_length + 0.01, 1.0)
+    if events and since is None:  # The time since whatever came before says little.
+        interest = 0.0
     for limit in tails.upper_limits(median, spread, len(seconds)):
         value = tails.duration_rounded_up(limit.value, limit.value - median)
         share = min(value / usual_length, 1.0)
