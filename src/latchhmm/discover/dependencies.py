@@ -267,7 +267,7 @@ class _Strata:
     def __init__(self, strata: np.ndarray, chosen: np.ndarray) -> None:
         sizes = np.bincount(strata)
         shares = np.array([np.bincount(strata, row) for row in chosen]) / sizes
-        varies = ((shares > 0) & (shares < 1)).any(axis=0)
+        varies = np.count_nonzero((shares > 0) & (shares < 1), axis=0) > 0
         order = np.argsort(strata, kind="stable")
         self.order, self.sizes = order[varies[strata[order]]], sizes[varies]
         self.errors = (chosen - shares[:, strata])[:, self.order].T.astype(np.float32)

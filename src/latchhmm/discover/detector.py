@@ -28,7 +28,7 @@ ESTIMATOR = "LatchDetector"
 """What a model file names as its estimator."""
 
 
-class Listed(Record, frozen=True):
+class Listed(Record):
     """A line of the short list: some invariants that are said together."""
 
     members: tuple[Count, ...]

@@ -18,6 +18,7 @@ from latchhmm.discover.mining.occurrences import Occurrences
 from latchhmm.discover.mining.proposal import Proposal
 from latchhmm.discover.weights import weigh
 from latchhmm.errors import InputError, warn
+from latchhmm.latches.rules import Rule
 from latchhmm.words import counted
 
 _MOST_CASES, _MOST_EVENTS = 100_000, 2_000_000  # Of a larger log, a sample is learnt from.
@@ -128,7 +129,7 @@ def _proposals(
 
 def _distinct(proposals: Iterator[Proposal]) -> list[Proposal]:
     """The first of each rule, if it could ever weigh anything."""
-    by_rule = {}
+    by_rule: dict[Rule, Proposal] = {}
     for one in proposals:
         if one.interest or min(one.stake, one.ceiling) >= 1:
             by_rule.setdefault(one.invariant.rule, one)

@@ -32,6 +32,7 @@ def detection_figures(
     anomalies, cases = np.bincount(level_of, is_anomaly), np.bincount(level_of)
     above = np.cumsum(anomalies)
     f1 = 2 * above / (np.cumsum(cases) + n_anomalies)
+    n_ordered_pairs = float((cases - anomalies) @ (above - anomalies / 2))
     return {
         "anomalies": n_anomalies,
         "precision": share(n_found, n_flagged),
@@ -40,5 +41,5 @@ def detection_figures(
         "false_alarms": share(n_flagged - n_found, n_normal),
         "best_f1": float(f1.max()) if n_anomalies else None,
         "best_threshold": float(-levels[f1.argmax()]) if n_anomalies else None,
-        "auc": share((cases - anomalies) @ (above - anomalies / 2), n_anomalies * n_normal),
+        "auc": share(n_ordered_pairs, n_anomalies * n_normal),
     }
