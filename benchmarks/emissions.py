@@ -78,7 +78,7 @@ def optima(args):
 
 
 def synthetic(args):
-    tasks = of_three_chains, of_three_latches, of_covariances, of_change_points, of_a_kept_number
+    tasks = of_three_chains, of_three_latches, of_covariances, of_change_points, of_an_order
     found = [reduce(or_, (task(seed) for task in tasks)) for seed in range(args.seeds)]
     rows = [spread(name, [own[name] for own in found], ".4g") for name in found[0]]
     print_table([f"Over {args.seeds} data sets", "Lowest", "Highest"], rows)
@@ -134,15 +134,16 @@ def of_change_points(seed):
     return {"four change points: steps right": (path == stages).mean()}
 
 
-def of_a_kept_number(seed):
+def of_an_order(seed):
     """By default the search for latches gives Baum-Welch its start. `tol=0` goes without."""
     rng = np.random.default_rng(seed)
-    (X, Y), (fresh, truth) = hmm_data.kept_number(rng), hmm_data.kept_number(rng, lag=1000)
+    X, Y = hmm_data.order_as_number(rng)
+    fresh, truth = hmm_data.order_as_number(rng, length=1000)
     figures = {}
     for name, settings in ("defaults", {}), ("`tol=0`", {"tol": 0}):
-        model = MIOFHMM(1, 3, emission="gaussian", n_jobs=1, random_state=seed, **settings)
+        model = MIOFHMM(2, 3, emission="gaussian", n_jobs=1, random_state=seed, **settings)
         errors = np.subtract(model.fit(X, Y).predict(fresh), truth)[:, -1]
-        figures[f"a number kept for 1,000 steps, {name}: RMSE"] = np.sqrt((errors**2).mean())
+        figures[f"an order as a number, {name}: RMSE"] = np.sqrt((errors**2).mean())
     return figures
 
 

@@ -76,13 +76,14 @@ def change_points(rng, n=400, n_levels=5):
     return rng.normal(levels[stages]), stages
 
 
-def kept_number(rng, n=100, lag=100):
-    """X and Y, where the last output is near 1 after an early A, and near -1 after a B."""
-    X = rng.choice(list("CDEF"), (n, lag))
-    X[:, 0], X[:, -1] = rng.choice(list("AB"), n), "?"
-    answers = rng.normal(np.where(X[:, 0] == "A", 1, -1), NOISE)
-    noise = rng.normal(size=(n, lag - 1))
-    return X.tolist(), np.column_stack([noise, answers]).tolist()
+def order_as_number(rng, n=200, length=50):
+    """X and Y. The last output is near 0, 1, 2 or 3 after AA, AB, BA or BB. The rest is noise."""
+    X, pairs = rng.choice(list("CDEF"), (n, length)), rng.integers(2, size=(n, 2))
+    places = np.sort(np.argsort(rng.random((n, length - 1)))[:, :2])
+    X[np.arange(n)[:, None], places], X[:, -1] = np.array(list("AB"))[pairs], "?"
+    Y = rng.normal(size=(n, length))
+    Y[:, -1] = rng.normal(pairs @ [2, 1], NOISE)
+    return X.tolist(), Y.tolist()
 
 
 def correlated(rng, n=1500, correlations=(0.9, 0, -0.9), stay=0.97):

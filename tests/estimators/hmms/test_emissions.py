@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 
+from benchmarks import hmm_data
 from latchhmm import IOHMM, MIOFHMM, InputError, LatchWarning
 from latchhmm.hmm.emissions.exponential import exponentials
 from latchhmm.hmm.inference import log_domain
@@ -133,10 +134,10 @@ def test_a_latch_learns_the_marker_task_from_its_real_inputs():
 
 def test_latches_keep_symbols_over_a_long_lag_for_a_number():
     rng = np.random.default_rng(0)
-    data, test = tasks.order(rng, 400, 40), tasks.order(rng, 100, 400)
-    Y = [[None] * 39 + [rng.normal(10 * answer)] for answer in data.answers]
-    model = MIOFHMM(emission="gaussian", random_state=0, n_jobs=1).fit(data.inputs, Y)
-    assert_allclose([y[-1] for y in model.predict(test.inputs)], 10 * test.answers, atol=1)
+    model = MIOFHMM(emission="gaussian", random_state=0, n_jobs=1)
+    model.fit(*hmm_data.order_as_number(rng))
+    X, Y = hmm_data.order_as_number(rng, 50, 2000)
+    assert_allclose(np.array(model.predict(X))[:, -1], np.array(Y)[:, -1], atol=0.7)
 
 
 def test_a_variance_does_not_collapse_or_swamp_narrow_states():

@@ -96,23 +96,44 @@ def fit_from_search(
     )
     (gamma,) = coarse.posteriors()
     transitions = Transitions.of(structure, n_inputs, Covariates(), False)
-    start = with_states(transitions, output.blank(structure), data, run.moves[0] + _REOPENED, gamma)
-    fit = fit_regressions(*start, data, plan, None, control)
-    return fit._replace(n_updates=fit.n_updates + found.n_updates)
+    moves, output = run.moves[0], output.blank(structure)
+
+    def trained(form: Transitions) -> Fit:
+        start = with_states(form, output, data, moves + _REOPENED, gamma)
+        return fit_regressions(*start, data, plan, None, control)
+
+    # Open moves fit noise, and leak on longer sequences. So they must pay, by BIC, for what the
+    # bins may have hidden.
+    pruned, reopened = trained(transitions.with_exact_table(moves.mT)), trained(transitions)
+    n_updates = found.n_updates + pruned.n_updates + reopened.n_updates
+    penalty = np.count_nonzero(moves == 0) * np.log(data.has_output.sum()) / 2
+    if reopened.history[-1] - penalty > pruned.history[-1]:
+        return reopened._replace(n_updates=n_updates)
+    # What was pruned was not forbidden: a later fit may open it.
+    block = transitions.with_table(pruned.blocks[0].moves.mT).block()
+    return pruned._replace(blocks=(block,), n_updates=n_updates)
 
 
 def _binned(data: Observations) -> Events:
-    """One symbol for each step's outputs. Numbers are cut at their quantiles."""
+    """One symbol for each step's outputs. Numbers are put in bins."""
     shown = data.has_output
     columns = [column for y in data.outputs for column in y.reshape(len(y), -1)[shown].T]
     n_bins = max(2, round(_BINS ** (1 / len(columns))))
     for k, y in enumerate(columns):
         if y.dtype.kind == "f":
-            edges = np.nanquantile(y, np.arange(1, n_bins) / n_bins)
-            columns[k] = np.where(np.isnan(y), ABSENT, np.searchsorted(edges, y))
+            columns[k] = _bins(y, data.inputs[shown], n_bins)
     codes = np.full_like(data.inputs, ABSENT)
     distinct, codes[shown] = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
     return Events(tuple(range(len(distinct))), codes, data.offsets)
+
+
+def _bins(y: np.ndarray, inputs: np.ndarray, n_bins: int) -> np.ndarray:
+    """Each input has its own quantiles, so the few outputs that matter are not lumped together."""
+    bins, given = np.full(len(y), ABSENT), np.flatnonzero(~np.isnan(y))
+    given = given[np.argsort(inputs[given], kind="stable")]
+    for rows in np.split(given, np.flatnonzero(np.diff(inputs[given])) + 1):
+        bins[rows] = np.searchsorted(np.quantile(y[rows], np.arange(1, n_bins) / n_bins), y[rows])
+    return bins
 
 
 def _backed_off(model: SequenceModel, data: Observations) -> RegressionOutput:
