@@ -67,7 +67,9 @@ def test_new_data_is_read_as_the_training_log_was(tmp_path, capsys, monkeypatch,
     assert main(["predict", model, new]) == 0
     out, err = capsys.readouterr()
     predicted = list(csv.DictReader(io.StringIO(out)))
-    assert [row["prediction"] == "crash" for row in predicted] == [e[-1] for e in episodes(1, 20)]
+    is_warned = [row["prediction"] == "crash" for row in predicted]
+    assert is_warned == [row["status"] == "outcome" for row in predicted]
+    assert sum(is_warned) == sum(fails for *_, fails in episodes(1, 20))
     assert "warning:" not in err
 
     monkeypatch.setattr("sys.stdin", io.StringIO(text))
@@ -75,6 +77,9 @@ def test_new_data_is_read_as_the_training_log_was(tmp_path, capsys, monkeypatch,
     out, err = capsys.readouterr()
     alerts = [json.loads(line) for line in out.splitlines()]
     failing = {row["case"] for row in predicted if row["prediction"] == "crash"}
-    assert failing <= {alert["case"] for alert in alerts}
+    if "--window" in flags:  # An alert names its stream, and a row of `predict` its window.
+        assert len(alerts) == len(failing)
+    else:
+        assert failing <= {alert["case"] for alert in alerts}
     assert "warning:" not in err
     assert Monitor(load(model), threshold=0.9).feed(text) == alerts

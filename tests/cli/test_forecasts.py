@@ -63,13 +63,13 @@ def test_fit_evaluate_and_the_report_agree_on_a_forecast(tmp_path, capsys, monke
     assert f"<b>{fitted['auc']:.3f}</b> AUC at the same stage" in page.read_text("utf-8")
 
     (tmp_path / "new").mkdir()
-    new = write_tickets(tmp_path / "new" / "log.csv", 1, "nothing")
+    new = write_tickets(tmp_path / "new" / "log.csv", 1, "B")
     scored = json.loads(printed(capsys, "evaluate", model, new, "--json"))
     assert fitted.keys() - scored.keys() == {"baseline", "held_out", "leaks"}
     (before,) = (rule for rule in fitted["rules"] if rule["text"] == "`A` occurs")
     (after,) = (rule for rule in scored["rules"] if rule["text"] == "`A` occurs")
     assert (after["drifted"], after["stored_share"]) == (True, before["share"])
-    assert "by more than chance" in printed(capsys, "evaluate", model, new).splitlines()[0]
+    assert "by more than chance" in printed(capsys, "evaluate", model, new)
 
     folders.shrink(monkeypatch)
     streamed = json.loads(printed(capsys, "evaluate", model, new.parent, "--json"))

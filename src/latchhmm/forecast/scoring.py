@@ -87,8 +87,8 @@ def examples_of(log: EventLog, has_labels: bool = True) -> Examples:
     """Without labels, the moments at which it would be scored, with no class and a target of 0."""
     if has_labels and log.labels is not None:
         return log.examples()
-    if log.schema.forecasts:
-        examples = log.forecasts()
+    if log.schema.forecasts:  # With no target to wait for, the latest moments count too.
+        examples = replace(log, period=log.period._replace(is_complete=True)).forecasts()
         targets = np.zeros(len(examples))
         return replace(examples, targets=targets, classes=(), seconds_left=None, steps_left=None)
     moments, zeros = log.moments(), np.zeros(len(log))

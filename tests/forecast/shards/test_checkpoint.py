@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from latchhmm import InputError, LatchClassifier, LatchWarning, fit_folder
+from latchhmm.forecast.shards import checkpoint
 from tests import folders
 
 FIXTURES = Path(__file__).parent
@@ -34,8 +35,8 @@ def killed_at(stage, calls=2):
 
 def fit(folder, progress=None, seed=0, inference="auto", **options):
     classifier = folders.grower(random_state=seed, inference=inference)
-    checkpoint = folder.parent / "checkpoint"
-    return fit_folder(classifier, folder, checkpoint=checkpoint, progress=progress, **options)
+    path = folder.parent / "checkpoint"
+    return fit_folder(classifier, folder, checkpoint=path, progress=progress, **options)
 
 
 def saved(classifier, path):
@@ -132,13 +133,16 @@ def test_a_checkpoint_of_version_1_still_resumes(tmp_path):
     assert list(resumed(tmp_path, 1).predict([["a", "x", "b"], ["b", "x", "a"]])) == ["yes", "no"]
 
 
-@pytest.mark.filterwarnings("ignore:the last event")
-def test_one_that_cut_its_cases_at_an_outcome_goes_on_so_and_warns(tmp_path):
-    stored(tmp_path, 1)
-    path = tmp_path / "checkpoint" / "store.json"
-    path.write_text(path.read_text().replace('"label": "label"', '"outcome": ["yes"]'))
-    with pytest.warns(LatchWarning, match="delete it to forecast"):
-        assert not resumed(tmp_path, 1).evidence_["question"]["is_forecast"]
+@pytest.mark.parametrize(("version", "flags"), [(1, {}), (2, {"whole_case": True})])
+def test_one_that_cut_whole_cases_at_an_outcome_goes_on_as_a_forecast(tmp_path, version, flags):
+    folder, options = folders.orders(tmp_path / "log", 700), {"outcome": "Refund", "use": "amount"}
+    with pytest.raises(KilledError):
+        fit(folder, killed_at("sampling"), **options)
+    header, store = (tmp_path / "checkpoint" / name for name in ("checkpoint.json", "store.json"))
+    found = json.loads(header.read_text())
+    header.write_text(json.dumps(found | {"version": version, "reading": found["reading"] | flags}))
+    store.write_text(store.read_text().replace('"forecasts": true', '"forecasts": false'))
+    assert fit(folder, **options).evidence_["question"]["is_forecast"]
 
 
 def test_one_that_had_not_encoded_its_log_reads_it_again(tmp_path):
@@ -151,10 +155,11 @@ def test_one_that_had_not_encoded_its_log_reads_it_again(tmp_path):
     assert fit(folder).n_latches_
 
 
-def test_a_checkpoint_of_version_2_resumes_after_its_search(tmp_path):
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_one_resumes_after_its_search(tmp_path, version):
     stages = []
-    stored(tmp_path, 2)
-    model = resumed(tmp_path, 2, lambda stage, _: stages.append(stage))
+    stored(tmp_path, version)
+    model = resumed(tmp_path, version, lambda stage, _: stages.append(stage))
     assert "searching" not in stages
     assert "amount is" in str(model.rules()[0])
 
@@ -173,6 +178,6 @@ def test_a_damaged_checkpoint_is_refused(tmp_path, version, name):
 
 def test_a_newer_checkpoint_is_refused(tmp_path):
     stored(tmp_path, 2)
-    (tmp_path / "checkpoint" / "checkpoint.json").write_text(json.dumps({"version": 3}))
+    (tmp_path / "checkpoint" / "checkpoint.json").write_text(json.dumps({"version": checkpoint.VERSION + 1}))
     with pytest.raises(InputError, match="another version"):
         resumed(tmp_path, 2)

@@ -65,7 +65,9 @@ def test_shards_join_into_the_examples_that_memory_gives(tmp_path, monkeypatch, 
         joined, data = shards.whole_log(folder.store, folder.runner), counted(folder)
     assert joined.cases == expected.cases
     assert_equal(joined.examples(), expected.examples())
-    assert list(data.weights) == list(class_totals(expected.examples()))
+    # Each shard of a stream thins the moments at its own common events.
+    tolerance = 0.01 if log == "hosts" else 0
+    assert data.weights == pytest.approx(class_totals(expected.examples()), rel=tolerance)
 
 
 def test_a_moment_is_drawn_by_its_own_class_whatever_its_case_does_later(tmp_path):
