@@ -103,6 +103,8 @@ REAL = {
     ),
     "retail.csv.gz": ("2011-09-01", {"case": "customer", "outcome": "Order", "within": "90d"}),
 }
+LAST_LEARNT = "2020-09-30"
+MACHINES = [("fail_comp1", None), *((f"fail_comp{n}", "2d") for n in (1, 2, 3, 4))]
 
 
 class Scored(NamedTuple):
@@ -191,12 +193,12 @@ def scored(log, read_today, rows, options, seed, has_rival):
     return Scored(horizon, came, silence, ours, rival)
 
 
-def on_synthetic(name, seed, n_cases=4000, has_rival=True, **more):
-    """The open cases are those of a second export, five times as large, so that chance is small."""
+def on_synthetic(name, seed, n_cases=10_000, has_rival=True, **more):
+    """The open cases are those of a second export, four times as large, so that chance is small."""
     make, options = SYNTHETIC[name]
     rng, is_exported = np.random.default_rng(seed), pl.col("time") <= START + EXPORT_DAY * DAY
     log = read_events(make(rng, n_cases).filter(is_exported), **options, **more)
-    fresh = make(rng, 5 * n_cases)
+    fresh = make(rng, 4 * n_cases)
     return scored(
         log, partial(read_events, fresh.filter(is_exported)), fresh, options, seed, has_rival
     )
@@ -208,6 +210,20 @@ def on_real(path, seed):
     rows = read_events(path, **columns).to_polars()
     log = read_events(path, as_of=cut, use_all=True, **options)
     return scored(log, partial(read_events, path, as_of=cut), rows, options, seed, True)
+
+
+def on_machines(path, seed, outcome, **options):
+    """A model of the months to September, and LightGBM, at all the moments of the rest."""
+    reading = {"case": "machineID", "outcome": outcome, "use_all": True} | options
+    log = read_events(path, as_of=LAST_LEARNT, **reading)
+    model = LatchClassifier(random_state=seed, n_jobs=1).fit(log)
+    later = read_events(path, like=log).examples()
+    later = later.take(np.flatnonzero(later.moments.now > log.period.as_of))
+    ours = model.predict_proba(later.moments)[:, list(model.classes_).index(outcome)]
+    examples = log.examples()
+    rival = boosted(examples, examples.targets == examples.classes.index(outcome), later.moments)
+    came = later.targets == later.classes.index(outcome)
+    return Scored(log.schema.horizon, came, np.zeros(len(came)), ours, rival)
 
 
 def losses(runs):
@@ -272,7 +288,16 @@ def print_real(args):
         )
 
 
-TABLES = {"synthetic": print_synthetic, "real": print_real}
+def print_machines(args):
+    if not (path := args.data / "streams" / "machines.csv.gz").exists():
+        return
+    print_header("Outcome", "Horizon", "Log-loss", "AUC")
+    for outcome, within in MACHINES:
+        runs = [on_machines(path, seed, outcome, within=within) for seed in range(args.seeds)]
+        print_row(f"`{outcome}`", duration_text(runs[0].horizon), *losses(runs))
+
+
+TABLES = {"synthetic": print_synthetic, "real": print_real, "machines": print_machines}
 
 
 def main():

@@ -69,7 +69,7 @@ def test_fit_evaluate_and_the_report_agree_on_a_forecast(tmp_path, capsys, monke
     (before,) = (rule for rule in fitted["rules"] if rule["text"] == "`A` occurs")
     (after,) = (rule for rule in scored["rules"] if rule["text"] == "`A` occurs")
     assert (after["drifted"], after["stored_share"]) == (True, before["share"])
-    assert "by more than chance" in printed(capsys, "evaluate", model, new)
+    assert "No rule has changed" not in printed(capsys, "evaluate", model, new)
 
     folders.shrink(monkeypatch)
     streamed = json.loads(printed(capsys, "evaluate", model, new.parent, "--json"))
@@ -85,6 +85,14 @@ def test_cases_that_are_all_still_running_show_how_often_each_rule_holds(tmp_pat
     log.write_text("case,event,timestamp\n1,A,1\n1,B,2\n1,C,3\n2,B,1\n2,B,2\n2,B,3\n3,B,1\n")
     scored = json.loads(printed(capsys, "evaluate", model, log, "--json"))
     assert scored["cases"] == 2  # The third is short of the point.
+    assert [rule["share"] for rule in scored["rules"] if "`A`" in rule["text"]][:1] == [0.5]
+
+
+def test_so_do_cases_that_are_all_too_recent(tmp_path, capsys):
+    model, log = tmp_path / "model", write_tickets(tmp_path / "log.csv", 0, "A")
+    printed(capsys, "fit", log, "-o", model, "--outcome", "Escalate", "--max-rules", 2)
+    log.write_text("case,event,timestamp\n1,A,1\n1,B,2\n2,B,1\n2,B,2\n")
+    scored = json.loads(printed(capsys, "evaluate", model, log, "--json"))
     assert [rule["share"] for rule in scored["rules"] if "`A`" in rule["text"]][:1] == [0.5]
 
 

@@ -178,6 +178,8 @@ def test_a_damaged_checkpoint_is_refused(tmp_path, version, name):
 
 def test_a_newer_checkpoint_is_refused(tmp_path):
     stored(tmp_path, 2)
-    (tmp_path / "checkpoint" / "checkpoint.json").write_text(json.dumps({"version": checkpoint.VERSION + 1}))
+    (tmp_path / "checkpoint" / "checkpoint.json").write_text(
+        json.dumps({"version": checkpoint.VERSION + 1})
+    )
     with pytest.raises(InputError, match="another version"):
         resumed(tmp_path, 2)

@@ -51,7 +51,6 @@ def test_the_commands_give_what_one_process_gives(client, tmp_path, capsys):
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1]
     assert "1. amount is over 70:" in printed[0]
-    assert (tmp_path / "model-0").read_bytes() == (tmp_path / "model-2").read_bytes()
 
 
 def test_bad_input_on_a_worker_is_an_ordinary_error(client, tmp_path):

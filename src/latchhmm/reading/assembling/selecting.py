@@ -89,23 +89,28 @@ def _at_point(
         elif labels is not None:
             labels = labels._replace(coded=labels.coded._replace(codes=examples.targets))
     if schema.slower_than and labels is not None and moments.now is not None:
-        age = elapsed(judging.first_times(log.coded), moments.now)
+        assert log.starts is not None
+        age = elapsed(log.starts[0], moments.now)
         selection.drop(age > schema.slower_than, "slow already")
     coded = log.coded.take(moments.case, moments.seen)
     return replace(log, coded=coded, times=coded.times), labels
 
 
 def _count_cases(log: EventLog, use: LabelUse, remarks: Remarks) -> None:
+    def note(cases: np.ndarray, text: str) -> None:
+        if cases.any():
+            remarks.notes.append(Tally(int(cases.sum()), "case", text))
+
+    schema, is_open = log.schema, log.status == judging.OPEN
     if use == "unused":
-        count = int(np.sum(log.status != judging.OPEN))
-        note = "already over, and judged as just before"
-    elif log.times is not None:
-        count = int(np.sum(~is_followed(judging.first_times(log.coded), log.period, log.schema)))
-        note = "too recent to learn from"
-    else:
-        return
-    if count:
-        remarks.notes.append(Tally(count, "case", note))
+        note(~is_open, "already over, and judged as just before")
+    elif schema.horizon and log.times is not None:
+        if schema.end:
+            note(is_open, _RUNNING)
+        is_recent = ~is_followed(judging.first_times(log.coded), log.period, schema)
+        if use == "scored" and is_recent.all():
+            raise NothingLeftError(f"no case has been followed for {duration_text(schema.horizon)}")
+        note(is_recent, "too recent to learn from")
 
 
 def _drop_unlabelled(log: EventLog, is_unlabelled: np.ndarray, selection: _Selection) -> None:
