@@ -1,7 +1,8 @@
 """Whether findings can be believed: false ones, power, intervals, and agreement between seeds.
 
-python benchmarks/findings.py nulls|power|intervals [--runs N]
+python benchmarks/findings.py nulls|power|intervals|drift [--runs N]
 python benchmarks/findings.py seeds LOG...        # each with `case`, `event` and `label`
+python benchmarks/findings.py machines LOG
 """
 
 import argparse
@@ -15,6 +16,10 @@ import numpy as np
 import polars as pl
 
 from latchhmm import EventLog, LatchClassifier, LatchRegressor, check, read_events
+from latchhmm.forecast.evidence.drift import changes
+from latchhmm.forecast.explain.explainer import Explainer
+from latchhmm.forecast.explain.findings import Findings
+from latchhmm.forecast.scoring import Scorer
 
 DAY = 86_400
 EVENTS = list("ABCDEFGHIJKL")
@@ -203,6 +208,32 @@ def many_small_causes(rng, n=1500):
     return labelled(frame, 1 / (1 + np.exp(-odds)), rng)
 
 
+def with_a_cause(rng, odds: np.ndarray, n: int, by_case=None, **options) -> EventLog:
+    """`X` adds 1.5 to each case's log-odds."""
+    has_mark = rng.random(n) < 0.25
+    frame = marked(table(rng, n, **(by_case or {})), has_mark)
+    return labelled(frame, 1 / (1 + np.exp(-odds - 1.5 * has_mark)), rng, **options)
+
+
+def same_risk(rng, is_later, n=1500):
+    return with_a_cause(rng, np.full(n, -1.7), n)
+
+
+def other_customers(rng, is_later, n=1500):
+    customer = rng.integers(40, size=n)
+    odds = rng.normal(-1.7, 1, 40)[customer]
+    return with_a_cause(rng, odds, n, {"customer": customer}, group="customer")
+
+
+def other_bad_weeks(rng, is_later, n=1500):
+    is_bad = (rng.random(53) < 0.08)[np.arange(n) * 52 // n]
+    return with_a_cause(rng, np.where(is_bad, 0.8, -1.7), n)
+
+
+def risk_rising_for_all(rng, is_later, n=1500):
+    return with_a_cause(rng, np.arange(n) / n - (1.5 if is_later else 2.5), n)
+
+
 def fitted(log: EventLog, seed: int = 0):
     kind = LatchRegressor if log.schema.is_number else LatchClassifier
     return kind(random_state=seed, n_jobs=1).fit(log).rules()
@@ -238,6 +269,43 @@ def intervals(runs: int) -> None:
     print(f"{sum(held)} of {len(held)} intervals hold on 100,000 fresh cases")
 
 
+def drift(runs: int) -> None:
+    """A rule has one effect in two logs, whose customers, weeks or overall rates differ."""
+    for design in same_risk, other_customers, other_bad_weeks, risk_rising_for_all:
+        n_alarms = 0
+        for rng in map(np.random.default_rng, range(runs)):
+            model = LatchClassifier(random_state=0, n_jobs=1).fit(design(rng, is_later=False))
+            found = Findings(Explainer(model.model_, model.evidence_))
+            score = Scorer.of(found)(design(rng, is_later=True).examples())
+            n_alarms += any(
+                one.drifted for one in changes(found, score.rates, score.n_counted, True)
+            )
+        print(f"{design.__name__}: a changed rule in {n_alarms} of {runs}", flush=True)
+
+
+def machines(path: Path) -> None:
+    """Microsoft's simulated machines, in which an error comes a day before each kind of failure."""
+    frame = pl.read_csv(path, try_parse_dates=True)
+    failures = frame.filter(pl.col("event").str.starts_with("fail"))
+    # As in the publisher's tables, where repairs were recorded for months before errors were.
+    early = frame.filter(pl.col("event").str.starts_with("replace")).head(400)
+    days = np.random.default_rng(0).integers(60, 240, len(early))
+    early = early.with_columns(pl.col("datetime") - pl.duration(days=pl.Series(days)))
+    outcomes = {"outcome": sorted(failures["event"].unique())}
+    incidents = {"incidents": failures.select("datetime", "machineID")}
+    others = frame.filter(~pl.col("event").str.starts_with("fail"))
+    for name, rows, options in (
+        ("four outcomes", frame, outcomes),
+        ("incidents", others, incidents),
+        ("incidents, and 400 early rows", pl.concat([early, others]).sort("datetime"), incidents),
+    ):
+        log = read_events(rows, case="machineID", window="2d", use_all=True, **options)
+        named = [set(re.findall(r"error\d", " ".join(findings(log, s)))) for s in range(5)]
+        print(
+            f"{name}: on every seed, findings name", *sorted(set.intersection(*named)), flush=True
+        )
+
+
 def seeds(paths: Iterable[Path]) -> None:
     for path in paths:
         log = read_events(path, use_all=True)
@@ -249,14 +317,18 @@ def seeds(paths: Iterable[Path]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["nulls", "power", "intervals", "seeds"])
-    parser.add_argument("names", nargs="*", help="for nulls, only these; for seeds, the logs")
+    parser.add_argument(
+        "what", choices=["nulls", "power", "intervals", "drift", "seeds", "machines"]
+    )
+    parser.add_argument("names", nargs="*", help="for nulls, only these; otherwise the logs")
     parser.add_argument("--runs", type=int, default=20)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     if args.what == "seeds":
         seeds(map(Path, args.names))
+    elif args.what == "machines":
+        machines(Path(args.names[0]))
     elif args.what == "nulls":
         nulls(args.runs, args.names)
     else:
-        {"power": power, "intervals": intervals}[args.what](args.runs)
+        {"power": power, "intervals": intervals, "drift": drift}[args.what](args.runs)
