@@ -15,6 +15,7 @@ from latchhmm.errors import InputError
 from latchhmm.forecast import folds, holding_out, labels
 from latchhmm.forecast.evidence import split
 from latchhmm.forecast.evidence.cohort import OverParts
+from latchhmm.forecast.evidence.dependence import Dependence
 from latchhmm.forecast.evidence.gathering import Models, gather_evidence
 from latchhmm.forecast.evidence.leaks import Leak, leaks
 from latchhmm.forecast.evidence.leaky_columns import without_leaky_columns
@@ -182,6 +183,14 @@ def concluded(
         loss = worse and f"{worse}. That may be chance, but they are not shown to be better"
     evidence.size_curve, evidence.leaks = [*result.size_curve], found
     warnings = [*map(str, found), *cautions(model, evidence, result, goal, stopped, loss)]
+    if (
+        not (evidence.has_finding or _is_blind(model))
+        and Dependence(testbed.finder.examples).are_classes_apart
+    ):
+        warnings.append(
+            "the classes lie in separate periods, so no rule can be told from any other change "
+            "between those. If the times mean nothing, give --no-time"
+        )
     reading = None if schema is None else reading_for(model, schema, result.trained)
     return Fitted(model, evidence, reading, warnings, stopped)
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import findings as designs
 from benchmarks.findings import findings, fitted, labelled, marked, table
-from latchhmm import read_events
+from latchhmm import LatchWarning, read_events
 from latchhmm.forecast.evidence.late import late_signs
 from latchhmm.forecast.evidence.significance import LEVEL, luck, threshold
 
@@ -33,6 +33,13 @@ def test_the_findings_and_their_counts_are_the_same_on_every_seed():
 )
 def test_dependent_cases_give_no_finding(null):
     assert findings(null(np.random.default_rng(0), 1000)) == []
+
+
+def test_classes_that_lie_in_separate_periods_give_no_finding_and_it_says_why():
+    rng, is_later = np.random.default_rng(0), np.arange(600) >= 400
+    log = labelled(marked(table(rng, 600), is_later), 1.0 * is_later, rng)
+    with pytest.warns(LatchWarning, match="separate periods"):
+        assert findings(log) == []
 
 
 def test_a_true_cause_is_found_under_a_trend():

@@ -160,7 +160,7 @@ def test_rules_left_out_are_owned_up_to():
     shares = [rule.to_json()["importance"] for rule in rules]
     assert sum(shares) == pytest.approx(1)
     n = sum(rule.to_json()["finding"] for rule in rules)
-    assert re.search(rf"These {n} of {len(rules)} rules account for \d\d% of", str(rules))
+    assert re.search(rf"These {n} of {len(rules)} rules account for \d\d% of how", str(rules))
     assert f"{len(rules)}. " in rules.text(None)
 
 

@@ -15,6 +15,7 @@ _MOST_PERIODS, _LEAST_IN_A_PERIOD = 8, 200  # cases
 _CALENDAR_UNITS = 50
 # With fewer values, a number is taken to name kinds of case, and no customers or machines.
 _FEWEST_TESTED_VALUES, _FEWEST_VALUES = 8, 20
+_APART = 0.8  # of the variance of the classes
 _LEAST_SHARING = 2  # cases for each value
 
 
@@ -86,6 +87,16 @@ class Dependence:
         ]
         stretches = dense(np.searchsorted(edges, starts, "right"))
         return stretches[self.cases] if stretches.any() else None
+
+    @property
+    def are_classes_apart(self) -> bool:
+        """Whether nearly every stretch has one class alone, which leaves nothing to compare."""
+        targets, stretches = self._examples.targets, self.stretches
+        if stretches is None or not self._examples.classes:
+            return False
+        is_usual = targets == np.bincount(targets).argmax()
+        shares = np.bincount(stretches, is_usual) / np.bincount(stretches)
+        return bool(np.var(shares[stretches]) > _APART * np.var(is_usual))
 
     @cached_property
     def periods(self) -> np.ndarray:

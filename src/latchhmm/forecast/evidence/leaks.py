@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from latchhmm.data.events import Events
+from latchhmm.data.events import Column, Events
 from latchhmm.data.moments import Examples
 from latchhmm.data.symbols import Symbol
 from latchhmm.forecast.evidence.contrast import dense
@@ -27,6 +27,7 @@ _NEARLY_ALWAYS = 0.95
 _LEFT_BY_ENDINGS, _LEFT_BY_ANY = 0.7, 0.1
 _LEAST_COPIES = 0.2  # of the held-out cases
 _MOST_NAMED = 8
+_PLACEHOLDERS = {"?", "-", "--", "none", "unknown", "missing", "tbd"}  # categories that mean blank
 _EMPTIED = 0.25  # of how often a column was filled in training
 
 
@@ -65,11 +66,17 @@ class Filled(Record):
 def filled_columns(events: Events, names: Iterable[str]) -> dict[str, Filled]:
     totals, found = np.bincount(events.codes + 1)[1:], {}
     for name in names:
-        is_known = ~np.isnan(events.columns[name].values)
+        is_known = _is_filled(events.columns[name])
         counts = np.bincount(events.codes[is_known] + 1, minlength=len(totals) + 1)[1:]
         if len(codes := np.flatnonzero(2 * counts > totals)):
             found[name] = Filled(codes.tolist(), float(counts[codes].sum() / totals[codes].sum()))
     return found
+
+
+def _is_filled(column: Column) -> np.ndarray:
+    names = enumerate(column.categories or ())
+    blanks = [code for code, name in names if name.lower() in _PLACEHOLDERS]
+    return ~np.isnan(column.values) & ~np.isin(column.values, blanks)
 
 
 def emptied(filled: Mapping[str, Filled], events: Events) -> Iterator[str]:
@@ -80,7 +87,7 @@ def emptied(filled: Mapping[str, Filled], events: Events) -> Iterator[str]:
         if name not in events.columns:
             continue
         rows = np.flatnonzero(np.isin(events.codes, codes))
-        n_known = np.count_nonzero(~np.isnan(events.columns[name].values[rows]))
+        n_known = np.count_nonzero(_is_filled(events.columns[name])[rows])
         n_cases = len(np.unique(events.owners[rows]))
         # By chance, so many cases would seldom all lack it.
         if n_known < _EMPTIED * share * len(rows) and (1 - share) ** n_cases < 1e-3:

@@ -48,7 +48,8 @@ class Finder:
     def in_goal(self, goal: Goal) -> Goal:
         """A model whose size or rules the user has chosen has no room for findings. Its own rules
         are tested instead."""
-        is_chosen = goal.is_block_only or goal.max_rules or goal.most_latches or goal.rules
+        is_limited = goal.is_block_only or goal.max_rules or goal.most_latches
+        is_chosen = is_limited or goal.rules or not goal.searches
         self.has_room = not is_chosen
         return goal if is_chosen else dataclasses.replace(goal, find=self)
 
@@ -102,8 +103,11 @@ def _held_up(trial: Trial, rules: list[Rule]) -> dict[Rule, Verdict]:
         rule, subject, verdict = _of_the_exception(trial, rule, subject)
         if verdict.contrast.z < 0 and any(_is_of_outcome(trial, test) for test in rule.tests):
             continue  # Nobody needs telling that an incident has only just been.
+        if verdict.holds_up and (listed := _with_tidy_lists(trial, rule, verdict)) != rule:
+            rule, (subject,) = listed, trial.subjects([listed])
+            verdict = trial.judge(subject, verdict.label)
         if verdict.holds_up and trial.admits(rule, subject.holds, verdict):
-            verdicts[_largest_first(trial, rule)] = verdict
+            verdicts[rule] = verdict
     return verdicts
 
 
@@ -208,14 +212,20 @@ def _opposite(test: Test) -> Test:
     return Test(test.latch, replace(test.comparison, operator=_OPPOSITES[test.comparison.operator]))
 
 
-def _largest_first(trial: Trial, rule: Rule) -> Rule:
-    """Each list of categories in the order of how many of the rule's cases have them."""
+def _with_tidy_lists(trial: Trial, rule: Rule, verdict: Verdict) -> Rule:
+    """Each list of categories with the largest first, and without any whose own rate would say the
+    opposite of the rule."""
     for i, test in enumerate(rule.tests):
-        if len(test.comparison.among) > 1 and test.holds and test.latch.unit != "weekday":
-            members = trial.subjects(by_member(rule, i))
-            sizes = np.array([len(trial.cohort.onsets(member.holds)) for member in members])
-            among = tuple(test.comparison.among[k] for k in np.argsort(-sizes, kind="stable"))
-            rule = _with_list(rule, i, among)
+        if len(test.comparison.among) < 2 or not test.holds or test.latch.unit == "weekday":
+            continue
+        members = zip(test.comparison.among, trial.subjects(by_member(rule, i)), strict=True)
+        sizes = {
+            name: len(trial.cohort.onsets(member.holds))
+            for name, member in members
+            if trial.bears_out(member.holds, verdict)
+        }
+        if sizes:
+            rule = _with_list(rule, i, tuple(sorted(sizes, key=lambda name: -sizes[name])))
     return rule
 
 

@@ -104,9 +104,9 @@ class Trial:
 
     def admits(self, rule: Rule | None, holds: np.ndarray, verdict: Verdict) -> bool:
         """Whether one that holds up is worth printing. If so, later rules must add to it."""
+        if not self.bears_out(holds, verdict):
+            return False
         raises = verdict.contrast.z > 0
-        if (self._excess(holds, verdict.label) > 0) != raises:
-            return False  # It does so only beside the others, and its own rate would say otherwise.
         counts_differ = self.examples.question.judged == "every step"
         form = object() if rule is None else (verdict.label, _form(rule, raises, counts_differ))
         if form in self._forms or any(self.overlap(holds, one) for one in self._findings):
@@ -115,6 +115,10 @@ class Trial:
         self._findings.append(holds)
         self._nulls.clear()
         return True
+
+    def bears_out(self, holds: np.ndarray, verdict: Verdict) -> bool:
+        """Whether their own rate points as the test does, and not only beside the other rules."""
+        return (self._excess(holds, verdict.label) > 0) == (verdict.contrast.z > 0)
 
     def overlap(self, one: np.ndarray, other: np.ndarray) -> bool:
         """Whether they pick nearly the same moments, or nearly the opposite ones."""

@@ -298,7 +298,7 @@ def _share_note(findings: Findings, n_shown: int) -> str:
         subject = f"These {n_told} of {n_rules:,} rules account"
     else:
         subject = f"With {counted(n_told - n_shown, 'more finding')}, these account"
-    return f"{subject} for {percent(share)} of the model's effect; --all lists the rest."
+    return f"{subject} for {percent(share)} of how the answers vary; --all lists the rest."
 
 
 def counted_where(question: Question, n_cases: float, kind: str = "") -> str:
