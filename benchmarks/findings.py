@@ -115,6 +115,13 @@ def bad_weeks(rng, n=1500):
     return labelled(frame, np.where(is_bad, 0.7, 0.15), rng)
 
 
+def one_change(rng, n=1500):
+    """A release brings a new event to nearly all cases, and for other reasons far more risk."""
+    is_later = np.arange(n) > rng.integers(n // 4, 3 * n // 4)
+    frame = marked(table(rng, n), is_later & (rng.random(n) < 0.98))
+    return labelled(frame, np.where(is_later, 0.7, 0.1), rng)
+
+
 def days_that_differ(rng, n=3000):
     day = np.arange(n) * 365 // n
     frame = table(rng, n, temperature=rng.normal(15, 5, 365).round(1)[day])
@@ -178,6 +185,7 @@ NULLS: list[Callable[[np.random.Generator], EventLog]] = [
     shared_trend,
     shared_trend_in_a_forecast,
     bad_weeks,
+    one_change,
     days_that_differ,
     forecast_cut_at_a_date,
     remaining_time,

@@ -43,7 +43,11 @@ def cases():
     return Examples.of_cases(events, is_fraud.astype(int), CLASSES), amounts
 
 
-def test_the_baseline_gets_the_columns_and_is_as_good_as_one_given_the_true_causes(cases):
+@pytest.mark.parametrize("most_features", [12, 300])
+def test_the_baseline_gets_the_columns_and_is_as_good_as_one_given_the_true_causes(
+    cases, most_features, monkeypatch
+):
+    monkeypatch.setattr("latchhmm.report.baseline._MOST_FEATURES", most_features)
     (examples, amounts), held = cases, np.arange(3000) % 3 == 0
     X, y = np.column_stack([has(examples.events, "A"), amounts]), examples.targets
     with threadpool_limits(1):  # Its threads spin for minutes on a busy machine.

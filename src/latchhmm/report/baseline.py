@@ -122,6 +122,8 @@ def _most_telling(binned: Binned, examples: Examples, is_learnt: np.ndarray) -> 
         return features
     if not examples.classes:
         examples = replace(examples, targets=examples.targets / spread(examples.targets))
-    ensemble = Ensemble.empty(examples, binned, UNLIMITED).on(examples.weights * is_learnt)
+    frequencies = (examples.weights / examples.weights.sum()).astype(np.float32)
+    ensemble = Ensemble.empty(examples, binned, UNLIMITED, frequencies)
+    ensemble = ensemble.on(examples.weights * is_learnt)
     gains = ensemble.proposer(1.0).scan(ALWAYS).gains
     return np.sort(np.argsort(-gains, kind="stable")[:_MOST_FEATURES])

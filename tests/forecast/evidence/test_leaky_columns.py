@@ -88,6 +88,7 @@ def test_a_column_that_is_empty_where_it_was_filled_in_training_is_reported():
     assert list(emptied(filled_columns(of_b, ["x"]), before_any_b)) == []
 
 
+@pytest.mark.filterwarnings("ignore:column .x. is used as asked")
 def test_a_question_mark_is_as_empty_as_a_blank():
     names = np.where(LUCK < 0.5, "desk 1", "desk 2")
     trained, scored = (log_with(x, use="x", **FORECAST).coded for x in (names, np.full(N, "?")))

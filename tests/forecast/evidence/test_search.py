@@ -37,7 +37,9 @@ def test_dependent_cases_give_no_finding(null):
 
 def test_classes_that_lie_in_separate_periods_give_no_finding_and_it_says_why():
     rng, is_later = np.random.default_rng(0), np.arange(600) >= 400
-    log = labelled(marked(table(rng, 600), is_later), 1.0 * is_later, rng)
+    log = labelled(
+        marked(table(rng, 600), rng.random(600) < 0.1 + 0.6 * is_later), 1.0 * is_later, rng
+    )
     with pytest.warns(LatchWarning, match="separate periods"):
         assert findings(log) == []
 
