@@ -116,9 +116,9 @@ def bad_weeks(rng, n=1500):
 
 
 def one_change(rng, n=1500):
-    """A release brings a new event to nearly all cases, and for other reasons far more risk."""
+    """A release brings a new event to all cases, and for other reasons far more risk."""
     is_later = np.arange(n) > rng.integers(n // 4, 3 * n // 4)
-    frame = marked(table(rng, n), is_later & (rng.random(n) < 0.98))
+    frame = marked(table(rng, n), is_later)
     return labelled(frame, np.where(is_later, 0.7, 0.1), rng)
 
 

@@ -49,7 +49,7 @@ def test_on_the_training_log_only_held_out_cases_are_scored_and_shown(text_of):
     assert "of this log" not in text
     assert {int(case) % 4 for case in re.findall(r"Case c(\d+)", text)} == {0}
     assert "False alarm" in text or "Missed" in text
-    assert re.search(r"Caught, of .* \d+% to \d+% .* The rules", text)  # thresholds that act alike
+    assert re.search(r"Caught, of .* \d+% to \d+% .* How well", text)  # thresholds that act alike
 
 
 def test_another_log_is_never_called_held_out(text_of):

@@ -42,9 +42,10 @@ def effects_of(study: Study) -> list[Effect]:
     if study.explainer.is_table or model.knows_only_stage:
         return []
     top = [one for one in drivers(study.findings)[:_MOST_DRAWN] if one.share >= _LEAST_SHARE]
+    topics = {finding: dict(parts_of(finding)) for finding in study.findings.all}
     found = []
     for driver in top:
-        own = [one for one in study.findings.all if driver.topic in dict(parts_of(model, one))]
+        own = [finding for finding, its in topics.items() if driver.topic in its]
         if effect := _effect(study, own, _most_tested(study, driver.topic, own)):
             found.append(effect)
     return found
@@ -64,7 +65,7 @@ def _most_tested(study: Study, topic: Topic, own: list[Finding]) -> Latch:
             continue
         tests = study.explainer.rules[finding.rule].tests
         for test in tests:
-            if topic in topics_of(study.explainer.rule_model, test):
+            if topic in topics_of(study.explainer, test):
                 gains[test.latch] += finding.gain / len(tests)
     return max(gains, key=gains.__getitem__)
 

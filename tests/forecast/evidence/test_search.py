@@ -29,6 +29,7 @@ def test_the_findings_and_their_counts_are_the_same_on_every_seed():
         designs.customers_as_a_group,
         designs.shared_trend,
         designs.bad_weeks,
+        designs.one_change,
     ],
 )
 def test_dependent_cases_give_no_finding(null):

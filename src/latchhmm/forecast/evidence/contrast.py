@@ -14,6 +14,7 @@ from latchhmm.forecast.evidence.significance import t_as_normal
 
 _RIDGE = 0.1  # keeps the log-odds of a faultless rule or stratum finite
 _MOST_STEPS, _LONGEST_STEP, _SETTLED = 25, 2.0, 0.02  # of Newton's method, in log-odds
+_MOST_IN_A_STRETCH = 0.2  # of the evidence
 _TINY = 1e-12
 
 
@@ -87,7 +88,7 @@ class Null:
         sampling, weights, variances = self.sampling, self.sampling.weights, self._variances
         unexplained = self._projection.residual(holds.astype(float))
         if in_stretches and sampling.stretches is not None:
-            unexplained = unexplained - self._mean_of_neighbours(unexplained)
+            unexplained = self._beside_neighbours(unexplained)
         information = weights * variances * unexplained**2
         score, variance = float(weights * unexplained @ self._errors), float(information.sum())
         if variance < 1e-6 * variances.mean():
@@ -142,8 +143,9 @@ class Null:
                 break
         return centre + constants[strata], slopes @ given
 
-    def _mean_of_neighbours(self, column: np.ndarray) -> np.ndarray:
-        """Over the other cases of a row's stretch. Its own case's later rows would tell its end."""
+    def _beside_neighbours(self, column: np.ndarray) -> np.ndarray:
+        """Less its mean over the other cases of a row's stretch. Its own case's later rows would
+        tell its end."""
         stretches, cases = self.sampling.stretches, self.sampling.cases
         assert stretches is not None
 
@@ -155,7 +157,11 @@ class Null:
 
         weights = self.sampling.weights * self._variances
         sizes = of_others(weights)
-        return np.where(sizes > 1e-9, of_others(weights * column) / np.maximum(sizes, 1e-9), 0.0)
+        means = np.where(sizes > 1e-9, of_others(weights * column) / np.maximum(sizes, 1e-9), 0.0)
+        # A rule that varies mostly within one stretch began there, as anything else may have.
+        information = np.bincount(stretches, weights * (column - means) ** 2)
+        most = max(_MOST_IN_A_STRETCH, 3 / len(information)) * information.sum()
+        return np.where(information[stretches] > most, 0.0, column - means)
 
     def _deviance(self, column: np.ndarray, score: float) -> float:
         """Twice the log-likelihood that a weight on the column gains, were this its score. Unlike

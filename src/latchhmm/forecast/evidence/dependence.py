@@ -85,7 +85,10 @@ class Dependence:
         edges = np.sort(starts)[
             _CASES_IN_A_STRETCH : -_CASES_IN_A_STRETCH // 2 : _CASES_IN_A_STRETCH
         ]
-        stretches = dense(np.searchsorted(edges, starts, "right"))
+        stretches = np.searchsorted(edges, starts, "right")
+        # None lies across two periods, whose different levels would show within it.
+        periods = (np.arange(1, len(self.periods) + 1) @ self.periods)[self._first_of_case]
+        stretches = dense(stretches + periods)
         return stretches[self.cases] if stretches.any() else None
 
     @property

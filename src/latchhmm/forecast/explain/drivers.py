@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from latchhmm.data.symbols import Symbol
+from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Finding, Findings
-from latchhmm.latches.model import RuleModel
 from latchhmm.latches.rules import Test
 from latchhmm.words import counted, percent, unmarked
 
@@ -37,7 +37,7 @@ def drivers(findings: Findings) -> list[Driver]:
     model, names = findings.explainer.rule_model, findings.explainer.names
     gains: dict[Topic, float] = defaultdict(float)
     for finding in findings.all:
-        for topic, part in parts_of(model, finding):
+        for topic, part in parts_of(finding):
             gains[topic] += part * finding.gain
     if not any(gain > 0 for gain in gains.values()):
         gains = {topic: abs(gain) or 1.0 for topic, gain in gains.items()}
@@ -53,19 +53,20 @@ def drivers(findings: Findings) -> list[Driver]:
     return sorted(found, key=lambda driver: -driver.share)
 
 
-def parts_of(model: RuleModel, finding: Finding) -> Iterator[tuple[Topic, float]]:
+def parts_of(finding: Finding) -> Iterator[tuple[Topic, float]]:
     """Its topics, with shares that sum to 1."""
+    explainer = finding.explainer
     if finding.rule is None:
-        codes = model.blocks[finding.block].inputs.tolist()
+        codes = explainer.model.blocks[finding.block].inputs.tolist()
         yield from ((Topic("event", code), 1 / len(codes)) for code in codes)
         return
-    tests = model.rules[finding.rule].tests
+    tests = explainer.rules[finding.rule].tests
     for test in tests:
-        topics = topics_of(model, test)
+        topics = topics_of(explainer, test)
         yield from ((topic, 1 / len(topics) / len(tests)) for topic in topics)
 
 
-def topics_of(model: RuleModel, test: Test) -> list[Topic]:
+def topics_of(explainer: Explainer, test: Test) -> list[Topic]:
     """A test of an event's value is about the column, unless its name is such as `value`. An event
     that has the name of a column, as a measurement may, is one topic with it."""
     latch, topics = test.latch, list[Topic]()
@@ -77,8 +78,9 @@ def topics_of(model: RuleModel, test: Test) -> list[Topic]:
             topics.append(Topic("column", part.column_read))
             codes = [code for code in codes if code not in latch.set_by.events]
     for code in codes:
-        name = model.input_symbols[int(code)]
-        topics.append(Topic("column", name) if name in model.columns else Topic("event", code))
+        name = explainer.model.input_symbols[int(code)]
+        is_column = name in explainer.columns
+        topics.append(Topic("column", str(name)) if is_column else Topic("event", code))
     if topics:
         return list(dict.fromkeys(topics))
     if not latch.uses_time:

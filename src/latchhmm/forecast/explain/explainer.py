@@ -40,9 +40,9 @@ class Explainer:
         self.is_stepwise = not isinstance(model, RuleModel)
         self.is_table = model.output.is_exact
         self.rules = model.rules if isinstance(model, RuleModel) else ()
-        tested = (name for rule in self.rules for test in rule.tests for name in test.latch.columns)
+        self.columns = model.columns if isinstance(model, RuleModel) else ()
         self.evidence = Evidence.of(model, evidence)
-        self.names = Names(model, names, tested)
+        self.names = Names(model, names, self.columns)
         self._name_absence()
         self.first_latch = np.cumsum([1, *(block.structure.n_latches for block in model.blocks)])
         self.occurrences: list[Occurrence | None] = []
