@@ -49,15 +49,13 @@ def _tidy(query: Query, column: str) -> str:
     )
     wide = f"regexp_replace({normalised}({text}), '{_WIDE_SPACES[query.dialect]}', ' ', 'g')"
     wide = f"trim({wide}, {_PADDING} || {_INVISIBLE})"
-    narrow = f"translate({wide}, '{WIDE_DIGITS}', '{DIGITS}')"
-    lines = [
-        (f"{size}({text}) = length({text})", f"trim({text}, {_PADDING})"),
-        (f"{size}({narrow}) = length({narrow})", narrow),
-    ]
+    is_latin = query.matches(text, f"^([ -~{WIDE_DIGITS}]|\\s|{_WIDE_SPACES[query.dialect]})*$")
+    digits = f"CASE WHEN {is_latin} THEN '{WIDE_DIGITS}' ELSE '' END"
+    lines = [(f"{size}({text}) = length({text})", f"trim({text}, {_PADDING})")]
     if query.is_postgres:  # A date's text follows the session's DateStyle, but its JSON does not.
         is_date = f"pg_typeof({cell}) IN ('date', 'timestamp', 'timestamptz')"
         lines.insert(0, (is_date, f"to_json({cell}) #>> '{{}}'"))
-    return first_of(lines, wide)
+    return first_of(lines, f"translate({wide}, {digits}, '{DIGITS}')")
 
 
 def type_of(query: Query, column: str) -> str:

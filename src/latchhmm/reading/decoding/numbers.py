@@ -41,8 +41,8 @@ _AROUND = " … "  # in a unit, between the text before the number and the text 
 _BEFORE_AN_AMOUNT = re.compile(
     r"(?:AED|ARS|AUD|BDT|BGN|BRL|BTC|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|"
     r"INR|ISK|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|"
-    r"SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR|Rs|Rp|RM|kr|Fr|ca|approx)\.?"
-    r"|[A-Z]{1,3}\$|[^\W\d]+ ?[:=]|[~≈]",
+    r"SAR|SEK|SGD|THB|TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR|Rs|Rp|kr|Fr|approx)\.? ?"
+    r"|(?:[A-Z]{1,3}\$|ca\.|[~≈]) ?|[^\W\d]+ ?(?:: |= ?)",
     re.IGNORECASE,
 )
 _WITH_TEXT = (
@@ -120,7 +120,7 @@ def units_in(cells: pl.Series, counts: np.ndarray) -> Counter[str]:
     units = Counter[str]()
     for before, after, count, is_amount in totals.fill_null("").iter_rows():
         is_caption = is_amount and before.endswith(" ")
-        if before and not (is_caption or _BEFORE_AN_AMOUNT.fullmatch(before.strip())):
+        if before and not (is_caption or _BEFORE_AN_AMOUNT.fullmatch(before)):
             continue
         singular = after.removesuffix("s") if len(after) > 3 else after
         if unit := _AROUND.join(filter(None, [before.strip(), singular])):

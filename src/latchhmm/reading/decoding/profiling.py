@@ -111,10 +111,8 @@ class SampledCases:
         if unit := _unit_of(cells, counts, values):
             values = read_numbers(cells, ".", unit)
         is_number = np.isfinite(values)
-        if _VERSION.search(unit or name) and (values[is_number] % 1).any():
-            return Contents(holds_numbers=False)
         numbers = cells.filter(is_number), counts[is_number], values[is_number]
-        if unit is None and _are_codes(name, *numbers):
+        if _is_named_a_code(name, unit, values[is_number]) or (not unit and _are_codes(*numbers)):
             return Contents(holds_numbers=False)
         share = counts[is_number].sum() / counts.sum() if len(cells) else 1
         has_few_words = share > 0.5 or is_number.mean() >= NUMBERS  # however often each occurs
@@ -288,14 +286,25 @@ def _unit_of(cells: pl.Series, counts: np.ndarray, values: np.ndarray) -> str | 
     if n_durations >= NUMBERS * n_with_text and units["m"] + units["M"] < n_durations:
         return SECONDS
     unit = next((unit for unit, n in units.items() if n >= NUMBERS * n_with_text), None)
-    return None if n_bare and unit in _MULTIPLES else unit
+    if unit is None or (n_bare and unit in _MULTIPLES):
+        return None
+    # The commonest of a few grades, such as `3 Moderate`, is no unit.
+    return unit if 2 * units_in(cells, np.ones(len(cells)))[unit] > len(cells) else None
 
 
-def _are_codes(name: str, numbers: pl.Series, counts: np.ndarray, values: np.ndarray) -> bool:
+def _is_named_a_code(name: str, unit: str | None, values: np.ndarray) -> bool:
+    """By the column's name, or by a caption in its cells, as in `user=7`."""
+    if not len(values) or unit == SECONDS:
+        return False
+    names = _VERSION if (values % 1).any() else _NAMES_A_THING
+    return any(names.search(text.strip(":= ")) for text in (name, unit or ""))
+
+
+def _are_codes(numbers: pl.Series, counts: np.ndarray, values: np.ndarray) -> bool:
     """Whether these whole numbers name things, so that their size means nothing."""
     if not len(values) or (values % 1).any():
         return False
-    if _NAMES_A_THING.search(name) or (not numbers.dtype.is_float() and values.min() > _EXACT):
+    if not numbers.dtype.is_float() and values.min() > _EXACT:
         return True
     if numbers.dtype != pl.String:
         return False
