@@ -16,7 +16,7 @@ Keeps = Literal[
 _OPERATIONS = {"first": r.FIRST, "last": r.LAST, "least": r.LEAST, "most": r.MOST}
 
 
-class Latch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Latch(Struct, frozen=True, cache_hash=True, omit_defaults=True, forbid_unknown_fields=True):
     """It takes the steps at which `set_by` fires, once one of `after` has occurred and until one
     of `until` has occurred since. Both are judged before the step.
 

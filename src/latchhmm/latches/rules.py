@@ -11,7 +11,7 @@ SUM_MARGIN = 1e-9
 """A share of the threshold. A total or a mean rounds differently in each order of adding."""
 
 
-class Test(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Test(Struct, frozen=True, cache_hash=True, omit_defaults=True, forbid_unknown_fields=True):
     """With `holds` false it is the comparison's opposite, and so passes where that is unknown."""
 
     latch: Latch

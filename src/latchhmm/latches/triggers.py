@@ -72,6 +72,7 @@ class Sql(Protocol):
 class Trigger(
     Struct,
     frozen=True,
+    cache_hash=True,
     kw_only=True,
     omit_defaults=True,
     forbid_unknown_fields=True,
