@@ -8,9 +8,11 @@ import threading
 import pytest
 
 from latchhmm import Monitor, atomic
+from latchhmm.cli import feeding
 from latchhmm.cli.main import main
 from latchhmm.monitor import restarts
 from tests.live_models import a_then_b, classifier, save
+from tests.reading.logs import as_csv
 
 
 @pytest.fixture
@@ -163,3 +165,26 @@ def test_a_failed_snapshot_does_not_stop_the_alerts(watch, tmp_path, monkeypatch
     monkeypatch.setattr(restarts, "save", save_once_full)
     status, alerts, err = watch("case,event\n1,A\n1,B", "--snapshot", str(tmp_path / "state"))
     assert (status, len(alerts), "not saved: No space" in err) == (0, 1, True)
+
+
+def test_an_alert_is_saved_long_before_a_minute_is_up(model, tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(restarts.time, "monotonic", lambda: now[0])
+    saver = restarts.Saver(Monitor(model)._pipeline, str(tmp_path / "state"))
+    now[0] = 5.0
+    for has_alerted in False, True:
+        saver.note_news(has_read=True, has_alerted=has_alerted)
+        saver.save_if_due()
+        assert (tmp_path / "state").exists() == has_alerted
+
+
+def test_the_output_is_what_json_would_write(model, monkeypatch, capsys):
+    monkeypatch.setattr(feeding, "_READ_BYTES", 16)
+    monkeypatch.setattr(feeding, "_PIECE_BYTES", 40)
+    cases = ["é\x7f\u202e😀", '}, {"case": 1', *map(str, range(20))]
+    text = as_csv(["case", "event"], [(case, event) for event in "AB" for case in cases]).decode()
+    monkeypatch.setattr("sys.stdin", io.StringIO(text))
+    assert main(["watch", model]) == 0
+    expected = Monitor(model).feed(text)
+    assert len(expected) == len(cases)
+    assert capsys.readouterr().out.splitlines() == list(map(json.dumps, expected))

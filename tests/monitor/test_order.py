@@ -101,3 +101,12 @@ def test_a_caller_s_mistyped_year_moves_nothing():
     assert monitor.update("x", "C", "2042-05-01 10:01") == []
     with pytest.warns(LatchWarning, match="an event is dated"):
         assert monitor.update("k", "C", "2024-05-01 10:02") == []
+
+
+def test_no_silence_is_measured_from_a_stray_line_alone():
+    """Its case would seem to have been silent since a time that is only a guess."""
+    monitor = started(MODEL)
+    lines = minutes(("busy", "C", 0), ("typo", "A", 10**7), ("busy", "C", 1), ("busy", "C", 30))
+    with pytest.warns(LatchWarning, match="line 3 is dated"):
+        assert monitor.feed(lines) == []
+    assert [alert["case"] for alert in monitor.feed(minutes(("typo", "B", 31)))] == ["typo"]

@@ -31,6 +31,10 @@ QUESTIONS = {
     "window": (FAIL | {"window": "9s", "within": "4s", "recurring": False, "end": "Done"}, 3),
     "window, recurring": (FAIL | {"window": "9s", "within": "4s", "recurring": True}, 3),
     "gap": (FAIL | {"gap": "5s", "recurring": False, "attribute": "size"}, 3),
+    "at a step": (FAIL | {"end": "Done", "at_step": 2, "within": "30s", "recurring": False}, 60),
+    "at an age": (FAIL | {"at_age": "6s", "within": "30s", "recurring": False}, 60),
+    "at an event": (FAIL | {"end": "Done", "at_event": "B", "recurring": False}, 60),
+    "labels": ({"label": "label"}, 60),
     "labels at a step": ({"label": "label", "at_step": 3}, 60),
 }
 

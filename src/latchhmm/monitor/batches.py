@@ -42,8 +42,9 @@ class Encoder:
         self._is_progress = lru_cache(_REMEMBERED)(self._leads_to_point)
         latches = watched.model.latches
         needs_time = any(one.uses_time and not one.is_current_silence for one in latches)
-        self._needs_times = needs_time or schema.at_age is not None
-        self._actions = _actions(schema)
+        self._is_judged_by_age = schema.question.at_age is not None
+        self._needs_times = needs_time or self._is_judged_by_age
+        self._actions = _actions(schema, self._is_judged_by_age)
         self.width = len(schema.attribute) + 1
 
     def lines(self, arrivals: Arrivals) -> Batch:
@@ -107,7 +108,7 @@ class Encoder:
 
     def _leads_to_point(self, symbol: Any) -> bool:
         if self._schema.at_event is None:
-            return self._schema.at_age is None
+            return not self._is_judged_by_age
         return bool(are_named((symbol,), self._schema.at_event, self._schema)[0])
 
     def _column(self, name: str, values: Mapping[str, Any]) -> Column:
@@ -124,10 +125,10 @@ class Encoder:
         return column
 
 
-def _actions(schema: LogSchema) -> np.ndarray:
+def _actions(schema: LogSchema, is_judged_by_age: bool) -> np.ndarray:
     """What the loop does with each mark, from IGNORED to OUTCOME."""
     # In a case, an ignored row still brings its attributes and shows that it is not idle.
-    starts_late = schema.at_age is not None and not schema.attribute
+    starts_late = is_judged_by_age and not schema.attribute
     actions = {
         IGNORED: loop.CLOCK if schema.cuts_streams or starts_late else loop.PING,
         PLAIN: loop.STEP,

@@ -116,7 +116,7 @@ class Monitor:
         return alerts + self._pipeline.finish() if final else alerts
 
     def predict_proba(self, case: Any) -> np.ndarray:
-        """(classes,): what the classifier gives for an open case, as of its last event."""
+        """(classes,): what `predict` gives for an open case, as of the latest time so far."""
         if (row := self._tracker.row_of(_key(case))) is None:
             raise KeyError(f"case {quoted(case)} is not open")
         return self._tracker.forecast(row)

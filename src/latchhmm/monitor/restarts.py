@@ -15,8 +15,8 @@ from latchhmm.monitor.pipeline import Pipeline
 
 SNAPSHOT_SECONDS = 60
 # An alert that the snapshot does not know of comes again after a crash, so one is saved sooner:
-_SOONEST_SECONDS = 1.0
-_MOST_SPENT_SAVING = 0.02  # of the time
+_SOONEST_SECONDS = 0.25
+_MOST_SPENT_SAVING = 0.05  # of the time
 
 
 def save(pipeline: Pipeline, path: StrPath) -> None:

@@ -113,11 +113,14 @@ class Tracker:
         return int(rows[0]) if rows[0] != MISSING and self._are_open(rows)[0] else None
 
     def forecast(self, row: int) -> np.ndarray:
-        """(classes,): as of the case's last event, or of its point if it has one."""
+        """(classes,): at the moment when `predict` would judge the case."""
         numbers, policy = self.cases.numbers[[row]], self.policy
         if numbers[0, PROGRESS] < policy.point:  # At its point, a case's clock has stopped.
-            at_age = numbers[0, START_TIME] + policy.at_age
-            now = at_age if math.isfinite(at_age) else numbers[0, LAST_TIME]
+            now = numbers[0, LAST_TIME]
+            if policy.at_age < math.inf:
+                now = numbers[0, START_TIME] + policy.at_age
+            elif self.rows.question.in_silences:
+                now = self.recent.max(initial=now)
             numbers[0, self.rows.layout.registers + TIME] = now
         return self.rows.model.output.read(self.rows.read(numbers)[1])[0]
 

@@ -72,9 +72,8 @@ class Watched:
 
     @cached_property
     def rows(self) -> CaseRows:
-        counts, typical = Evidence.of(self.model, self.evidence).trained, None
-        if counts is not None:
-            typical = counts.states.sum(axis=1) / counts.classes.sum()
+        counts = Evidence.of(self.model, self.evidence).trained
+        typical = None if counts is None else counts.typical
         return CaseRows(self.model, self.schema.question, typical)
 
     def policy(
@@ -86,8 +85,7 @@ class Watched:
         )
         return policy._replace(
             tells_ends=tells_ends,
-            point=float(schema.at_step or 1) if schema.has_point else never,
-            at_age=float(schema.at_age or never),
+            point=float(schema.at_step or policy.point),
             silence=float(min(idle, schema.gap or never)),
             window=never if schema.forecasts_streams else float(schema.window or never),
             is_stream=schema.cuts_streams,

@@ -81,6 +81,8 @@ class Policy(NamedTuple):
             recurs=question.judged == "stream" or (question.recurs and question.has_stage),
             horizon=float(question.horizon or math.inf),
             burst=float(question.burst),
+            point=1.0 if question.judged == "point" else math.inf,
+            at_age=float(question.at_age or math.inf),
         )
 
 

@@ -26,8 +26,6 @@ def replay(rows: CaseRows, policy: Policy, histories: Histories, subjects: np.nd
     """Of the ascending `subjects`. The loop takes them one after another, since no case's alerts
     depend on another's events. Each history is ended by a mark, at the time when it closes."""
     policy = policy._replace(is_stream=True)
-    if histories.point is not None:
-        policy = policy._replace(point=1.0, at_age=float(rows.question.at_age or np.inf))
     loop, feed = Loop(rows, policy), _Feed(rows, policy, histories)
     raised = [Raised(subjects[:0], np.zeros(0), subjects[:0])]
     for start in range(0, len(subjects), _SUBJECTS_AT_ONCE):
@@ -48,7 +46,7 @@ class _Feed:
     """The lines of a log, as far as its histories tell them."""
 
     def __init__(self, rows: CaseRows, policy: Policy, histories: Histories) -> None:
-        self._rows, self._policy, self._histories = rows, policy, histories
+        self._rows, self._histories = rows, histories
         outcomes, events = histories.outcomes, histories.events
         is_heeded = outcomes.is_line & (policy.recurs or policy.burst > 0)
         self._outcomes = outcomes.take(is_heeded)
@@ -75,7 +73,7 @@ class _Feed:
         n_seen = positions - starts[events.owners] + 1
         if histories.point is None:
             steps.progress[:] = n_seen > histories.n_attributes[history]
-        elif self._policy.at_age == np.inf:
+        elif self._rows.question.at_age is None:  # An age is reached by the clock.
             steps.progress[:] = n_seen == histories.point[history]
 
         last_times = np.append(seconds, 0.0)[offsets[1:] - 1]
