@@ -1,9 +1,11 @@
-"""`latchhmm watch` through a pipe with a million open cases, against a loop that only parses.
+"""`latchhmm watch` through a pipe, against a loop that only parses. Each time is of a process.
 
-The logs and the models are synthetic, unless --data is given. Each time is of a whole process.
+The logs and the models are synthetic, unless --data is given.
 """
 
 import argparse
+import gzip
+import json
 import os
 import subprocess
 import sys
@@ -20,19 +22,22 @@ from latchhmm.hmm.blocks import Block, Gate
 from latchhmm.hmm.outputs import AdditiveOutput
 from latchhmm.hmm.structure import Component, Structure
 from latchhmm.latches import triggers
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.rules import Rule, Test
-from latchhmm.latches.triggers import Comparison
 from latchhmm.reading.schema import LogSchema
 
 N_EVENTS = 30
 REGIONS = "north", "east", "south", "west"
+MACHINES = ["--case", "machineID", "--outcome", "fail_comp1", "--window", "2d"]
 REAL = {  # what to fit, and how many copies of each case to replay
-    "rich/bpic2012_10d": ([], 20),
-    "rich/oulad_100d": ([], 10),
-    "rich/physionet2012": ([], 2),
-    "whole/helpdesk": (["--outcome", "Wait", "--end", "Closed"], 80),
+    "rich/bpic2012_10d.csv": ([], 20),
+    "rich/oulad_100d.csv": ([], 10),
+    "rich/physionet2012.csv": ([], 2),
+    "whole/helpdesk.csv": (["--outcome", "Wait", "--end", "Closed"], 80),
+    "streams/machines.csv": (MACHINES, 250),
+    "streams/linux.log": (["--outcome", "ALERT exited abnormally", "--window", "10m"], 30),
 }
 LOOPS = {
     "CSV": "import csv, sys\nfor row in csv.reader(sys.stdin): pass",
@@ -146,7 +151,7 @@ def piped(path, *arguments):
             )
             errors = process.communicate()[1].decode()
         seconds = time.perf_counter() - start
-        if process.returncode or "warning:" in errors:
+        if process.returncode or "skipped" in errors:
             raise SystemExit(errors)
         output.seek(0)
         return seconds, int(errors.split()[-2]) / 1024, sum(1 for _ in output)
@@ -159,8 +164,9 @@ print(next(line for line in open("/proc/self/status") if "VmHWM" in line), file=
 _WATCH = "from latchhmm.cli.main import main; assert main(['watch', sys.argv[2]]) == 0"
 
 
-def synthetic_runs(n_cases, n_events, data, saved):
-    """Write each log and model in turn, and yield the log's kind, its lines and a name."""
+def synthetic_runs(n_cases, n_events, folder):
+    """Write each log and model in turn, and yield the log's kind, the two paths and a name."""
+    data, saved = folder / "log", folder / "model"
     rng = np.random.default_rng(0)
     log, wait = make_log(rng, n_cases, n_cases * n_events), n_cases / 1000
     latches = {"8 latches": block_model(rng, 8, 0), "108, some graded": block_model(rng, 100, 4)}
@@ -177,50 +183,96 @@ def synthetic_runs(n_cases, n_events, data, saved):
         write_log(lines if models is rules else lines.drop("amount", "region"), kind, data)
         for name, model in models.items():
             save_model(model, kind, saved)
-            yield kind, len(lines), name
+            yield kind, data, saved, name
 
 
-def real_runs(folder, data, saved):
-    """The same for default fits on real logs, which are replayed in order of time."""
+def command(*words, stdin=None):
+    arguments = [sys.executable, "-m", "latchhmm", *map(str, words)]
+    return subprocess.run(arguments, input=stdin, check=True, capture_output=True).stdout
+
+
+def write_copies(source, n_copies, path):
+    """Copies of each case, in order of time. A raw log, whose times name no year, is repeated."""
+    if ".log" in source.suffixes:
+        path.write_bytes((gzip.decompress(source.read_bytes()).rstrip() + b"\n") * n_copies)
+        return
+    log = pl.read_csv(source, infer_schema=False)
+    case, when = ("case", "timestamp") if "case" in log.columns else ("machineID", "datetime")
+    log = pl.concat(log.with_columns(pl.col(case) + f"-{i}") for i in range(n_copies))
+    log.sort(pl.col(when).cast(pl.Float64, strict=False), when, maintain_order=True).write_csv(path)
+
+
+def real_runs(sources, folder):
+    """The same for default fits on real logs. What `folder` has already is not made again."""
     for name, (flags, n_copies) in REAL.items():
-        path = folder / f"{name}.csv.gz"
-        fit = sys.executable, "-m", "latchhmm", "fit", path, "--use-all", *flags, "-o", saved
-        subprocess.run(fit, check=True, capture_output=True)
-        log, when = pl.read_csv(path, infer_schema=False), pl.col("timestamp")
-        log = pl.concat(log.with_columns(pl.col("case") + f"-{i}") for i in range(n_copies))
-        log.sort(when.cast(pl.Float64, strict=False), when, maintain_order=True).write_csv(data)
-        yield "CSV", len(log), f"{Path(name).name}, {len(model_file.read(saved).model.rules)} rules"
+        source, data = sources / f"{name}.gz", folder / Path(name).name
+        if not (saved := data.with_suffix(".latch")).exists():
+            write_copies(source, n_copies, data)
+            command("fit", source, "--use-all", *flags, "-o", saved)
+        n_rules = len(model_file.read(saved).model.rules)
+        kind = "raw lines" if data.suffix == ".log" else "CSV"
+        yield kind, data, saved, f"{data.stem}, {n_rules} rules"
+
+
+def print_speeds(runs, folder):
+    data, saved, rng = folder / "log", folder / "model", np.random.default_rng(0)
+    save_model(rule_model(rng, 10, 1), "CSV", saved)
+    write_log(make_log(rng, 1000, 1000), "CSV", data)
+    piped(data, _WATCH, saved)  # fills the compilers' caches
+    start, base, _ = piped(data, _WATCH, saved)
+    print("| input | lines | model | alerts | bare loop, s | watch, s | ratio | peak MiB |")
+    print("|---|---:|---|---:|---:|---:|---:|---:|")
+    for kind, data, saved, name in runs:
+        n_lines = data.read_bytes().count(b"\n") - (kind == "CSV")
+        bare = piped(data, LOOPS[kind])[0]
+        seconds, peak, n_alerts = piped(data, _WATCH, saved)
+        print(
+            f"| {kind} | {n_lines:,} | {name} | {n_alerts:,} | {bare:.1f} | "
+            f"{seconds:.1f} | {seconds / bare:.2f} | {peak:.0f} |",
+            flush=True,
+        )
+    print(f"\nStarting takes {start:.1f} s and {base:.0f} MiB, on {os.cpu_count()} cores.")
+
+
+def print_promises(sources, folder):
+    """What `evaluate` counts and `watch` prints, of a model that learnt until September."""
+    log = pl.read_csv(sources / "streams/machines.csv.gz", infer_schema=False)
+    log, is_early = log.sort("datetime", maintain_order=True), pl.col("datetime") < "2020-09"
+    early, late, saved = folder / "early.csv", folder / "late.csv", folder / "promise.latch"
+    log.filter(is_early).write_csv(early)
+    log.filter(~is_early).write_csv(late)
+    print("| seed | evaluate | watch | right | incidents | caught | median lead, hours |")
+    print("|---:|---:|---:|---:|---:|---:|---:|")
+    for seed in range(5):
+        command("fit", early, "--use-all", *MACHINES, "--seed", seed, "-o", saved)
+        alarms = json.loads(command("evaluate", saved, late, "--json"))["alarms"]
+        (row,) = (row for row in alarms if row["threshold"] == 0.5)
+        n_printed = command("watch", saved, stdin=late.read_bytes()).count(b"\n")
+        print(
+            f"| {seed} | {row['flagged']} | {n_printed} | {row['right']} | {row['outcomes']} | "
+            f"{row['caught']} | {row['lead_seconds'] / 3600:g} |"
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=1_000_000)
+    parser.add_argument("--cases", type=int, default=300_000)
     parser.add_argument("--events", type=int, default=8, help="for each case, in the CSV log")
     parser.add_argument("--data", type=Path, help="the folder of real logs, to use instead")
+    parser.add_argument("--promises", action="store_true", help="count alerts, with --data")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep logs and models")
     args = parser.parse_args()
-    print("| input | lines | model | alerts | bare loop, s | watch, s | ratio | peak MiB |")
-    print("|---|---:|---|---:|---:|---:|---:|---:|")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.keep or Path(scratch)
         # As in an ordinary installation, Python compiles each module once.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = folder
-        data, saved, rng = Path(folder, "log"), Path(folder, "model"), np.random.default_rng(0)
-        save_model(rule_model(rng, 10, 1), "CSV", saved)
-        write_log(make_log(rng, 1000, 1000), "CSV", data)
-        piped(data, _WATCH, saved)  # fills the compilers' caches
-        start, base, _ = piped(data, _WATCH, saved)
-        synthetic = synthetic_runs(args.cases, args.events, data, saved)
-        for kind, n_lines, name in real_runs(args.data, data, saved) if args.data else synthetic:
-            bare, (seconds, peak, n_alerts) = (
-                piped(data, LOOPS[kind])[0],
-                piped(data, _WATCH, saved),
-            )
-            print(
-                f"| {kind} | {n_lines:,} | {name} | {n_alerts:,} | {bare:.1f} | "
-                f"{seconds:.1f} | {seconds / bare:.2f} | {peak:.0f} |",
-                flush=True,
-            )
-    print(f"\nStarting takes {start:.1f} s and {base:.0f} MiB, on {os.cpu_count()} cores.")
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+        if args.promises:
+            print_promises(args.data, folder)
+        elif args.data:
+            print_speeds(real_runs(args.data, folder), folder)
+        else:
+            print_speeds(synthetic_runs(args.cases, args.events, folder), folder)
 
 
 if __name__ == "__main__":

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 from latchhmm import Monitor
+from latchhmm.forecast.alerting.rows import CaseRows
 from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.prediction import predict
 from latchhmm.latches.rules import Test
 from latchhmm.latches.triggers import Hour, Match, Value, Weekday
 from tests.live_models import classifier
-from tests.monitor.feeds import with_rules
+from tests.monitor.feeds import FORECAST, with_rules
 from tests.reading.logs import as_csv, as_jsonl, read
 
 COLUMNS = "case", "event", "time", "amount", "device"
@@ -72,3 +73,10 @@ def test_a_case_has_the_probability_that_predict_gives(form, tmp_path):
         from_calls.update(case, event, when, {"amount": amount, "device": device})
     for monitor in from_csv, from_json, from_calls:
         np.testing.assert_allclose(list(map(monitor.predict_proba, log.cases)), expected)
+
+
+def test_the_hour_of_a_first_event_is_no_part_of_where_every_case_starts():
+    """Or a model that knows only a safe time of day would put the start above every forecast."""
+    by_day = Test(Latch(Hour(start=6), "first"), Comparison("<", 18.0))
+    rows = CaseRows(with_rules(3, (-6, by_day)), FORECAST.question, typical=np.array([0.5]))
+    assert rows.forecast_at_start() == pytest.approx([0.5, 0.5])

@@ -11,6 +11,7 @@ from tests.live_models import KINDS, classifier, random_model, save
 
 FIXTURES = Path(__file__).parent / "snapshot_v1"
 VERSION_2 = Path(__file__).parent / "snapshot_v2"
+VERSION_3 = Path(__file__).parent / "snapshot_v3"
 
 
 def restored(path, model=FIXTURES / "model.latch"):
@@ -46,6 +47,17 @@ def test_a_snapshot_of_version_2_keeps_its_values_timers_alerts_and_endings():
     monitor = restored(VERSION_2 / "open.snapshot", VERSION_2 / "model.latch")
     alerts = monitor.feed("k4,A,1100,\nk4,B,1101,1\nk3,B,1102,1\nk2,B,1700,1\n")
     assert [(a["case"], a["time"]) for a in alerts] == [("k1", "1620"), ("k2", "1700")]
+
+
+def test_a_snapshot_of_version_3_keeps_its_lines_and_the_events_that_wait():
+    """It was made by the model of version 2 from `read.csv`, with a lateness of a minute."""
+    for again in (VERSION_3 / "read.csv").read_text(), "":
+        monitor = Monitor(VERSION_2 / "model.latch", lateness=60)
+        monitor.restore(VERSION_3 / "open.snapshot")
+        alerts = monitor.feed(again + "k4,A,1190,\nk3,B,1210,1\nk2,B,1700,1\n", final=True)
+        found = [(alert["case"], alert["time"]) for alert in alerts]
+        assert found == [("k4", "1200"), ("k1", "1620"), ("k2", "1700")]
+        assert ("9 lines read before" in monitor.summary) == bool(again)
 
 
 def test_a_model_is_known_whether_or_not_it_was_saved(tmp_path):

@@ -135,12 +135,13 @@ class CaseRows:
 
     def forecast_at_start(self) -> np.ndarray:
         """(classes,): that of a case to which nothing has happened, or zeros without stages. What
-        any first event would tell, such as a customer's region, is taken to be typical."""
+        any first event would tell, such as a region or the hour, is taken to be typical."""
         if self._typical is None:
             return np.zeros(len(self.model.output_symbols))
         features = self._read(self._state_at_start)[1]
         for f, rule in enumerate(self.model.rules, self.model.first_state[-1]):
-            if any(test.latch.columns and not test.latch.events for test in rule.tests):
+            of_any_event = [test.latch for test in rule.tests if not test.latch.events]
+            if any(latch.columns or latch.uses_clock for latch in of_any_event):
                 features[0, f] = self._typical[f]
         return self.model.output.read(features)[0]
 

@@ -102,7 +102,8 @@ class OwnWords:
         alike: dict[Latch, list[Test]] = defaultdict(list)
         for test in self._model.rules[finding.rule].tests:
             alike[test.latch].append(test)
-        for latch, tests in alike.items():
+        # What did not happen says least, and a line that is too long loses its last clauses.
+        for latch, tests in sorted(alike.items(), key=lambda own: not any(t.holds for t in own[1])):
             text = say(condition_of(Rule(tuple(tests)), len(names.events)), names, len(alike) == 1)
             is_listed = latch.unit == "category" and all(
                 t.holds and t.comparison.among for t in tests
