@@ -1,6 +1,6 @@
-"""Forecasts with default settings: on noise, on a planted stream, and on three whole process logs.
+"""Forecasts with default settings: on noise, and on a planted stream.
 
-Every synthetic log is made here. The real ones are read from `--data`, and skipped without it.
+Every synthetic log is made here. The real one is read from `--data`, and skipped without it.
 """
 
 import argparse
@@ -13,21 +13,12 @@ import numpy as np
 import polars as pl
 
 from latchhmm import LatchClassifier, LatchWarning, Monitor, read_events
-from latchhmm.forecast.evidence.quality import Quality
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.findings import Findings
-from latchhmm.forecast.scoring import Scorer, in_terms_of
-from latchhmm.latches.prediction import predict
+from latchhmm.forecast.scoring import Scorer
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 NOISE = [f"Noise {i}" for i in range(10)]
-STAGES = 1, 2, 3, 5, 10, 20
-DECISIONS = ["A_APPROVED", "A_DECLINED", "A_CANCELLED"]
-WHOLE = {
-    "sepsis.csv.gz": {"outcome": "Admission IC"},
-    "helpdesk.csv.gz": {"outcome": "Wait", "end": "Closed"},
-    "bpic2012.xes.gz": {"outcome": DECISIONS, "end": DECISIONS, "lead": "2s"},
-}
 
 
 def frame(seconds, events, cases=None):
@@ -157,40 +148,6 @@ def calibration(seed, n_cases=4000):
     return np.average(abs(predicted - observed), weights=cases), covered
 
 
-def by_stage(path, options):
-    """For each stage, its cases and the AUCs of our model and of LightGBM, split by time."""
-    from lightgbm import LGBMClassifier, early_stopping
-
-    from benchmarks.features import Measures
-
-    with warnings.catch_warnings(action="ignore", category=LatchWarning):
-        log = read_events(path, use_all=True, **options)
-    latest = log.latest(0.2)
-    model = fitted(log[~latest]).model_
-    train, test = (in_terms_of(model, log[part].examples())[0] for part in (~latest, latest))
-    train = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:30_000]))
-    test = test.take(np.flatnonzero(np.isin(test.moments.seen, STAGES)))
-    measures = Measures(train.moments.prefixes())
-    X, fresh = measures.table, measures.of(test.moments.prefixes())
-    stops, y = train.groups % 5 == 0, train.targets
-    # A case's prefixes are near copies, which leaves of the default size would memorise.
-    cautious = {"min_child_samples": 100, "colsample_bytree": 0.3, "learning_rate": 0.05}
-    rival = LGBMClassifier(n_estimators=500, n_jobs=1, verbose=-1, **cautious).fit(
-        X[~stops],
-        y[~stops],
-        eval_X=X[stops],
-        eval_y=y[stops],
-        categorical_feature=measures.categories,
-        callbacks=[early_stopping(20, verbose=False)],
-    )
-    answers = predict(model, test.moments), rival.predict_proba(fresh)
-    for stage in STAGES:
-        rows = test.moments.seen == stage
-        aucs = [Quality.of(one[rows], test.targets[rows]).auc for one in answers]
-        if rows.sum() >= 50 and None not in aucs:
-            yield stage, rows.sum(), aucs
-
-
 def print_nulls(args):
     nulls = {
         "Independent events, an outcome at a random step": random_step,
@@ -222,20 +179,10 @@ def print_calibration(args):
     print(f"| {covered.sum():.0f} of {len(covered)} |")
 
 
-def print_stages(args):
-    print("| Log | Events so far | Test cases | latchhmm | LightGBM |\n|---|--:|--:|--:|--:|")
-    for name, options in WHOLE.items():
-        path = args.data / "whole" / name
-        for stage, n_cases, (ours, rival) in by_stage(path, options) if path.exists() else ():
-            cells = name.partition(".")[0], stage, f"{n_cases:,}", f"{ours:.3f}", f"{rival:.3f}"
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 TABLES = {
     "nulls": print_nulls,
     "planted": print_planted,
     "calibration": print_calibration,
-    "stages": print_stages,
 }
 
 

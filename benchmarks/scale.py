@@ -1,4 +1,4 @@
-"""Time and memory from 1 to 100 million events, beside polars, and on a Dask cluster.
+"""Time and memory: from 1 to 100 million events beside polars, in one long case, and on Dask.
 
 The default run needs about 10 GB of disk, and polars about 4 GB of memory for its part.
 """
@@ -18,8 +18,7 @@ import polars as pl
 from benchmarks.big_logs import write_log
 from latchhmm import LatchClassifier, fit_folder, load, read_events
 
-BILLION, WORKERS, BYTES_A_SECOND = 10**9, 32, 125e6  # for the estimate: 1 Gbit/s
-LOGS = "forecast", "labels"
+TABLES = "forecast", "labels", "long-case", "cluster"
 FORECAST = {"outcome": "Chargeback", "end": "Close", "use_all": True}
 FLAGS = "--outcome", "Chargeback", "--end", "Close", "--use-all"
 POLARS = """
@@ -89,7 +88,7 @@ def one_machine(root, sizes, forecast):
         write_log(folder := root / "log", size, forecast=forecast)
         n_events = pl.scan_parquet(folder).select(pl.len()).collect().item()
         [polars_seconds] = numbers_from(POLARS, folder)
-        seconds, megabytes, classifier = fit(folder, FLAGS * forecast)
+        seconds, megabytes, classifier = fit(folder, FLAGS if forecast else ())
         shutil.rmtree(folder)
         each = seconds / n_events * 1e9
         growth = f"{each / before:.2f}x" if before else ""
@@ -102,11 +101,26 @@ def one_machine(root, sizes, forecast):
         before = each
 
 
+def long_case(root, lengths):
+    """In memory, beside 2,000 cases of ten events, of which a third end in the outcome."""
+    header("events in one case", "fit, s", "peak MB")
+    for length in lengths:
+        case = np.append(np.repeat(np.arange(2000), 10), np.zeros(length, int))
+        step = np.arange(len(case))
+        events = np.random.default_rng(0).choice(list("ABCDEFGH"), len(case))
+        events = np.where((case % 3 == 1) & (step % 10 == 9), "Bad", events)
+        rows = pl.DataFrame({"case": case, "event": events, "time": 1_700_000_000 + step})
+        rows.write_parquet(path := root / "long.parquet")
+        command = "-m", "latchhmm", "fit", path, "-o", root / "long.latch", "--outcome", "Bad"
+        seconds, megabytes = numbers_from(LAUNCHER, *command)
+        print(f"| {length:,} | {seconds:.1f} | {megabytes:,.0f} |", flush=True)
+
+
 class Meter:
-    """A progress callback that adds up seconds and loopback bytes by stage."""
+    """A progress callback that adds up loopback bytes by stage."""
 
     def __init__(self):
-        self.seconds, self.sent, self.n_updates = Counter(), Counter(), 0
+        self.sent, self.n_updates = Counter(), 0
         self.last = self.now()
 
     @staticmethod
@@ -114,12 +128,11 @@ class Meter:
         import psutil
 
         cards = psutil.net_io_counters(pernic=True)
-        return time.perf_counter(), (cards.get("lo") or cards["lo0"]).bytes_sent
+        return (cards.get("lo") or cards["lo0"]).bytes_sent
 
     def __call__(self, stage, fraction):
         now = self.now()
-        self.seconds[stage] += now[0] - self.last[0]
-        self.sent[stage] += now[1] - self.last[1]
+        self.sent[stage] += now - self.last
         self.n_updates += stage == "finishing" and fraction == 1
         self.last = now
 
@@ -154,35 +167,26 @@ def cluster(root, size, warm_up):
             f"| {traffic / 1e3:,.0f} | {np.abs(answers[i] - answers[0]).max():.1g} "
             f"| {mistakes(classifier, fresh)} |"
         )
-    seconds, meter, _ = runs[1]
-    search, scale = meter.seconds["searching"], BILLION / size
-    shared = (seconds - search) * scale * 2 / WORKERS
-    network = meter.sent["finishing"] * scale / BYTES_A_SECOND
-    print(
-        f"\nAn estimate, not a measurement: a billion events on {WORKERS} such workers would send "
-        f"{traffic * scale / 1e6:.1f} MB an update and take {shared + search + network:.0f} s "
-        f"({shared:.0f} s of shared work, {search:.1f} s of search, and {network:.1f} s of updates "
-        "at 1 Gbit/s), if the shared disk keeps up."
-    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=float, nargs="+", default=[1, 10, 100], help="of events")
-    parser.add_argument("--logs", nargs="+", choices=LOGS, default=LOGS)
-    parser.add_argument(
-        "--cluster-millions", type=float, default=30, help="0 leaves the cluster out"
-    )
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--cluster-millions", type=float, default=10)
     parser.add_argument("--scratch", help="where the logs are written")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.scratch) as name:
         root = Path(name)
         write_log(warm_up := root / "warm-up", 100_000, seed=1)
         fit(warm_up)  # compiles the kernels
-        for log in args.logs:
-            one_machine(root, [round(m * 10**6) for m in args.millions], log == "forecast")
-        if args.cluster_millions:
-            cluster(root, round(args.cluster_millions * 10**6), warm_up)
+        for table in args.tables:
+            if table == "long-case":
+                long_case(root, [10_000, 100_000, 1_000_000])
+            elif table == "cluster":
+                cluster(root, round(args.cluster_millions * 10**6), warm_up)
+            else:
+                one_machine(root, [round(m * 10**6) for m in args.millions], table == "forecast")
 
 
 if __name__ == "__main__":

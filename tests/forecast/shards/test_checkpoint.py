@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -110,6 +112,22 @@ def test_bad_input_leaves_no_checkpoint(tmp_path):
     with pytest.raises(InputError, match="no column 'nothing'"):
         fit(folders.rare_pair(tmp_path / "log"), label="nothing")
     assert os.listdir(tmp_path) == ["log"]
+
+
+def test_the_scratch_of_a_killed_run_goes_with_the_next_and_that_of_a_live_one_stays(tmp_path):
+    program = f"""
+import os, signal
+from latchhmm.forecast.shards.checkpoint import scratch_folder
+with scratch_folder({str(tmp_path)!r}):
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    subprocess.run([sys.executable, "-c", program], check=False)
+    [abandoned] = tmp_path.iterdir()
+    (others := tmp_path / "latchhmm-notes").mkdir()
+    with checkpoint.scratch_folder(tmp_path) as live, checkpoint.scratch_folder(tmp_path):
+        assert os.path.isdir(live)
+        assert not abandoned.exists()
+    assert list(tmp_path.iterdir()) == [others]
 
 
 def stored(root, version):

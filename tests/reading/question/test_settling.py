@@ -111,3 +111,12 @@ def test_a_burst_of_outcomes_is_one_incident():
     outcomes = log.histories().outcomes
     assert outcomes.starts_incident(log.schema.burst).sum() == len(failures)
     assert read_events(rows, outcome="Failure", window="2d").schema.burst is None
+
+
+@pytest.mark.parametrize("end", [None, "Close"])
+def test_where_each_case_has_its_own_clock_none_is_silent_until_the_end_of_another(end):
+    seconds = pl.col("time").dt.epoch("s")
+    rows = whole(10, 10).filter(IS_EXPORTED).with_columns(seconds - seconds.min().over("case"))
+    log = read_events(rows, outcome="Refund", end=end)
+    assert log.schema.horizon is None
+    assert read_events(rows, like=log).moments().is_at_event.all()

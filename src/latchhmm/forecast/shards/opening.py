@@ -82,7 +82,8 @@ def open_folder(
         if labels == "required" and not store.classes:
             raise InputError(
                 "the log has no labels. Say what to learn with --label COLUMN, --labels FILE, "
-                "--outcome EVENT or --slower-than DURATION"
+                "--outcome EVENT, --slower-than DURATION, --incidents FILE, --target COLUMN or "
+                "--remaining-time"
             )
         folder = Folder(store, runner, path, placement.checkpoint is not None)
         yield folder

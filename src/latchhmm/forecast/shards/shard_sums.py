@@ -98,7 +98,7 @@ def _size(examples: Examples) -> int:
 def _on_kept(
     is_all: bool, factors: np.ndarray, function: Callable[..., Arrays], arguments: Any, kept: Kept
 ) -> Arrays:
-    parts = kept.training + kept.held_out * is_all
+    parts = kept.training + kept.held_out if is_all else kept.training
     weighted = (replace(one, weights=one.weights * factors[strata(one)]) for one in parts)
     return _added(function(one, *arguments) for one in weighted)
 

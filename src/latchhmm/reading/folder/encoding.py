@@ -47,7 +47,7 @@ def part_stack(job: Job, spilled: Spilled, part: int) -> Stack | None:
     if (frame := read_part(job, spilled, part)) is None:
         return None
     places = frame.drop_in_place(PLACE).to_numpy()
-    table = Table("the log", "", frame, places, header=frame.columns * spilled.has_headers)
+    table = Table("the log", "", frame, places, header=frame.columns if spilled.has_headers else [])
     table.has_columns = not job.schema.raw
     stack = _PartStack([table], [replace(job.schema, time=job.schema.time[:1])])
     stack.files = (places >> LINE_BITS).astype(np.int32)

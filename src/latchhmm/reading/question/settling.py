@@ -42,7 +42,7 @@ def settle(
     """A question that `is_new` is completed. That of a model stays as it is."""
     if log.timeline.seconds is None:
         return schema, Period()
-    is_on_one_clock = schema.end or schema.recurring or schema.cuts_streams or options.as_of
+    is_on_one_clock = schema.recurring or schema.cuts_streams or options.as_of
     if is_new and (is_on_one_clock or not has_own_clocks(log.timeline, log.span, log.is_dated)):
         schema = _completed(log, schema, remarks)
     return schema, _period(log, schema, remarks)
