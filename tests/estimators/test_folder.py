@@ -94,20 +94,19 @@ def test_a_split_by_time_measures_the_latest_fifth(tmp_path):
     assert quality["accuracy"] < 0.02
 
 
-def test_rules_are_counted_on_all_held_out_cases(tmp_path):
+def test_rules_are_counted_on_all_the_cases(tmp_path):
     """A trigger that works half the time needs a block that is not crisp."""
     rng = np.random.default_rng(0)
     sequences = rng.integers(0, 6, (4000, 8))
     labels = (rng.random(sequences.shape) < 0.5 * (sequences == 0)).any(axis=1)
     folder = folders.write_cases(tmp_path / "log", sequences, labels)
     classifier = fit_folder(LatchClassifier(1, 2, random_state=0), folder, split="time")
-    model, evidence, log = classifier.model_, classifier.evidence_, whole(folder)
-    latest = log.take(np.arange(4000 - evidence["quality"]["cases"], 4000))
+    model, log = classifier.model_, whole(folder)
     stated = classifier.rules().to_json()
-    holds = np.array([stated["rules"][0] in holding(stated, case) for case in latest.sequences])
+    holds = np.array([stated["rules"][0] in holding(stated, case) for case in log.sequences])
     assert not model.is_crisp
     assert stated["rules"][0]["cases"] == holds.sum()
-    truth = np.equal(latest.labels, stated["rules"][0]["class"])
+    truth = np.equal(log.labels, stated["rules"][0]["class"])
     assert stated["rules"][0]["share"] == pytest.approx(truth[holds].mean())
 
 

@@ -13,7 +13,6 @@ from latchhmm import (
     InputError,
     LatchClassifier,
     LatchRegressor,
-    LatchWarning,
     fit_folder,
     predict_folder,
     read_events,
@@ -70,14 +69,14 @@ def test_a_number_is_learnt_and_predicted(tmp_path):
         fit_folder(LatchClassifier(), path, **options)
 
 
-def test_a_leak_is_named(tmp_path):
+def test_an_event_that_is_recorded_with_the_outcome_is_not_learnt_from(tmp_path):
     rows = pl.read_parquet(folders.orders(tmp_path / "clean")).with_columns(
         pl.col("time").dt.epoch("s")
     )
     letters = rows.filter(event="Refund").with_columns(event=pl.lit("Letter"))
     path = folders.write_rows(tmp_path / "log", pl.concat([letters, rows]))
-    with pytest.warns(LatchWarning, match="'Letter' is recorded together with the outcome"):
-        fit_folder(LatchClassifier(**QUICK), path, **REFUND)
+    model = fit_folder(LatchClassifier(**QUICK), path, **REFUND)
+    assert "Letter" not in model.model_.input_symbols
 
 
 def test_the_commands_say_what_was_sampled_and_agree_with_memory(tmp_path, monkeypatch, capsys):

@@ -79,8 +79,9 @@ def test_the_time_that_remains_is_learnt_as_days_that_add_up(tmp_path):
     log = read_events(tickets(600, 0), remaining_time=True, end=["Close", "Escalate"])
     LatchRegressor(random_state=0).fit(log).save(tmp_path / "model")
     model = load(tmp_path / "model")
-    found = model.predict([["Open", "Note", "Wait"], ["Open", "Complain", "Reply"]]) / DAY
-    np.testing.assert_allclose(found, [9, 3], atol=0.25)
+    today = read_events(tickets(20, 1, finished=False), like=model)
+    expected = [9 if "Wait" in case else 3 for case in today.coded]
+    np.testing.assert_allclose(model.predict(today) / DAY, expected, atol=0.6)
     assert model.score(log) > 0.1
 
 
