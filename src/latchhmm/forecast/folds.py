@@ -7,16 +7,8 @@ import numpy as np
 
 from latchhmm.data.events import mixed
 from latchhmm.data.moments import Examples, Moments
-from latchhmm.forecast.holding_out import (
-    HELD_OUT_SHARE,
-    LEAST_TO_HOLD_OUT,
-    are_counts,
-    ranks,
-    with_copies_grouped,
-)
+from latchhmm.forecast.holding_out import are_counts, ranks
 from latchhmm.hmm.sampling import stratified
-
-__all__ = ["HELD_OUT_SHARE", "LEAST_TO_HOLD_OUT", "with_copies_grouped"]
 
 _FOLDS = 4
 _ENOUGH_TO_VALIDATE = 600  # Cases. More folds are used only until they have checked this many.
