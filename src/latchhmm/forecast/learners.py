@@ -11,7 +11,7 @@ from latchhmm.control import Control
 from latchhmm.data.moments import Examples
 from latchhmm.forecast import select
 from latchhmm.forecast.classifier_block import best_block
-from latchhmm.forecast.folds import Folds
+from latchhmm.forecast.folds import Folds, with_weights
 from latchhmm.forecast.holding_out import LEAST_TO_HOLD_OUT
 from latchhmm.forecast.refit import in_memory, refit
 from latchhmm.forecast.select import Contender, Finished
@@ -85,9 +85,9 @@ def exact_block(
 
     `hints` are the events that the strong rules name, and `rival` is their loss.
     """
-    examples = folds.weighted(folds.training)
-    if not examples.classes or examples.question.look_back is not None:
+    if not folds.examples.classes or folds.examples.question.look_back is not None:
         return None, False
+    examples = with_weights(_without_values(folds.examples), folds.training)
     shapes = goal.block_shapes
     steps = labelled_steps(examples)
     search = partial(
@@ -100,7 +100,7 @@ def exact_block(
     )
     block = search(steps, is_only_hope=goal.is_block_only or shapes.kind == "soft", rival=rival)
     total = steps.weights.sum()
-    is_plain = not (examples.question.has_stage or examples.events.columns)
+    is_plain = not (examples.question.has_stage or folds.examples.events.columns)
     is_doubtful = False
     if block is None and total < LEAST_TO_HOLD_OUT and is_plain:
         block = search(steps, is_only_hope=True)
@@ -117,6 +117,12 @@ def exact_block(
     if n_rules(block) > (goal.max_rules or np.inf):
         return None, False
     return block, is_doubtful
+
+
+def _without_values(examples: Examples) -> Examples:
+    """A block reads none, and every sample of the events would copy them."""
+    events = replace(examples.events, columns={})
+    return replace(examples, moments=replace(examples.moments, events=events))
 
 
 def block_contender(block: RuleModel, folds: Folds, penalty: float) -> Contender:
