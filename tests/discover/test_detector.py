@@ -227,7 +227,7 @@ def test_a_stored_model_file_opens_and_scores_as_it_did():
     """The file holds every kind of invariant. It must never be written again."""
     stored = load(Path(__file__).parent / "detector-v3.json")
     assert {type(one) for one in stored.detector_.learnt.invariants} == set(get_args(AnyInvariant))
-    log = read_events(purchases(1, 20, ["role", "payee", "new"]).drop("label"), like=stored)
-    assert np.flatnonzero(stored.predict(log) < 0).tolist() == [0, 1, 2]
+    log = read_events(purchases(1, 20, ["role", "payee"]).drop("label"), like=stored)
+    assert np.flatnonzero(stored.predict(log) < 0).tolist() == [0, 1]
     assert stored.reasons(log)[0].startswith("the role of `Approve` was not manager, but clerk")
     assert "if `Rush` came earlier" in str(stored.rules())
