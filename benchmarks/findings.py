@@ -115,6 +115,12 @@ def bad_weeks(rng, n=1500):
     return labelled(frame, np.where(is_bad, 0.7, 0.15), rng)
 
 
+def many_bad_days(rng, n=5000):
+    is_bad = (rng.random(365) < 0.08)[np.arange(n) * 365 // n]
+    frame = marked(table(rng, n), rng.random(n) < np.where(is_bad, 0.8, 0.05))
+    return labelled(frame.drop("amount"), np.where(is_bad, 0.7, 0.15), rng)
+
+
 def one_change(rng, n=1500):
     """A release brings a new event to all cases, and for other reasons far more risk."""
     is_later = np.arange(n) > rng.integers(n // 4, 3 * n // 4)
@@ -185,6 +191,7 @@ NULLS: list[Callable[[np.random.Generator], EventLog]] = [
     shared_trend,
     shared_trend_in_a_forecast,
     bad_weeks,
+    many_bad_days,
     one_change,
     days_that_differ,
     forecast_cut_at_a_date,

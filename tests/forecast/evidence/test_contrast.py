@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from latchhmm.forecast.evidence.contrast import Null, Sampling, Units, dense
+from latchhmm.forecast.evidence.contrast import Null, Sampling, Stretches, Units, dense
 
 
 def p_value(holds, values, strata=None, *, cases=None, given=None, weights=None):
@@ -69,11 +69,16 @@ def customers(rng):
     return null.test(credit[customer] > 0.8).p_value
 
 
+def in_spells(rng, is_bad):
+    order = np.arange(len(is_bad))
+    stretches = Stretches(order // 20, order // 2)
+    sampling = Sampling(0 * order, np.ones(len(order)), stretches=stretches)
+    null = Null(rng.random(len(order)) < 0.1 + 0.6 * is_bad, sampling)
+    return null.test(rng.random(len(order)) < 0.1 + 0.6 * is_bad).p_value
+
+
 def bad_week(rng):
-    is_bad = abs(np.arange(1000) - rng.integers(100, 900)) < 40
-    sampling = Sampling(np.zeros(1000, int), np.ones(1000), stretches=np.arange(1000) // 20)
-    null = Null(rng.random(1000) < 0.1 + 0.6 * is_bad, sampling)
-    return null.test(rng.random(1000) < 0.1 + 0.6 * is_bad).p_value
+    return in_spells(rng, abs(np.arange(1000) - rng.integers(100, 900)) < 40)
 
 
 @pytest.mark.parametrize("null", [rare, long_tailed, tiny_strata, long_cases, customers, bad_week])
@@ -89,3 +94,8 @@ def test_a_smooth_effect_of_a_shared_number_is_not_taken_for_dependence():
     null = Null(rng.random(5000) < 0.05 + 0.06 * level, Sampling(0 * level, np.ones(5000)))
     assert null.test(level > 4, [Units(level, level / 9)]).z > 8
     assert null.test(level > 4, [Units(level)]).z < 5
+
+
+def test_many_bad_spells_that_are_as_brief_as_a_stretch_are_no_evidence():
+    is_bad = np.arange(3000) % 251 < 25
+    assert min(in_spells(np.random.default_rng(seed), is_bad) for seed in range(40)) > 2e-4

@@ -15,6 +15,7 @@ from latchhmm.forecast.evidence.significance import t_as_normal
 _RIDGE = 0.1  # keeps the log-odds of a faultless rule or stratum finite
 _MOST_STEPS, _LONGEST_STEP, _SETTLED = 25, 2.0, 0.02  # of Newton's method, in log-odds
 _MOST_IN_A_STRETCH = 0.2  # of the evidence
+_IN_SPELLS = 2.0  # standard errors by which the nearest cases are more alike than a stretch's
 _TINY = 1e-12
 
 
@@ -27,6 +28,14 @@ class Units(NamedTuple):
     rank: np.ndarray | None = None
 
 
+class Stretches(NamedTuple):
+    """Whole cases that began at about the same time, and are compared with one another. Each is
+    (rows,), numbered from 0."""
+
+    long: np.ndarray
+    short: np.ndarray  # parts of those, with about two cases each
+
+
 class Sampling(NamedTuple):
     """How the rows came about. Arrays are (rows,), and keys are numbered from 0."""
 
@@ -34,7 +43,7 @@ class Sampling(NamedTuple):
     weights: np.ndarray  # the independent copies that each row stands for
     cases: np.ndarray | None = None  # the rows of one are not independent
     units: tuple[Units, ...] = ()
-    stretches: np.ndarray | None = None  # a few whole cases each, which are compared among them
+    stretches: Stretches | None = None
 
 
 class Contrast(NamedTuple):
@@ -88,7 +97,7 @@ class Null:
         sampling, weights, variances = self.sampling, self.sampling.weights, self._variances
         unexplained = self._projection.residual(holds.astype(float))
         if in_stretches and sampling.stretches is not None:
-            unexplained = self._beside_neighbours(unexplained)
+            unexplained = self._beside_neighbours(unexplained, sampling.stretches)
         information = weights * variances * unexplained**2
         score, variance = float(weights * unexplained @ self._errors), float(information.sum())
         if variance < 1e-6 * variances.mean():
@@ -143,25 +152,34 @@ class Null:
                 break
         return centre + constants[strata], slopes @ given
 
-    def _beside_neighbours(self, column: np.ndarray) -> np.ndarray:
-        """Less its mean over the other cases of a row's stretch. Its own case's later rows would
-        tell its end."""
-        stretches, cases = self.sampling.stretches, self.sampling.cases
-        assert stretches is not None
+    def _beside_neighbours(self, column: np.ndarray, stretches: Stretches) -> np.ndarray:
+        """Less its mean over the other cases of a row's stretch. The short ones cost half of the
+        evidence, so they are used only for a rule that holds in brief spells."""
+        far, near = (self._mean_of_others(column, keys) for keys in stretches)
+        likeness = np.bincount(
+            stretches.short, self.sampling.weights * (column - far) * (near - far)
+        )
+        if likeness.sum() > _IN_SPELLS * np.sqrt(likeness @ likeness):
+            keys, column = stretches.short, column - near
+        else:
+            keys, column = stretches.long, column - far
+        # A rule that varies mostly within one stretch began there, as anything else may have.
+        information = np.bincount(keys, self.sampling.weights * self._variances * column**2)
+        most = max(_MOST_IN_A_STRETCH, 3 / len(information)) * information.sum()
+        return np.where(information[keys] > most, 0.0, column)
+
+    def _mean_of_others(self, column: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Over the other cases with a row's key. Its own case's later rows would tell its end."""
+        cases = self.sampling.cases
 
         def of_others(terms: np.ndarray) -> np.ndarray:
-            own = (
-                terms / self.sampling.weights if cases is None else np.bincount(cases, terms)[cases]
-            )
-            return np.bincount(stretches, terms)[stretches] - own
+            if cases is None:
+                return np.bincount(keys, terms)[keys] - terms / self.sampling.weights
+            return np.bincount(keys, terms)[keys] - np.bincount(cases, terms)[cases]
 
         weights = self.sampling.weights * self._variances
         sizes = of_others(weights)
-        means = np.where(sizes > 1e-9, of_others(weights * column) / np.maximum(sizes, 1e-9), 0.0)
-        # A rule that varies mostly within one stretch began there, as anything else may have.
-        information = np.bincount(stretches, weights * (column - means) ** 2)
-        most = max(_MOST_IN_A_STRETCH, 3 / len(information)) * information.sum()
-        return np.where(information[stretches] > most, 0.0, column - means)
+        return np.where(sizes > 1e-9, of_others(weights * column) / np.maximum(sizes, 1e-9), 0.0)
 
     def _deviance(self, column: np.ndarray, score: float) -> float:
         """Twice the log-likelihood that a weight on the column gains, were this its score. Unlike

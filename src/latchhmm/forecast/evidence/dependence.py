@@ -6,7 +6,7 @@ import numpy as np
 
 from latchhmm.data.events import UTC_OFFSET
 from latchhmm.data.moments import Examples
-from latchhmm.forecast.evidence.contrast import Units, dense
+from latchhmm.forecast.evidence.contrast import Stretches, Units, dense
 
 _DAY = 86_400
 _WEEK = 7 * _DAY
@@ -77,26 +77,28 @@ class Dependence:
         return [] if self._times is None else [Units(dense(self._times // _DAY))]
 
     @cached_property
-    def stretches(self) -> np.ndarray | None:
+    def stretches(self) -> Stretches | None:
         """A few cases each, in the order of their starts. They share any trend, or a bad week."""
         if self._is_stream or self._starts is None:
             return None
         starts = self._starts[self._first_of_case]
-        edges = np.sort(starts)[
-            _CASES_IN_A_STRETCH : -_CASES_IN_A_STRETCH // 2 : _CASES_IN_A_STRETCH
-        ]
-        stretches = np.searchsorted(edges, starts, "right")
         # None lies across two periods, whose different levels would show within it.
         periods = (np.arange(1, len(self.periods) + 1) @ self.periods)[self._first_of_case]
-        stretches = dense(stretches + periods)
-        return stretches[self.cases] if stretches.any() else None
+        long, short = (
+            dense(
+                np.searchsorted(np.sort(starts)[size : -size // 2 : size], starts, "right")
+                + periods
+            )
+            for size in (_CASES_IN_A_STRETCH, 2)
+        )
+        return Stretches(long[self.cases], short[self.cases]) if long.any() else None
 
     @property
     def are_classes_apart(self) -> bool:
         """Whether nearly every stretch has one class alone, which leaves nothing to compare."""
-        targets, stretches = self._examples.targets, self.stretches
-        if stretches is None or not self._examples.classes:
+        if self.stretches is None or not self._examples.classes:
             return False
+        targets, stretches = self._examples.targets, self.stretches.long
         is_usual = targets == np.bincount(targets).argmax()
         shares = np.bincount(stretches, is_usual) / np.bincount(stretches)
         return bool(np.var(shares[stretches]) > _APART * np.var(is_usual))
