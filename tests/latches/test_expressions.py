@@ -82,6 +82,9 @@ MEANINGS = {
     'count("B", amount > 2000 and region == "east")': "a `B` with amount over 2000 and region east",
     'count("B", region not in ("east", "north"))': "a `B` with region other than east or north",
     'count("B", same("region", "A"))': "a `B` whose region is that of the latest `A`",
+    'count("B", same("region", "A"), since("A") <= "7d")': (
+        "a `B` whose region is that of the latest `A` and within 7 days of the latest `A`"
+    ),
     'count("B", not same("region", "B"))': "a `B` whose region is not that of the previous `B`",
 }
 

@@ -9,6 +9,7 @@ from latchhmm.data.moments import Moments
 from latchhmm.forecast.explain.explainer import Explainer
 from latchhmm.forecast.explain.rules import Rules
 from latchhmm.hmm.outputs import DurationOutput, NumberOutput
+from latchhmm.latches.comparisons import Comparison
 from latchhmm.latches.language.conditions import Occurrence, Occurs, condition_of, json_version
 from latchhmm.latches.language.names import Names
 from latchhmm.latches.language.quantities import duration_words
@@ -16,7 +17,7 @@ from latchhmm.latches.language.wording import say, say_not
 from latchhmm.latches.latch import Latch
 from latchhmm.latches.prediction import predict
 from latchhmm.latches.rules import Rule, Test
-from latchhmm.latches.triggers import Age, Comparison, Delay, Event, Silence, Span, Value, Wait
+from latchhmm.latches.triggers import Age, Delay, Event, Silence, Span, Value, Wait
 from latchhmm.words import unmarked
 from tests import random_rules
 from tests.forecast.explain.models import additive

@@ -45,7 +45,7 @@ def assert_kept(now, then, place=""):
 
 
 def assert_view_kept(name, view, model):
-    """But for two results that were wrong."""
+    """But for three results that were wrong."""
     now, then = view(model, files_of(name)[1]), recorded(name)[view.__name__]
     if view is observing.rules and name in ("number", "remaining"):
         # A number's interval took 1.96 standard errors however few its cases, and was too narrow.
@@ -59,6 +59,11 @@ def assert_view_kept(name, view, model):
         assert then.keys() <= now.keys()
         assert now["auc"] == pytest.approx(then["auc"], abs=0.02)
         return
+    if view is observing.evaluation and then.get("alarms"):
+        # Alarms were not the alerts of `watch`, to which tests/monitor/test_promise.py holds them.
+        for new, old in zip(now["alarms"], then.pop("alarms"), strict=True):
+            assert old.keys() <= new.keys()
+            assert (new["threshold"], new["outcomes"]) == (old["threshold"], old["outcomes"])
     assert_kept(now, then)
 
 

@@ -19,7 +19,7 @@ class RuleModel(BlockModel):
         """Those that the rules test."""
         return tuple(dict.fromkeys(test.latch for rule in self.rules for test in rule.tests))
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """Those that the rules test."""
         return tuple(dict.fromkeys(name for latch in self.latches for name in latch.columns))

@@ -233,8 +233,12 @@ def _passing(latch: Latch, names: Names, bound: str | None = None) -> str:
 
 
 def _guards(trigger: Trigger, names: Names) -> list[str]:
-    bounds = (guard.bound(names, [guard.only]) if guard.only else "" for guard in trigger.also)
-    return [guard.passing(names, bound) for guard, bound in zip(trigger.also, bounds, strict=True)]
+    texts = []
+    for guard in trigger.also:
+        if guard.reference:  # It is "the previous `A`" only at an `A`.
+            guard = replace(guard, events=trigger.events)
+        texts.append(guard.passing(names, guard.bound(names, [guard.only]) if guard.only else ""))
+    return texts
 
 
 def _and(conditions: Sequence[str]) -> str:
