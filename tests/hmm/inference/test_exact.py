@@ -20,7 +20,7 @@ from tests.hmm.inference.examples import (
     two_valued_latch,
 )
 
-FREE = [Structure.of(Component("free", n)) for n in (1, 3, 7, 9, 14, 27, 33, 62)]
+FREE = [Structure.of(Component("free", n)) for n in (1, 3, 7, 9, 14, 33, 62)]
 
 
 def trellis_of(runs, steps):

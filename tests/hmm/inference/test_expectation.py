@@ -8,6 +8,7 @@ from latchhmm.hmm.inference import expectation
 from latchhmm.hmm.inference.expectation import ParameterBatch, expected_counts
 from latchhmm.hmm.inference.simd import lanes
 from latchhmm.hmm.inference.simd.lanes import chunks_of
+from latchhmm.hmm.inference.simd.paired import paired_if_suited, schedule_of
 from latchhmm.hmm.inference.simd.sweep import Layout
 from latchhmm.hmm.structure import Component, Structure
 from latchhmm.workers import Workers
@@ -23,6 +24,7 @@ from tests.hmm.inference.examples import (
 
 ANY_SHAPE = Layout("list", 4, np.float64)
 SINGLE = Layout("list", 8, np.float32)
+PAIRED = Layout("paired", 4, np.float64, Structure.latches(3))
 TWO_LATCHES = Structure.latches(3, 3)
 MIXED = Structure.of(Component("latch", 2), Component("free", 3))
 RAGGED = [0, 1, 37, 2, 0, 16, 15, 1]
@@ -36,8 +38,9 @@ SPECIALISED = [
     (TWO_LATCHES, Layout("unrolled", 4, np.float64, TWO_LATCHES)),
     (TWO_LATCHES, Layout("unrolled", 8, np.float32, TWO_LATCHES)),
     (MIXED, Layout("unrolled", 1, np.float64, MIXED)),
-    (Structure.latches(2, 4, 3), Layout("tiled", 4, np.float64, Structure.latches(3))),
-    (Structure.latches(3, 3, 3), Layout("tiled", 4, np.float64, TWO_LATCHES)),
+    (Structure.latches(2, 2, 3), Layout("tiled", 4, np.float64, Structure.latches(3))),
+    (Structure.latches(4, 3), PAIRED),
+    (Structure.latches(2, 3, 3), Layout("tiled", 4, np.float64, TWO_LATCHES)),
     (MIXED, Layout("tiled", 8, np.float64, free(3))),
     (free(3, 5), Layout("dense", 1, np.float64, free(3, 5))),
     (free(53), Layout("dense", 1, np.float64, free(53))),
@@ -84,6 +87,20 @@ def test_specialised_kernels_match_the_reference(structure, layout, observed):
     assert_same_counts(found, reference_counts(runs, steps), tolerance_of(layout))
 
 
+@pytest.mark.usefixtures("kernel_only")
+def test_a_large_model_goes_in_pairs_through_several_pools_and_rescalings():
+    rng = np.random.default_rng(1)
+    steps = random_steps(rng, [*RAGGED, *rng.integers(90, 120, 12)], 1, 9, observed=0.8)
+    runs = random_runs(rng, Structure.latches(3, 3, 3), steps, 2)
+    layout = Layout("unrolled", 4, np.float64, runs.structure)
+    assert paired_if_suited(layout, runs.structure, steps).walk == "paired"
+    pools, turns, _ = schedule_of(steps, steps.offsets[:-1], steps.offsets[1:])
+    assert len(pools) > 3
+    assert len(turns) < 0.65 * len(steps.inputs)
+    for _ in range(2):  # The second has the first one's schedule.
+        assert_same_counts(expected_counts(runs, steps, layout), reference_counts(runs, steps))
+
+
 def test_counts_match_hmmlearn_where_the_input_is_constant():
     hmm = pytest.importorskip("hmmlearn.hmm")
     rng = np.random.default_rng(2)
@@ -118,12 +135,13 @@ def test_a_value_that_underflows_and_then_recovers_is_not_lost(phases, layout):
     assert_allclose(counts.emit[0, 0, :, 1:], np.outer(outputs, posterior), rtol=1e-9, atol=1e-9)
 
 
-def test_sequences_redone_in_logs_add_to_those_that_were_not():
+@pytest.mark.parametrize("layout", [ANY_SHAPE, PAIRED], ids=["list", "paired"])
+def test_sequences_redone_in_logs_add_to_those_that_were_not(layout):
     runs, steps = two_valued_latch(5, 3, 400, 800, 2, 6)
     steps = replace(steps, offsets=np.array([0, 8, 1208, 1216]), weights=np.array([2.0, 3, 5]))
     calm = replace(runs, emit=np.full_like(runs.emit, 0.5))
     runs = replace(runs.take([0] * 5), emit=np.concatenate([calm.emit, runs.emit] * 3)[:5])
-    assert_same_counts(expected_counts(runs, steps, ANY_SHAPE), reference_counts(runs, steps))
+    assert_same_counts(expected_counts(runs, steps, layout), reference_counts(runs, steps))
 
 
 @pytest.mark.parametrize(("layout", "length"), [(ANY_SHAPE, 322), (SINGLE, 40)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from latchhmm.hmm.inference import log_domain
 from latchhmm.hmm.inference.simd.lanes import Lanes, chunks_of
+from latchhmm.hmm.inference.simd.paired import paired_if_suited
 from latchhmm.hmm.inference.simd.scaling import lowered, scaled
 from latchhmm.hmm.inference.simd.sweep import Layout
 from latchhmm.hmm.steps import Steps
@@ -57,6 +58,7 @@ def expected_counts(
     runs: ParameterBatch, steps: Steps, layout: Layout, workers: Workers = SERIAL
 ) -> tuple[Counts, np.ndarray]:
     """The counts, and (runs, sequences) log-likelihoods. Impossible sequences add no counts."""
+    layout = paired_if_suited(layout, runs.structure, steps)
     lanes = Lanes(runs.structure, runs.moves, layout, runs.start)
     emit = lanes.pack(runs.emit.reshape(len(runs), -1, runs.structure.n_states))
     chunks = chunks_of(steps, runs.structure)

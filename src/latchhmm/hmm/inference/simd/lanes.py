@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latchhmm.hmm.inference.log_domain import Chain
+from latchhmm.hmm.inference.simd.dense import DENSE_BATCH, DenseSweep
+from latchhmm.hmm.inference.simd.paired import NO_SCHEDULE, PairedSweep, pool_rows, schedule_of
+from latchhmm.hmm.inference.simd.scaling import keep_freed_memory
 from latchhmm.hmm.inference.simd.sweep import (
-    DENSE_BATCH,
     Graph,
     Layout,
+    Sweep,
     SweepArguments,
     Task,
     Totals,
     graph_of,
-    sweep_kernel,
 )
 from latchhmm.hmm.steps import Steps
 from latchhmm.hmm.structure import Arcs, Structure
 from latchhmm.jit import kernel
-from latchhmm.jit.codegen import aligned_zeros, has_wide_vectors
+from latchhmm.jit.codegen import aligned_zeros, compile_staged, has_wide_vectors
 
 # Up to this many bytes of alpha are kept whole. Longer sequences are checkpointed.
 _ALPHA_BYTES = 1 << 22
@@ -117,6 +119,15 @@ class Lanes:
     def zeros(self, *shape: int) -> np.ndarray:
         return aligned_zeros((*shape, self.layout.lanes), self.layout.dtype)
 
+    def scratch(self, n_rows: int) -> np.ndarray:
+        """Rows of states. Only a dense sweep reads what it has not written."""
+        keep_freed_memory()
+        shape = n_rows, self.structure.n_states, self.layout.lanes
+        if self.layout.walk == "dense":
+            return self.zeros(*shape[:2])
+        raw = np.empty(math.prod(shape) * np.dtype(self.layout.dtype).itemsize + 64, np.uint8)
+        return np.ndarray(shape, self.layout.dtype, raw, -raw.ctypes.data % 64)
+
     def pack(self, per_run: np.ndarray) -> np.ndarray:
         """(runs, ...) to (groups, ..., lanes). Spare lanes repeat the last run."""
         lanes = self.layout.lanes
@@ -171,8 +182,13 @@ class Lanes:
         weights = steps.weights[rows].astype(self.layout.dtype)
         affordable = max(_ALPHA_BYTES // (n_states * 64), math.isqrt(steps.longest))
         segment = max(2, min(steps.longest, affordable))
+        starts, ends = steps.offsets[:-1][rows], steps.offsets[1:][rows]
+        schedule = NO_SCHEDULE
+        if self.layout.walk == "paired":
+            schedule = schedule_of(steps, starts, ends)
+            segment = pool_rows(steps)
         alpha_rows, scale_rows = segment + 2, segment // n_states + 1
-        scratch = self.zeros(alpha_rows + scale_rows + steps.longest // segment + 3, n_states)
+        scratch = self.scratch(alpha_rows + scale_rows + steps.longest // segment + 3)
         table = (self.table if self._padded is None else self._padded)[groups]
         n_groups, n_inputs, n_arcs, lanes = table.shape
         counts = self.zeros(*table.shape[:-1])
@@ -191,8 +207,8 @@ class Lanes:
             segment=segment,
             inputs=steps.inputs,
             outputs=steps.outputs,
-            starts=steps.offsets[:-1][rows],
-            ends=steps.offsets[1:][rows],
+            starts=starts,
+            ends=ends,
             weights=weights,
             start=self.start,
             table=table,
@@ -206,8 +222,10 @@ class Lanes:
             beta=scratch[-2:],
             waiting=waiting,
             n_waiting=n_waiting,
+            n_pools=len(schedule.pools) - 1,
+            **schedule._asdict(),
         )
-        sweep_kernel(task, self.layout, bounds_loss)(*arguments, *self._graph)
+        _sweep_kernel(task, self.layout, bounds_loss)(*arguments, *self._graph)
         if self._padded is not None:
             counts = counts.reshape(n_groups, n_inputs, n_states, -1)[..., :n_states]
             counts = counts.reshape(n_groups, n_inputs, -1, 1)
@@ -220,6 +238,25 @@ class Lanes:
         counts = np.zeros((self.n_runs, self.n_inputs, n_rows * width))
         _sum_over_arcs(arc_counts, self.table, self.arcs.factors, counts)
         return counts.reshape(self.n_runs, self.n_inputs, n_rows, width)
+
+
+@cache
+def _sweep_kernel(task: Task, layout: Layout, bounds_loss: bool) -> Any:
+    """The compiled kernel, to be called as `kernel(*arguments, *graph)`.
+
+    Only with `bounds_loss` does a task that goes forward alone work out `Totals.bound`.
+    """
+
+    def body(*values: Any) -> None:
+        n_arguments = len(SweepArguments._fields)
+        arguments = SweepArguments(*values[:n_arguments])
+        graph = Graph(*values[n_arguments:])
+        kind = {"dense": DenseSweep, "paired": PairedSweep}.get(layout.walk, Sweep)
+        kind(task, layout, arguments, graph).run(bounds_loss)
+
+    shape = "".join(f"{kind[0]}{size}" for kind, size in layout.tile.components)
+    name = f"{task}_{layout.walk}_{shape}_{layout.lanes}{np.dtype(layout.dtype).name}"
+    return compile_staged(body, name, layout.lanes)
 
 
 @cache

@@ -27,7 +27,7 @@ def scaled(log_emit: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
 
     `log_emit` is (output codes, states, runs).
     """
-    _keep_freed_memory()
+    keep_freed_memory()
     n_rows, n_states, n_runs = log_emit.shape
     emit = np.empty(log_emit.shape)
     tops = np.empty((n_rows, n_runs))
@@ -44,7 +44,7 @@ def lowered(log_emit: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc gives a freed array back to the system unless it has once freed a larger one. Every
     chunk would then fault its pages in afresh, which costs more than its arithmetic."""
     np.empty(_KEPT_BYTES, np.uint8)

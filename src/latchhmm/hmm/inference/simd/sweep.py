@@ -4,11 +4,9 @@ Restarts share their symbols and arcs and differ only in their numbers, so every
 is a vector over lanes. `codegen` explains how this code is compiled.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,11 +16,9 @@ from latchhmm.jit.codegen import (
     Array,
     Operand,
     Variable,
-    compile_staged,
     each,
     has_wide_vectors,
     registers,
-    sums_of,
     when,
 )
 
@@ -37,8 +33,6 @@ Task = Literal["counts", "posteriors", "likelihood", "predicted", "filtered", "s
 - states: p(s_t) from the inputs alone, in the row of each output.
 """
 
-DENSE_BATCH = 8
-"""A dense table's counts are too large to visit at each step, so this many steps go in at once."""
 # Beta never sinks below this, so it bounds the true beta from above. Without a floor, a path that
 # is poor at both ends of a sequence and best in between would vanish from alpha and beta alike.
 _BOUND_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
@@ -46,8 +40,6 @@ _BOUND_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}
 _EMIT_FLOOR = {np.float32: -0.0, np.float64: 1e-299}
 # In float64, alpha is rescaled only once its mass is below this, so few steps wait to divide.
 _LEAST_MASS = 1e-30
-_DENSE_SUMS = 14  # held at once, in AVX2's sixteen registers
-_FEW_STATES = 32  # A dense step of no more is straight code.
 
 
 class Graph(NamedTuple):
@@ -96,6 +88,10 @@ class SweepArguments(NamedTuple):
     beta: Any  # (2, states)
     waiting: Any  # (inputs, DENSE_BATCH, 2, padded states): alpha and beta not yet counted
     n_waiting: Any  # (inputs,)
+    n_pools: Any  # These are as in `paired.Schedule`.
+    pools: Any
+    turns: Any
+    cursors: Any
 
 
 @dataclass(frozen=True)
@@ -106,10 +102,11 @@ class Layout:
     - unrolled: by straight code for `structure`.
     - tiled: a list of the first components' arcs, and for each, straight code for the last
       components. This serves every structure that ends in `structure`.
+    - paired: tiled, for two sequences at once. Only Baum-Welch's counts are worked out so.
     - dense: as a matrix, with the states, rather than the models, in the lanes.
     """
 
-    walk: Literal["list", "unrolled", "tiled", "dense"]
+    walk: Literal["list", "unrolled", "tiled", "paired", "dense"]
     lanes: int
     dtype: Any
     structure: Structure | None = None
@@ -135,26 +132,7 @@ def graph_of(structure: Structure) -> Graph:
     return Graph(*(part.astype(np.int32) for part in parts))
 
 
-@cache
-def sweep_kernel(task: Task, layout: Layout, bounds_loss: bool) -> Any:
-    """The compiled kernel, to be called as `kernel(*arguments, *graph)`.
-
-    Only with `bounds_loss` does a task that goes forward alone work out `Totals.bound`.
-    """
-
-    def body(*values: Any) -> None:
-        n_arguments = len(SweepArguments._fields)
-        arguments = SweepArguments(*values[:n_arguments])
-        graph = Graph(*values[n_arguments:])
-        kind = _DenseSweep if layout.walk == "dense" else _Sweep
-        kind(task, layout, arguments, graph).run(bounds_loss)
-
-    shape = "".join(f"{kind[0]}{size}" for kind, size in layout.tile.components)
-    name = f"{task}_{layout.walk}_{shape}_{layout.lanes}{np.dtype(layout.dtype).name}"
-    return compile_staged(body, name, layout.lanes)
-
-
-class _Cell(NamedTuple):
+class Cell(NamedTuple):
     """A state's number in some row, while it is in a register. A dense sweep's has several."""
 
     first: Any  # state of its tile
@@ -167,12 +145,12 @@ class _Cell(NamedTuple):
         return (row + self.first + self.offset).in_lanes(self.lanes)
 
 
-_Tiles = Iterator[list[_Cell]]
+Tiles = Iterator[list[Cell]]
 """A row of states, as many at a time as the registers hold. The kernel is short of loads and
 stores, not of arithmetic, so a tile gets all its work done before it goes back to memory."""
 
 
-class _Sweep:
+class Sweep:
     def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
         self.task, self.layout, self.a, self.graph = task, layout, arguments, graph
         self.tile = tile = layout.tile
@@ -184,10 +162,10 @@ class _Sweep:
         if layout.walk == "unrolled":
             self.n_states, self.n_arcs = tile.n_states, tile.n_arcs
             self.graph = Graph(*(part.tolist() for part in graph_of(Structure.of())))
+            self.certain = set(np.flatnonzero((tile.arcs.factors < 0).all(axis=1)).tolist())
             self.held_beta = registers(arguments.beta, self.n_states)
             if layout.lanes == 1:
                 self.held_alpha = registers(arguments.beta, self.n_states)
-            self.certain = set(np.flatnonzero((tile.arcs.factors < 0).all(axis=1)).tolist())
         self.n_tiles = self.n_states // tile.n_states
         self.zero = arguments.alpha.filled(0.0)
         self.one = arguments.alpha.filled(1.0)
@@ -197,7 +175,6 @@ class _Sweep:
 
     def run(self, bounds_loss: bool) -> None:
         a = self.a
-        n_totals = len(Totals._fields)
         for group in each(a.n_groups):
             on_arcs = group * a.n_inputs * a.n_arcs
             on_outputs = group * a.n_outputs * a.n_states
@@ -206,27 +183,33 @@ class _Sweep:
                 arc_counts=a.arc_counts + on_arcs,
                 emit=a.emit + on_outputs,
                 at_outputs=a.at_outputs + on_outputs,
+                totals=a.totals + group * a.n_sequences * len(Totals._fields),
             )
-            for i in each(a.n_sequences):
-                totals = a.totals + (group * a.n_sequences + i) * n_totals
-                self.sequence(i, Totals(*(totals + k for k in range(n_totals))), bounds_loss)
-            self.finish_group()
+            self.sequences(bounds_loss)
 
-    def sequence(self, i: Operand, totals: Totals, bounds_loss: bool) -> None:
-        a, lanes = self.a, self.layout.lanes
+    def sequences(self, bounds_loss: bool) -> None:
+        a = self.a
+        for i in each(a.n_sequences):
+            self.begin(a.checkpoints)
+            if self.task in ("counts", "posteriors"):
+                self.forward_and_back(a.starts[i], a.ends[i], self.weight_of(i), self.totals_of(i))
+            else:
+                self.forward_only(a.starts[i], a.ends[i], bounds_loss, self.totals_of(i))
+
+    def begin(self, alpha: Array) -> None:
+        a = self.a
         for s in each(self.n_states):
-            a.checkpoints[s] = a.start.in_lanes(1)[s].spread(lanes)
+            alpha[s] = a.start.in_lanes(1)[s].spread(self.layout.lanes)
         self.mass.value = self.one
         self.mantissa.value = a.totals.filled(1.0)
         self.exponent.value = a.totals.filled(0.0)
-        if self.task in ("counts", "posteriors"):
-            weight = a.weights.in_lanes(1)[i].spread(lanes)
-            self.forward_and_back(a.starts[i], a.ends[i], weight, totals)
-        else:
-            self.forward_only(a.starts[i], a.ends[i], bounds_loss, totals)
 
-    def finish_group(self) -> None:
-        pass
+    def weight_of(self, i: Operand) -> Operand:
+        return self.a.weights.in_lanes(1)[i].spread(self.layout.lanes)
+
+    def totals_of(self, i: Operand) -> Totals:
+        n = len(Totals._fields)
+        return Totals(*(self.a.totals + i * n + k for k in range(n)))
 
     def forward_and_back(
         self, start: Operand, end: Operand, weight: Operand, totals: Totals
@@ -274,9 +257,8 @@ class _Sweep:
             self.settle(self.retreated(a.inputs[first + t], alpha, later_beta), first, t)
         self.copy(held or a.alpha, a.beta)
 
-    def settle(self, betas: _Tiles, first: Operand, row: Operand) -> None:
-        """Use the posterior that these give with a row of alpha, and weigh them by its output.
-        Row 0 comes before the segment's first step."""
+    def settle(self, betas: Tiles, first: Operand, row: Operand) -> None:
+        """Each tile of beta meets a row of alpha. Row 0 comes before the segment's first step."""
         a = self.a
         step = first + row - 1
         alpha = a.alpha + row * self.n_states
@@ -288,13 +270,17 @@ class _Sweep:
                     for cell in tile:
                         gamma = cell.of(a.at_outputs + step * self.n_states)
                         gamma[0] = cell.of(alpha)[0] * cell.number.value
-            with when(y >= 0):
-                for cell in tile:
-                    if self.task == "counts":
-                        count = cell.of(a.at_outputs + y * self.n_states)
-                        count[0] += cell.of(alpha)[0] * cell.number.value
-                    self.weigh_bound(cell, y, scale)
+            self.weigh_beta(tile, alpha, y, scale)
             self.store(tile, self.held_beta or alpha)
+
+    def weigh_beta(self, tile: list[Cell], alpha: Array, y: Operand, scale: Operand) -> None:
+        """By the output y, if there is one, after counting its posterior."""
+        with when(y >= 0):
+            for cell in tile:
+                if self.task == "counts":
+                    count = cell.of(self.a.at_outputs + y * self.n_states)
+                    count[0] += cell.of(alpha)[0] * cell.number.value
+                self.weigh_bound(cell, y, scale)
 
     def forward_only(self, start: Operand, end: Operand, bounds_loss: bool, totals: Totals) -> None:
         """Two rows of alpha take turns. So do beta's, which hold a bound on what underflow has
@@ -332,7 +318,7 @@ class _Sweep:
         self.write_likelihood(totals)
         totals.bound[0] = (total_lost.value * (1 / _LEAST_MASS) + 1.0).double()
 
-    def add_losses(self, carried: _Tiles, y: Operand, scale: Operand, lost: Array) -> Operand:
+    def add_losses(self, carried: Tiles, y: Operand, scale: Operand, lost: Array) -> Operand:
         """Fill `lost` as `condition` has filled alpha, but rounding up. Returns its sum."""
         total = Variable(self.zero)
         for tile in carried:
@@ -347,27 +333,35 @@ class _Sweep:
     def table_at(self, step: Operand) -> Array:
         return self.a.table + self.a.inputs[step] * self.n_arcs
 
-    def emit_at(self, cell: _Cell, y: Operand) -> Array:
+    def emit_at(self, cell: Cell, y: Operand) -> Array:
         return cell.of(self.a.emit + y * self.n_states)
 
-    def condition(self, predicted: _Tiles, y: Operand, alpha: Array) -> Operand:
+    def condition(self, predicted: Tiles, y: Operand, alpha: Array) -> Operand:
         """alpha[s] = predicted[s] p(y | s), perhaps times a scale, which is returned."""
-        mass = Variable(self.a.alpha.filled(-0.0))
+        mass, scale = Variable(self.a.alpha.filled(-0.0)), Variable(self.one)
         for tile in predicted:
-            with when(y >= 0):
-                for cell in tile:
-                    cell.number.value *= self.emit_at(cell, y)[0]
-                mass.value += self.total([cell.number.value for cell in tile])
+            self.weigh_alpha(tile, y, mass)
             self.store(tile, alpha)
-        scale = Variable(self.one)
         with when(y >= 0):  # A step with no output conserves mass.
-            self.mass.value = mass.value
-            if self.layout.dtype is np.float32:
-                scale.value = self.rescale(alpha, mass.value)
-            else:
-                is_low = mass.value < _LEAST_MASS
-                with when(is_low, likely=False):  # Each lane for itself, so none affects another.
-                    scale.value = self.rescale(alpha, is_low.choose(mass.value, 1.0))
+            scale.value = self.keep_in_range(alpha, mass.value)
+        return scale.value
+
+    def weigh_alpha(self, tile: list[Cell], y: Operand, mass: Variable) -> None:
+        """By the output y, if there is one, and then add it to `mass`."""
+        with when(y >= 0):
+            for cell in tile:
+                cell.number.value *= self.emit_at(cell, y)[0]
+            mass.value += self.total([cell.number.value for cell in tile])
+
+    def keep_in_range(self, alpha: Array, mass: Operand) -> Operand:
+        """Returns what alpha, whose sum was `mass`, has been multiplied by."""
+        self.mass.value = mass
+        if self.layout.dtype is np.float32:
+            return self.rescale(alpha, mass)
+        scale = Variable(self.one)
+        is_low = mass < _LEAST_MASS
+        with when(is_low, likely=False):  # Each lane for itself, so that none affects another.
+            scale.value = self.rescale(alpha, is_low.choose(mass, 1.0))
         return scale.value
 
     def rescale(self, alpha: Array, divisor: Operand) -> Operand:
@@ -380,13 +374,13 @@ class _Sweep:
         self.exponent.value += power
         return scale
 
-    def weigh_bound(self, cell: _Cell, y: Operand, scale: Operand) -> None:
+    def weigh_bound(self, cell: Cell, y: Operand, scale: Operand) -> None:
         """Multiply by p(y | s) a number that bounds the truth from above, so it rounds up."""
         emit = self.emit_at(cell, y)
         factor = (emit[0] + _EMIT_FLOOR[self.layout.dtype]) * scale.spread_to(emit)
         cell.number.value = cell.number.value * factor + _BOUND_FLOOR[self.layout.dtype]
 
-    def write_states(self, alpha: list[_Cell], step: Operand) -> None:
+    def write_states(self, alpha: list[Cell], step: Operand) -> None:
         scale = 1.0 / self.mass.value
         for cell in alpha:
             place = cell.of(self.a.at_outputs + step * self.n_states)
@@ -396,66 +390,79 @@ class _Sweep:
         totals.mantissa[0] = self.mantissa.value * self.mass.value.double()
         totals.exponent[0] = self.exponent.value
 
-    def advanced(self, table: Array, earlier_alpha: Array) -> _Tiles:
+    def advanced(self, table: Array, earlier_alpha: Array) -> Tiles:
         """For each s', sum_s earlier_alpha[s] table[s -> s']"""
+        return (tile for (tile,) in self.advanced_together(table, [earlier_alpha]))
+
+    def retreated(self, x: Operand, earlier_alpha: Array, later_beta: Array) -> Tiles:
+        """For each s, sum_s' table[s -> s'] later_beta[s'], counting each arc on the way."""
+        return (tile for (tile,) in self.retreated_together(x, [earlier_alpha], [later_beta]))
+
+    def advanced_together(self, table: Array, alphas: list[Array]) -> Iterator[list[list[Cell]]]:
+        """The same for steps that have one input, a tile for each."""
         graph, size = self.graph, self.tile.n_states
         for target in each(self.n_tiles):
-            sums = self.empty_tile(target)
+            tiles = [self.empty_tile(target) for _ in alphas]
             for k in each(graph.first_in[target], graph.first_in[target + 1]):
-                before = earlier_alpha + graph.source_in[k] * size
+                source = graph.source_in[k] * size
                 of_tile = table + graph.arc_in[k] * self.tile.n_arcs
                 for arc, s, later in self.tile_arcs():
-                    sums[later].number.value += self.times(before[s], of_tile, arc)
-            yield sums
+                    p = 1.0 if arc in self.certain else of_tile[arc]
+                    for sums, alpha in zip(tiles, alphas, strict=True):
+                        sums[later].number.value += (alpha + source)[s] * p
+            yield tiles
 
-    def retreated(self, x: Operand, earlier_alpha: Array, later_beta: Array) -> _Tiles:
-        """For each s, sum_s' table[s -> s'] later_beta[s'], counting each arc on the way."""
+    def retreated_together(
+        self, x: Operand, alphas: list[Array], betas: list[Array]
+    ) -> Iterator[list[list[Cell]]]:
         graph, size = self.graph, self.tile.n_states
         for source in each(self.n_tiles):
-            sums = self.empty_tile(source)
-            alpha = earlier_alpha + source * size
+            tiles = [self.empty_tile(source) for _ in alphas]
             for k in each(graph.first_out[source], graph.first_out[source + 1]):
                 first = x * self.n_arcs + k * self.tile.n_arcs
                 table, counts = self.a.table + first, self.a.arc_counts + first
-                beta = later_beta + graph.target[k] * size
+                target = graph.target[k] * size
                 # By target, so that one beta at a time needs a register.
                 for arc, s, later in sorted(self.tile_arcs(), key=lambda arc: arc[2]):
-                    sums[s].number.value += self.times(beta[later], table, arc)
-                    if self.task == "counts" and arc not in self.certain:
-                        counts[arc] += alpha[s] * beta[later]
-            yield sums
+                    is_certain = arc in self.certain
+                    p = 1.0 if is_certain else table[arc]
+                    count = counts[arc]
+                    for sums, alpha, beta in zip(tiles, alphas, betas, strict=True):
+                        onward = (beta + target)[later]
+                        sums[s].number.value += onward * p
+                        count += (alpha + source * size)[s] * onward
+                    if self.task == "counts" and not is_certain:
+                        counts[arc] = count
+            yield tiles
 
     def tile_arcs(self) -> Iterator[tuple[int, int, int]]:
         """Each arc within a tile, with its source and its target."""
         source, target, _ = self.tile.arcs
         return zip(range(len(source)), source.tolist(), target.tolist(), strict=True)
 
-    def times(self, value: Operand, table: Array, arc: int) -> Operand:
-        return value if arc in self.certain else value * table[arc]
-
-    def empty_tile(self, index: Any) -> list[_Cell]:
+    def empty_tile(self, index: Any) -> list[Cell]:
         size, lanes = self.tile.n_states, self.layout.lanes
         nothing = self.a.alpha.filled(-0.0)  # Adding to -0 compiles away.
-        return [_Cell(index * size, s, lanes, Variable(nothing)) for s in range(size)]
+        return [Cell(index * size, s, lanes, Variable(nothing)) for s in range(size)]
 
-    def tiles(self, row: Array) -> _Tiles:
+    def tiles(self, row: Array) -> Tiles:
         for index in each(self.n_tiles):
             tile = self.empty_tile(index)
             for cell in tile:
                 cell.number.value = cell.of(row)[0]
             yield tile
 
-    def store(self, tile: list[_Cell], row: Array) -> None:
+    def store(self, tile: list[Cell], row: Array) -> None:
         for cell in tile:
             cell.of(row)[0] = cell.number.value
 
-    def multiply(self, tile: list[_Cell], factor: Operand) -> None:
+    def multiply(self, tile: list[Cell], factor: Operand) -> None:
         for cell in tile:
             cell.number.value *= factor.spread_to(cell.of(self.a.alpha))
 
     def total(self, numbers: list[Operand]) -> Operand:
         """The sum over a tile's states."""
-        return _sum_in_pairs(numbers)
+        return sum_in_pairs(numbers)
 
     def dot(self, one: Array, other: Array) -> Operand:
         total = Variable(self.zero)
@@ -473,112 +480,9 @@ class _Sweep:
             self.store(tile, target)
 
 
-def _sum_in_pairs(numbers: list[Operand]) -> Operand:
+def sum_in_pairs(numbers: list[Operand]) -> Operand:
     """So that each addition need not wait for the last."""
     if len(numbers) == 1:
         return numbers[0]
     half = len(numbers) // 2
-    return _sum_in_pairs(numbers[:half]) + _sum_in_pairs(numbers[half:])
-
-
-class _DenseSweep(_Sweep):
-    """One model, with its states in the lanes. Vectors may run past a row of alpha or beta:
-    the table's padding is zero, and the scratch space has slack."""
-
-    def __init__(self, task: Task, layout: Layout, arguments: SweepArguments, graph: Graph) -> None:
-        super().__init__(task, layout, arguments, graph)
-        self.lanes = layout.dense_lanes
-        self.n_vectors = n = math.ceil(self.tile.n_states / self.lanes)
-        n_strips = math.ceil(n / _DENSE_SUMS)
-        self.strips = [part.tolist() for part in np.array_split(range(n), n_strips)]
-        self.is_small = self.tile.n_states <= _FEW_STATES
-        self.sums = registers(arguments.beta, n * self.lanes)
-        self.held_beta = registers(arguments.beta, n * self.lanes)
-        self.row(self.held_beta, 0)[n - 1] = self.zero.spread(self.lanes)
-
-    def finish_group(self) -> None:
-        if self.task == "counts":
-            for x in each(self.a.n_inputs):
-                with when(self.a.n_waiting[x] >= 1):
-                    self.count(x)
-
-    def tiles(self, row: Array) -> _Tiles:
-        tile = []
-        for first in range(0, self.tile.n_states, self.lanes):
-            lanes = min(self.lanes, self.tile.n_states - first)
-            tile.append(_Cell(0, first, lanes, Variable((row + first).in_lanes(lanes)[0])))
-        yield tile
-
-    def total(self, numbers: list[Operand]) -> Operand:
-        *whole, last = numbers
-        if not whole:
-            return last.total()
-        return last.total() + _sum_in_pairs(whole).total()
-
-    def row(self, matrix: Array, index: Any) -> Array:
-        return matrix.in_lanes(self.lanes) + index * self.n_vectors
-
-    def advanced(self, table: Array, earlier_alpha: Array) -> _Tiles:
-        n_sums = min(_DENSE_SUMS // self.n_vectors, 3) if self.is_small else 1
-        for strip in self.strips:
-            zero = self.row(table, 0).filled(-0.0)
-            sums = {v: [Variable(zero) for _ in range(n_sums)] for v in strip}
-            for k, source in enumerate(self.up_to(self.tile.n_states)):
-                mass = earlier_alpha[source].spread(self.lanes)
-                for v in strip:
-                    sums[v][k % n_sums].value += mass * self.row(table, source)[v]
-            for v in strip:
-                self.row(self.sums, 0)[v] = sum((part.value for part in sums[v]), zero)
-        return self.tiles(self.sums)
-
-    def up_to(self, n: int) -> Iterator[Any]:
-        """`range(n)`: straight code in a small model, and a loop in a large one."""
-        return each(n if self.is_small else self.a.n_states * 0 + n)
-
-    def retreated(self, x: Operand, earlier_alpha: Array, later_beta: Array) -> _Tiles:
-        vectors = range(self.n_vectors)
-        table = self.a.table + x * self.n_arcs
-        beta = [self.row(later_beta, 0)[v] for v in vectors]
-        zero = self.row(table, 0).filled(-0.0)
-
-        def of_sources(block: Any, n: int) -> None:
-            rows = [self.row(table, block * self.lanes + k) for k in range(n)]
-            sums = [zero] * self.lanes
-            for v, k in product(vectors, range(n)):
-                sums[k] += rows[k][v] * beta[v]
-            self.row(self.sums, 0)[block] = sums_of(sums)
-
-        n_blocks, n_left = divmod(self.tile.n_states, self.lanes)
-        for block in self.up_to(n_blocks):
-            of_sources(block, self.lanes)
-        if n_left:
-            of_sources(n_blocks, n_left)
-        if self.task == "counts":
-            self.queue(x, earlier_alpha, beta)
-        return self.tiles(self.sums)
-
-    def queue(self, x: Operand, earlier_alpha: Array, beta: list[Operand]) -> None:
-        """Have a step wait to be counted with others of its input."""
-        a = self.a
-        waiting = self.row(a.waiting, x * (2 * DENSE_BATCH))
-        slot = a.n_waiting[x]
-        for v in range(self.n_vectors):
-            self.row(waiting, 2 * slot)[v] = self.row(earlier_alpha, 0)[v]
-            self.row(waiting, 2 * slot + 1)[v] = beta[v]
-        a.n_waiting[x] = slot + 1
-        with when(slot >= DENSE_BATCH - 1):
-            self.count(x)
-
-    def count(self, x: Operand) -> None:
-        """counts[s, s'] += sum_k alpha_k[s] beta_k[s'], over the steps that wait with input x."""
-        a = self.a
-        batch = range(DENSE_BATCH)
-        waiting = self.row(a.waiting, x * (2 * DENSE_BATCH))
-        for unused in each(a.n_waiting[x] * 2 * self.n_vectors, 2 * DENSE_BATCH * self.n_vectors):
-            waiting[unused] = waiting.filled(0.0)
-        a.n_waiting[x] = x * 0
-        for source in each(self.n_states):
-            row = self.row(a.arc_counts + x * self.n_arcs, source)
-            mass = [self.row(waiting, 2 * k).in_lanes(1)[source].spread(self.lanes) for k in batch]
-            for v in range(self.n_vectors):
-                row[v] = sum((mass[k] * self.row(waiting, 2 * k + 1)[v] for k in batch), row[v])
+    return sum_in_pairs(numbers[:half]) + sum_in_pairs(numbers[half:])
