@@ -75,7 +75,9 @@ def _refit_weights(model: RuleModel, total: Total) -> RuleModel:
         return logistic.Slopes(*total(_slopes, model, rows[1:] - 1, origin + change, scale, curved))
 
     ridges = np.append(1e-6, np.full(len(rows) - 1, _PRIOR_PRECISION))
-    change = logistic.minimise(evaluate, np.zeros_like(origin), ridges, 0.5, _MOST_STEPS)
+    # A number's loss is not in nats, and its errors may be tiny beside its effects.
+    tolerance = 1e-6 if is_number else 0.5
+    change = logistic.minimise(evaluate, np.zeros_like(origin), ridges, tolerance, _MOST_STEPS)
     coefficients = start.coefficients.copy()
     coefficients[rows] = (origin + change) * scale
     classes = () if is_number else model.output_symbols
