@@ -1,7 +1,7 @@
 """What each invariant weighs, and the least score that is unusual.
 
-An invariant that one case in n breaks weighs n, and a case's score is the sum over those that it
-breaks. So the score is an inverse probability, which the rarest breach dominates.
+An invariant that one ordinary case in n breaks weighs n, and a case's score is the sum over those
+that it breaks. So the score is an inverse probability, which the rarest breach dominates.
 """
 
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ _ALIKE = 0.7  # the share of their breaches that two rules have in common, if th
 _FEWEST_ALIKE = 5  # breaches, for that share to mean anything
 _CASES_AT_ONCE = 4096
 _ROUNDS = 2  # of discounting the unusual cases
+_MANY_BREACHES = 6  # are as suspicious as a score at the threshold
 _LEAST_SAY = 0.1  # of the strangest case, in a count of breaches
 _BULK = np.linspace(0.8, 0.95, 16)  # the quantiles of the scores that predict the threshold
 _FEWEST_LAWS = 10
@@ -53,16 +54,19 @@ def weigh(
     case, rule, _ = breaches.where(np.isin(breaches.rule, kept))
     noise_level = _noise_level([proposals[i] for i in kept], n_cases)
 
-    # Anomalies that resemble one another would make their own breaches look ordinary, so the
-    # stranger a case is, the less say it has in how often a rule is broken.
+    # Anomalies that resemble one another would make their own breaches look ordinary. So a case
+    # that scores much, or breaks many rules at once, has less say in how often a rule is broken.
+    # A limit on a quantity is exempt, since a quantity has a tail even with no anomalies.
+    is_limit = np.isfinite(ceilings[rule])
+    n_others = np.bincount(case, ~is_limit, n_cases)[case] - 1
     say = np.ones(len(rule))  # of each breach
     for _ in range(1 + _ROUNDS):
         counts = np.bincount(rule, say, len(proposals))
         # A fresh case is not among those that set the weights, so each is judged without itself.
         scores = np.bincount(case, weights_of(rule, counts[rule] - say), n_cases)
         threshold = _threshold(scores, noise_level)
-        say = _LEAST_SAY + (1 - _LEAST_SAY) / (1 + (scores[case] / threshold) ** 2)
-        say[np.isfinite(ceilings[rule])] = 1  # A quantity has a tail even with no anomalies.
+        suspicion = (scores[case] / threshold) ** 2 + (n_others / _MANY_BREACHES) ** 2
+        say = np.where(is_limit, 1.0, _LEAST_SAY + (1 - _LEAST_SAY) / (1 + suspicion))
     weights = weights_of(kept, counts[kept])
 
     if are_periods:
