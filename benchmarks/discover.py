@@ -39,6 +39,8 @@ ORDINARY = {
     "whole/retail.csv.gz": {"case": "customer"},
     "rich/hospital_billing.csv.gz": {},
     "rich/traffic_fines_300d.csv.gz": {},
+    "whole/auth.log.gz": {"window": "1h"},
+    "streams/linux.log.gz": {"window": "1h"},
 }
 NOISE = {"contaminated": (0.01, 0.05, 0.1), "clean": (0.0, 0.01)}  # pm4py's best of these counts
 LONG_CASE = 500  # events. pm4py takes every pair of them, so it gets one try on such a log.
@@ -156,6 +158,8 @@ def speed(args):
     header("log", "discover, s", "pm4py script, s", "ratio")
     with tempfile.TemporaryDirectory() as folder:
         for name in args.logs:
+            if name == "bgl":  # pm4py's temporal profile takes every pair of a case's events.
+                continue
             path, model = path_of(args.data, name), Path(folder) / "model"
             ours = min(numbers_from(LAUNCHER, *OURS, path, "-o", model)[0] for _ in range(2))
             theirs, _ = numbers_from(LAUNCHER, rivals.__file__, path)
