@@ -72,7 +72,7 @@ RELAXATIONS = 4  # times that a refit may lower the ridges and begin again
 # Shares of a rule's curvature. Validation chooses for the rules that a user gives: a few ideas of
 # their own want none, and the hundreds of an earlier model want much.
 GIVEN_SHRINKAGES = 0.0, 0.3, 1.0
-FINDING_SHRINKAGE = 0.1
+FINDING_SHRINKAGE = 1.0  # A finding was chosen among many too. A refit relaxes this as it deserves.
 MOST_CORRELATION = 0.85  # of another rule with a finding
 
 # Weak rules.
