@@ -25,7 +25,7 @@ _BLANK = 0  # a hash
 
 
 class Landmarks(NamedTuple):
-    count: int
+    n_lines: int
     positions: np.ndarray  # (landmarks,) ascending
     hashes: np.ndarray  # (landmarks,)
     tops: np.ndarray  # the position of the first line of each file
@@ -39,20 +39,20 @@ class Landmarks(NamedTuple):
     @property
     def stride(self) -> int:
         """Every line at a multiple of this is a landmark."""
-        return 1 << (self.count // SPREAD).bit_length()
+        return 1 << (self.n_lines // SPREAD).bit_length()
 
     def counts(self, hashes: np.ndarray) -> np.ndarray:
         return (hashes != _BLANK) & ~np.isin(hashes, self.headers)
 
     def followed_by(self, hashes: np.ndarray) -> "Landmarks":
         counts = self.counts(hashes)
-        ends = self.count + np.cumsum(counts)
+        ends = self.n_lines + np.cumsum(counts)
         tops = np.union1d(self.tops, ends[~counts & (hashes != _BLANK)])
         tops = np.union1d(tops[:1], tops[-_MOST_FILES:])
-        whole = self._replace(count=self.count + int(counts.sum()), tops=tops)
-        positions = np.concatenate([self.positions, np.arange(self.count, whole.count)])
+        whole = self._replace(n_lines=self.n_lines + int(counts.sum()), tops=tops)
+        positions = np.concatenate([self.positions, np.arange(self.n_lines, whole.n_lines)])
         hashes = np.concatenate([self.hashes, hashes[counts]])
-        is_kept = (positions % whole.stride == 0) | (positions >= whole.count - LATEST)
+        is_kept = (positions % whole.stride == 0) | (positions >= whole.n_lines - LATEST)
         is_kept |= positions - tops[np.searchsorted(tops, positions, "right") - 1] < _LONG
         return whole._replace(positions=positions[is_kept], hashes=hashes[is_kept])
 
@@ -81,6 +81,7 @@ class LinesRead:
         self._passed: deque[np.ndarray] = deque()  # those of pieces that are still being scored
         self._header: str | None = None
         self._skips = self._has_times = False
+        self._repeats = 0.0  # the share of the landmarks that equal an earlier one
         self._held = Lines(b"", 1, 0)
         self._start: int | None = None  # the position of the first held line, once that is known
         self._deadline = math.inf
@@ -95,7 +96,7 @@ class LinesRead:
         parsed like the others."""
         self._known, self._skips, self._has_times = known, skips, has_times
         self._scored, self._n_scored, self._header = [], 0, None
-        self.is_searching = known.count > 0
+        self.is_searching = known.n_lines > 0
         self._repeats = 1 - len(np.unique(known.hashes)) / max(len(known.hashes), 1)
 
     def sieve(self, lines: Lines, final: bool) -> Lines:
@@ -162,7 +163,7 @@ class LinesRead:
                 agreed = found
             n_old += agreed.length
             self._start = agreed.start + agreed.length
-            if self._start == known.count:
+            if self._start == known.n_lines:
                 return n_old, False
             if not agreed.is_broken:
                 return (len(hashes), False) if final else (n_old, True)
@@ -174,27 +175,34 @@ class LinesRead:
     ) -> tuple[Agreement | None, bool]:
         """The place of these lines among the old, if it is clear, or whether it may become so."""
         known = self._known
+        may_come = self._may_precede_landmark(len(hashes))
         window = hashes[: known.stride + _LONG]
-        may_come = known.stride > 1 and time.monotonic() < self._deadline
-        may_come &= len(hashes) < _LONG * known.stride
-        if self.n_old:  # After a line that was changed, more old ones are likely.
-            may_come |= self._has_times and len(hashes) == 1
         for anchor in np.flatnonzero(np.isin(window, known.hashes))[:_LONG].tolist():
             start = _best_start(known, hashes, anchor)
             agreed = _agreement(known, hashes, start, anchor)
+            is_long = agreed.n_landmarks >= _LONG
             is_rare = agreed.n_distinct > 1 and self._repeats**agreed.n_distinct < _CHANCE
-            if is_rare and agreed.n_landmarks >= _LONG:
+            if is_rare and is_long:
                 return agreed, False
             if start < 0 or _agreement(known, hashes, start).is_broken:
                 continue
+            # Few landmarks agree, so the lines must begin where a file began, or end where the
+            # last run ended. A line with a time is seldom written twice, and so proves more.
             is_top = start in known.tops if has_header else start == len(known.headers) == 0
-            is_whole = start + agreed.length == known.count
-            if is_top and (is_whole or final or agreed.n_landmarks >= _LONG):
+            is_whole = start + agreed.length == known.n_lines
+            if is_top and (is_whole or final or is_long):
                 return agreed, False
             if is_rare and (is_whole or (final and self._has_times)):
                 return agreed, False
             may_come |= not is_whole and (is_top or self._has_times)
         return None, may_come
+
+    def _may_precede_landmark(self, n_lines: int) -> bool:
+        """Whether so few lines, of which none is known, could still be old ones."""
+        if self.n_old and self._has_times and n_lines == 1:
+            return True  # After a line that was changed, more old ones are likely.
+        stride = self._known.stride
+        return stride > 1 and n_lines < _LONG * stride and time.monotonic() < self._deadline
 
 
 def _best_start(known: Landmarks, hashes: np.ndarray, anchor: int) -> int:

@@ -18,7 +18,7 @@ _UNSEEN_FOR_A_CHANGE = 50  # Any long log has a few events that training missed.
 
 class Notices:
     def __init__(self) -> None:
-        self.n_events = self.n_alerts = self.n_bad = self.n_unseen = 0
+        self.n_events = self.n_bad = self.n_unseen = 0
         self.n_late = self.n_stray = 0
         self._unseen = Counter[Any]()
         self._worst_delay = 0.0

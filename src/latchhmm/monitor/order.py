@@ -74,7 +74,9 @@ class Order:
             if latest[start] < before:  # The log has gone back for good.
                 yield from self.release()
                 before = -math.inf
-            for row in start + np.flatnonzero(seconds[start:stop] != written[start:stop]):
+            for row in (
+                start + np.flatnonzero(seconds[start:stop] != written[start:stop])
+            ).tolist():
                 self._note_stray(parcel, row, written[row] - seconds[row])
             yield from self._in_turn(parcel.between(start, stop), latest[start:stop], before)
             start = stop

@@ -136,7 +136,7 @@ class Pipeline:
         if (earlier := self.superseded) is None:
             return
         self.superseded = None
-        if n_missing := earlier.lines.count - min(self.lines_read.n_old, earlier.lines.count):
+        if n_missing := max(earlier.lines.n_lines - self.lines_read.n_old, 0):
             warn(
                 "the snapshot was made with another model, and the log was not sent from its top, "
                 f"so the open cases lack the events of {counted(n_missing, 'earlier line')}"

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,7 +23,7 @@ from latchhmm.reading.live.timeless import Waiting
 from latchhmm.stored import Finite
 
 FORMAT = "latchhmm snapshot"
-VERSION = 3
+VERSION: Final = 3
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _LONGEST_HEAD = 2**25
 _ROWS_AT_ONCE = 2**14
@@ -86,7 +86,7 @@ def write(path: atomic.StrPath, own: CaseRows, saved: Snapshot) -> None:
         key_bytes=len(keys.text),
         classes=list(map(str, own.model.output_symbols)),
         width=len(kept),
-        lines=(lines.count, len(lines.positions), len(lines.tops), len(lines.headers)),
+        lines=(lines.n_lines, len(lines.positions), len(lines.tops), len(lines.headers)),
         waiting=(waiting.size, len(waiting.keys.text), batch.inputs.shape[1], len(batch.values)),
         **msgspec.structs.asdict(progress),
     )
@@ -248,7 +248,7 @@ def _fingerprint(own: CaseRows) -> str:
     """Of what each number in a row means and how it is scored, however the model was saved."""
     model, registers = own.model, own.latches.registers
     # What version 2 did not know is named only where it is used, so that its models still match.
-    instructions, newer = [], []
+    instructions, newer = list[Any](), list[Any]()
     for *head, when in registers.instructions:
         test = when.events, when.previous, when.number[:3], when.bounds, when.gates
         instructions.append((*head, test))

@@ -115,7 +115,7 @@ class CaseRows:
             is_stage = np.zeros(model.n_features, bool)
             is_stage[model.first_state[-1] :] = [rule.is_stage for rule in model.rules]
             bias = np.append(bias, bias + typical[~is_stage] @ weights[~is_stage])
-            weights = np.hstack([weights, weights * is_stage[:, None]])
+            weights = np.hstack([weights, np.where(is_stage[:, None], weights, 0.0)])
         self.terms, self.timed = _terms(self._features, weights)
         self._bias = bias + weights[self.terms.blocks[:, 1]].sum(axis=0)  # with every level at 0
         sizes = SCORES + len(bias), n_classes, 2 * n_thresholds * n_classes, len(self._graded)
@@ -182,7 +182,7 @@ def _terms(features: Features, weights: np.ndarray) -> tuple[Terms, Timed]:
     both_ways = np.stack([own, -own], axis=1)[..., :n_classes].reshape(-1, n_classes)
     rises = both_ways - both_ways.min(axis=1, keepdims=True)
     sums = np.hstack([weights, np.zeros((len(weights), n_classes))])
-    sums[model.first_state[-1] + timed] = np.hstack([0 * own, rises[::2]])
+    sums[model.first_state[-1] + timed] = np.hstack([np.zeros_like(own), rises[::2]])
     by_latch = np.append(
         np.argsort(tests.tests[:, 0], kind="stable"), np.arange(n_tests, len(readouts))
     )

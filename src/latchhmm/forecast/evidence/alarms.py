@@ -1,7 +1,7 @@
 """What `watch` would print at each threshold: the alerts, which are right, and what they catch."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, NotRequired, Self, TypedDict
+from typing import Literal, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
@@ -208,7 +208,7 @@ class _Truth:
         if self._question.judged == "point":  # Only those within the horizon of the point
             is_own &= np.isin(outcomes.subject, self._subject_of[self._examples.targets == y])
         outcomes = outcomes.take(is_own & self.is_counted(outcomes.seconds))
-        side = "left" if self._recurs else "right"
+        side: Literal["left", "right"] = "left" if self._recurs else "right"
         latest = position_in_time(subject, seconds, outcomes.subject, outcomes.seconds, side) - 1
         leads = elapsed(np.append(seconds, np.nan)[latest], outcomes.seconds)
         is_caught = np.append(subject, ABSENT)[latest] == outcomes.subject

@@ -196,7 +196,7 @@ class Reasons:
             titles, usual = ["Higher", "Lower"], findings.base + self.usual @ self._pushes.each[0]
         for _, features, held in features_and_held(model, moments):
             excess = model.output.read(features) - usual
-            labels = (excess[:, 0] < 0) * 1 if findings.is_number else excess.argmax(axis=1)
+            labels = np.where(excess[:, 0] < 0, 1, 0) if findings.is_number else excess.argmax(1)
             cited = self._cited(features, labels, held, self._pushes)
             pairs = zip(labels.tolist(), cited, strict=True)
             lines += [
