@@ -71,13 +71,10 @@ def test_one_wrong_date_changes_no_alert(days, case, lateness):
 @pytest.mark.parametrize("at", [0, -1])
 def test_nor_on_the_first_or_the_last_line(at):
     rows = busy_rows(random.Random(1))[:600]
-    stray = [("typo", "C", 18 * 365 * DAY)]
+    stray = [(rows[at][0], "C", 18 * 365 * DAY)]
     expected = without_lines(alerts_of(rows, lateness="1m"))
-    if at == 0:
-        found = alerts_of(stray + rows, lateness="1m")
-    else:
-        with pytest.warns(LatchWarning, match="later than those around it"):
-            found = alerts_of(rows + stray, lateness="1m")
+    with pytest.warns(LatchWarning, match="later than those around it"):
+        found = alerts_of(stray + rows if at == 0 else rows + stray, lateness="1m")
     assert without_lines(found) == expected
 
 

@@ -1,6 +1,6 @@
 """Putting a feed's events in order of time, and keeping one wrong date from moving the clock.
 
-Each line is dealt with as if it had come alone, so nothing depends on how the input is cut.
+Each line but the first is dealt with as if it had come alone, however the input is cut.
 """
 
 import math
@@ -66,6 +66,9 @@ class Order:
         parcel = self.doubted.followed_by(parcel)
         seconds, written = parcel.batch.seconds, parcel.batch.seconds.copy()
         latest, start = np.empty(parcel.size), 0
+        is_first = math.isnan(self.clock[LATEST]) and parcel.size > 2
+        if is_first and seconds[0] - seconds[1:3].max() > max(NEARLY_A_YEAR, trusted):
+            seconds[0] = seconds[1]  # No clock can doubt a first line, but those with it can.
         while start < parcel.size:
             before = self.clock[LATEST]
             stop = _follow(self.clock, seconds, start, n_doubted, trusted, latest)
