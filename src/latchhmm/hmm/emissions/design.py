@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latchhmm.jit import kernel
+
 
 class Covariates(NamedTuple):
     """Coefficients act on standard scores, so that no start, prior or step depends on units."""
@@ -123,10 +125,21 @@ def pairs_of(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return left, right, places
 
 
-def pair_products(columns: np.ndarray) -> np.ndarray:
-    """(n, rows) to (pairs, rows)."""
-    left, _, places = pairs_of(len(columns))
-    products = np.empty((len(left), columns.shape[1]))
-    for i, column in enumerate(columns):
-        np.multiply(column, columns[i:], out=products[places[i, i] : places[i, -1] + 1])
+def pair_products(columns: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    """From a contiguous (n, all rows) to (pairs, rows)."""
+    left, right, _ = pairs_of(len(columns))
+    first, stop, _ = rows.indices(columns.shape[1])
+    products = np.empty((len(left), stop - first))
+    _multiply_pairs(columns, left, right, first, products)
     return products
+
+
+@kernel
+def _multiply_pairs(
+    columns: np.ndarray, left: np.ndarray, right: np.ndarray, first: int, products: np.ndarray
+) -> None:
+    for pair in range(len(left)):
+        one, other = columns[left[pair], first:], columns[right[pair], first:]
+        result = products[pair]
+        for row in range(len(result)):
+            result[row] = one[row] * other[row]

@@ -44,7 +44,7 @@ class _Rows(NamedTuple):
         size = max(2 * _BLOCK_CELLS // len(self.z) ** 2, 256, 4 * self.n_forms)
         for first in range(0, len(self.forms), size):
             rows = slice(first, first + size)
-            yield rows, Design(self.forms[rows], pair_products(self.z[:, rows]).T, self.n_forms)
+            yield rows, Design(self.forms[rows], pair_products(self.z, rows).T, self.n_forms)
 
 
 @dataclass(frozen=True, eq=False)
