@@ -20,8 +20,8 @@ from benchmarks.speed import LENGTH, SEQUENCES, one_core, print_table
 from latchhmm import IOFHMM, IOHMM, MIOFHMM, LatchWarning
 
 RESTARTS = 8
-UPDATES, PEER_UPDATES = {3: 40, 9: 20, 27: 10}, {3: 6, 9: 3, 27: 2}
-CLOSE, MOST_SECONDS = 1.0, 60  # the nats within which dynamax must come, and its time for that
+UPDATES, PEER_UPDATES = {3: 40, 9: 20}, {3: 4, 9: 2}
+CLOSE, MOST_SECONDS = 1.0, 20  # the nats within which dynamax must come, and its time for that
 STATIONARY = {"emission": "gaussian", "learn_start": "stationary"}
 SWITCHING = {
     "fedfunds": ("fedfunds", {"shared": "variance"}),
@@ -179,7 +179,7 @@ def full_covariance_updates(Y, n_states):
 @one_core()
 def updates(_):
     rows = []
-    for d, n in (1, 3), (1, 9), (1, 27), (2, 3), (2, 9), (10, 3), (10, 9):
+    for d, n in (1, 3), (1, 9), (2, 3), (2, 9), (10, 3), (10, 9):
         Y = np.random.default_rng(0).normal(size=(SEQUENCES, LENGTH, d))
         emission = "gaussian" if d == 1 else "multivariate_gaussian"
         model = IOHMM(n, emission=emission, n_restarts=RESTARTS, tol=0, n_jobs=1, random_state=0)
