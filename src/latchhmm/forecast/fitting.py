@@ -38,7 +38,7 @@ from latchhmm.reading.log import EventLog
 from latchhmm.reading.question.durations import round_down
 from latchhmm.reading.schema import LogSchema
 from latchhmm.words import counted, duration_text, percent
-from latchhmm.workers import Workers
+from latchhmm.workers import SERIAL, Workers
 
 MOST_CLASSES = 200
 # On a small log a real gain need not show in a fifth of the cases. A model stands if validation
@@ -71,6 +71,7 @@ class Testbed(NamedTuple):
     is_split_chosen: bool  # as by time, so that to lose on it is no mere bad luck
     over_held_out: OverParts | None = None  # of a folder, as in `gather_evidence`
     over_all: OverParts | None = None
+    workers: Workers = SERIAL
 
 
 def fit_log(
@@ -118,7 +119,7 @@ def fit_examples(
             result = refitted(result, *totals, result.shares, goal, is_larger)
         marks = None if result.held_out is None else held_out > 0
         found = leaks(examples, schema, result.chosen.measured, result.baseline.measured, marks)
-        testbed = Testbed(finder, is_split_chosen=is_held_out is not None)
+        testbed = Testbed(finder, is_held_out is not None, workers=control.workers)
         fitted = concluded(result, goal, testbed, left_out + found, schema, control.stopped)
     if marks is not None and (held_out == examples.weights)[marks].all():
         fitted.evidence.split = split.remember(fitted.model, examples, marks)
@@ -167,7 +168,7 @@ def concluded(
 
     def evidence_for(one: Finished) -> Evidence:
         models = Models(one.model, one.measured, baseline.measured, one.n_proposed)
-        parts = testbed.over_held_out, testbed.over_all
+        parts = testbed.over_held_out, testbed.over_all, testbed.workers
         return gather_evidence(models, testbed.finder, result.trained, result.held_out, *parts)
 
     model, evidence = chosen.model, evidence_for(chosen)

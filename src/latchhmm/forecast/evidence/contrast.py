@@ -15,7 +15,7 @@ from latchhmm.forecast.evidence.significance import t_as_normal
 _RIDGE = 0.1  # keeps the log-odds of a faultless rule or stratum finite
 _MOST_STEPS, _LONGEST_STEP, _SETTLED = 25, 2.0, 0.02  # of Newton's method, in log-odds
 _MOST_IN_A_STRETCH = 0.2  # of the evidence
-_IN_SPELLS = 2.0  # standard errors by which the nearest cases are more alike than a stretch's
+_IN_SPELLS = 2.0  # standard errors
 _TINY = 1e-12
 
 
@@ -74,8 +74,9 @@ class Null:
         self._given = np.zeros((0, len(values))) if given is None else np.asarray(given, float)
         weights = sampling.weights
         if self._is_share:
-            constants, self.scores = self._fitted(values)
-            self._logits = constants + self.scores
+            constants, slopes = _logistic(values, sampling.strata, self._given, weights)
+            self.scores = slopes @ self._given
+            self._logits = constants[sampling.strata] + self.scores
             expected = _expit(self._logits)
             self._errors = values - expected
             self._variances = expected * (1 - expected)
@@ -124,49 +125,23 @@ class Null:
         z = min(t_as_normal(statistic / (base * effect), freedom) for effect, freedom in effects)
         return Contrast(math.copysign(z, score))
 
-    def _fitted(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Logistic regression by Newton's method: each row's log-odds from its stratum, and from
-        the given rules."""
-        strata, weights, given = self.sampling.strata, self.sampling.weights, self._given
-        share = (weights @ values + 0.5) / (weights.sum() + 1)
-        totals, sizes = np.bincount(strata, weights * values), np.bincount(strata, weights)
-        start = np.log((totals + share) / (sizes - totals + 1 - share))
-        centre = math.log(share / (1 - share))
-        constants, slopes = start - centre, np.zeros(len(given))
-        ridge = _RIDGE * min(4 * share * (1 - share), 1.0)
-        for _ in range(_MOST_STEPS if len(given) else 0):
-            expected = _expit(centre + constants[strata] + slopes @ given)
-            errors, curvature = weights * (values - expected), weights * expected * (1 - expected)
-            weighted = given * curvature
-            own = np.bincount(strata, curvature) + ridge
-            own_slope = np.bincount(strata, errors) - ridge * constants
-            shared = np.array([np.bincount(strata, row) for row in weighted])
-            hessian = weighted @ given.T - shared / own @ shared.T + ridge * np.eye(len(given))
-            gradient = given @ errors - ridge * slopes - shared @ (own_slope / own)
-            step = np.linalg.solve(hessian, gradient)
-            step *= _LONGEST_STEP / max(abs(step).max(), _LONGEST_STEP)
-            own_step = np.clip((own_slope - step @ shared) / own, -_LONGEST_STEP, _LONGEST_STEP)
-            slopes += step
-            constants += own_step
-            if gradient @ step + own_slope @ own_step < _SETTLED:
-                break
-        return centre + constants[strata], slopes @ given
-
     def _beside_neighbours(self, column: np.ndarray, stretches: Stretches) -> np.ndarray:
-        """Less its mean over the other cases of a row's stretch. The short ones cost half of the
-        evidence, so they are used only for a rule that holds in brief spells."""
-        far, near = (self._mean_of_others(column, keys) for keys in stretches)
-        likeness = np.bincount(
-            stretches.short, self.sampling.weights * (column - far) * (near - far)
-        )
-        if likeness.sum() > _IN_SPELLS * np.sqrt(likeness @ likeness):
-            keys, column = stretches.short, column - near
-        else:
-            keys, column = stretches.long, column - far
+        """Less its mean over the other cases of a row's stretch. Where the rule and the outcome
+        both come in spells, each spell's two ends lie inside long stretches and would add up to
+        evidence. The short ones avoid that, at the cost of half of all evidence."""
+        in_spells = all(self._comes_in_spells(one, stretches) for one in (column, self._errors))
+        keys = stretches.short if in_spells else stretches.long
+        column = column - self._mean_of_others(column, keys)
         # A rule that varies mostly within one stretch began there, as anything else may have.
         information = np.bincount(keys, self.sampling.weights * self._variances * column**2)
         most = max(_MOST_IN_A_STRETCH, 3 / len(information)) * information.sum()
         return np.where(information[keys] > most, 0.0, column)
+
+    def _comes_in_spells(self, column: np.ndarray, stretches: Stretches) -> bool:
+        """Whether the cases of a long stretch are alike in it. Its mean is about 0."""
+        products = self.sampling.weights * column * self._mean_of_others(column, stretches.long)
+        totals = np.bincount(stretches.short, products)
+        return bool(totals.sum() > _IN_SPELLS * np.sqrt(totals @ totals))
 
     def _mean_of_others(self, column: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Over the other cases with a row's key. Its own case's later rows would tell its end."""
@@ -255,6 +230,51 @@ class _Spread(NamedTuple):
         correlation = min(max(cross(errors), 0.0) / max(cross(deviations), _TINY), 1.0)
         excess = max(cross(self.column * errors), correlation * cross(self.column * deviations), 0)
         return 1 + excess, max(int(units.of.max()) + 1 - n_fitted, 1)
+
+
+def _logistic(
+    values: np.ndarray, strata: np.ndarray, given: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Logistic regression by Newton's method: each stratum's log-odds, and each given rule's."""
+    share = (weights @ values + 0.5) / (weights.sum() + 1)
+    totals, sizes = np.bincount(strata, weights * values), np.bincount(strata, weights)
+    start = np.log((totals + share) / (sizes - totals + 1 - share))
+    if not len(given):
+        return start, np.zeros(0)
+    rows, weights = _merged([values, strata, *given], weights)
+    values, strata, given = values[rows], strata[rows], given[:, rows]
+    centre = math.log(share / (1 - share))
+    constants, slopes = start - centre, np.zeros(len(given))
+    ridge = _RIDGE * min(4 * share * (1 - share), 1.0)
+    for _ in range(_MOST_STEPS):
+        expected = _expit(centre + constants[strata] + slopes @ given)
+        errors, curvature = weights * (values - expected), weights * expected * (1 - expected)
+        weighted = given * curvature
+        own = np.bincount(strata, curvature) + ridge
+        own_slope = np.bincount(strata, errors) - ridge * constants
+        shared = np.array([np.bincount(strata, row) for row in weighted])
+        hessian = weighted @ given.T - shared / own @ shared.T + ridge * np.eye(len(given))
+        gradient = given @ errors - ridge * slopes - shared @ (own_slope / own)
+        step = np.linalg.solve(hessian, gradient)
+        step *= _LONGEST_STEP / max(abs(step).max(), _LONGEST_STEP)
+        own_step = np.clip((own_slope - step @ shared) / own, -_LONGEST_STEP, _LONGEST_STEP)
+        slopes += step
+        constants += own_step
+        if gradient @ step + own_slope @ own_step < _SETTLED:
+            break
+    return centre + constants, slopes
+
+
+def _merged(columns: list[np.ndarray], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One of each set of equal rows, and the set's weight. Rules leave few different rows."""
+    # Sums of multiples of arbitrary numbers are equal only for equal rows.
+    keys = np.zeros(len(weights))
+    for column, factor in zip(columns, np.random.default_rng(0).random(len(columns)), strict=True):
+        keys += factor * column
+    position = np.searchsorted(np.unique(keys), keys)
+    rows = np.zeros(position.max() + 1, np.int64)
+    rows[position] = np.arange(len(keys))
+    return rows, np.bincount(position, weights)
 
 
 def _expit(logits: np.ndarray) -> np.ndarray:

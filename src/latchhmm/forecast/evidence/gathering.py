@@ -1,9 +1,10 @@
 """What is known of a fit: its quality on held-out cases, and its rules' counts on all of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,10 @@ from latchhmm.latches.blocks.matching import Matcher
 from latchhmm.latches.blocks.surrogates import SurrogateSearch, tests_to_json
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import features, predict
+from latchhmm.workers import SERIAL, Workers
 
 _MOST_TO_RANK_BY = 20_000
-_MOST_TO_ACCOUNT_FOR = 3000
+_MOST_TO_ACCOUNT_FOR = 2000
 _MOST_FOR_SURROGATES = 1000
 _LEAST_FOR_SURROGATE = 0.002  # of the cases
 
@@ -51,24 +53,18 @@ def gather_evidence(
     held_out: Examples | None,
     over_held_out: OverParts | None = None,
     over_all: OverParts | None = None,
+    workers: Workers = SERIAL,
 ) -> Evidence:
     """With no examples `held_out`, the quality is that on those `trained` on. For a folder, the
     two functions stand in for `held_out` and for `finder.examples`."""
-    model = models.final
-    evidence = _from_training(model, trained, finder.positive)
-    evidence.held_out = held_out is not None
-    evidence.filled = filled_columns(finder.examples.events, model.columns)
-    evidence.late = late_signs(finder.examples)
     over_all = over_all or _in_memory(finder.examples)
-    if shown := add_supports(evidence, model, models.n_proposed, finder, over_all):
-        evidence.accounted = _accounted(models, shown, trained)
-
     over_held_out = over_held_out or _in_memory(held_out or trained)
-    typical = None
-    if trained.classes and trained.question.has_stage:
-        typical = _counts(models.measured, weighted_sample(trained, _MOST_TO_RANK_BY)).typical
-    parts = over_held_out(partial(_measure, models, typical, evidence.positive))
-    total = reduce(lambda one, other: _Measurement(*map(added, one, other)), parts)
+    tasks: list[Callable[[], Any]] = [
+        partial(_of_rules, models, finder, trained, over_all),
+        partial(_measured, models, finder.positive, trained, over_held_out),
+    ]
+    evidence, total = workers.map(call, tasks)
+    evidence.held_out = held_out is not None
     evidence.quality = total.performance.to_json()
     evidence.baseline = total.baseline.to_json()
     saved, variance = total.gain.tolist()
@@ -81,6 +77,26 @@ def gather_evidence(
 
 def _in_memory(examples: Examples) -> OverParts:
     return lambda task: map(task, in_parts(examples))
+
+
+def _of_rules(models: Models, finder: Finder, trained: Examples, over_all: OverParts) -> Evidence:
+    model = models.final
+    evidence = _from_training(model, trained, finder.positive)
+    evidence.filled = filled_columns(finder.examples.events, model.columns)
+    evidence.late = late_signs(finder.examples)
+    if shown := add_supports(evidence, model, models.n_proposed, finder, over_all):
+        evidence.accounted = _accounted(models, shown, trained)
+    return evidence
+
+
+def _measured(
+    models: Models, positive: list[int], trained: Examples, over_held_out: OverParts
+) -> _Measurement:
+    typical = None
+    if trained.classes and trained.question.has_stage:
+        typical = _counts(models.measured, weighted_sample(trained, _MOST_TO_RANK_BY)).typical
+    parts = over_held_out(partial(_measure, models, typical, positive))
+    return reduce(lambda one, other: _Measurement(*map(added, one, other)), parts)
 
 
 def _measure(

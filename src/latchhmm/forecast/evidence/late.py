@@ -52,6 +52,8 @@ def late_signs(examples: Examples) -> list[LateSign]:
     if histories is None or histories.events.times is None or not examples.classes:
         return []
     events, outcomes = histories.events, histories.outcomes
+    if not len(outcomes.subject):
+        return []
     subject, just_before = histories.subject[events.owners], histories.events.times - _TIE
     which, left, _ = outcomes.around(subject, just_before)
     own = [code for code, symbol in enumerate(events.symbols) if is_outcome(symbol, question)]

@@ -26,6 +26,7 @@ _NEARLY_ALWAYS = 0.95
 # mostly come last are endings, and need to tell less. Honest logs leave over 0.9.
 _LEFT_BY_ENDINGS, _LEFT_BY_ANY = 0.7, 0.1
 _LEAST_COPIES = 0.2  # of the held-out cases
+_BEGINNING = 8  # events
 _MOST_NAMED = 8
 _PLACEHOLDERS = {"?", "-", "--", "none", "unknown", "missing", "tbd"}  # categories that mean blank
 _EMPTIED = 0.25  # of how often a column was filled in training
@@ -170,10 +171,13 @@ def _copies(
 ) -> Iterator[Leak]:
     """Short cases are often equal by nature. Those count neither as copies nor against them."""
     events, case = examples.events, examples.moments.case
-    digests, held = events.digests(), np.unique(case[is_held_out])
-    is_known = np.isin(digests, digests[np.unique(case[~is_held_out])])
-    if is_known[held].mean() < _LEAST_COPIES:
-        return
+    held, trained = np.unique(case[is_held_out]), np.unique(case[~is_held_out])
+    beginnings = events.take(np.arange(len(events)), np.minimum(events.lengths, _BEGINNING))
+    for compared in beginnings, events:  # The first is quick, and mostly settles it.
+        digests = compared.digests()
+        is_known = np.isin(digests, digests[trained])
+        if is_known[held].mean() < _LEAST_COPIES:
+            return
     is_copy = is_known & (_surprise(events) > np.log(100 * len(events)))
     if is_copy[held].mean() < _LEAST_COPIES:
         return
