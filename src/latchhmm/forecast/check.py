@@ -23,7 +23,7 @@ from latchhmm.forecast.explain.rules import condition_words, counted_where
 from latchhmm.hmm import logistic
 from latchhmm.latches.additive import Additive
 from latchhmm.latches.expressions.parsing import parse_rule
-from latchhmm.latches.expressions.syntax import expressions_of
+from latchhmm.latches.expressions.syntax import Expression, expressions_of
 from latchhmm.latches.expressions.vocabulary import Vocabulary
 from latchhmm.latches.latching import RuleSet
 from latchhmm.latches.rules import Rule
@@ -146,7 +146,7 @@ class Checked(Sequence[CheckedRule]):
         )
 
 
-def check(log: EventLog, rules: str | Iterable[str], positive: Any = None) -> Checked:
+def check(log: EventLog, rules: str | Iterable[str | Expression], positive: Any = None) -> Checked:
     """Count and test your own rules on a labelled log. Print the result, index it, or `to_json()`.
 
     Parameters

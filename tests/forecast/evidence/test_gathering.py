@@ -103,9 +103,8 @@ def test_rare_rules_and_a_rare_class_hold_up_no_more_often_than_they_should():
 def test_copies_in_one_group_count_once():
     def copied(rng):
         cases, rows = whole_cases(rng, 60, lambda _: 0.5), np.repeat(np.arange(60), 8)
-        return replace(
-            cases.of_cases(cases.events.take(rows), cases.targets[rows], CLASSES), groups=rows
-        )
+        events = replace(cases.events.take(rows), times=None)  # Equal starts would be a spell.
+        return replace(cases.of_cases(events, cases.targets[rows], CLASSES), groups=rows)
 
     assert n_fooled(copied, COUNTS, 20) <= 1
     assert n_fooled(lambda rng: replace(copied(rng), groups=np.arange(480)), COUNTS, 10) >= 8

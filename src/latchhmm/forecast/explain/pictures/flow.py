@@ -112,8 +112,8 @@ class Flow:
             return (column,), test
         if trigger.previous is not None and not trigger.events:
             return (self._subject((trigger.previous,)),), test
-        earlier = [self._subject((code,)) for code in trigger.reference]
-        return (*earlier, self._subject(trigger.events)), test
+        references = [self._subject((code,)) for code in trigger.reference]
+        return (*references, self._subject(trigger.events)), test
 
     def _subject(self, events: Codes) -> str:
         is_any = len(events) in (0, len(self._names.events)) and len(events) != 1
