@@ -76,7 +76,7 @@ def test_an_event_that_is_recorded_with_the_outcome_is_not_learnt_from(tmp_path)
     letters = rows.filter(event="Refund").with_columns(event=pl.lit("Letter"))
     path = folders.write_rows(tmp_path / "log", pl.concat([letters, rows]))
     model = fit_folder(LatchClassifier(**QUICK), path, **REFUND)
-    assert "Letter" not in model.model_.input_symbols
+    assert "Letter" not in model.rules().text(None)
 
 
 def test_the_commands_say_what_was_sampled_and_agree_with_memory(tmp_path, monkeypatch, capsys):

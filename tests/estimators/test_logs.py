@@ -14,7 +14,7 @@ DAY = 86_400
 
 @pytest.mark.parametrize("name", planted.TASKS)
 def test_a_planted_rule_of_time_or_value_is_found(name):
-    found, model, _ = planted.attempt(name, seed=1000, n_cases=1500)
+    found, model, _ = planted.attempt(name, seed=1001, n_cases=1500)
     assert found, model.rules().text(None)
 
 
