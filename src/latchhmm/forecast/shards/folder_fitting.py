@@ -32,6 +32,7 @@ Load = Callable[[Shard], Marked | None]
 
 # Shards are measured until this many moments were held out, and this many cases of each class.
 MEASURED_MOMENTS, MEASURED_OF_A_CLASS = 1_000_000, 2000
+_COUNTED_OF_A_CLASS = 500
 _MEASURED_EVENTS = 10_000_000  # where shards are measured together
 _EVENTS_FOR_LEAKS = 1_000_000  # A leak is something that most cases of a class do.
 
@@ -72,9 +73,9 @@ def _fit_sampled(given: FitSettings, data: StoredExamples, folder: Folder) -> Fi
 
         result, refit_sample = _refitted(result, shares, goal, data, folder)
         found = left_out + _leaks(data, whole, result)
-        measured = _to_measure(data)
+        measured, counted = _to_measure(data)
         over_held_out = _over(data, data.held_out, measured, folder)
-        over_all = _over(data, data.marked, measured, folder)
+        over_all = _over(data, data.marked, counted, folder)
         if result.held_out is None:
             over_held_out = over_all
         testbed = fitting.Testbed(finder, data.is_by_time, over_held_out, over_all)
@@ -134,10 +135,14 @@ def _leaks(data: StoredExamples, whole: Marked | None, result: FitResult) -> lis
     return leaks(whole.examples, data.store.schema, *models, marks)
 
 
-def _to_measure(data: StoredExamples) -> list[Shard]:
-    wanted = max(MEASURED_MOMENTS / data.moments.sum(), MEASURED_OF_A_CLASS / data.cases.min())
+def _to_measure(data: StoredExamples) -> tuple[list[Shard], list[Shard]]:
+    """The shards whose held-out cases are measured, and the fewer on all of whose cases the rules
+    are counted."""
+    for_moments = MEASURED_MOMENTS / data.moments.sum()
+    measured = max(for_moments, MEASURED_OF_A_CLASS / data.cases.min()) / holding_out.HELD_OUT_SHARE
+    counted = max(for_moments, _COUNTED_OF_A_CLASS / data.cases.min())
     most = _MEASURED_EVENTS / data.store.n_events if data.are_units_shared else 1.0
-    return data.first_shards(min(wanted / holding_out.HELD_OUT_SHARE, most))
+    return data.first_shards(min(measured, most)), data.first_shards(min(counted, most))
 
 
 def _over(data: StoredExamples, load: Load, some: list[Shard], folder: Folder) -> OverParts:

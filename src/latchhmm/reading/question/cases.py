@@ -32,7 +32,8 @@ def with_silences(steps: Moments, histories: Histories, schema: LogSchema) -> Mo
         is_silent &= changes(subject) | changes(over)
         parts.append((step[is_silent], over[is_silent]))
     step, now = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort((now, step))
+    # Each part is in order, and but for a burst's it is later in its silence than the one before.
+    order = np.lexsort((now, step)) if schema.burst else np.argsort(step, kind="stable")
     return Moments(steps.events, case[step[order]], steps.seen[step[order]], now[order])
 
 
