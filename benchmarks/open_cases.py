@@ -21,7 +21,7 @@ from latchhmm.words import duration_text
 DAY = 86_400
 START = np.datetime64("2024-01-01", "s")
 EXPORT_DAY = 120
-MOST_MOMENTS = 30_000  # for LightGBM, as many as latchhmm's search takes
+MOST_MOMENTS = 60_000  # for LightGBM: twice as many as latchhmm searches on
 LONG_SILENCE = 0.8  # a quantile of the open cases' silences
 
 
