@@ -1,6 +1,6 @@
 """Seconds from typing a command to its end, beside benchmarks/analyst.py.
 
-Each figure is the least of a few whole processes, which take turns. A first fit has an empty
+Each figure is the least of a few whole processes, which take turns. A fit has an empty
 cache, and only the kernels that were compiled on installing. Run it from an installed package.
 """
 
@@ -15,11 +15,11 @@ from pathlib import Path
 from latchhmm.jit.cache import SHIPPED
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-LOGS = {
-    "bpic2013": ("bpic2013.csv.gz", []),
-    "hdfs": ("hdfs.csv.gz", []),
-    "helpdesk": ("rich/helpdesk.csv.gz", ["--use-all"]),
-    "physionet2012": ("rich/physionet2012.csv.gz", ["--use-all"]),
+LOGS = {  # the file, the flags of a fit, and an event for a rule to count
+    "bpic2013": ("bpic2013.csv.gz", [], "Accepted+Assigned"),
+    "hdfs": ("hdfs.csv.gz", [], "E5"),
+    "helpdesk": ("rich/helpdesk.csv.gz", ["--use-all"], "Wait"),
+    "physionet2012": ("rich/physionet2012.csv.gz", ["--use-all"], "Lactate"),
 }
 OURS = sys.executable, "-m", "latchhmm"
 SCRIPT = sys.executable, Path(__file__).with_name("analyst.py")
@@ -35,17 +35,18 @@ def seconds(command, home):
     return time.perf_counter() - start
 
 
-def one_round(log, flags):
+def one_round(log, flags, event):
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         fit = *OURS, "fit", log, "-o", home / "model", *flags
         commands = {
             "script's fit": (*SCRIPT, "fit", log, home / "booster", *flags),
-            "first fit": fit,
-            "later fit": fit,
+            "fit": fit,
             "with --report": (*fit, "--report", home / "report.html"),
             "script's predict": (*SCRIPT, "predict", log, home / "booster"),
             "predict": (*OURS, "predict", home / "model", log),
+            "inspect": (*OURS, "inspect", log),
+            "check": (*OURS, "check", log, "--rule", f"count({event!r}) >= 2"),
         }
         return {step: seconds(command, home) for step, command in commands.items()}
 
@@ -62,8 +63,8 @@ def main():
     args = parser.parse_args()
     print(f"{len(list(SHIPPED.glob('*')))} kernels came compiled. {os.cpu_count()} cores.\n")
     for name in args.logs:
-        file, flags = LOGS[name]
-        rounds = [one_round(args.data / file, flags) for _ in range(args.rounds)]
+        file, flags, event = LOGS[name]
+        rounds = [one_round(args.data / file, flags, event) for _ in range(args.rounds)]
         if name == args.logs[0]:
             row("Seconds", *rounds[0])
             row("---", *["--:"] * len(rounds[0]))

@@ -12,7 +12,6 @@ import time
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
-from itertools import product
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -43,8 +42,7 @@ X, Y = np.random.default_rng(0).integers(8, size=(2, 1, {length}), dtype=np.int8
 start = time.perf_counter()
 model = MIOFHMM(4, 3, n_restarts=1, max_iter=1, tol=0, random_state=0).fit(X, Y)
 assert np.isfinite(model.history_).all()
-unit = 1 if sys.platform == "darwin" else 1024
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, time.perf_counter() - start)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, time.perf_counter() - start)
 """
 
 
@@ -90,14 +88,12 @@ def best_of(timers, n_rounds=ROUNDS):
 
 @contextmanager
 def one_core():
-    """JAX has no setting that holds it to one thread, so the process is pinned where it can be."""
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    if cores:
-        os.sched_setaffinity(0, {max(cores)})
+    """JAX has no setting that holds it to one thread, so the process is pinned."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
     with threadpool_limits(1):
         yield
-    if cores:
-        os.sched_setaffinity(0, cores)
+    os.sched_setaffinity(0, cores)
 
 
 def arithmetic_peak():
@@ -174,7 +170,8 @@ def query_timer(query):
     return timed
 
 
-def query_rows(emission, n_states):
+def query_cells(emission, n_states):
+    """For each query, our time and the faster peer's."""
     Y = OUTPUTS if emission == "categorical" else NUMBERS
     model = IOHMM(n_states, emission=emission, n_restarts=1, max_iter=1, n_jobs=1, random_state=0)
     model.fit(None, Y[:50])
@@ -184,18 +181,19 @@ def query_rows(emission, n_states):
         contestants["latchhmm"] = partial(getattr(model, name), None, Y)
         timers = {who: query_timer(query) for who, query in contestants.items()}
         times = best_of(timers, QUERY_ROUNDS)
-        cells = [f"{times[who]:,.0f}" if who in times else "" for who in (*peers, "latchhmm")]
-        gain = min(times[peer] for peer in peers if peer in times) / times["latchhmm"]
-        yield [f"`{name}`", emission, n_states, *cells, f"{gain:.1f}x"]
+        own, rival = times.pop("latchhmm"), min(times.values())
+        yield name, f"{own:,.0f} / {rival:,.0f} (**{rival / own:.1f}x**)"
 
 
 @one_core()
 def queries():
     rows = []
-    for emission, n_states in product(("categorical", "gaussian"), QUERY_STATES):
-        rows += query_rows(emission, n_states)
-    header = ["ns a step", "Emission", "States", "hmmlearn", "dynamax", "latchhmm", "Gain"]
-    print_table(header, sorted(rows, key=lambda row: row[0]))
+    for emission in "categorical", "gaussian":
+        columns = [dict(query_cells(emission, n_states)) for n_states in QUERY_STATES]
+        rows += [[f"`{name}`", emission, *(own[name] for own in columns)] for name in columns[0]]
+    print_table(
+        ["ns a step, ours / peer's", "Emission", *(f"{n} states" for n in QUERY_STATES)], rows
+    )
 
 
 def memory():
