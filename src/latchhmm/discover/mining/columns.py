@@ -99,20 +99,23 @@ def _in_range(
 
 def _of_categories(seen: Occurrences, name: str, column: Column, is_id: bool) -> Iterator[Proposal]:
     places = _filled_steps(seen, column)
+    known = column.values[~np.isnan(column.values)]
+    totals = None if column.categories is None else np.bincount(known.astype(np.int64))
     for (code,), steps in places:
-        usual = list(_usual_categories(seen, name, column, code, steps))
-        yield from usual
-        if is_id and not usual:
+        usual = None if totals is None else _usual_categories(seen, name, code, steps, totals)
+        if usual is not None:
+            yield usual
+        elif is_id:
             others = [other for (other,), _ in places]
             yield from _same_id(seen, name, column, code, steps, others)
 
 
 def _usual_categories(
-    seen: Occurrences, name: str, column: Column, code: int, steps: np.ndarray
-) -> Iterator[Proposal]:
-    if column.categories is None:
-        return
-    n_categories = len(column.categories)
+    seen: Occurrences, name: str, code: int, steps: np.ndarray, totals: np.ndarray
+) -> Proposal | None:
+    """`totals` counts each category over all events."""
+    column, n_categories = seen.events.columns[name], len(totals)
+    assert column.categories is not None
     pairs = np.unique(seen.owners[steps] * n_categories + column.values[steps].astype(np.int64))
     cases = np.bincount(pairs % n_categories, minlength=n_categories)
     n = len(np.unique(pairs // n_categories))
@@ -120,14 +123,12 @@ def _usual_categories(
     usual = ranked[cases[ranked] >= max(_USUAL * n, 2)]
     is_short_list = 0 < len(usual) <= _MOST_USUAL
     if n < LEAST_CASES or not is_short_list or cases.sum() - cases[usual].sum() > MOST_BROKEN * n:
-        return
-    elsewhere = column.values[:: len(column.values) // _MOST_VALUES + 1]
-    elsewhere = elsewhere[~np.isnan(elsewhere)]
-    ruled_out = 1 - np.isin(elsewhere, usual).mean() if len(elsewhere) else 0.0
+        return None
+    ruled_out = 1 - totals[usual].sum() / totals.sum()
     names = tuple(column.categories[position] for position in usual)
     invariant = UsualCategory(event=code, column=name, usual=names, cases=n)
     interest = float(ruled_out) * n / len(seen.events) / len(usual)
-    yield Proposal(invariant, n, interest=interest if len(usual) <= _MOST_NAMED else 0.0)
+    return Proposal(invariant, n, interest=interest if len(usual) <= _MOST_NAMED else 0.0)
 
 
 def _same_id(
