@@ -15,18 +15,27 @@ def blurred(text):
     return re.sub(r"\d[\d,.]*", "0", text)
 
 
+def redirected(arguments, sign):
+    """The file after the sign, if any. Both are taken off the arguments."""
+    if arguments[-2:-1] != [sign]:
+        return None
+    path = arguments[-1]
+    del arguments[-2:]
+    return path
+
+
 def run(command, capsys):
-    command, _, target = command.partition(" > ")
-    command, _, source = command.partition(" < ")
     program, *arguments = shlex.split(command)
-    if program == "head":
-        return "\n".join(Path(arguments[-1]).read_text().splitlines()[: int(arguments[-2])])
-    if source:
+    target, source = redirected(arguments, ">"), redirected(arguments, "<")
+    if program != "latchhmm":
+        printed = subprocess.check_output([program, *arguments], text=True)
+    elif source:
         with open(source) as stream:
             command = [sys.executable, "-m", program, *arguments]
-            return subprocess.check_output(command, stdin=stream, text=True)
-    assert main(arguments) == 0
-    printed = capsys.readouterr().out
+            printed = subprocess.check_output(command, stdin=stream, text=True)
+    else:
+        assert main(arguments) == 0
+        printed = capsys.readouterr().out
     if target:
         Path(target).write_text(printed, "utf-8")
     return printed
@@ -41,6 +50,8 @@ def test_tutorial(tmp_path, monkeypatch, capsys):
         printed = blurred(run(command, capsys))
         for line in shown.splitlines():
             assert blurred(line.removesuffix("...")) in printed, command
+    dropped = set(Path("all.rules").read_text().splitlines())
+    assert len(dropped - set(Path("mine.rules").read_text().splitlines())) == 1
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
     assert "after the latest `Change address`" in capsys.readouterr().out
     drawn, published = (
