@@ -215,4 +215,5 @@ class Movement(NamedTuple):
         if old is None:
             return [f"{rate}.", f"{calibration}."]
         then = say(old.expected) if old.gap is None else f"{100 * old.gap:.1f}"
-        return [f"{rate}, and was {say(old.seen)} when fitted.", f"{calibration} ({then} then)."]
+        where = "in the fit's held-out cases" if evidence.held_out else "when fitted"
+        return [f"{rate}, and was {say(old.seen)} {where}.", f"{calibration} ({then} then)."]
