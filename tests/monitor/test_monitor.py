@@ -278,3 +278,14 @@ def test_only_a_fitted_classifier_can_be_watched():
     )
     with pytest.raises(InputError, match="predicts a number"):
         Monitor(classifier(number))
+
+
+def test_an_error_in_a_later_piece_comes_after_the_alerts_before_it():
+    def pieces():
+        yield b"case,event\n1,A\n1,B\n"
+        raise InputError("refused")
+
+    batches = watching()._pipeline.take_pieces(pieces())
+    assert [alert["case"] for alert in next(batches)] == ["1"]
+    with pytest.raises(InputError, match="refused"):
+        next(batches)

@@ -7,18 +7,26 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
-_AHEAD = 2  # items, so that one that is slow to make need not hold the reader up
 
 
 @contextmanager
-def worked_ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+def worked_ahead(items: Iterator[Item], n_ahead: int) -> Iterator[Iterator[Item]]:
     """No item may be None. An error is raised in its turn, and the thread ends with the block."""
 
     def in_turn() -> Iterator[Item]:
-        coming = deque(thread.submit(next, items, None) for _ in range(_AHEAD))
+        coming = deque(thread.submit(next, items, None) for _ in range(n_ahead))
         while (item := coming.popleft().result()) is not None:
             coming.append(thread.submit(next, items, None))
             yield item
 
-    with ThreadPoolExecutor(1) as thread:
+    thread = ThreadPoolExecutor(1)
+    try:
         yield in_turn()
+    finally:
+        thread.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def in_step(items: Iterator[Item], n_ahead: int) -> Iterator[Iterator[Item]]:
+    """The same with no thread, for work that takes less time than starting one."""
+    yield items

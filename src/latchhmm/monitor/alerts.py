@@ -1,7 +1,7 @@
 """What the loop found, as the alerts that a user sees."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,19 +73,22 @@ class Alerts:
         self.n_raised = 0
 
     def of(self, parcel: Parcel) -> list[Alert]:
-        return self.worded(self.found_in(parcel))
+        return [alert for parts in self.found_in(parcel) for alert in self.worded(parts)]
 
-    def found_in(self, parcel: Parcel) -> list[Unworded]:
-        """Have the tracker take some events."""
-        parts = []
+    def found_in(self, parcel: Parcel) -> Iterator[list[Unworded]]:
+        """Have the tracker take some events. All that one event brings is in one list."""
+        parts: list[Unworded] = []
         for found in self._tracker.advance(parcel.keys, parcel.batch):
+            if parts and found.events[0] > parts[-1].found.events[-1]:
+                yield parts
+                parts = []
             keys, lines = self._tracker.cases.keys.take(found.rows), parcel.lines[found.events]
             parts.append(Unworded(Found._make(map(np.copy, found)), keys, lines, self.time_form))
             self.n_raised += int(np.count_nonzero(found.kinds == RAISED))
-        return parts
+        if parts:
+            yield parts
 
     def worded(self, parts: list[Unworded]) -> list[Alert]:
-        """The alerts of one parcel, in order."""
         alerts = [alert for part in parts for alert in self._worded(part)]
         if not any(part.found.is_timed.any() for part in parts):
             return alerts

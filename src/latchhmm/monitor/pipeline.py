@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from latchhmm.errors import InputError
 from latchhmm.forecast.alerting import loop
-from latchhmm.monitor.ahead import worked_ahead
+from latchhmm.monitor.ahead import in_step, worked_ahead
 from latchhmm.monitor.alerts import Alert, Alerts, TimeForm, Unworded
 from latchhmm.monitor.batches import Encoder
 from latchhmm.monitor.lines_read import LinesRead
@@ -28,6 +27,7 @@ from latchhmm.words import counted
 
 MAX_CASES = 2_000_000
 PIECE_BYTES = 2**23
+_PIECES_AHEAD, _FOUND_AHEAD = 2, 32
 
 
 class _Piece(NamedTuple):
@@ -85,22 +85,25 @@ class Pipeline:
     def take_text(self, data: bytes | str, *, final: bool = False) -> Iterator[list[Alert]]:
         """The alerts of the lines that `data` completes. With `final`, it completes them all."""
         if len(data) <= PIECE_BYTES:
-            return self._take([data], final, nullcontext)
+            return self._take([data], final, is_threaded=False)
         starts = range(0, len(data), PIECE_BYTES)
-        return self._take((data[at : at + PIECE_BYTES] for at in starts), final, worked_ahead)
+        return self._take((data[at : at + PIECE_BYTES] for at in starts), final)
 
     def take_pieces(self, pieces: Iterable[bytes]) -> Iterator[list[Alert]]:
         """The same, for a text that is still arriving."""
-        return self._take(pieces, False, worked_ahead)
+        return self._take(pieces, final=False)
 
     def _take(
-        self, pieces: Iterable[bytes | str], final: bool, ahead: Callable[[Any], Any]
+        self, pieces: Iterable[bytes | str], final: bool, is_threaded: bool = True
     ) -> Iterator[list[Alert]]:
-        """With `worked_ahead`, reading, scoring and wording each have a thread."""
+        """Threads for reading and for scoring leave this one to word the alerts."""
+        ahead = worked_ahead if is_threaded else in_step
         try:
-            with ahead(self._read(pieces, final)) as read, ahead(self._score(read)) as scored:
-                for found in scored:
-                    yield [alert for parts in found for alert in self.alerts.worded(parts)]
+            with (
+                ahead(self._read(pieces, final), _PIECES_AHEAD) as read,
+                ahead(self._score(read), _FOUND_AHEAD) as found,
+            ):
+                yield from map(self.alerts.worded, found)
         finally:
             self.lines_read.abandon()
         if self.lines_read.n_old and not self.lines_read.is_searching:
@@ -184,19 +187,17 @@ class Pipeline:
                 self._time_form = form._replace(parts=reader.clock.parts)
         return _Piece(parcels, reader.pop_bad_lines(), reader.header, self._time_form)
 
-    def _score(self, pieces: Iterable[_Piece]) -> Iterator[list[list[Unworded]]]:
-        """For each piece, what is found in each of its parcels."""
+    def _score(self, pieces: Iterable[_Piece]) -> Iterator[list[Unworded]]:
         for piece in pieces:
             self.alerts.time_form = piece.time_form or self.alerts.time_form
             trusted = 0.0 if piece.time_form else math.inf
-            found: list[list[Unworded]] = []
             for parcel in piece.parcels:
-                found += map(self.alerts.found_in, self._new_in_order(parcel, trusted))
+                for ready in self._new_in_order(parcel, trusted):
+                    yield from self.alerts.found_in(ready)
             for number, reason in piece.bad_lines:
                 self.notices.skip(number, reason)
             if self.reader.sieve is not None:
                 self.lines_read.commit(piece.header)
-            yield found
 
     def _new_in_order(self, parcel: Parcel, trusted: float) -> Iterable[Parcel]:
         if self.superseded is not None:
