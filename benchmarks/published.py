@@ -55,10 +55,18 @@ def prefixes(path, cap):
     return compared(lambda p, rows: roc_auc_score(test.targets[rows], p[rows]), found, test.groups)
 
 
+def at_events(log):
+    """The protocol has only the cases that end, and no moments in their silences."""
+    examples = log.examples()
+    does_end = examples.targets < examples.question.horizon
+    return examples.take(np.flatnonzero(examples.moments.is_at_event & does_end))
+
+
 def remaining_time(path):
-    log = read_events(path, remaining_time=True, end="Closed", use_all=True)
+    # A later export, so that the last cases are not left out as too recent.
+    log = read_events(path, remaining_time=True, end="Closed", use_all=True, as_of="2015-01-01")
     latest = log.latest(0.2)
-    train, test = log[~latest].examples(), log[latest].examples()
+    train, test = at_events(log[~latest]), at_events(log[latest])
     ours = LatchRegressor(random_state=0).fit(log[~latest]).predict(test.moments)
     model, table = rival(lightgbm.LGBMRegressor, train, test, objective="l1")
     errors = [abs(found - test.targets) / DAY for found in (ours, model.predict(table))]
