@@ -68,6 +68,14 @@ def test_memory_a_folder_sql_and_watch_agree(make, outcome, flags, tmp_path, cap
     np.testing.assert_allclose(watched, chances[is_open])
 
 
+def test_many_moments_that_are_nearly_alike_teach_no_false_steps():
+    """Every event is an `Order`, so moments differ in little but their times."""
+    rows = open_cases.customers(np.random.default_rng(0), 10_000).filter(IS_EXPORTED)
+    log = read_events(rows, outcome="Order")
+    evidence = LatchClassifier(random_state=0, max_rules=9).fit(log).evidence_
+    assert evidence["quality"]["log_loss"] < 0.95 * evidence["baseline"]["log_loss"]
+
+
 def test_events_with_no_times_are_judged_at_the_usual_pace():
     rows = open_cases.claims(np.random.default_rng(0), 1500, refund_days=30, close_days=8)
     model = LatchClassifier(random_state=0).fit(read_events(rows, outcome="Refund", end="Close"))

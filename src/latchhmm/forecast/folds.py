@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latchhmm.data.events import mixed
-from latchhmm.data.moments import Examples, Moments
+from latchhmm.data.moments import Examples
 from latchhmm.forecast.holding_out import are_counts, ranks
 from latchhmm.hmm.sampling import stratified
 
@@ -18,7 +17,6 @@ MOST_MOMENTS, MOST_EVENTS, _LEAST_SAMPLE = 30_000, 4_000_000, 400
 _SHARE_OF_STEPS, _LEAST_MOMENTS = 0.8, 8_000
 # A rule holds for only part of a case, so its moments repeat one another less than the targets do.
 _PERSISTENCE = 0.8
-_STEPS_IN_A_DOUBLING = 4
 _LEAST_BOOST = 3.0  # Classes that repeat themselves about alike keep their true shares.
 
 
@@ -120,7 +118,7 @@ def _class_boosts(examples: Examples, rows: np.ndarray, effect: float) -> np.nda
 
 def _as_learnt(examples: Examples) -> Examples:
     """Without times, unless rules may test them."""
-    if examples.question.uses_time or examples.question.in_silences:
+    if examples.question.uses_age:
         return examples
     events = replace(examples.events, times=None)
     return replace(examples, moments=replace(examples.moments, events=events, now=None))
@@ -129,14 +127,9 @@ def _as_learnt(examples: Examples) -> Examples:
 def _kinds(examples: Examples) -> np.ndarray:
     """(moments,): equal for those that no model could tell apart, and that have one target."""
     moments, events = examples.moments, examples.events
-    if examples.question.uses_time or events.columns or not examples.classes:
+    if examples.question.uses_age or events.columns or not examples.classes:
         return np.arange(len(examples))
-    kinds = replace(events, times=None).digests(moments.case, moments.seen)
-    if moments.now is not None:  # Of time, only the age and the silence are seen, and roughly.
-        for seen in np.minimum(moments.seen, 1), moments.seen:
-            since = moments.now - Moments.after(events, moments.case, seen).now
-            kinds = mixed(kinds + mixed(np.round(_STEPS_IN_A_DOUBLING * np.log2(since + 1e-6))))
-    return kinds + examples.targets.astype(np.uint64)
+    return events.digests(moments.case, moments.seen) + examples.targets.astype(np.uint64)
 
 
 def _excess(examples: Examples, kind: np.ndarray) -> float:

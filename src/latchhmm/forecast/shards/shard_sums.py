@@ -46,7 +46,7 @@ class Sums:
 
     def __init__(self, data: StoredExamples, columns: Set[str], runner: Threads | Cluster) -> None:
         question = data.store.schema.question
-        width = 4 + 8 * (len(columns) + (question.uses_time or question.in_silences))
+        width = 4 + 8 * (len(columns) + question.uses_age)
         room = REFIT._replace(events=min(REFIT.events, max(_EVENT_BYTES // width, SEARCH.events)))
         chances, self._runner = data.chances(room), runner
         load = partial(_load, data, chances, columns)
@@ -83,7 +83,7 @@ def _only(marked: Marked, columns: Set[str]) -> Marked:
     """What the rules can test. Every event stays, since even one that no rule names is a step."""
     examples, moments, events = marked.examples, marked.examples.moments, marked.examples.events
     events = replace(events, columns={n: c for n, c in events.columns.items() if n in columns})
-    if not (examples.question.uses_time or examples.question.in_silences):
+    if not examples.question.uses_age:
         events, moments = replace(events, times=None), replace(moments, now=None)
     return marked._replace(examples=replace(examples, moments=replace(moments, events=events)))
 

@@ -119,7 +119,7 @@ class Ensemble:
         examples = self.examples
         _, first, second = self.errors
         # Without times or values, equal moments of different cases have been merged into one row.
-        is_merged = not (examples.question.uses_time or examples.events.columns)
+        is_merged = not (examples.question.uses_age or examples.events.columns)
         has_many_classes = len(first) > logistic.MOST_CURVATURES
         if examples.question.judged != "every step" or is_merged or has_many_classes:
             return np.ones(len(columns))
