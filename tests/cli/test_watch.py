@@ -10,7 +10,7 @@ import pytest
 from latchhmm import Monitor, atomic
 from latchhmm.cli import feeding
 from latchhmm.cli.main import main
-from latchhmm.monitor import restarts
+from latchhmm.monitor import pipeline, restarts
 from tests.live_models import a_then_b, classifier, save
 from tests.reading.logs import as_csv
 
@@ -157,7 +157,7 @@ def test_a_quiet_pipe_alerts_at_once_and_a_signal_saves_the_state(
 def test_a_failed_snapshot_does_not_stop_the_alerts(watch, tmp_path, monkeypatch):
     failures = [OSError("No space left on device")]
 
-    def save_once_full(pipeline, path):
+    def save_once_full(_, path):
         if failures:
             raise failures.pop()
 
@@ -180,7 +180,7 @@ def test_an_alert_is_saved_long_before_a_minute_is_up(model, tmp_path, monkeypat
 
 def test_the_output_is_what_json_would_write(model, monkeypatch, capsys):
     monkeypatch.setattr(feeding, "_READ_BYTES", 16)
-    monkeypatch.setattr(feeding, "_PIECE_BYTES", 40)
+    monkeypatch.setattr(pipeline, "PIECE_BYTES", 40)
     cases = ["é\x7f\u202e😀", '}, {"case": 1', *map(str, range(20))]
     text = as_csv(["case", "event"], [(case, event) for event in "AB" for case in cases]).decode()
     monkeypatch.setattr("sys.stdin", io.StringIO(text))

@@ -14,7 +14,6 @@ from typing import Any
 from latchhmm.errors import InputError
 
 _READ_BYTES = 2**20
-_PIECE_BYTES = 2**23
 _MOST_WAITING = 16  # reads
 _LONGEST_BURST_SECONDS = 5.0  # A snapshot can be saved only between two.
 _WAKE_SECONDS = 0.2
@@ -49,8 +48,8 @@ def deferred_signals() -> Iterator[list[int]]:
 class StandardInput:
     """A thread reads it, until it ends or a stop is asked for."""
 
-    def __init__(self, should_stop: Callable[[], bool]) -> None:
-        self._should_stop = should_stop
+    def __init__(self, should_stop: Callable[[], bool], piece_bytes: int) -> None:
+        self._should_stop, self._piece_bytes = should_stop, piece_bytes
         self._reads: queue.Queue[bytes] = queue.Queue(_MOST_WAITING)  # The last is empty.
         self._has_ended = False
         self._failure: OSError | None = None
@@ -78,7 +77,7 @@ class StandardInput:
 
     def _piece(self, first: bytes) -> bytes:
         reads, size = [first], len(first)
-        while size < _PIECE_BYTES and not self._reads.empty():
+        while size < self._piece_bytes and not self._reads.empty():
             reads.append(self._reads.get())
             size += len(reads[-1])
         self._has_ended = not reads[-1]

@@ -142,7 +142,7 @@ def _sharing_cores() -> Iterator[None]:
 def _follow(pipeline: "Pipeline", saver: "Saver", caught: list[int]) -> None:
     """A snapshot counts every alert before it as sent, so none is saved once one may be lost."""
     try:
-        for burst in StandardInput(lambda: bool(caught)).bursts():
+        for burst in StandardInput(lambda: bool(caught), pipeline.piece_bytes).bursts():
             has_alerted = _write(pipeline.take_pieces(burst) if burst else pipeline.after_lull())
             saver.note_news(has_read=bool(burst), has_alerted=has_alerted)
             saver.save_if_due()

@@ -27,6 +27,7 @@ from latchhmm.words import counted
 
 MAX_CASES = 2_000_000
 PIECE_BYTES = 2**23
+_RAW_PIECE_BYTES = 2**20  # Raw lines are slow to read, and scoring waits for the first piece.
 _PIECES_AHEAD, _FOUND_AHEAD = 2, 32
 
 
@@ -64,6 +65,7 @@ class Pipeline:
         policy = watched.policy(float(threshold), positive, idle, int(max_cases), bool(resolved))
         policy = policy._replace(keeps_state=keeps_state)
         self.watched, self.meaning = watched, watched.meaning(policy)
+        self.piece_bytes = _RAW_PIECE_BYTES if watched.schema.raw else PIECE_BYTES
         self.notices = Notices()
         self.lines_read = LinesRead()
         self.reader = LiveReader(watched.schema, options)
@@ -84,10 +86,10 @@ class Pipeline:
 
     def take_text(self, data: bytes | str, *, final: bool = False) -> Iterator[list[Alert]]:
         """The alerts of the lines that `data` completes. With `final`, it completes them all."""
-        if len(data) <= PIECE_BYTES:
+        size = self.piece_bytes
+        if len(data) <= size:
             return self._take([data], final, is_threaded=False)
-        starts = range(0, len(data), PIECE_BYTES)
-        return self._take((data[at : at + PIECE_BYTES] for at in starts), final)
+        return self._take((data[at : at + size] for at in range(0, len(data), size)), final)
 
     def take_pieces(self, pieces: Iterable[bytes]) -> Iterator[list[Alert]]:
         """The same, for a text that is still arriving."""
