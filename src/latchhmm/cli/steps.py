@@ -128,7 +128,8 @@ def _candidates(args: argparse.Namespace, kinds: tuple[str, ...]) -> list[Any]:
     """Latches and an ordinary HMM, unless a flag says which."""
     from latchhmm.estimators.hmms.hmm import IOHMM, MIOFHMM
 
-    settings = model_settings(args) | {"emission": kinds if len(kinds) > 1 else kinds[0]}
+    settings = model_settings(args)
+    settings["emission"] = kinds if len(kinds) > 1 else kinds[0]
     candidates: list[Any] = [MIOFHMM(**settings)] if args.states is None else []
     if not settings.keys() & LATCH_SETTINGS:
         candidates.append(IOHMM(args.states or "auto", **settings))
@@ -219,7 +220,7 @@ def _forecast_columns(part: Emission, forecast: np.ndarray) -> list[tuple[str, s
 
 def _facts(model: SequenceModel, figures: dict[str, Any]) -> dict[str, Any]:
     """With a row for each symbol, where that is the one output."""
-    return wording.figures_json(model, figures, figures["unknown_labels"])
+    return wording.figures_json(model, cast(Any, figures), figures["unknown_labels"])
 
 
 def _text(model: SequenceModel, figures: dict[str, Any], kind: str) -> str:

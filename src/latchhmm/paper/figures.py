@@ -94,7 +94,7 @@ def _updates(panel: Axes, results: Sequence[Result]) -> None:
 def _errors(panel: Axes, results: Sequence[Result]) -> None:
     for result in results:
         if errors := result.errors:
-            name = result.system.name
+            name: str = result.system.name
             if result.training == "raw":
                 name += ", raw inputs"
             panel.plot(list(errors), list(errors.values()), label=name, **_LOOKS[name])

@@ -45,7 +45,7 @@ def regression_starts(
     ranks = [_ranks(y) for y in places]  # Among values, one wide state gets most seeds.
     possible = None if data.possible_states is None else data.possible_states[rows]
     gamma = np.ones((len(rows), n_states, n))
-    for run in np.flatnonzero(~is_noisy):
+    for run in np.flatnonzero(~is_noisy).tolist():
         gamma[..., run] = _clusters(ranks if run % 4 != 1 else places, n_states, possible, rng)
     if transitions.possible is not None and not is_random:
         progress = data.progress[rows]
