@@ -15,7 +15,7 @@ from latchhmm.latches.latching import Latches
 from latchhmm.latches.learner.thresholds import round_durations, round_numbers
 from latchhmm.latches.triggers import Event
 from latchhmm.report.categories import Category, category, name_of
-from latchhmm.report.profiles import range_text, short_amount
+from latchhmm.report.profiles import count_ticks, short_amount
 from latchhmm.report.study import Study
 
 _MOST_DRAWN = 6
@@ -99,8 +99,7 @@ def _effect(study: Study, own: list[Finding], latch: Latch) -> Effect | None:
     band = np.where(is_known, np.searchsorted(edges, held), -1)
     bands = [mean(band == k) for k in range(len(edges) + 1)]
     if latch.unit == "count":
-        ticks = [range_text(held[band == k]) for k in range(len(bands))]
-        return Effect(noun, label, unknown, [], bands, ticks)
+        return Effect(noun, label, unknown, [], bands, count_ticks(held, band, len(bands)))
     if latch.unit == "hour":
         ticks = [latch.set_by.figure(edge) for edge in edges]
     else:

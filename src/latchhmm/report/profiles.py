@@ -21,6 +21,7 @@ from latchhmm.report.study import Study
 _MOST_PROFILES = 6
 _BANDS_A_SIDE = 4
 _LEAST_IN_A_BAND = 15
+_TICK_ROOM = 40  # characters
 _SHORT_UNITS = ("d", 86400), ("h", 3600), ("m", 60), ("s", 1)
 
 
@@ -77,7 +78,7 @@ def _profiles(study: Study, wanted: list[tuple[int, Finding, Test]]) -> Iterator
             study.explainer.names.capitalised(latch_noun(test.latch, study.explainer.names)),
             finding.label,
             bool(rules[2 * i + 1].tests),
-            [range_text(values[rows[band == k]]) for k in range(len(members))]
+            count_ticks(values[rows], band, len(members))
             if test.latch.unit == "count"
             else [short_amount(edge, test.latch.unit == "duration") for edge in edges],
             threshold,
@@ -114,8 +115,15 @@ def mean_of(cohort: Cohort, rows: np.ndarray, label: int) -> Estimate:
     return kish(weights.sum(), weights @ values, cohort.blocks.variance(weights, rows), squares)
 
 
-def range_text(counts: np.ndarray) -> str:
-    return "\u2013".join(f"{count:.0f}" for count in np.unique([counts.min(), counts.max()]))
+def count_ticks(counts: np.ndarray, band: np.ndarray, n_bands: int) -> list[str]:
+    """Each band's range, or only its start where ranges would run into one another."""
+    ranges = [
+        (int(own.min()), int(own.max())) for own in (counts[band == k] for k in range(n_bands))
+    ]
+    ticks = [f"{low}" if low == high else f"{low}\u2013{high}" for low, high in ranges]
+    if max(map(len, ticks)) * n_bands <= _TICK_ROOM:
+        return ticks
+    return [f"{low}" if low == high else f"{low}+" for low, high in ranges]
 
 
 def short_amount(edge: float, is_duration: bool) -> str:
