@@ -174,8 +174,11 @@ def test_threads_change_nothing(case):
 def test_a_saved_model_says_the_same(case, tmp_path):
     case.model.save(tmp_path / "model")
     for copy in load(tmp_path / "model"), pickle.loads(pickle.dumps(case.model)):
-        assert_array_equal(ask(case, "log_likelihood", copy), ask(case, "log_likelihood"))
-        assert repr(ask(case, "predict", copy)) == repr(ask(case, "predict"))
+        # BLAS may round by where an array lies in memory.
+        assert_allclose(ask(case, "log_likelihood", copy), ask(case, "log_likelihood"), rtol=1e-12)
+        forecasts = (ask(case, "predict_proba", model)[0] for model in (copy, case.model))
+        for found, expected in zip(*forecasts, strict=True):
+            assert_allclose(found, expected, atol=1e-12)
         assert copy.summary().to_json() == case.model.summary().to_json()
         assert copy.get_params() == case.model.get_params()
 
