@@ -12,6 +12,7 @@ import numpy as np
 
 from latchhmm.data.events import offsets_of
 from latchhmm.data.question import Question
+from latchhmm.hmm.outputs import TableOutput
 from latchhmm.jit import inlined, kernel
 from latchhmm.latches.latching import Table, TestTable, indices, passes, read_out
 from latchhmm.latches.model import RuleModel
@@ -101,7 +102,7 @@ class CaseRows:
         self.latches, self.tests = self._features.rule_set.latches, self._features.rule_set.table
         n_classes = len(model.output_symbols)
         weights = output.by_feature[0]
-        bias = np.zeros(n_classes) if output.is_exact else output.bias[0]
+        bias = np.zeros(n_classes) if isinstance(output, TableOutput) else output.bias[0]
         is_graded = np.array([not block.is_crisp for block in model.blocks], bool)
         self._graded = np.flatnonzero(np.repeat(is_graded, np.diff(model.first_state)))
         self.weights, graded = weights, _graded(model, weights[self._graded])
