@@ -175,3 +175,20 @@ def test_two_latches_explain_hdfs(shared, capsys, seed):
     facts = json.loads(capsys.readouterr().out)
     assert facts["cases"] == 6789
     assert facts["accuracy"] >= 0.998
+
+
+def test_rules_that_lose_to_the_baseline_on_the_latest_cases_are_not_saved(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    rows = ["case,event,time,label"]
+    for case in range(600):
+        event = rng.choice(["A", "B"])
+        is_risky = (event == "A") == (case < 480)  # The latest fifth is the other way about.
+        label = "bad" if rng.random() < (0.8 if is_risky else 0.2) else "good"
+        for step, name in enumerate(["Open", event, rng.choice(["C", "D"])]):
+            rows.append(f"{case},{name},{1_700_000_000 + 3600 * case + step},{label}")
+    log, model = tmp_path / "log.csv", tmp_path / "model.latch"
+    log.write_text("\n".join(rows))
+    assert main(["fit", str(log), "--split", "time", "-o", str(model)]) == 0
+    assert "so only the baseline is saved" in capsys.readouterr().err
+    with_a, with_b = load(model).predict_proba([["Open", "A"], ["Open", "B"]])
+    assert with_a == pytest.approx(with_b)

@@ -20,7 +20,7 @@ from latchhmm.hmm.model import SequenceModel
 from latchhmm.hmm.observations import Observations, is_given
 from latchhmm.hmm.regression import has_regressions, regressions_of
 from latchhmm.hmm.structure import Structure
-from latchhmm.hmm.timeline import Timeline, Track
+from latchhmm.hmm.timeline import StateTimeline, Track
 from latchhmm.workers import Workers
 
 
@@ -160,7 +160,7 @@ def likeliest_values(query: HMMQuery) -> np.ndarray:
     return np.hstack([np.zeros((len(query.data.inputs), 0), np.int64), *values])
 
 
-def timeline(query: HMMQuery, sequence: int) -> Timeline:
+def timeline(query: HMMQuery, sequence: int) -> StateTimeline:
     if not isinstance(sequence, int | np.integer) or not 0 <= sequence < len(query.data):
         raise InputError(
             f"sequence must be a position from 0 to {len(query.data) - 1}, not {sequence!r}"
@@ -174,7 +174,7 @@ def timeline(query: HMMQuery, sequence: int) -> Timeline:
         for part, y in zip(query.model.emissions, query.data.outputs, strict=True)
         for name, column in zip(part.columns, np.atleast_2d(y.T), strict=True)
     ]
-    return Timeline(names, gamma, path, tracks)
+    return StateTimeline(names, gamma, path, tracks)
 
 
 def as_outputs(query: HMMQuery, columns: Sequence[np.ndarray]) -> list[list[Any]]:

@@ -30,7 +30,7 @@ class Track(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Timeline:
+class StateTimeline:
     """Print it for the likeliest path, or take its `svg`. A notebook draws it."""
 
     labels: list[str]  # of the states

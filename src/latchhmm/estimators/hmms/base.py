@@ -29,7 +29,7 @@ from latchhmm.hmm.regression import has_regressions
 from latchhmm.hmm.search.shapes import Shapes
 from latchhmm.hmm.settings import Settings, check_form
 from latchhmm.hmm.summary import Summary, summary_of
-from latchhmm.hmm.timeline import Timeline
+from latchhmm.hmm.timeline import StateTimeline
 from latchhmm.hmm.training import TrainedHMM, train
 from latchhmm.stored import Count, Finite, Record, checked
 from latchhmm.workers import Workers
@@ -223,7 +223,7 @@ class SequenceEstimator(Estimator[SequenceModel]):
 
     def timeline(
         self, X: Any, Y: Any = None, sequence: int = 0, **more: Unpack[StepData]
-    ) -> Timeline:
+    ) -> StateTimeline:
         """The states along one of the sequences. A notebook draws it, with the outputs."""
         return queries.timeline(self._query(X, Y, **more), sequence)
 
