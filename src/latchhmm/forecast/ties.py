@@ -35,5 +35,6 @@ def _do_answers_differ(model: RuleModel, moments: Moments, n_attributes: int) ->
     reversed_events = events.gather(np.lexsort((-positions, np.cumsum(starts_tie))), events.offsets)
     # A query never judges a case between two events of one time.
     is_whole = np.append(starts_tie, True)[events.offsets[moments.case] + moments.seen]
-    answers = (predict(model, one) for one in (moments, replace(moments, events=reversed_events)))
-    return not np.allclose(*(found[is_whole] for found in answers), rtol=1e-9, atol=1e-9)
+    before = predict(model, moments)[is_whole]
+    after = predict(model, replace(moments, events=reversed_events))[is_whole]
+    return not np.allclose(before, after, rtol=1e-9, atol=1e-9)
