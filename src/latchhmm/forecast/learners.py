@@ -147,7 +147,7 @@ def labelled_steps(examples: Examples) -> Steps:
         moments = examples.moments
         is_taken = moments.is_at_event if moments.is_at_event.any() else np.ones(len(moments), bool)
         lengths = np.sort(moments.seen[is_taken])
-        n_fitting = np.searchsorted(np.cumsum(lengths), _MOST_STEPS, "right")
+        n_fitting = int(np.searchsorted(np.cumsum(lengths), _MOST_STEPS, "right"))
         is_taken &= moments.seen <= lengths[max(n_fitting - 1, 0)]
         examples = examples.take(np.flatnonzero(is_taken))
     prefixes = examples.moments.prefixes()

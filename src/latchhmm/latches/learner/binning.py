@@ -162,7 +162,7 @@ class Binned:
 
     def _append(self, features: list[Feature], bins: np.ndarray) -> None:
         lowest, highest = bins.min(axis=1), bins.max(axis=1)
-        kept = []
+        kept: list[int] = []
         for f, feature in enumerate(features):
             row, next_row = _CONSTANT, len(self) + len(kept)
             if lowest[f] < highest[f]:
@@ -190,7 +190,7 @@ class Binned:
     def _edges(self, held: np.ndarray, units: np.ndarray) -> np.ndarray:
         """(latches, _EDGES) ascending, ending in infinities: round numbers near quantiles."""
         edges = np.full((len(units), _EDGES), np.inf)
-        for unit, steps in ("count", thresholds.COUNTS), *thresholds.STEPS.items():
+        for unit, steps in {"count": thresholds.COUNTS.tolist(), **thresholds.STEPS}.items():
             edges[units == unit, : len(steps)] = steps
         sample = held[:: len(held) // _SAMPLE + 1]
         for unit in "number", "duration":

@@ -44,7 +44,8 @@ def ladder(durations: np.ndarray, least: float) -> list[float]:
     """Round ones at even ratios, of which a long tail gets more than quantiles would give it."""
     if not len(durations := durations[np.isfinite(durations) & (durations > least)]):
         return []
-    edges = np.geomspace(*np.quantile(durations, [0.25, 0.998]), _RUNGS + 1)
+    shortest, longest = np.quantile(durations, [0.25, 0.998])
+    edges = np.geomspace(shortest, longest, _RUNGS + 1)
     return np.unique(round_durations(edges[:-1], edges[1:])).tolist()
 
 
