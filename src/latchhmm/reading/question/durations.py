@@ -16,11 +16,11 @@ ROUND = np.concatenate(
 
 
 def round_up(seconds: float) -> float:
-    return float(ROUND[min(np.searchsorted(ROUND, seconds), len(ROUND) - 1)])
+    return float(ROUND[min(int(np.searchsorted(ROUND, seconds)), len(ROUND) - 1)])
 
 
 def round_down(seconds: float) -> float:
-    return float(ROUND[max(np.searchsorted(ROUND, seconds, "right") - 1, 0)])
+    return float(ROUND[max(int(np.searchsorted(ROUND, seconds, "right")) - 1, 0)])
 
 
 def round_nearest(seconds: float) -> float:

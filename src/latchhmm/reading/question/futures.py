@@ -1,5 +1,7 @@
 """What follows each moment of a forecast, and whether the log can show that fairly."""
 
+from typing import Any
+
 import numpy as np
 
 from latchhmm.data.events import ABSENT
@@ -27,7 +29,7 @@ def examples_at(
     is_fair = is_followed(now, period, schema) & ~(now < period.first)
     is_stream = question.judged == "stream"
     groups = period.stretches(question, now) if is_stream else history
-    about = {"question": question, "histories": histories, "history": history}
+    about: dict[str, Any] = {"question": question, "histories": histories, "history": history}
     if schema.remaining_time:
         longest = np.inf if period.is_complete else schema.horizon or np.inf
         targets = np.clip(closed, 0, longest)

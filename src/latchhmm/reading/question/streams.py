@@ -136,7 +136,8 @@ class Streams:
         n_busy, n_quiet = np.diff(edges, axis=0).sum(axis=1) / finest
         thinning = max(math.ceil(n_busy / (MOST_BY_THE_CLOCK - min(n_quiet, MOST_IN_QUIET))), 1)
         weight = max(math.ceil(n_quiet / max(MOST_BY_THE_CLOCK * thinning - n_busy, 1)), 1)
-        keys, parts = first_times(histories.events)[history], []
+        keys = first_times(histories.events)[history]
+        parts: list[tuple[np.ndarray, ...]] = []
         for start, stop, each in (edges[0], edges[1], 1), (edges[1], edges[2], weight):
             run, now = random_times(keys, start, stop, finest * thinning * each)
             parts.append((history[run], now, np.full(len(now), float(each))))
