@@ -123,7 +123,8 @@ def test_a_rule_too_large_for_one_block_is_still_crisp():
     def majority_of_seven(n):
         rng = np.random.default_rng(n)
         present = rng.random((n, 7)) < 0.5
-        return [rng.permutation([9, *np.flatnonzero(row)]) for row in present], present.sum(1) > 3
+        events = np.where(present, np.arange(7), 9)  # Fillers, or the length would tell.
+        return rng.permuted(events, axis=1).tolist(), present.sum(1) > 3
 
     model = LatchClassifier(random_state=0).fit(*majority_of_seven(2000))
     assert model.model_.is_crisp

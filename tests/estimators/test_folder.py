@@ -89,7 +89,8 @@ def test_a_split_by_time_measures_the_latest_fifth(tmp_path):
     labels[3200:] = 1 - labels[3200:]
     folder = folders.write_cases(tmp_path / "log", sequences, labels)
     classifier = LatchClassifier(n_latches=1, n_values=3, random_state=0)
-    quality = fit_folder(classifier, folder, split="time").evidence_["quality"]
+    with pytest.warns(LatchWarning, match="worse than the baseline.*log-loss$"):
+        quality = fit_folder(classifier, folder, split="time").evidence_["quality"]
     assert quality["cases"] == pytest.approx(800, abs=10)
     assert quality["accuracy"] < 0.02
 

@@ -180,8 +180,10 @@ def concluded(
     if may_fall and (is_refuted or not has_support):
         model, evidence = baseline.model, evidence_for(baseline)
         loss = f"{worse}, so only the baseline is saved" if has_support else None
+    elif worse and not is_refuted:
+        loss = f"{worse}. That may be chance, but they are not shown to be better"
     else:
-        loss = worse and f"{worse}. That may be chance, but they are not shown to be better"
+        loss = worse
     evidence.size_curve, evidence.leaks = [*result.size_curve], found
     warnings = [*map(str, found), *cautions(model, evidence, result, goal, stopped, loss)]
     if (

@@ -16,7 +16,7 @@ from latchhmm.latches.registers import ADD, CODE, FIRST, LAST, LEAST, LOOK_UP, N
 from latchhmm.latches.rules import Rule, Test
 
 
-class Table(NamedTuple):
+class LatchTable(NamedTuple):
     """`registers` as arrays. An event runs three lists of instructions: that of its pair with
     the event before, that of whatever follows that event, and its own. Later registers come first,
     to read the others unchanged."""
@@ -174,7 +174,7 @@ def _compile_blocks(blocks: Sequence[Block], registers: r.Registers) -> list[r.R
     return [r.Readout(register) for register in register_of.values()]
 
 
-def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> Table:
+def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> LatchTable:
     rows = []
     gates: list[tuple[int, int]] = []
     guards: list[r.Guard] = []
@@ -209,7 +209,7 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
     empty_list = 2 * n_inputs
     pair_list = np.full((len(named) + 1, len(named) + 1), empty_list, np.int32)
     pair_list[tuple(rank[paired].T)] = list(pairs.values())
-    return Table(
+    return LatchTable(
         np.array(registers.initial),
         indices(rank),
         indices(pair_list),
@@ -224,7 +224,7 @@ def _table(registers: r.Registers, readouts: list[r.Readout], n_inputs: int) -> 
     )
 
 
-def _inputs_that_matter(registers: r.Registers, table: Table) -> np.ndarray:
+def _inputs_that_matter(registers: r.Registers, table: LatchTable) -> np.ndarray:
     """(inputs,) bool: those with instructions, or all if any depends on the event before."""
     n_inputs = len(table.rank) - 1
     own, of_previous = np.split(np.diff(table.first) > 0, [n_inputs])
@@ -235,7 +235,7 @@ def _inputs_that_matter(registers: r.Registers, table: Table) -> np.ndarray:
 
 @inlined
 def step(
-    table: Table,
+    table: LatchTable,
     x: np.ndarray,
     code: int,
     time: float,
@@ -327,7 +327,7 @@ def passes(tests: np.ndarray, bounds: np.ndarray, members: np.ndarray, k: int, h
 
 @kernel
 def _run(
-    table: Table,
+    table: LatchTable,
     matters: np.ndarray,
     codes: np.ndarray,
     times: np.ndarray,

@@ -14,7 +14,7 @@ from latchhmm.data.events import offsets_of
 from latchhmm.data.question import Question
 from latchhmm.hmm.outputs import TableOutput
 from latchhmm.jit import inlined, kernel
-from latchhmm.latches.latching import Table, TestTable, indices, passes, read_out
+from latchhmm.latches.latching import LatchTable, TestTable, indices, passes, read_out
 from latchhmm.latches.model import RuleModel
 from latchhmm.latches.prediction import Features
 from latchhmm.latches.registers import FIXED, NOTHING, TIME
@@ -74,7 +74,7 @@ class Graded(NamedTuple):
 
 class Tables(NamedTuple):
     layout: RowLayout
-    latches: Table
+    latches: LatchTable
     tests: TestTable
     terms: Terms
     timed: Timed
