@@ -69,7 +69,7 @@ WORDS = {
     ],
     "`Payment` with amount over 500 occurs at most once": [be(Latch(LARGE), ">=", 2, False)],
     "a `Payment` with amount over 500, under 8 hours ago": [be(Latch(LARGE, "ago"), "<", 8 * HOUR)],
-    "`Payment` with amount over 500 occurred at least twice under 8 hours ago": [
+    "`Payment` with amount over 500 occurred at least twice, each under 8 hours ago": [
         be(Latch(LARGE, "ago", nth=2), "<", 8 * HOUR)
     ],
     "the second last `Payment` with amount over 500 was before now": [

@@ -57,7 +57,7 @@ def write_report(
     names: Mapping[Any, Any] | None = None,
 ) -> None:
     """`log` is the one that the model learnt from, which is recognised, or any other."""
-    explainer = Explainer(model, evidence, names)
+    explainer = Explainer(model, evidence, names, quotes="“”")
     if not len(log):
         raise InputError("the log has no case to report on")
     with ThreadPoolExecutor(1) as pool:  # Graphviz takes a second to start.

@@ -27,7 +27,7 @@ _STEP_DECIMALS = 2
 
 class Explainer:
     """`evidence` and `reading` are as a model file stores them, and `names` maps events to
-    descriptions."""
+    descriptions. `quotes` stand about an event in the name of a class."""
 
     def __init__(
         self,
@@ -35,6 +35,7 @@ class Explainer:
         evidence: Any = None,
         names: Mapping[Any, Any] | None = None,
         reading: dict[str, Any] | None = None,
+        quotes: str = "``",
     ) -> None:
         self.model, self.reading = model, reading
         self.is_stepwise = not isinstance(model, RuleModel)
@@ -43,7 +44,7 @@ class Explainer:
         self.columns = model.columns if isinstance(model, RuleModel) else ()
         self.evidence = Evidence.of(model, evidence)
         self.names = Names(model, names, self.columns)
-        self._name_absence()
+        self._name_absence(*quotes)
         self.first_latch = np.cumsum([1, *(block.structure.n_latches for block in model.blocks)])
         self.occurrences: list[Occurrence | None] = []
         """For each block that is one simple latch, when it is set."""
@@ -51,13 +52,15 @@ class Explainer:
             self.occurrences.append(self._occurrence(block))
         self._graphs: dict[int, StateGraph] = {}
 
-    def _name_absence(self) -> None:
+    def _name_absence(self, left: str, right: str) -> None:
         """Where the class of interest is that no outcome comes, as in churn, say so."""
         question, positive = self.evidence.question, self.evidence.positive
         if not question.outcomes or len(positive) != 1 or self.model.output.is_number:
             return
         if str(self.model.output_symbols[positive[0]]) not in question.outcomes:
-            outcomes = joined([f"`{spelled_out(name)}`" for name in question.outcomes], "or")
+            outcomes = joined(
+                [left + spelled_out(name) + right for name in question.outcomes], "or"
+            )
             horizon = f" within {duration_words(question.horizon)}" if question.horizon else ""
             self.names.classes[positive[0]] = f"no {outcomes}{horizon}"
 

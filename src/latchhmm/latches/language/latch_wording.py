@@ -193,7 +193,10 @@ def _count(
         # Without a comma, one bound would run into the next.
         ends_in_a_time = trigger.parts[-1].is_duration
         has_comma = ends_in_a_time or (recently.endswith(" ago") and (is_any or is_never))
-        limits = f", {limits}" if passing and has_comma else f" {limits}"
+        if low > 1 and recently.endswith(" ago"):
+            limits = f", each {limits}"
+        else:
+            limits = f", {limits}" if passing and has_comma else f" {limits}"
 
     if latch.is_stage and not is_never:  # A stream is no case.
         events = how_many(low, high, "event")
