@@ -149,7 +149,7 @@ def remaining_time(rng, n=600):
     return read_events(frame, remaining_time=True, end="Close", use_all=True)
 
 
-def stream(rng, seconds, hosts, outcomes, outcome_hosts, marks=False) -> EventLog:
+def stream(rng, seconds, hosts, outcomes, outcome_hosts, marks=False, window="1h") -> EventLog:
     """Lines at these seconds, of which the marked are `X`, and a `Crash` at each of `outcomes`."""
     events = np.where(marks, "X", rng.choice(EVENTS, len(seconds)))
     frame = pl.DataFrame(
@@ -159,7 +159,7 @@ def stream(rng, seconds, hosts, outcomes, outcome_hosts, marks=False) -> EventLo
             "time": stamps(START + np.concatenate([seconds, outcomes])),
         }
     )
-    return read_events(frame.sort("time"), case="case", outcome="Crash", window="1h")
+    return read_events(frame.sort("time"), case="case", outcome="Crash", window=window)
 
 
 def stream_with_busy_spells(rng, n=8000):
@@ -173,6 +173,12 @@ def stream_with_a_trend(rng, n=8000):
     seconds, outcomes = rng.random(n) * 60 * DAY, rng.random(200) ** 0.5 * 60 * DAY
     marks = rng.random(n) < 0.3 * (seconds / (60 * DAY)) ** 2
     return stream(rng, seconds, np.zeros(n, int), outcomes, np.zeros(200, int), marks)
+
+
+def hosts_with_no_window(rng, n=4000):
+    hosts, crashed = rng.integers(30, size=n), rng.integers(30, size=300)
+    seconds, outcomes = rng.random(n) * 200 * DAY, rng.random(300) * 200 * DAY
+    return stream(rng, seconds, hosts, outcomes, crashed, window=None)
 
 
 def hosts_that_differ(rng, n=8000):
@@ -198,6 +204,7 @@ NULLS: list[Callable[[np.random.Generator], EventLog]] = [
     remaining_time,
     stream_with_busy_spells,
     stream_with_a_trend,
+    hosts_with_no_window,
     hosts_that_differ,
 ]
 
@@ -311,10 +318,11 @@ def machines(path: Path) -> None:
     others = frame.filter(~pl.col("event").str.starts_with("fail"))
     for name, rows, options in (
         ("four outcomes", frame, outcomes),
+        ("four outcomes, with no window", frame, outcomes | {"window": None}),
         ("incidents", others, incidents),
         ("incidents, and 400 early rows", pl.concat([early, others]).sort("datetime"), incidents),
     ):
-        log = read_events(rows, case="machineID", window="2d", use_all=True, **options)
+        log = read_events(rows, case="machineID", use_all=True, **({"window": "2d"} | options))
         named = [set(re.findall(r"error\d", " ".join(findings(log, s)))) for s in range(5)]
         print(
             f"{name}: on every seed, findings name", *sorted(set.intersection(*named)), flush=True

@@ -121,3 +121,11 @@ def test_an_interval_that_allows_for_luck_holds_for_rules_that_were_chosen_by_th
         lowest = np.array([z - 1.96 - luck(z, level, 0) for z in found])
         assert np.mean(lowest <= truth) >= 0.94
     assert luck(12, level, 0) == 0
+
+
+def test_a_stream_s_plain_signs_are_found_among_all_that_its_history_offers(shared):
+    failures = [f"fail_comp{part}" for part in (1, 2, 3, 4)]
+    path = shared / "data" / "streams" / "machines.csv.gz"
+    found = findings(read_events(path, case="machineID", outcome=failures, use_all=True))
+    for error in 1, 2, 3, 4, 5:
+        assert any(text.startswith(f"`error{error}` occurs in the last") for text in found)

@@ -23,6 +23,7 @@ from latchhmm.latches.triggers import Event
 _MOST_GROWN = 9  # rules, beyond one for each class
 _LEVEL = 1.2  # of the learner: hardly a rule of several parts holds up below it
 _MOST_NEXT_BEST, _MOST_ROUNDS = 4, 3
+_MOST_SIGNS = 12
 _ENOUGH = 8  # findings, after which no single test is looked for
 _REAL_DIFFERENCE = 0.001  # a p-value
 _COMMON = 0.35  # of the cases
@@ -60,7 +61,10 @@ class Finder:
             start = start.beside(periods, 0)
         learner.add_latches(start)
         trial = Trial(self.examples, self.labels)
-        self.verdicts = verdicts = _held_up(trial, _grown(learner, start))
+        question = self.examples.question
+        has_whole_history = question.judged == "stream" and question.look_back is None
+        signs = _signs(learner, start, trial) if has_whole_history else []
+        self.verdicts = verdicts = _held_up(trial, signs + _grown(learner, start))
         for _ in range(_MOST_ROUNDS):
             if len(verdicts) >= _ENOUGH:
                 break
@@ -74,6 +78,17 @@ def _grown(learner: RuleSearch, start: Ensemble) -> list[Rule]:
     most = len(start.strong) + _MOST_GROWN + len(start.scores)
     grown = learner.grow(dataclasses.replace(start, limits=Limits(most)), _LEVEL)
     return [one.rule for one in grown.own]
+
+
+def _signs(learner: RuleSearch, start: Ensemble, trial: Trial) -> list[Rule]:
+    """For each event, that it came within the time that raises an outcome most. A stream's whole
+    history offers so many other tests that these would be crowded out, or lumped together."""
+    latches = [Latch(Event(events=(x,)), "ago") for x in learner.candidates.log.ranked]
+    scan = start.rescaled().proposer(1.0).scan(ALWAYS, learner.binned.add(latches))
+    tests = [term.test for k in scan.best(_MOST_SIGNS) for term in scan.sides(k)]
+    rules = [Rule((test,)) for test in tests if test.holds and test.comparison.operator == "<="]
+    pairs = zip(rules, trial.subjects(rules), strict=True)
+    return [rule for rule, subject in pairs if trial.judge(subject).contrast.z > 0]
 
 
 def _next_best(learner: RuleSearch, start: Ensemble, findings: list[Rule]) -> list[Rule]:
