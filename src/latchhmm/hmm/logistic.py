@@ -53,12 +53,6 @@ def n_logits(n_classes: int) -> int:
     return 1 if n_classes <= 2 else n_classes
 
 
-def logits_of(probabilities: np.ndarray) -> np.ndarray:
-    """From (rows, classes) to (logits, rows)."""
-    logs = np.log(np.maximum(probabilities.T, 1e-30))
-    return logs[1:] - logs[:1] if len(logs) == 2 else logs - logs.mean(axis=0)
-
-
 def slopes(features: np.ndarray, errors: Residuals, curved: bool) -> Slopes:
     """`features` is (features, rows). The curvature leaves out the terms between logits."""
     gradient = features @ errors.first.T.astype(features.dtype)
