@@ -130,6 +130,10 @@ class Examples:
     def n_groups(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))
 
+    def with_events(self, events: Events) -> Self:
+        """The same moments, in another form of the same cases: recoded, or with fewer columns."""
+        return replace(self, moments=replace(self.moments, events=events))
+
     def at_every_step(self) -> tuple[Self, np.ndarray]:
         """Whole cases' targets, asked for after each event, and the example that each came from.
         A case with no event keeps its one moment."""

@@ -295,7 +295,7 @@ def _checked(examples: Examples, schema: LogSchema | None) -> Examples:
     events: Events = examples.events.recode(examples.events.occurring())
     if not events.symbols:
         raise InputError("every sequence is empty, so there is nothing to learn from")
-    return replace(examples, moments=replace(examples.moments, events=events))
+    return examples.with_events(events)
 
 
 def _check_followed(examples: Examples) -> None:

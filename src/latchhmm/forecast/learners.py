@@ -122,7 +122,7 @@ def exact_block(
 def _without_values(examples: Examples) -> Examples:
     """A block reads none, and every sample of the events would copy them."""
     events = replace(examples.events, columns={})
-    return replace(examples, moments=replace(examples.moments, events=events))
+    return examples.with_events(events)
 
 
 def block_contender(block: RuleModel, folds: Folds, penalty: float) -> Contender:

@@ -115,6 +115,11 @@ class Trigger(
         return False
 
     @property
+    def is_generic(self) -> bool:
+        """Whether its column holds whatever the event measures, so that the event names it."""
+        return False
+
+    @property
     def reference(self) -> Codes:
         """The earlier events that its own number is measured from."""
         return ()

@@ -43,7 +43,7 @@ def boosted(examples: Examples, is_held_out: np.ndarray | None, is_blind: bool =
     # Events that the model never saw become one more kind.
     symbols, codes = (*sample.events.symbols, ""), sample.events.codes
     events = replace(sample.events, symbols=symbols, codes=codes % np.int32(len(symbols)))
-    sample = replace(sample, moments=replace(sample.moments, events=events))
+    sample = sample.with_events(events)
     # Each fold gets about as much of each class.
     group = dense(sample.groups)
     fold = np.bincount(group, sample.targets).argsort(kind="stable").argsort()[group] % N_FOLDS
@@ -122,8 +122,7 @@ def _most_telling(binned: Binned, examples: Examples, is_learnt: np.ndarray) -> 
         return features
     if not examples.classes:
         examples = replace(examples, targets=examples.targets / spread(examples.targets))
-    frequencies = (examples.weights / examples.weights.sum()).astype(np.float32)
-    ensemble = Ensemble.empty(examples, binned, UNLIMITED, frequencies)
+    ensemble = Ensemble.empty(examples, binned, UNLIMITED, examples.weights)
     ensemble = ensemble.on(examples.weights * is_learnt)
     gains = ensemble.proposer(1.0).scan(ALWAYS).gains
     return np.sort(np.argsort(-gains, kind="stable")[:_MOST_FEATURES])

@@ -56,7 +56,7 @@ def without_columns(examples: Examples, leaks: list[Leak]) -> Examples:
     names = {name for leak in leaks for name in leak.names}
     kept = {name: one for name, one in examples.events.columns.items() if name not in names}
     events = replace(examples.events, columns=kept)
-    return replace(examples, moments=replace(examples.moments, events=events))
+    return examples.with_events(events)
 
 
 class _Judge:

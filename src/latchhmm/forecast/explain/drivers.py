@@ -74,7 +74,7 @@ def topics_of(explainer: Explainer, test: Test) -> list[Topic]:
     for part in latch.set_by.parts:
         if part.unit in ("hour", "weekday"):
             topics.append(Topic("time", f"the {part.unit}"))
-        elif part.column_read is not None and not getattr(part, "is_generic", False):
+        elif part.column_read is not None and not part.is_generic:
             topics.append(Topic("column", part.column_read))
             codes = [code for code in codes if code not in latch.set_by.events]
     for code in codes:

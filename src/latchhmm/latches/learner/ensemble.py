@@ -54,15 +54,14 @@ class Ensemble:
     teacher: np.ndarray | None = None  # a larger model's scores, learnt from in the targets' place
 
     @classmethod
-    def empty(
-        cls, examples: Examples, binned: Binned, limits: Limits, frequencies: np.ndarray
-    ) -> Self:
+    def empty(cls, examples: Examples, binned: Binned, limits: Limits, counts: np.ndarray) -> Self:
+        """`counts` are in proportion to the log's moments that each example stands for."""
         n_scores = logistic.n_logits(len(examples.classes))
         return cls(
             examples,
             binned,
             limits,
-            frequencies,
+            (counts / counts.sum()).astype(np.float32),
             examples.weights,
             given=np.ones((1, len(examples)), np.float32),
             coefficients=np.zeros((1, n_scores)),

@@ -61,11 +61,9 @@ class LogProfile:
         for name in *self.values, *self.question.id_columns:
             if name not in self.events.columns:
                 continue
-            values = self.events.columns[name].values
-            known = np.flatnonzero(~np.isnan(values))
-            changes = (np.diff(self.owners[known]) == 0) & (np.diff(values[known]) != 0)
+            known = np.flatnonzero(~np.isnan(self.events.columns[name].values))
             is_at_start = (known == self.events.offsets[self.owners[known]]).any()
-            if changes.any() or not is_at_start:
+            if not is_at_start or self.events.varying(name).any():
                 counts = np.bincount(self.events.codes[known])
                 found[name] = set(np.flatnonzero(counts >= settings.LEAST_CASES).tolist())
         return found

@@ -47,8 +47,7 @@ class RuleSearch:
 
     def empty(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
         """With no rule. It learns from the moments by their `weights`."""
-        frequencies = (self.counts / self.counts.sum()).astype(np.float32)
-        return Ensemble.empty(self.examples, self.binned, limits, frequencies).on(weights)
+        return Ensemble.empty(self.examples, self.binned, limits, self.counts).on(weights)
 
     def staged(self, weights: np.ndarray, limits: Limits = UNLIMITED) -> Ensemble:
         """With the rules of the stage, where cases are judged at many stages."""

@@ -14,10 +14,10 @@ from latchhmm.reading.assembling.cases import (
     NothingLeftError,
     Timeline,
     ambiguous_dates,
-    changes,
     chronological,
     cut_cases,
     one_per_case,
+    run_ends,
     until_first,
 )
 from latchhmm.reading.assembling.judging import Endings, first_times
@@ -117,7 +117,7 @@ def assemble(
         outputs = None if log.coded_outputs is None else _only_used(log.coded_outputs)
         log = replace(log, coded=_only_used(log.coded), coded_outputs=outputs)
     if schema.forecasts_streams:
-        last_rows = timeline.rows[cut.kept][np.roll(changes(timeline.case[cut.kept]), -1)]
+        last_rows = timeline.rows[cut.kept][run_ends(timeline.case[cut.kept])]
         log = replace(log, streams=_streams(rows, unsplit, whole.cases, last_rows[stays], period))
     return log
 

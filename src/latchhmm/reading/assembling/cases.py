@@ -46,6 +46,11 @@ def changes(values: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ones(min(len(values), 1), bool), values[1:] != values[:-1]])
 
 
+def run_ends(values: np.ndarray) -> np.ndarray:
+    """True at the last value, and wherever a value differs from the one after."""
+    return np.roll(changes(values), -1)
+
+
 def chronological(
     case: np.ndarray,
     readings: Sequence[Times],

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.events import ABSENT
-from latchhmm.reading.assembling.cases import NothingLeftError, Timeline, changes
+from latchhmm.reading.assembling.cases import NothingLeftError, Timeline, changes, run_ends
 from latchhmm.reading.decoding.marks import END, IGNORED, OUTCOME, PLAIN
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import time_text
@@ -66,7 +66,7 @@ def split_streams(
     n_alone = int(np.sum(alone & (marks >= OUTCOME)))
     if n_alone and not schema.forecasts_streams:
         remarks.notes.append(Tally(n_alone, "outcome", "with no events before left out"))
-    is_last = np.roll(changes(stream[starts]), -1)[~alone[starts]]
+    is_last = run_ends(stream[starts])[~alone[starts]]
     starts &= ~alone
     if not starts.any():
         raise NothingLeftError(

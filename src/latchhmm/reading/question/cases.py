@@ -4,7 +4,7 @@ import numpy as np
 
 from latchhmm.data.histories import Histories, position_in_time
 from latchhmm.data.moments import Moments
-from latchhmm.reading.assembling.cases import changes
+from latchhmm.reading.assembling.cases import changes, run_ends
 from latchhmm.reading.assembling.judging import first_times
 from latchhmm.reading.question.clock import random_times, thinned_length
 from latchhmm.reading.schema import LogSchema
@@ -19,7 +19,7 @@ def with_silences(steps: Moments, histories: Histories, schema: LogSchema) -> Mo
     closes = np.minimum(histories.closed, histories.period.as_of)
     if schema.time_to_be_sure:  # Nobody knew at its last event that it was the last.
         closes = np.full(len(closes), histories.period.as_of)
-    stops = np.where(np.roll(changes(case), -1), closes[case], np.roll(starts, -1))
+    stops = np.where(run_ends(case), closes[case], np.roll(starts, -1))
     keys = first_times(steps.events)[case]
     parts = [(np.arange(len(steps)), starts), *_by_the_clock(keys, starts, stops, schema)]
     if schema.recurring:  # Tied outcomes are all past, so their events must all be seen.

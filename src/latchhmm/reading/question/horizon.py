@@ -3,7 +3,7 @@
 import numpy as np
 
 from latchhmm.data.histories import Outcomes, elapsed
-from latchhmm.reading.assembling.cases import Timeline, changes
+from latchhmm.reading.assembling.cases import Timeline, changes, run_ends
 from latchhmm.reading.decoding.marks import END, OUTCOME
 from latchhmm.reading.question.durations import round_down, round_nearest, round_up
 from latchhmm.reading.question.outcomes import FEW_OUTCOMES
@@ -25,7 +25,7 @@ def of_cases(
     that of most of its cases. None if they take no time."""
     first, as_of = span
     origins = times_in(timeline)[timeline.firsts] + (schema.at_age or 0)
-    lasts = np.roll(changes(timeline.case), -1)
+    lasts = run_ends(timeline.case)
     ends, comes = times_in(timeline)[lasts], timeline.marks[lasts] >= OUTCOME
     is_over = is_complete(timeline, schema, span)
     if schema.remaining_time:

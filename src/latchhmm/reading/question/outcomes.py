@@ -4,7 +4,7 @@ import numpy as np
 
 from latchhmm.data.events import ABSENT, offsets_of
 from latchhmm.data.histories import Outcomes
-from latchhmm.reading.assembling.cases import Timeline, changes
+from latchhmm.reading.assembling.cases import Timeline, changes, run_ends
 from latchhmm.reading.decoding.marks import OUTCOME, PLAIN
 from latchhmm.reading.question.durations import ROUND
 from latchhmm.reading.question.period import times_in
@@ -42,7 +42,7 @@ def recurs(timeline: Timeline, schema: LogSchema) -> bool:
 
 def longest_burst_gap(outcomes: Outcomes, horizon: float, as_of: float) -> float | None:
     """The longest gap up to which an outcome follows the last far faster than it does later."""
-    is_last = np.roll(changes(outcomes.subject), -1)
+    is_last = run_ends(outcomes.subject)
     gaps = np.where(is_last, as_of, np.roll(outcomes.seconds, -1)) - outcomes.seconds
     edges = ROUND[(min(1, horizon / 100) <= ROUND) & (min(horizon, _LONGEST_BURST) >= ROUND)]
     for high in edges[::-1].tolist():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from latchhmm.errors import InputError
-from latchhmm.reading.assembling.cases import Timeline, changes
+from latchhmm.reading.assembling.cases import Timeline, changes, run_ends
 from latchhmm.reading.decoding.marks import END, OUTCOME
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.clock import seconds_of
@@ -83,16 +83,21 @@ def has_own_clocks(timeline: Timeline, span: tuple[float, float], is_dated: bool
     return not is_calendar and len(starts) > 1 and bool(np.mean(starts == span[0]) >= 0.9)
 
 
+def closing_events(timeline: Timeline, schema: LogSchema) -> np.ndarray:
+    """(events,) bool: an --end, or an outcome that does not recur."""
+    return timeline.marks == END if schema.recurring else timeline.marks >= END
+
+
 def is_complete(timeline: Timeline, schema: LogSchema, span: tuple[float, float]) -> bool:
     """With no --end, the sign is that cases stopped starting long ago, and have died down."""
     first, as_of = span
     if schema.end:
-        stops = timeline.marks == END if schema.recurring else timeline.marks >= END
+        stops = closing_events(timeline, schema)
         if len(np.unique(timeline.case[stops])) < len(timeline.firsts):
             return False
         ends = times_in(timeline)[stops][changes(timeline.case[stops])]
         return not _lacks_running_cases(times_in(timeline)[timeline.firsts], ends, as_of)
-    is_ending = timeline.marks >= OUTCOME if schema.outcome else np.roll(changes(timeline.case), -1)
+    is_ending = timeline.marks >= OUTCOME if schema.outcome else run_ends(timeline.case)
     starts, ends = times_in(timeline)[timeline.firsts], times_in(timeline)[is_ending]
     if schema.recurring or not len(ends) or starts.max() > (first + as_of) / 2:
         return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latchhmm.data.histories import Period
-from latchhmm.reading.assembling.cases import Timeline, changes, until_first
+from latchhmm.reading.assembling.cases import Timeline, changes, run_ends, until_first
 from latchhmm.reading.decoding.marks import END, IGNORED
 from latchhmm.reading.options import Options
 from latchhmm.reading.question import horizon
@@ -18,7 +18,7 @@ from latchhmm.reading.question.outcomes import (
     outcomes_of,
     recurs,
 )
-from latchhmm.reading.question.period import has_own_clocks, is_complete, times_in
+from latchhmm.reading.question.period import closing_events, has_own_clocks, is_complete, times_in
 from latchhmm.reading.schema import LogSchema
 from latchhmm.reading.times.seconds import time_text
 from latchhmm.words import Remarks
@@ -127,8 +127,8 @@ def _with_waits(log: Export, schema: LogSchema) -> LogSchema:
 def _time_watched(log: Export, schema: LogSchema) -> float:
     """The sum of the silences, as far as the clock looks into them."""
     timeline, as_of = log.timeline, log.span[1]
-    seconds, is_last = times_in(timeline), np.roll(changes(timeline.case), -1)
-    is_over = timeline.marks == END if schema.recurring else timeline.marks >= END
+    seconds, is_last = times_in(timeline), run_ends(timeline.case)
+    is_over = closing_events(timeline, schema)
     silences = (np.where(is_last, as_of, np.roll(seconds, -1)) - seconds)[~is_over].clip(min=0)
     if schema.time_to_be_sure:
         return float(silences.clip(max=schema.time_to_be_sure).sum())

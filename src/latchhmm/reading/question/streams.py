@@ -8,7 +8,7 @@ import numpy as np
 from latchhmm.data.events import ABSENT, spans
 from latchhmm.data.histories import Histories, position_in_time
 from latchhmm.data.moments import Examples, Moments
-from latchhmm.reading.assembling.cases import Timeline, changes
+from latchhmm.reading.assembling.cases import Timeline, changes, run_ends
 from latchhmm.reading.assembling.judging import first_times, times_of
 from latchhmm.reading.decoding.marks import END, OUTCOME, PLAIN
 from latchhmm.reading.question.clock import chances, random_times
@@ -63,7 +63,7 @@ class Streams:
     def are_latest(self) -> np.ndarray:
         """(cases,): the last window of each stream."""
         subject = self.histories.subject[self.histories.events.owners[self.lasts]]
-        return np.roll(changes(subject), -1)[self.windows]
+        return run_ends(subject)[self.windows]
 
     @property
     def are_open(self) -> np.ndarray:
